@@ -1,0 +1,55 @@
+"""What every entry point takes and gives.
+
+An entry point is ``entry(parameters, out, reporter, **inputs) -> Metrics``. A data set arrives as ``Traces``;
+a model and an uploaded file arrive as a ``Path``. It writes into the folder ``out``:
+
+- ``<output>/``: one folder for each asset that it makes,
+- ``tables/<name>.parquet``: rows that a page filters, sorts or maps,
+- ``report.json``: the few figures that its result page shows,
+- any other file: a download.
+"""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Metrics = dict[str, float]
+
+TABLES_FOLDER = "tables"
+REPORT_FILE = "report.json"
+
+
+class InputError(Exception):
+    """The data or the settings cannot work. The message names the cause and the remedy, and is shown as it is."""
+
+
+class Parameters(BaseModel):
+    """The settings of one kind of job. Modules that define them stay light, because the web process imports them."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+def setting(default: Any, title: str, help: str, *, unit: str = "", advanced: bool = False, **bounds: Any) -> Any:
+    """Declare one parameter, with all that its form field and its command-line flag need."""
+    extra: dict[str, Any] = {"unit": unit, "advanced": advanced}
+    return Field(default, title=title, description=help, json_schema_extra=extra, **bounds)
+
+
+def seed_setting() -> Any:
+    return setting(0, "Seed", "The same seed and data give the same result.", advanced=True, ge=0, le=2**31 - 1)
+
+
+class Reporter:
+    """Where an entry point says how it is doing. This one says nothing, which suits notebooks and tests."""
+
+    def progress(self, share: float, stage: str) -> None:
+        """Say how much of the whole job is done, from 0 to 1. The time left is estimated from it."""
+
+    def metric(self, chart: str, step: int, values: dict[str, float]) -> None:
+        """Add a point to each named line of a live chart. A chart whose title ends in "accuracy" holds shares."""
+
+    def log(self, message: str) -> None:
+        """Add a line to the job's log."""
+
+    def device(self, name: str) -> None:
+        """Name the device that does the work."""
