@@ -1,0 +1,1 @@
+"""A simulated city, for the demo and for tests."""
