@@ -1,0 +1,99 @@
+"""A simulated city, as the data sets and the zone set that an analyst might be given of a real one."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+
+from ml.contract import Metrics, Reporter
+from ml.simulation.ground import TIMEZONE, to_degrees
+from ml.simulation.parameters import CityParameters
+from ml.simulation.residents import Residents, settle_residents
+from ml.simulation.sensors import check_in, labels, track_phones
+from ml.simulation.town import Town, build_town
+from ml.simulation.trips import live
+from ml.spreadsheets import write_csv
+from ml.traces.records import Traces
+
+ANONYMOUS_DAYS = 7
+ZONES_FILE = "zones.parquet"
+ANSWERS_FILE = "answers.csv"
+
+
+@dataclass(frozen=True)
+class City:
+    checkins: Traces
+    phones: Traces
+    anonymous: Traces  # the following week's check-ins, one trajectory for each person and day
+    neighbourhoods: gpd.GeoDataFrame
+    # The truth, which no real data set comes with:
+    people: pd.DataFrame  # person, zone, home_longitude, home_latitude, income, age, employed
+    answers: pd.DataFrame  # trajectory, person: who left each anonymous trajectory
+
+
+def simulate(parameters: CityParameters) -> City:
+    rng = np.random.default_rng(parameters.seed)
+    town = build_town(1200 + parameters.people // 2, rng)
+    residents = settle_residents(town, parameters.people, rng)
+    trips = live(town, residents, parameters.days + ANONYMOUS_DAYS, rng)
+    checkins = check_in(town, residents, trips, rng)
+    fixes = track_phones(residents, trips, parameters.days, rng)
+
+    ids = labels("p", parameters.people)
+    for records in (checkins, fixes):
+        records["person"] = ids.take(records["person"])
+    later = checkins["day"] >= parameters.days
+    anonymous = _cut_into_days(checkins[later], rng)
+    return City(
+        checkins=Traces(checkins[~later], TIMEZONE, "simulated"),
+        phones=Traces(fixes, TIMEZONE, "simulated"),
+        anonymous=Traces(anonymous.drop(columns="person"), TIMEZONE, "simulated"),
+        neighbourhoods=town.neighbourhoods,
+        people=_describe(ids, town, residents),
+        answers=anonymous[["trajectory", "person"]].drop_duplicates(ignore_index=True),
+    )
+
+
+def simulate_city(parameters: CityParameters, out: Path, reporter: Reporter) -> Metrics:
+    reporter.progress(0, "Simulating the city")
+    city = simulate(parameters)
+    reporter.progress(0.8, "Writing the data sets")
+    city.checkins.write(out / "checkins")
+    city.phones.write(out / "phones")
+    city.anonymous.write(out / "anonymous")
+    (out / "neighbourhoods").mkdir(exist_ok=True)
+    city.neighbourhoods.to_parquet(out / "neighbourhoods" / ZONES_FILE)
+    with (out / ANSWERS_FILE).open("w", encoding="utf-8", newline="") as file:
+        write_csv(file, list(city.answers), city.answers.itertuples(index=False))
+    reporter.progress(1, "Done")
+    return {
+        "people": parameters.people,
+        "checkins": len(city.checkins.records),
+        "fixes": len(city.phones.records),
+        "anonymous_trajectories": len(city.answers),
+        "zones": len(city.neighbourhoods),
+    }
+
+
+def _cut_into_days(checkins: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    """Number each person's days at random and sort by that, so that neither ids nor row order give anyone away."""
+    days = checkins.groupby(["person", "day"])
+    trajectories = labels("t", days.ngroups).take(rng.permutation(days.ngroups)[days.ngroup()])
+    return checkins.assign(trajectory=trajectories).sort_values(["trajectory", "instant"])
+
+
+def _describe(ids: pd.Index, town: Town, residents: Residents) -> pd.DataFrame:
+    longitude, latitude = to_degrees(residents.home).T
+    return pd.DataFrame(
+        {
+            "person": ids,
+            "zone": town.neighbourhoods["zone"].array.take(residents.neighbourhood),
+            "home_longitude": longitude,
+            "home_latitude": latitude,
+            "income": residents.income.round(-2),
+            "age": residents.age.astype(int),
+            "employed": residents.employed,
+        }
+    )

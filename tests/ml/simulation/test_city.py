@@ -1,0 +1,153 @@
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+import shapely
+import tzfpy
+from pydantic import ValidationError
+from pyproj import Geod
+
+from ml.contract import Reporter
+from ml.simulation import sensors
+from ml.simulation.city import simulate, simulate_city
+from ml.simulation.parameters import CityParameters
+from ml.traces.records import SCHEMA, Traces
+
+
+@pytest.fixture(scope="module")
+def city():
+    return simulate(CityParameters())
+
+
+def metres(*longitudes_and_latitudes):
+    return Geod(ellps="WGS84").inv(*(np.asarray(column) for column in longitudes_and_latitudes))[2]
+
+
+def share_of_night_fixes_at_home(city):
+    night = city.phones.records[city.phones.local_times().dt.hour == 4].merge(city.people, on="person")
+    return (metres(night.longitude, night.latitude, night.home_longitude, night.home_latitude) < 100).mean()
+
+
+def test_the_seed_decides_everything():
+    first, again, other = (simulate(CityParameters(people=5, days=3, seed=seed)) for seed in (1, 1, 2))
+    for name in ("checkins", "phones", "anonymous"):
+        assert getattr(first, name).records.equals(getattr(again, name).records)
+        assert not getattr(first, name).records.equals(getattr(other, name).records)
+    assert first.neighbourhoods.equals(again.neighbourhoods)
+
+
+def test_the_entry_point_writes_data_sets_labelled_as_simulated(tmp_path):
+    metrics = simulate_city(CityParameters(people=8, days=5), tmp_path, Reporter())
+    for name in ("checkins", "phones", "anonymous"):
+        assert pq.read_schema(tmp_path / name / "records.parquet").equals(SCHEMA)
+        assert Traces.read(tmp_path / name).origin == "simulated"
+    assert metrics["checkins"] == len(Traces.read(tmp_path / "checkins").records) > 0
+    zones = gpd.read_parquet(tmp_path / "neighbourhoods" / "zones.parquet")
+    assert (zones.crs.to_epsg(), len(zones), zones.zone[0]) == (4326, metrics["zones"], "001")
+    assert len(pd.read_csv(tmp_path / "answers.csv")) == metrics["anonymous_trajectories"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_smallest_city_works(seed):
+    city = simulate(CityParameters(people=2, days=1, seed=seed))
+    assert len(city.people) == 2
+    assert city.phones.records[["longitude", "latitude"]].notna().all(axis=None)
+
+
+def test_a_city_too_big_for_memory_is_refused():
+    with pytest.raises(ValidationError, match="People times days"):
+        CityParameters(people=100_000, days=300)
+
+
+def test_the_time_zone_is_that_of_the_ground(city):
+    corners = shapely.get_coordinates(city.neighbourhoods.envelope)
+    assert {tzfpy.get_tz(*corner) for corner in corners} == {city.checkins.timezone}
+
+
+def test_neighbourhoods_tile_the_city_and_hold_its_venues(city):
+    zones = city.neighbourhoods
+    assert zones.is_valid.all() and zones.zone.is_unique and zones.name.is_unique
+    assert shapely.coverage_is_valid(zones.geometry.to_numpy())
+    records = city.checkins.records
+    assert shapely.contains_xy(zones.union_all(), records.longitude, records.latitude).mean() > 0.999
+
+
+def test_people_resemble_their_neighbourhood():
+    city = simulate(CityParameters(people=400, days=1))
+    people = city.people.merge(city.neighbourhoods, on="zone")
+    assert shapely.contains_xy(people.geometry.to_numpy(), people.home_longitude, people.home_latitude).mean() > 0.9
+    assert people.income.corr(people.median_income) > 0.5
+    assert city.neighbourhoods.degree_share.corr(city.neighbourhoods.median_income) > 0.5
+
+
+def test_people_sleep_at_home(city):
+    assert share_of_night_fixes_at_home(city) > 0.9
+
+
+def test_phones_tracked_in_several_batches_stay_with_their_owners(monkeypatch):
+    monkeypatch.setattr(sensors, "PEOPLE_AT_ONCE", 7)
+    city = simulate(CityParameters(people=20, days=7))
+    assert city.phones.records.person.nunique() == 20
+    assert share_of_night_fixes_at_home(city) > 0.9
+
+
+def test_a_phone_is_where_its_owner_checks_in(city):
+    checkins, fixes = (traces.records.sort_values("instant") for traces in (city.checkins, city.phones))
+    pairs = pd.merge_asof(
+        checkins, fixes, on="instant", by="person", direction="forward", tolerance=pd.Timedelta("5min")
+    )
+    pairs = pairs.dropna(subset="longitude_y")
+    assert len(pairs) > 100
+    assert np.median(metres(pairs.longitude_x, pairs.latitude_x, pairs.longitude_y, pairs.latitude_y)) < 40
+
+
+def test_nobody_teleports(city):
+    fixes = city.phones.records
+    steps = fixes.join(fixes.groupby("person").shift().add_prefix("last_")).dropna(subset="last_instant")
+    distance = metres(steps.longitude, steps.latitude, steps.last_longitude, steps.last_latitude)
+    seconds = (steps.instant - steps.last_instant).dt.total_seconds()
+    assert (seconds > 0).all()
+    assert ((distance - 4 * (steps.accuracy + steps.last_accuracy)) / seconds).max() < 20
+
+
+def test_phones_have_days_off(city):
+    days_heard = city.phones.local_times().dt.date.groupby(city.phones.records.person).nunique()
+    assert 0.75 < days_heard.mean() / 42 < 0.95
+
+
+def test_offices_fill_on_weekdays_and_parks_at_weekends(city):
+    weekend = (city.checkins.local_times().dt.day_of_week >= 5).groupby(city.checkins.records.category).mean()
+    assert weekend["Office"] < 0.1 < 0.5 < weekend["Park"]
+
+
+def test_habits_keep_their_hour_when_the_clocks_change():
+    checkins = simulate(CityParameters(people=6, days=270)).checkins
+    times = checkins.local_times()[checkins.records.category == "Office"]
+    hours = (times.dt.hour + times.dt.minute / 60).groupby(times >= "2024-11-04").mean()
+    assert abs(hours[True] - hours[False]) < 0.5
+
+
+def test_activity_is_very_unequal(city):
+    counts = city.checkins.records.person.value_counts()
+    assert 5000 < counts.sum() < 8000
+    assert counts.quantile(0.9) > 5 * counts.quantile(0.1)
+
+
+def test_the_anonymous_week_is_later_and_gives_nobody_away(city):
+    records = city.anonymous.records
+    assert records.person.isna().all()
+    assert records.instant.min() > city.checkins.records.instant.max()
+    assert list(records.trajectory.unique()) == list(city.answers.trajectory)
+    assert (city.answers.person == city.answers.person.shift()).mean() < 0.08
+    assert abs(city.answers.person.rank().corr(city.answers.trajectory.rank())) < 0.2
+
+
+def test_counting_venues_links_far_better_than_chance_and_far_from_perfectly(city):
+    known, unknown = city.checkins.records, city.anonymous.records
+    counts = pd.crosstab(known.venue, known.person).reindex(
+        pd.concat([known.venue, unknown.venue]).unique(), fill_value=0
+    )
+    evidence = np.log((counts + 0.02) / (counts + 0.02).sum())
+    guesses = evidence.loc[unknown.venue].groupby(unknown.trajectory.to_numpy()).sum().idxmax(axis=1)
+    assert 0.5 < (guesses[city.answers.trajectory].to_numpy() == city.answers.person).mean() < 0.9
