@@ -1,0 +1,22 @@
+"""How views apply the guard."""
+
+from typing import Any, TypeVar
+
+from django.core.exceptions import PermissionDenied
+from django.db.models import Model
+from django.http import HttpRequest
+from django.shortcuts import get_object_or_404
+
+from apps.accounts.models import Project
+
+Guarded = TypeVar("Guarded", bound=Model)
+
+
+def get_visible(request: HttpRequest, model: type[Guarded], pk: int) -> Guarded:
+    """The row, or a 404 that does not tell an outsider whether it exists."""
+    return get_object_or_404(model.objects.visible_to(request.user), pk=pk)  # type: ignore[attr-defined]
+
+
+def require_editor(account: Any, project: Project) -> None:
+    if not project.is_editable_by(account):
+        raise PermissionDenied(f"Only analysts and administrators of “{project}” can do this.")

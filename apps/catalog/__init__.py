@@ -1,0 +1,1 @@
+"""Assets, their records in PostGIS, and map tiles."""

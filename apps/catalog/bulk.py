@@ -1,0 +1,38 @@
+"""Moves Arrow batches in and out of PostgreSQL without making a Python object a row."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import adbc_driver_postgresql.dbapi
+import pyarrow as pa
+import pyarrow.parquet as pq
+from django.db import connection
+from pgpq import ArrowToPostgresBinaryEncoder
+from psycopg.conninfo import make_conninfo
+
+BATCH_ROWS = 100_000
+
+
+def copy_in(table: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    """Binary COPY, inside Django's current transaction. The schema's types must be the columns' own."""
+    quote = connection.ops.quote_name
+    encoder = ArrowToPostgresBinaryEncoder(schema)
+    statement = f"COPY {quote(table)} ({', '.join(map(quote, schema.names))}) FROM STDIN WITH (FORMAT BINARY)"
+    with connection.cursor() as cursor, cursor.copy(statement) as copy:
+        copy.write(encoder.write_header())
+        for batch in batches:
+            copy.write(encoder.write_batch(batch))
+        copy.write(encoder.finish())
+
+
+def copy_out(query: str, schema: pa.Schema, target: Path) -> None:
+    """Write the rows of a query as Parquet."""
+    libpq = {key: value for key, value in connection.get_connection_params().items() if isinstance(value, str | int)}
+    with (
+        adbc_driver_postgresql.dbapi.connect(make_conninfo(**libpq)) as reader,
+        reader.cursor() as cursor,
+        pq.ParquetWriter(target, schema) as writer,
+    ):
+        cursor.execute(query)
+        for batch in cursor.fetch_record_batch():
+            writer.write_batch(batch.cast(schema))

@@ -1,0 +1,46 @@
+"""The layers that the map element draws; frontend/src/map/layers.ts reads these."""
+
+from typing import Any
+
+from django.contrib.gis.geos import Polygon
+from django.db import connection
+from django.urls import reverse
+
+from apps.accounts.models import Project
+from apps.catalog import density
+from apps.catalog.models import Asset, Dataset, ZoneSet
+
+ZONE_TILE = """
+    SELECT ST_AsMVT(zones, 'zones') FROM (
+        SELECT code, attributes, ST_AsMVTGeom(ST_Transform(shape, 3857), tile) AS geom
+        FROM catalog_zone, ST_TileEnvelope(%s, %s, %s) AS tile
+        WHERE zone_set_id = %s AND shape && ST_Transform(tile, 4326)
+    ) AS zones
+"""
+
+
+def zone_tile(zone_set: ZoneSet, zoom: int, x: int, y: int) -> bytes:
+    with connection.cursor() as cursor:
+        cursor.execute(ZONE_TILE, [zoom, x, y, zone_set.pk])
+        return bytes(cursor.fetchone()[0])
+
+
+def dataset_map(dataset: Dataset) -> dict[str, Any]:
+    layer = {"tiles": _tiles(dataset), "peaks": dataset.density_peaks, "cellBits": density.CELL_BITS}
+    return backdrop(dataset.project, dataset.bounds) | {"density": layer}
+
+
+def zone_set_map(zone_set: ZoneSet, attribute: str | None) -> dict[str, Any]:
+    shading = {"attribute": attribute, "range": zone_set.ranges[attribute]} if attribute else None
+    return {"bounds": zone_set.bounds, "zones": {"tiles": _tiles(zone_set), "shading": shading}}
+
+
+def backdrop(project: Project, bounds: list[float]) -> dict[str, Any]:
+    """A map of this area, with the outlines of the project's newest zone set there."""
+    area = Polygon.from_bbox(bounds)
+    zone_set = ZoneSet.objects.filter(project=project, zones__shape__bboverlaps=area).order_by("-pk").first()
+    return {"bounds": bounds, "zones": zone_set and {"tiles": _tiles(zone_set), "shading": None}}
+
+
+def _tiles(asset: Asset) -> str:
+    return reverse(f"{asset.type}-tile", args=[asset.pk, 0, 0, 0]).replace("/0/0/0.", "/{z}/{x}/{y}.")

@@ -1,0 +1,140 @@
+"""Assets: what jobs take and make. They never change once published."""
+
+from itertools import count
+from pathlib import PurePath
+from typing import Any, ClassVar
+
+from django.contrib.gis.db import models
+from django.contrib.postgres.fields import ArrayField
+from django.db import connection
+from django.urls import reverse
+
+from apps.accounts.models import MembersOnly, Project
+
+NAME_LENGTH = 200
+
+
+class Asset(models.Model):
+    TYPE: ClassVar[str]
+
+    project = models.ForeignKey(Project, models.PROTECT, related_name="assets")
+    type = models.CharField(max_length=20)
+    name = models.CharField(max_length=NAME_LENGTH)
+    digest = models.CharField(max_length=64, help_text="SHA-256 of the files that it was published from")
+    created = models.DateTimeField(auto_now_add=True)
+    folder = models.CharField(max_length=100, blank=True, help_text="Where its files lie in storage")
+    files = ArrayField(models.TextField(), default=list)
+
+    objects = MembersOnly.as_manager()
+
+    class Meta:
+        ordering = ["-pk"]
+        constraints = [models.UniqueConstraint(fields=["project", "type", "name"], name="asset_names_are_unique")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse(self.type, args=[self.pk])
+
+    @classmethod
+    def create_named(cls, project: Project, name: str, **fields: Any) -> Any:
+        """Create the asset under this name or, if it is taken, the next free one. Call it in a transaction."""
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, %s))", [name, project.pk])
+        shortened = name[: NAME_LENGTH - 10]
+        names = (name[:NAME_LENGTH] if number == 1 else f"{shortened} ({number})" for number in count(1))
+        free = next(name for name in names if not cls.objects.filter(project=project, name=name).exists())
+        return cls.objects.create(project=project, type=cls.TYPE, name=free, **fields)
+
+
+class Upload(Asset):
+    """A file as the analyst gave it."""
+
+    TYPE = "upload"
+
+    size = models.BigIntegerField()
+
+    class Meta:
+        verbose_name = "file"
+
+    @property
+    def stem(self) -> str:
+        return PurePath(self.files[0].removesuffix(".gz")).stem
+
+
+class Dataset(Asset):
+    """Its records are a partition of `catalog_record`; see records.py."""
+
+    TYPE = "dataset"
+
+    class Origin(models.TextChoices):
+        OBSERVED = "observed"
+        SIMULATED = "simulated"
+        GENERATED = "generated"
+        IMPUTED = "imputed"
+
+    timezone = models.CharField(max_length=64)
+    origin = models.CharField(max_length=20, choices=Origin)
+    records = models.BigIntegerField(default=0)
+    people = models.BigIntegerField(default=0)
+    venues = models.BigIntegerField(default=0)
+    first_day = models.DateField(null=True)
+    last_day = models.DateField(null=True)
+    records_by_hour = ArrayField(models.BigIntegerField(), default=list)
+    bounds = ArrayField(models.FloatField(), default=list, help_text="West, south, east, north of the bulk of it")
+    density_peaks = ArrayField(models.BigIntegerField(), default=list, help_text="The fullest cell at each zoom")
+
+    class Meta:
+        verbose_name = "data set"
+
+
+class DensityCell(models.Model):
+    """The records in one square of the map at one zoom; see density.py."""
+
+    pk = models.CompositePrimaryKey("dataset", "zoom", "x", "y")
+    # No foreign key in the database: checking one for each of a million cells would slow an import severalfold.
+    dataset = models.ForeignKey(Dataset, models.CASCADE, related_name="cells", db_constraint=False, db_index=False)
+    zoom = models.SmallIntegerField()
+    x = models.IntegerField()
+    y = models.IntegerField()
+    records = models.BigIntegerField()
+    longitude = models.FloatField(help_text="The mean of its records")
+    latitude = models.FloatField()
+
+    def __str__(self) -> str:
+        return f"{self.zoom}/{self.x}/{self.y}"
+
+
+class ZoneSet(Asset):
+    TYPE = "zones"
+
+    origin = models.CharField(max_length=20, choices=Dataset.Origin)
+    size = models.IntegerField()
+    bounds = ArrayField(models.FloatField())
+    ranges = models.JSONField(help_text="The least and the greatest value of each numeric attribute")
+
+    class Meta:
+        verbose_name = "zone set"
+
+
+class Zone(models.Model):
+    zone_set = models.ForeignKey(ZoneSet, models.CASCADE, related_name="zones")
+    code = models.TextField()
+    shape = models.MultiPolygonField()
+    attributes = models.JSONField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["zone_set", "code"], name="zone_codes_are_unique")]
+
+    def __str__(self) -> str:
+        return self.code
+
+
+class SavedModel(Asset):
+    TYPE = "model"
+
+    method = models.CharField(max_length=40, help_text="The stored type, which picks the loader")
+
+    class Meta:
+        verbose_name = "model"

@@ -1,0 +1,96 @@
+"""Turns the folder that a job wrote into an asset. The caller holds the transaction."""
+
+import json
+from pathlib import Path
+
+import geopandas
+import numpy as np
+import pyarrow.parquet as pq
+from django.contrib.gis.geos import GEOSGeometry, MultiPolygon
+from django.db import connection
+
+from apps.accounts.models import Project
+from apps.catalog import density, records, storage
+from apps.catalog.bulk import BATCH_ROWS
+from apps.catalog.models import Asset, Dataset, SavedModel, Zone, ZoneSet
+from ml.traces.records import DESCRIPTION_FILE, RECORDS_FILE, Traces, read_description
+
+BULK_QUANTILES = [0.02, 0.98]
+BOUNDS_SAMPLE = 200_000
+
+
+def publish(type: type[Asset], project: Project, name: str, source: Path, folder: str) -> Asset:
+    """Publish `source`. Files that the asset keeps go to `folder` in storage."""
+    if type is Dataset:
+        return publish_dataset(project, name, source)
+    if type is ZoneSet:
+        return publish_zones(project, name, source)
+    return publish_model(project, name, source, folder)
+
+
+def publish_dataset(project: Project, name: str, source: Path) -> Dataset:
+    timezone, origin = read_description(source)
+    dataset = Dataset.create_named(project, name, digest=storage.digest(source), timezone=timezone, origin=origin)
+    file = pq.ParquetFile(source / RECORDS_FILE)
+    records.load(dataset, file.iter_batches(BATCH_ROWS))
+    table = records.partition(dataset)
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT count(DISTINCT person) FROM {table}")
+        (dataset.people,) = cursor.fetchone()
+        cursor.execute(f"SELECT count(*) FROM (SELECT DISTINCT venue FROM {table} WHERE venue IS NOT NULL) AS venues")
+        (dataset.venues,) = cursor.fetchone()
+    _summarise(dataset, file)
+    dataset.density_peaks = density.build(dataset, table)
+    dataset.save()
+    records.attach(dataset)
+    return dataset
+
+
+def _summarise(dataset: Dataset, file: pq.ParquetFile) -> None:
+    dataset.records = file.metadata.num_rows
+    stride = -(-dataset.records // BOUNDS_SAMPLE)
+    hours, extremes, points = np.zeros(24, int), [], []
+    for batch in file.iter_batches(BATCH_ROWS, columns=["instant", "utc_offset", "longitude", "latitude"]):
+        traces = Traces(batch.to_pandas(), dataset.timezone)
+        times = traces.local_times()
+        hours += np.bincount(times.dt.hour, minlength=24)
+        extremes += [times.min(), times.max()]
+        points.append(traces.records[["longitude", "latitude"]].to_numpy()[::stride].copy())
+    dataset.records_by_hour = hours.tolist()
+    dataset.first_day, dataset.last_day = min(extremes).date(), max(extremes).date()
+    dataset.bounds = _bulk_bounds(*np.concatenate(points).T)
+
+
+def _bulk_bounds(longitudes: np.ndarray, latitudes: np.ndarray) -> list[float]:
+    south, north = np.quantile(latitudes, BULK_QUANTILES, method="nearest")
+    # Counted from 0 to 360, data that straddles the antimeridian is in one piece.
+    spans = [np.quantile(values, BULK_QUANTILES, method="nearest") for values in (longitudes, longitudes % 360)]
+    west, east = min(spans, key=lambda span: round(span[1] - span[0], 6))
+    return [float(edge) for edge in (west, south, east, north)]
+
+
+def publish_zones(project: Project, name: str, source: Path) -> ZoneSet:
+    zones = geopandas.read_parquet(source / "zones.parquet")
+    attributes = zones.drop(columns=["zone", zones.geometry.name])
+    numbers = attributes.select_dtypes("number").dropna(axis="columns", how="all")
+    zone_set = ZoneSet.create_named(
+        project,
+        name,
+        digest=storage.digest(source),
+        origin=json.loads((source / DESCRIPTION_FILE).read_text())["origin"],
+        size=len(zones),
+        bounds=zones.total_bounds.tolist(),
+        ranges={column: [float(values.min()), float(values.max())] for column, values in numbers.items()},
+    )
+    shapes = (GEOSGeometry(memoryview(wkb), srid=4326) for wkb in zones.geometry.to_wkb())
+    Zone.objects.bulk_create(
+        Zone(zone_set=zone_set, code=code, attributes=values, shape=shape if isinstance(shape, MultiPolygon) else MultiPolygon(shape))
+        for code, shape, values in zip(zones["zone"], shapes, json.loads(attributes.to_json(orient="records")), strict=True)
+    )
+    return zone_set
+
+
+def publish_model(project: Project, name: str, source: Path, folder: str) -> SavedModel:
+    method = json.loads((source / "model.json").read_text())["type"]
+    files = storage.store(storage.files_in(source), folder)
+    return SavedModel.create_named(project, name, digest=storage.digest(source), method=method, folder=folder, files=files)

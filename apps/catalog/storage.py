@@ -1,0 +1,47 @@
+"""Folders of files in Django's storage, which need not be a disk that workers share."""
+
+import hashlib
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from django.core.files import File
+from django.core.files.storage import default_storage
+
+
+def files_in(source: Path) -> list[Path]:
+    return sorted(path for path in source.iterdir() if path.is_file())
+
+
+def digest(source: Path) -> str:
+    whole = hashlib.sha256()
+    for path in files_in(source):
+        with path.open("rb") as file:
+            whole.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
+    return whole.hexdigest()
+
+
+def store(paths: Iterable[Path], folder: str) -> list[str]:
+    names = []
+    for path in paths:
+        with path.open("rb") as file:
+            default_storage.save(f"{folder}/{path.name}", File(file))
+        names.append(path.name)
+    return names
+
+
+def fetch(folder: str, names: Iterable[str], target: Path) -> None:
+    for name in names:
+        with default_storage.open(f"{folder}/{name}") as stored, (target / name).open("wb") as copy:
+            shutil.copyfileobj(stored, copy)
+
+
+def delete(folder: str) -> None:
+    with suppress(FileNotFoundError):
+        folders, names = default_storage.listdir(folder)
+        for name in folders:
+            delete(f"{folder}/{name}")
+        for name in names:
+            default_storage.delete(f"{folder}/{name}")
+        default_storage.delete(folder)

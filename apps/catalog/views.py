@@ -1,0 +1,71 @@
+import json
+from collections.abc import Callable
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.core.files.storage import default_storage
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
+from django.views.decorators.cache import cache_control
+from django.views.decorators.http import require_POST
+
+from apps.accounts.access import get_visible, require_editor
+from apps.accounts.models import Project
+from apps.catalog import density, maps
+from apps.catalog.models import Dataset, SavedModel, ZoneSet
+from apps.catalog.uploads import save_upload
+from apps.core.downloads import csv_download, file_download, text_download
+
+
+@require_POST
+def upload(request: HttpRequest, project_id: int) -> HttpResponse:
+    project = get_visible(request, Project, project_id)
+    require_editor(request.user, project)
+    file = request.FILES.get("file")
+    if file is None:
+        return HttpResponse("Choose a file to upload.", "text/plain", status=400)
+    try:
+        return JsonResponse({"id": save_upload(project, file).pk}, status=201)
+    except ValidationError as error:
+        return HttpResponse(error.messages[0], "text/plain", status=413)
+
+
+def dataset_tile(request: HttpRequest, dataset_id: int, **address: int) -> HttpResponse:
+    return _tile(request, density.tile, get_visible(request, Dataset, dataset_id), **address)
+
+
+def zone_set_tile(request: HttpRequest, zone_set_id: int, **address: int) -> HttpResponse:
+    return _tile(request, maps.zone_tile, get_visible(request, ZoneSet, zone_set_id), **address)
+
+
+@cache_control(private=True, max_age=300)
+def _tile(request: HttpRequest, draw: Callable[..., bytes], asset: Any, zoom: int, x: int, y: int) -> HttpResponse:
+    if zoom > density.MAX_ZOOM or max(x, y) >= 1 << zoom:
+        raise Http404
+    return HttpResponse(draw(asset, zoom, x, y), "application/vnd.mapbox-vector-tile")
+
+
+def density_download(request: HttpRequest, dataset_id: int, zoom: int) -> HttpResponse:
+    dataset = get_visible(request, Dataset, dataset_id)
+    if zoom > density.MAX_ZOOM:
+        raise Http404
+    columns = ["longitude", "latitude", "records"]
+    return csv_download(f"density-zoom-{zoom}.csv", columns, dataset.cells.filter(zoom=zoom).values_list(*columns))
+
+
+def zones_download(request: HttpRequest, zone_set_id: int) -> HttpResponse:
+    features = [
+        {"type": "Feature", "properties": {"zone": zone.code, **zone.attributes}, "geometry": json.loads(zone.shape.json)}
+        for zone in get_visible(request, ZoneSet, zone_set_id).zones.order_by("code")
+    ]
+    return text_download("zones.geojson", "application/geo+json", json.dumps({"type": "FeatureCollection", "features": features}))
+
+
+def model_file(request: HttpRequest, model_id: int, name: str) -> HttpResponseBase:
+    return stored_file(get_visible(request, SavedModel, model_id), name)
+
+
+def stored_file(owner: Any, name: str) -> HttpResponseBase:
+    """One of the files of an asset or a job."""
+    if name not in owner.files:
+        raise Http404
+    return file_download(name, default_storage.open(f"{owner.folder}/{name}"))

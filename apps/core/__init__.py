@@ -1,0 +1,1 @@
+"""Base templates, template tags and the built frontend."""

@@ -1,0 +1,66 @@
+"""Template tags and filters that every page may use."""
+
+import json
+from datetime import timedelta
+from typing import Any
+
+from django import template
+from django.conf import settings
+from django.forms import BoundField, CheckboxInput, Select
+from django.templatetags.static import static
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+register = template.Library()
+
+
+@register.simple_tag
+def icon(name: str) -> SafeString:
+    """An icon from the sprite; frontend/build.mjs lists those that it holds."""
+    return format_html('<svg class="icon" aria-hidden="true"><use href="{}#{}"/></svg>', static("app/icons.svg"), name)
+
+
+@register.simple_tag
+def street_map_style() -> str:
+    return str(settings.STREET_MAP_STYLE)
+
+
+@register.filter
+def as_json(value: Any) -> str:
+    """JSON for an attribute. It is left unmarked, so the template escapes it."""
+    return json.dumps(value, separators=(",", ":"))
+
+
+@register.filter
+def percent(share: float | None) -> str:
+    if share is None:
+        return "n/a"
+    # Rounding must not turn a rare event into none, or a likely one into a certainty.
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    return ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
+
+
+@register.filter
+def points(difference: float) -> str:
+    """A difference between two shares, in percentage points."""
+    return f"{difference * 100:+z.1f}".replace("-", "\N{MINUS SIGN}")
+
+
+@register.filter
+def duration(elapsed: timedelta | None) -> str:
+    if elapsed is None:
+        return ""
+    minutes, seconds = divmod(round(elapsed.total_seconds()), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours} h {minutes} min"
+    return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
+
+
+@register.filter
+def styled(field: BoundField) -> SafeString:
+    """A form field's widget, in the CSS kit's classes."""
+    widget = field.field.widget
+    look = "form-check-input" if isinstance(widget, CheckboxInput) else "form-select" if isinstance(widget, Select) else "form-control"
+    return field.as_widget(attrs={"class": f"{look} is-invalid" if field.errors else look})

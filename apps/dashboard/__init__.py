@@ -1,0 +1,1 @@
+"""The pages that show assets and jobs together."""

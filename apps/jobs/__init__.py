@@ -1,0 +1,1 @@
+"""The registry of kinds, and the one path that every job takes."""

@@ -1,0 +1,74 @@
+"""The job's own process. It knows no Django: it reads a request, calls the entry point, and reports down a pipe."""
+
+import json
+import pkgutil
+import sys
+import time
+import traceback
+from pathlib import Path
+from typing import Any, TextIO
+
+from apps.core.processes import die_with_parent
+from ml.contract import InputError, Reporter
+
+PROGRESS_SECONDS = 0.4
+
+
+class PipeReporter(Reporter):
+    def __init__(self, pipe: TextIO) -> None:
+        self.pipe = pipe
+        self.first: tuple[float, float] | None = None
+        self.last_time, self.last_stage = 0.0, ""
+
+    def send(self, type: str, **fields: Any) -> None:
+        print(json.dumps({"type": type, **fields}, allow_nan=False), file=self.pipe, flush=True)
+
+    def progress(self, share: float, stage: str) -> None:
+        now, share = time.monotonic(), min(max(float(share), 0), 1)
+        if stage == self.last_stage and now - self.last_time < PROGRESS_SECONDS:
+            return
+        self.last_time, self.last_stage = now, stage
+        # The pace is measured from the first report, which leaves out the time that imports take.
+        first_time, first_share = self.first = self.first or (now, share)
+        spent, done = now - first_time, share - first_share
+        left = spent / done * (1 - share) if spent > 2 and done > 0.02 else None
+        self.send("progress", progress=share, stage=_storable(stage), seconds_left=left)
+
+    def metric(self, chart: str, step: int, values: dict[str, float]) -> None:
+        self.send("metric", chart=chart, step=int(step), values={name: float(value) for name, value in values.items()})
+
+    def log(self, message: str) -> None:
+        self.send("log", message=_storable(message))
+
+    def device(self, name: str) -> None:
+        self.send("device", device=name)
+
+
+def _storable(text: str) -> str:
+    """Messages quote users' files, and PostgreSQL stores neither NUL nor half a surrogate pair."""
+    return text.replace("\0", "\N{REPLACEMENT CHARACTER}").encode(errors="replace").decode()
+
+
+def _load(asset_type: str, path: str) -> Any:
+    from ml.traces.records import Traces
+
+    return Traces.read(Path(path)) if asset_type == "dataset" else Path(path)
+
+
+def run(request: dict[str, Any], reporter: PipeReporter) -> None:
+    try:
+        parameters = pkgutil.resolve_name(request["parameters_class"])(**request["parameters"])
+        inputs = {name: _load(*source) for name, source in request["inputs"].items()}
+        metrics = pkgutil.resolve_name(request["entry_point"])(parameters, Path(request["out"]), reporter, **inputs)
+        reporter.send("result", metrics={name: int(value) if isinstance(value, int) else float(value) for name, value in metrics.items()})
+    except InputError as error:
+        reporter.send("error", message=_storable(str(error)))
+    except Exception as error:
+        reporter.log(traceback.format_exc())
+        reporter.send("error", message=_storable(f"The job stopped on an unexpected {type(error).__name__}: {error}"))
+
+
+if __name__ == "__main__":
+    die_with_parent()
+    with open(int(sys.argv[2]), "w") as events:  # noqa: PTH123  (a descriptor, not a path)
+        run(json.loads(Path(sys.argv[1]).read_text()), PipeReporter(events))

@@ -1,0 +1,126 @@
+"""A job's row is the truth about it; states.py holds every change of state."""
+
+from datetime import timedelta
+
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+from apps.accounts.models import Account, MembersOnly, Project
+from apps.catalog.models import NAME_LENGTH, Asset
+from apps.jobs.registry import Kind, all_kinds
+
+
+class Job(models.Model):
+    class State(models.TextChoices):
+        QUEUED = "queued"
+        RUNNING = "running"
+        SUCCEEDED = "succeeded"
+        FAILED = "failed"
+        CANCELLED = "cancelled"
+
+    ACTIVE = (State.QUEUED, State.RUNNING)
+
+    project = models.ForeignKey(Project, models.PROTECT, related_name="jobs")
+    account = models.ForeignKey(Account, models.SET_NULL, null=True, related_name="jobs")
+    kind = models.CharField(max_length=40)
+    parameters = models.JSONField()
+    name = models.CharField(max_length=NAME_LENGTH, blank=True, help_text="The name asked for what it makes")
+    version = models.CharField(max_length=40, help_text="Of the product when the job was submitted")
+
+    state = models.CharField(max_length=20, choices=State, default=State.QUEUED)
+    attempt = models.PositiveSmallIntegerField(default=0)
+    created = models.DateTimeField(auto_now_add=True)
+    started = models.DateTimeField(null=True)
+    ended = models.DateTimeField(null=True)
+    heartbeat = models.DateTimeField(help_text="When its runner last answered or, while it is queued, when it was sent")
+
+    progress = models.FloatField(default=0)
+    stage = models.TextField(blank=True)
+    seconds_left = models.FloatField(null=True)
+    device = models.TextField(blank=True)
+    last_event = models.PositiveIntegerField(default=0)
+
+    error = models.TextField(blank=True)
+    metrics = models.JSONField(default=dict)
+    report = models.JSONField(default=dict)
+    folder = models.CharField(max_length=100, blank=True, help_text="Where its result files lie in storage")
+    files = ArrayField(models.TextField(), default=list)
+
+    objects = MembersOnly.as_manager()
+
+    class Meta:
+        ordering = ["-pk"]
+        indexes = [models.Index(fields=["state", "heartbeat"])]
+        constraints = [
+            models.CheckConstraint(
+                condition=models.Q(state__in=["queued", "running"], ended=None)
+                | models.Q(state__in=["succeeded", "failed", "cancelled"], ended__isnull=False),
+                name="job_has_an_end_once_ended",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.declaration.title} #{self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("job", args=[self.pk])
+
+    @property
+    def declaration(self) -> Kind:
+        return all_kinds()[self.kind]
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in self.ACTIVE
+
+    @property
+    def elapsed(self) -> timedelta | None:
+        return self.started and (self.ended or timezone.now()) - self.started
+
+    @property
+    def inputs(self) -> list["Link"]:
+        return [link for link in self.links.all() if not link.is_output]
+
+    @property
+    def outputs(self) -> list["Link"]:
+        return [link for link in self.links.all() if link.is_output]
+
+    @property
+    def finding(self) -> str:
+        describe = self.declaration.finding
+        return describe(self) if describe and self.state == self.State.SUCCEEDED else ""
+
+
+class Link(models.Model):
+    """An asset that a job took or made."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="links")
+    asset = models.ForeignKey(Asset, models.CASCADE, related_name="links")
+    role = models.CharField(max_length=40, help_text="The name of the input or output in the kind")
+    is_output = models.BooleanField(default=False)
+
+    class Meta:
+        ordering = ["pk"]
+        constraints = [models.UniqueConstraint(fields=["job", "is_output", "role"], name="one_asset_a_role")]
+
+    def __str__(self) -> str:
+        return f"{self.role}: {self.asset}"
+
+
+class Event(models.Model):
+    """A line of the log or a point of a chart. They are numbered, so that a page can ask for those it missed."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="events")
+    number = models.PositiveIntegerField()
+    attempt = models.PositiveSmallIntegerField()
+    created = models.DateTimeField(auto_now_add=True)
+    data = models.JSONField()
+
+    class Meta:
+        ordering = ["number"]
+        constraints = [models.UniqueConstraint(fields=["job", "number"], name="events_are_numbered")]
+
+    def __str__(self) -> str:
+        return f"{self.job_id}/{self.number}"

@@ -1,0 +1,104 @@
+"""What sorts of job there are. An app declares each of its kinds once, in its `kinds.py`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import Any, Literal
+
+from django.db.models import Model, Q, QuerySet
+
+from apps.accounts.models import Project
+from apps.catalog.models import Asset
+from ml.contract import Parameters
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    type: type[Asset]
+    help: str
+    only: Q = field(default_factory=Q)
+    unless: str = ""  # why an asset that `only` leaves out will not do; it follows the asset's name
+
+    def candidates(self, project: Project) -> QuerySet[Any]:
+        return self.type.objects.filter(self.only, project=project).order_by("-pk")
+
+
+@dataclass(frozen=True)
+class Output:
+    name: str
+    type: type[Asset]
+    default_name: str  # a format string over the job's inputs and parameters
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One parameter, as forms, flags and pages need it."""
+
+    name: str
+    title: str
+    help: str
+    type: str  # JSON Schema's: boolean, integer, number or string
+    default: Any
+    choices: tuple[str, ...]
+    unit: str
+    advanced: bool
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    title: str
+    help: str
+    icon: str
+    parameters: type[Parameters]
+    entry_point: str  # "module:function", imported only in the job's own process
+    queue: Literal["io", "cpu", "gpu"]
+    result_template: str
+    inputs: tuple[Input, ...] = ()
+    outputs: tuple[Output, ...] = ()
+    tables: Mapping[str, type[Model]] = field(default_factory=dict)  # where the rows of tables/NAME.parquet go
+    result_context: Callable[[Any, Any], dict[str, Any]] | None = None  # from the job and the page's query
+    finding: Callable[[Any], str] | None = None  # the job's result in one plain sentence
+
+    @property
+    def settings(self) -> list[Setting]:
+        settings = []
+        for name, schema in self.parameters.model_json_schema()["properties"].items():
+            value = schema.get("anyOf", [schema])[0]  # of `X | None`, X
+            settings.append(
+                Setting(
+                    name=name,
+                    title=schema["title"],
+                    help=schema["description"],
+                    type=value["type"],
+                    default=schema["default"],
+                    choices=tuple(map(str, value.get("enum", ()))),
+                    unit=schema["unit"],
+                    advanced=schema["advanced"],
+                )
+            )
+        return settings
+
+
+_kinds: dict[str, Kind] = {}
+
+
+def register(kind: Kind) -> Kind:
+    if _kinds.setdefault(kind.name, kind) is not kind:
+        raise ValueError(f"Two kinds are named {kind.name}.")
+    return kind
+
+
+def all_kinds() -> Mapping[str, Kind]:
+    return MappingProxyType(_kinds)
+
+
+def kinds_taking(asset: Asset) -> list[tuple[Kind, Input]]:
+    """The kinds that can run on this asset, each with the input that it would fill."""
+    return [
+        (kind, slot)
+        for kind in _kinds.values()
+        for slot in kind.inputs
+        if slot.type.TYPE == asset.type and slot.candidates(asset.project).filter(pk=asset.pk).exists()
+    ]

@@ -1,0 +1,109 @@
+"""Every change to a job's state, each a conditional UPDATE.
+
+    queued --claim--> running --succeed, fail--> succeeded, failed
+    running --requeue--> queued            queued, running --cancel--> cancelled
+
+A claim raises the attempt number, and the runner's every write must match it. So a runner whose job was cancelled or
+taken over learns it at its next write, and can change nothing.
+"""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+from asgiref.sync import async_to_sync
+from celery import current_app
+from channels.layers import get_channel_layer
+from django.db import transaction
+from django.db.models import F, QuerySet
+from django.db.models.functions import Now
+from kombu.exceptions import OperationalError
+from redis import RedisError
+
+from apps.jobs.models import Event, Job
+
+logger = logging.getLogger(__name__)
+
+
+class Superseded(Exception):
+    """The job was cancelled, or given to another runner."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    job_id: int
+    number: int
+
+    @property
+    def _row(self) -> QuerySet[Job]:
+        return Job.objects.filter(pk=self.job_id, attempt=self.number, state=Job.State.RUNNING)
+
+    def beat(self) -> bool:
+        """Show that the runner lives, and say whether the job is still its own."""
+        return bool(self._row.update(heartbeat=Now()))
+
+    def update(self, **fields: Any) -> None:
+        if not _change(self.job_id, self._row, **fields):
+            raise Superseded
+
+    @transaction.atomic
+    def add_event(self, data: dict[str, Any]) -> None:
+        self.update(last_event=F("last_event") + 1)
+        number = self._row.values_list("last_event", flat=True).get()
+        Event.objects.create(job_id=self.job_id, number=number, attempt=self.number, data=data)
+
+    def log(self, message: str) -> None:
+        self.add_event({"type": "log", "message": message})
+
+    def succeed(self, **results: Any) -> None:
+        self.update(state=Job.State.SUCCEEDED, progress=1, **_ending(), **results)
+
+    def fail(self, error: str) -> None:
+        self.update(state=Job.State.FAILED, error=error, **_ending())
+
+    def requeue(self) -> None:
+        self.update(state=Job.State.QUEUED, heartbeat=Now(), started=None, progress=0, stage="", seconds_left=None)
+
+
+@transaction.atomic
+def claim(job_id: int) -> Attempt | None:
+    """Take the job if it still waits. A message that arrives twice finds it taken."""
+    row = Job.objects.filter(pk=job_id)
+    start = {"state": Job.State.RUNNING, "attempt": F("attempt") + 1, "started": Now(), "heartbeat": Now()}
+    if not _change(job_id, row.filter(state=Job.State.QUEUED), stage="Starting", **start):
+        return None
+    return Attempt(job_id, row.values_list("attempt", flat=True).get())
+
+
+def cancel(job_id: int) -> bool:
+    return _change(job_id, Job.objects.filter(pk=job_id, state__in=Job.ACTIVE), state=Job.State.CANCELLED, **_ending())
+
+
+def send(job: Job) -> None:
+    """Tell the workers. If Redis is down or loses the message, the sweeper sends it again."""
+    try:
+        current_app.send_task("jobs.run", [job.pk], queue=job.declaration.queue, retry=False)
+    except OperationalError as error:
+        logger.warning("Could not send job %s: %s", job.pk, error)
+
+
+def group_name(job_id: int) -> str:
+    return f"job.{job_id}"
+
+
+def _ending() -> dict[str, Any]:
+    return {"ended": Now(), "stage": "", "seconds_left": None}
+
+
+def _change(job_id: int, row: QuerySet[Job], **fields: Any) -> bool:
+    changed = bool(row.update(**fields))
+    if changed:
+        transaction.on_commit(lambda: _announce(job_id))
+    return changed
+
+
+def _announce(job_id: int) -> None:
+    try:
+        async_to_sync(get_channel_layer().group_send)(group_name(job_id), {"type": "job.changed"})
+    except (RedisError, OSError) as error:  # pages also ask by themselves, so they only lag
+        logger.warning("Could not announce job %s: %s", job_id, error)

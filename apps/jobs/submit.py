@@ -1,0 +1,81 @@
+"""The one way in: forms, the command line and the demo all start a job here."""
+
+from collections.abc import Mapping
+from importlib.metadata import version
+from typing import Any
+
+import pydantic
+from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+from django.db import transaction
+from django.db.models.functions import Now
+
+from apps.accounts.access import require_editor
+from apps.accounts.models import Account, Project
+from apps.catalog.models import NAME_LENGTH, Asset
+from apps.jobs import states
+from apps.jobs.models import Job, Link
+from apps.jobs.registry import Kind, Output
+
+
+def submit(
+    account: Account,
+    project: Project,
+    kind: Kind,
+    inputs: Mapping[str, Asset],
+    parameters: Mapping[str, Any],
+    name: str = "",
+) -> Job:
+    """Authorise, validate, store with every default, and send. A ValidationError is keyed by input or parameter."""
+    require_editor(account, project)
+    name = name.strip()
+    errors = _input_errors(project, kind, inputs) | _name_errors(project, kind, name)
+    try:
+        complete = kind.parameters.model_validate(parameters).model_dump(mode="json")
+    except pydantic.ValidationError as error:
+        for problem in error.errors():
+            message = problem["msg"].removeprefix("Value error, ").replace("Input should", "This should")
+            errors[str(problem["loc"][0]) if problem["loc"] else NON_FIELD_ERRORS] = message.rstrip(".") + "."
+    if errors:
+        raise ValidationError(errors)
+
+    with transaction.atomic():
+        job = Job.objects.create(
+            project=project,
+            account=account,
+            kind=kind.name,
+            parameters=complete,
+            name=name,
+            version=version("mobilityweb"),
+            heartbeat=Now(),
+        )
+        Link.objects.bulk_create(Link(job=job, role=slot.name, asset=inputs[slot.name]) for slot in kind.inputs)
+        transaction.on_commit(lambda: states.send(job))
+    return job
+
+
+def asked_name(kind: Kind, output: Output, name: str) -> str:
+    """Where a kind makes several assets, the one name that was asked for starts each of theirs."""
+    return name if len(kind.outputs) == 1 else f"{name} {output.name}"
+
+
+def _input_errors(project: Project, kind: Kind, inputs: Mapping[str, Asset]) -> dict[str, str]:
+    errors = {}
+    for slot in kind.inputs:
+        asset = inputs.get(slot.name)
+        if asset is None or asset.project_id != project.pk or asset.type != slot.type.TYPE:
+            errors[slot.name] = f"Choose a {slot.type._meta.verbose_name} of this project."
+        elif not slot.candidates(project).filter(pk=asset.pk).exists():
+            errors[slot.name] = f"“{asset}” {slot.unless}"
+    return errors
+
+
+def _name_errors(project: Project, kind: Kind, name: str) -> dict[str, str]:
+    for output in kind.outputs if name else ():
+        asked = asked_name(kind, output, name)
+        if len(asked) > NAME_LENGTH or not asked.isprintable():
+            return {"name": f"A name is one line of at most {NAME_LENGTH} characters."}
+        if output.type.objects.filter(project=project, name=asked).exists():
+            return {"name": f"There is already a {output.type._meta.verbose_name} named “{asked}”. Choose another name."}
+        if Job.objects.filter(project=project, kind=kind.name, name=name, state__in=Job.ACTIVE).exists():
+            return {"name": f"A job that has not ended yet will make “{asked}”. Choose another name."}
+    return {}

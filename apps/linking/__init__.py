@@ -1,0 +1,1 @@
+"""Kinds that link trajectories to people, and their result pages."""

@@ -1,0 +1,1 @@
+"""Kinds that make data up."""

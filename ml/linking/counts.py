@@ -1,0 +1,83 @@
+"""The count linker: naive Bayes on where and when each person has been. It is the baseline beside every figure."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ml.linking.trajectories import Trajectories
+from ml.linking.venues import Venues
+from ml.traces.geometry import h3_cells
+
+VENUE_WEIGHT = 0.45
+CELL_WEIGHTS = {9: 0.10, 7: 0.20, 5: 0.15, 3: 0.10}  # by H3 resolution
+FLOOR = 1e-6
+HOUR_SMOOTHING = 10.0  # records added to every hour; hours tell much less than places
+
+VISITS_FILE = "counts-visits.parquet"
+PEOPLE_FILE = "counts-people.parquet"
+VENUES_FILE = "counts-venues.parquet"
+HOUR_COLUMNS = [f"hour_{hour}" for hour in range(24)]
+
+
+@dataclass(frozen=True)
+class CountLinker:
+    venues: Venues
+    visits: pd.DataFrame  # place (a venue or a cell), person (a position), likelihood; only pairs that occur
+    people: pd.DataFrame  # trajectories, and records at each hour; a row for each person
+
+    @classmethod
+    def fit(cls, labelled: Trajectories, people: pd.Index) -> Self:
+        labels = labelled.labels(people)
+        person = labels[labelled.owners]
+        hours = np.bincount(person * 24 + labelled.hours, minlength=len(people) * 24).reshape(-1, 24)
+        venues = Venues.visited_in(labelled)
+        venue = venues.ids.get_indexer(labelled.records["venue"])
+
+        scales = []
+        for weight, place in zip([VENUE_WEIGHT, *CELL_WEIGHTS.values()], _places(labelled, venue), strict=True):
+            records = pd.DataFrame({"place": place, "person": person, "venue": venue})
+            visits = records.groupby(["place", "person"]).size().reset_index(name="records")
+            share = visits.pop("records") / hours.sum(axis=1)[visits["person"]]
+            venues_there = visits["place"].map(records.groupby("place")["venue"].nunique())
+            scales.append(visits.assign(likelihood=weight * share / venues_there))
+
+        habits = pd.DataFrame(hours, columns=HOUR_COLUMNS)
+        habits["trajectories"] = np.bincount(labels, minlength=len(people))
+        return cls(venues, pd.concat(scales, ignore_index=True), habits)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        venues, visits, people = (pd.read_parquet(folder / name) for name in (VENUES_FILE, VISITS_FILE, PEOPLE_FILE))
+        return cls(Venues(venues), visits, people)
+
+    def save(self, folder: Path) -> None:
+        self.venues.table.to_parquet(folder / VENUES_FILE)
+        self.visits.to_parquet(folder / VISITS_FILE)
+        self.people.to_parquet(folder / PEOPLE_FILE)
+
+    def log_scores(self, trajectories: Trajectories) -> np.ndarray:
+        places, likelihoods = self._likelihoods
+        at_place = sum(
+            likelihoods[places.get_indexer(place)] for place in _places(trajectories, self.venues.find(trajectories))
+        ).toarray()  # [records, people]
+        hours = self.people[HOUR_COLUMNS].to_numpy().T + HOUR_SMOOTHING  # [24, people]
+        by_record = np.log(at_place + FLOOR) + np.log(hours / hours.sum(axis=0))[trajectories.hours]
+        prior = np.log(np.maximum(self.people["trajectories"].to_numpy(), FLOOR))
+        return np.add.reduceat(by_record, trajectories.starts) + prior
+
+    @cached_property
+    def _likelihoods(self) -> tuple[pd.Index, sparse.csr_array]:
+        """The known places, and a table of [places + 1, people] whose empty last row serves all others."""
+        rows, places = pd.factorize(self.visits["place"])
+        shape = (len(places) + 1, len(self.people))
+        return places, sparse.csr_array((self.visits["likelihood"], (rows, self.visits["person"])), shape)
+
+
+def _places(trajectories: Trajectories, venue: np.ndarray) -> list[np.ndarray]:
+    """Each record's place at every scale. A venue's row number cannot be mistaken for the name of a cell."""
+    return [venue.astype(str), *(h3_cells(trajectories.records, resolution) for resolution in CELL_WEIGHTS)]

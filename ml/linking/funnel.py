@@ -1,0 +1,50 @@
+"""The way from a data set to the trajectories that are used, with what each step leaves."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ml.contract import InputError
+from ml.linking.parameters import TrainLinkerParameters
+from ml.linking.trajectories import Trajectories, cut_trajectories
+from ml.traces.records import Traces
+
+
+class Funnel:
+    def __init__(self, dataset: Traces, settings: TrainLinkerParameters, *, keep_split: bool) -> None:
+        has_id = dataset.records["trajectory"].notna()
+        unusable = int((dataset.records["person"].isna() & ~has_id).sum())
+        if unusable == len(dataset.records):
+            raise InputError(
+                "This data set has neither people nor trajectory ids, so nothing says which records belong together. "
+                "Import it with a person column or a trajectory column."
+            )
+        self.steps: list[dict[str, Any]] = []
+        self.left: Trajectories = cut_trajectories(dataset, settings, keep_split=keep_split)
+        self._max_length = settings.max_length
+
+        rule = f"every {settings.cut_hours} hours and at jumps over {settings.cut_kilometres:g} km"
+        if not has_id.any():
+            step = f"Cut {rule}"
+        elif has_id.sum() + unusable == len(has_id):
+            step = "The file's own trajectories"
+        else:
+            step = f"The file's own trajectories, and other records cut {rule}"
+        self.note(step + (f", less {unusable:,} records with neither person nor trajectory" if unusable else ""))
+
+    def note(self, step: str, *, records: str = "length") -> None:
+        table = self.left.table
+        counts = {"people": table["person"].nunique(), "trajectories": len(table), "records": int(table[records].sum())}
+        self.steps.append({"step": step, **counts})
+
+    def keep(self, which: np.ndarray | pd.Series, step: str) -> None:
+        """Keep the masked trajectories. A step that leaves nothing out is not worth a line."""
+        if not which.all():
+            self.left = self.left.take(which)
+            self.note(step)
+
+    def finish(self) -> Trajectories:
+        if (self.left.table["kept"] < self.left.table["length"]).any():
+            self.note(f"Long trajectories thinned to {self._max_length} evenly spaced records", records="kept")
+        return self.left

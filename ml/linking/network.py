@@ -1,0 +1,274 @@
+"""STULIG (Zhou et al.), sections IV-A to IV-D of the paper.
+
+    generative model (eq. 2)   p(T, u, z1, z2) = p(u) p(z1) p(z2 | z1) p(T | u, z1, z2)
+    inference model  (eq. 5)   q(u, z1, z2 | T) = q(u | T) q(z1 | T) q(z2 | T, u, z1)
+
+Shapes: B trajectories of L records, Q people tried for each, N people in all, K components, Z latent dimensions.
+"""
+
+import math
+import os
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ml.linking.batches import Batch
+
+def X(name, default):
+    return type(default)(os.environ.get(name, default))
+
+HOURS = 24
+POSITIONS = 8  # the decoder tells this many places from a trajectory's start and end apart
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """Stored with the weights. With no components, z2 has a standard normal prior and z1 goes: that is STUL."""
+
+    venues: int
+    people: int
+    components: int
+    venue_width: int = X("VW", 128)
+    location_width: int = X("LW", 128)
+    waves: int = X("WAVES", 192)
+    encoder_width: int = X("EW", 128)
+    classifier_width: int = X("CW", 300)
+    decoder_width: int = X("DW", 64)
+    z1: int = 16
+    z2: int = 16
+    layers: int = 3
+    dropout: float = X("DROP", 0.5)
+    venue_dropout: float = X("VDROP", 0.3)
+
+    @property
+    def district_size(self) -> int:
+        return math.isqrt(self.venues - 1) + 1
+
+
+class Gaussian(NamedTuple):
+    """Diagonal, over the last axis."""
+
+    mean: Tensor
+    log_sigma: Tensor
+
+    @classmethod
+    def of(cls, both: Tensor) -> "Gaussian":
+        mean, raw = both.chunk(2, dim=-1)
+        return cls(mean, 3 * torch.tanh(raw / 3) - 1)  # bounded, so that no density can run away
+
+    def at(self, noise: Tensor) -> Tensor:
+        return self.mean + self.log_sigma.exp() * noise
+
+    def log_density(self, z: Tensor) -> Tensor:
+        standard = (z - self.mean) * (-self.log_sigma).exp()
+        return -(standard.square() / 2 + self.log_sigma + math.log(2 * math.pi) / 2).sum(dim=-1)
+
+    def kl_from_standard(self) -> Tensor:
+        return ((self.mean.square() + (2 * self.log_sigma).exp() - 1) / 2 - self.log_sigma).sum(dim=-1)
+
+
+class Convolution(nn.Module):
+    """Three records wide along axis 1, as one matrix product: several times faster than Conv1d on one to three records."""
+
+    def __init__(self, width: int, *, causal: bool) -> None:
+        super().__init__()
+        self.shifts = (1, 2) if causal else (1, -1)
+        self.here = nn.Linear(width, width)
+        self.beside = nn.Linear(2 * width, width, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        length = x.shape[1]
+        if length == 1:
+            return self.here(x)
+        padded = functional.pad(x, (0, 0) * (x.dim() - 2) + (2, 2))
+        return self.here(x) + self.beside(torch.cat([padded[:, 2 - by : 2 - by + length] for by in self.shifts], -1))
+
+
+class RecordEmbedding(nn.Module):
+    """Section IV-A: venue vector, one-hot hour and location, side by side."""
+
+    frequencies: Tensor
+
+    def __init__(self, shape: Architecture) -> None:
+        super().__init__()
+        self.venue_dropout = shape.venue_dropout
+        self.venue = nn.Embedding(shape.venues + 1, shape.venue_width)  # row 0 is every unknown venue
+        nn.init.zeros_(self.venue.weight)
+        # Plane waves in random directions, from a city block to a continent long.
+        radians_per_km = torch.logspace(X("FHI", 1.0), X("FLO", -3.0), shape.waves)
+        self.register_buffer("frequencies", torch.randn(3, shape.waves) * radians_per_km)
+        self.location = nn.Linear(2 * shape.waves, shape.location_width)
+        self.width = shape.venue_width + HOURS + shape.location_width
+
+    def forward(self, batch: Batch) -> Tensor:
+        venue = batch.venue + 1
+        if self.training:  # hiding venues teaches the network to do without, as it must at new ones
+            venue = venue * (torch.rand(venue.shape, device=venue.device) >= self.venue_dropout)
+        phase = (batch.point[..., None] * self.frequencies).sum(dim=-2)  # no matmul: it may round to 10 bits on a GPU
+        location = self.location(torch.cat([phase.sin(), phase.cos()], dim=-1)).relu()
+        hour = functional.one_hot(batch.hour, HOURS)
+        return torch.cat([self.venue(venue) * X("VS", 1.0), hour, location], dim=-1)  # [B, L, width]
+
+
+class Encoder(nn.Module):
+    """Masked convolutions, then attention and max pooling over the records (table II and section IV-D)."""
+
+    def __init__(self, inputs: int, shape: Architecture) -> None:
+        super().__init__()
+        self.dropout = nn.Dropout(shape.dropout)
+        self.project = nn.Linear(inputs, shape.encoder_width)
+        self.convolutions = nn.ModuleList(Convolution(shape.encoder_width, causal=False) for _ in range(shape.layers))
+        self.attention = nn.Linear(shape.encoder_width, 1)
+        self.width = 2 * shape.encoder_width
+
+    def forward(self, records: Tensor, mask: Tensor) -> Tensor:
+        mask = mask[..., None]
+        x = self.project(self.dropout(records)) * mask  # [B, L, encoder_width]
+        for convolution in self.convolutions:
+            x = x + self.dropout(convolution(x).relu()) * mask * X("CS", 1.0)
+        weights = self.attention(x).masked_fill(~mask, -math.inf).softmax(dim=1)
+        return torch.cat([(weights * x).sum(dim=1), x.masked_fill(~mask, -math.inf).amax(dim=1)], dim=-1)
+
+
+class Decoder(nn.Module):
+    """p(T | u, z1, z2), a record at a time: its hour, then its district, then its venue within the district.
+
+    Districts are runs of about sqrt(venues) neighbours, so the softmax is exact and costs 2 sqrt(venues) a record.
+    """
+
+    empty_slots: Tensor
+
+    def __init__(self, shape: Architecture, latents: int) -> None:
+        super().__init__()
+        width, size = shape.decoder_width, shape.district_size
+        districts = -(-shape.venues // size)
+        self.size = size
+        self.person = nn.Embedding(shape.people, width)
+        self.latents = nn.Linear(latents, width)
+        self.position = nn.Embedding(POSITIONS * POSITIONS, width)
+        self.last_hour = nn.Embedding(HOURS, width)
+        self.last_district = nn.Embedding(districts, width)
+        self.convolutions = nn.ModuleList(Convolution(width, causal=True) for _ in range(shape.layers))
+        self.dropout = nn.Dropout(X("DDROP", 0.0))
+        self.hour = nn.Linear(width, HOURS)
+        self.given_hour = nn.Embedding(HOURS, width)
+        self.district = nn.Linear(width, districts)
+        self.venue = nn.Parameter(torch.randn(districts, size, width) * 0.02)
+        self.register_buffer("empty_slots", torch.arange(districts * size).view(districts, size) >= shape.venues)
+        for embedding in (self.person, self.position, self.last_hour, self.last_district, self.given_hour):
+            nn.init.normal_(embedding.weight, std=0.1)
+
+    def states(self, batch: Batch, people: Tensor, z: Tensor) -> Tensor:
+        """[B, L, Q, width] from people [B, Q] and z [B, Q, Z]. The state at a record sees only earlier records."""
+        venue = batch.venue.clamp(min=0)
+        place = self.last_district(venue // self.size) + functional.embedding(venue, self.venue.flatten(0, 1))
+        seen = self.last_hour(batch.hour) + place * (batch.venue >= 0)[..., None]
+        seen = functional.pad(seen[:, :-1], (0, 0, 1, 0))
+        done = torch.arange(venue.shape[1], device=venue.device)
+        left = batch.mask.sum(dim=1, keepdim=True) - 1 - done
+        position = self.position(done.clamp(max=POSITIONS - 1) * POSITIONS + left.clamp(0, POSITIONS - 1))
+        x = (seen + position)[:, :, None] + (self.person(people) * X("PS", 3.0) + self.latents(z))[:, None]
+        for convolution in self.convolutions:
+            x = x + convolution(x).relu()
+        return self.dropout(x)
+
+    def hour_logits(self, states: Tensor) -> Tensor:
+        return self.hour(states)  # [B, L, Q, 24]
+
+    def district_logits(self, states: Tensor, hour: Tensor) -> Tensor:
+        return self.district(states + self.given_hour(hour)[:, :, None])  # [B, L, Q, districts]
+
+    def venue_logits(self, states: Tensor, hour: Tensor, district: Tensor) -> Tensor:
+        venues = functional.embedding(district, self.venue.flatten(1)).unflatten(-1, (self.size, -1))
+        logits = (states + self.given_hour(hour)[:, :, None]) @ venues.mT  # [B, L, Q, size]
+        return logits.masked_fill(self.empty_slots[district][:, :, None], -math.inf)
+
+    def log_likelihood(self, batch: Batch, people: Tensor, z: Tensor) -> Tensor:
+        """[B, Q]. Of a record at a venue outside the vocabulary, only the hour counts."""
+        states = self.states(batch, people, z)
+        venue = batch.venue.clamp(min=0)
+        district = venue // self.size
+        when = _log_probability(self.hour_logits(states), batch.hour)  # [B, L, Q]
+        where = _log_probability(self.district_logits(states, batch.hour), district)
+        where = where + _log_probability(self.venue_logits(states, batch.hour, district), venue % self.size)
+        return ((when + where * (batch.venue >= 0)[..., None]) * batch.mask[..., None]).sum(dim=1)
+
+
+class Latents(NamedTuple):
+    z: Tensor  # [B, Q, Z]: z1 and z2 side by side, as the decoder takes them
+    z2: Tensor  # [B, Q, Z2]
+    kl: Tensor  # [B, Q]: both KL terms of eq. 9
+    log_components: Tensor  # [B, Q, K]: log of pi_k N(z2 | mu_k(z1), sigma_k(z1))
+
+
+class Stulig(nn.Module):
+    log_prior: Tensor
+
+    def __init__(self, shape: Architecture) -> None:
+        super().__init__()
+        self.shape = shape
+        self.sizes = (shape.z1, shape.z2) if shape.components else (0, shape.z1 + shape.z2)
+        z1, z2 = self.sizes
+        self.embed = RecordEmbedding(shape)
+        self.encoder = Encoder(self.embed.width, shape)
+        self.classifier = nn.Sequential(
+            nn.Linear(self.encoder.width, shape.classifier_width),
+            nn.ReLU(),
+            nn.Dropout(shape.dropout),
+            nn.Linear(shape.classifier_width, shape.people),
+        )
+        self.direct = nn.Linear(self.embed.width, shape.people)
+        self.summary = nn.Linear(self.encoder.width, shape.decoder_width)
+        self.person = nn.Embedding(shape.people, shape.decoder_width)
+        nn.init.normal_(self.person.weight, std=0.1)
+        self.q_z2 = nn.Sequential(nn.ReLU(), nn.Linear(shape.decoder_width, 2 * z2))
+        if shape.components:
+            self.q_z1 = nn.Linear(shape.decoder_width, 2 * z1)
+            self.given_z1 = nn.Linear(z1, shape.decoder_width)
+            self.p_z2 = nn.Linear(z1, shape.components * 2 * z2)
+            nn.init.normal_(self.p_z2.weight, std=0.02)
+            nn.init.normal_(self.p_z2.bias, std=X("SPREAD", 0.3))
+        self.decoder = Decoder(shape, z1 + z2)
+        self.register_buffer("log_prior", torch.full((shape.people,), -math.log(shape.people)))
+
+    def encode(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The logits of q(u | T) as [B, N], and the summary of T that the latents are inferred from."""
+        records = self.embed(batch)
+        pooled = self.encoder(records, batch.mask)
+        logits = self.classifier(pooled) * X("DEEP", 1.0)
+        if X("DIRECT", 0.0):
+            total = (self.encoder.dropout(records) * batch.mask[..., None]).sum(1) / batch.mask.sum(1, keepdim=True) ** X("POW", 0.5)
+            logits = logits + self.direct(total) * X("DIRECT", 0.0)
+        g = X("LEAK", 1.0)
+        return logits, self.summary(pooled * g + pooled.detach() * (1 - g))
+
+    def infer(self, summary: Tensor, people: Tensor, noise: Tensor) -> Latents:
+        """Draw z1 and z2 (eq. 6) with ``noise`` [B, Z]. All Q people share it, so chance favours none of them."""
+        noise1, noise2 = noise[:, None].split(self.sizes, dim=-1)
+        hidden = summary[:, None] + self.person(people)  # [B, Q, decoder_width]
+        if not self.shape.components:
+            q_z = Gaussian.of(self.q_z2(hidden))
+            z, kl = q_z.at(noise2), q_z.kl_from_standard()
+            return Latents(z, z, kl, torch.zeros_like(kl)[..., None])
+
+        q_z1 = Gaussian.of(self.q_z1(summary[:, None].relu()))
+        z1 = q_z1.at(noise1)  # [B, 1, Z1]
+        q_z2 = Gaussian.of(self.q_z2(hidden + self.given_z1(z1)))
+        z2 = q_z2.at(noise2)  # [B, Q, Z2]
+        log_components = self.prior_of_z2(z1).log_density(z2[:, :, None]) - math.log(self.shape.components)
+        # A KL to a mixture has no closed form, so it is estimated at the sample.
+        kl = q_z1.kl_from_standard() + q_z2.log_density(z2) - log_components.logsumexp(dim=-1)
+        return Latents(torch.cat([z1.expand(-1, people.shape[1], -1), z2], dim=-1), z2, kl, log_components)
+
+    def prior_of_z2(self, z1: Tensor) -> Gaussian:
+        """The K equally likely components of p(z2 | z1), eq. 3, along the last axis but one."""
+        return Gaussian.of(self.p_z2(z1).unflatten(-1, (self.shape.components, -1)))
+
+
+def _log_probability(logits: Tensor, choice: Tensor) -> Tensor:
+    """Logits [B, L, Q, choices] and choices [B, L] give [B, L, Q]."""
+    index = choice[:, :, None, None].expand(-1, -1, logits.shape[2], 1)
+    return logits.log_softmax(dim=-1).gather(-1, index).squeeze(-1)

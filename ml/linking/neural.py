@@ -1,0 +1,74 @@
+"""A trained STULIG or STUL as a linker."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import torch
+from safetensors.torch import load_file, save
+
+from ml.devices import best_device, device_name
+from ml.linking.batches import Batch, Batcher
+from ml.linking.network import Architecture, Stulig
+from ml.linking.trajectories import Trajectories
+from ml.linking.venues import Venues
+
+WEIGHTS_FILE = "weights.safetensors"
+ARCHITECTURE_FILE = "architecture.json"
+VENUES_FILE = "venues.parquet"
+
+
+@dataclass(frozen=True)
+class NeuralLinker:
+    network: Stulig
+    venues: Venues  # in the decoder's order
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        network = Stulig(Architecture(**json.loads((folder / ARCHITECTURE_FILE).read_text())))
+        network.load_state_dict(load_file(folder / WEIGHTS_FILE))
+        return cls(network.to(best_device()), Venues(pd.read_parquet(folder / VENUES_FILE)))
+
+    def save(self, folder: Path) -> None:
+        (folder / ARCHITECTURE_FILE).write_text(json.dumps(asdict(self.network.shape), indent=2))
+        (folder / WEIGHTS_FILE).write_bytes(save({name: it.cpu() for name, it in self.network.state_dict().items()}))
+        self.venues.table.to_parquet(folder / VENUES_FILE)
+
+    @property
+    def device(self) -> torch.device:
+        return self.network.log_prior.device
+
+    @property
+    def device_name(self) -> str:
+        return device_name(self.device)
+
+    @torch.inference_mode()
+    def log_scores(self, trajectories: Trajectories) -> np.ndarray:
+        """The logits of q(u | T), over all people: the shortlist serves training only."""
+        scores = np.empty((len(trajectories), self.network.shape.people), np.float32)
+        for rows, batch in self._batches(trajectories):
+            scores[rows] = self.network.encode(batch)[0].cpu().numpy()
+        return scores
+
+    @torch.inference_mode()
+    def latents(self, trajectories: Trajectories) -> tuple[np.ndarray, np.ndarray]:
+        """The mean of z2 for the likeliest person, and the component of the prior that explains it best."""
+        z2 = np.empty((len(trajectories), self.network.sizes[1]), np.float32)
+        component = np.empty(len(trajectories), np.int32)
+        for rows, batch in self._batches(trajectories):
+            logits, summary = self.network.encode(batch)
+            no_noise = torch.zeros(len(rows), sum(self.network.sizes), device=self.device)
+            latents = self.network.infer(summary, logits.argmax(dim=1, keepdim=True), no_noise)
+            z2[rows] = latents.z2[:, 0].cpu().numpy()
+            component[rows] = latents.log_components[:, 0].argmax(dim=-1).cpu().numpy()
+        return z2, component
+
+    def _batches(self, trajectories: Trajectories) -> Iterator[tuple[np.ndarray, Batch]]:
+        self.network.eval()
+        batcher = Batcher(trajectories, self.venues, self.device)
+        for rows in batcher.group(np.arange(len(batcher)), most_trajectories=512, most_records=4096):
+            yield rows, batcher.batch(rows)

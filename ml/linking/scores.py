@@ -1,0 +1,115 @@
+"""Accuracies and macro scores, with 95% intervals that treat people, not trajectories, as independent."""
+
+from typing import Any
+
+import numpy as np
+from scipy.stats import binomtest
+
+from ml.linking.ranking import Ranking
+
+RESAMPLES = 2000
+INTERVAL_METHOD = (
+    f"Intervals are 95% and come from drawing whole people anew {RESAMPLES:,} times, because one person's trajectories "
+    "are alike; they do not cover training again with another seed."
+)
+LENGTH_BANDS = {"1": 1, "2": 2, "3": 3, "4-5": 4, "6-10": 6, "11-20": 11, "21-50": 21, "51+": 51}  # with their least
+
+Interval = dict[str, float]
+
+
+class Scorer:
+    """Scores rankings of the trajectories whose ``labels`` are known. Every figure uses the same resampled people."""
+
+    def __init__(self, labels: np.ndarray, people: int, seed: int) -> None:
+        self.scored = labels >= 0
+        self.labels = labels[self.scored]
+        self.people = people
+        self.support = np.bincount(self.labels, minlength=people)
+        # How often each person is drawn. Row 0 is the data as they are. Those without a trajectory weigh 1 throughout.
+        present = np.flatnonzero(self.support)
+        self.weights = np.ones((1 + RESAMPLES, people), np.float32)
+        self.weights[1:, present] = np.random.default_rng(seed).multinomial(
+            len(present), np.full(len(present), 1 / len(present)), RESAMPLES
+        )
+
+    def compare(self, model: Ranking, counts: Ranking) -> dict[str, dict[str, Any]]:
+        ours, theirs, chance = self._measures(model), self._measures(counts), self._chance()
+        return {
+            name: {
+                "model": _share_interval(ours[name], len(self.labels)),
+                "counts": _share_interval(theirs[name], len(self.labels)),
+                "difference": _interval(ours[name] - theirs[name]),
+                "chance": chance[name],
+            }
+            for name in ours
+        }
+
+    def by_length(self, model: Ranking, counts: Ranking, lengths: np.ndarray) -> list[dict[str, Any]]:
+        band = np.digitize(lengths[self.scored], list(LENGTH_BANDS.values())) - 1
+        rows = []
+        for number, name in enumerate(LENGTH_BANDS):
+            among = band == number
+            if total := int(among.sum()):
+                accuracies = {
+                    key: _share_interval(self._accuracy(ranking.ranks[self.scored] == 1, among), total)
+                    for key, ranking in [("model", model), ("counts", counts)]
+                }
+                rows.append({"length": name, "trajectories": total, **accuracies})
+        return rows
+
+    def _measures(self, ranking: Ranking) -> dict[str, np.ndarray]:
+        """Each measure for each row of ``weights``. Macro means are over those who are true or named at least once."""
+        ranks = ranking.ranks[self.scored]
+        hits = self._count(ranks == 1)
+        named = np.bincount(ranking.candidates[self.scored, 0], minlength=self.people)
+        involved = (self.support + named) > 0
+        precision = self._ratio(hits / np.maximum(named, 1), involved)
+        recall = self._ratio(hits / np.maximum(self.support, 1), involved)
+        return {
+            "acc_at_1": self._ratio(hits, self.support),
+            "acc_at_5": self._ratio(self._count(ranks <= 5), self.support),
+            "macro_precision": precision,
+            "macro_recall": recall,
+            "macro_f1": self._ratio(2 * hits / np.maximum(named + self.support, 1), involved),
+            "paper_f1": _harmonic_mean(precision, recall),
+        }
+
+    def _chance(self) -> dict[str, float]:
+        """What naming a candidate at random tends to, as the test part grows."""
+        precision = self.support / self.support.sum()
+        recall = (self.support > 0) / self.people
+        return {
+            "acc_at_1": 1 / self.people,
+            "acc_at_5": min(5 / self.people, 1.0),
+            "macro_precision": float(precision.mean()),
+            "macro_recall": float(recall.mean()),
+            "macro_f1": float(_harmonic_mean(precision, recall).mean()),
+            "paper_f1": float(_harmonic_mean(precision.mean(), recall.mean())),
+        }
+
+    def _accuracy(self, right: np.ndarray, among: np.ndarray) -> np.ndarray:
+        return self._ratio(self._count(right & among), self._count(among))
+
+    def _count(self, which: np.ndarray) -> np.ndarray:
+        return np.bincount(self.labels[which], minlength=self.people)
+
+    def _ratio(self, above: np.ndarray, below: np.ndarray) -> np.ndarray:
+        sums = self.weights @ np.stack([above, below], axis=1).astype(np.float64)
+        return sums[:, 0] / np.where(sums[:, 1] > 0, sums[:, 1], np.nan)
+
+
+def _harmonic_mean(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return 2 * a * b / np.where(a + b > 0, a + b, 1)
+
+
+def _interval(draws: np.ndarray) -> Interval:
+    value = float(draws[0])
+    low, high = np.nanpercentile(draws, [2.5, 97.5]).tolist()
+    return {"value": value, "low": min(low, value), "high": max(high, value)}
+
+
+def _share_interval(draws: np.ndarray, trajectories: int) -> Interval:
+    """No narrower than Wilson's interval: resampling finds no doubt at all in five hits out of five."""
+    interval = _interval(draws)
+    wilson = binomtest(round(interval["value"] * trajectories), trajectories).proportion_ci(method="wilson")
+    return interval | {"low": min(interval["low"], float(wilson.low)), "high": max(interval["high"], float(wilson.high))}

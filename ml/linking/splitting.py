@@ -1,0 +1,98 @@
+"""Who is kept, and which of their trajectories train, validate and test."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ml.contract import InputError
+from ml.linking.funnel import Funnel
+from ml.linking.parameters import TrainLinkerParameters
+from ml.linking.trajectories import Trajectories
+from ml.traces.records import Traces
+
+PARTS = ("train", "validation", "test")
+FEWEST_TRAJECTORIES = 10
+
+
+@dataclass(frozen=True)
+class Study:
+    trajectories: Trajectories  # each with its part
+    people: pd.Index  # the candidates, busiest first: a linker's scores come in this order, and it breaks their ties
+    funnel: list[dict[str, Any]]
+
+
+def make_study(dataset: Traces, settings: TrainLinkerParameters) -> Study:
+    given = settings.split == "given"
+    if dataset.records["person"].isna().all():
+        raise InputError(
+            "This data set does not say whose records are whose, so there is nothing to learn from. "
+            "Train on one with a person column, then link this one with that model."
+        )
+    if given and not {"train", "test"} <= set(dataset.records["split"].dropna().unique()):
+        raise InputError(
+            "The given split needs a split column that marks some records 'train' and some 'test'. "
+            "Import the file with one, or choose the chronological split."
+        )
+
+    funnel = Funnel(dataset, settings, keep_split=given)
+    if given:
+        funnel.keep(funnel.left.table["part"].isin(PARTS), "Marked as train, validation or test")
+    _keep_busy_people(funnel, settings)
+    trajectories = funnel.finish()
+    trajectories = trajectories.with_table(part=_parts(trajectories.table, settings))
+
+    labelled = trajectories.part("train", "validation").table
+    return Study(trajectories, _busiest_first(labelled["person"]).index, funnel.steps)
+
+
+def _keep_busy_people(funnel: Funnel, settings: TrainLinkerParameters) -> None:
+    """A test part that the file gives passes whole: to filter it by person would let its labels into training."""
+    given = settings.split == "given"
+    fewest = settings.min_trajectories or 1 if given else max(2, settings.min_trajectories or FEWEST_TRAJECTORIES)
+    table = funnel.left.table
+    counts = _busiest_first(table.loc[table["part"] != "test", "person"])
+    enough = counts.index[counts >= fewest]
+    if len(enough) < 2:
+        raise InputError(
+            f"Linking needs at least 2 people with {fewest} or more trajectories{' in training' if given else ''}, and "
+            f"this data set has {len(enough)}. Lower 'Fewest trajectories', or use a data set with more records."
+        )
+
+    def keep(people: pd.Index, step: str) -> None:
+        table = funnel.left.table
+        which = table["person"].isin(people) | (table["part"] == "test")
+        funnel.keep(which, f"{step} in training (the test part stays whole)" if given else step)
+
+    keep(counts.index, "Trajectories that have a person")
+    keep(enough, f"People with at least {fewest} trajectories")
+    keep(enough[: settings.max_people], f"The {settings.max_people:,} people with the most trajectories")
+
+
+def _busiest_first(people: pd.Series) -> pd.Series:
+    return people.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+
+
+def _parts(table: pd.DataFrame, settings: TrainLinkerParameters) -> pd.Series:
+    """``table`` is in order of time, so a person's last rows are their latest trajectories."""
+    if settings.split == "random":
+        table = table.sample(frac=1, random_state=settings.seed)
+    parts = table["part"].copy()
+    if settings.split != "given":
+        parts[:] = np.where(_last_share(table["person"], settings.test_share, at_least=1), "test", "train")
+    if not (parts == "validation").any():
+        people = table.loc[parts == "train", "person"]
+        held = _last_share(people, settings.validation_share, at_least=0)
+        if not held.any():
+            held = _last_share(people, settings.validation_share, at_least=1)
+        parts[held.index[held]] = "validation"
+    return parts.sort_index()
+
+
+def _last_share(people: pd.Series, share: float, *, at_least: int) -> pd.Series:
+    """Mark that share of each person's rows, from the end. Everyone keeps one unmarked row."""
+    by_person = people.groupby(people)
+    total = by_person.transform("size")
+    marked = np.minimum(np.maximum(np.floor(total * share + 0.5), at_least), total - 1)
+    return by_person.cumcount(ascending=False) < marked

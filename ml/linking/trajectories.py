@@ -1,0 +1,131 @@
+"""Trajectories as every linker reads them, in an order that depends on neither ids nor the order of rows."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from ml.linking.parameters import TrainLinkerParameters
+from ml.traces.cutting import cut
+from ml.traces.geometry import cartesian
+from ml.traces.records import Traces
+
+
+@dataclass(frozen=True)
+class Trajectories:
+    """``table`` has a row for each trajectory; ``records`` holds their records, one trajectory after another.
+
+    table: person, part, file_id, name (unique), started, fingerprint (of instants and points), length (as cut),
+        kept (after thinning)
+    records: local, longitude, latitude, venue ("" where there is none)
+    """
+
+    table: pd.DataFrame
+    records: pd.DataFrame
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        return self.table["kept"].to_numpy(np.int64)
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        return np.cumsum(self.lengths) - self.lengths
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """The row of ``table`` that each record belongs to."""
+        return np.repeat(np.arange(len(self)), self.lengths)
+
+    @cached_property
+    def hours(self) -> np.ndarray:
+        return self.records["local"].dt.hour.to_numpy(np.int64)
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        return cartesian(self.records)
+
+    def take(self, which: np.ndarray | pd.Series | slice) -> Self:
+        """The trajectories picked by a mask, by row numbers or by a slice."""
+        rows = np.arange(len(self))[which]
+        lengths = self.lengths[rows]
+        records = np.repeat(self.starts[rows], lengths) + positions_within(lengths)
+        return type(self)(
+            self.table.iloc[rows].reset_index(drop=True), self.records.iloc[records].reset_index(drop=True)
+        )
+
+    def part(self, *names: str) -> Self:
+        return self.take(self.table["part"].isin(names))
+
+    def with_table(self, **columns: object) -> Self:
+        return replace(self, table=self.table.assign(**columns))
+
+    def with_venues(self, venues: np.ndarray) -> Self:
+        return replace(self, records=self.records.assign(venue=venues))
+
+    def anonymous(self) -> Self:
+        """Without people, ids or dates of starting, so that code which must not read them cannot."""
+        return replace(self, table=self.table[["kept"]])
+
+    def labels(self, people: pd.Index) -> np.ndarray:
+        """Each trajectory's person as a position in ``people``, or -1."""
+        return people.get_indexer(self.table["person"])
+
+
+def positions_within(lengths: np.ndarray) -> np.ndarray:
+    """[2, 3] gives [0, 1, 0, 1, 2]."""
+    return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+
+
+def cut_trajectories(dataset: Traces, settings: TrainLinkerParameters, *, keep_split: bool) -> Trajectories:
+    if not keep_split:
+        dataset = replace(dataset, records=dataset.records.drop(columns="split"))
+    records = cut(dataset, hours=settings.cut_hours, kilometres=settings.cut_kilometres)
+    lengths = np.bincount(records["number"])
+    starts = np.cumsum(lengths) - lengths
+
+    first = records.iloc[starts].reset_index(drop=True)
+    hashes = pd.util.hash_pandas_object(
+        records[["longitude", "latitude"]].assign(instant=records["instant"].dt.as_unit("us")), index=False
+    )
+    table = pd.DataFrame(
+        {
+            "person": first["person"].astype("str"),
+            "part": first["split"].astype("str"),
+            "file_id": first["trajectory"].astype("str"),
+            "started": first["instant"],
+            "fingerprint": np.add.reduceat(hashes.to_numpy(), starts),
+            "length": lengths,
+            "kept": np.minimum(lengths, settings.max_length),
+        }
+    )
+    records = records.iloc[_evenly_spaced(starts, lengths, table["kept"].to_numpy())].reset_index(drop=True)
+    records = records[["local", "longitude", "latitude"]].assign(venue=records["venue"].astype("str").fillna(""))
+
+    # The person orders only trajectories that are alike in every input, which no linker can tell apart.
+    route = np.add.reduceat(pd.util.hash_pandas_object(records, index=False).to_numpy(), _starts(table["kept"]))
+    order = table.assign(route=route).sort_values(["started", "fingerprint", "route", "person"]).index.to_numpy()
+    trajectories = Trajectories(table, records).take(order)
+    return trajectories.with_table(name=_unique_names(trajectories.table["file_id"]))
+
+
+def _starts(lengths: pd.Series) -> np.ndarray:
+    return (lengths.cumsum() - lengths).to_numpy()
+
+
+def _evenly_spaced(starts: np.ndarray, lengths: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """``kept`` rows of each trajectory, its first and its last among them."""
+    stride = (lengths - 1) / np.maximum(kept - 1, 1)
+    return np.repeat(starts, kept) + np.rint(positions_within(kept) * np.repeat(stride, kept)).astype(np.int64)
+
+
+def _unique_names(file_ids: pd.Series) -> pd.Series:
+    """The file's own ids if they tell trajectories apart. If not, a running number is added, or stands alone."""
+    if file_ids.notna().all() and file_ids.is_unique:
+        return file_ids
+    numbers = pd.Series(np.arange(1, len(file_ids) + 1)).astype("str")
+    return (file_ids + " #" + numbers).fillna(numbers)

@@ -1,0 +1,30 @@
+"""Records into trajectories, by the file's own column or by the rule of STULIG (Zhou et al., section IV-A)."""
+
+import numpy as np
+import pandas as pd
+
+from ml.traces.geometry import cartesian, distance
+from ml.traces.records import Traces
+
+OWNER = ["person", "split", "trajectory"]
+ORDER = ["instant", "longitude", "latitude", "venue"]  # place breaks ties in time, so that row order never does
+
+
+def cut(traces: Traces, *, hours: int = 6, kilometres: float = 50) -> pd.DataFrame:
+    """The records in order, with their ``local`` time and the ``number`` of their trajectory, counted from 0.
+
+    Records with a trajectory id stay together; ids may restart for each person. The others are cut at the end of each
+    period of ``hours``, counted from local midnight, and wherever the next record is more than ``kilometres`` away.
+    No trajectory spans two people or two parts of a split. Records with neither person nor trajectory are left out.
+    """
+    records = traces.records.assign(local=traces.local_times())
+    records = records[records["person"].notna() | records["trajectory"].notna()]
+    records = records.assign(number=records.groupby(OWNER, dropna=False).ngroup())
+    records = records.sort_values(["number", *ORDER], ignore_index=True)
+
+    period = ((records["local"] - pd.Timestamp(0)) // pd.Timedelta(hours=hours)).to_numpy()
+    points = cartesian(records)
+    cut_by_rule = (np.diff(period) != 0) | (distance(points[:-1], points[1:]) > kilometres * 1000)
+    has_no_id = records["trajectory"].isna().to_numpy()[1:]
+    starts_anew = (np.diff(records["number"]) != 0) | (has_no_id & cut_by_rule)
+    return records.assign(number=np.concatenate([[0], np.cumsum(starts_anew)])[: len(records)])

@@ -1,0 +1,5 @@
+import sys
+
+from mobilityweb.cli import main
+
+sys.exit(main())

@@ -1,0 +1,24 @@
+"""The web process: static files, pages and sockets."""
+
+from importlib.resources import files
+
+from channels.auth import AuthMiddlewareStack
+from channels.routing import ProtocolTypeRouter, URLRouter
+from django.conf import settings
+from django.core.asgi import get_asgi_application
+from django.urls import path, re_path
+from servestatic import ServeStaticASGI
+
+import mobilityweb.celery  # noqa: F401  (sets the app that tasks are sent through)
+
+django_application = get_asgi_application()
+
+from apps.core.limits import limit_request_size  # noqa: E402  (these need Django set up)
+from apps.jobs.sockets import JobSocket, NoSuchSocket  # noqa: E402
+
+pages = ServeStaticASGI(limit_request_size(django_application), max_age=0)
+for package in ("apps.core", "django.contrib.admin"):
+    pages.add_files(str(files(package) / "static"), prefix=settings.STATIC_URL)
+
+sockets = URLRouter([path("jobs/<int:job_id>/live/", JobSocket.as_asgi()), re_path("", NoSuchSocket.as_asgi())])
+application = ProtocolTypeRouter({"http": pages, "websocket": AuthMiddlewareStack(sockets)})

@@ -1,0 +1,110 @@
+"""`mobilityweb run`: submit a job as the owner, wait, and report."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import django
+from django.core.exceptions import NON_FIELD_ERRORS, PermissionDenied, ValidationError
+from django.core.files import File
+
+django.setup()
+
+from apps.accounts.models import Account, Project  # noqa: E402  (these need Django set up)
+from apps.accounts.owner import ensure_owner  # noqa: E402
+from apps.catalog import storage  # noqa: E402
+from apps.catalog.models import Asset, Upload  # noqa: E402
+from apps.catalog.uploads import save_upload  # noqa: E402
+from apps.jobs.models import Job  # noqa: E402
+from apps.jobs.registry import Input, all_kinds  # noqa: E402
+from apps.jobs.submit import submit  # noqa: E402
+from mobilityweb.cli.flags import flag, run_parser  # noqa: E402
+from mobilityweb.cli.services import services  # noqa: E402
+from mobilityweb.cli.waiting import wait_for  # noqa: E402
+from mobilityweb.home import StartError  # noqa: E402
+
+
+def main(argv: list[str]) -> int:
+    options = run_parser().parse_args(argv)
+    outcome: dict[str, Any] = {"id": None, "kind": options.kind, "state": "failed", "error": None, "metrics": {}, "outputs": {}}
+    try:
+        if options.out:
+            options.out.mkdir(parents=True, exist_ok=True)
+        with services():
+            job = wait_for(_submit(options))
+            outcome.update(id=job.pk, state=job.state, error=job.error or None, metrics=job.metrics, outputs=_outputs(job))
+            if options.out:
+                storage.fetch(job.folder, job.files, options.out)
+            if not options.json:
+                for note in job.report.get("notes", []):
+                    print(note, file=sys.stderr)
+    except ValidationError as error:
+        outcome["error"] = " ".join(
+            message if name == NON_FIELD_ERRORS else f"{flag(name)}: {message}"
+            for name, messages in error.message_dict.items()
+            for message in messages
+        )
+    except (OSError, PermissionDenied, StartError) as error:
+        outcome["error"] = str(error)
+
+    if options.json:
+        print(json.dumps(outcome))
+    else:
+        _describe(outcome)
+    if outcome["error"]:
+        print(outcome["error"], file=sys.stderr)
+    return 0 if outcome["state"] == Job.State.SUCCEEDED and not outcome["error"] else 1
+
+
+def _submit(options: argparse.Namespace) -> Job:
+    kind = all_kinds()[options.kind]
+    owner = ensure_owner()
+    project = _project(owner, options.project)
+    given = vars(options)
+    inputs = {slot.name: _input(project, slot, given[slot.name]) for slot in kind.inputs}
+    parameters = {setting.name: given[setting.name] for setting in kind.settings if setting.name in given}
+    return submit(owner, project, kind, inputs, parameters, options.name)
+
+
+def _project(owner: Account, name: str | None) -> Project:
+    projects = Project.objects.visible_to(owner)
+    project = (projects.filter(name=name) if name else projects).first()
+    if project is None:
+        raise ValidationError({"project": f"There is no such project. {_choices(projects)}"})
+    return project
+
+
+def _input(project: Project, slot: Input, value: str) -> Asset:
+    if slot.type is Upload:
+        try:
+            with Path(value).open("rb") as file:
+                return save_upload(project, File(file, Path(value).name))
+        except OSError as error:
+            raise ValidationError({slot.name: f"Cannot read {value}: {error.strerror}."}) from error
+    assets = slot.type.objects.filter(project=project)
+    asset = assets.filter(name=value).first()
+    if asset is None:
+        noun = slot.type._meta.verbose_name
+        raise ValidationError({slot.name: f"There is no {noun} named “{value}” in {project}. {_choices(assets)}"})
+    return asset
+
+
+def _choices(named: Any) -> str:
+    names = ", ".join(f"“{name}”" for name in named.values_list("name", flat=True)[:10])
+    return f"Choose from {names}." if names else "There is none yet."
+
+
+def _outputs(job: Job) -> dict[str, dict[str, Any]]:
+    return {link.role: {"id": link.asset.pk, "type": link.asset.type, "name": link.asset.name} for link in job.outputs}
+
+
+def _describe(outcome: dict[str, Any]) -> None:
+    if outcome["id"] is None:
+        return
+    print(f"Job {outcome['id']} ({outcome['kind']}) {outcome['state']}.")
+    for role, asset in outcome["outputs"].items():
+        print(f"  {role}: {asset['name']}")
+    for name, value in sorted(outcome["metrics"].items()):
+        print(f"  {name:<28}{value:>12,.{0 if value == int(value) else 4}f}")

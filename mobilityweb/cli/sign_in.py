@@ -1,0 +1,26 @@
+"""`mobilityweb sign-in`: a new one-time link."""
+
+import argparse
+
+from django.conf import settings
+
+from mobilityweb.cli.services import services
+from mobilityweb.cli.up import ADDRESS_FILE, DEFAULT_PORT, HOST
+from mobilityweb.home import StartError
+
+
+def main(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser("mobilityweb sign-in", description="Print a link that signs in once, within a day.")
+    parser.add_argument("--account", help="whose link to print (default: the owner's)")
+    name = parser.parse_args(argv).account
+    with services():
+        from apps.accounts.models import Account
+        from apps.accounts.owner import ensure_owner, sign_in_path
+
+        account = Account.objects.filter(username=name, is_active=True).first() if name else ensure_owner()
+        if account is None:
+            raise StartError(f"There is no active account named “{name}”.")
+        last_address = settings.HOME / ADDRESS_FILE
+        address = last_address.read_text() if last_address.exists() else f"http://{HOST}:{DEFAULT_PORT}"
+        print(address + sign_in_path(account))
+    return 0

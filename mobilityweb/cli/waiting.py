@@ -1,0 +1,58 @@
+"""Waits for a job on the command line, and stands in for the workers where there are none."""
+
+import threading
+import time
+
+from django.db import connection
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from apps.jobs import states
+from apps.jobs.models import Job
+from apps.jobs.runner import execute
+from apps.jobs.sweeper import recover
+from mobilityweb.celery import app
+
+POLL_SECONDS = 0.2
+LOOK_FOR_WORKERS_SECONDS = 5
+
+
+def wait_for(job: Job) -> Job:
+    """Return the job once it has ended. Ctrl-C cancels it."""
+    ended = threading.Event()
+    stand_in = threading.Thread(target=_stand_in, args=(job.pk, job.declaration.queue, ended), daemon=True)
+    stand_in.start()
+    console = Console(stderr=True)
+    columns = (BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
+    try:
+        with Progress(*columns, console=console, disable=not console.is_terminal, transient=True) as progress:
+            bar = progress.add_task("", total=1)
+            while job.is_active:
+                progress.update(bar, completed=job.progress, description=job.stage or job.get_state_display())
+                time.sleep(POLL_SECONDS)
+                job.refresh_from_db()
+    except KeyboardInterrupt:
+        states.cancel(job.pk)
+        job.refresh_from_db()
+    ended.set()
+    stand_in.join()
+    return job
+
+
+def _stand_in(job_id: int, queue: str, ended: threading.Event) -> None:
+    """Run the job here, by the workers' own path, whenever it waits on a queue that no worker serves."""
+    job = Job.objects.filter(pk=job_id)
+    try:
+        while True:
+            recover(job)
+            if job.filter(state=Job.State.QUEUED).exists() and queue not in _served_queues():
+                execute(job_id)
+            if ended.wait(LOOK_FOR_WORKERS_SECONDS):
+                return
+    finally:
+        connection.close()
+
+
+def _served_queues() -> set[str]:
+    replies = app.control.inspect(timeout=0.5).active_queues() or {}
+    return {queue["name"] for queues in replies.values() for queue in queues}

@@ -1,0 +1,146 @@
+"""Starts the private servers for the first command that needs them, and stops them after the last."""
+
+import fcntl
+import os
+import pwd
+import shutil
+import stat
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import redis
+from filelock import FileLock
+
+from mobilityweb.embedded.addresses import DATABASE, redis_socket, socket_folder
+from mobilityweb.embedded.programs import installed_programs
+from mobilityweb.home import StartError
+
+START_SECONDS = 60
+# PostgreSQL refuses to run as root.
+SERVER_ACCOUNT = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
+# A server starts inside its data folder. `nobody` may be barred from the folders above it, so it takes this short cut.
+OWN_FOLDER = "/proc/self/cwd" if SERVER_ACCOUNT else "."
+
+
+@contextmanager
+def running(home: Path) -> Iterator[None]:
+    """Keep the servers up. Each user holds a shared lock, which the kernel frees even after `kill -9`."""
+    wanted = {"DATABASE_URL": Postgres, "REDIS_URL": Redis}
+    servers = [server(home) for variable, server in wanted.items() if not os.environ.get(variable)]
+    turn = FileLock(home / "servers.lock")
+    with (home / "servers-users.lock").open("w") as users:
+        try:
+            with turn:
+                fcntl.flock(users, fcntl.LOCK_SH)
+                _make_private(socket_folder(home))
+                for server in servers:
+                    if not server.is_up():
+                        server.start()
+            yield
+        finally:
+            with turn, suppress(BlockingIOError):
+                fcntl.flock(users, fcntl.LOCK_UN)
+                fcntl.flock(users, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                for server in (Postgres(home), Redis(home)):
+                    if server.is_up():
+                        server.stop()
+                shutil.rmtree(socket_folder(home), ignore_errors=True)
+                fcntl.flock(users, fcntl.LOCK_UN)
+
+
+class Postgres:
+    def __init__(self, home: Path) -> None:
+        self.folder = home / "postgres"
+        self.sockets = socket_folder(home)
+
+    def is_up(self) -> bool:
+        return (self.folder / "postmaster.pid").exists() and self._control("status").returncode == 0
+
+    def start(self) -> None:
+        if not self.folder.exists():
+            self._create()
+        options = (
+            f"-k {self.sockets} -c listen_addresses= -c jit=off -c shared_buffers=256MB -c work_mem=32MB "
+            "-c maintenance_work_mem=256MB -c max_wal_size=4GB -c log_checkpoints=off"
+        )
+        started = self._control("start", "-t", str(START_SECONDS), "-l", "server.log", "-o", options)
+        _require(started, f"PostgreSQL did not start; see {self.folder / 'server.log'}")
+
+    def stop(self) -> None:
+        self._control("stop", "-m", "fast")
+
+    def _control(self, *arguments: str) -> subprocess.CompletedProcess[str]:
+        return _run(self.folder, "pg_ctl", "-D", OWN_FOLDER, *arguments)
+
+    def _create(self) -> None:
+        # Built aside and renamed, so that an interrupted first start leaves no half database.
+        draft = self.folder.with_suffix(".new")
+        shutil.rmtree(draft, ignore_errors=True)
+        _make_private(draft)
+        locale = ["-E", "UTF8", "--locale=C", "--locale-provider=builtin", "--builtin-locale=C.UTF-8"]
+        failure = "Could not create the database"
+        _require(_run(draft, "initdb", "-D", OWN_FOLDER, "-U", DATABASE, "--auth=trust", *locale), failure)
+        create = f"CREATE DATABASE {DATABASE}\n"
+        _require(_run(draft, "postgres", "--single", "-D", OWN_FOLDER, "postgres", stdin=create), failure)
+        draft.rename(self.folder)
+
+
+class Redis:
+    """Keeps nothing on disk: all that it holds can be rebuilt from the database."""
+
+    def __init__(self, home: Path) -> None:
+        self.socket = redis_socket(home)
+        self.client = redis.Redis(unix_socket_path=str(self.socket), retry=None)
+
+    def is_up(self) -> bool:
+        try:
+            return bool(self.client.ping())
+        except redis.ConnectionError:
+            return False
+
+    def start(self) -> None:
+        options = ["--port", "0", "--unixsocket", str(self.socket), "--save", "", "--pidfile", "redis.pid"]
+        _require(_run(self.socket.parent, "redis-server", *options, "--daemonize", "yes"), "Redis did not start")
+        deadline = time.monotonic() + START_SECONDS
+        while not self.is_up():
+            if time.monotonic() > deadline:
+                raise StartError(f"Redis did not answer within {START_SECONDS} seconds.")
+            time.sleep(0.02)
+
+    def stop(self) -> None:
+        self.client.shutdown(nosave=True)
+
+
+def _make_private(folder: Path) -> None:
+    with suppress(FileExistsError):
+        folder.mkdir(mode=0o700)
+        if SERVER_ACCOUNT:
+            os.chown(folder, SERVER_ACCOUNT.pw_uid, SERVER_ACCOUNT.pw_gid)
+    # Whoever reaches the sockets reads all the data, so never adopt a folder that someone else laid out.
+    found = folder.lstat()
+    owner = SERVER_ACCOUNT.pw_uid if SERVER_ACCOUNT else os.geteuid()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != owner or found.st_mode & 0o077:
+        raise StartError(f"{folder} is not a private folder of this account. Remove it and start again.")
+
+
+def _run(folder: Path, program: str, *arguments: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        [installed_programs() / program, *arguments],
+        cwd=folder,
+        env={"PATH": os.defpath, "LC_ALL": "C"},
+        user=SERVER_ACCOUNT and SERVER_ACCOUNT.pw_uid,
+        group=SERVER_ACCOUNT and SERVER_ACCOUNT.pw_gid,
+        extra_groups=[] if SERVER_ACCOUNT else None,
+        start_new_session=True,  # Ctrl-C must not stop a server that another command still uses
+        input=stdin,
+        capture_output=True,
+        text=True,
+    )
+
+
+def _require(result: subprocess.CompletedProcess[str], failure: str) -> None:
+    if result.returncode:
+        raise StartError(f"{failure}.\n{result.stderr.strip()}")

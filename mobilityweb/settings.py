@@ -1,0 +1,114 @@
+"""Django's settings. What an operator may change is an environment variable, listed in docs/running.md."""
+
+from importlib.metadata import files
+
+import environ
+
+from mobilityweb.embedded import addresses
+from mobilityweb.home import home_folder, secret_key
+
+env = environ.Env()
+
+HOME = home_folder()
+SECRET_KEY = env.str("MOBILITYWEB_SECRET_KEY", "") or secret_key(HOME)
+ALLOWED_HOSTS = ["127.0.0.1", "localhost"]
+MAX_UPLOAD_BYTES = env.int("MOBILITYWEB_MAX_UPLOAD_MB", 4000) * 1_000_000
+STREET_MAP_STYLE = env.str("MOBILITYWEB_STREET_MAP_STYLE", "https://tiles.openfreemap.org/styles/positron")
+
+INSTALLED_APPS = [
+    "apps.dashboard",
+    "apps.linking",
+    "apps.synthesis",
+    "apps.transfer",
+    "apps.jobs",
+    "apps.catalog",
+    "apps.accounts",
+    "apps.core",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.gis",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.postgres",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "servestatic",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.auth.middleware.LoginRequiredMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+ROOT_URLCONF = "mobilityweb.urls"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "builtins": ["apps.core.tags", "django.contrib.humanize.templatetags.humanize", "django.templatetags.static"],
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ],
+        },
+    }
+]
+STATIC_URL = "/static/"
+MEDIA_ROOT = HOME / "files"
+FILE_UPLOAD_PERMISSIONS = 0o600
+FILE_UPLOAD_DIRECTORY_PERMISSIONS = 0o700
+TIME_ZONE = "UTC"
+
+AUTH_USER_MODEL = "accounts.Account"
+AUTHENTICATION_BACKENDS = ["django.contrib.auth.backends.ModelBackend", "sesame.backends.ModelBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 10}},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+LOGIN_URL = LOGOUT_REDIRECT_URL = "sign-in"
+LOGIN_REDIRECT_URL = "home"
+SESSION_COOKIE_NAME = "mobilityweb_session"
+CSRF_COOKIE_NAME = "mobilityweb_csrf"
+SESAME_ONE_TIME = True
+SESAME_MAX_AGE = 24 * 3600
+SESAME_TOKEN_NAME = "token"
+
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+DATABASES = {"default": env.db_url_config(addresses.database_url(HOME), engine="django.contrib.gis.db.backends.postgis")}
+DATABASES["default"]["CONN_HEALTH_CHECKS"] = True
+DATABASES["default"].setdefault("OPTIONS", {})["pool"] = {"min_size": 1, "max_size": 16}
+
+
+def _library_in_wheel(distribution: str, prefix: str) -> str | None:
+    """GeoDjango uses the libraries inside these wheels, so that nothing is installed system-wide."""
+    return next((str(file.locate()) for file in files(distribution) or [] if file.name.startswith(prefix)), None)
+
+
+GDAL_LIBRARY_PATH = _library_in_wheel("pyogrio", "libgdal")
+GEOS_LIBRARY_PATH = _library_in_wheel("shapely", "libgeos_c")
+
+REDIS_URL = addresses.redis_url(HOME)
+# The list-based layer drops idle sockets; this one stores nothing, so pages catch up from the database.
+CHANNEL_LAYERS = {"default": {"BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer", "CONFIG": {"hosts": [REDIS_URL]}}}
+CELERY_BROKER_URL = REDIS_URL.replace("unix://", "redis+socket://", 1)
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_TASK_IGNORE_RESULT = True
+CELERY_WORKER_PREFETCH_MULTIPLIER = 1
+CELERY_WORKER_HIJACK_ROOT_LOGGER = False
+CELERY_BEAT_SCHEDULE = {"sweep": {"task": "jobs.sweep", "schedule": 10, "options": {"queue": "upkeep", "expires": 10}}}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "plain", "level": "WARNING"}},
+    "root": {"handlers": ["console"], "level": "WARNING"},
+    "loggers": {"django.request": {"level": "ERROR"}},
+}
