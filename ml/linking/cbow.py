@@ -14,7 +14,9 @@ PASSES = 8
 MOST_STEPS = 1500
 
 
-def venue_vectors(venue: np.ndarray, owner: np.ndarray, venues: int, width: int, progress: Callable[[float], None]) -> Tensor:
+def venue_vectors(
+    venue: np.ndarray, owner: np.ndarray, venues: int, width: int, progress: Callable[[float], None]
+) -> Tensor:
     """[venues, width] from each record's venue (or -1) and trajectory. A venue that is never in company stays 0.
 
     Context never crosses a trajectory's end: which trajectories belong together is what a linker must not be told.

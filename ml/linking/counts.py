@@ -36,7 +36,7 @@ class CountLinker:
         person = labels[labelled.owners]
         hours = np.bincount(person * 24 + labelled.hours, minlength=len(people) * 24).reshape(-1, 24)
         venues = Venues.visited_in(labelled)
-        venue = venues.ids.get_indexer(labelled.records["venue"])
+        venue = venues.find(labelled)
 
         scales = []
         for weight, place in zip([VENUE_WEIGHT, *CELL_WEIGHTS.values()], _places(labelled, venue), strict=True):

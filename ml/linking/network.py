@@ -7,7 +7,6 @@ Shapes: B trajectories of L records, Q people tried for each, N people in all, K
 """
 
 import math
-import os
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,9 +15,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ml.linking.batches import Batch
-
-def X(name, default):
-    return type(default)(os.environ.get(name, default))
 
 HOURS = 24
 POSITIONS = 8  # the decoder tells this many places from a trajectory's start and end apart
@@ -31,17 +27,17 @@ class Architecture:
     venues: int
     people: int
     components: int
-    venue_width: int = X("VW", 128)
-    location_width: int = X("LW", 128)
-    waves: int = X("WAVES", 192)
-    encoder_width: int = X("EW", 128)
-    classifier_width: int = X("CW", 300)
-    decoder_width: int = X("DW", 64)
+    venue_width: int = 128
+    location_width: int = 128
+    waves: int = 192
+    encoder_width: int = 128
+    classifier_width: int = 300
+    decoder_width: int = 64
     z1: int = 16
     z2: int = 16
     layers: int = 3
-    dropout: float = X("DROP", 0.5)
-    venue_dropout: float = X("VDROP", 0.3)
+    dropout: float = 0.5
+    venue_dropout: float = 0.3
 
     @property
     def district_size(self) -> int:
@@ -98,7 +94,7 @@ class RecordEmbedding(nn.Module):
         self.venue = nn.Embedding(shape.venues + 1, shape.venue_width)  # row 0 is every unknown venue
         nn.init.zeros_(self.venue.weight)
         # Plane waves in random directions, from a city block to a continent long.
-        radians_per_km = torch.logspace(X("FHI", 1.0), X("FLO", -3.0), shape.waves)
+        radians_per_km = torch.logspace(1.0, -3.0, shape.waves)
         self.register_buffer("frequencies", torch.randn(3, shape.waves) * radians_per_km)
         self.location = nn.Linear(2 * shape.waves, shape.location_width)
         self.width = shape.venue_width + HOURS + shape.location_width
@@ -110,7 +106,7 @@ class RecordEmbedding(nn.Module):
         phase = (batch.point[..., None] * self.frequencies).sum(dim=-2)  # no matmul: it may round to 10 bits on a GPU
         location = self.location(torch.cat([phase.sin(), phase.cos()], dim=-1)).relu()
         hour = functional.one_hot(batch.hour, HOURS)
-        return torch.cat([self.venue(venue) * X("VS", 1.0), hour, location], dim=-1)  # [B, L, width]
+        return torch.cat([self.venue(venue), hour, location], dim=-1)  # [B, L, width]
 
 
 class Encoder(nn.Module):
@@ -128,7 +124,7 @@ class Encoder(nn.Module):
         mask = mask[..., None]
         x = self.project(self.dropout(records)) * mask  # [B, L, encoder_width]
         for convolution in self.convolutions:
-            x = x + self.dropout(convolution(x).relu()) * mask * X("CS", 1.0)
+            x = x + self.dropout(convolution(x).relu()) * mask
         weights = self.attention(x).masked_fill(~mask, -math.inf).softmax(dim=1)
         return torch.cat([(weights * x).sum(dim=1), x.masked_fill(~mask, -math.inf).amax(dim=1)], dim=-1)
 
@@ -152,7 +148,7 @@ class Decoder(nn.Module):
         self.last_hour = nn.Embedding(HOURS, width)
         self.last_district = nn.Embedding(districts, width)
         self.convolutions = nn.ModuleList(Convolution(width, causal=True) for _ in range(shape.layers))
-        self.dropout = nn.Dropout(X("DDROP", 0.0))
+        self.dropout = nn.Dropout(0.0)
         self.hour = nn.Linear(width, HOURS)
         self.given_hour = nn.Embedding(HOURS, width)
         self.district = nn.Linear(width, districts)
@@ -170,7 +166,7 @@ class Decoder(nn.Module):
         done = torch.arange(venue.shape[1], device=venue.device)
         left = batch.mask.sum(dim=1, keepdim=True) - 1 - done
         position = self.position(done.clamp(max=POSITIONS - 1) * POSITIONS + left.clamp(0, POSITIONS - 1))
-        x = (seen + position)[:, :, None] + (self.person(people) * X("PS", 3.0) + self.latents(z))[:, None]
+        x = (seen + position)[:, :, None] + (self.person(people) * 3.0 + self.latents(z))[:, None]
         for convolution in self.convolutions:
             x = x + convolution(x).relu()
         return self.dropout(x)
@@ -220,7 +216,6 @@ class Stulig(nn.Module):
             nn.Dropout(shape.dropout),
             nn.Linear(shape.classifier_width, shape.people),
         )
-        self.direct = nn.Linear(self.embed.width, shape.people)
         self.summary = nn.Linear(self.encoder.width, shape.decoder_width)
         self.person = nn.Embedding(shape.people, shape.decoder_width)
         nn.init.normal_(self.person.weight, std=0.1)
@@ -230,20 +225,19 @@ class Stulig(nn.Module):
             self.given_z1 = nn.Linear(z1, shape.decoder_width)
             self.p_z2 = nn.Linear(z1, shape.components * 2 * z2)
             nn.init.normal_(self.p_z2.weight, std=0.02)
-            nn.init.normal_(self.p_z2.bias, std=X("SPREAD", 0.3))
+            nn.init.normal_(self.p_z2.bias, std=0.3)
         self.decoder = Decoder(shape, z1 + z2)
         self.register_buffer("log_prior", torch.full((shape.people,), -math.log(shape.people)))
+
+    @property
+    def device(self) -> torch.device:
+        return self.log_prior.device
 
     def encode(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The logits of q(u | T) as [B, N], and the summary of T that the latents are inferred from."""
         records = self.embed(batch)
         pooled = self.encoder(records, batch.mask)
-        logits = self.classifier(pooled) * X("DEEP", 1.0)
-        if X("DIRECT", 0.0):
-            total = (self.encoder.dropout(records) * batch.mask[..., None]).sum(1) / batch.mask.sum(1, keepdim=True) ** X("POW", 0.5)
-            logits = logits + self.direct(total) * X("DIRECT", 0.0)
-        g = X("LEAK", 1.0)
-        return logits, self.summary(pooled * g + pooled.detach() * (1 - g))
+        return self.classifier(pooled), self.summary(pooled)
 
     def infer(self, summary: Tensor, people: Tensor, noise: Tensor) -> Latents:
         """Draw z1 and z2 (eq. 6) with ``noise`` [B, Z]. All Q people share it, so chance favours none of them."""

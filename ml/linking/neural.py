@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 from safetensors.torch import load_file, save
 
-from ml.devices import best_device, device_name
+from ml.devices import best_device
 from ml.linking.batches import Batch, Batcher
 from ml.linking.network import Architecture, Stulig
 from ml.linking.trajectories import Trajectories
@@ -38,13 +38,8 @@ class NeuralLinker:
         (folder / WEIGHTS_FILE).write_bytes(save({name: it.cpu() for name, it in self.network.state_dict().items()}))
         self.venues.table.to_parquet(folder / VENUES_FILE)
 
-    @property
-    def device(self) -> torch.device:
-        return self.network.log_prior.device
-
-    @property
-    def device_name(self) -> str:
-        return device_name(self.device)
+    def batcher(self, trajectories: Trajectories) -> Batcher:
+        return Batcher(trajectories, self.venues, self.network.device)
 
     @torch.inference_mode()
     def log_scores(self, trajectories: Trajectories) -> np.ndarray:
@@ -61,7 +56,7 @@ class NeuralLinker:
         component = np.empty(len(trajectories), np.int32)
         for rows, batch in self._batches(trajectories):
             logits, summary = self.network.encode(batch)
-            no_noise = torch.zeros(len(rows), sum(self.network.sizes), device=self.device)
+            no_noise = torch.zeros(len(rows), sum(self.network.sizes), device=self.network.device)
             latents = self.network.infer(summary, logits.argmax(dim=1, keepdim=True), no_noise)
             z2[rows] = latents.z2[:, 0].cpu().numpy()
             component[rows] = latents.log_components[:, 0].argmax(dim=-1).cpu().numpy()
@@ -69,6 +64,6 @@ class NeuralLinker:
 
     def _batches(self, trajectories: Trajectories) -> Iterator[tuple[np.ndarray, Batch]]:
         self.network.eval()
-        batcher = Batcher(trajectories, self.venues, self.device)
+        batcher = self.batcher(trajectories)
         for rows in batcher.group(np.arange(len(batcher)), most_trajectories=512, most_records=4096):
             yield rows, batcher.batch(rows)

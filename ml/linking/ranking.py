@@ -10,6 +10,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 
 from ml.linking.trajectories import Trajectories
+from ml.linking.venues import Venues
 
 CANDIDATES = 5
 CHUNK_CELLS = 8_000_000  # records x people that are scored at once
@@ -20,10 +21,19 @@ FEWEST_TO_CALIBRATE = 30
 class Linker(Protocol):
     """All that a method must offer."""
 
+    @property
+    def venues(self) -> Venues: ...
+
     def log_scores(self, trajectories: Trajectories) -> np.ndarray:
         """[trajectories, people]: the log of each person's probability, up to a constant in each row."""
 
     def save(self, folder: Path) -> None: ...
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    linker: Linker
+    temperature: float = 1.0  # divides the scores; it changes probabilities, but no rank
 
 
 @dataclass(frozen=True)
@@ -34,29 +44,28 @@ class Ranking:
 
 
 def rank(
-    linker: Linker,
+    calibrated: Calibrated,
     trajectories: Trajectories,
     labels: np.ndarray,
     people: int,
-    temperature: float = 1.0,
     progress: Callable[[float], None] = lambda share: None,
 ) -> Ranking:
     """Equal scores keep the order of the people, so the true person neither wins nor loses a tie for being true."""
     chunks = []
-    for rows, scores in _scores_in_chunks(linker, trajectories, people):
+    for rows, scores in _scores_in_chunks(calibrated.linker, trajectories, people):
         order = np.argsort(-scores, axis=1, kind="stable")
         best = order[:, :CANDIDATES].copy()
-        probabilities = np.take_along_axis(softmax(scores / temperature, axis=1), best, axis=1)
+        probabilities = np.take_along_axis(softmax(scores / calibrated.temperature, axis=1), best, axis=1)
         ranks = np.where(labels[rows] >= 0, (order == labels[rows, None]).argmax(axis=1) + 1, 0)
         chunks.append((best, probabilities, ranks))
         progress((rows[-1] + 1) / len(trajectories))
     return Ranking(*(np.concatenate(column) for column in zip(*chunks, strict=True)))
 
 
-def fit_temperature(linker: Linker, held_out: Trajectories, labels: np.ndarray, people: int) -> float:
-    """The divisor of the scores that makes the held-out people likeliest (Guo et al., 2017). It changes no rank."""
+def calibrate(linker: Linker, held_out: Trajectories, labels: np.ndarray, people: int) -> Calibrated:
+    """Find the temperature that makes the true people of the held-out trajectories likeliest."""
     if len(held_out) < FEWEST_TO_CALIBRATE:
-        return 1.0
+        return Calibrated(linker)
     sample = slice(None, None, -(-len(held_out) * people // CHUNK_CELLS))
     scores = np.concatenate([scores for _, scores in _scores_in_chunks(linker, held_out.take(sample), people)])
     truth = np.arange(len(scores)), labels[sample]
@@ -65,7 +74,7 @@ def fit_temperature(linker: Linker, held_out: Trajectories, labels: np.ndarray, 
         return -log_softmax(scores / np.exp(log_temperature), axis=1)[truth].mean()
 
     # Without the lower bound, a validation part with no mistake in it would turn every probability into 0 or 1.
-    return float(np.exp(minimize_scalar(loss, bounds=np.log([0.5, 200]), method="bounded").x))
+    return Calibrated(linker, float(np.exp(minimize_scalar(loss, bounds=np.log([0.5, 200]), method="bounded").x)))
 
 
 def _scores_in_chunks(

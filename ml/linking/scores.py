@@ -112,4 +112,7 @@ def _share_interval(draws: np.ndarray, trajectories: int) -> Interval:
     """No narrower than Wilson's interval: resampling finds no doubt at all in five hits out of five."""
     interval = _interval(draws)
     wilson = binomtest(round(interval["value"] * trajectories), trajectories).proportion_ci(method="wilson")
-    return interval | {"low": min(interval["low"], float(wilson.low)), "high": max(interval["high"], float(wilson.high))}
+    return interval | {
+        "low": min(interval["low"], float(wilson.low)),
+        "high": max(interval["high"], float(wilson.high)),
+    }

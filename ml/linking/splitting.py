@@ -10,6 +10,7 @@ from ml.contract import InputError
 from ml.linking.funnel import Funnel
 from ml.linking.parameters import TrainLinkerParameters
 from ml.linking.trajectories import Trajectories
+from ml.linking.venues import cells_for_missing_venues
 from ml.traces.records import Traces
 
 PARTS = ("train", "validation", "test")
@@ -40,9 +41,13 @@ def make_study(dataset: Traces, settings: TrainLinkerParameters) -> Study:
     if given:
         funnel.keep(funnel.left.table["part"].isin(PARTS), "Marked as train, validation or test")
     _keep_busy_people(funnel, settings)
-    trajectories = funnel.finish()
+    trajectories = cells_for_missing_venues(funnel.finish())
     trajectories = trajectories.with_table(part=_parts(trajectories.table, settings))
 
+    if not (trajectories.table["part"] == "test").any():
+        raise InputError(
+            "No trajectory is left to test on. Mark some records that have a person or a trajectory 'test'."
+        )
     labelled = trajectories.part("train", "validation").table
     return Study(trajectories, _busiest_first(labelled["person"]).index, funnel.steps)
 

@@ -3,6 +3,7 @@
 import copy
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -10,20 +11,28 @@ from torch import Tensor
 
 from ml.linking.batches import Batcher
 from ml.linking.bounds import Loss, labelled_loss, unlabelled_loss
-from ml.linking.network import Stulig, X
+from ml.linking.network import Stulig
 from ml.linking.parameters import TrainLinkerParameters
 
-LEARNING_RATE = X("LR", 3e-3)
-LEARNING_RATE_DECAY = X("DECAY", 0.95)  # each epoch
-WEIGHT_DECAY = X("WD", 0.05)
-WARM_UP_EPOCHS = X("WARM", 5)  # for the KL terms and the unlabelled term
-AVERAGED_EPOCHS = X("AVG", 2.0)
+LEARNING_RATE = 3e-3
+LEARNING_RATE_DECAY = 0.95  # each epoch
+WEIGHT_DECAY = 0.05
+WARM_UP_EPOCHS = 5  # for the KL terms and the unlabelled term
+AVERAGED_EPOCHS = 2.0
 
-BATCH_TRAJECTORIES = X("BS", 64)
-BATCH_RECORDS = X("BR", 256)
+BATCH_TRAJECTORIES = 64
+BATCH_RECORDS = 256
 BATCH_DECODINGS = 8192  # records x people in one pass of the decoder
 FEWEST_STEPS = 16  # an epoch; small data gets small batches
 EPOCH_RECORDS = 100_000  # of each kind; larger data is sampled anew each epoch
+
+
+@dataclass
+class Lesson:
+    labelled: Batcher
+    labels: np.ndarray
+    unlabelled: Batcher | None = None
+    shortlists: np.ndarray | None = None  # of the unlabelled trajectories; without them, everyone is tried
 
 
 class Trainer:
@@ -32,6 +41,7 @@ class Trainer:
     def __init__(self, network: Stulig, settings: TrainLinkerParameters) -> None:
         self.network = network
         self.average = copy.deepcopy(network).requires_grad_(False)
+        self.device = network.device
         self.alpha = settings.alpha
         self.optimiser = torch.optim.AdamW(
             network.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=self.device.type != "mps"
@@ -40,20 +50,14 @@ class Trainer:
         self.epochs = 0
         self.steps = 0
 
-    @property
-    def device(self) -> torch.device:
-        return self.network.log_prior.device
+    def restart_from(self, weights: dict[str, Tensor]) -> None:
+        self.network.load_state_dict(weights)
+        self.average.load_state_dict(weights)
 
-    def run_epoch(
-        self,
-        labelled: Batcher,
-        labels: np.ndarray,
-        unlabelled: Batcher | None,
-        shortlists: np.ndarray | None,
-        progress: Callable[[float], None],
-    ) -> dict[str, float]:
+    def run_epoch(self, lesson: Lesson, progress: Callable[[float], None]) -> dict[str, float]:
         """One pass over both sets. Gives the mean of each part of the loss."""
         self.network.train()
+        labelled, labels, unlabelled, shortlists = lesson.labelled, lesson.labels, lesson.unlabelled, lesson.shortlists
         for group in self.optimiser.param_groups:
             group["lr"] = LEARNING_RATE * LEARNING_RATE_DECAY**self.epochs
         size = int(np.clip(len(labelled) // FEWEST_STEPS, 4, BATCH_TRAJECTORIES))
@@ -61,7 +65,7 @@ class Trainer:
         extras = []
         if unlabelled is not None:
             tried = self.network.shape.people if shortlists is None else shortlists.shape[1]
-            extras = self._shuffled_batches(unlabelled, size * X("UB", 1), min(BATCH_RECORDS * X("UB", 1), BATCH_DECODINGS // tried))
+            extras = self._shuffled_batches(unlabelled, size, min(BATCH_RECORDS, BATCH_DECODINGS // tried))
 
         sums: dict[str, Tensor] = {}
         counts: Counter[str] = Counter()
@@ -80,7 +84,7 @@ class Trainer:
                 assert unlabelled is not None
                 tried_people = None if shortlists is None else self._tensor(shortlists[rows])
                 loss = unlabelled_loss(self.network, unlabelled.batch(rows), tried_people, self._noise(rows), warmth)
-                descend(loss, warmth * X("UW", 1.0))
+                descend(loss, warmth)
             self._step(memory=AVERAGED_EPOCHS * len(steps))
             progress((step + 1) / len(steps))
         self.epochs += 1
@@ -94,7 +98,7 @@ class Trainer:
 
     @torch.no_grad()
     def _step(self, memory: float) -> None:
-        torch.nn.utils.clip_grad_norm_(self.network.parameters(), X("CLIP", 10.0), foreach=self.device.type != "mps")
+        torch.nn.utils.clip_grad_norm_(self.network.parameters(), 10.0, foreach=self.device.type != "mps")
         self.optimiser.step()
         self.optimiser.zero_grad()
         self.steps += 1

@@ -19,7 +19,7 @@ class Trajectories:
 
     table: person, part, file_id, name (unique), started, fingerprint (of instants and points), length (as cut),
         kept (after thinning)
-    records: local, longitude, latitude, venue ("" where there is none)
+    records: local, longitude, latitude, venue (as linkers know it), file_venue ("" where the file gives none)
     """
 
     table: pd.DataFrame
@@ -60,6 +60,10 @@ class Trajectories:
 
     def part(self, *names: str) -> Self:
         return self.take(self.table["part"].isin(names))
+
+    def joined(self, other: Self) -> Self:
+        tables, records = [self.table, other.table], [self.records, other.records]
+        return type(self)(pd.concat(tables, ignore_index=True), pd.concat(records, ignore_index=True))
 
     def with_table(self, **columns: object) -> Self:
         return replace(self, table=self.table.assign(**columns))
@@ -104,7 +108,8 @@ def cut_trajectories(dataset: Traces, settings: TrainLinkerParameters, *, keep_s
         }
     )
     records = records.iloc[_evenly_spaced(starts, lengths, table["kept"].to_numpy())].reset_index(drop=True)
-    records = records[["local", "longitude", "latitude"]].assign(venue=records["venue"].astype("str").fillna(""))
+    venues = records["venue"].astype("str").fillna("")
+    records = records[["local", "longitude", "latitude"]].assign(venue=venues, file_venue=venues)
 
     # The person orders only trajectories that are alike in every input, which no linker can tell apart.
     route = np.add.reduceat(pd.util.hash_pandas_object(records, index=False).to_numpy(), _starts(table["kept"]))

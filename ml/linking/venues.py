@@ -12,7 +12,7 @@ from ml.linking.trajectories import Trajectories
 from ml.traces.geometry import cartesian, distance, h3_cells
 
 CELL_RESOLUTION = 10  # about 130 m across; such a cell stands in for the venue of a GPS fix
-SAME_VENUE_METRES = 1000  # an id that turns up further than this from its venue means some other place
+SAME_VENUE_METRES = 300  # if ids turn up further than this from their venues, they mean other places
 SAME_SPOT_METRES = 25
 
 
@@ -31,6 +31,10 @@ class Venues:
         spots = spots.sort_values(["visits", "here"], ascending=False, kind="stable").drop_duplicates("venue")
         return cls(spots[["venue", "longitude", "latitude"]].iloc[:most].reset_index(drop=True))
 
+    @classmethod
+    def merged(cls, *several: Self) -> Self:
+        return cls(pd.concat([venues.table for venues in several]).drop_duplicates("venue", ignore_index=True))
+
     @cached_property
     def ids(self) -> pd.Index:
         return pd.Index(self.table["venue"])
@@ -41,17 +45,27 @@ class Venues:
 
     def find(self, trajectories: Trajectories) -> np.ndarray:
         """Each record's venue as a row of ``table``, or -1 if it is not known."""
-        rows = self.ids.get_indexer(trajectories.records["venue"])
-        return np.where(distance(self.points[rows], trajectories.points) <= SAME_VENUE_METRES, rows, -1)
+        return self.ids.get_indexer(trajectories.records["venue"])
+
+    def nearest(self, trajectories: Trajectories) -> tuple[np.ndarray, np.ndarray]:
+        """Metres to the nearest venue, and its row, for each record."""
+        return KDTree(self.points).query(trajectories.points)
 
     def share_numbering_with(self, trajectories: Trajectories) -> bool:
         """Whether ids mean the same in both. Under another numbering a few still land near their namesake by chance."""
-        namesakes = trajectories.records["venue"].isin(self.ids).sum()
-        return bool((self.find(trajectories) >= 0).sum() > 0.8 * namesakes)
+        rows = self.find(trajectories)
+        metres = distance(self.points[rows], trajectories.points)[rows >= 0]
+        return bool((metres <= SAME_VENUE_METRES).sum() > 0.7 * len(metres))
 
-    def matched_by_position(self, trajectories: Trajectories) -> Trajectories:
-        metres, nearest = KDTree(self.points).query(trajectories.points)
-        return trajectories.with_venues(np.where(metres <= SAME_SPOT_METRES, self.ids.to_numpy()[nearest], ""))
+    def adopt(self, trajectories: Trajectories) -> Trajectories:
+        """Another data set in these venues' terms. A record without a usable id goes by its cell, or by its point."""
+        if not self.share_numbering_with(trajectories):
+            trajectories = trajectories.with_venues(np.full(len(trajectories.records), ""))
+        has_id = trajectories.records["venue"] != ""
+        trajectories = cells_for_missing_venues(trajectories)
+        metres, nearest = self.nearest(trajectories)
+        by_point = ~has_id & (self.find(trajectories) < 0) & (metres <= SAME_SPOT_METRES)
+        return trajectories.with_venues(np.where(by_point, self.ids.to_numpy()[nearest], trajectories.records["venue"]))
 
     def in_districts(self, size: int) -> Self:
         """Reordered so that each run of ``size`` venues lies close together, by halving along the widest axis."""

@@ -1,0 +1,121 @@
+"""Train STULIG or STUL: venue vectors, epochs until validation stops improving, then a few more with that part."""
+
+import copy
+import time
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+import torch
+
+from ml.contract import InputError, Reporter
+from ml.devices import best_device, device_name
+from ml.linking.cbow import venue_vectors
+from ml.linking.network import Architecture, Stulig
+from ml.linking.neural import NeuralLinker
+from ml.linking.parameters import METHOD_LABELS, TrainLinkerParameters
+from ml.linking.progress import Progress
+from ml.linking.ranking import Calibrated, calibrate, rank
+from ml.linking.shortlist import Regions
+from ml.linking.trainer import Lesson, Trainer
+from ml.linking.trajectories import Trajectories
+from ml.linking.venues import Venues
+
+MOST_VENUES = 100_000
+PATIENCE = 8  # epochs
+CLOSING_EPOCHS = 4
+
+
+@dataclass(frozen=True)
+class Parts:
+    """What a method may learn from. ``unlabelled`` is anonymous, and empty unless the run is transductive."""
+
+    train: Trajectories
+    validation: Trajectories
+    unlabelled: Trajectories
+    people: pd.Index
+
+
+@dataclass
+class History:
+    best_epoch: int = 0
+    seconds: list[float] = field(default_factory=list)  # of the gradient steps of each epoch
+
+
+def fit_network(
+    parts: Parts, settings: TrainLinkerParameters, reporter: Reporter, progress: Progress, counts_accuracy: float
+) -> tuple[Calibrated, History]:
+    if not len(parts.validation):
+        raise InputError(
+            "Nobody has two trajectories in training, so none can be set aside to decide when to stop. "
+            "Lower 'Test share', use a data set with more records, or choose the count linker."
+        )
+    torch.manual_seed(settings.seed)
+    network, venues = _new_network(parts, settings, progress.part(0, 0.03, "Learning venue vectors"))
+    reporter.device(device_name(network.device))
+    reporter.log(f"{len(venues):,} venues, {sum(it.numel() for it in network.parameters()):,} weights.")
+    trainer = Trainer(network, settings)
+    linker = NeuralLinker(trainer.average, venues)
+    closing = min(CLOSING_EPOCHS, settings.epochs)
+    history = History()
+
+    def run_epoch(lesson: Lesson, slot: int, stage: str) -> None:
+        edges = np.linspace(0.03, 1, settings.epochs + closing + 1)
+        started = time.perf_counter()
+        losses = trainer.run_epoch(lesson, progress.part(edges[slot], edges[slot + 1], stage))
+        history.seconds.append(time.perf_counter() - started)
+        reporter.metric("Loss", len(history.seconds), losses)
+
+    # The validation part stands in for the test part, so it is unlabelled data exactly when that is.
+    hidden = parts.unlabelled.joined(parts.validation.anonymous()) if len(parts.unlabelled) else parts.unlabelled
+    lesson = _lesson(parts.train, hidden, parts.people, linker, settings)
+    truth = parts.validation.labels(parts.people)
+    best, best_weights = -1.0, {}
+    for epoch in range(1, settings.epochs + 1):
+        run_epoch(lesson, epoch - 1, f"Epoch {epoch} of at most {settings.epochs}")
+        ranks = rank(Calibrated(linker), parts.validation, truth, len(parts.people)).ranks
+        accuracies = {METHOD_LABELS[settings.method]: float((ranks == 1).mean()), "Count linker": counts_accuracy}
+        reporter.metric("Validation accuracy", epoch, accuracies)
+        # The mean reciprocal rank moves with accuracy, and is steadier on a few hundred trajectories.
+        if (score := (1 / ranks).mean()) >= best:
+            best, best_weights, history.best_epoch = score, copy.deepcopy(trainer.average.state_dict()), epoch
+        elif epoch - history.best_epoch >= PATIENCE:
+            break
+
+    trainer.restart_from(best_weights)
+    calibrated = calibrate(linker, parts.validation, truth, len(parts.people))
+    reporter.log(f"Epoch {history.best_epoch} did best. Going on from it, with the validation part's people revealed.")
+    lesson = _lesson(parts.train.joined(parts.validation), parts.unlabelled, parts.people, linker, settings)
+    for done in range(closing):
+        run_epoch(lesson, settings.epochs + done, "Adding the validation part")
+    return calibrated, history
+
+
+def _new_network(parts: Parts, settings: TrainLinkerParameters, progress: Progress) -> tuple[Stulig, Venues]:
+    seen = parts.train.joined(parts.validation).anonymous().joined(parts.unlabelled)
+    venues = Venues.visited_in(seen, most=MOST_VENUES)
+    shape = Architecture(len(venues), len(parts.people), settings.components if settings.method == "stulig" else 0)
+    venues = venues.in_districts(shape.district_size)
+    network = Stulig(shape)
+    vectors = venue_vectors(venues.find(seen), seen.owners, len(venues), shape.venue_width, progress)
+    network.embed.venue.weight.data[1:] = vectors
+    trajectories = np.bincount(parts.train.labels(parts.people), minlength=len(parts.people)) + 1
+    network.log_prior.copy_(torch.from_numpy(np.log(trajectories / trajectories.sum())))
+    return network.to(best_device()), venues
+
+
+def _lesson(
+    labelled: Trajectories,
+    hidden: Trajectories,
+    people: pd.Index,
+    linker: NeuralLinker,
+    settings: TrainLinkerParameters,
+) -> Lesson:
+    labels = labelled.labels(people)
+    lesson = Lesson(linker.batcher(labelled), labels)
+    if settings.unlabelled_term and len(hidden):
+        lesson.unlabelled = linker.batcher(hidden)
+        if settings.shortlist:
+            regions = Regions(labelled, labels, len(people), settings.region_metres)
+            lesson.shortlists = regions.shortlists(hidden, settings.shortlist_size)
+    return lesson

@@ -1,0 +1,69 @@
+"""The entry point that applies a saved linker to another data set."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ml.contract import InputError, Metrics, Reporter
+from ml.devices import device_name
+from ml.linking.funnel import Funnel
+from ml.linking.model import Model
+from ml.linking.neural import NeuralLinker
+from ml.linking.parameters import LinkParameters
+from ml.linking.progress import Progress
+from ml.linking.results import Background, write_results
+from ml.linking.shortlist import REACH_METRES
+from ml.linking.trajectories import Trajectories
+from ml.traces.records import Traces
+
+
+def link(parameters: LinkParameters, out: Path, reporter: Reporter, *, model: Path, dataset: Traces) -> Metrics:
+    progress = Progress(reporter)
+    progress.part(0, 0.2, "Cutting trajectories")
+    saved = Model.load(model)
+    linker = saved.method.linker
+    reporter.device(device_name(linker.network.device) if isinstance(linker, NeuralLinker) else "CPU")
+
+    funnel = Funnel(dataset, saved.settings, keep_split=saved.settings.split == "given")
+    lengths = funnel.left.table["length"]
+    if lengths.max() < parameters.min_records:
+        raise InputError(
+            f"No trajectory has {parameters.min_records} records; the longest has {lengths.max()}. "
+            "Lower 'Shortest trajectory'."
+        )
+    funnel.keep(lengths >= parameters.min_records, f"Trajectories of at least {parameters.min_records} records")
+    as_cut = funnel.finish()
+    venues = saved.venues
+    trajectories = venues.adopt(as_cut)
+    reporter.log(f"Linking {len(trajectories):,} trajectories to {len(saved.people):,} people.")
+
+    notes = _cautions(saved, trajectories, dataset.timezone)
+    if not venues.share_numbering_with(as_cut) and (as_cut.records["venue"] != "").any():
+        notes.append("This data set does not use the model's venue ids, so venues were matched by position.")
+    labels = trajectories.labels(saved.people)
+    learned = trajectories.table["fingerprint"].isin(saved.split.loc[saved.split["part"] != "test", "fingerprint"])
+    if learned.any():
+        labels = np.where(learned, -1, labels)
+        notes.append(
+            f"The model was trained on {learned.sum():,} of these trajectories with their people, so linking them "
+            "proves nothing, and they are not scored."
+        )
+    background = Background(funnel.steps, notes=notes)
+    linking = progress.part(0.2, 1, "Linking")
+    return write_results(out, saved, trajectories, labels, background, seed=parameters.seed, progress=linking)
+
+
+def _cautions(model: Model, trajectories: Trajectories, timezone: str) -> list[str]:
+    notes = []
+    if timezone != model.timezone:
+        notes.append(
+            f"The model learned hours in {model.timezone}, and this data set is in {timezone}. "
+            "If both cover the same place, import this one again with the model's time zone."
+        )
+    metres, _ = model.counts.linker.venues.nearest(trajectories)
+    if far := int((np.minimum.reduceat(metres, trajectories.starts) > REACH_METRES).sum()):
+        notes.append(
+            f"{far:,} of the {len(trajectories):,} trajectories lie over {REACH_METRES // 1000} km from anywhere that "
+            "a candidate is known to have been, so their candidates are guesses."
+        )
+    return notes

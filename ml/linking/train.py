@@ -1,0 +1,107 @@
+"""The entry point that trains a linker and tests it beside the count linker."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ml.contract import Metrics, Reporter
+from ml.linking.counts import CountLinker
+from ml.linking.fitting import History, Parts, fit_network
+from ml.linking.model import SPLIT_COLUMNS, Model
+from ml.linking.parameters import METHOD_LABELS, TrainLinkerParameters
+from ml.linking.progress import Progress
+from ml.linking.ranking import FEWEST_TO_CALIBRATE, Calibrated, calibrate, rank
+from ml.linking.results import Background, write_results
+from ml.linking.shortlist import Regions, describe_shortlists
+from ml.linking.splitting import PARTS, Study, make_study
+from ml.traces.records import Traces
+
+MODEL_FOLDER = "model"
+
+
+def train_linker(parameters: TrainLinkerParameters, out: Path, reporter: Reporter, *, dataset: Traces) -> Metrics:
+    # Where preparing ends and where testing starts, as shares of the time.
+    prepared, fitted = (0.4, 0.6) if parameters.method == "counts" else (0.01, 0.95)
+    progress = Progress(reporter)
+    progress.part(0, prepared, "Cutting trajectories")
+    study = make_study(dataset, parameters)
+    test = study.trajectories.part("test")
+    transductive = parameters.transductive and parameters.method != "counts"
+    parts = Parts(
+        study.trajectories.part("train"),
+        study.trajectories.part("validation"),
+        test.anonymous().take(np.full(len(test), transductive)),
+        study.people,
+    )
+    sizes = dict(zip(PARTS, map(len, (parts.train, parts.validation, test)), strict=True))
+    reporter.log(
+        f"{len(study.people):,} people. Trajectories: {sizes['train']:,} to train on, "
+        f"{sizes['validation']:,} to validate, {sizes['test']:,} to test."
+    )
+
+    fitting = progress.part(prepared, fitted, "Counting visits")
+    counts, counts_accuracy = _fit_counts(parts)
+    method, training = counts, None
+    if parameters.method == "counts":
+        reporter.device("CPU")
+        if len(parts.validation):
+            reporter.metric("Validation accuracy", 1, {METHOD_LABELS["counts"]: counts_accuracy})
+    else:
+        method, history = fit_network(parts, parameters, reporter, fitting, counts_accuracy)
+        training = _describe_training(history)
+    model = Model(parameters, dataset.timezone, study.people, study.trajectories.table[SPLIT_COLUMNS], method, counts)
+    model.save(out / MODEL_FOLDER)
+
+    shortlisted = transductive and parameters.unlabelled_term and parameters.shortlist
+    shortlist = _test_shortlists(study, parameters) if shortlisted else None
+    notes = _notes(parameters, study, transductive=transductive)
+    background = Background(study.funnel, transductive, sizes, shortlist, training, notes)
+    testing = progress.part(fitted, 1, "Testing")
+    return write_results(
+        out, model, test, test.labels(study.people), background, seed=parameters.seed, progress=testing
+    )
+
+
+def _fit_counts(parts: Parts) -> tuple[Calibrated, float]:
+    """The count linker on all labelled data, and the validation accuracy of one that has not seen that part."""
+    final = CountLinker.fit(parts.train.joined(parts.validation), parts.people)
+    if not len(parts.validation):
+        return Calibrated(final), 0.0
+    trial, truth = CountLinker.fit(parts.train, parts.people), parts.validation.labels(parts.people)
+    accuracy = (rank(Calibrated(trial), parts.validation, truth, len(parts.people)).ranks == 1).mean()
+    return Calibrated(final, calibrate(trial, parts.validation, truth, len(parts.people)).temperature), float(accuracy)
+
+
+def _describe_training(history: History) -> dict[str, float]:
+    seconds = history.seconds
+    return {"epochs": len(seconds), "best_epoch": history.best_epoch, "epoch_seconds": float(np.median(seconds))}
+
+
+def _test_shortlists(study: Study, settings: TrainLinkerParameters) -> dict[str, float] | None:
+    labelled, test = study.trajectories.part("train", "validation"), study.trajectories.part("test")
+    labels = test.labels(study.people)
+    if (labels < 0).all():
+        return None
+    regions = Regions(labelled, labelled.labels(study.people), len(study.people), settings.region_metres)
+    return describe_shortlists(regions.shortlists(test, settings.shortlist_size), labels)
+
+
+def _notes(settings: TrainLinkerParameters, study: Study, *, transductive: bool) -> list[str]:
+    table = study.trajectories.table
+    notes = {
+        "Training saw the test trajectories, but not whose they are. On new data, accuracy may be lower.": transductive,
+        "The run is not transductive, so there were no trajectories for the unlabelled term.": (
+            settings.method != "counts" and settings.unlabelled_term and not transductive
+        ),
+        "A random split tests on the same weeks that it trains on, which flatters every linker.": (
+            settings.split == "random"
+        ),
+        "Where a record names no venue, its H3 cell (about 130 m across) stands in for one.": (
+            study.trajectories.records["file_venue"] == ""
+        ).any(),
+        "The validation part is too small to calibrate on, so read probabilities only as an order.": (
+            table["part"] == "validation"
+        ).sum()
+        < FEWEST_TO_CALIBRATE,
+    }
+    return [note for note, applies in notes.items() if applies]
