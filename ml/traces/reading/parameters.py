@@ -8,10 +8,9 @@ from pydantic import field_validator
 from ml.contract import Parameters, setting
 
 
-def _column(field: str) -> Any:
-    return setting(
-        None, f"{field.capitalize()} column", f"The name of the {field} column, if it is not recognised.", advanced=True
-    )
+def _column(title: str, holds: str) -> Any:
+    help = f"The column with {holds}, by name or by number, if it is not recognised."
+    return setting(None, f"{title} column", help, advanced=True)
 
 
 class ImportParameters(Parameters):
@@ -33,10 +32,24 @@ class ImportParameters(Parameters):
     encoding: str | None = setting(
         None, "Encoding", "Such as cp1251. Left empty, UTF-8, UTF-16 and cp1252 are recognised.", advanced=True
     )
-    person_column: str | None = _column("person")
-    time_column: str | None = _column("time")
-    longitude_column: str | None = _column("longitude")
-    latitude_column: str | None = _column("latitude")
+    repeated_hour: Literal["first", "second"] | None = setting(
+        None,
+        "Repeated hour",
+        "When clocks go back, which pass a local time belongs to if the order of the rows does not tell. "
+        "Left empty, such rows are rejected.",
+        advanced=True,
+    )
+    person_column: str | None = _column("Person", "people's ids")
+    time_column: str | None = _column("Time", "the time, with or without its date")
+    date_column: str | None = _column("Date", "the date, where the time has none")
+    longitude_column: str | None = _column("Longitude", "the longitude or easting")
+    latitude_column: str | None = _column("Latitude", "the latitude or northing")
+    venue_column: str | None = _column("Venue", "venues' ids")
+    category_column: str | None = _column("Category", "venues' categories")
+    accuracy_column: str | None = _column("Accuracy", "the accuracy in metres")
+    trajectory_column: str | None = _column("Trajectory", "trajectories' ids")
+    split_column: str | None = _column("Split", "train, validation or test")
+    offset_column: str | None = _column("Offset", "each record's offset from UTC")
 
     @field_validator("timezone")
     @classmethod
@@ -54,3 +67,8 @@ class ImportParameters(Parameters):
         except LookupError:
             raise ValueError(f"{name!r} is not an encoding. Give a name such as utf-8 or cp1251.") from None
         return name
+
+
+def mention(name: str) -> str:
+    """A setting as a message names it, for readers of the form and of the command line alike."""
+    return f"'{ImportParameters.model_fields[name].title}' (--{name.replace('_', '-')})"

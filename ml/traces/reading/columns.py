@@ -1,0 +1,128 @@
+"""Which column plays which role."""
+
+import re
+from dataclasses import dataclass
+
+from ml.contract import InputError
+from ml.traces.reading.parameters import ImportParameters, mention
+
+# Each role's usual names, best first. Names in one string are equally good, so a file with two of them is asked about.
+USUAL_NAMES = {
+    "person": [
+        "person personid user userid uid individual individualid participant participantid individuallocalidentifier",
+        "deviceid caid maid adid advertiserid advertisingid cuebiqid subscriberid agentid cabid taxiid vehicleid",
+        "username device",
+    ],
+    "time": [
+        "utctimestamp timestamputc utctime timeutc utcdatetime datetimeutc gmttime timegmt",
+        "timestamp datetime instant trackedat checkintime recordedat eventtime locationat",
+        "unixtime unixtimestamp epoch epochtime epochms timestampms timems ts",
+        "time localtime timelocal localtimestamp timestamplocal localdatetime datetimelocal",
+        "createdat timeofday",
+    ],
+    "date": ["date utcdate dateutc localdate datelocal checkindate"],
+    "longitude": ["longitude lon lng long locationlong gpslongitude", "x easting"],
+    "latitude": ["latitude lat locationlat gpslatitude", "y northing"],
+    "point": ["geometry geom wkt thegeom"],
+    "venue": ["venueid locationid placeid poiid spotid locid", "venue poi place", "venuename placename poiname"],
+    "category": [
+        "category venuecategory categoryname venuecategoryname poicategory placecategory",
+        "categoryid venuecategoryid",
+    ],
+    "accuracy": ["accuracy horizontalaccuracy accuracym"],
+    "trajectory": ["trajectory trajectoryid trajid tid", "tripid trackid"],
+    "split": ["split"],
+    "offset": ["utcoffset timezoneoffset tzoffset gmtoffset"],
+}
+ROLES = list(USUAL_NAMES)
+KNOWN_NAMES = {name for ranks in USUAL_NAMES.values() for rank in ranks for name in rank.split()}
+MOST_NAMES_LISTED = 20
+
+
+@dataclass(frozen=True)
+class Columns:
+    positions: dict[str, int]  # by role
+    names: dict[str, str]  # by role
+    ignored: list[str]
+    notes: list[str]
+
+    def time_name_says(self, *words: str) -> bool:
+        name = f"{self.names['time']} {self.names.get('date', '')}".casefold()
+        return any(word in name for word in words)
+
+
+def map_columns(names: list[str], parameters: ImportParameters) -> Columns:
+    positions = {role: _find_chosen(names, role, choice) for role, choice in _choices(parameters).items()}
+    if len(set(positions.values())) < len(positions):
+        raise InputError("The settings give one column two roles. Choose a different column for each.")
+    notes = []
+    for role in ROLES:
+        if role not in positions and (candidates := _find_usual(names, role, taken=set(positions.values()))):
+            positions[role] = candidates[0]
+            if len(candidates) > 1 and role != "point":
+                notes.append(
+                    f"The {role} was taken from '{names[candidates[0]]}' rather than '{names[candidates[1]]}'. "
+                    f"{mention(f'{role}_column')} changes that."
+                )
+
+    if "time" not in positions and "date" in positions:
+        positions["time"] = positions.pop("date")
+    if "longitude" in positions or "latitude" in positions:
+        positions.pop("point", None)
+    _require_roles(names, set(positions))
+    positions = {role: positions[role] for role in ROLES if role in positions}
+    ignored = [name for position, name in enumerate(names) if position not in positions.values()]
+    return Columns(positions, {role: names[position] for role, position in positions.items()}, ignored, notes)
+
+
+def count_known_names(cells: list[str], parameters: ImportParameters) -> int:
+    chosen = {_plain(choice) for choice in _choices(parameters).values() if not choice.isdecimal()}
+    return len({_plain(cell) for cell in cells} & (KNOWN_NAMES | chosen) - {""})
+
+
+def _plain(name: str) -> str:
+    """Without case, punctuation or a remark in brackets: 'Latitude (deg)' is 'latitude'."""
+    return re.sub(r"\([^()]*\)|\[[^\[\]]*\]|[\W_]", "", name.casefold())
+
+
+def _choices(parameters: ImportParameters) -> dict[str, str]:
+    return {role: choice for role in ROLES if (choice := getattr(parameters, f"{role}_column", None))}
+
+
+def _find_chosen(names: list[str], role: str, choice: str) -> int:
+    exact = [position for position, name in enumerate(names) if name == choice]
+    loose = [position for position, name in enumerate(names) if _plain(name) == _plain(choice)]
+    numbered = [position for position in range(len(names)) if str(position + 1) == choice]
+    found = exact or loose or numbered
+    if len(found) != 1:
+        raise InputError(
+            f"{mention(f'{role}_column')} is '{choice}', but the file has {len(found) or 'no'} columns of that name. "
+            f"Give the name or the number of one of these: {_listed(names)}."
+        )
+    return found[0]
+
+
+def _find_usual(names: list[str], role: str, taken: set[int]) -> list[int]:
+    """The columns that could play the role, best first."""
+    free = {position: _plain(name) for position, name in enumerate(names) if position not in taken}
+    ranks = [[position for position, name in free.items() if name in rank.split()] for rank in USUAL_NAMES[role]]
+    best = next(filter(None, ranks), [])
+    if len(best) > 1 and role != "point":
+        rivals = " and ".join(f"'{names[position]}' (column {position + 1})" for position in best[:2])
+        raise InputError(f"Both {rivals} could be the {role}. Choose one with {mention(f'{role}_column')}.")
+    return [position for rank in ranks for position in rank]
+
+
+def _require_roles(names: list[str], found: set[str]) -> None:
+    covered = found | ({"person"} if "trajectory" in found else set())
+    covered |= {"longitude", "latitude"} if "point" in found else set()
+    if missing := [role for role in ("person", "time", "longitude", "latitude") if role not in covered]:
+        raise InputError(
+            f"No {' or '.join(missing)} column was recognised among: {_listed(names)}. "
+            f"Give its name or number with {', '.join(mention(f'{role}_column') for role in missing)}."
+        )
+
+
+def _listed(names: list[str]) -> str:
+    listed = ", ".join(f"'{name[:60]}'" for name in names[:MOST_NAMES_LISTED])
+    return listed + (" and more" if len(names) > MOST_NAMES_LISTED else "")

@@ -1,0 +1,100 @@
+"""Each parsed row into a record, or into the reason why it is none."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ml.traces.reading.clocks import instants_of, offsets_at, one_zone, zones_at
+from ml.traces.reading.plan import FIRST_YEAR, LAST_YEAR, Plan
+from ml.traces.reading.staging import Workspace
+
+ROUNDED_ID = r"\d([.,]\d+)?[eE]\+\d+"
+OFF_THE_GLOBE = "The latitude is not within ±90, or the longitude not within ±180"
+SKIPPED_TIME = "The local time does not exist: the clocks went forward over it"
+
+
+def convert(workspace: Workspace, plan: Plan, progress: Callable[[int], None]) -> None:
+    """Fill the view `converted`: the columns of a record, with `row`, `reason`, and what a repeated hour needs."""
+    reasons = " ".join(f"WHEN {condition} THEN '{reason}'" for reason, condition in _checks(plan).items())
+    query = f"""
+        SELECT "row", person, venue, category, metres AS accuracy, trajectory, part AS split, x, y,
+            {plan.times.wall} AS shown,
+            ({plan.own_offset})::DOUBLE AS own_offset,
+            coalesce({plan.times.clock_offset}, own_offset)::DOUBLE AS clock_offset,
+            coalesce(fault, CASE {reasons} END) AS reason
+        FROM parsed
+    """
+
+    def converted() -> Iterator[pa.Table]:
+        for batch in workspace.batches(query):
+            yield _place_in_time(pa.Table.from_batches([batch]), plan)
+            progress(batch["row"][-1].as_py() + 1)
+
+    workspace.store("converted", converted())
+
+
+def _checks(plan: Plan) -> dict[str, str]:
+    """The first that holds is the row's reason."""
+    rounded = " OR ".join(f"regexp_full_match({role}, '{ROUNDED_ID}')" for role in ("person", "venue", "trajectory"))
+    owner = "trajectory" if plan.is_anonymous else "person"
+    unread = "shown IS NULL AND regexp_full_match"
+    return {
+        f"The {owner} is missing": f"{owner} IS NULL",
+        "An id was rounded to a form like 1.23E+15, as spreadsheets do": rounded,
+        "The time is missing": '"time" IS NULL',
+        "The date has no time of day": rf"""{unread}("time", '\d+[-/.]\w+[-/.]\d+')""",
+        "The time has no date": rf"""{unread}("time", '\d\d?:[\d:.]+ ?\w*') AND "date" IS NULL""",
+        "The time is a number, but not an exact count since 1970": rf"""{unread}("time", '[-+\d.,eE]+')""",
+        "The date or time cannot be read": "shown IS NULL OR bad_suffix",
+        f"The year is not from {FIRST_YEAR} to {LAST_YEAR}": f"year(shown) NOT BETWEEN {FIRST_YEAR} AND {LAST_YEAR}",
+        "The offset from UTC cannot be read": f'"offset" IS NOT NULL AND {plan.times.column_offset} IS NULL',
+        "A coordinate is missing": "point IS NULL AND (longitude IS NULL OR latitude IS NULL)",
+        "A coordinate is not a number": "(isfinite(x) AND isfinite(y)) IS NOT TRUE",
+        # A given split is used whole, and there the venue still says where the person was.
+        "The point is (0, 0), which stands for an unknown place": "x = 0 AND y = 0 AND (part || venue) IS NULL",
+        "The split is not train, validation or test": "parsed.split IS NOT NULL AND part IS NULL",
+    }
+
+
+def _place_in_time(rows: pa.Table, plan: Plan) -> pa.Table:
+    longitude, latitude = plan.places.to_degrees(rows["x"].to_numpy(), rows["y"].to_numpy())
+    reason = _add_reason(rows["reason"], ~((abs(longitude) <= 180) & (abs(latitude) <= 90)), OFF_THE_GLOBE)
+    good = reason.is_null().to_numpy()
+    longitude, latitude = np.where(good, longitude, 0) + 0.0, np.where(good, latitude, 0) + 0.0  # -0.0 becomes 0.0
+    home = one_zone(plan.timezone, len(rows))
+    zones = zones_at(longitude, latitude, plan.timezone) if plan.zone_follows_place else home
+
+    wall = np.where(good, rows["shown"].to_numpy(), np.datetime64("NaT", "us"))
+    first = wall - rows["clock_offset"].to_numpy().astype("timedelta64[s]")
+    last = first.copy()
+    is_local = good & np.isnat(first)
+    first[is_local], last[is_local] = instants_of(wall[is_local], zones[is_local])
+    reason = _add_reason(reason, np.isnat(first), SKIPPED_TIME)
+    away = np.asarray(zones != plan.timezone)
+
+    def utc_offset(instants: np.ndarray) -> pa.Array:
+        there = offsets_at(instants[away], zones[away])
+        by_place = np.full(len(rows), np.nan)
+        by_place[away] = np.where(there == offsets_at(instants[away], home[away]), np.nan, there)
+        return pc.coalesce(rows["own_offset"], pa.array(by_place, from_pandas=True)).cast(pa.int32())
+
+    return pa.table(
+        {
+            **{name: rows[name] for name in ("row", "person", "venue", "category", "accuracy", "trajectory", "split")},
+            "longitude": longitude,
+            "latitude": latitude,
+            "reason": reason,
+            "instant": first,
+            "utc_offset": utc_offset(first),
+            "local": pa.array(wall, mask=~is_local),
+            "second_instant": pa.array(last, mask=~(last > first)),
+            "second_offset": utc_offset(np.where(last > first, last, np.datetime64("NaT", "us"))),
+            "by_place": pc.and_(rows["own_offset"].is_null(), pa.array(away)),
+        }
+    )
+
+
+def _add_reason(reasons: pa.ChunkedArray, where: np.ndarray, reason: str) -> pa.ChunkedArray:
+    return pc.coalesce(reasons, pc.if_else(where, reason, None))

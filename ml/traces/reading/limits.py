@@ -1,0 +1,42 @@
+"""How much one import may read. These are the operator's to set, so they come from the environment."""
+
+import os
+from dataclasses import dataclass
+from typing import Self
+
+from ml.contract import InputError
+
+MEGABYTE = 2**20
+HARMLESS_BYTES = 32 * MEGABYTE  # below this, any ratio is cheap to read
+
+
+@dataclass(frozen=True)
+class Limits:
+    line_length: int = 100_000
+    unpacked_mb: int = 50_000
+    packing_ratio: int = 200
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        variables = {name: f"MOBILITYWEB_MAX_{name.upper()}" for name in cls.__dataclass_fields__}
+        return cls(**{name: int(os.environ[key]) for name, key in variables.items() if os.environ.get(key)})
+
+    def check_size(self, unpacked_bytes: int) -> None:
+        if unpacked_bytes > self.unpacked_mb * MEGABYTE:
+            raise InputError(
+                f"The file holds more than {self.unpacked_mb:,} MB once unpacked. "
+                "Split it, or have MOBILITYWEB_MAX_UNPACKED_MB raised."
+            )
+
+    def check_ratio(self, unpacked_bytes: int, packed_bytes: int) -> None:
+        if unpacked_bytes > max(HARMLESS_BYTES, packed_bytes * self.packing_ratio):
+            raise InputError(
+                f"The file unpacks to more than {self.packing_ratio} times its size, which traces do not. "
+                "Import it unpacked, or have MOBILITYWEB_MAX_PACKING_RATIO raised."
+            )
+
+    def line_too_long(self, line: int) -> InputError:
+        return InputError(
+            f"Line {line:,} is longer than {self.line_length:,} characters. "
+            "Check that the file is a table with one record a line, or have MOBILITYWEB_MAX_LINE_LENGTH raised."
+        )

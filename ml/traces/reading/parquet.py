@@ -1,0 +1,74 @@
+"""Parquet as a table of text, so that one set of rules reads every format."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from ml.contract import InputError
+from ml.traces.reading.limits import Limits
+from ml.traces.reading.table import Batch, Table
+from ml.traces.reading.unpacking import unpack
+
+BATCH_ROWS = 250_000
+BYTES_A_RECORD = 32  # Parquet states its size before runs and dictionaries are expanded, so rows are counted too
+DAMAGED = "The Parquet file is damaged or cut short. Export or download it again."
+
+
+def open_parquet(path: Path, limits: Limits, scratch: Path) -> Table:
+    seekable = _seekable(path, limits, scratch)
+    try:
+        metadata = pq.read_metadata(seekable)
+        names = metadata.schema.to_arrow_schema().names
+    except (pa.ArrowException, OSError):
+        raise InputError(DAMAGED) from None
+    stated_size = sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups))
+    limits.check_size(max(stated_size, metadata.num_rows * BYTES_A_RECORD))
+
+    def read(positions: list[int]) -> Iterator[Batch]:
+        wanted = [names[position] for position in positions]
+        done = 0
+        for batch in _batches(seekable, wanted):
+            lines = pa.array(np.arange(len(batch)) + done + 1)
+            done += len(batch)
+            cells = [_as_text(batch, name, limits) for name in wanted]
+            yield Batch(lines, cells, pa.nulls(len(batch), pa.string()), done / metadata.num_rows)
+
+    return Table(path.name, names, read)
+
+
+def _seekable(path: Path, limits: Limits, scratch: Path) -> Path:
+    with unpack(path, limits) as content:
+        if not content.is_packed:
+            return path
+        with (scratch / "unpacked.parquet").open("wb") as copy:
+            shutil.copyfileobj(content, copy)
+        return Path(copy.name)
+
+
+def _batches(path: Path, columns: list[str]) -> Iterator[pa.RecordBatch]:
+    try:
+        with pq.ParquetFile(path, pre_buffer=False, buffer_size=2**20) as file:
+            yield from file.iter_batches(BATCH_ROWS, columns=columns)
+    except (pa.ArrowException, OSError):
+        raise InputError(DAMAGED) from None
+
+
+def _as_text(batch: pa.RecordBatch, name: str, limits: Limits) -> pa.Array:
+    try:
+        column = batch[name]
+        if pa.types.is_timestamp(column.type) and column.type.tz:
+            # A column's zone is only how it is displayed.
+            return pc.binary_join_element_wise(column.cast(pa.timestamp(column.type.unit)).cast(pa.string()), "Z", "")
+        text = column.cast(pa.string())
+    except (pa.ArrowException, KeyError):
+        raise InputError(
+            f"The column '{name}' is not one column of text, numbers or times. Export it again as one of these."
+        ) from None
+    if (pc.max(pc.binary_length(text)).as_py() or 0) > limits.line_length:
+        raise InputError(f"The column '{name}' has a value longer than {limits.line_length:,} characters. Shorten it.")
+    return text

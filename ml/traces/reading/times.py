@@ -1,0 +1,100 @@
+"""What a file's times mean: the order of its dates, the unit of its counts, and whose clock they show."""
+
+import time
+from dataclasses import dataclass
+
+from ml.contract import InputError
+from ml.traces.reading.columns import Columns
+from ml.traces.reading.parameters import ImportParameters, mention
+from ml.traces.reading.staging import Workspace
+
+MICROSECONDS_IN = {"seconds": 1e6, "milliseconds": 1e3, "microseconds": 1.0, "nanoseconds": 1e-3}
+EARLIEST_COUNT = 315_532_800  # 1980. From then until next year, a count fits one unit at most.
+YEAR = 366 * 86_400
+LARGEST_OFFSET = 14 * 3600
+
+
+@dataclass(frozen=True)
+class Times:
+    """SQL over `parsed`."""
+
+    wall: str  # what the clock showed
+    clock_offset: str  # that clock's offset from UTC in seconds; null where it is the local clock
+    column_offset: str  # the offset column in seconds
+    has_local_times: bool
+    notes: list[str]
+
+
+def settle_times(workspace: Workspace, columns: Columns, settings: ImportParameters) -> Times:
+    notes: list[str] = []
+    counted = _read_counts(workspace, notes)
+    written = _read_dates(workspace, settings, notes)
+    zoneless, counts = workspace.one(
+        f"SELECT count({written}) FILTER (stamp_offset IS NULL), count({counted}) FROM parsed"
+    )
+
+    named_local = columns.time_name_says("local")
+    if counts and named_local and not settings.clock:
+        raise InputError(
+            f"Counts since 1970 are UTC as a rule, but the column '{columns.names['time']}' says local. "
+            f"Set {mention('clock')} to local or utc."
+        )
+    counts_are_local = named_local and settings.clock == "local"
+    is_utc = settings.clock == "utc" if settings.clock else columns.time_name_says("utc", "gmt")
+    if zoneless and not settings.clock:
+        reading = "UTC, as the column's name says" if is_utc else "local times"
+        notes.append(f"Times without a zone were read as {reading}. {mention('clock')} changes that.")
+
+    clock_offset = f"""CASE WHEN since_1970 IS NOT NULL THEN {"NULL" if counts_are_local else 0}
+        ELSE coalesce(stamp_offset, {0 if is_utc else "NULL"}) END"""
+    has_local_times = bool((zoneless and not is_utc) or (counts and counts_are_local))
+    column_offset = _read_offsets(workspace, notes)
+    return Times(f"coalesce({counted}, {written})", clock_offset, column_offset, has_local_times, notes)
+
+
+def _read_counts(workspace: Workspace, notes: list[str]) -> str:
+    latest = time.time() + YEAR
+    fits = {
+        unit: f"since_1970 BETWEEN {EARLIEST_COUNT * 1e6 / size:e} AND {latest * 1e6 / size:e}"
+        for unit, size in MICROSECONDS_IN.items()
+    }
+    found = workspace.one(f"SELECT {', '.join(f'bool_or({fit})' for fit in fits.values())} FROM parsed")
+    if units := [unit for unit, is_found in zip(fits, found, strict=True) if is_found]:
+        notes.append(f"Times were read as {' and '.join(units)} since 1970.")
+    cases = " ".join(f"WHEN {fits[unit]} THEN since_1970 * {size:e}" for unit, size in MICROSECONDS_IN.items())
+    return f"make_timestamp((CASE {cases} END)::BIGINT)"
+
+
+def _read_dates(workspace: Workspace, settings: ImportParameters, notes: list[str]) -> str:
+    def example(condition: str) -> str:
+        return f"""arg_min(format('''{{}}'' on line {{}}', concat_ws(' ', "date", "time"), line), "row")
+            FILTER ({condition})"""
+
+    day_first, month_first, either, short_years = workspace.one(f"""
+        SELECT {example("wall_month_first IS NULL")}, {example("wall_day_first IS NULL")},
+            {example("wall_day_first <> wall_month_first")}, bool_or(short_year)
+        FROM parsed WHERE coalesce(wall_day_first, wall_month_first) IS NOT NULL
+    """)
+    if short_years:
+        notes.append("In dates with a two-digit year, the year was taken to come last.")
+    order = settings.date_order
+    if not order:
+        remedy = f"Set {mention('date_order')} to day-first or month-first."
+        if day_first and month_first:
+            raise InputError(f"{day_first} has the day first, but {month_first} has the month first. {remedy}")
+        if either and not (day_first or month_first):
+            raise InputError(f"{either} could have the day or the month first, and no other date tells. {remedy}")
+        order = "month-first" if month_first else "day-first"
+        if proof := day_first or month_first:
+            notes.append(f"Dates were read {order}, as {proof} must be.")
+    return f"coalesce(wall, wall_{order.replace('-', '_')})"
+
+
+def _read_offsets(workspace: Workspace, notes: list[str]) -> str:
+    """Real offsets lie between 1 and 14 hours, so their size gives the unit away."""
+    (usual,) = workspace.one("SELECT mode(abs(offset_number)) FROM parsed WHERE offset_clock IS NULL AND offset_number")
+    unit, size = ("hours", 3600) if (usual or 0) < 60 else ("minutes", 60) if usual < 3600 else ("seconds", 1)
+    if usual:
+        notes.append(f"The offsets from UTC were read as {unit}.")
+    seconds = f"coalesce(offset_clock, offset_number * {size})"
+    return f"CASE WHEN abs({seconds}) <= {LARGEST_OFFSET} AND {seconds} % 900 = 0 THEN {seconds} END"
