@@ -15,7 +15,7 @@ from ml.simulation.sensors import check_in, labels, track_phones
 from ml.simulation.town import Town, build_town
 from ml.simulation.trips import live
 from ml.spreadsheets import write_csv
-from ml.traces.records import Traces
+from ml.traces.records import Traces, write_description
 
 ANONYMOUS_DAYS = 7
 ZONES_FILE = "zones.parquet"
@@ -63,7 +63,7 @@ def simulate_city(parameters: CityParameters, out: Path, reporter: Reporter) -> 
     city.checkins.write(out / "checkins")
     city.phones.write(out / "phones")
     city.anonymous.write(out / "anonymous")
-    (out / "neighbourhoods").mkdir(exist_ok=True)
+    write_description(out / "neighbourhoods", TIMEZONE, "simulated")
     city.neighbourhoods.to_parquet(out / "neighbourhoods" / ZONES_FILE)
     with (out / ANSWERS_FILE).open("w", encoding="utf-8", newline="") as file:
         write_csv(file, list(city.answers), city.answers.itertuples(index=False))
