@@ -51,7 +51,11 @@ TEMPLATES = [
         "BACKEND": "django.template.backends.django.DjangoTemplates",
         "APP_DIRS": True,
         "OPTIONS": {
-            "builtins": ["apps.core.tags", "django.contrib.humanize.templatetags.humanize", "django.templatetags.static"],
+            "builtins": [
+                "apps.core.tags",
+                "django.contrib.humanize.templatetags.humanize",
+                "django.templatetags.static",
+            ],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
@@ -81,7 +85,9 @@ SESAME_MAX_AGE = 24 * 3600
 SESAME_TOKEN_NAME = "token"
 
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-DATABASES = {"default": env.db_url_config(addresses.database_url(HOME), engine="django.contrib.gis.db.backends.postgis")}
+DATABASES = {
+    "default": env.db_url_config(addresses.database_url(HOME), engine="django.contrib.gis.db.backends.postgis")
+}
 DATABASES["default"]["CONN_HEALTH_CHECKS"] = True
 DATABASES["default"].setdefault("OPTIONS", {})["pool"] = {"min_size": 1, "max_size": 16}
 
@@ -96,7 +102,9 @@ GEOS_LIBRARY_PATH = _library_in_wheel("shapely", "libgeos_c")
 
 REDIS_URL = addresses.redis_url(HOME)
 # The list-based layer drops idle sockets; this one stores nothing, so pages catch up from the database.
-CHANNEL_LAYERS = {"default": {"BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer", "CONFIG": {"hosts": [REDIS_URL]}}}
+CHANNEL_LAYERS = {
+    "default": {"BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer", "CONFIG": {"hosts": [REDIS_URL]}}
+}
 CELERY_BROKER_URL = REDIS_URL.replace("unix://", "redis+socket://", 1)
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_TASK_IGNORE_RESULT = True

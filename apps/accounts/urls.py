@@ -5,7 +5,13 @@ from django.urls import path
 from apps.accounts import views
 
 urlpatterns = [
-    path("sign-in/", LoginView.as_view(template_name="accounts/sign_in.html"), name="sign-in"),
+    path(
+        "sign-in/",
+        LoginView.as_view(
+            template_name="accounts/sign_in.html", extra_context={"title": "Sign in", "action": "Sign in"}
+        ),
+        name="sign-in",
+    ),
     path("sign-in/link/", login_not_required(views.SignInLink.as_view()), name="sign-in-link"),
     path("sign-out/", LogoutView.as_view(), name="sign-out"),
     path("account/password/", views.password, name="password"),

@@ -45,7 +45,8 @@ def build(dataset: Dataset, table: str) -> list[int]:
         for zoom in reversed(range(MAX_ZOOM)):
             cursor.execute(COARSER_CELLS, values | {"zoom": zoom})
         cursor.execute(
-            "SELECT max(records) FROM catalog_densitycell WHERE dataset_id = %s GROUP BY zoom ORDER BY zoom", [dataset.pk]
+            "SELECT max(records) FROM catalog_densitycell WHERE dataset_id = %s GROUP BY zoom ORDER BY zoom",
+            [dataset.pk],
         )
         return [peak for (peak,) in cursor.fetchall()]
 

@@ -26,7 +26,12 @@ def zone_tile(zone_set: ZoneSet, zoom: int, x: int, y: int) -> bytes:
 
 
 def dataset_map(dataset: Dataset) -> dict[str, Any]:
-    layer = {"tiles": _tiles(dataset), "peaks": dataset.density_peaks, "cellBits": density.CELL_BITS}
+    layer = {
+        "tiles": _tiles(dataset),
+        "peaks": dataset.density_peaks,
+        "cellBits": density.CELL_BITS,
+        "download": reverse("density-download", args=[dataset.pk, 0]).replace("/0.csv", "/{z}.csv"),
+    }
     return backdrop(dataset.project, dataset.bounds) | {"density": layer}
 
 

@@ -37,6 +37,10 @@ class Asset(models.Model):
     def get_absolute_url(self) -> str:
         return reverse(self.type, args=[self.pk])
 
+    @property
+    def noun(self) -> str:
+        return next(str(kind._meta.verbose_name) for kind in Asset.__subclasses__() if self.type == kind.TYPE)
+
     @classmethod
     def create_named(cls, project: Project, name: str, **fields: Any) -> Any:
         """Create the asset under this name or, if it is taken, the next free one. Call it in a transaction."""

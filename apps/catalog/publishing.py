@@ -13,7 +13,7 @@ from apps.accounts.models import Project
 from apps.catalog import density, records, storage
 from apps.catalog.bulk import BATCH_ROWS
 from apps.catalog.models import Asset, Dataset, SavedModel, Zone, ZoneSet
-from ml.traces.records import DESCRIPTION_FILE, RECORDS_FILE, Traces, read_description
+from ml.traces.records import RECORDS_FILE, Traces, read_description
 
 BULK_QUANTILES = [0.02, 0.98]
 BOUNDS_SAMPLE = 200_000
@@ -77,15 +77,22 @@ def publish_zones(project: Project, name: str, source: Path) -> ZoneSet:
         project,
         name,
         digest=storage.digest(source),
-        origin=json.loads((source / DESCRIPTION_FILE).read_text())["origin"],
+        origin=read_description(source)[1],
         size=len(zones),
         bounds=zones.total_bounds.tolist(),
         ranges={column: [float(values.min()), float(values.max())] for column, values in numbers.items()},
     )
     shapes = (GEOSGeometry(memoryview(wkb), srid=4326) for wkb in zones.geometry.to_wkb())
     Zone.objects.bulk_create(
-        Zone(zone_set=zone_set, code=code, attributes=values, shape=shape if isinstance(shape, MultiPolygon) else MultiPolygon(shape))
-        for code, shape, values in zip(zones["zone"], shapes, json.loads(attributes.to_json(orient="records")), strict=True)
+        Zone(
+            zone_set=zone_set,
+            code=code,
+            attributes=values,
+            shape=shape if isinstance(shape, MultiPolygon) else MultiPolygon(shape),
+        )
+        for code, shape, values in zip(
+            zones["zone"], shapes, json.loads(attributes.to_json(orient="records")), strict=True
+        )
     )
     return zone_set
 
@@ -93,4 +100,6 @@ def publish_zones(project: Project, name: str, source: Path) -> ZoneSet:
 def publish_model(project: Project, name: str, source: Path, folder: str) -> SavedModel:
     method = json.loads((source / "model.json").read_text())["type"]
     files = storage.store(storage.files_in(source), folder)
-    return SavedModel.create_named(project, name, digest=storage.digest(source), method=method, folder=folder, files=files)
+    return SavedModel.create_named(
+        project, name, digest=storage.digest(source), method=method, folder=folder, files=files
+    )

@@ -24,4 +24,6 @@ def save_upload(project: Project, file: File) -> Upload:
     folder = f"uploads/{uuid4().hex}"
     default_storage.save(f"{folder}/{name}", file)
     with transaction.atomic():
-        return Upload.create_named(project, name, digest=digest.hexdigest(), folder=folder, files=[name], size=file.size)
+        return Upload.create_named(
+            project, name, digest=digest.hexdigest(), folder=folder, files=[name], size=file.size
+        )

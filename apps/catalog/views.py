@@ -54,10 +54,16 @@ def density_download(request: HttpRequest, dataset_id: int, zoom: int) -> HttpRe
 
 def zones_download(request: HttpRequest, zone_set_id: int) -> HttpResponse:
     features = [
-        {"type": "Feature", "properties": {"zone": zone.code, **zone.attributes}, "geometry": json.loads(zone.shape.json)}
+        {
+            "type": "Feature",
+            "properties": {"zone": zone.code, **zone.attributes},
+            "geometry": json.loads(zone.shape.json),
+        }
         for zone in get_visible(request, ZoneSet, zone_set_id).zones.order_by("code")
     ]
-    return text_download("zones.geojson", "application/geo+json", json.dumps({"type": "FeatureCollection", "features": features}))
+    return text_download(
+        "zones.geojson", "application/geo+json", json.dumps({"type": "FeatureCollection", "features": features})
+    )
 
 
 def model_file(request: HttpRequest, model_id: int, name: str) -> HttpResponseBase:

@@ -62,5 +62,18 @@ def duration(elapsed: timedelta | None) -> str:
 def styled(field: BoundField) -> SafeString:
     """A form field's widget, in the CSS kit's classes."""
     widget = field.field.widget
-    look = "form-check-input" if isinstance(widget, CheckboxInput) else "form-select" if isinstance(widget, Select) else "form-control"
+    look = (
+        "form-check-input"
+        if isinstance(widget, CheckboxInput)
+        else "form-select"
+        if isinstance(widget, Select)
+        else "form-control"
+    )
     return field.as_widget(attrs={"class": f"{look} is-invalid" if field.errors else look})
+
+
+@register.filter
+def counted(number: int, noun: str) -> str:
+    """The number with its noun. An irregular noun gives both forms: "person,people"."""
+    one, _, many = noun.partition(",")
+    return f"{number:,} {one if number == 1 else many or one + 's'}"

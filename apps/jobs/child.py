@@ -60,7 +60,10 @@ def run(request: dict[str, Any], reporter: PipeReporter) -> None:
         parameters = pkgutil.resolve_name(request["parameters_class"])(**request["parameters"])
         inputs = {name: _load(*source) for name, source in request["inputs"].items()}
         metrics = pkgutil.resolve_name(request["entry_point"])(parameters, Path(request["out"]), reporter, **inputs)
-        reporter.send("result", metrics={name: int(value) if isinstance(value, int) else float(value) for name, value in metrics.items()})
+        reporter.send(
+            "result",
+            metrics={name: int(value) if isinstance(value, int) else float(value) for name, value in metrics.items()},
+        )
     except InputError as error:
         reporter.send("error", message=_storable(str(error)))
     except Exception as error:

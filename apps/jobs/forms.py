@@ -11,7 +11,12 @@ from apps.jobs.models import Job
 from apps.jobs.registry import Kind, Setting
 from apps.jobs.submit import submit
 
-FIELDS = {"boolean": forms.BooleanField, "integer": forms.IntegerField, "number": forms.FloatField, "string": forms.CharField}
+FIELDS = {
+    "boolean": forms.BooleanField,
+    "integer": forms.IntegerField,
+    "number": forms.FloatField,
+    "string": forms.CharField,
+}
 
 
 class JobForm(forms.Form):
@@ -31,7 +36,9 @@ class JobForm(forms.Form):
         self.advanced = {setting.name for setting in kind.settings if setting.advanced}
         self.fields.update({setting.name: _field(setting) for setting in kind.settings})
         if kind.outputs:
-            self.fields["name"] = forms.CharField(required=False, help_text="What to call the result. Empty picks a name.")
+            self.fields["name"] = forms.CharField(
+                required=False, help_text="What to call the result. Empty picks a name."
+            )
 
     def upload_fields(self) -> list[tuple[forms.BoundField, Upload | None]]:
         """The file inputs, each with the file that it already holds."""
@@ -45,7 +52,10 @@ class JobForm(forms.Form):
 
     def shows_advanced(self) -> bool:
         """Nothing that is wrong, or other than its default, stays folded away."""
-        return any(field.errors or field.field.has_changed(field.field.initial, field.value()) for field in self.advanced_fields())
+        return any(
+            field.errors or field.field.has_changed(field.field.initial, field.value())
+            for field in self.advanced_fields()
+        )
 
     def submit(self, account: Account) -> Job | None:
         """Start the job, or show why not on the form."""
@@ -55,7 +65,9 @@ class JobForm(forms.Form):
         name = values.pop("name", "")
         inputs = {slot.name: values.pop(slot.name) for slot in self.kind.inputs}
         try:
-            return submit(account, self.project, self.kind, inputs, {k: v for k, v in values.items() if v not in ("", None)}, name)
+            return submit(
+                account, self.project, self.kind, inputs, {k: v for k, v in values.items() if v not in ("", None)}, name
+            )
         except ValidationError as error:
             self.add_error(None, error)
             return None

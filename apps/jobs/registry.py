@@ -95,10 +95,10 @@ def all_kinds() -> Mapping[str, Kind]:
 
 
 def kinds_taking(asset: Asset) -> list[tuple[Kind, Input]]:
-    """The kinds that can run on this asset, each with the input that it would fill."""
+    """The kinds that can run on this asset, each with the input that it would fill. Those that need least come first."""
     return [
         (kind, slot)
-        for kind in _kinds.values()
+        for kind in sorted(_kinds.values(), key=lambda kind: len(kind.inputs))
         for slot in kind.inputs
-        if slot.type.TYPE == asset.type and slot.candidates(asset.project).filter(pk=asset.pk).exists()
+        if asset.type == slot.type.TYPE and slot.candidates(asset.project).filter(pk=asset.pk).exists()
     ]

@@ -24,7 +24,9 @@ def publish_results(job: Job, attempt: Attempt, out: Path, metrics: Metrics) -> 
     try:
         with transaction.atomic():
             for output in kind.outputs:
-                asset = publish(output.type, job.project, _name(job, output), out / output.name, f"{folder}/{output.name}")
+                asset = publish(
+                    output.type, job.project, _name(job, output), out / output.name, f"{folder}/{output.name}"
+                )
                 Link.objects.create(job=job, asset=asset, role=output.name, is_output=True)
             for name, model in kind.tables.items():
                 _load_table(job, model._meta.db_table, out / TABLES_FOLDER / f"{name}.parquet")

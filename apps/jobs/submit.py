@@ -75,7 +75,9 @@ def _name_errors(project: Project, kind: Kind, name: str) -> dict[str, str]:
         if len(asked) > NAME_LENGTH or not asked.isprintable():
             return {"name": f"A name is one line of at most {NAME_LENGTH} characters."}
         if output.type.objects.filter(project=project, name=asked).exists():
-            return {"name": f"There is already a {output.type._meta.verbose_name} named “{asked}”. Choose another name."}
+            return {
+                "name": f"There is already a {output.type._meta.verbose_name} named “{asked}”. Choose another name."
+            }
         if Job.objects.filter(project=project, kind=kind.name, name=name, state__in=Job.ACTIVE).exists():
             return {"name": f"A job that has not ended yet will make “{asked}”. Choose another name."}
     return {}

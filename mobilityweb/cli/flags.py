@@ -12,7 +12,9 @@ def run_parser() -> argparse.ArgumentParser:
     kinds = parser.add_subparsers(dest="kind", required=True, metavar="KIND")
     for kind in all_kinds().values():
         # Abbreviations would break as soon as a kind gains a flag.
-        _add_flags(kinds.add_parser(kind.name, help=kind.title.lower(), description=kind.help, allow_abbrev=False), kind)
+        _add_flags(
+            kinds.add_parser(kind.name, help=kind.title.lower(), description=kind.help, allow_abbrev=False), kind
+        )
     return parser
 
 
@@ -22,12 +24,16 @@ def flag(name: str) -> str:
 
 def _add_flags(parser: argparse.ArgumentParser, kind: Kind) -> None:
     for slot in kind.inputs:
-        parser.add_argument(flag(slot.name), required=True, metavar="PATH" if slot.type is Upload else "NAME", help=slot.help)
+        parser.add_argument(
+            flag(slot.name), required=True, metavar="PATH" if slot.type is Upload else "NAME", help=slot.help
+        )
     if kind.outputs:
         parser.add_argument("--name", default="", help="the name of what the job makes, by which other jobs take it")
     parser.add_argument("--project", metavar="NAME", help="the project to work in (default: the owner's first)")
     parser.add_argument("--out", type=Path, metavar="DIR", help="copy the job's result files here")
-    parser.add_argument("--json", action="store_true", help="print one JSON object, and nothing else, on standard output")
+    parser.add_argument(
+        "--json", action="store_true", help="print one JSON object, and nothing else, on standard output"
+    )
     parser.set_defaults(name="")
 
     advanced = parser.add_argument_group("advanced")

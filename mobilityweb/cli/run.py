@@ -28,13 +28,22 @@ from mobilityweb.home import StartError  # noqa: E402
 
 def main(argv: list[str]) -> int:
     options = run_parser().parse_args(argv)
-    outcome: dict[str, Any] = {"id": None, "kind": options.kind, "state": "failed", "error": None, "metrics": {}, "outputs": {}}
+    outcome: dict[str, Any] = {
+        "id": None,
+        "kind": options.kind,
+        "state": "failed",
+        "error": None,
+        "metrics": {},
+        "outputs": {},
+    }
     try:
         if options.out:
             options.out.mkdir(parents=True, exist_ok=True)
         with services():
             job = wait_for(_submit(options))
-            outcome.update(id=job.pk, state=job.state, error=job.error or None, metrics=job.metrics, outputs=_outputs(job))
+            outcome.update(
+                id=job.pk, state=job.state, error=job.error or None, metrics=job.metrics, outputs=_outputs(job)
+            )
             if options.out:
                 storage.fetch(job.folder, job.files, options.out)
             if not options.json:

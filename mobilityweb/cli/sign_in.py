@@ -10,7 +10,9 @@ from mobilityweb.home import StartError
 
 
 def main(argv: list[str]) -> int:
-    parser = argparse.ArgumentParser("mobilityweb sign-in", description="Print a link that signs in once, within a day.")
+    parser = argparse.ArgumentParser(
+        "mobilityweb sign-in", description="Print a link that signs in once, within a day."
+    )
     parser.add_argument("--account", help="whose link to print (default: the owner's)")
     name = parser.parse_args(argv).account
     with services():

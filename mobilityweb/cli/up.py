@@ -52,7 +52,9 @@ def _only_one() -> Iterator[None]:
     try:
         lock = FileLock(settings.HOME / "up.lock").acquire(blocking=False)
     except Timeout:
-        raise StartError(f"mobilityweb is already running on {settings.HOME}. `mobilityweb sign-in` prints a link.") from None
+        raise StartError(
+            f"mobilityweb is already running on {settings.HOME}. `mobilityweb sign-in` prints a link."
+        ) from None
     with lock:
         yield
 

@@ -1,0 +1,143 @@
+"""The charts of a linking result, as frontend/src/chart.ts draws them."""
+
+from typing import Any
+
+from apps.jobs.models import Job
+from ml.linking.parameters import METHOD_LABELS
+
+Chart = dict[str, Any]
+
+BASELINE = METHOD_LABELS["counts"]
+SHARE = {"domain": [0, 1], "tickFormat": ".0%", "grid": True}
+
+
+def _linkers(report: dict[str, Any]) -> dict[str, str]:
+    """The report's key for each linker's figures. The count linker, trained alone, is not shown twice."""
+    return {report["label"]: "model", BASELINE: "counts"}
+
+
+def _colours(names: list[str]) -> dict[str, Any]:
+    special = {BASELINE: "var(--baseline)", "Chance": "var(--chance)"}
+    return {"domain": names, "range": [special.get(name, "var(--model)") for name in names], "legend": True}
+
+
+def scores(report: dict[str, Any], titles: dict[str, str]) -> Chart:
+    linkers = _linkers(report)
+    estimates = [
+        {"score": title, "linker": linker, **report["scores"][name][key]}
+        for name, title in titles.items()
+        for linker, key in linkers.items()
+    ]
+    chances = [
+        {"score": title, "linker": "Chance", "value": report["scores"][name]["chance"]}
+        for name, title in titles.items()
+    ]
+    place = {"fy": "score", "y": "linker"}
+    return {
+        "height": 300,
+        "marginLeft": 105,
+        "x": SHARE | {"label": None},
+        "y": {"axis": None, "domain": [*linkers, "Chance"]},
+        "fy": {"domain": list(titles.values()), "label": None, "padding": 0.25},
+        "color": _colours([*linkers, "Chance"]),
+        "marks": [
+            {
+                "mark": "barX",
+                "data": estimates + chances,
+                "x": "value",
+                "fill": "linker",
+                **place,
+                "tip": {"format": {"x": ".1%", "y": False, "fy": False}},
+            },
+            {"mark": "ruleY", "data": estimates, "x1": "low", "x2": "high", "strokeWidth": 1.5, **place},
+        ],
+    }
+
+
+def by_length(report: dict[str, Any]) -> Chart:
+    linkers = _linkers(report)
+    rows = [
+        {"records": group["length"], "trajectories": group["trajectories"], "linker": linker, "ACC@1": group[key]}
+        for group in report["by_length"]
+        for linker, key in linkers.items()
+    ]
+    bars = {
+        "fx": "records",
+        "x": "linker",
+        "y": "ACC@1",
+        "fill": "linker",
+        "channels": {"trajectories": "trajectories"},
+    }
+    return {
+        "height": 260,
+        "marginBottom": 38,
+        "x": {"axis": None, "domain": list(linkers)},
+        "fx": {
+            "domain": [group["length"] for group in report["by_length"]],
+            "label": "Records in the trajectory",
+            "axis": "bottom",
+        },
+        "y": SHARE,
+        "color": _colours(list(linkers)),
+        "marks": [{"mark": "barY", "data": rows, **bars, "tip": {"format": {"y": ".1%", "x": False}}}],
+    }
+
+
+def by_person(report: dict[str, Any], people: list[dict[str, Any]]) -> Chart:
+    dots = {
+        "y": "acc_at_1",
+        "r": "trajectories",
+        "channels": {"person": "person"},
+        "fill": "var(--model)",
+        "fillOpacity": 0.45,
+    }
+    chart = {"height": 290, "inset": 8, "y": SHARE | {"label": f"ACC@1, {report['label']}"}, "r": {"range": [1, 8]}}
+    if report["method"] == "counts":
+        tip = {"format": {"y": ".1%", "r": False}}
+        return chart | {
+            "pick": "person",
+            "marks": [{"mark": "dot", "data": people, "x": "trajectories", **dots, "tip": tip}],
+        }
+    return chart | {
+        "pick": "person",
+        "x": SHARE | {"label": "ACC@1, count linker"},
+        "marks": [
+            {"mark": "line", "data": [[0, 0], [1, 1]], "stroke": "var(--baseline)", "strokeDasharray": "4 4"},
+            {
+                "mark": "dot",
+                "data": people,
+                "x": "counts_acc_at_1",
+                **dots,
+                "tip": {"format": {"x": ".1%", "y": ".1%"}},
+            },
+        ],
+    }
+
+
+def embedding(job: Job) -> Chart | None:
+    """The t-SNE of z2, for the methods that have one."""
+    points = list(job.linked_trajectories.exclude(x=None).values("trajectory", "component", "candidate", "x", "y"))
+    if not points:
+        return None
+    channels = {"trajectory": "trajectory", "best candidate": "candidate"}
+    tip = {"format": {"x": False, "y": False}}
+    return {
+        "height": 400,
+        "inset": 6,
+        "axis": None,
+        "pick": "trajectory",
+        "color": {"type": "ordinal", "scheme": "turbo", "legend": True},
+        "marks": [
+            {
+                "mark": "dot",
+                "data": points,
+                "x": "x",
+                "y": "y",
+                "r": 2.6,
+                "fill": "component",
+                "fillOpacity": 0.85,
+                "channels": channels,
+                "tip": tip,
+            }
+        ],
+    }

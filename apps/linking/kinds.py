@@ -1,0 +1,56 @@
+from django.db.models import Q
+
+from apps.catalog.models import Dataset, SavedModel
+from apps.jobs.registry import Input, Kind, Output, register
+from apps.linking.findings import link_finding, training_finding
+from apps.linking.models import LinkedTrajectory
+from apps.linking.results import result_context
+from ml.linking.parameters import METHOD_LABELS, LinkParameters, TrainLinkerParameters
+
+TRAIN_LINKER = register(
+    Kind(
+        name="train-linker",
+        title="Train linker",
+        help="Learn to tell who left a trajectory, and measure how often that succeeds on trajectories held back.",
+        icon="fingerprint",
+        parameters=TrainLinkerParameters,
+        entry_point="ml.linking.train:train_linker",
+        queue="gpu",
+        inputs=(
+            Input(
+                "dataset",
+                Dataset,
+                "Check-ins of known people.",
+                only=Q(people__gte=2),
+                unless="names fewer than two people, so there is nobody to tell apart.",
+            ),
+        ),
+        outputs=(Output("model", SavedModel, "{dataset} {method}"),),
+        tables={"trajectories": LinkedTrajectory},
+        result_template="linking/result.html",
+        result_context=result_context,
+        finding=training_finding,
+    )
+)
+
+LINK = register(
+    Kind(
+        name="link",
+        title="Link trajectories",
+        help="Rank the people that a trained linker knows, for each trajectory of another data set.",
+        icon="link",
+        parameters=LinkParameters,
+        entry_point="ml.linking.link:link",
+        queue="gpu",
+        inputs=(
+            Input(
+                "model", SavedModel, "A trained linker.", only=Q(method__in=METHOD_LABELS), unless="is not a linker."
+            ),
+            Input("dataset", Dataset, "The trajectories to link. Where it names their people, the links are scored."),
+        ),
+        tables={"trajectories": LinkedTrajectory},
+        result_template="linking/result.html",
+        result_context=result_context,
+        finding=link_finding,
+    )
+)

@@ -1,0 +1,44 @@
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+
+from apps.jobs.models import Job
+
+
+class LinkedTrajectory(models.Model):
+    """A trajectory that a job linked, with its best candidates. The rows come from `tables/trajectories.parquet`."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="linked_trajectories")
+    trajectory = models.TextField()
+    person = models.TextField(null=True, help_text="Who really left it, where that is known")  # noqa: DJ001
+    started = models.DateTimeField()
+    length = models.IntegerField()
+
+    rank = models.IntegerField(null=True, help_text="Of the true person, from 1")
+    candidate = models.TextField()
+    probability = models.FloatField()
+    candidates = ArrayField(models.TextField())
+    probabilities = ArrayField(models.FloatField())
+    counts_rank = models.IntegerField(null=True)
+    counts_candidate = models.TextField()
+    counts_probability = models.FloatField()
+
+    component = models.IntegerField(null=True)
+    x = models.FloatField(null=True, help_text="In the t-SNE of z2, which takes a sample")
+    y = models.FloatField(null=True)
+
+    longitudes = ArrayField(models.FloatField())
+    latitudes = ArrayField(models.FloatField())
+    times = ArrayField(models.TextField(), help_text="Local")
+    venues = ArrayField(models.TextField(null=True))
+
+    def __str__(self) -> str:
+        return self.trajectory
+
+    @property
+    def ranking(self) -> list[tuple[str, float]]:
+        return list(zip(self.candidates, self.probabilities, strict=True))
+
+    @property
+    def visits(self) -> list[dict[str, object]]:
+        columns = zip(self.longitudes, self.latitudes, self.times, self.venues, strict=True)
+        return [{"position": [east, north], "time": time, "venue": venue} for east, north, time, venue in columns]

@@ -1,0 +1,34 @@
+from apps.catalog.models import Dataset, ZoneSet
+from apps.core.tags import counted
+from apps.jobs.models import Job
+from apps.jobs.registry import Kind, Output, register
+from ml.simulation.parameters import CityParameters
+
+
+def _city_finding(job: Job) -> str:
+    metrics = job.metrics
+    return (
+        f"{metrics['people']:,} simulated people left {counted(metrics['checkins'], 'check-in')} and "
+        f"{counted(metrics['fixes'], 'phone fix,phone fixes')} in {counted(metrics['zones'], 'neighbourhood')}."
+    )
+
+
+SIMULATE_CITY = register(
+    Kind(
+        name="simulate-city",
+        title="Simulate a city",
+        help="Invent people with homes, jobs, habits and gaps in coverage, to try the methods where the truth is known.",
+        icon="building-community",
+        parameters=CityParameters,
+        entry_point="ml.simulation.city:simulate_city",
+        queue="cpu",
+        outputs=(
+            Output("checkins", Dataset, "Simulated check-ins"),
+            Output("phones", Dataset, "Simulated phone traces"),
+            Output("anonymous", Dataset, "Simulated anonymous week"),
+            Output("neighbourhoods", ZoneSet, "Simulated neighbourhoods"),
+        ),
+        result_template="synthesis/city_result.html",
+        finding=_city_finding,
+    )
+)

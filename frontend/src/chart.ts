@@ -1,0 +1,65 @@
+import * as Plot from "@observablehq/plot";
+import htmx from "htmx.org";
+import { jsonAttribute } from "./dom";
+
+const MARKS = { barX: Plot.barX, barY: Plot.barY, dot: Plot.dot, line: Plot.line, ruleY: Plot.ruleY };
+
+/** Observable Plot's own options, as JSON. With `pick`, a click puts that field of the datum in the page's query. */
+export interface ChartSpec extends Omit<Plot.PlotOptions, "marks"> {
+  marks: ({ mark: keyof typeof MARKS; data: unknown[] } & Record<string, unknown>)[];
+  pick?: string;
+}
+
+export class Chart extends HTMLElement {
+  #spec?: ChartSpec;
+  #plot?: ReturnType<typeof Plot.plot>;
+  #width = 0;
+  #resizes = new ResizeObserver(() => this.clientWidth !== this.#width && this.#draw());
+
+  connectedCallback(): void {
+    this.#spec ??= jsonAttribute(this, "spec");
+    this.#resizes.observe(this);
+    // On the way down, because Plot would pin its tooltip and stop the event.
+    this.addEventListener("pointerdown", this.#pick, { capture: true });
+    this.#draw();
+  }
+
+  disconnectedCallback(): void {
+    this.#resizes.disconnect();
+  }
+
+  show(spec: ChartSpec): void {
+    this.#spec = spec;
+    this.#draw();
+  }
+
+  #draw(): void {
+    this.#width = this.clientWidth;
+    if (!this.#spec || !this.#width) return;
+    const { marks, pick, ...options } = this.#spec;
+    this.#plot = Plot.plot({
+      ...options,
+      width: this.#width,
+      ariaLabel: this.getAttribute("label"),
+      style: { fontFamily: "inherit", fontSize: "11px" },
+      marks: marks.map(({ mark, data, ...channels }) => MARKS[mark](data, channels)),
+    });
+    this.classList.toggle("pickable", Boolean(pick));
+    this.replaceChildren(this.#plot);
+  }
+
+  #pick = (event: PointerEvent): void => {
+    const field = this.#spec?.pick;
+    const datum = this.#plot?.value;
+    if (!field || !datum || event.button) return;
+    event.stopPropagation();
+    const link = this.getAttribute("link");
+    const url = new URL(link ?? location.href, location.href);
+    url.searchParams.set(field, datum[field]);
+    // Without a link of its own, the chart swaps fragments as the links around it do.
+    if (link) location.assign(url);
+    else void htmx.ajax("get", url.pathname + url.search, { source: this });
+  };
+}
+
+customElements.define("mw-chart", Chart);

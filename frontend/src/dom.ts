@@ -1,0 +1,22 @@
+/** A new element. Strings become text nodes, so users' text stays text. */
+export function element<Tag extends keyof HTMLElementTagNameMap>(
+  tag: Tag,
+  className: string,
+  ...children: (Node | string)[]
+): HTMLElementTagNameMap[Tag] {
+  const made = document.createElement(tag);
+  made.className = className;
+  made.append(...children);
+  return made;
+}
+
+/** A descendant that the template is known to hold. */
+export function part<Found extends HTMLElement = HTMLElement>(parent: ParentNode, selector: string): Found {
+  const found = parent.querySelector<Found>(selector);
+  if (!found) throw new Error(`The page has no ${selector}`);
+  return found;
+}
+
+export function jsonAttribute<Value>(holder: Element, name: string): Value {
+  return JSON.parse(holder.getAttribute(name) ?? "null") as Value;
+}

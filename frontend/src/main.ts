@@ -1,0 +1,28 @@
+import htmx from "htmx.org";
+
+// A page loads only the elements that it holds; the map alone is a megabyte.
+const ELEMENTS = {
+  "mw-chart": () => import("./chart"),
+  "mw-live-job": () => import("./live-job"),
+  "mw-map": () => import("./map/element"),
+  "mw-uploader": () => import("./uploader"),
+};
+for (const [tag, load] of Object.entries(ELEMENTS)) if (document.querySelector(tag)) void load();
+
+// A fragment asked for after signing out would be the sign-in page, and swapping that in would blank the place.
+htmx.on("htmx:beforeSwap", (event) => {
+  const { detail } = event as CustomEvent<{ xhr: XMLHttpRequest; shouldSwap: boolean }>;
+  if (new URL(detail.xhr.responseURL).pathname === location.pathname) return;
+  detail.shouldSwap = false;
+  location.reload();
+});
+
+function closeMenus(except?: EventTarget | null): void {
+  for (const menu of document.querySelectorAll<HTMLDetailsElement>("details.menu[open]")) {
+    if (!(except instanceof Node && menu.contains(except))) menu.open = false;
+  }
+}
+addEventListener("click", (event) => closeMenus(event.target));
+addEventListener("keydown", (event) => {
+  if (event.key === "Escape") closeMenus();
+});

@@ -1,0 +1,137 @@
+import {
+  type GeoJSONSource,
+  Map as MapLibre,
+  type MapMouseEvent,
+  NavigationControl,
+  Popup,
+  ScaleControl,
+  setWorkerUrl,
+} from "maplibre-gl";
+import { element, jsonAttribute } from "../dom";
+import { countries, offlineStyle } from "./backdrop";
+import { addDensity, addZones, type Layers } from "./layers";
+import { formatNumber, legend } from "./legend";
+import { currentPalette } from "./palette";
+import { Track, type Visit } from "./track";
+
+setWorkerUrl(new URL("map-worker.js", import.meta.url).href);
+
+/**
+ * `layers` is what to draw, and `streets` the style of the optional street map. With `camera-in-url` the view is kept
+ * in the address. `track` is the id of an element whose `data-track` is drawn, and again whenever htmx replaces it.
+ */
+export class MapElement extends HTMLElement {
+  map!: MapLibre;
+  #layers!: Layers;
+  #track?: Track;
+  #legend = element("div", "legend");
+  #streets = element("button", "btn btn-sm streets", "Street map");
+  #tooltip = new Popup({ closeButton: false, closeOnClick: false, offset: 10, maxWidth: "320px" });
+
+  connectedCallback(): void {
+    this.#layers = jsonAttribute(this, "layers");
+    const canvas = element("div", "canvas");
+    this.append(canvas, this.#legend, this.#streets);
+    try {
+      this.map = new MapLibre({
+        container: canvas,
+        style: offlineStyle(currentPalette()),
+        bounds: this.#layers.bounds,
+        fitBoundsOptions: { padding: 30, maxZoom: 14 },
+        hash: this.hasAttribute("camera-in-url") && "map",
+        maxZoom: 18,
+        maxPitch: 0,
+        dragRotate: false,
+      });
+    } catch {
+      return this.replaceChildren(
+        element("p", "m-auto text-secondary", "The map needs WebGL, which this browser does not offer."),
+      );
+    }
+    this.map.addControl(new NavigationControl({ showCompass: false })).addControl(new ScaleControl(), "bottom-right");
+    this.map.on("style.load", () => this.#addLayers());
+    this.map.on("moveend", () => this.#showLegend());
+    this.map.on("mousemove", (event) => this.#hover(event));
+    this.map.on("mouseout", () => this.#tooltip.remove());
+    this.#offerStreets();
+    this.#followTrack();
+    addEventListener("themechange", () => this.#restyle());
+  }
+
+  get #showsStreets(): boolean {
+    return this.#streets.ariaPressed === "true";
+  }
+
+  #offerStreets(): void {
+    const style = new URL(this.getAttribute("streets") ?? "", location.href);
+    const toggle = (on: boolean) => {
+      this.#streets.ariaPressed = String(on);
+      this.#streets.classList.toggle("active", on);
+      this.#streets.textContent = "Street map";
+      this.#restyle();
+    };
+    Object.assign(this.#streets, {
+      ariaPressed: "false",
+      title: `Loads tiles from ${style.host}, which then sees where you look`,
+    });
+    this.#streets.addEventListener("click", () => toggle(!this.#showsStreets));
+    this.map.on("error", ({ error }) => {
+      if (!this.#showsStreets || (error as { url?: string }).url !== style.href) return console.warn(error);
+      toggle(false);
+      this.#streets.textContent = `Cannot reach ${style.host}`;
+    });
+  }
+
+  #followTrack(): void {
+    const id = this.getAttribute("track");
+    if (!id) return;
+    const track = (this.#track = new Track(this.map));
+    let shown: string | undefined;
+    const follow = () => {
+      const visits = document.getElementById(id)?.dataset.track;
+      if (visits !== shown) track.show(JSON.parse(visits ?? "[]") as Visit[], shown !== undefined);
+      shown = visits;
+    };
+    follow();
+    addEventListener("htmx:afterSettle", follow);
+  }
+
+  #restyle(): void {
+    const streets = new URL(this.getAttribute("streets") ?? "", location.href).href;
+    this.map.setStyle(this.#showsStreets ? streets : offlineStyle(currentPalette()), { diff: false });
+  }
+
+  #addLayers(): void {
+    const palette = currentPalette();
+    addZones(this.map, this.#layers, palette);
+    addDensity(this.map, this.#layers, palette);
+    this.#track?.addLayer(palette);
+    this.#showLegend();
+    if (!this.#showsStreets)
+      void countries().then((data) => this.map.getSource<GeoJSONSource>("countries")?.setData(data));
+  }
+
+  #showLegend(): void {
+    this.#legend.replaceChildren(...legend(this.map, this.#layers, currentPalette()));
+  }
+
+  #hover({ point, lngLat }: MapMouseEvent): void {
+    const layers = this.#layers.muted ? [] : ["density", "zones"].filter((id) => this.map.getLayer(id));
+    const [found] = layers.length ? this.map.queryRenderedFeatures(point, { layers }) : [];
+    if (!found) return void this.#tooltip.remove();
+    const rows = Object.entries(found.properties).map(([name, value]) =>
+      element(
+        "div",
+        "",
+        `${name}: `,
+        element("strong", "", typeof value === "number" ? formatNumber(value) : String(value)),
+      ),
+    );
+    this.#tooltip
+      .setLngLat(lngLat)
+      .setDOMContent(element("div", "", ...rows))
+      .addTo(this.map);
+  }
+}
+
+customElements.define("mw-map", MapElement);

@@ -1,0 +1,24 @@
+const VIRIDIS = ["#440154", "#414487", "#2a788e", "#22a884", "#7ad151", "#fde725"];
+
+const LIGHT = {
+  water: "#dbe5ee",
+  land: "#f7f8fa",
+  outline: "#aab4c2",
+  muted: "#8a96a8",
+  track: "#066fd1",
+  ramp: VIRIDIS.slice(0, -1).reverse(), // more is darker, and yellow would vanish
+};
+const DARK: Palette = {
+  water: "#0b1220",
+  land: "#182232",
+  outline: "#435169",
+  muted: "#6d7b92",
+  track: "#5aaeff",
+  ramp: VIRIDIS.slice(1),
+};
+
+export type Palette = typeof LIGHT;
+
+export function currentPalette(): Palette {
+  return document.documentElement.dataset.bsTheme === "dark" ? DARK : LIGHT;
+}
