@@ -50,11 +50,11 @@ class Scorer:
         for number, name in enumerate(LENGTH_BANDS):
             among = band == number
             if total := int(among.sum()):
-                accuracies = {
-                    key: _share_interval(self._accuracy(ranking.ranks[self.scored] == 1, among), total)
-                    for key, ranking in [("model", model), ("counts", counts)]
-                }
-                rows.append({"length": name, "trajectories": total, **accuracies})
+                row: dict[str, Any] = {"length": name, "trajectories": total}
+                for key, ranking in [("model", model), ("counts", counts)]:
+                    accuracy = _share_interval(self._accuracy(ranking.ranks[self.scored] == 1, among), total)
+                    row |= {key: accuracy["value"], f"{key}_low": accuracy["low"], f"{key}_high": accuracy["high"]}
+                rows.append(row)
         return rows
 
     def _measures(self, ranking: Ranking) -> dict[str, np.ndarray]:

@@ -42,7 +42,7 @@ class Regions:
         return np.concatenate(chunks)
 
     def _pull(self, trajectories: Trajectories) -> np.ndarray:
-        """[trajectories, people]. A region pulls on a record with its visits, fading with the square of the distance."""
+        """[trajectories, people]. A region pulls on a record with its visits, which fade with distance squared."""
         metres, nearest = self.centres.query(trajectories.points, REGIONS_A_RECORD, distance_upper_bound=REACH_METRES)
         record, slot = np.nonzero(np.isfinite(metres))
         region = nearest[record, slot]
