@@ -46,10 +46,6 @@ class Columns:
     ignored: list[str]
     notes: list[str]
 
-    def time_name_says(self, *words: str) -> bool:
-        name = f"{self.names['time']} {self.names.get('date', '')}".casefold()
-        return any(word in name for word in words)
-
 
 def map_columns(names: list[str], parameters: ImportParameters) -> Columns:
     positions = {role: _find_chosen(names, role, choice) for role, choice in _choices(parameters).items()}

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from ml.traces.reading.clocks import instants_of, offsets_at, one_zone, zones_at
 from ml.traces.reading.plan import FIRST_YEAR, LAST_YEAR, Plan
-from ml.traces.reading.staging import Workspace
+from ml.traces.reading.workspace import Workspace
 
 ROUNDED_ID = r"\d([.,]\d+)?[eE]\+\d+"
 OFF_THE_GLOBE = "The latitude is not within ±90, or the longitude not within ±180"
@@ -47,7 +47,7 @@ def _checks(plan: Plan) -> dict[str, str]:
         "The date has no time of day": rf"""{unread}("time", '\d+[-/.]\w+[-/.]\d+')""",
         "The time has no date": rf"""{unread}("time", '\d\d?:[\d:.]+ ?\w*') AND "date" IS NULL""",
         "The time is a number, but not an exact count since 1970": rf"""{unread}("time", '[-+\d.,eE]+')""",
-        "The date or time cannot be read": "shown IS NULL OR bad_suffix",
+        "The date or time cannot be read": "isfinite(shown) IS NOT TRUE OR bad_suffix",
         f"The year is not from {FIRST_YEAR} to {LAST_YEAR}": f"year(shown) NOT BETWEEN {FIRST_YEAR} AND {LAST_YEAR}",
         "The offset from UTC cannot be read": f'"offset" IS NOT NULL AND {plan.times.column_offset} IS NULL',
         "A coordinate is missing": "point IS NULL AND (longitude IS NULL OR latitude IS NULL)",

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import inf
 from pathlib import Path
 
 import charset_normalizer
@@ -20,10 +21,14 @@ from ml.traces.reading.table import Batch, Table
 from ml.traces.reading.unpacking import unpack
 
 DELIMITERS = "\t;,|"
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 ENCODING_SAMPLE_BYTES = 8 * MEGABYTE
 HEAD_LINES = 200
 
+NOT_TEXT = (
+    "The file is not Parquet, nor text in UTF-8, cp1252 or UTF-16 with a byte order mark. "
+    f"If it is text, set {mention('encoding')}, such as utf-16-le or cp1251."
+)
 STRAY_QUOTE = "A quotation mark is not closed where its value ends"
 TOO_FEW = "The row has fewer values than the table has columns"
 TOO_MANY = "The row has more values than the table has columns"
@@ -49,6 +54,8 @@ def open_delimited(path: Path, parameters: ImportParameters, limits: Limits) -> 
             head = "".join(text.readline(limits.line_length + 1) for _ in range(HEAD_LINES))
     except UnicodeError:
         raise undecodable from None
+    if "\0" in head[:4]:
+        raise InputError(NOT_TEXT)
     dialect = _find_dialect(head, parameters, limits)
 
     def read(positions: list[int]) -> Iterator[Batch]:
@@ -70,12 +77,12 @@ def _find_encoding(path: Path, limits: Limits) -> str:
     line_end = max(sample.rfind(b"\n"), sample.rfind(b"\r"))
     if len(sample) == ENCODING_SAMPLE_BYTES and line_end > 0:
         sample = sample[: line_end + line_end % 2]  # between characters, in one byte or two
-    match = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, preemptive_behaviour=False).best()
-    if match is None:
-        raise InputError(
-            f"The file is not Parquet, nor text in UTF-8, UTF-16 or cp1252. If it is text, set {mention('encoding')}."
-        )
-    return match.encoding
+    # The first that decodes wins. Ranked by how much they look like prose, tables in UTF-8 can lose to cp1252.
+    matches = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=inf, preemptive_behaviour=False)
+    possible = [encoding for match in matches for encoding in match.could_be_from_charset]
+    if not possible:
+        raise InputError(NOT_TEXT)
+    return min(possible, key=ENCODINGS.index)
 
 
 def _find_dialect(head: str, parameters: ImportParameters, limits: Limits) -> Dialect:

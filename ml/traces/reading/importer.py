@@ -19,7 +19,8 @@ from ml.traces.reading.places import find_crs
 from ml.traces.reading.plan import Plan, make_plan
 from ml.traces.reading.rejects import MOST_EXAMPLES, write_rejects
 from ml.traces.reading.repeated_hour import settle_repeated_hour
-from ml.traces.reading.staging import Workspace, stage
+from ml.traces.reading.staging import stage
+from ml.traces.reading.workspace import Workspace
 from ml.traces.reading.writing import Written, write_records
 from ml.traces.records import RECORDS_FILE, write_description
 

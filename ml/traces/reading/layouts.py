@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 ANY = r".*"
 WHOLE = r"-?\d+"
-DEGREES = r"-?\d{1,3}[.,]\d+"
+DEGREES = r"[-\u2212]?\d{1,3}[.,]\d+([eE][-+]?\d+)?"
 ONLY_LONGITUDE = r"-?(9\d|1[0-7]\d)[.,]\d+"
 ISO_TIME = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d.*"
+ZONED_TIME = ISO_TIME + r"(Z|[+-]\d\d:?\d\d)"
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Layout:
 LAYOUTS = [
     Layout(
         "SNAP's check-ins",
-        {"user": ANY, "utc_time": ISO_TIME + "Z", "latitude": DEGREES, "longitude": DEGREES, "location_id": r"[\w-]+"},
+        {"user": ANY, "time": ZONED_TIME, "latitude": DEGREES, "longitude": DEGREES, "location_id": r"\w+(\.0)?"},
     ),
     Layout(
         "Foursquare's TSMC check-ins",

@@ -29,13 +29,16 @@ def open_parquet(path: Path, limits: Limits, scratch: Path) -> Table:
     stated_size = sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups))
     limits.check_size(max(stated_size, metadata.num_rows * BYTES_A_RECORD))
 
+    # Spark and Hive write instants in this old type, which cannot say that they are UTC.
+    in_utc = {column.path for column in metadata.schema if column.physical_type == "INT96"}
+
     def read(positions: list[int]) -> Iterator[Batch]:
         wanted = [names[position] for position in positions]
         done = 0
         for batch in _batches(seekable, wanted):
             lines = pa.array(np.arange(len(batch)) + done + 1)
             done += len(batch)
-            cells = [_as_text(batch, name, limits) for name in wanted]
+            cells = [_as_text(batch, name, name in in_utc, limits) for name in wanted]
             yield Batch(lines, cells, pa.nulls(len(batch), pa.string()), done / metadata.num_rows)
 
     return Table(path.name, names, read)
@@ -58,13 +61,17 @@ def _batches(path: Path, columns: list[str]) -> Iterator[pa.RecordBatch]:
         raise InputError(DAMAGED) from None
 
 
-def _as_text(batch: pa.RecordBatch, name: str, limits: Limits) -> pa.Array:
+def _as_text(batch: pa.RecordBatch, name: str, in_utc: bool, limits: Limits) -> pa.Array:
     try:
         column = batch[name]
-        if pa.types.is_timestamp(column.type) and column.type.tz:
+        if pa.types.is_timestamp(column.type) and (column.type.tz or in_utc):
             # A column's zone is only how it is displayed.
             return pc.binary_join_element_wise(column.cast(pa.timestamp(column.type.unit)).cast(pa.string()), "Z", "")
         text = column.cast(pa.string())
+        if pa.types.is_float64(column.type) and (pc.max(column).as_py() or 0) >= 1e9:
+            # Arrow writes these with an exponent, which would pass for an id or a time that lost its digits.
+            is_exact = pc.and_(pc.equal(column, pc.floor(column)), pc.less(pc.abs(column), 2.0**53))
+            text = pc.coalesce(pc.if_else(is_exact, column, None).cast(pa.int64()).cast(pa.string()), text)
     except (pa.ArrowException, KeyError):
         raise InputError(
             f"The column '{name}' is not one column of text, numbers or times. Export it again as one of these."

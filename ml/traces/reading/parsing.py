@@ -1,8 +1,10 @@
 """Cells into numbers and times, as SQL. Where a cell has two readings both are kept, for the whole file to settle."""
 
+from collections.abc import Collection
+
 from ml.traces.reading.columns import ROLES
 
-BLANKS = ["", "NULL", "null", "NaN", "nan", "NA", "N/A", "n/a", "#N/A", "None", "<NA>", r"\N"]
+LARGEST_OFFSET = 14 * 3600
 SPLITS = {
     "train": "train",
     "training": "train",
@@ -20,23 +22,21 @@ ZONE_SUFFIX = r" ?(?:Z|z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d?(?::?\d\d)?)$"
 POINT = r"(?i)^POINT ?Z? ?\( ?(\S+) +([^\s)]+)"
 
 
-def _text(value: str) -> str:
-    return "'" + value.replace("'", "''") + "'"
-
-
-def _list(values: list[str]) -> str:
-    return f"[{', '.join(map(_text, values))}]"
-
-
 def _strptime(text: str, dates: list[str]) -> str:
-    return f"try_strptime({text}, {_list([f'{date} {clock}' for date in dates for clock in CLOCKS])})::TIMESTAMP"
+    return f"try_strptime({text}, {[f'{date} {clock}' for date in dates for clock in CLOCKS]})::TIMESTAMP"
 
 
 MACROS = rf"""
-CREATE MACRO unless_blank(cell) AS CASE WHEN cell NOT IN ({", ".join(map(_text, BLANKS))}) THEN cell END;
+CREATE MACRO plain_number(cell) AS CASE
+    WHEN regexp_full_match(cell, '-?\d{{1,3}}(,\d{{3}})+\.\d+') THEN replace(cell, ',', '')
+    WHEN regexp_full_match(cell, '-?\d{{1,3}}([.\p{{Zs}}]\d{{3}})+,\d+|-?\d{{1,3}}(\p{{Zs}}\d{{3}})+')
+        THEN replace(regexp_replace(cell, '[.\p{{Zs}}]', '', 'g'), ',', '.')
+    ELSE rtrim(replace(cell, chr(8722), '-'), '°').replace(',', '.')
+END;
 
-CREATE MACRO as_number(cell) AS
-    coalesce(try_cast(cell AS DOUBLE), try_cast(rtrim(translate(cell, ',' || chr(8722), '.-'), '°') AS DOUBLE));
+CREATE MACRO as_number(cell) AS CASE WHEN cell IS NOT NULL THEN coalesce(
+    try_cast(cell AS DOUBLE), try_cast(replace(cell, ',', '.') AS DOUBLE), try_cast(plain_number(cell) AS DOUBLE)
+) END;
 
 CREATE MACRO offset_seconds(cell) AS CASE WHEN regexp_full_match(cell, '[+-]?\d\d?(:?[0-5]\d)?') THEN
     (CASE WHEN cell[1] = '-' THEN -60 ELSE 60 END) * (CASE
@@ -66,56 +66,70 @@ def _by_date_order(day_and_month: str) -> str:
     END"""
 
 
-# Reads the view `batch`, with a column of text for each role. Those columns stay as they are, to be shown in rejects.
-PARSE = rf"""
-WITH cleaned AS (
-    SELECT "row", file, line, fault, {", ".join(f'unless_blank("{role}") AS "{role}"' for role in ROLES)} FROM batch
+# Reads `cells`, with a column of text for each role.
+_PARSE = rf"""
+counted AS (
+    -- A count in exponent form must have kept its digits, which spreadsheets drop.
+    SELECT *, CASE WHEN regexp_full_match("time", '\d{{9,13}}([.,]\d+)?|\d{{15,19}}|\d[.,]\d{{9,}}[eE]\+?\d+')
+        THEN as_number("time") END AS since_1970,
+        "date" IS NOT NULL AND regexp_matches("time", '^\d\d?:') AS uses_date
+    FROM cells
 ), stamped AS (
-    SELECT *,
-        -- A count since 1970. One in exponent form must have kept its digits, which spreadsheets drop.
-        CASE WHEN regexp_full_match("time", '\d{{9,13}}([.,]\d+)?|\d{{15,19}}|\d[.,]\d{{9,}}[eE]\+?\d+')
-            THEN as_number("time") END AS since_1970,
-        CASE
-            WHEN since_1970 IS NOT NULL THEN NULL
-            WHEN "date" IS NOT NULL AND regexp_matches("time", '^\d\d?:')
-                THEN regexp_replace("date", '[T ]0?0:00(:00(\.0+)?)?$', '') || ' ' || "time"
-            WHEN regexp_matches("time", '^\w{{3}} \w{{3}} +\d+ [\d:]{{8}} ')  -- the year last, as Twitter wrote it
-                THEN regexp_replace("time", '^(.*) ([\d:]{{8}})(.*) (\d{{4}})$', '\1 \4 \2\3')
-            ELSE "time"
-        END AS stamp
-    FROM cleaned
+    SELECT *, CASE
+        WHEN since_1970 IS NOT NULL THEN NULL
+        WHEN uses_date THEN regexp_replace("date", '[T ]0?0:00(:00(\.0+)?)?$', '') || ' ' || "time"
+        WHEN "time" >= 'A'  -- the year after the clock, as Twitter wrote it, moves before it
+            THEN regexp_replace("time", '^(.*) ([\d:]{{8}})(.*) (\d{{4}})$', '\1 \4 \2\3')
+        ELSE "time"
+    END AS stamp
+    FROM counted
 ), zoned AS (
     SELECT *, CASE
         WHEN ends_with(stamp, 'Z') THEN 'Z'
-        WHEN contains(stamp, ':') THEN regexp_extract(stamp[-10:], '{ZONE_SUFFIX}')
+        WHEN regexp_matches(stamp, '[^:]..$|[+-]\d\d?:\d\d$') AND contains(stamp, ':')
+            THEN regexp_extract(stamp, '{ZONE_SUFFIX}')
         ELSE ''
     END AS suffix
     FROM stamped
 ), bare AS (
-    SELECT *, rtrim(left(stamp, length(stamp) - length(suffix))) AS wall_text,
+    SELECT *, CASE WHEN suffix = '' THEN stamp ELSE rtrim(stamp[:-strlen(suffix) - 1]) END AS wall_text,
+        CASE
+            WHEN suffix = '' THEN NULL
+            WHEN suffix = 'Z' OR NOT regexp_matches(suffix, '\d') THEN 0
+            ELSE offset_seconds(ltrim(suffix, ' UTCGM'))
+        END AS stamp_offset
+    FROM zoned
+), ordered AS (
+    SELECT *,
         CASE WHEN regexp_matches(wall_text, '^\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?\D') THEN spaced(wall_text) END
             AS year_last,
-        regexp_matches(year_last, '^\d+ \d+ \d\d ') AS short_year
-    FROM zoned
+        -- 1,250 is a thousand and more if the coordinates have decimal points, and the other way round.
+        CASE WHEN regexp_full_match(accuracy, '[1-9]\d?\d?[.,]\d{{3}}')
+            AND contains(accuracy, ',') <> contains(coalesce(latitude, ''), ',')
+            THEN as_number(translate(accuracy, '.,', '')) ELSE as_number(accuracy) END AS any_metres
+    FROM bare
 )
-SELECT "row", file, line, fault, {", ".join(f'"{role}"' for role in ROLES)},
+SELECT
     as_number(coalesce(longitude, regexp_extract(point, '{POINT}', 1))) AS x,
     as_number(coalesce(latitude, regexp_extract(point, '{POINT}', 2))) AS y,
     since_1970,
-    CASE WHEN year_last IS NULL THEN as_wall_time(wall_text) END AS wall,
+    uses_date,
+    CASE WHEN year_last IS NULL AND wall_text IS NOT NULL THEN as_wall_time(wall_text) END AS wall,
+    regexp_matches(year_last, '^\d+ \d+ \d\d ') AS short_year,
     {_by_date_order("%d %m")} AS wall_day_first,
     {_by_date_order("%m %d")} AS wall_month_first,
-    short_year,
-    CASE
-        WHEN suffix = '' THEN NULL
-        WHEN suffix = 'Z' OR NOT regexp_matches(suffix, '\d') THEN 0
-        ELSE offset_seconds(ltrim(suffix, ' UTCGM'))
-    END AS stamp_offset,
-    suffix <> '' AND stamp_offset IS NULL OR abs(stamp_offset) > 14 * 3600 AS bad_suffix,
+    stamp_offset,
+    suffix <> '' AND stamp_offset IS NULL OR abs(stamp_offset) > {LARGEST_OFFSET} AS bad_suffix,
     as_number("offset") AS offset_number,
-    CASE WHEN regexp_matches("offset", ':|^[+-]0\d{{3}}$|^[+-]1[0-4][034][05]$')
+    CASE WHEN regexp_matches("offset", ':|^UTC|^GMT|^[+-]0\d{{3}}$|^[+-]1[0-4][034][05]$')
         THEN offset_seconds(ltrim("offset", 'UTCGM')) END AS offset_clock,
-    CASE WHEN as_number(accuracy) BETWEEN 0 AND 1e8 THEN as_number(accuracy)::FLOAT END AS metres,
+    CASE WHEN any_metres BETWEEN 0 AND 1e8 THEN any_metres::FLOAT END AS metres,
     CASE lower(split) {" ".join(f"WHEN '{spelling}' THEN '{part}'" for spelling, part in SPLITS.items())} END AS part
-FROM bare
+FROM ordered
 """
+
+
+def parse_query(roles: Collection[str]) -> str:
+    """What the cells of the view `batch` mean, row for row. Roles that it lacks are constants, which cost nothing."""
+    cells = ", ".join(f'"{role}"' if role in roles else f'NULL::VARCHAR AS "{role}"' for role in ROLES)
+    return f"WITH cells AS (SELECT {cells} FROM batch), {_PARSE}"

@@ -8,10 +8,12 @@ import pyproj
 from ml.contract import InputError
 from ml.traces.reading.columns import Columns
 from ml.traces.reading.parameters import ImportParameters, mention
-from ml.traces.reading.staging import Workspace
+from ml.traces.reading.workspace import Workspace
 
 SUSPICIOUS_SHARE = 0.1
 ANTARCTIC = -60
+AREA_MARGIN = 10  # degrees; countries stretch one UTM zone well past its edges
+POINTS = "parsed WHERE isfinite(x) AND isfinite(y) AND (x <> 0 OR y <> 0)"
 
 
 @dataclass(frozen=True)
@@ -45,14 +47,15 @@ def settle_places(workspace: Workspace, columns: Columns, crs: pyproj.CRS | None
             count(*) FILTER (abs(y) > 90 AND abs(y) <= 180 AND abs(x) <= 90),
             count(*) FILTER (abs(x) > 90 AND abs(x) <= 180 AND abs(y) <= 90),
             count(*) FILTER (y BETWEEN -90 AND {ANTARCTIC} AND abs(x) <= 90)
-        FROM parsed WHERE isfinite(x) AND isfinite(y) AND (x <> 0 OR y <> 0)
+        FROM {POINTS}
     """)
     transformer = pyproj.Transformer.from_crs(crs, 4326, always_xy=True) if crs else None
     notes = [f"Coordinates were converted from {crs.name}."] if crs else []
     if crs and crs.is_projected:
-        if points and not not_degrees:
-            raise InputError(f"The coordinates look like degrees, not like {crs.name}. Leave {mention('crs')} empty.")
-        return Places(False, transformer, notes)
+        places = Places(False, transformer, notes)
+        if points:
+            _check_projection(workspace, crs, places)
+        return places
     if not_degrees > points / 2 and points > 1:
         raise InputError(
             "The coordinates are too large to be degrees. If they are projected, in metres or feet, "
@@ -72,3 +75,20 @@ def settle_places(workspace: Workspace, columns: Columns, crs: pyproj.CRS | None
             f"Say which is which with {mention('longitude_column')} and {mention('latitude_column')}."
         )
     return Places(False, transformer, notes)
+
+
+def _check_projection(workspace: Workspace, crs: pyproj.CRS, places: Places) -> None:
+    x, y = workspace.one(f"SELECT approx_quantile(x, 0.5), approx_quantile(y, 0.5) FROM {POINTS}")
+    if max(abs(x), abs(y)) < 1000:
+        raise InputError(
+            f"The coordinates are too small for {crs.name}. If they are degrees, leave {mention('crs')} empty."
+        )
+    longitude, latitude = places.to_degrees(x, y)
+    west, south, east, north = crs.area_of_use.bounds if crs.area_of_use else (-180, -90, 180, 90)
+    width = east - west if east >= west else east - west + 360
+    within_width = (longitude - west + AREA_MARGIN) % 360 <= width + 2 * AREA_MARGIN
+    if not (within_width and south - AREA_MARGIN <= latitude <= north + AREA_MARGIN):
+        raise InputError(
+            f"The points fall far outside the area of {crs.name}. Check {mention('crs')}, "
+            f"and that {mention('longitude_column')} is the easting."
+        )

@@ -6,14 +6,16 @@ import numpy as np
 import pandas as pd
 import pyproj
 
+from ml.contract import InputError
 from ml.traces.reading.clocks import offsets_at, zones_at
 from ml.traces.reading.columns import Columns
 from ml.traces.reading.parameters import ImportParameters, mention
 from ml.traces.reading.places import Places, settle_places
-from ml.traces.reading.staging import Workspace
 from ml.traces.reading.times import Times, settle_times
+from ml.traces.reading.workspace import Workspace
 
 SAMPLE_ROWS = 20_000
+AGREEING_SHARE = 0.9  # phones are slow to change their clocks after a flight
 FIRST_YEAR, LAST_YEAR = 1971, 2199  # outside lie the placeholders for "unknown": 0001, 1900, 1970, 9999
 
 
@@ -42,21 +44,34 @@ def make_plan(workspace: Workspace, columns: Columns, crs: pyproj.CRS | None, se
             f"The time zone, {timezone}, was found from the coordinates. {mention('timezone')} sets another one."
         )
 
-    trusted = ["NULL"]
-    for source, words in (("column", "in the offset column"), ("stamp", "written in the times")):
-        given = sample.dropna(subset=source)
-        if (given[source] == given["offset_on_the_ground"]).sum() >= len(given) / 2:
-            trusted.append(offered[source])
-            if len(given):
-                notes.append(f"Local hours follow the offsets {words}.")
-        else:
-            notes.append(f"The offsets {words} do not match the clocks at the coordinates, so they set no local hours.")
+    trusted = ["NULL", *(offered[source] for source in _trust_offsets(sample, times, settings, notes))]
 
     people, trajectories = workspace.one("SELECT count(person), count(trajectory) FROM parsed")
     is_anonymous = bool(trajectories and not people)
     if is_anonymous:
         notes.append(f"The trajectories are anonymous. If a column names their people, set {mention('person_column')}.")
     return Plan(places, times, timezone, not settings.timezone, f"coalesce({', '.join(trusted)})", is_anonymous, notes)
+
+
+def _trust_offsets(sample: pd.DataFrame, times: Times, settings: ImportParameters, notes: list[str]) -> list[str]:
+    """Which offsets are those of people's own clocks. Others come from a server, or have JavaScript's reversed sign."""
+    trusted = []
+    for source, words in (("column", "in the offset column"), ("stamp", "written in the times")):
+        given = sample.dropna(subset=source)
+        agreeing = (given[source] == given["offset_on_the_ground"]).sum()
+        if agreeing >= len(given) * AGREEING_SHARE or (source == "column" and settings.offset_column):
+            trusted.append(source)
+            if len(given):
+                notes.append(f"Local hours follow the offsets {words}.")
+            continue
+        mismatch = f"The offsets {words} do not match the clocks at the coordinates"
+        if source == "column" and times.has_local_times and not settings.timezone:
+            raise InputError(
+                f"{mismatch}. To use them anyway, name the column in {mention('offset_column')}; "
+                f"to pass over them, set {mention('timezone')}."
+            )
+        notes.append(f"{mismatch}, so local hours follow the time zone instead.")
+    return trusted
 
 
 def _sample(workspace: Workspace, places: Places, times: Times, offered: dict[str, str]) -> pd.DataFrame:

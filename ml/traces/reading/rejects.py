@@ -8,7 +8,7 @@ from typing import Any
 
 from ml.spreadsheets import write_csv
 from ml.traces.reading.columns import Columns
-from ml.traces.reading.staging import Workspace
+from ml.traces.reading.workspace import Workspace
 
 DUPLICATE = "The row repeats an earlier record"
 MOST_EXAMPLES = 20

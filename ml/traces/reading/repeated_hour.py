@@ -1,12 +1,13 @@
 """Local times in the hour that comes twice when the clocks go back."""
 
 from ml.traces.reading.parameters import ImportParameters, mention
-from ml.traces.reading.staging import Workspace
+from ml.traces.reading.workspace import Workspace
 
 UNSETTLED = f"The clocks went back, so the local time came twice. {mention('repeated_hour')} says which pass to take"
 
 # A person's rows of that day may run forwards or backwards in the file. They settle it when one direction, and only
-# one, puts them in order of time, and has the clock step back exactly once, inside the repeated hour.
+# one, puts them in order of time, and has the clock step back exactly once, inside the repeated hour. A lone pair
+# with one time and two places counts as a step back.
 PASSES_BY_ORDER = """
 CREATE TABLE passes AS
 WITH timed AS NOT MATERIALIZED (
@@ -16,6 +17,7 @@ WITH timed AS NOT MATERIALIZED (
 ), steps AS (
     SELECT *, repeats AND lag(repeats) OVER walk AS inside,
         coalesce("local" < lag("local") OVER walk OR inside AND "local" = lag("local") OVER walk
+            AND count_if(repeats) OVER (PARTITION BY owner, "day", direction) = 2
             AND (longitude <> lag(longitude) OVER walk OR latitude <> lag(latitude) OVER walk), false) AS back
     FROM timed SEMI JOIN (FROM timed WHERE repeats) USING (owner, "day"), (VALUES (1), (-1)) AS directions(direction)
     WINDOW walk AS (PARTITION BY owner, "day", direction ORDER BY "row" * direction)

@@ -1,77 +1,53 @@
-"""A private DuckDB, and the one pass over the file that fills its view `parsed`."""
+"""The one pass over the file. It fills the view `parsed`: where each row came from, its cells, and what they mean."""
 
-import glob
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
-from pathlib import Path
-from typing import Any
+import unicodedata
+from collections.abc import Callable, Iterator
 
-import duckdb
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
+import pyarrow.compute as pc
 
 from ml.traces.reading.columns import ROLES, Columns
-from ml.traces.reading.parsing import MACROS, PARSE
+from ml.traces.reading.parsing import MACROS, parse_query
 from ml.traces.reading.table import Table
+from ml.traces.reading.workspace import Workspace
 
-BATCH_ROWS = 250_000
-MEMORY_LIMIT = "600MB"  # sorts and joins spill to the scratch folder beyond this
-
-
-class Workspace:
-    def __init__(self, scratch: Path) -> None:
-        self._scratch = scratch
-        self.connection = duckdb.connect(
-            config={
-                "memory_limit": MEMORY_LIMIT,
-                "threads": 2,  # each needs its own share of the memory
-                "temp_directory": str(scratch / "spill"),
-                "autoinstall_known_extensions": False,
-            }
-        )
-        self.connection.execute("SET enable_progress_bar = false")
-
-    def close(self) -> None:
-        self.connection.close()
-
-    def one(self, query: str) -> tuple[Any, ...]:
-        return self.connection.execute(query).fetchall()[0]
-
-    def batches(self, query: str) -> Iterator[pa.RecordBatch]:
-        with self.connection.cursor() as cursor:
-            yield from cursor.sql(query).to_arrow_reader(BATCH_ROWS)
-
-    def store(self, view: str, tables: Iterable[pa.Table]) -> int:
-        """Keep the tables on disk under one name, and count their rows. With no rows, there is no view."""
-        path, rows = self._scratch / f"{view}.parquet", 0
-        with ExitStack() as stack:
-            for table in filter(len, tables):
-                if not rows:
-                    writer = stack.enter_context(
-                        pq.ParquetWriter(path, table.schema, compression="lz4", use_dictionary=False)
-                    )
-                writer.write_table(table)
-                rows += len(table)
-        if rows:
-            self.connection.read_parquet(glob.escape(str(path)), hive_partitioning=False).create_view(view)
-        return rows
+BLANKS = pa.array(["", "NULL", "null", "NaN", "nan", "NA", "N/A", "n/a", "#N/A", "None", "<NA>", r"\N"])
 
 
 def stage(workspace: Workspace, table: Table, columns: Columns, progress: Callable[[float], None]) -> int:
-    """Parse every row, and count them. `row` numbers them in the order read."""
+    """Returns the number of rows. `row` counts them in the order read."""
     workspace.connection.execute(MACROS)
+    query = parse_query(columns.positions)
 
     def parsed() -> Iterator[pa.Table]:
         done = 0
         for batch in table.read(list(columns.positions.values())):
             count = len(batch.lines)
-            cells = dict.fromkeys(ROLES, pa.nulls(count, pa.string()))
-            cells |= dict(zip(columns.positions, batch.cells, strict=True))
-            origin = {"row": np.arange(count) + done, "file": pa.repeat(table.file_name, count), "line": batch.lines}
-            workspace.connection.register("batch", pa.table({**origin, "fault": batch.faults, **cells}))
-            yield workspace.connection.sql(PARSE).to_arrow_table()
+            cells = dict(zip(columns.positions, map(_clean, batch.cells), strict=True))
+            workspace.connection.register("batch", pa.table(cells))
+            meanings = workspace.connection.sql(query).to_arrow_table()
+            yield pa.table(
+                {
+                    "row": np.arange(count) + done,
+                    "file": pa.repeat(table.file_name, count),
+                    "line": batch.lines,
+                    "fault": batch.faults,
+                    **(dict.fromkeys(ROLES, pa.nulls(count, pa.string())) | cells),
+                    **dict(zip(meanings.column_names, meanings.columns, strict=True)),
+                }
+            )
             done += count
             progress(batch.share_read)
 
     return workspace.store("parsed", parsed())
+
+
+def _clean(cells: pa.Array) -> pa.Array:
+    """Texts that look the same become the same. NUL is padding, and PostgreSQL cannot store it."""
+    if not pc.all(pc.ascii_is_printable(cells)).as_py():
+        distinct = cells.dictionary_encode()
+        composed = [unicodedata.normalize("NFC", text.replace("\0", "")) for text in distinct.dictionary.to_pylist()]
+        cells = pa.array(composed, pa.string()).take(distinct.indices)
+    cells = pc.utf8_trim_whitespace(cells)
+    return pc.if_else(pc.is_in(cells, BLANKS), None, cells)

@@ -1,17 +1,20 @@
 """What a file's times mean: the order of its dates, the unit of its counts, and whose clock they show."""
 
+import re
 import time
 from dataclasses import dataclass
 
 from ml.contract import InputError
 from ml.traces.reading.columns import Columns
 from ml.traces.reading.parameters import ImportParameters, mention
-from ml.traces.reading.staging import Workspace
+from ml.traces.reading.parsing import LARGEST_OFFSET
+from ml.traces.reading.workspace import Workspace
 
 MICROSECONDS_IN = {"seconds": 1e6, "milliseconds": 1e3, "microseconds": 1.0, "nanoseconds": 1e-3}
 EARLIEST_COUNT = 315_532_800  # 1980. From then until next year, a count fits one unit at most.
 YEAR = 366 * 86_400
-LARGEST_OFFSET = 14 * 3600
+NAMES_UTC = r"(?<![a-z])(utc|gmt)|(utc|gmt)(?![a-z])"
+NAMES_AN_OFFSET = r"(utc|gmt) ?[+-] ?0?[1-9]"
 
 
 @dataclass(frozen=True)
@@ -29,18 +32,25 @@ def settle_times(workspace: Workspace, columns: Columns, settings: ImportParamet
     notes: list[str] = []
     counted = _read_counts(workspace, notes)
     written = _read_dates(workspace, settings, notes)
-    zoneless, counts = workspace.one(
-        f"SELECT count({written}) FILTER (stamp_offset IS NULL), count({counted}) FROM parsed"
+    zoneless, counts, uses_date = workspace.one(
+        f"SELECT count({written}) FILTER (stamp_offset IS NULL), count({counted}), bool_or(uses_date) FROM parsed"
     )
 
-    named_local = columns.time_name_says("local")
+    name = f"{columns.names['time']} {columns.names['date'] if uses_date else ''}".casefold()
+    if zoneless and re.search(NAMES_AN_OFFSET, name) and not (settings.clock or settings.timezone):
+        raise InputError(
+            f"The column '{columns.names['time']}' names an offset that its times do not carry. "
+            f"Set {mention('timezone')} to the zone whose clock they show."
+        )
+    named_utc = bool(re.search(NAMES_UTC, name)) and not re.search(NAMES_AN_OFFSET, name)
+    named_local = "local" in name
     if counts and named_local and not settings.clock:
         raise InputError(
             f"Counts since 1970 are UTC as a rule, but the column '{columns.names['time']}' says local. "
             f"Set {mention('clock')} to local or utc."
         )
     counts_are_local = named_local and settings.clock == "local"
-    is_utc = settings.clock == "utc" if settings.clock else columns.time_name_says("utc", "gmt")
+    is_utc = settings.clock == "utc" if settings.clock else named_utc
     if zoneless and not settings.clock:
         reading = "UTC, as the column's name says" if is_utc else "local times"
         notes.append(f"Times without a zone were read as {reading}. {mention('clock')} changes that.")

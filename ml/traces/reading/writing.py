@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ml.traces.reading.staging import Workspace
+from ml.traces.reading.workspace import Workspace
 from ml.traces.records import SCHEMA
 
 

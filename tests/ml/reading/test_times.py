@@ -1,0 +1,188 @@
+import zoneinfo
+
+import pytest
+import tzfpy
+
+from ml.contract import InputError
+
+CHICAGO, TOKYO, DELHI = "41.88,-87.63", "35.68,139.76", "28.61,77.21"
+
+
+def table(*times, name="time", place=CHICAGO):
+    return [f"user,{name},lat,lon"] + [f'{number:02},"{time}",{place}' for number, time in enumerate(times)]
+
+
+def test_every_spelling_of_an_instant_is_that_instant(read):
+    spellings = [
+        *("1684009260", "1684009260.0", "1684009260000", "1684009260000000", "1684009260000000000", "1.684009260E+09"),
+        *("2023-05-13T20:21:00Z", "2023-05-13 20:21:00 UTC", "2023-05-13T15:21:00.000-05:00", "2023-05-13 22:21+02"),
+        *("2023-05-14 01:51:00 +0530", "20230513T202100Z", "Sat May 13 20:21:00 +0000 2023"),
+        *("Sat, 13 May 2023 20:21:00 GMT", "2023-05-13 15:21", "2023/5/13 3:21 pm", "2023-05-13 15:21:00,000"),
+        *("20230513152100", "13.05.2023 15:21", "13/05/23 15:21:00", "13-May-23 15:21", "May 13, 2023 3:21\u202fPM"),
+        *("13 May 2023, 3:21 p.m.", "2023-05-13T15:21:00.000000000"),
+    ]
+    imported = read(table(*spellings))
+    assert (imported.rejected, set(imported.instants)) == ([], {"2023-05-13 20:21:00"})
+    assert set(imported.local_clocks) == {"15:21"}
+
+
+def test_fractions_of_a_second_are_kept(read):
+    imported = read(table("1684009260.123456", "1684009260123456", "2023-05-13T20:21:00.123456Z"))
+    assert list(imported.records.instant.dt.microsecond) == [123456] * 3
+
+
+def test_what_is_no_exact_time_is_rejected(read):
+    doubtful = {
+        "0": "exact count",
+        "1.68401E+12": "exact count",
+        "45059.64": "exact count",
+        "202305131521": "exact count",
+        "9999999999": "exact count",
+        "2023-05-13": "no time of day",
+        "13/05/2023": "no time of day",
+        "15:21:00": "no date",
+        "1970-01-01T00:00:00Z": "year",
+        "9999-12-31 23:59:59": "year",
+        "2023-02-30 10:00:00": "cannot be read",
+        "2023-05-13 15:21:00 CST": "cannot be read",
+        "2023-05-13 15:21:00+25:00": "cannot be read",
+        "infinity": "cannot be read",
+        "2023-03-12 02:30:00": "went forward",
+    }
+    imported = read(table(*doubtful, "1684009260"))
+    assert len(imported.records) == 1
+    for reason, expected in zip(imported.reasons.values(), doubtful.values(), strict=True):
+        assert expected in reason
+
+
+def test_the_order_of_day_and_month_comes_from_the_whole_file(read):
+    imported = read(table(*["03/04/2023 12:00 AM"] * 300, "03/25/2023 12:00 PM"), timezone="UTC")
+    assert set(imported.instants) == {"2023-03-04 00:00:00", "2023-03-25 12:00:00"}
+
+
+@pytest.mark.parametrize("times", [["03/04/2023 10:00"], ["25/03/2023 10:00", "03/25/2023 10:00"]])
+def test_dates_that_do_not_settle_their_order_are_asked_about(read, times):
+    with pytest.raises(InputError, match=r"on line 2 .*--date-order"):
+        read(table(*times))
+
+
+@pytest.mark.parametrize(("order", "day"), [("day-first", "2023-04-03"), ("month-first", "2023-03-04")])
+def test_the_date_order_can_be_set(read, order, day):
+    assert read(table("03/04/2023 10:00"), date_order=order).instants[0].startswith(day)
+
+
+def test_date_and_time_may_be_two_columns(read):
+    days = ["5/13/2023", "2023-05-13 00:00:00"]
+    imported = read(["uid,Date,Time,lat,lon"] + [f"{n},{day},3:21:00 PM,{CHICAGO}" for n, day in enumerate(days)])
+    assert imported.instants == ["2023-05-13 20:21:00"] * 2
+
+
+def test_the_name_of_an_unused_date_column_says_nothing_about_the_time(read):
+    imported = read(["uid,utc_date,timestamp,lat,lon", f"1,2023-05-13,2023-05-13 15:21:00,{CHICAGO}"])
+    assert imported.instants == ["2023-05-13 20:21:00"]
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "hour"),
+    [
+        ("time", {}, "17"),
+        ("Time (UTC)", {}, "12"),
+        ("time", {"clock": "utc"}, "12"),
+        ("utc_time", {"clock": "local"}, "17"),
+        ("Time (UTC+2)", {"timezone": "Europe/Vienna"}, "10"),
+    ],
+)
+def test_whose_clock_a_time_without_a_zone_shows(read, name, settings, hour):
+    imported = read(table("2023-05-13 12:00:00", name=name), **settings)
+    assert imported.instants == [f"2023-05-13 {hour}:00:00"]
+    assert "clock" in settings or "--clock" in imported.notes
+
+
+def test_a_name_that_contradicts_the_times_is_asked_about(read):
+    with pytest.raises(InputError, match="--timezone"):
+        read(table("2023-05-13 12:00:00", name="Time (UTC+2)"))
+    with pytest.raises(InputError, match="--clock"):
+        read(table("1684009260", name="local_timestamp"))
+    assert read(table("1684009260", name="local_timestamp"), clock="local").local_clocks == ["20:21"]
+
+
+def world(time):
+    return ["user,time,lat,lon"] + [f"{n},{time},{place}" for n, place in enumerate([CHICAGO, CHICAGO, TOKYO, DELHI])]
+
+
+def test_records_far_from_the_rest_keep_their_own_local_hours(read):
+    imported = read(world("2023-05-13T12:00:00Z"))
+    assert imported.traces.timezone == imported.report["timezone"] == "America/Chicago"
+    assert imported.local_clocks == ["07:00", "07:00", "21:00", "17:30"]
+    assert list(imported.records.utc_offset.isna()) == [True, True, False, False]
+
+
+def test_local_times_are_read_on_the_clock_of_their_place(read):
+    imported = read(world("2023-05-13 12:00:00"))
+    assert [instant[11:16] for instant in imported.instants] == ["17:00", "17:00", "03:00", "06:30"]
+    assert set(imported.local_clocks) == {"12:00"}
+
+
+def test_a_given_time_zone_holds_everywhere(read):
+    assert set(read(world("2023-05-13T12:00:00Z"), timezone="UTC").local_clocks) == {"12:00"}
+
+
+def test_every_zone_on_the_ground_has_rules():
+    assert set(tzfpy.timezonenames()) <= zoneinfo.available_timezones()
+
+
+@pytest.mark.parametrize("offsets", [("-5", "5.5"), ("-300", "330"), ("-18000", "19800"), ("-05:00", "+0530")])
+def test_an_offset_column_in_any_unit(read, offsets):
+    rows = [f"1,2023-05-13 12:00,{place},{offset}" for place, offset in zip([CHICAGO, DELHI], offsets, strict=True)]
+    imported = read(["user,time,lat,lon,utc_offset", *rows], timezone="UTC")
+    assert imported.instants == ["2023-05-13 06:30:00", "2023-05-13 17:00:00"]
+    assert list(imported.records.utc_offset) == [19800, -18000]
+
+
+def test_a_servers_offset_fixes_the_instant_but_not_the_local_hour(read):
+    imported = read(table("2023-05-13T22:21:00+02:00"))
+    assert (imported.instants, imported.local_clocks) == (["2023-05-13 20:21:00"], ["15:21"])
+    assert "do not match" in imported.notes
+
+
+def test_local_times_with_offsets_of_the_wrong_sign_are_asked_about(read):
+    lines = ["user,time,lat,lon,tz_offset", f"1,2023-05-13 12:00,{CHICAGO},300"]
+    with pytest.raises(InputError, match="--offset-column"):
+        read(lines)
+    assert read(lines, timezone="America/Chicago").instants == ["2023-05-13 17:00:00"]
+    assert read(lines, offset_column="tz_offset").instants == ["2023-05-13 07:00:00"]
+
+
+def night(*clocks, person="a"):
+    return [f"{person},2023-11-05 {clock},{CHICAGO}" for clock in clocks]
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_the_order_of_rows_tells_the_two_passes_of_an_hour_apart(read, direction):
+    clocks = ["00:40", "01:10", "01:40", "01:10", "01:40", "02:10"][::direction]
+    interleaved = [line for pair in zip(night(*clocks), night(*clocks, person="b"), strict=True) for line in pair]
+    imported = read(["user,time,lat,lon", *interleaved])
+    assert [instant[11:16] for instant in imported.instants] == [
+        "05:40",
+        "06:10",
+        "06:40",
+        "07:10",
+        "07:40",
+        "08:10",
+    ] * 2
+
+
+def test_a_repeated_hour_that_nothing_settles_is_rejected_unless_a_pass_is_chosen(read):
+    unsettled = night("00:40", "01:30", "02:10") + night("01:40", "01:10", person="b")
+    sorted_by_clock = night("00:40", "01:10", "01:10", "01:40", "01:40", person="c")
+    imported = read(["user,time,lat,lon", *unsettled, *sorted_by_clock])
+    assert list(imported.reasons) == [3, 5, 6, 8, 9, 10, 11]
+    assert "--repeated-hour" in imported.reasons[3]
+    for choice, hour in [("first", "06"), ("second", "07")]:
+        assert read(["user,time,lat,lon", *unsettled], repeated_hour=choice).instants[1] == f"2023-11-05 {hour}:30:00"
+
+
+def test_one_time_at_two_places_is_both_passes_only_for_a_lone_pair(read):
+    lines = ["user,time,lat,lon", *night("00:30", "01:30"), "a,2023-11-05 01:30,41.9,-87.7"]
+    assert [instant[11:16] for instant in read(lines).instants] == ["05:30", "06:30", "07:30"]
+    assert list(read(lines + night("01:45")).reasons) == [3, 4, 5]
