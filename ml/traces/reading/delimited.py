@@ -52,11 +52,11 @@ def open_delimited(path: Path, parameters: ImportParameters, limits: Limits) -> 
     try:
         with unpack(path, limits) as content, io.TextIOWrapper(io.BufferedReader(content), encoding) as text:
             head = "".join(text.readline(limits.line_length + 1) for _ in range(HEAD_LINES))
+        if "\0" in head[:4]:
+            raise InputError(NOT_TEXT)
+        dialect = _find_dialect(head, parameters, limits)
     except UnicodeError:
         raise undecodable from None
-    if "\0" in head[:4]:
-        raise InputError(NOT_TEXT)
-    dialect = _find_dialect(head, parameters, limits)
 
     def read(positions: list[int]) -> Iterator[Batch]:
         try:

@@ -74,6 +74,8 @@ def test_an_encoding_that_cannot_be_told_is_asked_for(read, monkeypatch):
     with pytest.raises(InputError, match="--encoding"):
         read(CLEAN.encode("utf-16-le"))
     assert rows(read(CLEAN.encode("utf-16-le"), encoding="utf-16-le")) == RECORDS
+    with pytest.raises(InputError, match="--encoding"):
+        read(b"half a character: +2AA-", encoding="utf-7")
     monkeypatch.setattr(delimited, "ENCODING_SAMPLE_BYTES", 60)
     with pytest.raises(InputError, match="--encoding"):
         read(CLEAN.encode("cp1252"))

@@ -129,3 +129,9 @@ def test_published_files_need_no_setting(read, name, rows, rejected, people):
     assert [imported.metrics[key] for key in ("rows_read", "rows_rejected", "people")] == [rows, rejected, people]
     given = ["venue", "trajectory", "split"] if name.startswith("linking") else ["venue"]
     assert imported.records[given].notna().all(axis=None)
+
+
+def test_ids_that_were_saved_as_decimals_stay_as_they_are_and_are_pointed_out(read):
+    imported = read(["user,time,lat,lon,venue", f"7,{ROW},41.0"])
+    assert list(imported.records.venue) == ["41.0"]
+    assert "venue id ends in '.0'" in imported.notes and "person id" not in imported.notes
