@@ -1,8 +1,10 @@
 """The Celery app. `python -m mobilityweb.celery ARGUMENTS` is `celery ARGUMENTS` that dies with its parent."""
 
 import sys
+import warnings
 
 from celery import Celery
+from celery.exceptions import SecurityWarning
 
 from apps.core.processes import die_with_parent
 
@@ -13,4 +15,6 @@ app.set_default()
 
 if __name__ == "__main__":
     die_with_parent()
+    # Celery frowns on root for fear of pickled messages, and ours are JSON.
+    warnings.filterwarnings("ignore", category=SecurityWarning)
     app.start(sys.argv[1:])

@@ -29,7 +29,7 @@ def copy_out(query: str, schema: pa.Schema, target: Path) -> None:
     """Write the rows of a query as Parquet."""
     libpq = {key: value for key, value in connection.get_connection_params().items() if isinstance(value, str | int)}
     with (
-        adbc_driver_postgresql.dbapi.connect(make_conninfo(**libpq)) as reader,
+        adbc_driver_postgresql.dbapi.connect(make_conninfo("", **libpq)) as reader,
         reader.cursor() as cursor,
         pq.ParquetWriter(target, schema) as writer,
     ):

@@ -4,8 +4,8 @@ from django.db import connection
 
 from apps.catalog.models import Dataset
 
-MAX_ZOOM = 15
-CELL_BITS = 6  # a tile is 2^6 cells across
+MAX_ZOOM = 14
+CELL_BITS = 7  # a tile is 2^7 cells across
 MERCATOR_LIMIT = 85.05
 
 FINEST_CELLS = """

@@ -42,7 +42,8 @@ def zone_set_map(zone_set: ZoneSet, attribute: str | None) -> dict[str, Any]:
 
 def backdrop(project: Project, bounds: list[float]) -> dict[str, Any]:
     """A map of this area, with the outlines of the project's newest zone set there."""
-    area = Polygon.from_bbox(bounds)
+    west, south, east, north = bounds
+    area = Polygon.from_bbox((west, south, east, north))
     zone_set = ZoneSet.objects.filter(project=project, zones__shape__bboverlaps=area).order_by("-pk").first()
     return {"bounds": bounds, "zones": zone_set and {"tiles": _tiles(zone_set), "shading": None}}
 

@@ -50,10 +50,13 @@ def model(request: HttpRequest, model_id: int) -> HttpResponse:
 
 
 def _asset_page(request: HttpRequest, asset: Asset, context: dict[str, Any]) -> HttpResponse:
+    made_by = Job.objects.filter(links__asset=asset, links__is_output=True).first()
+    learnt_from = Dataset.objects.filter(links__job=made_by, links__is_output=False).first()
     shared = {
         "asset": asset,
+        "origin": getattr(asset, "origin", learnt_from and learnt_from.origin),
         "actions": kinds_taking(asset),
-        "made_by": Job.objects.filter(links__asset=asset, links__is_output=True).first(),
+        "made_by": made_by,
         "jobs": listed(Job.objects.filter(links__asset=asset, links__is_output=False))[:JOBS_SHOWN],
     }
     return project_page(request, asset.project, asset.type, shared | context)

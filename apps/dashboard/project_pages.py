@@ -13,7 +13,9 @@ RECENT_JOBS = 6
 
 def home(request: HttpRequest) -> HttpResponse:
     projects = Project.objects.visible_to(request.user)
-    return redirect(projects.filter(pk=request.session.get(LAST_PROJECT)).first() or projects.first() or "new-project")
+    return redirect(
+        projects.filter(pk=request.session.get(LAST_PROJECT, 0)).first() or projects.first() or "new-project"
+    )
 
 
 def overview(request: HttpRequest, project_id: int) -> HttpResponse:

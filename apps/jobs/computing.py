@@ -33,7 +33,8 @@ def compute(attempt: Attempt, request: dict[str, Any], scratch: Path, over: thre
                 pass_fds=[write_end],
                 stdout=output,
                 stderr=subprocess.STDOUT,
-                env=os.environ | {"TMPDIR": str(scratch)},
+                # OpenMP's threads spin by default, which slows a job tenfold once anything else wants a core.
+                env={"OMP_WAIT_POLICY": "PASSIVE", **os.environ, "TMPDIR": str(scratch)},
             )
         threading.Thread(target=_kill_when, args=(over, child), daemon=True).start()
         try:

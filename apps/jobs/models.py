@@ -77,7 +77,7 @@ class Job(models.Model):
 
     @property
     def elapsed(self) -> timedelta | None:
-        return self.started and (self.ended or timezone.now()) - self.started
+        return (self.ended or timezone.now()) - self.started if self.started else None
 
     @property
     def inputs(self) -> list["Link"]:

@@ -95,7 +95,7 @@ def all_kinds() -> Mapping[str, Kind]:
 
 
 def kinds_taking(asset: Asset) -> list[tuple[Kind, Input]]:
-    """The kinds that can run on this asset, each with the input that it would fill. Those that need least come first."""
+    """The kinds that can run on this asset, each with the input that it would fill; the simplest first."""
     return [
         (kind, slot)
         for kind in sorted(_kinds.values(), key=lambda kind: len(kind.inputs))

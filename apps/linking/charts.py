@@ -8,6 +8,11 @@ from ml.linking.parameters import METHOD_LABELS
 Chart = dict[str, Any]
 
 BASELINE = METHOD_LABELS["counts"]
+# Paul Tol's qualitative schemes, made for colour-blind readers. Past the last, they repeat; tooltips give the number.
+COMPONENT_COLOURS = [
+    *("#0077bb", "#ee7733", "#009988", "#cc3311", "#33bbee", "#ee3377", "#999933", "#aa4499"),
+    *("#117733", "#ddcc77", "#882255", "#88ccee", "#cc6677", "#44bb99", "#999999"),
+]
 SHARE = {"domain": [0, 1], "tickFormat": ".0%", "grid": True}
 
 
@@ -56,9 +61,10 @@ def scores(report: dict[str, Any], titles: dict[str, str]) -> Chart:
 
 def by_length(report: dict[str, Any]) -> Chart:
     linkers = _linkers(report)
+    groups = {f"{group['length']}\n({group['trajectories']:,})": group for group in report["by_length"]}
     rows = [
-        {"records": group["length"], "trajectories": group["trajectories"], "linker": linker, "ACC@1": group[key]}
-        for group in report["by_length"]
+        {"records": label, "trajectories": group["trajectories"], "linker": linker, "ACC@1": group[key]}
+        for label, group in groups.items()
         for linker, key in linkers.items()
     ]
     bars = {
@@ -70,16 +76,16 @@ def by_length(report: dict[str, Any]) -> Chart:
     }
     return {
         "height": 260,
-        "marginBottom": 38,
+        "marginBottom": 50,
         "x": {"axis": None, "domain": list(linkers)},
         "fx": {
-            "domain": [group["length"] for group in report["by_length"]],
-            "label": "Records in the trajectory",
+            "domain": list(groups),
+            "label": "Records in the trajectory (number of trajectories)",
             "axis": "bottom",
         },
         "y": SHARE,
         "color": _colours(list(linkers)),
-        "marks": [{"mark": "barY", "data": rows, **bars, "tip": {"format": {"y": ".1%", "x": False}}}],
+        "marks": [{"mark": "barY", "data": rows, **bars, "tip": {"format": {"y": ".1%", "x": False, "fx": False}}}],
     }
 
 
@@ -126,7 +132,7 @@ def embedding(job: Job) -> Chart | None:
         "inset": 6,
         "axis": None,
         "pick": "trajectory",
-        "color": {"type": "ordinal", "scheme": "turbo", "legend": True},
+        "color": {"type": "categorical", "range": COMPONENT_COLOURS, "legend": True},
         "marks": [
             {
                 "mark": "dot",

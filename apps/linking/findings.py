@@ -5,8 +5,6 @@ from typing import Any
 from apps.core.tags import counted, percent
 from apps.jobs.models import Job
 
-TRAJECTORIES = "trajectory,trajectories"
-
 
 def training_finding(job: Job) -> str:
     return _accuracy(job.report, "test trajectory,test trajectories")
@@ -17,8 +15,9 @@ def link_finding(job: Job) -> str:
     if report["scores"]:
         return _accuracy(report, "trajectory whose person it knows,trajectories whose person it knows")
     return (
-        f"{_subject(report)} ranked {report['people']:,} candidates for {counted(report['trajectories'], TRAJECTORIES)}; "
-        "their people are not known, so the links cannot be checked."
+        f"{_subject(report)} ranked {report['people']:,} candidates for "
+        f"{counted(report['trajectories'], 'trajectory,trajectories')}. "
+        "The data set names none of the candidates, so the links cannot be checked."
     )
 
 

@@ -17,7 +17,7 @@ SIMULATE_CITY = register(
     Kind(
         name="simulate-city",
         title="Simulate a city",
-        help="Invent people with homes, jobs, habits and gaps in coverage, to try the methods where the truth is known.",
+        help="Invent people with homes, jobs, habits and gaps in coverage, to try methods where the truth is known.",
         icon="building-community",
         parameters=CityParameters,
         entry_point="ml.simulation.city:simulate_city",

@@ -14,7 +14,8 @@ def _import_finding(job: Job) -> str:
     metrics = job.metrics
     whose = f"of {counted(metrics['people'], 'person,people')}" if metrics["people"] else "that name no person"
     rejected = f"{metrics['rows_rejected']:,} rejected" if metrics["rows_rejected"] else "none rejected"
-    return f"Kept {counted(metrics['rows_kept'], 'record')} {whose}: {counted(metrics['rows_read'], 'row')} read, {rejected}."
+    kept, read = counted(metrics["rows_kept"], "record"), counted(metrics["rows_read"], "row")
+    return f"Kept {kept} {whose}: {read} read, {rejected}."
 
 
 def _import_context(job: Job, query: QueryDict) -> dict[str, Any]:
@@ -25,7 +26,7 @@ IMPORT_TRACES = register(
     Kind(
         name="import-traces",
         title="Import traces",
-        help="Turn a file of check-ins or phone locations into a data set. Every row is either kept or listed with its reason.",
+        help="Turn a file of check-ins or phone locations into a data set. Every row is accounted for.",
         icon="upload",
         parameters=ImportParameters,
         entry_point="ml.traces.reading.importer:import_traces",

@@ -14,11 +14,13 @@ export class Chart extends HTMLElement {
   #spec?: ChartSpec;
   #plot?: ReturnType<typeof Plot.plot>;
   #width = 0;
+  #picked: string | null = null;
   #resizes = new ResizeObserver(() => this.clientWidth !== this.#width && this.#draw());
 
   connectedCallback(): void {
     this.#spec ??= jsonAttribute(this, "spec");
     this.#resizes.observe(this);
+    addEventListener("htmx:afterSettle", this.#followQuery);
     // On the way down, because Plot would pin its tooltip and stop the event.
     this.addEventListener("pointerdown", this.#pick, { capture: true });
     this.#draw();
@@ -26,6 +28,7 @@ export class Chart extends HTMLElement {
 
   disconnectedCallback(): void {
     this.#resizes.disconnect();
+    removeEventListener("htmx:afterSettle", this.#followQuery);
   }
 
   show(spec: ChartSpec): void {
@@ -37,16 +40,36 @@ export class Chart extends HTMLElement {
     this.#width = this.clientWidth;
     if (!this.#spec || !this.#width) return;
     const { marks, pick, ...options } = this.#spec;
+    this.#picked = this.#asked();
     this.#plot = Plot.plot({
       ...options,
       width: this.#width,
       ariaLabel: this.getAttribute("label"),
       style: { fontFamily: "inherit", fontSize: "11px" },
-      marks: marks.map(({ mark, data, ...channels }) => MARKS[mark](data, channels)),
+      marks: [...marks.map(({ mark, data, ...channels }) => MARKS[mark](data, channels)), ...this.#rings()],
     });
     this.classList.toggle("pickable", Boolean(pick));
     this.replaceChildren(this.#plot);
   }
+
+  #asked(): string | null {
+    return this.#spec?.pick ? new URLSearchParams(location.search).get(this.#spec.pick) : null;
+  }
+
+  /** A ring around the dot that the page's query names. */
+  #rings(): Plot.Dot[] {
+    const { marks = [], pick = "" } = this.#spec ?? {};
+    return marks
+      .filter(({ mark }) => mark === "dot" && this.#picked !== null)
+      .map(({ data, x, y }) => {
+        const picked = (data as Record<string, unknown>[]).filter((datum) => datum[pick] === this.#picked);
+        return Plot.dot(picked, { x: x as string, y: y as string, r: 10, strokeWidth: 2, className: "picked" });
+      });
+  }
+
+  #followQuery = (): void => {
+    if (this.#asked() !== this.#picked) this.#draw();
+  };
 
   #pick = (event: PointerEvent): void => {
     const field = this.#spec?.pick;

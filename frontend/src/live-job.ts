@@ -21,7 +21,8 @@ type Point = { step: number; line: string; value: number };
 
 const ASK_AGAIN_MS = 4000; // Redis may lose an announcement
 const RECONNECT_MS = 2000;
-const LINE_COLOURS = ["var(--model)", "var(--baseline)", "var(--chance)", "var(--tblr-teal)", "var(--tblr-purple)"];
+const LINE_COLOURS = ["var(--model)", "var(--tblr-purple)", "var(--chance)", "var(--tblr-teal)"];
+const ACCURACY_COLOURS = ["var(--model)", "var(--baseline)", "var(--chance)"];
 
 /** A job's progress, charts and log: from the page at first, then from its socket for as long as it runs. */
 class LiveJob extends HTMLElement {
@@ -135,7 +136,11 @@ function lines(title: string, points: Point[]): ChartSpec {
       ticks: Math.min(Math.max(last - first, 4), 10),
     },
     y: { label: null, grid: true, nice: true, zero: shares, tickFormat: shares ? ".0%" : undefined },
-    color: { domain: [...new Set(points.map(({ line }) => line))], range: LINE_COLOURS, legend: true },
+    color: {
+      domain: [...new Set(points.map(({ line }) => line))],
+      range: shares ? ACCURACY_COLOURS : LINE_COLOURS,
+      legend: true,
+    },
     marks: [
       { mark: "line", ...place, stroke: "line", strokeWidth: 2 },
       { mark: "dot", ...place, fill: "line", r: 2.5, tip: { format: { y: shares ? ".1%" : ".4~r" } } },

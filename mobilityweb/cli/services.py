@@ -34,7 +34,7 @@ def services(migrate: bool = True) -> Iterator[None]:
 def _check_servers() -> None:
     # Asked directly, because the pool would wait half a minute and then hide the reason.
     try:
-        psycopg.connect(**{"connect_timeout": 10, **connection.get_connection_params()}).close()  # type: ignore[arg-type]
+        psycopg.connect(**{"connect_timeout": 10, **connection.get_connection_params()}).close()
     except psycopg.Error as error:
         raise StartError(f"Cannot reach the database. Check DATABASE_URL.\n{error}") from error
     try:

@@ -13,6 +13,8 @@ from pathlib import Path
 
 import redis
 from filelock import FileLock
+from redis.backoff import NoBackoff
+from redis.retry import Retry
 
 from mobilityweb.embedded.addresses import DATABASE, redis_socket, socket_folder
 from mobilityweb.embedded.programs import installed_programs
@@ -28,7 +30,7 @@ OWN_FOLDER = "/proc/self/cwd" if SERVER_ACCOUNT else "."
 @contextmanager
 def running(home: Path) -> Iterator[None]:
     """Keep the servers up. Each user holds a shared lock, which the kernel frees even after `kill -9`."""
-    wanted = {"DATABASE_URL": Postgres, "REDIS_URL": Redis}
+    wanted: dict[str, type[Postgres | Redis]] = {"DATABASE_URL": Postgres, "REDIS_URL": Redis}
     servers = [server(home) for variable, server in wanted.items() if not os.environ.get(variable)]
     turn = FileLock(home / "servers.lock")
     with (home / "servers-users.lock").open("w") as users:
@@ -93,7 +95,7 @@ class Redis:
 
     def __init__(self, home: Path) -> None:
         self.socket = redis_socket(home)
-        self.client = redis.Redis(unix_socket_path=str(self.socket), retry=None)
+        self.client = redis.Redis(unix_socket_path=str(self.socket), retry=Retry(NoBackoff(), 0))
 
     def is_up(self) -> bool:
         try:

@@ -24,7 +24,7 @@ export class MapElement extends HTMLElement {
   map!: MapLibre;
   #layers!: Layers;
   #track?: Track;
-  #legend = element("div", "legend");
+  #legend = element("div", "map-legend");
   #streets = element("button", "btn btn-sm streets", "Street map");
   #tooltip = new Popup({ closeButton: false, closeOnClick: false, offset: 10, maxWidth: "320px" });
 

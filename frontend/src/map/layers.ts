@@ -66,7 +66,7 @@ export function addDensity(map: MapLibre, { density, muted }: Layers, palette: P
     layout: { "circle-sort-key": ["get", "records"] },
     paint: {
       "circle-color": muted ? palette.muted : byZoom((share) => ramp(palette, share)),
-      "circle-radius": byZoom((share) => ["+", muted ? 1.2 : 1.8, ["*", muted ? 2.5 : 4, share]]),
+      "circle-radius": byZoom((share) => ["+", 1.3, ["*", muted ? 1.5 : 2.8, share]]),
       "circle-opacity": muted ? 0.4 : 0.9,
     },
   });

@@ -1,0 +1,79 @@
+"""The product as users run it: the console script, in processes of its own."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import psutil
+
+COMMAND = [sys.executable, "-P", "-m", "mobilityweb"]
+PATIENCE = 150  # seconds; only a fault waits this long
+
+
+def eventually(find, seconds=PATIENCE):
+    deadline = time.monotonic() + seconds
+    while not (found := find()):
+        assert time.monotonic() < deadline, f"Still not true after {seconds} s"
+        time.sleep(0.1)
+    return found
+
+
+def environment(home, **extra):
+    return os.environ | {"MOBILITYWEB_HOME": str(home), **extra}
+
+
+def command(home, *arguments, program=COMMAND, cwd=None, **variables):
+    return subprocess.run(
+        [*program, *map(str, arguments)], env=environment(home, **variables), cwd=cwd, capture_output=True, text=True
+    )
+
+
+def run(home, *arguments, **options):
+    """What `mobilityweb run --json` prints for a job that must succeed."""
+    result = command(home, "run", *arguments, "--json", **options)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+@dataclass
+class Up:
+    process: psutil.Popen
+    link: str
+
+    @property
+    def address(self):
+        return self.link.partition("/sign-in/")[0]
+
+    def descendant(self, *words):
+        """The process under this one whose command line holds all these words."""
+        for child in self.process.children(recursive=True):
+            try:
+                if all(word in " ".join(child.cmdline()) for word in words):
+                    return child
+            except psutil.NoSuchProcess:
+                continue
+        return None
+
+
+@contextmanager
+def up(home, *arguments, program=COMMAND, cwd=None, **variables):
+    process = psutil.Popen(
+        [*program, "up", "--port", "0", *arguments],
+        env=environment(home, **variables),
+        cwd=cwd,
+        stdout=subprocess.PIPE,
+        text=True,
+    )
+    try:
+        link = next((line.strip() for line in process.stdout if "token=" in line), None)
+        assert link, "`up` ended without printing a link"
+        yield Up(process, link)
+    finally:
+        if process.poll() is None:
+            process.send_signal(signal.SIGINT)
+        process.communicate(timeout=PATIENCE)

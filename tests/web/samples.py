@@ -1,0 +1,23 @@
+from functools import cache
+
+from ml.simulation.city import simulate
+from ml.simulation.parameters import CityParameters
+
+
+@cache
+def city():
+    return simulate(CityParameters(people=12, days=35, seed=1))
+
+
+def checkins_csv(rename=lambda person: person):
+    records = city().checkins.records
+    columns = {
+        "person": "user_id",
+        "instant": "timestamp",
+        "latitude": "latitude",
+        "longitude": "longitude",
+        "venue": "venue_id",
+    }
+    return (
+        records.assign(person=records["person"].map(rename))[list(columns)].rename(columns=columns).to_csv(index=False)
+    )

@@ -1,0 +1,149 @@
+import json
+import signal
+import socket
+
+import pandas as pd
+import psutil
+import pytest
+from django.conf import settings
+
+from mobilityweb.embedded import addresses
+from tests.web.product import COMMAND, command, environment, eventually, run, up
+from tests.web.samples import checkins_csv
+from tests.web.team import Visitor
+
+
+@pytest.fixture(scope="module")
+def traces(tmp_path_factory):
+    file = tmp_path_factory.mktemp("input") / "my traces.csv"
+    file.write_text(checkins_csv() + "p1,never,1,1,v\n")
+    return file
+
+
+def processes_of(home):
+    """Everything that runs for this home: the servers work inside its folders, and the rest inherit its name."""
+    folders = (str(home), str(addresses.socket_folder(home)))
+    return [
+        process
+        for process in psutil.process_iter(["cwd", "environ"])
+        if (process.info["cwd"] or "").startswith(folders)
+        or (process.info["environ"] or {}).get("MOBILITYWEB_HOME") == str(home)
+    ]
+
+
+def signed_in(running):
+    visitor = Visitor(running.address)
+    visitor.get(running.link)
+    return visitor
+
+
+def test_jobs_run_without_up_and_leave_nothing_running(tmp_path, traces):
+    home, out = tmp_path / "home", tmp_path / "out"
+    imported = run(home, "import-traces", "--file", traces, "--name", "town", "--out", out)
+    rows = checkins_csv().count("\n")
+    assert list(imported) == ["id", "kind", "state", "error", "metrics", "outputs"]
+    assert imported["metrics"] == {"rows_read": rows, "rows_kept": rows - 1, "rows_rejected": 1, "people": 12}
+    assert pd.read_csv(out / "rejected.csv")["line"].tolist() == [rows + 1]
+
+    trained = run(home, "train-linker", "--dataset", "town", "--method", "counts", "--name", "linker", "--out", out)
+    predictions = pd.read_csv(out / "predictions.csv")
+    assert trained["metrics"]["acc_at_1"] == pytest.approx(
+        (predictions["user_id"] == predictions["predicted_user_id"]).mean()
+    )
+    assert run(home, "link", "--model", "linker", "--dataset", "town")["state"] == "succeeded"
+    eventually(lambda: not processes_of(home), 20)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["import-traces", "--file", "absent.csv"], "--file: Cannot read absent.csv"),
+        (["train-linker", "--dataset", "absent"], "--dataset: There is no data set named “absent”"),
+        (["simulate-city", "--people", "1"], "--people: This should be greater than or equal to 2."),
+        (["simulate-city", "--project", "absent"], "--project: There is no such project."),
+    ],
+)
+def test_a_refusal_names_the_flag_and_is_still_one_json_object(site, arguments, message):
+    result = command(settings.HOME, "run", *arguments, "--json")
+    assert result.returncode == 1
+    assert json.loads(result.stdout)["error"].startswith(message)
+
+
+def test_a_failed_job_exits_with_its_reason(site, tmp_path):
+    (tmp_path / "empty.csv").touch()
+    result = command(settings.HOME, "run", "import-traces", "--file", tmp_path / "empty.csv")
+    assert (result.returncode, "failed" in result.stdout, "empty" in result.stderr) == (1, True, True)
+
+
+def test_ctrl_c_cancels_the_job(site):
+    arguments = [*COMMAND, "run", "simulate-city", "--days", "77", "--json"]
+    waiting = psutil.Popen(arguments, env=environment(settings.HOME), stdout=-1)
+    eventually(lambda: site.descendant("apps.jobs.child")).suspend()
+    waiting.send_signal(signal.SIGINT)
+    assert json.loads(waiting.communicate()[0])["state"] == "cancelled"
+    assert waiting.returncode == 1
+
+
+def test_the_demo_is_made_once_and_ctrl_c_stops_everything(tmp_path):
+    with up(tmp_path, "--demo") as first:
+        visitor = signed_in(first)
+        eventually((tmp_path / "demo-made").exists, 600)
+        jobs = visitor.get("/projects/1/jobs/").text
+        assert jobs.count("state-succeeded") == 3
+        assert {"postgres", "redis-server"} <= {process.name() for process in processes_of(tmp_path)}
+    assert first.process.returncode == 0
+    eventually(lambda: not processes_of(tmp_path), 20)
+
+    with up(tmp_path, "--demo") as second:
+        visitor.base_url = second.address  # still signed in
+        assert visitor.get("/projects/1/jobs/").text.count('class="state ') == 3
+        assert "STULIG names the right one" in visitor.get("/projects/1/").text
+
+
+def test_a_start_after_kill_9_finds_its_servers_and_later_stops_them(tmp_path):
+    with up(tmp_path) as first:
+        children = first.process.children()
+        first.process.kill()
+    assert children
+    eventually(lambda: not [child for child in children if child in processes_of(tmp_path)], 60)
+    with up(tmp_path) as second:
+        assert signed_in(second).get("/projects/1/").status_code == 200
+    eventually(lambda: not processes_of(tmp_path), 20)
+
+
+def test_the_urls_replace_the_private_servers(site, tmp_path):
+    urls = {"DATABASE_URL": addresses.database_url(settings.HOME), "REDIS_URL": settings.REDIS_URL}
+    with_urls = command(tmp_path, "manage", "showmigrations", "jobs", **urls)
+    assert "[X] 0001_initial" in with_urls.stdout
+    assert not (tmp_path / "postgres").exists()
+
+
+@pytest.mark.parametrize("variable", ["DATABASE_URL", "REDIS_URL"])
+def test_a_server_that_does_not_answer_is_named(site, tmp_path, variable):
+    urls = {"DATABASE_URL": addresses.database_url(settings.HOME), "REDIS_URL": settings.REDIS_URL}
+    urls[variable] = urls[variable].replace(str(addresses.socket_folder(settings.HOME)), str(tmp_path))
+    result = command(tmp_path, "sign-in", **urls)
+    assert (result.returncode, f"Check {variable}" in result.stderr, "Traceback" in result.stderr) == (1, True, False)
+
+
+def test_a_second_up_and_a_taken_port_are_refused(site, tmp_path):
+    assert "already running" in command(settings.HOME, "up").stderr
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "Choose another with --port" in command(tmp_path, "up", "--port", taken.getsockname()[1]).stderr
+
+
+def test_only_loopback_is_listened_on(site):
+    everything = {site.process, *processes_of(settings.HOME)}
+    listening = {
+        c.laddr.ip for process in everything for c in process.net_connections() if c.status == psutil.CONN_LISTEN
+    }
+    assert listening == {"127.0.0.1"}
+
+
+def test_neither_the_web_process_nor_a_worker_loads_torch(site, study):
+    for shown in (study.training, study.linking, study.model, study.checkins):
+        study.team.page(shown.get_absolute_url())
+    for process in (site.process, site.descendant("--queues=gpu")):
+        libraries = " ".join(mapped.path for mapped in process.memory_maps())
+        assert "psycopg" in libraries
+        assert "libtorch" not in libraries

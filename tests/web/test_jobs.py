@@ -1,0 +1,201 @@
+import signal
+from datetime import timedelta
+
+import psutil
+import pytest
+import redis
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.db import connection
+from django.utils import timezone
+
+from apps.catalog.models import Dataset, Upload
+from apps.jobs import states, sweeper
+from apps.jobs.models import Job
+from apps.jobs.registry import all_kinds
+from apps.jobs.results import publish_results
+from ml.contract import Reporter
+from ml.simulation.city import simulate_city
+from ml.simulation.parameters import CityParameters
+from tests.web.product import eventually
+from tests.web.samples import checkins_csv
+from tests.web.team import ended
+
+SMALL_CITY = {"people": 3, "days": 2}
+
+
+def process_of(site, job):
+    return eventually(lambda: site.descendant("apps.jobs.child", f"/scratch/{job.pk}-"))
+
+
+def gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def held(site, job):
+    """The job's process, stopped so that it cannot finish before the test acts."""
+    process = process_of(site, job)
+    process.suspend()
+    return process
+
+
+def unsent(team, **fields):
+    """A job that no worker has heard of."""
+    parameters = CityParameters(**SMALL_CITY).model_dump()
+    fields = {"heartbeat": timezone.now()} | fields
+    return Job.objects.create(project=team.project, kind="simulate-city", parameters=parameters, **fields)
+
+
+def partitions():
+    return {
+        name for name in connection.introspection.table_names(include_views=True) if name.startswith("catalog_record_")
+    }
+
+
+def stored_files():
+    return {path for path in (settings.MEDIA_ROOT / "results").rglob("*") if path.is_file()}
+
+
+def test_a_job_stores_every_default_and_its_seed(study):
+    assert study.training.parameters == all_kinds()["train-linker"].parameters(epochs=4).model_dump()
+    assert "seed" in study.training.parameters
+    assert study.training.device
+
+
+@pytest.mark.parametrize(
+    ("parameters", "field"),
+    [({"people": 1}, "people"), ({"days": "many"}, "days"), ({"people": 100_000, "days": 300}, "__all__")],
+)
+def test_a_bad_setting_is_refused_by_name(team, parameters, field):
+    with pytest.raises(ValidationError) as refusal:
+        team.start("simulate-city", **parameters)
+    assert list(refusal.value.message_dict) == [field]
+    assert not team.project.jobs.exists()
+
+
+def test_a_refused_form_keeps_what_was_typed_and_uploaded(team):
+    upload = team.upload("a", "survey.csv")
+    data = {"file": upload.pk, "timezone": "Mars/Olympus", "name": "Wave one"}
+    page = team.visitor.post(f"/projects/{team.project.pk}/run/import-traces/", data=data).text
+    assert all(
+        text in page for text in ["is not a time zone", "survey.csv", 'value="Wave one"', f'value="{upload.pk}"']
+    )
+
+
+def test_an_anonymous_data_set_cannot_train_a_linker(study):
+    with pytest.raises(ValidationError, match="fewer than two people"):
+        study.team.start("train-linker", {"dataset": study.anonymous})
+
+
+def test_an_asked_name_must_be_free_and_a_default_one_gives_way(team):
+    assert [team.dataset(checkins_csv()).name for _ in range(2)] == ["traces", "traces (2)"]
+    with pytest.raises(ValidationError, match="already a data set"):
+        team.start("import-traces", {"file": team.upload("a")}, name="traces")
+
+
+def test_a_file_with_no_good_row_fails_and_leaves_nothing(team):
+    before = partitions(), stored_files()
+    upload = team.upload("user_id,timestamp,latitude,longitude\na,2024-01-01T00:00:00Z,north,west\n")
+    job = ended(team.start("import-traces", {"file": upload}))
+    assert job.state == "failed"
+    assert "unexpected" not in job.error
+    assert not Dataset.objects.filter(project=team.project).exists()
+    assert (partitions(), stored_files()) == before
+
+
+def test_an_upload_that_gave_nothing_is_discarded_after_a_day(team):
+    team.dataset(checkins_csv())
+    unused = team.upload("a", "unused.csv")
+    Upload.objects.filter(project=team.project).update(created=timezone.now() - timedelta(days=2))
+    team.upload("a", "fresh.csv")
+    sweeper.discard_unused_uploads()
+    assert set(Upload.objects.filter(project=team.project).values_list("name", flat=True)) == {
+        "traces.csv",
+        "fresh.csv",
+    }
+    assert not (settings.MEDIA_ROOT / unused.folder).exists()
+
+
+def test_cancelling_ends_the_process_and_makes_nothing(site, team):
+    job = team.start("simulate-city")
+    process = held(site, job)
+    team.visitor.post(f"/jobs/{job.pk}/cancel/")
+    eventually(lambda: gone(process))
+    assert ended(job).state == "cancelled"
+    assert not team.project.assets.exists()
+
+
+def test_a_job_cancelled_while_it_publishes_leaves_no_half_asset(team, tmp_path):
+    metrics = simulate_city(CityParameters(**SMALL_CITY), tmp_path, Reporter())
+    job = unsent(team)
+    attempt = states.claim(job.pk)
+    states.cancel(job.pk)
+    before = partitions(), stored_files()
+    with pytest.raises(states.Superseded):
+        publish_results(job, attempt, tmp_path, metrics)
+    assert not team.project.assets.exists()
+    assert (partitions(), stored_files()) == before
+
+
+@pytest.mark.parametrize(("ending", "explanation"), [(signal.SIGKILL, "out of memory"), (signal.SIGSEGV, "crashed")])
+def test_a_killed_process_is_a_readable_failure(site, team, ending, explanation):
+    job = team.start("simulate-city")
+    process_of(site, job).send_signal(ending)
+    assert ended(job).state == "failed"
+    assert explanation in team.page(job.get_absolute_url())
+
+
+def test_a_job_outlives_its_worker_and_redis_and_finishes_once(site, team):
+    job = team.start("simulate-city", **SMALL_CITY)
+    process = held(site, job)
+    process.parent().kill()
+    redis.Redis.from_url(settings.REDIS_URL).flushall()
+    process.resume()
+    eventually(lambda: gone(process))
+    assert (ended(job).state, job.attempt) == ("succeeded", 2)
+    assert team.project.assets.count() == len(job.declaration.outputs)
+
+
+def test_a_message_that_arrives_twice_runs_once(team):
+    job = unsent(team)
+    states.send(job)
+    states.send(job)
+    assert (ended(job).state, job.attempt) == ("succeeded", 1)
+    assert team.project.assets.count() == len(job.declaration.outputs)
+
+
+def test_a_lost_message_is_sent_again(team):
+    assert ended(unsent(team, heartbeat=timezone.now() - sweeper.SILENCE)).state == "succeeded"
+
+
+def test_a_job_that_keeps_losing_its_worker_is_given_up(team):
+    job = unsent(team, state="running", attempt=sweeper.MAX_ATTEMPTS, heartbeat=timezone.now() - sweeper.SILENCE)
+    assert "lost its worker 3 times" in ended(job).error
+
+
+def test_a_runner_that_was_taken_over_can_write_nothing(team):
+    job = unsent(team)
+    old = states.claim(job.pk)
+    old.requeue()
+    new = states.claim(job.pk)
+    assert (old.beat(), new.beat()) == (False, True)
+    for write in (lambda: old.log("late"), old.succeed, lambda: old.fail("late")):
+        with pytest.raises(states.Superseded):
+            write()
+    new.fail("over")
+    assert (ended(job).error, job.events.count()) == ("over", 0)
+
+
+def test_the_job_list_filters_by_state(study):
+    jobs = f"/projects/{study.team.project.pk}/jobs/"
+    assert str(study.training) in study.team.page(jobs, state="succeeded")
+    assert str(study.training) not in study.team.page(jobs, state="failed")
+
+
+@pytest.mark.parametrize("kind", all_kinds())
+def test_every_kind_has_a_form_with_all_its_settings(team, kind):
+    page = team.page(f"/projects/{team.project.pk}/run/{kind}/")
+    assert all(f'name="{name}"' in page for name in all_kinds()[kind].parameters.model_fields)

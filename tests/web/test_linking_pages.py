@@ -1,0 +1,107 @@
+import csv
+import html
+import io
+import re
+from collections import Counter
+
+import pandas as pd
+import pytest
+
+from apps.jobs.models import Job
+from apps.linking.findings import training_finding
+from tests.web.samples import checkins_csv
+
+
+def download(team, job, path):
+    return pd.read_csv(io.StringIO(team.page(f"{job.get_absolute_url()}{path}")), dtype={"user_id": str})
+
+
+def listed(page):
+    return [html.unescape(name) for name in re.findall(r'<a id="trajectory-\d+"[^>]*>([^<]*)', page)]
+
+
+@pytest.fixture(scope="module")
+def predictions(study):
+    return download(study.team, study.training, "files/predictions.csv").assign(
+        right=lambda rows: rows["user_id"] == rows["predicted_user_id"]
+    )
+
+
+def test_the_finding_states_the_accuracy_of_the_predictions(study, predictions):
+    page = study.team.page(study.training.get_absolute_url())
+    assert f"for {predictions['right'].mean():.1%} of {len(predictions):,} test trajectories" in page
+    assert f"counting visits ({study.training.metrics['counts_acc_at_1']:.1%})" in page
+    assert "chronological split" in page
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "verdict"),
+    [(0.01, 0.1, "is better than"), (-0.1, -0.01, "is worse than"), (-0.01, 0.1, "not clearly")],
+)
+def test_the_finding_claims_only_what_the_interval_supports(low, high, verdict):
+    score = {"model": {"value": 0.5}, "counts": {"value": 0.45}, "difference": {"low": low, "high": high}}
+    report = {"method": "stulig", "label": "STULIG", "people": 9, "scored": 90, "scores": {"acc_at_1": score}}
+    assert verdict in training_finding(Job(report=report))
+
+
+def test_the_table_of_people_agrees_with_the_predictions(study, predictions):
+    people = download(study.team, study.training, "linking/people.csv").set_index("person")
+    assert people["acc_at_1"].to_dict() == pytest.approx(predictions.groupby("user_id")["right"].mean().to_dict())
+    by_counts = (people["counts_acc_at_1"] * people["trajectories"]).sum() / len(predictions)
+    assert by_counts == pytest.approx(study.training.metrics["counts_acc_at_1"])
+
+
+def test_the_table_of_confusions_agrees_with_the_predictions(study, predictions):
+    table = download(study.team, study.training, "linking/confusions.csv")
+    wrong = predictions[~predictions["right"]]
+    assert len(wrong)
+    expected = Counter(zip(wrong["user_id"], wrong["predicted_user_id"], strict=True))
+    assert table.set_index(["person", "mistaken_for"])["times"].to_dict() == expected
+
+
+@pytest.mark.parametrize("outcome", ["right", "wrong"])
+def test_the_browser_filters_by_person_and_outcome(study, predictions, outcome):
+    matching = predictions[predictions["right"] == (outcome == "right")]
+    person = matching["user_id"].value_counts().index[-1]
+    expected = set(matching[matching["user_id"] == person]["trajectory_id"].astype(str))
+    url = study.training.get_absolute_url()
+    pages = [study.team.page(url, person=person, outcome=outcome, page=number) for number in range(1, 8)]
+    assert {name for page in pages for name in listed(page)} == expected
+
+
+@pytest.mark.parametrize("query", [{"page": "x"}, {"page": 10**30}, {"outcome": "?"}, {"trajectory": "\0"}])
+def test_a_mangled_address_still_shows_the_result(study, query):
+    assert listed(study.team.page(study.training.get_absolute_url(), **query))
+
+
+def test_links_of_anonymous_data_claim_no_accuracy(study):
+    page = study.team.page(study.linking.get_absolute_url())
+    assert "cannot be checked" in page
+    assert 'id="scores"' not in page
+    assert (
+        len(download(study.team, study.linking, "files/predictions.csv"))
+        == study.city.metrics["anonymous_trajectories"]
+    )
+
+
+def test_people_that_the_model_never_saw_are_left_out_of_the_scores(team):
+    known = team.dataset(checkins_csv())
+    model = team.finish("train-linker", {"dataset": known}, method="counts").outputs[0].asset
+    mixed = team.dataset(checkins_csv(lambda person: person if person[-1] in "02468" else f"stranger {person}"))
+    job = team.finish("link", {"model": model, "dataset": mixed})
+    people = download(team, job, "linking/people.csv")
+    assert not people["person"].str.startswith("stranger").any()
+    assert people["trajectories"].sum() == job.report["scored"] < job.report["trajectories"]
+    assert f"of {job.report['scored']:,} trajectories whose person it knows" in team.page(job.get_absolute_url())
+
+
+def test_ids_stay_text_in_pages_and_spreadsheets(team):
+    dataset = team.dataset(checkins_csv(lambda person: f'=<img src=x>"{person}'))
+    job = team.finish("train-linker", {"dataset": dataset}, method="counts")
+    page = team.page(job.get_absolute_url())
+    assert "<img src=x>" not in page
+    assert "&lt;img src=x&gt;" in page
+    for path in ("files/predictions.csv", "linking/people.csv", "linking/confusions.csv"):
+        cells = [cell for row in csv.reader(io.StringIO(team.page(job.get_absolute_url() + path))) for cell in row]
+        assert any("<img" in cell for cell in cells)
+        assert not any(cell.startswith("=") for cell in cells)
