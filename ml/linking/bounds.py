@@ -18,11 +18,9 @@ class Loss(NamedTuple):
     parts: dict[str, Tensor]
 
 
-def labelled_bound(
-    network: Stulig, batch: Batch, summary: Tensor, people: Tensor, noise: Tensor, kl_weight: float = 1.0
-) -> Tensor:
+def labelled_bound(network: Stulig, batch: Batch, people: Tensor, noise: Tensor, kl_weight: float = 1.0) -> Tensor:
     """Eq. 9 for each of ``people`` [B, Q]: log p(T | u, z1, z2) + log p(u) - KL(z1) - KL(z2)."""
-    latents = network.infer(summary, people, noise)
+    latents = network.infer(batch, people, noise)
     reconstruction = network.decoder.log_likelihood(batch, people, latents.z)
     return reconstruction + network.log_prior[people] - kl_weight * latents.kl
 
@@ -35,7 +33,7 @@ def unlabelled_bound(
     The sum runs over ``shortlists`` [B, Q], padded with -1, or over everyone. q is renormalised over a shortlist, which
     keeps this a lower bound on log p(T). An empty shortlist falls back on the classifier's Q favourites.
     """
-    logits, summary = network.encode(batch)
+    logits = network.classifier(batch)
     if shortlists is None:
         shortlists = torch.arange(logits.shape[1], device=logits.device).expand(len(logits), -1)
     else:
@@ -43,7 +41,7 @@ def unlabelled_bound(
         shortlists = torch.where(is_empty, logits.topk(shortlists.shape[1]).indices, shortlists)
     people, is_padding = shortlists.clamp(min=0), shortlists < 0
     log_q = logits.gather(1, people).masked_fill(is_padding, -math.inf).log_softmax(dim=1)
-    bounds = labelled_bound(network, batch, summary, people, noise, kl_weight)
+    bounds = labelled_bound(network, batch, people, noise, kl_weight)
     return (log_q.exp() * (bounds - log_q.masked_fill(is_padding, 0))).sum(dim=1)
 
 
@@ -51,8 +49,8 @@ def labelled_loss(
     network: Stulig, batch: Batch, people: Tensor, noise: Tensor, alpha: float, kl_weight: float = 1.0
 ) -> Loss:
     """The first sum of eq. 13, for the true ``people`` [B]."""
-    logits, summary = network.encode(batch)
-    bound = labelled_bound(network, batch, summary, people[:, None], noise, kl_weight)[:, 0] / batch.mask.sum(dim=1)
+    logits = network.classifier(batch)
+    bound = labelled_bound(network, batch, people[:, None], noise, kl_weight)[:, 0] / batch.mask.sum(dim=1)
     surprise = functional.cross_entropy(logits, people, reduction="none")
     return Loss(alpha * surprise - bound, {"Labelled bound": -bound, "Classifier": surprise})
 

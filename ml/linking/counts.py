@@ -62,9 +62,10 @@ class CountLinker:
 
     def log_scores(self, trajectories: Trajectories) -> np.ndarray:
         places, likelihoods = self._likelihoods
-        at_place = sum(
+        venue, *cells = (
             likelihoods[places.get_indexer(place)] for place in _places(trajectories, self.venues.find(trajectories))
-        ).toarray()  # [records, people]
+        )
+        at_place = sum(cells, start=venue).toarray()  # [records, people]
         hours = self.people[HOUR_COLUMNS].to_numpy().T + HOUR_SMOOTHING  # [24, people]
         by_record = np.log(at_place + FLOOR) + np.log(hours / hours.sum(axis=0))[trajectories.hours]
         prior = np.log(np.maximum(self.people["trajectories"].to_numpy(), FLOOR))

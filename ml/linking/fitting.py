@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 
 from ml.contract import InputError, Reporter
-from ml.devices import best_device, device_name
+from ml.devices import best_device, device_name, one_thread
 from ml.linking.cbow import venue_vectors
 from ml.linking.network import Architecture, Stulig
 from ml.linking.neural import NeuralLinker
@@ -22,7 +22,8 @@ from ml.linking.trajectories import Trajectories
 from ml.linking.venues import Venues
 
 MOST_VENUES = 100_000
-PATIENCE = 8  # epochs
+PATIENCE = 6  # epochs
+TOLERANCE = 0.005  # of the mean reciprocal rank
 CLOSING_EPOCHS = 4
 
 
@@ -42,6 +43,7 @@ class History:
     seconds: list[float] = field(default_factory=list)  # of the gradient steps of each epoch
 
 
+@one_thread()
 def fit_network(
     parts: Parts, settings: TrainLinkerParameters, reporter: Reporter, progress: Progress, counts_accuracy: float
 ) -> tuple[Calibrated, History]:
@@ -70,21 +72,23 @@ def fit_network(
     hidden = parts.unlabelled.joined(parts.validation.anonymous()) if len(parts.unlabelled) else parts.unlabelled
     lesson = _lesson(parts.train, hidden, parts.people, linker, settings)
     truth = parts.validation.labels(parts.people)
-    best, best_weights = -1.0, {}
+    scores, best_weights = [], {}
     for epoch in range(1, settings.epochs + 1):
         run_epoch(lesson, epoch - 1, f"Epoch {epoch} of at most {settings.epochs}")
         ranks = rank(Calibrated(linker), parts.validation, truth, len(parts.people)).ranks
         accuracies = {METHOD_LABELS[settings.method]: float((ranks == 1).mean()), "Count linker": counts_accuracy}
         reporter.metric("Validation accuracy", epoch, accuracies)
         # The mean reciprocal rank moves with accuracy, and is steadier on a few hundred trajectories.
-        if (score := (1 / ranks).mean()) >= best:
-            best, best_weights, history.best_epoch = score, copy.deepcopy(trainer.average.state_dict()), epoch
-        elif epoch - history.best_epoch >= PATIENCE:
+        scores.append((1 / ranks).mean())
+        # Among epochs that link equally well, the latest has the best decoder.
+        if scores[-1] >= max(scores) - TOLERANCE:
+            best_weights, history.best_epoch = copy.deepcopy(trainer.average.state_dict()), epoch
+        if np.argmax(scores) < len(scores) - PATIENCE:
             break
 
     trainer.restart_from(best_weights)
     calibrated = calibrate(linker, parts.validation, truth, len(parts.people))
-    reporter.log(f"Epoch {history.best_epoch} did best. Going on from it, with the validation part's people revealed.")
+    reporter.log(f"Epoch {history.best_epoch} is kept. Going on from it, with the validation part's people revealed.")
     lesson = _lesson(parts.train.joined(parts.validation), parts.unlabelled, parts.people, linker, settings)
     for done in range(closing):
         run_epoch(lesson, settings.epochs + done, "Adding the validation part")
@@ -98,7 +102,7 @@ def _new_network(parts: Parts, settings: TrainLinkerParameters, progress: Progre
     venues = venues.in_districts(shape.district_size)
     network = Stulig(shape)
     vectors = venue_vectors(venues.find(seen), seen.owners, len(venues), shape.venue_width, progress)
-    network.embed.venue.weight.data[1:] = vectors
+    network.classifier.embed.venue.weight.data[1:] = vectors
     trajectories = np.bincount(parts.train.labels(parts.people), minlength=len(parts.people)) + 1
     network.log_prior.copy_(torch.from_numpy(np.log(trajectories / trajectories.sum())))
     return network.to(best_device()), venues

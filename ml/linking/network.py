@@ -17,6 +17,8 @@ from torch.nn import functional
 from ml.linking.batches import Batch
 
 HOURS = 24
+HARMONICS = 3  # of the day
+PERSON_GAIN = 3.0  # each person is in few batches, so their vector must move further at each step
 POSITIONS = 8  # the decoder tells this many places from a trajectory's start and end apart
 
 
@@ -32,9 +34,10 @@ class Architecture:
     waves: int = 192
     encoder_width: int = 128
     classifier_width: int = 300
+    pattern_width: int = 32
     decoder_width: int = 64
-    z1: int = 16
-    z2: int = 16
+    z1: int = 4
+    z2: int = 4
     layers: int = 3
     dropout: float = 0.5
     venue_dropout: float = 0.3
@@ -67,7 +70,7 @@ class Gaussian(NamedTuple):
 
 
 class Convolution(nn.Module):
-    """Three records wide along axis 1, as one matrix product: several times faster than Conv1d on one to three records."""
+    """Three records wide along axis 1. It is a matrix product, so that a lone record costs a third."""
 
     def __init__(self, width: int, *, causal: bool) -> None:
         super().__init__()
@@ -94,8 +97,8 @@ class RecordEmbedding(nn.Module):
         self.venue = nn.Embedding(shape.venues + 1, shape.venue_width)  # row 0 is every unknown venue
         nn.init.zeros_(self.venue.weight)
         # Plane waves in random directions, from a city block to a continent long.
-        radians_per_km = torch.logspace(1.0, -3.0, shape.waves)
-        self.register_buffer("frequencies", torch.randn(3, shape.waves) * radians_per_km)
+        cycles_per_km = torch.logspace(0.2, -3.8, shape.waves)
+        self.register_buffer("frequencies", torch.randn(3, shape.waves) * cycles_per_km)
         self.location = nn.Linear(2 * shape.waves, shape.location_width)
         self.width = shape.venue_width + HOURS + shape.location_width
 
@@ -103,30 +106,71 @@ class RecordEmbedding(nn.Module):
         venue = batch.venue + 1
         if self.training:  # hiding venues teaches the network to do without, as it must at new ones
             venue = venue * (torch.rand(venue.shape, device=venue.device) >= self.venue_dropout)
-        phase = (batch.point[..., None] * self.frequencies).sum(dim=-2)  # no matmul: it may round to 10 bits on a GPU
+        cycles = (batch.point[..., None] * self.frequencies).sum(dim=-2)  # no matmul: a GPU may round that to 10 bits
+        phase = 2 * math.pi * cycles.frac()
         location = self.location(torch.cat([phase.sin(), phase.cos()], dim=-1)).relu()
         hour = functional.one_hot(batch.hour, HOURS)
-        return torch.cat([self.venue(venue), hour, location], dim=-1)  # [B, L, width]
+        return torch.cat([self.venue(venue), hour.float(), location], dim=-1)  # [B, L, width]
 
 
 class Encoder(nn.Module):
     """Masked convolutions, then attention and max pooling over the records (table II and section IV-D)."""
 
-    def __init__(self, inputs: int, shape: Architecture) -> None:
+    def __init__(self, inputs: int, width: int, layers: int, dropout: float) -> None:
         super().__init__()
-        self.dropout = nn.Dropout(shape.dropout)
-        self.project = nn.Linear(inputs, shape.encoder_width)
-        self.convolutions = nn.ModuleList(Convolution(shape.encoder_width, causal=False) for _ in range(shape.layers))
-        self.attention = nn.Linear(shape.encoder_width, 1)
-        self.width = 2 * shape.encoder_width
+        self.dropout = nn.Dropout(dropout)
+        self.project = nn.Linear(inputs, width)
+        self.convolutions = nn.ModuleList(Convolution(width, causal=False) for _ in range(layers))
+        self.attention = nn.Linear(width, 1)
 
     def forward(self, records: Tensor, mask: Tensor) -> Tensor:
+        """[B, 2 * width] from records [B, L, inputs]."""
         mask = mask[..., None]
-        x = self.project(self.dropout(records)) * mask  # [B, L, encoder_width]
+        x = self.project(records) * mask  # [B, L, width]
         for convolution in self.convolutions:
             x = x + self.dropout(convolution(x).relu()) * mask
         weights = self.attention(x).masked_fill(~mask, -math.inf).softmax(dim=1)
         return torch.cat([(weights * x).sum(dim=1), x.masked_fill(~mask, -math.inf).amax(dim=1)], dim=-1)
+
+
+class Classifier(nn.Module):
+    """q(u | T). A linear path beside the encoder lets the evidence of single records simply add up."""
+
+    def __init__(self, shape: Architecture) -> None:
+        super().__init__()
+        self.embed = RecordEmbedding(shape)
+        self.dropout = nn.Dropout(shape.dropout)
+        self.encoder = Encoder(self.embed.width, shape.encoder_width, shape.layers, shape.dropout)
+        self.hidden = nn.Linear(2 * shape.encoder_width, shape.classifier_width)
+        self.person = nn.Linear(shape.classifier_width, shape.people)
+        self.linear = nn.Linear(self.embed.width, shape.people)
+
+    def forward(self, batch: Batch) -> Tensor:
+        """Logits, [B, N]."""
+        records = self.embed(batch) * batch.mask[..., None]
+        hidden = self.hidden(self.encoder(self.dropout(records), batch.mask)).relu()
+        total = self.dropout(records).sum(dim=1) / batch.mask.sum(dim=1, keepdim=True).sqrt()
+        return self.person(self.dropout(hidden)) + self.linear(total)
+
+
+class PatternEncoder(nn.Module):
+    """What the latents are inferred from: when a trajectory moves and how far, but not where.
+
+    Where is the person's to explain. Given venues too, the latents collapse onto one component of their prior.
+    """
+
+    def __init__(self, shape: Architecture) -> None:
+        super().__init__()
+        self.encoder = Encoder(2 * HARMONICS + 2, shape.pattern_width, shape.layers, dropout=0)
+        self.summary = nn.Linear(2 * shape.pattern_width, shape.decoder_width)
+
+    def forward(self, batch: Batch) -> Tensor:
+        harmonics = torch.arange(1, HARMONICS + 1, device=batch.hour.device)
+        angle = batch.hour[..., None] * harmonics * (2 * math.pi / HOURS)
+        km = batch.point.diff(dim=1, prepend=batch.point[:, :1]).norm(dim=-1, keepdim=True)
+        is_first = batch.mask.cumsum(dim=1)[..., None] == 1
+        records = torch.cat([angle.sin(), angle.cos(), (10 * km).log1p() / 2, is_first.float()], dim=-1)
+        return self.summary(self.encoder(records, batch.mask))  # [B, decoder_width]
 
 
 class Decoder(nn.Module):
@@ -148,7 +192,6 @@ class Decoder(nn.Module):
         self.last_hour = nn.Embedding(HOURS, width)
         self.last_district = nn.Embedding(districts, width)
         self.convolutions = nn.ModuleList(Convolution(width, causal=True) for _ in range(shape.layers))
-        self.dropout = nn.Dropout(0.0)
         self.hour = nn.Linear(width, HOURS)
         self.given_hour = nn.Embedding(HOURS, width)
         self.district = nn.Linear(width, districts)
@@ -166,10 +209,10 @@ class Decoder(nn.Module):
         done = torch.arange(venue.shape[1], device=venue.device)
         left = batch.mask.sum(dim=1, keepdim=True) - 1 - done
         position = self.position(done.clamp(max=POSITIONS - 1) * POSITIONS + left.clamp(0, POSITIONS - 1))
-        x = (seen + position)[:, :, None] + (self.person(people) * 3.0 + self.latents(z))[:, None]
+        x = (seen + position)[:, :, None] + (self.person(people) * PERSON_GAIN + self.latents(z))[:, None]
         for convolution in self.convolutions:
             x = x + convolution(x).relu()
-        return self.dropout(x)
+        return x
 
     def hour_logits(self, states: Tensor) -> Tensor:
         return self.hour(states)  # [B, L, Q, 24]
@@ -208,15 +251,8 @@ class Stulig(nn.Module):
         self.shape = shape
         self.sizes = (shape.z1, shape.z2) if shape.components else (0, shape.z1 + shape.z2)
         z1, z2 = self.sizes
-        self.embed = RecordEmbedding(shape)
-        self.encoder = Encoder(self.embed.width, shape)
-        self.classifier = nn.Sequential(
-            nn.Linear(self.encoder.width, shape.classifier_width),
-            nn.ReLU(),
-            nn.Dropout(shape.dropout),
-            nn.Linear(shape.classifier_width, shape.people),
-        )
-        self.summary = nn.Linear(self.encoder.width, shape.decoder_width)
+        self.classifier = Classifier(shape)
+        self.pattern = PatternEncoder(shape)
         self.person = nn.Embedding(shape.people, shape.decoder_width)
         nn.init.normal_(self.person.weight, std=0.1)
         self.q_z2 = nn.Sequential(nn.ReLU(), nn.Linear(shape.decoder_width, 2 * z2))
@@ -225,7 +261,7 @@ class Stulig(nn.Module):
             self.given_z1 = nn.Linear(z1, shape.decoder_width)
             self.p_z2 = nn.Linear(z1, shape.components * 2 * z2)
             nn.init.normal_(self.p_z2.weight, std=0.02)
-            nn.init.normal_(self.p_z2.bias, std=0.3)
+            nn.init.normal_(self.p_z2.bias.view(shape.components, 2, z2)[:, 0], std=0.8)  # the means start apart
         self.decoder = Decoder(shape, z1 + z2)
         self.register_buffer("log_prior", torch.full((shape.people,), -math.log(shape.people)))
 
@@ -233,22 +269,17 @@ class Stulig(nn.Module):
     def device(self) -> torch.device:
         return self.log_prior.device
 
-    def encode(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The logits of q(u | T) as [B, N], and the summary of T that the latents are inferred from."""
-        records = self.embed(batch)
-        pooled = self.encoder(records, batch.mask)
-        return self.classifier(pooled), self.summary(pooled)
-
-    def infer(self, summary: Tensor, people: Tensor, noise: Tensor) -> Latents:
+    def infer(self, batch: Batch, people: Tensor, noise: Tensor) -> Latents:
         """Draw z1 and z2 (eq. 6) with ``noise`` [B, Z]. All Q people share it, so chance favours none of them."""
         noise1, noise2 = noise[:, None].split(self.sizes, dim=-1)
-        hidden = summary[:, None] + self.person(people)  # [B, Q, decoder_width]
+        summary = self.pattern(batch)[:, None]
+        hidden = summary + self.person(people)  # [B, Q, decoder_width]
         if not self.shape.components:
             q_z = Gaussian.of(self.q_z2(hidden))
             z, kl = q_z.at(noise2), q_z.kl_from_standard()
             return Latents(z, z, kl, torch.zeros_like(kl)[..., None])
 
-        q_z1 = Gaussian.of(self.q_z1(summary[:, None].relu()))
+        q_z1 = Gaussian.of(self.q_z1(summary.relu()))
         z1 = q_z1.at(noise1)  # [B, 1, Z1]
         q_z2 = Gaussian.of(self.q_z2(hidden + self.given_z1(z1)))
         z2 = q_z2.at(noise2)  # [B, Q, Z2]
@@ -256,6 +287,15 @@ class Stulig(nn.Module):
         # A KL to a mixture has no closed form, so it is estimated at the sample.
         kl = q_z1.kl_from_standard() + q_z2.log_density(z2) - log_components.logsumexp(dim=-1)
         return Latents(torch.cat([z1.expand(-1, people.shape[1], -1), z2], dim=-1), z2, kl, log_components)
+
+    def draw_latents(self, count: int) -> Tensor:
+        """[count, Z] from the prior, as the decoder takes them."""
+        z1, noise = torch.randn(count, sum(self.sizes), device=self.device).split(self.sizes, dim=1)
+        if not self.shape.components:
+            return noise
+        component = torch.randint(self.shape.components, (count,), device=self.device)
+        z2 = self.prior_of_z2(z1).at(noise[:, None])[torch.arange(count, device=self.device), component]
+        return torch.cat([z1, z2], dim=1)
 
     def prior_of_z2(self, z1: Tensor) -> Gaussian:
         """The K equally likely components of p(z2 | z1), eq. 3, along the last axis but one."""

@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 from safetensors.torch import load_file, save
 
-from ml.devices import best_device
+from ml.devices import best_device, one_thread
 from ml.linking.batches import Batch, Batcher
 from ml.linking.network import Architecture, Stulig
 from ml.linking.trajectories import Trajectories
@@ -41,23 +41,25 @@ class NeuralLinker:
     def batcher(self, trajectories: Trajectories) -> Batcher:
         return Batcher(trajectories, self.venues, self.network.device)
 
+    @one_thread()
     @torch.inference_mode()
     def log_scores(self, trajectories: Trajectories) -> np.ndarray:
         """The logits of q(u | T), over all people: the shortlist serves training only."""
         scores = np.empty((len(trajectories), self.network.shape.people), np.float32)
         for rows, batch in self._batches(trajectories):
-            scores[rows] = self.network.encode(batch)[0].cpu().numpy()
+            scores[rows] = self.network.classifier(batch).cpu().numpy()
         return scores
 
+    @one_thread()
     @torch.inference_mode()
     def latents(self, trajectories: Trajectories) -> tuple[np.ndarray, np.ndarray]:
         """The mean of z2 for the likeliest person, and the component of the prior that explains it best."""
         z2 = np.empty((len(trajectories), self.network.sizes[1]), np.float32)
         component = np.empty(len(trajectories), np.int32)
         for rows, batch in self._batches(trajectories):
-            logits, summary = self.network.encode(batch)
+            logits = self.network.classifier(batch)
             no_noise = torch.zeros(len(rows), sum(self.network.sizes), device=self.network.device)
-            latents = self.network.infer(summary, logits.argmax(dim=1, keepdim=True), no_noise)
+            latents = self.network.infer(batch, logits.argmax(dim=1, keepdim=True), no_noise)
             z2[rows] = latents.z2[:, 0].cpu().numpy()
             component[rows] = latents.log_components[:, 0].argmax(dim=-1).cpu().numpy()
         return z2, component

@@ -25,7 +25,7 @@ class TrainLinkerParameters(Parameters):
         500, "Most people", "Keep the people with the most trajectories.", unit="people", ge=2, le=20_000
     )
     epochs: int = setting(
-        30,
+        24,
         "Most epochs",
         "Passes over the training part. Training stops earlier once validation stops improving.",
         ge=1,
@@ -101,7 +101,7 @@ class TrainLinkerParameters(Parameters):
         le=100,
     )
     alpha: float = setting(
-        0.3,
+        2.0,
         "Classifier weight (alpha)",
         "How much naming the person counts beside reconstructing one record.",
         advanced=True,

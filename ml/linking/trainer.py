@@ -1,8 +1,8 @@
 """Gradient steps on equation 13, an epoch at a time."""
 
 import copy
-from collections import Counter
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,13 +17,14 @@ from ml.linking.parameters import TrainLinkerParameters
 LEARNING_RATE = 3e-3
 LEARNING_RATE_DECAY = 0.95  # each epoch
 WEIGHT_DECAY = 0.05
+LONGEST_GRADIENT = 10.0
 WARM_UP_EPOCHS = 5  # for the KL terms and the unlabelled term
-AVERAGED_EPOCHS = 2.0
+AVERAGED_EPOCHS = 2
 
-BATCH_TRAJECTORIES = 64
-BATCH_RECORDS = 256
+BATCHES = 48  # an epoch aims at this many, as far as the limits on a batch allow
+BATCH_TRAJECTORIES = (8, 256)
+BATCH_RECORDS = 1024
 BATCH_DECODINGS = 8192  # records x people in one pass of the decoder
-FEWEST_STEPS = 16  # an epoch; small data gets small batches
 EPOCH_RECORDS = 100_000  # of each kind; larger data is sampled anew each epoch
 
 
@@ -57,38 +58,38 @@ class Trainer:
     def run_epoch(self, lesson: Lesson, progress: Callable[[float], None]) -> dict[str, float]:
         """One pass over both sets. Gives the mean of each part of the loss."""
         self.network.train()
-        labelled, labels, unlabelled, shortlists = lesson.labelled, lesson.labels, lesson.unlabelled, lesson.shortlists
         for group in self.optimiser.param_groups:
             group["lr"] = LEARNING_RATE * LEARNING_RATE_DECAY**self.epochs
-        size = int(np.clip(len(labelled) // FEWEST_STEPS, 4, BATCH_TRAJECTORIES))
-        steps = self._shuffled_batches(labelled, size, BATCH_RECORDS)
-        extras = []
-        if unlabelled is not None:
-            tried = self.network.shape.people if shortlists is None else shortlists.shape[1]
-            extras = self._shuffled_batches(unlabelled, size, min(BATCH_RECORDS, BATCH_DECODINGS // tried))
+        size = int(np.clip(len(lesson.labelled) // BATCHES, *BATCH_TRAJECTORIES))
+        labelled = self._shuffled_batches(lesson.labelled, size, BATCH_RECORDS)
+        unlabelled = []
+        if lesson.unlabelled is not None:
+            tried = self.network.shape.people if lesson.shortlists is None else lesson.shortlists.shape[1]
+            unlabelled = self._shuffled_batches(lesson.unlabelled, size, min(BATCH_RECORDS, BATCH_DECODINGS // tried))
 
-        sums: dict[str, Tensor] = {}
-        counts: Counter[str] = Counter()
-
-        def descend(loss: Loss, weight: float) -> None:
-            (loss.total.sum() * weight / size).backward()
-            for name, values in loss.parts.items():
-                sums[name] = sums.get(name, 0) + values.detach().sum()
-                counts[name] += len(values)
-
-        for step, rows in enumerate(steps):
-            warmth = min(1.0, (self.epochs + step / len(steps)) / WARM_UP_EPOCHS)
-            people = self._tensor(labels[rows])
-            descend(labelled_loss(self.network, labelled.batch(rows), people, self._noise(rows), self.alpha, warmth), 1)
-            for rows in extras[step :: len(steps)]:
-                assert unlabelled is not None
-                tried_people = None if shortlists is None else self._tensor(shortlists[rows])
-                loss = unlabelled_loss(self.network, unlabelled.batch(rows), tried_people, self._noise(rows), warmth)
-                descend(loss, warmth)
-            self._step(memory=AVERAGED_EPOCHS * len(steps))
-            progress((step + 1) / len(steps))
+        parts = defaultdict(list)
+        for step, rows in enumerate(labelled):
+            warmth = min(1.0, (self.epochs + step / len(labelled)) / WARM_UP_EPOCHS)
+            for loss, weight in self._losses(lesson, rows, unlabelled[step :: len(labelled)], warmth):
+                (loss.total.sum() * weight / size).backward()
+                for name, values in loss.parts.items():
+                    parts[name].append(values.detach())
+            self._step(memory=AVERAGED_EPOCHS * len(labelled))
+            progress((step + 1) / len(labelled))
         self.epochs += 1
-        return {name: total.item() / counts[name] for name, total in sums.items()}
+        return {name: torch.cat(values).mean().item() for name, values in parts.items()}
+
+    def _losses(
+        self, lesson: Lesson, labelled: np.ndarray, unlabelled: list[np.ndarray], warmth: float
+    ) -> Iterator[tuple[Loss, float]]:
+        """One step's losses with their weights, one at a time so that only one graph is in memory."""
+        batch, people = lesson.labelled.batch(labelled), self._tensor(lesson.labels[labelled])
+        yield labelled_loss(self.network, batch, people, self._noise(labelled), self.alpha, warmth), 1.0
+        if lesson.unlabelled is not None:
+            for rows in unlabelled:
+                batch = lesson.unlabelled.batch(rows)
+                shortlists = None if lesson.shortlists is None else self._tensor(lesson.shortlists[rows])
+                yield unlabelled_loss(self.network, batch, shortlists, self._noise(rows), warmth), warmth
 
     def _shuffled_batches(self, batcher: Batcher, trajectories: int, records: int) -> list[np.ndarray]:
         rows = self.random.permutation(len(batcher))
@@ -98,7 +99,7 @@ class Trainer:
 
     @torch.no_grad()
     def _step(self, memory: float) -> None:
-        torch.nn.utils.clip_grad_norm_(self.network.parameters(), 10.0, foreach=self.device.type != "mps")
+        torch.nn.utils.clip_grad_norm_(self.network.parameters(), LONGEST_GRADIENT, foreach=self.device.type != "mps")
         self.optimiser.step()
         self.optimiser.zero_grad()
         self.steps += 1

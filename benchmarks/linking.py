@@ -1,0 +1,149 @@
+"""Linking accuracy and speed: MOBILITYWEB_BENCH_DATA=FOLDER python -m benchmarks.linking [SECTION ...]"""
+
+import argparse
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+import pandas as pd
+import torch
+
+from ml.contract import Metrics, Reporter
+from ml.devices import best_device, device_name
+from ml.linking.parameters import TrainLinkerParameters
+from ml.linking.train import train_linker
+from ml.traces.reading.importer import import_traces
+from ml.traces.reading.parameters import ImportParameters
+from ml.traces.records import Traces
+
+DATA_VARIABLE = "MOBILITYWEB_BENCH_DATA"
+SCORES = {"acc_at_1": "ACC@1", "acc_at_5": "ACC@5", "macro_f1": "macro-F1"}
+
+# The least that passes, in percent and in the order of SCORES.
+STULIG_TARGETS = {"stulig-gowalla-112": (49.0, 68.0), "stulig-gowalla-201": (48.0, 66.0)}
+COUNTS_YARDSTICKS = {
+    "stulig-gowalla-112": (51.08, 69.69, 38.81),
+    "stulig-gowalla-201": (50.66, 68.99, 37.49),
+    "attntul-gowalla": (53.74, 75.92, 49.41),
+    "marc-foursquare-nyc": (98.54, 99.51, 98.08),
+    "marc-gowalla": (93.23, 96.53, 92.04),
+}
+COUNTS_TOLERANCE = 0.5
+SHORTLIST_SPEED_UP = 5
+
+
+class Finding(NamedTuple):
+    text: str
+    met: bool | None = None  # None where there is no target
+
+
+def counts(seeds: int) -> Iterator[Finding]:
+    for name, yardsticks in COUNTS_YARDSTICKS.items():
+        targets = [yardstick - COUNTS_TOLERANCE for yardstick in yardsticks]
+        yield _accuracy(name, 1, *targets, method="counts")
+
+
+def stulig(seeds: int) -> Iterator[Finding]:
+    for name, targets in STULIG_TARGETS.items():
+        yield _accuracy(name, seeds, *targets)
+
+
+def stul(seeds: int) -> Iterator[Finding]:
+    for name in STULIG_TARGETS:
+        yield _accuracy(name, seeds, method="stul")
+
+
+def labelled_only(seeds: int) -> Iterator[Finding]:
+    for name in STULIG_TARGETS:
+        yield _accuracy(name, seeds, unlabelled_term=False)
+
+
+def shortlist(seeds: int) -> Iterator[Finding]:
+    dataset = _linking_file("stulig-gowalla-201")
+    short, full = (_train(dataset, split="given", epochs=2, shortlist=on)["epoch_seconds"] for on in (True, False))
+    text = f"an epoch takes {short:.1f} s, and {full:.1f} s over all people: {full / short:.1f} times as long"
+    yield Finding(f"{text}; target {SHORTLIST_SPEED_UP}", full / short >= SHORTLIST_SPEED_UP)
+
+
+def other_files(seeds: int) -> Iterator[Finding]:
+    dataset = _imported("checkins/gowalla-nyc.txt.gz", "America/New_York")
+    yield Finding(f"gowalla-nyc: {_summary(pd.DataFrame([_train(dataset)]))}")
+    for name in COUNTS_YARDSTICKS:
+        if name not in STULIG_TARGETS:
+            yield _accuracy(name, 1)
+
+
+SECTIONS: dict[str, Callable[[int], Iterator[Finding]]] = {
+    section.__name__.replace("_", "-"): section
+    for section in (counts, stulig, stul, labelled_only, shortlist, other_files)
+}
+
+
+def _accuracy(name: str, seeds: int, *targets: float, **settings: Any) -> Finding:
+    runs = pd.DataFrame([_train(_linking_file(name), split="given", seed=seed, **settings) for seed in range(seeds)])
+    text = f"{name}: {_summary(runs)}"
+    if not targets:
+        return Finding(text)
+    met = all(100 * runs[score].mean() >= target for score, target in zip(SCORES, targets, strict=False))
+    return Finding(f"{text}; target {' / '.join(f'{target:.2f}' for target in targets)}", met)
+
+
+def _summary(runs: pd.DataFrame) -> str:
+    percent, mean = runs * 100, runs.mean()
+    parts = [f"{mean['people']:.0f} people, {mean['test_trajectories']:.0f} test trajectories"]
+    for score, title in SCORES.items():
+        spread = f" ({percent[score].min():.2f} to {percent[score].max():.2f})" if len(runs) > 1 else ""
+        parts.append(f"{title} {percent[score].mean():.2f}{spread}")
+    if "epoch_seconds" in runs:
+        parts.append("counts " + " / ".join(f"{percent[f'counts_{score}'].mean():.2f}" for score in SCORES))
+    if "shortlist_recall" in runs:
+        parts.append(f"shortlist recall {percent['shortlist_recall'].mean():.1f}")
+    return "; ".join([*parts, f"{mean['wall_seconds']:.0f} s a run, {mean['cpu_seconds']:.0f} s of CPU"])
+
+
+def _train(dataset: Traces, **settings: Any) -> Metrics:
+    wall, cpu = time.perf_counter(), time.process_time()
+    with TemporaryDirectory() as out:
+        metrics = train_linker(TrainLinkerParameters(**settings), Path(out), Reporter(), dataset=dataset)
+    return metrics | {"wall_seconds": time.perf_counter() - wall, "cpu_seconds": time.process_time() - cpu}
+
+
+def _linking_file(name: str) -> Traces:
+    return _imported(f"linking/{name}.csv.gz", "UTC")
+
+
+@cache
+def _imported(file: str, timezone: str) -> Traces:
+    with TemporaryDirectory() as out:
+        path = Path(os.environ[DATA_VARIABLE]) / "data" / file
+        import_traces(ImportParameters(timezone=timezone), Path(out), Reporter(), file=path)
+        return Traces.read(Path(out) / "dataset")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.linking", description=__doc__)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"{', '.join(SECTIONS)} (default: all)")
+    parser.add_argument("--seeds", type=int, default=3, help="trainings to average (default: 3)")
+    arguments = parser.parse_args()
+    if not set(arguments.sections) <= set(SECTIONS) or arguments.seeds < 1:
+        parser.error(f"give at least one seed, and sections among {', '.join(SECTIONS)}")
+    if not os.environ.get(DATA_VARIABLE):
+        parser.error(f"set {DATA_VARIABLE} to the data folder that docs/benchmarks.md describes")
+
+    print(f"torch {torch.__version__} on {device_name(best_device())}")
+    missed = False
+    for name in arguments.sections or SECTIONS:
+        for finding in SECTIONS[name](arguments.seeds):
+            verdict = "" if finding.met is None else ": met" if finding.met else ": MISSED"
+            print(f"[{name}] {finding.text}{verdict}", flush=True)
+            missed |= finding.met is not None and not finding.met
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,94 @@
+import json
+from collections import defaultdict
+
+import pandas as pd
+import pytest
+
+from ml.contract import Reporter
+from ml.linking.link import link
+from ml.linking.parameters import LinkParameters, TrainLinkerParameters
+from ml.linking.train import train_linker
+from ml.simulation.city import simulate
+from ml.simulation.parameters import CityParameters
+from ml.traces.cutting import cut
+from ml.traces.records import Traces
+
+
+class Run(Reporter):
+    """One call of an entry point: what it reported, and what it wrote."""
+
+    def __init__(self, entry, parameters, out, **inputs):
+        self.out, self.model = out, out / "model"
+        self.shares, self.charts, self.devices = [], defaultdict(list), []
+        self.metrics = entry(parameters, out, self, **inputs)
+        self.report = json.loads((out / "report.json").read_text())
+        self.notes = " ".join(self.report["notes"])
+        self.table = pd.read_parquet(out / "tables" / "trajectories.parquet")
+
+    def progress(self, share, stage):
+        self.shares.append(share)
+
+    def metric(self, chart, step, values):
+        self.charts[chart].append(values)
+
+    def device(self, name):
+        self.devices.append(name)
+
+    @property
+    def predictions(self):
+        return self.table[["candidates", "probabilities", "counts_candidate", "counts_probability"]].to_json(
+            orient="values", double_precision=15
+        )
+
+
+@pytest.fixture(scope="session")
+def town():
+    return simulate(CityParameters(people=12, days=28))
+
+
+@pytest.fixture(scope="session")
+def marked(town):
+    """The town's check-ins with trajectory ids and a split, as a published benchmark has them."""
+    records = cut(town.checkins)
+    late = records.groupby("number")["instant"].transform("min") > records["instant"].quantile(0.8)
+    records = records.assign(trajectory=records["number"].astype(str), split=late.map({True: "test", False: "train"}))
+    return Traces(records, town.checkins.timezone)
+
+
+@pytest.fixture(scope="session")
+def train(tmp_path_factory):
+    def run(dataset, **settings):
+        parameters = TrainLinkerParameters(**{"epochs": 1} | settings)
+        return Run(train_linker, parameters, tmp_path_factory.mktemp("train"), dataset=dataset)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def apply(tmp_path_factory):
+    def run(model, dataset, **settings):
+        return Run(link, LinkParameters(**settings), tmp_path_factory.mktemp("link"), model=model, dataset=dataset)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def trained(train, marked):
+    return train(marked, split="given", epochs=8)
+
+
+@pytest.fixture(scope="session")
+def changed():
+    return lambda dataset, **columns: Traces(dataset.records.assign(**columns), dataset.timezone)
+
+
+@pytest.fixture(scope="session")
+def visits():
+    """A data set from rows of person, hours since a midnight, venue, and kilometres north of a fixed point."""
+
+    def build(rows, **columns):
+        records = pd.DataFrame(rows, columns=["person", "hours", "venue", "km"])
+        instant = pd.Timestamp("2024-01-01", tz="UTC") + pd.to_timedelta(records["hours"], unit="h")
+        return Traces(records.assign(instant=instant, longitude=10.0, latitude=50 + records["km"] / 111.195, **columns))
+
+    return build

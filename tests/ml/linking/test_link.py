@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+
+from ml.contract import InputError
+from ml.traces.records import Traces
+
+
+@pytest.fixture(scope="module")
+def linked(apply, trained, town):
+    return apply(trained.model, town.anonymous)
+
+
+def test_a_loaded_model_repeats_the_predictions_of_its_training(apply, trained, marked):
+    run = apply(trained.model, Traces(marked.records[marked.records["split"] == "test"], marked.timezone))
+    assert run.predictions == trained.predictions
+    assert run.report["scores"] == trained.report["scores"]
+
+
+def test_anonymous_trajectories_get_ranked_candidates(linked, town):
+    truth = linked.table["trajectory"].map(town.answers.set_index("trajectory")["person"])
+    assert (linked.table["candidate"] == truth).mean() > 2 * truth.value_counts(normalize=True).max()
+    probabilities = np.stack(linked.table["probabilities"])
+    assert (np.diff(probabilities) <= 0).all()
+    assert (probabilities.sum(axis=1) <= 1 + 1e-9).all()
+    assert (linked.report["scores"], linked.report["scored"]) == (None, 0)
+    assert linked.table[["person", "rank", "counts_rank"]].isna().all(axis=None)
+
+
+def test_what_the_model_was_trained_on_is_not_scored(apply, trained, marked):
+    run = apply(trained.model, marked)
+    assert run.report["scored"] == trained.report["scored"] < run.report["trajectories"]
+    assert run.metrics["acc_at_1"] == trained.metrics["acc_at_1"]
+    assert "proves nothing" in run.notes
+
+
+@pytest.mark.parametrize("ids", ["renumbered", "new", "absent"])
+def test_venues_with_other_ids_are_matched_by_position(apply, trained, town, changed, linked, ids):
+    venue = town.anonymous.records["venue"]
+    names = venue.unique()
+    venues = {
+        "renumbered": venue.map(dict(zip(names, np.roll(names, 1), strict=True))),
+        "new": "x" + venue,
+        "absent": None,
+    }
+    run = apply(trained.model, changed(town.anonymous, venue=venues[ids]))
+    assert run.report["unseen_venue_share"] == pytest.approx(linked.report["unseen_venue_share"], abs=0.03)
+    assert (run.table["candidate"] == linked.table["candidate"]).mean() > 0.9
+    assert ("matched by position" in run.notes) == (ids != "absent")
+
+
+def test_another_city_is_linked_with_warnings(apply, trained, town):
+    records = town.anonymous.records
+    run = apply(trained.model, Traces(records.assign(longitude=records["longitude"] + 100), "Europe/Paris"))
+    assert run.report["unseen_venue_share"] == 1
+    assert run.table["probability"].between(0, 1).all()
+    assert "are guesses" in run.notes
+    assert "Europe/Paris" in run.notes
+
+
+def test_people_who_are_not_candidates_are_not_scored(apply, trained, town, changed):
+    run = apply(trained.model, changed(town.anonymous, person="stranger"))
+    assert run.report["scores"] is None
+    assert "not candidates" in run.notes
+
+
+def test_one_record_can_be_linked(apply, trained, town):
+    assert len(apply(trained.model, Traces(town.anonymous.records.head(1), town.anonymous.timezone)).table) == 1
+
+
+def test_short_trajectories_can_be_left_out(apply, trained, town, linked):
+    run = apply(trained.model, town.anonymous, min_records=3)
+    assert len(run.table) == (linked.table["length"] >= 3).sum() < len(linked.table)
+
+
+def test_what_cannot_be_linked_is_refused_with_the_reason(apply, trained, town, changed, tmp_path):
+    with pytest.raises(InputError, match="neither people nor trajectory ids"):
+        apply(trained.model, changed(town.anonymous, trajectory=None))
+    with pytest.raises(InputError, match="Lower 'Shortest trajectory'"):
+        apply(trained.model, town.anonymous, min_records=1000)
+    with pytest.raises(InputError, match="not a linker"):
+        apply(tmp_path, town.anonymous)

@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+from sklearn.metrics import precision_recall_fscore_support, top_k_accuracy_score
+
+from ml.linking.parameters import TrainLinkerParameters
+from ml.linking.ranking import Calibrated, calibrate, rank
+from ml.linking.scores import Scorer
+from ml.linking.trajectories import cut_trajectories
+
+
+class Given:
+    """A linker that looks its scores up by the venue, which is the trajectory's number."""
+
+    def __init__(self, scores):
+        self.scores = scores
+
+    def log_scores(self, trajectories):
+        return self.scores[trajectories.records["venue"].astype(int)]
+
+
+@pytest.fixture
+def numbered(visits):
+    def build(count):
+        dataset = visits([("a", 6 * number, str(number), 0) for number in range(count)])
+        return cut_trajectories(dataset, TrainLinkerParameters(), keep_split=False)
+
+    return build
+
+
+@pytest.fixture
+def score(numbered):
+    def compare(scores, labels):
+        ranking = rank(Calibrated(Given(scores)), numbered(len(scores)), labels, scores.shape[1])
+        return Scorer(labels, scores.shape[1], seed=0).compare(ranking, ranking)
+
+    return compare
+
+
+def test_scores_agree_with_scikit_learn(score, monkeypatch):
+    monkeypatch.setattr("ml.linking.ranking.CHUNK_RECORDS", 70)
+    random = np.random.default_rng(0)
+    labels = random.integers(-1, 17, 300)  # some are unknown, and three people are never true
+    scores = random.normal(size=(300, 20)) + 1.5 * (np.arange(20) == labels[:, None])
+    scores[:, [0, 19]] = -9 + random.random((300, 2))  # two are never named
+    ours = {name: figures["model"]["value"] for name, figures in score(scores, labels).items()}
+
+    scores, labels = scores[labels >= 0], labels[labels >= 0]
+    precision, recall, f1, _ = precision_recall_fscore_support(
+        labels, scores.argmax(1), average="macro", zero_division=0
+    )
+    assert ours == pytest.approx(
+        {
+            "acc_at_1": top_k_accuracy_score(labels, scores, k=1, labels=range(20)),
+            "acc_at_5": top_k_accuracy_score(labels, scores, k=5, labels=range(20)),
+            "macro_precision": precision,
+            "macro_recall": recall,
+            "macro_f1": f1,
+            "paper_f1": 2 * precision * recall / (precision + recall),
+        }
+    )
+
+
+def test_chance_is_what_guessing_scores(score):
+    random = np.random.default_rng(0)
+    labels = random.choice(10, 20_000, p=np.arange(1, 11) / 55)
+    for figures in score(random.random((20_000, 10)), labels).values():
+        assert figures["model"]["value"] == pytest.approx(figures["chance"], abs=0.012)
+
+
+def test_a_tie_is_not_a_hit(score):
+    assert score(np.zeros((100, 10)), np.arange(100) % 10)["acc_at_1"]["model"]["value"] == pytest.approx(0.1)
+
+
+def test_intervals_widen_when_hits_cluster_in_people(score):
+    labels = np.arange(2000) % 20
+
+    def width(right):
+        accuracy = score(np.eye(20)[np.where(right, labels, (labels + 1) % 20)], labels)["acc_at_1"]["model"]
+        assert accuracy["value"] == 0.5
+        return accuracy["high"] - accuracy["low"]
+
+    assert width(np.arange(2000) < 1000) == pytest.approx(2 * 1.96 * (0.25 / 2000) ** 0.5, rel=0.05)
+    assert width(labels < 10) == pytest.approx(2 * 1.96 * (0.25 / 20) ** 0.5, rel=0.15)
+
+
+def test_five_hits_out_of_five_leave_doubt(score):
+    assert score(np.eye(5), np.arange(5))["acc_at_1"]["model"]["low"] == pytest.approx(0.566, abs=0.001)
+
+
+def test_calibration_undoes_overconfidence(numbered):
+    random = np.random.default_rng(0)
+    honest = random.normal(size=(3000, 6))
+    labels = (honest + random.gumbel(size=honest.shape)).argmax(axis=1)
+    assert calibrate(Given(4 * honest), numbered(3000), labels, 6).temperature == pytest.approx(4, rel=0.1)

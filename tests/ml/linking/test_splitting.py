@@ -1,0 +1,61 @@
+import pytest
+
+from ml.contract import InputError
+from ml.linking.parameters import TrainLinkerParameters
+from ml.linking.splitting import make_study
+
+
+def study(dataset, **settings):
+    return make_study(dataset, TrainLinkerParameters(**settings))
+
+
+def daily(**days):
+    return [(person, 24 * day, "home", 0) for person, count in days.items() for day in range(count)]
+
+
+def test_the_chronological_split_tests_on_each_persons_latest(visits):
+    table = study(visits(daily(a=20, b=40))).trajectories.table.sort_values("started")
+    assert table.loc[table["person"] == "a", "part"].tolist() == ["train"] * 9 + ["validation"] + ["test"] * 10
+    assert table.loc[table["person"] == "b", "part"].tolist() == ["train"] * 18 + ["validation"] * 2 + ["test"] * 20
+
+
+def test_the_random_split_follows_its_seed(visits):
+    dataset = visits(daily(a=20, b=40))
+    first, again, other = (
+        study(dataset, split="random", seed=n).trajectories.table["part"].tolist() for n in (0, 0, 1)
+    )
+    assert first == again != other
+    assert first.count("test") == 30
+
+
+def test_the_given_split_validates_on_training_data_and_keeps_the_test_part_whole(visits):
+    dataset = visits(daily(a=12, b=10, stranger=1), split=["test"] * 2 + ["train"] * 20 + ["test"])
+    given = study(dataset, split="given")
+    assert given.people.tolist() == ["a", "b"]
+    assert given.trajectories.table["part"].value_counts().to_dict() == {"train": 18, "test": 3, "validation": 2}
+
+
+def test_the_funnel_accounts_for_everyone(visits):
+    funnel = study(visits(daily(a=30, b=20, c=10, d=9)), max_people=2).funnel
+    assert [(step["people"], step["trajectories"]) for step in funnel] == [(4, 69), (3, 60), (2, 50)]
+    assert "at least 10 trajectories" in funnel[1]["step"]
+
+
+def test_a_long_trajectory_is_thinned_evenly(visits):
+    rows = daily(a=10, b=10) + [("a", 1000 + minute / 60, str(minute), 0) for minute in range(101)]
+    thinned = study(visits(rows), max_length=5)
+    assert thinned.trajectories.records["venue"].tail(5).tolist() == ["0", "25", "50", "75", "100"]
+    assert [step["records"] for step in thinned.funnel] == [121, 25]
+
+
+@pytest.mark.parametrize(
+    ("rows", "settings", "message"),
+    [
+        (daily(a=30, b=3), {}, "at least 2 people with 10"),
+        (daily(a=30, b=30), {"split": "given"}, "needs a split column"),
+        ([(None, 0, "home", 0)], {}, "whose records are whose"),
+    ],
+)
+def test_data_that_cannot_be_split_is_refused_with_the_reason(visits, rows, settings, message):
+    with pytest.raises(InputError, match=message):
+        study(visits(rows), **settings)

@@ -1,0 +1,103 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+
+from ml.contract import InputError
+from ml.linking.tables import SCHEMA
+
+
+def test_stulig_learns_who_is_who(trained):
+    busiest_share = trained.table["person"].value_counts(normalize=True).max()
+    assert trained.metrics["acc_at_1"] > 2 * busiest_share
+    losses = trained.charts["Loss"]
+    assert all(losses[-1][part] < losses[0][part] for part in ("Labelled bound", "Unlabelled bound", "Classifier"))
+
+
+def test_the_table_the_download_the_report_and_the_metrics_agree(trained, marked):
+    download = pd.read_csv(trained.out / "predictions.csv", dtype=str)
+    test = marked.records[marked.records["split"] == "test"]
+    assert dict(zip(download["trajectory_id"], download["user_id"], strict=True)) == dict(
+        zip(test["trajectory"], test["person"], strict=True)
+    )
+    five = download[["predicted_user_id", *(f"candidate_{place}" for place in range(2, 6))]]
+    metrics, report = trained.metrics, trained.report
+    assert metrics["acc_at_1"] == pytest.approx((download["user_id"] == download["predicted_user_id"]).mean())
+    assert metrics["acc_at_5"] == pytest.approx(five.eq(download["user_id"], axis=0).any(axis=1).mean())
+    assert metrics["counts_acc_at_1"] == pytest.approx((download["user_id"] == download["counts_user_id"]).mean())
+    assert metrics["acc_at_1"] == pytest.approx((trained.table["rank"] == 1).mean())
+    by_length = pd.DataFrame(report["by_length"])
+    assert metrics["acc_at_1"] == pytest.approx(np.average(by_length["model"], weights=by_length["trajectories"]))
+    assert sum(report["parts"].values()) == report["funnel"][-1]["trajectories"]
+
+
+def test_the_table_has_exact_types_and_local_times(trained, marked):
+    assert pq.read_schema(trained.out / "tables" / "trajectories.parquet").equals(SCHEMA)
+    table = trained.table
+    assert (
+        table["times"].str[0].tolist() == table["started"].dt.tz_convert(marked.timezone).dt.strftime("%F %R").tolist()
+    )
+    assert table[["component", "x", "y"]].notna().all(axis=None)
+
+
+def test_progress_only_rises_and_the_charts_are_live(trained):
+    assert np.diff(trained.shares).min() > -1e-9
+    assert (trained.shares[0], trained.shares[-1]) == (0, 1)
+    assert set(trained.charts["Validation accuracy"][0]) == {"STULIG", "Count linker"}
+    assert len(trained.charts["Loss"]) == trained.report["training"]["epochs"]
+    assert trained.devices
+
+
+def test_the_model_is_a_flat_folder_without_pickles(trained):
+    assert {file.suffix for file in trained.model.iterdir()} == {".json", ".parquet", ".safetensors"}
+    description = json.loads((trained.model / "model.json").read_text())
+    assert (description["format"], description["type"]) == (1, "stulig")
+
+
+def test_the_baseline_is_the_count_linker_trained_alone(trained, train, marked):
+    alone = train(marked, split="given", method="counts")
+    assert alone.table["probability"].equals(trained.table["counts_probability"])
+    assert (alone.report["transductive"], alone.report["training"], alone.report["shortlist"]) == (False, None, None)
+
+
+def test_the_count_linker_has_no_say_in_stuligs_output(train, marked, monkeypatch):
+    before = train(marked, split="given").table
+    monkeypatch.setattr("ml.linking.counts.FLOOR", 1.0)
+    after = train(marked, split="given").table
+    assert after["probability"].equals(before["probability"])
+    assert not after["counts_probability"].equals(before["counts_probability"])
+
+
+def test_the_switches_reach_the_training(train, marked):
+    variants = [{}, {"method": "stul"}, {"shortlist": False}, {"unlabelled_term": False}]
+    runs = [train(marked, split="given", **settings) for settings in variants]
+    assert len({run.predictions for run in runs}) == 4
+    assert ["shortlist_recall" in run.metrics for run in runs] == [True, True, False, False]
+    assert ["Unlabelled bound" in run.charts["Loss"][0] for run in runs] == [True, True, True, False]
+
+
+def test_phone_traces_without_venues_train_and_link(train, apply, town):
+    run = train(town.phones, max_length=4, test_share=0.1)
+    assert run.metrics["acc_at_1"] > 2 / run.metrics["people"]
+    assert run.table["venues"].map(len).max() == 4 < run.table["length"].max()
+    assert "H3 cell" in run.notes
+    assert apply(run.model, town.anonymous).report["unseen_venue_share"] < 1
+
+
+def test_the_smallest_data_set_trains_and_its_names_are_safe_in_a_spreadsheet(train, visits):
+    run = train(
+        visits([(name, 24 * day, "home", 0) for name in ("=1+1", "007") for day in range(4)]), min_trajectories=2
+    )
+    download = pd.read_csv(run.out / "predictions.csv", dtype=str)
+    assert set(download["user_id"]) == {"'=1+1", "007"}
+    assert download["candidate_3"].isna().all()
+    assert "too small to calibrate" in run.notes
+
+
+def test_with_nothing_to_validate_on_only_counts_can_train(train, visits):
+    dataset = visits([(name, 24 * day, name, 0) for name in "ab" for day in range(2)])
+    assert train(dataset, min_trajectories=2, method="counts").metrics["acc_at_1"] == 1
+    with pytest.raises(InputError, match="choose the count linker"):
+        train(dataset, min_trajectories=2)
