@@ -19,4 +19,4 @@ def get_visible(request: HttpRequest, model: type[Guarded], pk: int) -> Guarded:
 
 def require_editor(account: Any, project: Project) -> None:
     if not project.is_editable_by(account):
-        raise PermissionDenied(f"Only analysts and administrators of “{project}” can do this.")
+        raise PermissionDenied(f"Only analysts of “{project}” can do this.")

@@ -30,7 +30,7 @@ class Projects(MembersOnly["Project"]):
     @transaction.atomic
     def create_for(self, account: Account, name: str) -> "Project":
         project = self.create(name=name)
-        Membership.objects.create(project=project, account=account, role=Membership.Role.ADMINISTRATOR)
+        Membership.objects.create(project=project, account=account)
         return project
 
 
@@ -59,7 +59,6 @@ class Membership(models.Model):
     class Role(models.TextChoices):
         VIEWER = "viewer"
         ANALYST = "analyst"
-        ADMINISTRATOR = "administrator"
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="memberships")
     account = models.ForeignKey(Account, models.CASCADE, related_name="memberships")

@@ -13,6 +13,8 @@ from apps.accounts.models import Project
 from apps.catalog.models import Upload
 from apps.core.limits import upload_limit_message
 
+NAME_BYTES = 240  # file systems stop at 255
+
 
 def save_upload(project: Project, file: File) -> Upload:
     if file.size > settings.MAX_UPLOAD_BYTES:
@@ -21,6 +23,7 @@ def save_upload(project: Project, file: File) -> Upload:
     for chunk in file.chunks():
         digest.update(chunk)
     name = "".join(character if character.isprintable() and character != "\\" else "_" for character in str(file.name))
+    name = name.encode()[:NAME_BYTES].decode(errors="ignore")
     folder = f"uploads/{uuid4().hex}"
     default_storage.save(f"{folder}/{name}", file)
     with transaction.atomic():

@@ -42,6 +42,12 @@ def percent(share: float | None) -> str:
 
 
 @register.filter
+def likelihood(estimate: float) -> str:
+    """A model is never certain, even where floating point says so."""
+    return percent(min(max(estimate, 1e-9), 1 - 1e-9))
+
+
+@register.filter
 def points(difference: float) -> str:
     """A difference between two shares, in percentage points."""
     return f"{difference * 100:+z.1f}".replace("-", "\N{MINUS SIGN}")

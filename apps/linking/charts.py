@@ -63,7 +63,14 @@ def by_length(report: dict[str, Any]) -> Chart:
     linkers = _linkers(report)
     groups = {f"{group['length']}\n({group['trajectories']:,})": group for group in report["by_length"]}
     rows = [
-        {"records": label, "trajectories": group["trajectories"], "linker": linker, "ACC@1": group[key]}
+        {
+            "records": label,
+            "trajectories": group["trajectories"],
+            "linker": linker,
+            "ACC@1": group[key],
+            "low": group[f"{key}_low"],
+            "high": group[f"{key}_high"],
+        }
         for label, group in groups.items()
         for linker, key in linkers.items()
     ]
@@ -85,7 +92,18 @@ def by_length(report: dict[str, Any]) -> Chart:
         },
         "y": SHARE,
         "color": _colours(list(linkers)),
-        "marks": [{"mark": "barY", "data": rows, **bars, "tip": {"format": {"y": ".1%", "x": False, "fx": False}}}],
+        "marks": [
+            {"mark": "barY", "data": rows, **bars, "tip": {"format": {"y": ".1%", "x": False, "fx": False}}},
+            {
+                "mark": "ruleX",
+                "data": rows,
+                "fx": "records",
+                "x": "linker",
+                "y1": "low",
+                "y2": "high",
+                "strokeWidth": 1.5,
+            },
+        ],
     }
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from django.core.paginator import Paginator
 from django.db.models import F, Q
+from django.db.models.functions import MD5
 from django.http import QueryDict
 
 from apps.catalog.maps import dataset_map
@@ -57,9 +58,11 @@ def result_context(job: Job, query: QueryDict) -> dict[str, Any]:
 def _explorer(job: Job, query: QueryDict) -> dict[str, Any]:
     # PostgreSQL refuses NUL, and no id holds one.
     asked = {
-        name: str(query.get(name, "")).replace("\0", "") for name in ("person", "candidate", "outcome", "trajectory")
+        name: str(query.get(name, "")).replace("\0", "").strip()
+        for name in ("person", "candidate", "outcome", "trajectory")
     }
-    trajectories = job.linked_trajectories.order_by("-length", "trajectory")
+    # Shuffled, the same way each time: any other order would make the first page untypical of the rest.
+    trajectories = job.linked_trajectories.order_by(MD5("trajectory"))
     matching = trajectories.filter(**{name: asked[name] for name in ("person", "candidate") if asked[name]})
     offered = {"disputed": job.report["method"] != "counts"}
     outcomes = {name: outcome for name, outcome in OUTCOMES.items() if offered.get(name, job.report["scores"])}
@@ -70,5 +73,7 @@ def _explorer(job: Job, query: QueryDict) -> dict[str, Any]:
         "asked": asked,
         "outcomes": {name: title for name, (title, _) in outcomes.items()},
         "page": page,
-        "selected": trajectories.filter(trajectory=asked["trajectory"]).first() or next(iter(page), None),
+        "selected": trajectories.filter(trajectory=asked["trajectory"]).first()
+        if asked["trajectory"]
+        else next(iter(page), None),
     }

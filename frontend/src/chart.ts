@@ -2,7 +2,14 @@ import * as Plot from "@observablehq/plot";
 import htmx from "htmx.org";
 import { jsonAttribute } from "./dom";
 
-const MARKS = { barX: Plot.barX, barY: Plot.barY, dot: Plot.dot, line: Plot.line, ruleY: Plot.ruleY };
+const MARKS = {
+  barX: Plot.barX,
+  barY: Plot.barY,
+  dot: Plot.dot,
+  line: Plot.line,
+  ruleX: Plot.ruleX,
+  ruleY: Plot.ruleY,
+};
 
 /** Observable Plot's own options, as JSON. With `pick`, a click puts that field of the datum in the page's query. */
 export interface ChartSpec extends Omit<Plot.PlotOptions, "marks"> {

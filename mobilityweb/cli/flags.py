@@ -2,13 +2,24 @@
 
 import argparse
 from pathlib import Path
+from typing import NoReturn
 
 from apps.catalog.models import Upload
 from apps.jobs.registry import Kind, all_kinds
 
 
+class UsageError(Exception):
+    pass
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """Raise rather than exit, so that `--json` can still print its object."""
+        raise UsageError(f"{message}. See `{self.prog} --help`.")
+
+
 def run_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("mobilityweb run", description="Run one job and wait for its end.")
+    parser = Parser("mobilityweb run", description="Run one job and wait for its end.")
     kinds = parser.add_subparsers(dest="kind", required=True, metavar="KIND")
     for kind in all_kinds().values():
         # Abbreviations would break as soon as a kind gains a flag.

@@ -20,22 +20,28 @@ from apps.catalog.uploads import save_upload  # noqa: E402
 from apps.jobs.models import Job  # noqa: E402
 from apps.jobs.registry import Input, all_kinds  # noqa: E402
 from apps.jobs.submit import submit  # noqa: E402
-from mobilityweb.cli.flags import flag, run_parser  # noqa: E402
+from mobilityweb.cli.flags import UsageError, flag, run_parser  # noqa: E402
 from mobilityweb.cli.services import services  # noqa: E402
 from mobilityweb.cli.waiting import wait_for  # noqa: E402
 from mobilityweb.home import StartError  # noqa: E402
 
 
 def main(argv: list[str]) -> int:
-    options = run_parser().parse_args(argv)
     outcome: dict[str, Any] = {
         "id": None,
-        "kind": options.kind,
+        "kind": argv[0] if argv else None,
         "state": "failed",
         "error": None,
         "metrics": {},
         "outputs": {},
     }
+    try:
+        options = run_parser().parse_args(argv)
+    except UsageError as error:
+        print(error, file=sys.stderr)
+        if "--json" in argv:
+            print(json.dumps(outcome | {"error": str(error)}))
+        return 2
     try:
         if options.out:
             options.out.mkdir(parents=True, exist_ok=True)
@@ -89,6 +95,8 @@ def _input(project: Project, slot: Input, value: str) -> Asset:
     if slot.type is Upload:
         try:
             with Path(value).open("rb") as file:
+                if not file.seekable():
+                    raise ValidationError({slot.name: f"{value} is a pipe. Save its content as a file first."})
                 return save_upload(project, File(file, Path(value).name))
         except OSError as error:
             raise ValidationError({slot.name: f"Cannot read {value}: {error.strerror}."}) from error

@@ -112,8 +112,9 @@ def test_an_upload_past_the_limit_is_refused_from_its_headers(team):
     assert (response.status, b"limit of 20 MB" in response.read()) == (413, True)
 
 
-def test_an_upload_within_the_limit_is_stored(team):
-    response = team.visitor.post(reverse("upload", args=[team.project.pk]), files={"file": ("a.csv", checkins_csv())})
+@pytest.mark.parametrize("name", ["a.csv", "路" * 120 + ".csv", '../up "one".csv', "..."])
+def test_an_upload_within_the_limit_is_stored(team, name):
+    response = team.visitor.post(reverse("upload", args=[team.project.pk]), files={"file": (name, checkins_csv())})
     assert team.project.assets.get(pk=response.json()["id"]).upload.size == len(checkins_csv())
 
 

@@ -1,6 +1,7 @@
 import json
 import signal
 import socket
+import subprocess
 
 import pandas as pd
 import psutil
@@ -69,6 +70,17 @@ def test_a_refusal_names_the_flag_and_is_still_one_json_object(site, arguments, 
     assert json.loads(result.stdout)["error"].startswith(message)
 
 
+def test_a_mistyped_flag_is_still_one_json_object(tmp_path):
+    result = command(tmp_path, "run", "simulate-city", "--peple", "3", "--json")
+    assert (result.returncode, "--peple" in json.loads(result.stdout)["error"]) == (2, True)
+
+
+def test_a_pipe_is_not_taken_for_an_empty_file(site):
+    arguments = [*COMMAND, "run", "import-traces", "--file", "/dev/stdin"]
+    result = subprocess.run(arguments, input=checkins_csv(), capture_output=True, text=True)
+    assert (result.returncode, "is a pipe" in result.stderr) == (1, True)
+
+
 def test_a_failed_job_exits_with_its_reason(site, tmp_path):
     (tmp_path / "empty.csv").touch()
     result = command(settings.HOME, "run", "import-traces", "--file", tmp_path / "empty.csv")
@@ -77,7 +89,7 @@ def test_a_failed_job_exits_with_its_reason(site, tmp_path):
 
 def test_ctrl_c_cancels_the_job(site):
     arguments = [*COMMAND, "run", "simulate-city", "--days", "77", "--json"]
-    waiting = psutil.Popen(arguments, env=environment(settings.HOME), stdout=-1)
+    waiting = psutil.Popen(arguments, env=environment(settings.HOME), stdout=subprocess.PIPE)
     eventually(lambda: site.descendant("apps.jobs.child")).suspend()
     waiting.send_signal(signal.SIGINT)
     assert json.loads(waiting.communicate()[0])["state"] == "cancelled"

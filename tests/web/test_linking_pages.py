@@ -74,6 +74,16 @@ def test_a_mangled_address_still_shows_the_result(study, query):
     assert listed(study.team.page(study.training.get_absolute_url(), **query))
 
 
+def test_an_unknown_trajectory_is_not_replaced_by_another(study):
+    page = study.team.page(study.training.get_absolute_url(), trajectory="absent")
+    assert "There is no trajectory “absent”" in page
+    assert 'class="ranking"' not in page
+
+
+def test_a_filter_ignores_spaces_around_an_id(study, predictions):
+    assert listed(study.team.page(study.training.get_absolute_url(), person=f" {predictions['user_id'][0]} "))
+
+
 def test_links_of_anonymous_data_claim_no_accuracy(study):
     page = study.team.page(study.linking.get_absolute_url())
     assert "cannot be checked" in page

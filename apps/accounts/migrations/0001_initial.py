@@ -107,7 +107,7 @@ class Migration(migrations.Migration):
                 (
                     "role",
                     models.CharField(
-                        choices=[("viewer", "Viewer"), ("analyst", "Analyst"), ("administrator", "Administrator")],
+                        choices=[("viewer", "Viewer"), ("analyst", "Analyst")],
                         default="analyst",
                         max_length=20,
                     ),

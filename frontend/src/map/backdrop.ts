@@ -1,6 +1,6 @@
 // The offline backdrop: Natural Earth's countries, which ship with the product, so that no third party sees a request.
-import type { FeatureCollection, MultiPolygon, Polygon, Position } from "geojson";
-import type { StyleSpecification } from "maplibre-gl";
+import type { Feature, FeatureCollection, MultiPolygon, Polygon, Position } from "geojson";
+import { type GeoJSONSource, LngLatBounds, type Map as MapLibre, type StyleSpecification } from "maplibre-gl";
 import { feature } from "topojson-client";
 import type { Palette } from "./palette";
 
@@ -24,20 +24,57 @@ export function offlineStyle(palette: Palette): StyleSpecification {
   };
 }
 
-let loading: Promise<FeatureCollection> | undefined;
-
-export function countries(): Promise<FeatureCollection> {
-  return (loading ??= load());
+interface Land {
+  rings: Position[][];
+  bounds: LngLatBounds;
 }
 
-async function load(): Promise<FeatureCollection> {
+let loading: Promise<Land[]> | undefined;
+const drawn = new WeakMap<GeoJSONSource, Set<Land>>();
+
+/** Draw the land in view. The whole world at once would keep the map's worker from the data for seconds. */
+export async function drawLand(map: MapLibre): Promise<void> {
+  const lands = await (loading ??= load());
+  const source = map.getSource<GeoJSONSource>("countries");
+  if (!source) return;
+  const view = map.getBounds();
+  const wanted = lands.filter(({ bounds }) => overlap(bounds, view));
+  if (wanted.every((land) => drawn.get(source)?.has(land))) return;
+  drawn.set(source, new Set(wanted));
+  const features = wanted.map(({ rings }): Feature => ({
+    type: "Feature",
+    properties: {},
+    geometry: { type: "Polygon", coordinates: rings },
+  }));
+  await source.setData({ type: "FeatureCollection", features });
+}
+
+/** Either may lie whole turns of the globe away from the other. */
+function overlap(a: LngLatBounds, b: LngLatBounds): boolean {
+  const apart = Math.abs(a.getCenter().lng - b.getCenter().lng) % 360;
+  const reach = (a.getEast() - a.getWest() + b.getEast() - b.getWest()) / 2;
+  return Math.min(apart, 360 - apart) <= reach && a.getSouth() <= b.getNorth() && b.getSouth() <= a.getNorth();
+}
+
+async function load(): Promise<Land[]> {
   const topology = await (await fetch(new URL("countries.json", import.meta.url))).json();
   const all = feature(topology, topology.objects.countries) as unknown as FeatureCollection<Polygon | MultiPolygon>;
-  for (const { geometry } of all.features) {
-    const polygons = geometry.type === "Polygon" ? [geometry.coordinates] : geometry.coordinates;
-    for (const ring of polygons.flat()) flatten(ring);
-  }
-  return all;
+  const polygons = all.features.flatMap(({ geometry }) =>
+    geometry.type === "Polygon" ? [geometry.coordinates] : geometry.coordinates,
+  );
+  return polygons.map((rings) => {
+    rings.forEach(flatten);
+    let [west, south, east, north] = [Infinity, 90, -Infinity, -90];
+    for (const [x, y] of rings.flat() as [number, number][]) {
+      [west, south, east, north] = [
+        Math.min(west, x),
+        Math.min(south, y),
+        Math.max(east, x),
+        Math.min(Math.max(north, y), 90),
+      ];
+    }
+    return { rings, bounds: new LngLatBounds([west, south, east, north]) };
+  });
 }
 
 /** Shift longitudes by whole turns, so that no step crosses the antimeridian the long way round. */

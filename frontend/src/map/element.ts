@@ -1,14 +1,6 @@
-import {
-  type GeoJSONSource,
-  Map as MapLibre,
-  type MapMouseEvent,
-  NavigationControl,
-  Popup,
-  ScaleControl,
-  setWorkerUrl,
-} from "maplibre-gl";
+import { Map as MapLibre, type MapMouseEvent, NavigationControl, Popup, ScaleControl, setWorkerUrl } from "maplibre-gl";
 import { element, jsonAttribute } from "../dom";
-import { countries, offlineStyle } from "./backdrop";
+import { drawLand, offlineStyle } from "./backdrop";
 import { addDensity, addZones, type Layers } from "./layers";
 import { formatNumber, legend } from "./legend";
 import { currentPalette } from "./palette";
@@ -51,6 +43,7 @@ export class MapElement extends HTMLElement {
     this.map.addControl(new NavigationControl({ showCompass: false })).addControl(new ScaleControl(), "bottom-right");
     this.map.on("style.load", () => this.#addLayers());
     this.map.on("moveend", () => this.#showLegend());
+    this.map.on("moveend", () => drawLand(this.map));
     this.map.on("mousemove", (event) => this.#hover(event));
     this.map.on("mouseout", () => this.#tooltip.remove());
     this.#offerStreets();
@@ -107,8 +100,7 @@ export class MapElement extends HTMLElement {
     addDensity(this.map, this.#layers, palette);
     this.#track?.addLayer(palette);
     this.#showLegend();
-    if (!this.#showsStreets)
-      void countries().then((data) => this.map.getSource<GeoJSONSource>("countries")?.setData(data));
+    void drawLand(this.map);
   }
 
   #showLegend(): void {

@@ -11,7 +11,7 @@ USUAL_NAMES = {
     "person": [
         "person personid user userid uid individual individualid participant participantid individuallocalidentifier",
         "deviceid caid maid adid advertiserid advertisingid cuebiqid subscriberid agentid cabid taxiid vehicleid",
-        "username device",
+        "username",
     ],
     "time": [
         "utctimestamp timestamputc utctime timeutc utcdatetime datetimeutc gmttime timegmt",
@@ -37,6 +37,12 @@ USUAL_NAMES = {
 ROLES = list(USUAL_NAMES)
 KNOWN_NAMES = {name for ranks in USUAL_NAMES.values() for rank in ranks for name in rank.split()}
 MOST_NAMES_LISTED = 20
+# A remark in brackets that changes what the numbers mean, and what they must be.
+CONTRARY_REMARKS = {
+    "longitude": (r"\W*(deg\w*\W*)?(w|west|rad|radians)\W*", "degrees east, negative in the west"),
+    "latitude": (r"\W*(deg\w*\W*)?(s|south|rad|radians)\W*", "degrees north, negative in the south"),
+    "accuracy": (r"(?!\s*(in )?(m|meters?|metres?)\s*$).+", "metres"),
+}
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,7 @@ def map_columns(names: list[str], parameters: ImportParameters) -> Columns:
     for role in ROLES:
         if role not in positions and (candidates := _find_usual(names, role, taken=set(positions.values()))):
             positions[role] = candidates[0]
+            _check_remark(names[candidates[0]], role)
             if len(candidates) > 1 and role != "point":
                 notes.append(
                     f"The {role} was taken from '{names[candidates[0]]}' rather than '{names[candidates[1]]}'. "
@@ -79,6 +86,17 @@ def count_known_names(cells: list[str], parameters: ImportParameters) -> int:
 def _plain(name: str) -> str:
     """Without case, punctuation or a remark in brackets: 'Latitude (deg)' is 'latitude'."""
     return re.sub(r"\([^()]*\)|\[[^\[\]]*\]|[\W_]", "", name.casefold())
+
+
+def _check_remark(name: str, role: str) -> None:
+    if role not in CONTRARY_REMARKS:
+        return
+    contrary, expected = CONTRARY_REMARKS[role]
+    if any(re.fullmatch(contrary, remark) for remark in re.findall(r"[(\[](.*?)[)\]]", name.casefold())):
+        raise InputError(
+            f"The {role} must be in {expected}, and the name '{name[:60]}' says otherwise. "
+            f"Convert the column or, if it is right as it is, name it in {mention(f'{role}_column')}."
+        )
 
 
 def _choices(parameters: ImportParameters) -> dict[str, str]:

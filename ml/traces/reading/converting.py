@@ -1,6 +1,7 @@
 """Each parsed row into a record, or into the reason why it is none."""
 
 from collections.abc import Callable, Iterator
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ from ml.traces.reading.plan import FIRST_YEAR, LAST_YEAR, Plan
 from ml.traces.reading.workspace import Workspace
 
 ROUNDED_ID = r"\d([.,]\d+)?[eE]\+\d+"
+SPREADSHEET_ERROR = r"#[A-Z/0]{2,9}[!?]"
 OFF_THE_GLOBE = "The latitude is not within ±90, or the longitude not within ±180"
 SKIPPED_TIME = "The local time does not exist: the clocks went forward over it"
 
@@ -37,12 +39,17 @@ def convert(workspace: Workspace, plan: Plan, progress: Callable[[int], None]) -
 
 def _checks(plan: Plan) -> dict[str, str]:
     """The first that holds is the row's reason."""
-    rounded = " OR ".join(f"regexp_full_match({role}, '{ROUNDED_ID}')" for role in ("person", "venue", "trajectory"))
+
+    def an_id_is(pattern: str) -> str:
+        return " OR ".join(f"regexp_full_match({role}, '{pattern}')" for role in ("person", "venue", "trajectory"))
+
     owner = "trajectory" if plan.is_anonymous else "person"
     unread = "shown IS NULL AND regexp_full_match"
     return {
         f"The {owner} is missing": f"{owner} IS NULL",
-        "An id was rounded to a form like 1.23E+15, as spreadsheets do": rounded,
+        "An id was rounded to a form like 1.23E+15, as spreadsheets do": an_id_is(ROUNDED_ID),
+        "An id is a spreadsheet error, such as #REF!": an_id_is(SPREADSHEET_ERROR),
+        "The person is the all-zero advertising id, which many phones share": f"person = '{UUID(int=0)}'",
         "The time is missing": '"time" IS NULL',
         "The date has no time of day": rf"""{unread}("time", '\d+[-/.]\w+[-/.]\d+')""",
         "The time has no date": rf"""{unread}("time", '\d\d?:[\d:.]+ ?\w*') AND "date" IS NULL""",

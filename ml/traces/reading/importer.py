@@ -93,8 +93,14 @@ def _remarks(workspace: Workspace, plan: Plan, written: Written) -> list[str]:
     if no_accuracy:
         notes.append(f"Rows whose accuracy is negative or not a number, and was left empty: {no_accuracy:,}.")
     for role in ("person", "venue", "trajectory"):
-        if workspace.one(f"SELECT bool_and(ends_with({role}, '.0')) FROM parsed")[0]:
+        every, twin = workspace.one(f"""
+            WITH ids AS (SELECT DISTINCT {role} AS id FROM parsed)
+            SELECT bool_and(ends_with(id, '.0')), min(id) FILTER (id || '.0' IN (FROM ids)) FROM ids
+        """)
+        if every:
             notes.append(f"Every {role} id ends in '.0'. Ids are text, so '7.0' will not match '7' in other data sets.")
+        if twin:
+            notes.append(f"Both '{twin[:60]}' and '{twin[:60]}.0' are {role} ids. Ids are text, so they count as two.")
     if nowhere:
         notes.append(f"Check-ins at (0, 0) that were kept, because a given split is used whole: {nowhere:,}.")
     if written.duplicates_kept:

@@ -34,6 +34,8 @@ def open_parquet(path: Path, limits: Limits, scratch: Path) -> Table:
 
     def read(positions: list[int]) -> Iterator[Batch]:
         wanted = [names[position] for position in positions]
+        if b"geo" in (metadata.metadata or {}) and "geometry" in wanted:
+            raise InputError("The file is GeoParquet. Export it with longitude and latitude as columns of their own.")
         done = 0
         for batch in _batches(seekable, wanted):
             lines = pa.array(np.arange(len(batch)) + done + 1)

@@ -15,6 +15,12 @@ EARLIEST_COUNT = 315_532_800  # 1980. From then until next year, a count fits on
 YEAR = 366 * 86_400
 NAMES_UTC = r"(?<![a-z])(utc|gmt)|(utc|gmt)(?![a-z])"
 NAMES_AN_OFFSET = r"(utc|gmt) ?[+-] ?0?[1-9]"
+NAMES_A_ZONE = (
+    r"(?<![a-z])([ecmp][sd]?t|[cew]es?t|a[cew][sd]t|nz[sd]t|[bhijk]st|msk|sgt|hkt|eastern|central|mountain|pacific)(?![a-z])"
+    r"|(africa|america|asia|australia|europe)/"
+)
+ZONE_COLUMN = r"tz|time.?zone(.?name)?"
+LEAST_PROOF = 0.1  # of the dates. Fewer may be slips of the hand in a file that has the other order.
 
 
 @dataclass(frozen=True)
@@ -37,13 +43,12 @@ def settle_times(workspace: Workspace, columns: Columns, settings: ImportParamet
     )
 
     name = f"{columns.names['time']} {columns.names['date'] if uses_date else ''}".casefold()
-    if zoneless and re.search(NAMES_AN_OFFSET, name) and not (settings.clock or settings.timezone):
-        raise InputError(
-            f"The column '{columns.names['time']}' names an offset that its times do not carry. "
-            f"Set {mention('timezone')} to the zone whose clock they show."
-        )
     named_utc = bool(re.search(NAMES_UTC, name)) and not re.search(NAMES_AN_OFFSET, name)
     named_local = "local" in name
+    if zoneless and not (settings.clock or settings.timezone or named_utc or named_local):
+        _refuse_hinted_zone(name, columns)
+    if not settings.time_column:
+        _refuse_bare_dates(workspace, written, columns)
     if counts and named_local and not settings.clock:
         raise InputError(
             f"Counts since 1970 are UTC as a rule, but the column '{columns.names['time']}' says local. "
@@ -60,6 +65,29 @@ def settle_times(workspace: Workspace, columns: Columns, settings: ImportParamet
     has_local_times = bool((zoneless and not is_utc) or (counts and counts_are_local))
     column_offset = _read_offsets(workspace, notes)
     return Times(f"coalesce({counted}, {written})", clock_offset, column_offset, has_local_times, notes)
+
+
+def _refuse_hinted_zone(time_name: str, columns: Columns) -> None:
+    """The file says that its times belong to some zone, which need not be the one at the coordinates."""
+    hints = [name for name in columns.ignored if re.fullmatch(ZONE_COLUMN, name.casefold())]
+    if re.search(f"{NAMES_AN_OFFSET}|{NAMES_A_ZONE}", time_name):
+        hints.insert(0, columns.names["time"])
+    if hints:
+        raise InputError(
+            f"The column '{hints[0]}' names an offset or a zone that the times do not carry. "
+            f"Set {mention('timezone')} to the zone whose clock they show, or {mention('clock')} to local or utc."
+        )
+
+
+def _refuse_bare_dates(workspace: Workspace, written: str, columns: Columns) -> None:
+    dates, all_midnight = workspace.one(
+        f"SELECT count({written}), bool_and({written} = date_trunc('day', {written})) FROM parsed"
+    )
+    if dates > 1 and all_midnight:
+        raise InputError(
+            f"Every time in '{columns.names['time']}' is midnight, so it seems to hold dates alone. Name the column "
+            f"with the time of day in {mention('time_column')}, or name this one there to keep the midnights."
+        )
 
 
 def _read_counts(workspace: Workspace, notes: list[str]) -> str:
@@ -80,9 +108,10 @@ def _read_dates(workspace: Workspace, settings: ImportParameters, notes: list[st
         return f"""arg_min(format('''{{}}'' on line {{}}', concat_ws(' ', "date", "time"), line), "row")
             FILTER ({condition})"""
 
-    day_first, month_first, either, short_years = workspace.one(f"""
+    day_first, month_first, either, short_years, proven = workspace.one(f"""
         SELECT {example("wall_month_first IS NULL")}, {example("wall_day_first IS NULL")},
-            {example("wall_day_first <> wall_month_first")}, bool_or(short_year)
+            {example("wall_day_first <> wall_month_first")}, bool_or(short_year),
+            avg((wall_day_first IS NULL OR wall_month_first IS NULL)::INTEGER)
         FROM parsed WHERE coalesce(wall_day_first, wall_month_first) IS NOT NULL
     """)
     if short_years:
@@ -94,6 +123,10 @@ def _read_dates(workspace: Workspace, settings: ImportParameters, notes: list[st
             raise InputError(f"{day_first} has the day first, but {month_first} has the month first. {remedy}")
         if either and not (day_first or month_first):
             raise InputError(f"{either} could have the day or the month first, and no other date tells. {remedy}")
+        if either and proven < LEAST_PROOF:
+            raise InputError(
+                f"Too few dates tell the order of day and month; {day_first or month_first} is one. {remedy}"
+            )
         order = "month-first" if month_first else "day-first"
         if proof := day_first or month_first:
             notes.append(f"Dates were read {order}, as {proof} must be.")

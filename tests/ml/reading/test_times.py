@@ -56,7 +56,7 @@ def test_what_is_no_exact_time_is_rejected(read):
 
 
 def test_the_order_of_day_and_month_comes_from_the_whole_file(read):
-    imported = read(table(*["03/04/2023 12:00 AM"] * 300, "03/25/2023 12:00 PM"), timezone="UTC")
+    imported = read(table(*["03/04/2023 12:00 AM"] * 300, *["03/25/2023 12:00 PM"] * 40), timezone="UTC")
     assert set(imported.instants) == {"2023-03-04 00:00:00", "2023-03-25 12:00:00"}
 
 

@@ -1,0 +1,76 @@
+"""Files that read without a hitch, but would give wrong numbers."""
+
+import geopandas
+import pytest
+
+from ml.contract import InputError
+
+HEADER = "user_id,timestamp,latitude,longitude"
+
+
+def rows(*people):
+    return [HEADER, *(f"{person},2023-05-13 15:21,40.7,-73.9" for person in people)]
+
+
+def test_dates_at_midnight_are_not_taken_for_times(read):
+    lines = ["user_id,date,hour,lat,lon", "a,2023-05-13 00:00:00,15,40.7,-73.9", "a,2023-05-14 00:00:00,18,40.7,-73.9"]
+    with pytest.raises(InputError, match=r"is midnight.*--time-column"):
+        read(lines)
+    assert read(lines, time_column="date").local_clocks == ["00:00", "00:00"]
+
+
+@pytest.mark.parametrize("names", ["Time (EST),note", "time [America/New_York],note", "time,timezone", "time,tz"])
+def test_a_hinted_zone_is_asked_about(read, names):
+    lines = [f"user_id,{names},lat,lon", "a,2023-05-13 15:21,EST,34.05,-118.2"]
+    with pytest.raises(InputError, match="--timezone"):
+        read(lines)
+    assert read(lines, timezone="America/New_York").instants == ["2023-05-13 19:21:00"]
+
+
+@pytest.mark.parametrize(
+    ("names", "flag"),
+    [
+        ("lat,Longitude (W),accuracy", "--longitude-column"),
+        ("Latitude (°S),lon,accuracy", "--latitude-column"),
+        ("lat [rad],lon,accuracy", "--latitude-column"),
+        ("lat,lon,Accuracy (ft)", "--accuracy-column"),
+    ],
+)
+def test_a_remark_that_changes_the_meaning_is_asked_about(read, names, flag):
+    with pytest.raises(InputError, match=flag):
+        read([f"user,timestamp,{names}", "a,2023-05-13 15:21,40.7,73.9,100"])
+
+
+def test_a_harmless_remark_is_passed_over(read):
+    lines = ["user,timestamp,Latitude (deg N),Longitude (WGS84),Accuracy (m)", "a,2023-05-13 15:21,40.7,-73.9,100"]
+    assert read(lines).records[["latitude", "longitude", "accuracy"]].to_numpy().tolist() == [[40.7, -73.9, 100]]
+
+
+def test_a_placeholder_is_not_a_person(read):
+    imported = read(rows("#REF!", "#DIV/0!", "#NAME?", "00000000-0000-0000-0000-000000000000", "0", "#12"))
+    assert sorted(imported.records.person) == ["#12", "0"]
+
+
+def test_a_kind_of_device_is_not_a_person(read):
+    with pytest.raises(InputError, match="--person-column"):
+        read(["id,device,timestamp,lat,lon", "1,iPhone,2023-05-13 15:21,40.7,-73.9"])
+
+
+def test_one_id_in_two_spellings_is_pointed_out(read):
+    assert "Both '7' and '7.0'" in read(rows("7", "7.0", "8")).notes
+    assert "Both" not in read(rows("7", "8.0")).notes
+
+
+def test_one_stray_date_does_not_decide_the_order_of_all(read):
+    dates = [f"0{month}/0{day}/2023" for month in (3, 4) for day in range(1, 9)] + ["13/04/2023"]
+    lines = [HEADER, *(f"a,{date} 10:00,40.7,-73.9" for date in dates)]
+    with pytest.raises(InputError, match=r"13/04/2023.*--date-order"):
+        read(lines)
+    assert list(read(lines, date_order="month-first").reasons) == [18]
+
+
+def test_geoparquet_is_refused_by_name(read, tmp_path):
+    points = geopandas.points_from_xy([-73.9], [40.7], crs=4326)
+    geopandas.GeoDataFrame({"user": ["a"], "time": ["2023-05-13 15:21"]}, geometry=points).to_parquet(tmp_path / "g")
+    with pytest.raises(InputError, match="GeoParquet"):
+        read(tmp_path / "g")
