@@ -16,7 +16,7 @@ from ml.traces.geometry import h3_cells
 VENUE_WEIGHT = 0.45
 CELL_WEIGHTS = {9: 0.10, 7: 0.20, 5: 0.15, 3: 0.10}  # by H3 resolution
 FLOOR = 1e-6
-HOUR_SMOOTHING = 10.0  # records added to every hour; hours tell much less than places
+HOUR_SMOOTHING = 5.0  # records added to every hour; hours tell much less than places
 
 VISITS_FILE = "counts-visits.parquet"
 PEOPLE_FILE = "counts-people.parquet"

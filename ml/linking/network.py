@@ -69,6 +69,13 @@ class Gaussian(NamedTuple):
         return ((self.mean.square() + (2 * self.log_sigma).exp() - 1) / 2 - self.log_sigma).sum(dim=-1)
 
 
+class Dropout(nn.Dropout):
+    """The same as torch's, whose Bernoulli sampler is several times slower on a CPU than comparing uniform numbers."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * torch.rand_like(x).ge_(self.p).div_(1 - self.p) if self.training and self.p else x
+
+
 class Convolution(nn.Module):
     """Three records wide along axis 1. It is a matrix product, so that a lone record costs a third."""
 
@@ -118,7 +125,7 @@ class Encoder(nn.Module):
 
     def __init__(self, inputs: int, width: int, layers: int, dropout: float) -> None:
         super().__init__()
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.project = nn.Linear(inputs, width)
         self.convolutions = nn.ModuleList(Convolution(width, causal=False) for _ in range(layers))
         self.attention = nn.Linear(width, 1)
@@ -139,7 +146,7 @@ class Classifier(nn.Module):
     def __init__(self, shape: Architecture) -> None:
         super().__init__()
         self.embed = RecordEmbedding(shape)
-        self.dropout = nn.Dropout(shape.dropout)
+        self.dropout = Dropout(shape.dropout)
         self.encoder = Encoder(self.embed.width, shape.encoder_width, shape.layers, shape.dropout)
         self.hidden = nn.Linear(2 * shape.encoder_width, shape.classifier_width)
         self.person = nn.Linear(shape.classifier_width, shape.people)
@@ -222,7 +229,7 @@ class Decoder(nn.Module):
 
     def venue_logits(self, states: Tensor, hour: Tensor, district: Tensor) -> Tensor:
         venues = functional.embedding(district, self.venue.flatten(1)).unflatten(-1, (self.size, -1))
-        logits = (states + self.given_hour(hour)[:, :, None]) @ venues.mT  # [B, L, Q, size]
+        logits = (venues @ (states + self.given_hour(hour)[:, :, None]).mT).mT  # [B, L, Q, size]
         return logits.masked_fill(self.empty_slots[district][:, :, None], -math.inf)
 
     def log_likelihood(self, batch: Batch, people: Tensor, z: Tensor) -> Tensor:

@@ -22,7 +22,7 @@ class TrainLinkerParameters(Parameters):
         "Test on each person's latest trajectories, on random ones (which flatters), or on those that the file marks.",
     )
     max_people: int = setting(
-        500, "Most people", "Keep the people with the most trajectories.", unit="people", ge=2, le=20_000
+        300, "Most people", "Keep the people with the most trajectories.", unit="people", ge=2, le=20_000
     )
     epochs: int = setting(
         24,
@@ -121,7 +121,7 @@ class TrainLinkerParameters(Parameters):
         8, "Shortlist size (Q)", "The most people on a shortlist.", unit="people", advanced=True, ge=2, le=200
     )
     region_metres: float = setting(
-        200.0,
+        100.0,
         "Region radius",
         "A person's records this close together form one region (DBSCAN's radius).",
         unit="m",
