@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.ndimage import convolve1d
 
 from ml.linking.trajectories import Trajectories
 from ml.linking.venues import Venues
@@ -16,7 +17,8 @@ from ml.traces.geometry import h3_cells
 VENUE_WEIGHT = 0.45
 CELL_WEIGHTS = {9: 0.10, 7: 0.20, 5: 0.15, 3: 0.10}  # by H3 resolution
 FLOOR = 1e-6
-HOUR_SMOOTHING = 5.0  # records added to every hour; hours tell much less than places
+HOUR_SPILL = 0.2  # the share of a record that counts for the hour before, and again for the hour after
+HOUR_SMOOTHING = 2.0  # records added to every hour; hours tell much less than places
 
 VISITS_FILE = "counts-visits.parquet"
 PEOPLE_FILE = "counts-people.parquet"
@@ -66,7 +68,8 @@ class CountLinker:
             likelihoods[places.get_indexer(place)] for place in _places(trajectories, self.venues.find(trajectories))
         )
         at_place = sum(cells, start=venue).toarray()  # [records, people]
-        hours = self.people[HOUR_COLUMNS].to_numpy().T + HOUR_SMOOTHING  # [24, people]
+        hours = self.people[HOUR_COLUMNS].to_numpy(float).T  # [24, people]
+        hours = convolve1d(hours, [HOUR_SPILL, 1 - 2 * HOUR_SPILL, HOUR_SPILL], axis=0, mode="wrap") + HOUR_SMOOTHING
         by_record = np.log(at_place + FLOOR) + np.log(hours / hours.sum(axis=0))[trajectories.hours]
         prior = np.log(np.maximum(self.people["trajectories"].to_numpy(), FLOOR))
         return np.add.reduceat(by_record, trajectories.starts) + prior

@@ -87,21 +87,15 @@ def _test_shortlists(study: Study, settings: TrainLinkerParameters) -> dict[str,
 
 
 def _notes(settings: TrainLinkerParameters, study: Study, *, transductive: bool) -> list[str]:
-    table = study.trajectories.table
-    notes = {
-        "Training saw the test trajectories, but not whose they are. On new data, accuracy may be lower.": transductive,
-        "The run is not transductive, so there were no trajectories for the unlabelled term.": (
-            settings.method != "counts" and settings.unlabelled_term and not transductive
-        ),
-        "A random split tests on the same weeks that it trains on, which flatters every linker.": (
-            settings.split == "random"
-        ),
-        "Where a record names no venue, its H3 cell (about 130 m across) stands in for one.": (
-            study.trajectories.records["file_venue"] == ""
-        ).any(),
-        "The validation part is too small to calibrate on, so read probabilities only as an order.": (
-            table["part"] == "validation"
-        ).sum()
-        < FEWEST_TO_CALIBRATE,
-    }
-    return [note for note, applies in notes.items() if applies]
+    notes = []
+    if transductive:
+        notes.append("Training saw the test trajectories, but not whose they are. On new data, accuracy may be lower.")
+    elif settings.method != "counts" and settings.unlabelled_term:
+        notes.append("The run is not transductive, so there were no trajectories for the unlabelled term.")
+    if settings.split == "random":
+        notes.append("A random split tests on the same weeks that it trains on, which flatters every linker.")
+    if (study.trajectories.records["file_venue"] == "").any():
+        notes.append("Where a record names no venue, its H3 cell (about 130 m across) stands in for one.")
+    if (study.trajectories.table["part"] == "validation").sum() < FEWEST_TO_CALIBRATE:
+        notes.append("The validation part is too small to calibrate on, so read probabilities only as an order.")
+    return notes

@@ -151,7 +151,7 @@ def test_the_trained_decoder_depends_on_the_person(trained, marked):
     assert (named == truth).mean() > 2 * busiest_share
 
 
-def test_rows_of_a_large_vocabulary_cost_its_square_root():
+def test_a_record_costs_the_square_root_of_a_large_vocabulary():
     shape = Architecture(100_000, 2, 1)
     decoder = Stulig(shape).decoder
     venue = torch.tensor([[0, 99_999]])
@@ -159,3 +159,13 @@ def test_rows_of_a_large_vocabulary_cost_its_square_root():
     z = torch.zeros(1, 1, shape.z1 + shape.z2)
     assert decoder.log_likelihood(batch, torch.tensor([[0]]), z).isfinite().all()
     assert decoder.district.out_features + shape.district_size < 700
+
+
+@pytest.mark.parametrize("components", [0, 3])
+def test_every_tensor_follows_the_network_to_its_device(components, batch):
+    """Like a GPU, the meta device refuses to mix its tensors with the CPU's."""
+    network = new_network(components).to("meta").train()
+    batch = Batch(*(column.to("meta") for column in batch))
+    for shortlists in (None, EVERYONE.to("meta")):
+        loss = unlabelled_loss(network, batch, shortlists, network.draw_latents(3)).total
+        assert (loss.device.type, loss.dtype) == ("meta", torch.float32)

@@ -30,8 +30,8 @@ def test_the_count_linker_follows_its_formula(trajectories):
         return (there + HOUR_SMOOTHING) / (records + 24 * HOUR_SMOOTHING)
 
     cells = (0.10 + 0.20 + 0.15 + 0.10) / 2
-    a = 3 * ((0.45 + cells) * 2 / 3 + FLOOR) * hour(2, 3) * (cells * 2 / 3 + FLOOR) * hour(1, 3)
-    b = 1 * (cells + FLOOR) * hour(0, 1) * (cells + FLOOR) * hour(1, 1)
+    a = 3 * ((0.45 + cells) * 2 / 3 + FLOOR) * hour(2 * 0.6 + 0.2, 3) * (cells * 2 / 3 + FLOOR) * hour(0.6 + 2 * 0.2, 3)
+    b = 1 * (cells + FLOOR) * hour(0.2, 1) * (cells + FLOOR) * hour(0.6, 1)
     assert scores[0] == pytest.approx(np.log([a, b]))
 
 
