@@ -32,7 +32,7 @@ SCHEMA = pa.schema(
 
 @dataclass(frozen=True)
 class Traces:
-    """A data set in memory. ``records`` has columns of ``SCHEMA``, in any row order; absent ones are filled with nulls."""
+    """A data set in memory. ``records`` has columns of ``SCHEMA``, in any row order; absent ones become nulls."""
 
     records: pd.DataFrame
     timezone: str = "UTC"
