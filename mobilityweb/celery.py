@@ -8,7 +8,10 @@ from celery.exceptions import SecurityWarning
 
 from apps.core.processes import die_with_parent
 
+# Celery puts the current folder first on the path, where an analyst's own `ml.py` would shadow ours.
+path_before = sys.path.copy()
 app = Celery("mobilityweb")
+sys.path[:] = path_before
 app.config_from_object("django.conf:settings", namespace="CELERY")
 app.autodiscover_tasks()
 app.set_default()

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import os
 import socket
 import subprocess
 import threading
@@ -80,7 +81,9 @@ def _celery() -> Iterator[None]:
     commands.append(["beat", "--scheduler=celery.beat:Scheduler"])
 
     def start(command: list[str]) -> subprocess.Popen[bytes]:
-        return start_child("mobilityweb.celery", "--quiet", *command)
+        # In the home, because a worker imports from its current folder.
+        environment = os.environ | {"MOBILITYWEB_HOME": str(settings.HOME)}
+        return start_child("mobilityweb.celery", "--quiet", *command, cwd=settings.HOME, env=environment)
 
     def restart_the_dead() -> None:
         while not stopping.wait(3):

@@ -123,6 +123,14 @@ def test_a_start_after_kill_9_finds_its_servers_and_later_stops_them(tmp_path):
     eventually(lambda: not processes_of(tmp_path), 20)
 
 
+def test_python_files_in_the_current_folder_are_not_imported(tmp_path, traces):
+    for stranger in ("apps", "ml", "redis", "pandas"):
+        (tmp_path / f"{stranger}.py").write_text(f"open({str(tmp_path / 'imported')!r}, 'w'); raise SystemExit(1)")
+    with up("home", cwd=tmp_path):
+        run("home", "import-traces", "--file", traces, cwd=tmp_path)
+    assert not (tmp_path / "imported").exists()
+
+
 def test_the_urls_replace_the_private_servers(site, tmp_path):
     urls = {"DATABASE_URL": addresses.database_url(settings.HOME), "REDIS_URL": settings.REDIS_URL}
     with_urls = command(tmp_path, "manage", "showmigrations", "jobs", **urls)

@@ -25,8 +25,6 @@ def test_an_installation_runs_the_main_job_and_shows_it(source, tmp_path):
     subprocess.run([sys.executable, "-m", "venv", scripts.parent], check=True)
     subprocess.run([scripts / "pip", "install", "--quiet", "--no-compile", source(tmp_path)], check=True)
     (tmp_path / "town.csv").write_text(checkins_csv())
-    for stranger in ("apps", "ml"):  # a folder that an analyst works in may well hold these
-        (tmp_path / f"{stranger}.py").write_text("raise SystemExit('shadowed')")
     home, installed = tmp_path / "home", {"program": [scripts / "mobilityweb"], "cwd": tmp_path}
 
     run(home, "import-traces", "--file", "town.csv", **installed)
