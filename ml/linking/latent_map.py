@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from sklearn.manifold import TSNE
 
+from ml.devices import one_thread
 from ml.linking.neural import NeuralLinker
 from ml.linking.ranking import Linker
 from ml.linking.trajectories import Trajectories
@@ -12,6 +13,7 @@ MOST_POINTS = 2000
 FEWEST_POINTS = 5
 
 
+@one_thread()  # on Linux, scikit-learn's t-SNE runs on torch's OpenMP threads
 def latent_map(linker: Linker, trajectories: Trajectories, seed: int) -> pd.DataFrame:
     """Each trajectory's ``component`` and, for a random sample, the t-SNE of its z2 as ``x`` and ``y``; else NaN."""
     picture = pd.DataFrame(np.nan, index=range(len(trajectories)), columns=["component", "x", "y"])
