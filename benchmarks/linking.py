@@ -95,7 +95,7 @@ def _accuracy(name: str, seeds: int, *targets: float, **settings: Any) -> Findin
 
 def _summary(runs: pd.DataFrame) -> str:
     percent, mean = runs * 100, runs.mean()
-    parts = [f"{mean['people']:.0f} people, {mean['test_trajectories']:.0f} test trajectories"]
+    parts = [f"{mean['people']:.0f} people, {mean['scored']:.0f} test trajectories"]
     for score, title in SCORES.items():
         spread = f" ({percent[score].min():.2f} to {percent[score].max():.2f})" if len(runs) > 1 else ""
         parts.append(f"{title} {percent[score].mean():.2f}{spread}")

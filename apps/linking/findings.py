@@ -17,7 +17,7 @@ def link_finding(job: Job) -> str:
     return (
         f"{_subject(report)} ranked {report['people']:,} candidates for "
         f"{counted(report['trajectories'], 'trajectory,trajectories')}. "
-        "The data set names none of the candidates, so the links cannot be checked."
+        "There is no known person to score them against, so the links cannot be checked."
     )
 
 

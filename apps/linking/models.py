@@ -11,6 +11,7 @@ class LinkedTrajectory(models.Model):
     trajectory = models.TextField()
     person = models.TextField(null=True, help_text="Who really left it, where that is known")  # noqa: DJ001
     started = models.DateTimeField()
+    ended = models.DateTimeField()
     length = models.IntegerField()
 
     rank = models.IntegerField(null=True, help_text="Of the true person, from 1")

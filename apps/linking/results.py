@@ -50,6 +50,7 @@ def result_context(job: Job, query: QueryDict) -> dict[str, Any]:
             "length_chart": charts.by_length(report),
             "people_chart": charts.by_person(report, people),
             "people": people,
+            "calibration": tables.calibration(job),
             "confusions": tables.confusions(job)[:50],
         }
     return context

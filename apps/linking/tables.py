@@ -1,13 +1,14 @@
-"""What a linking job's trajectories say about each person."""
+"""What a linking job's trajectories add up to."""
 
+from itertools import pairwise
 from typing import Any
 
-from django.db.models import Count, F, Q
+from django.db.models import Avg, Case, Count, F, Q, When
 
 from apps.jobs.models import Job
 
-# The count linker ranks everyone that the model knows, so this is "the true person is a candidate".
-SCORED = Q(counts_rank__isnull=False)
+SCORED = Q(rank__isnull=False)
+PERCENT_BANDS = [0, 20, 40, 60, 80, 95, 100]
 
 
 def people(job: Job) -> list[dict[str, Any]]:
@@ -42,4 +43,18 @@ def confusions(job: Job) -> list[dict[str, Any]]:
             "trajectories": totals[person],
         }
         for person, named, times in mistakes.order_by("-times", "person", "candidate")
+    ]
+
+
+def calibration(job: Job) -> list[dict[str, Any]]:
+    """How often each linker was right, by the probability that it gave."""
+
+    def tally(prefix: str, low: int, high: int) -> dict[str, Any]:
+        band = {f"{prefix}probability__gt": low / 100, f"{prefix}probability__lte": high / 100}
+        right = Avg(Case(When(Q(**{f"{prefix}rank": 1}), then=1.0), default=0.0))
+        return job.linked_trajectories.filter(SCORED, **band).aggregate(links=Count("pk"), right=right)
+
+    return [
+        {"low": low, "high": high, "tallies": [tally(prefix, low, high) for prefix in ("", "counts_")]}
+        for low, high in pairwise(PERCENT_BANDS)
     ]

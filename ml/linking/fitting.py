@@ -39,6 +39,7 @@ class Parts:
 
 @dataclass
 class History:
+    closing_epochs: int
     best_epoch: int = 0
     seconds: list[float] = field(default_factory=list)  # of the gradient steps of each epoch
 
@@ -59,7 +60,7 @@ def fit_network(
     trainer = Trainer(network, settings)
     linker = NeuralLinker(trainer.average, venues)
     closing = min(CLOSING_EPOCHS, settings.epochs)
-    history = History()
+    history = History(closing)
 
     def run_epoch(lesson: Lesson, slot: int, stage: str) -> None:
         edges = np.linspace(0.03, 1, settings.epochs + closing + 1)

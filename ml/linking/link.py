@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from ml.contract import InputError, Metrics, Reporter
 from ml.devices import device_name
@@ -11,10 +12,12 @@ from ml.linking.model import Model
 from ml.linking.neural import NeuralLinker
 from ml.linking.parameters import LinkParameters
 from ml.linking.progress import Progress
-from ml.linking.results import Background, write_results
+from ml.linking.results import Background, describe_strangers, write_results
 from ml.linking.shortlist import REACH_METRES
 from ml.linking.trajectories import Trajectories
 from ml.traces.records import Traces
+
+SAME_MOMENT = pd.Timedelta(minutes=1)
 
 
 def link(parameters: LinkParameters, out: Path, reporter: Reporter, *, model: Path, dataset: Traces) -> Metrics:
@@ -40,17 +43,39 @@ def link(parameters: LinkParameters, out: Path, reporter: Reporter, *, model: Pa
     notes = _cautions(saved, trajectories, dataset.timezone)
     if not venues.share_numbering_with(as_cut) and (as_cut.records["venue"] != "").any():
         notes.append("This data set does not use the model's venue ids, so venues were matched by position.")
-    labels = trajectories.labels(saved.people)
-    learned = trajectories.table["fingerprint"].isin(saved.split.loc[saved.split["part"] != "test", "fingerprint"])
-    if learned.any():
+    labels = np.full(len(trajectories), -1)
+    if parameters.same_ids:
+        labels = trajectories.labels(saved.people)
+        notes += describe_strangers(trajectories, saved.people)
+    if (learned := _was_learned(saved, trajectories, parameters.same_ids)).any():
         labels = np.where(learned, -1, labels)
         notes.append(
             f"The model was trained on {learned.sum():,} of these trajectories with their people, so linking them "
             "proves nothing, and they are not scored."
         )
+    if (labels >= 0).any():
+        notes.append(
+            "The scores assume that an id means the same person here as in training. If this data set has pseudonyms "
+            "of its own, they are far too low: run again with 'People have the same ids' off (--no-same-ids)."
+        )
     background = Background(funnel.steps, notes=notes)
     linking = progress.part(0.2, 1, "Linking")
     return write_results(out, saved, trajectories, labels, background, seed=parameters.seed, progress=linking)
+
+
+def _was_learned(model: Model, trajectories: Trajectories, same_ids: bool) -> np.ndarray:
+    """Exact copies of what was trained on, and copies that an export has rounded or cut anew."""
+    fingerprints, was_test = trajectories.table["fingerprint"], model.split["part"] == "test"
+    exact = fingerprints.isin(model.split.loc[~was_test, "fingerprint"]).to_numpy()
+    if not same_ids:
+        return exact
+    moments = trajectories.moments().assign(owner=trajectories.owners).dropna().sort_values("local")
+    learned = model.learned.assign(known=1).sort_values("local")
+    matched = pd.merge_asof(moments, learned, on="local", by="person", direction="nearest", tolerance=SAME_MOMENT)
+    known_records = np.bincount(matched["owner"], matched["known"].notna(), len(trajectories))
+    # Published benchmarks fold all weeks into one, so their test trajectories share moments with the others.
+    tested = fingerprints.isin(model.split.loc[was_test, "fingerprint"]).to_numpy()
+    return exact | ((2 * known_records >= trajectories.lengths) & ~tested)
 
 
 def _cautions(model: Model, trajectories: Trajectories, timezone: str) -> list[str]:
@@ -59,6 +84,12 @@ def _cautions(model: Model, trajectories: Trajectories, timezone: str) -> list[s
         notes.append(
             f"The model learned hours in {model.timezone}, and this data set is in {timezone}. "
             "If both cover the same place, import this one again with the model's time zone."
+        )
+    longest = max((model.split["ended"] - model.split["started"]).max(), pd.Timedelta(days=1))
+    if lasting := int((trajectories.table["ended"] - trajectories.table["started"] > 2 * longest).sum()):
+        notes.append(
+            f"{lasting:,} of the {len(trajectories):,} trajectories last far longer than any in training. If the "
+            "file's trajectory ids start again for each person, these mix several people, and their links mean nothing."
         )
     metres, _ = model.counts.linker.venues.nearest(trajectories)
     if far := int((np.minimum.reduceat(metres, trajectories.starts) > REACH_METRES).sum()):

@@ -12,14 +12,15 @@ from ml.contract import InputError
 from ml.linking.counts import CountLinker
 from ml.linking.neural import NeuralLinker
 from ml.linking.parameters import TrainLinkerParameters
-from ml.linking.ranking import Calibrated, Linker
+from ml.linking.ranking import Calibrated, Linker, Temperature
 from ml.linking.venues import Venues
 
 FORMAT = 1
 DESCRIPTION_FILE = "model.json"
 PEOPLE_FILE = "people.parquet"
 SPLIT_FILE = "split.parquet"
-SPLIT_COLUMNS = ["person", "part", "started", "length", "fingerprint"]
+LEARNED_FILE = "learned.parquet"
+SPLIT_COLUMNS = ["person", "part", "started", "ended", "length", "fingerprint"]
 
 LOADERS: dict[str, Callable[[Path], Linker]] = {
     "stulig": NeuralLinker.load,
@@ -34,6 +35,7 @@ class Model:
     timezone: str
     people: pd.Index  # the candidates, in the order of a linker's scores
     split: pd.DataFrame  # SPLIT_COLUMNS, a row for each trajectory of the study
+    learned: pd.DataFrame  # person and local time of each record that was learned with its person
     method: Calibrated
     counts: Calibrated
 
@@ -50,8 +52,9 @@ class Model:
             description["timezone"],
             pd.Index(pd.read_parquet(folder / PEOPLE_FILE)["person"]),
             pd.read_parquet(folder / SPLIT_FILE),
-            Calibrated(LOADERS[description["type"]](folder), description["temperature"]),
-            Calibrated(CountLinker.load(folder), description["counts_temperature"]),
+            pd.read_parquet(folder / LEARNED_FILE),
+            Calibrated(LOADERS[description["type"]](folder), Temperature(**description["temperature"])),
+            Calibrated(CountLinker.load(folder), Temperature(**description["counts_temperature"])),
         )
 
     def save(self, folder: Path) -> None:
@@ -61,12 +64,13 @@ class Model:
             "type": self.settings.method,
             "settings": self.settings.model_dump(),
             "timezone": self.timezone,
-            "temperature": self.method.temperature,
-            "counts_temperature": self.counts.temperature,
+            "temperature": self.method.temperature._asdict(),
+            "counts_temperature": self.counts.temperature._asdict(),
         }
         (folder / DESCRIPTION_FILE).write_text(json.dumps(description, indent=2))
         pd.DataFrame({"person": self.people}).to_parquet(folder / PEOPLE_FILE)
         self.split.to_parquet(folder / SPLIT_FILE)
+        self.learned.to_parquet(folder / LEARNED_FILE)
         self.method.linker.save(folder)
         self.counts.linker.save(folder)
 

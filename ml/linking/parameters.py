@@ -133,10 +133,15 @@ class TrainLinkerParameters(Parameters):
 
 
 class LinkParameters(Parameters):
+    same_ids: bool = setting(
+        True,
+        "People have the same ids as in training",
+        "The links are then scored against them. Switch this off if the data set has pseudonyms of its own.",
+    )
     min_records: int = setting(
         1,
         "Shortest trajectory",
-        "Leave out shorter trajectories. Longer ones are linked more surely.",
+        "Leave out trajectories with fewer records.",
         unit="records",
         ge=1,
         le=10_000,

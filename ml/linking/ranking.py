@@ -1,12 +1,12 @@
 """From a linker's scores to ranked candidates with probabilities."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from ml.linking.trajectories import Trajectories
@@ -30,10 +30,23 @@ class Linker(Protocol):
     def save(self, folder: Path) -> None: ...
 
 
+class Temperature(NamedTuple):
+    """Divides the scores, which changes probabilities but no rank.
+
+    It grows with a trajectory's length, because the records of one outing are not independent pieces of evidence.
+    """
+
+    of_one_record: float = 1.0
+    power_of_length: float = 0.0
+
+    def applied(self, scores: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        return scores / (self.of_one_record * lengths[:, None] ** self.power_of_length)
+
+
 @dataclass(frozen=True)
 class Calibrated:
     linker: Linker
-    temperature: float = 1.0  # divides the scores; it changes probabilities, but no rank
+    temperature: Temperature = field(default_factory=Temperature)
 
 
 @dataclass(frozen=True)
@@ -55,7 +68,8 @@ def rank(
     for rows, scores in _scores_in_chunks(calibrated.linker, trajectories, people):
         order = np.argsort(-scores, axis=1, kind="stable")
         best = order[:, :CANDIDATES].copy()
-        probabilities = np.take_along_axis(softmax(scores / calibrated.temperature, axis=1), best, axis=1)
+        tempered = calibrated.temperature.applied(scores, trajectories.lengths[rows])
+        probabilities = np.take_along_axis(softmax(tempered, axis=1), best, axis=1)
         ranks = np.where(labels[rows] >= 0, (order == labels[rows, None]).argmax(axis=1) + 1, 0)
         chunks.append((best, probabilities, ranks))
         progress((rows[-1] + 1) / len(trajectories))
@@ -70,11 +84,15 @@ def calibrate(linker: Linker, held_out: Trajectories, labels: np.ndarray, people
     scores = np.concatenate([scores for _, scores in _scores_in_chunks(linker, held_out.take(sample), people)])
     truth = np.arange(len(scores)), labels[sample]
 
-    def loss(log_temperature: float) -> float:
-        return -log_softmax(scores / np.exp(log_temperature), axis=1)[truth].mean()
+    def temperature(point: np.ndarray) -> Temperature:
+        return Temperature(float(np.exp(point[0])), float(point[1]))
 
-    # Without the lower bound, a validation part with no mistake in it would turn every probability into 0 or 1.
-    return Calibrated(linker, float(np.exp(minimize_scalar(loss, bounds=np.log([0.5, 200]), method="bounded").x)))
+    def loss(point: np.ndarray) -> float:
+        return -log_softmax(temperature(point).applied(scores, held_out.lengths[sample]), axis=1)[truth].mean()
+
+    # Without the lower bounds, a validation part with no mistake in it would turn every probability into 0 or 1.
+    best = minimize(loss, [0.0, 0.5], bounds=[(np.log(0.5), np.log(200)), (0, 1.5)])
+    return Calibrated(linker, temperature(best.x))
 
 
 def _scores_in_chunks(

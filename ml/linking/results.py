@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow.parquet as pq
 
 from ml.contract import REPORT_FILE, TABLES_FOLDER, Metrics
@@ -13,7 +14,7 @@ from ml.linking.latent_map import latent_map
 from ml.linking.model import Model
 from ml.linking.parameters import METHOD_LABELS
 from ml.linking.progress import Progress
-from ml.linking.ranking import rank
+from ml.linking.ranking import FEWEST_TO_CALIBRATE, Ranking, rank
 from ml.linking.scores import INTERVAL_METHOD, Scorer
 from ml.linking.tables import trajectory_table, write_predictions
 from ml.linking.trajectories import Trajectories
@@ -75,28 +76,39 @@ def write_results(
         "by_length": scorer.by_length(ours, theirs, trajectories.table["length"].to_numpy()) if scorer else [],
         "unseen_venue_share": float((model.counts.linker.venues.find(trajectories) < 0).mean()),
         **vars(background),
-        "notes": background.notes + _cautions(trajectories, model, scored),
+        "notes": background.notes + _cautions(ours, labels, people),
     }
     (out / REPORT_FILE).write_text(json.dumps(report, indent=2, allow_nan=False))
     progress.part(1, 1, "Done")
     return _metrics(report)
 
 
-def _cautions(trajectories: Trajectories, model: Model, scored: np.ndarray) -> list[str]:
-    notes = [f"Probabilities assume that each trajectory belongs to one of the {len(model.people):,} candidates."]
-    strangers = trajectories.table["person"].notna() & (trajectories.labels(model.people) < 0)
-    if strangers.any():
-        notes.append(
-            f"{strangers.sum():,} of the {len(trajectories):,} trajectories belong to people who are not candidates. "
-            "They are linked to someone else, and are not scored."
-        )
+def describe_strangers(trajectories: Trajectories, people: pd.Index) -> list[str]:
+    strangers = (trajectories.table["person"].notna() & (trajectories.labels(people) < 0)).sum()
+    note = (
+        f"{strangers:,} of the {len(trajectories):,} trajectories belong to people who are not candidates. "
+        "They are linked to someone else, and are not scored."
+    )
+    return [note] if strangers else []
+
+
+def _cautions(ranking: Ranking, labels: np.ndarray, candidates: int) -> list[str]:
+    notes = [f"Probabilities assume that each trajectory belongs to one of the {candidates:,} candidates."]
+    scored = labels[labels >= 0]
+    if len(scored) >= FEWEST_TO_CALIBRATE:
+        expected, right = ranking.probabilities[labels >= 0, 0].mean(), (ranking.ranks[labels >= 0] == 1).mean()
+        if right < expected / 2:
+            notes.append(
+                f"The linker expected {expected:.0%} of its links to be right, and {right:.0%} are. "
+                "Either people's habits have changed, or the ids do not mean the same people as in training."
+            )
     if 0 < (people := len(np.unique(scored))) < FEWEST_FOR_INTERVALS:
         notes.append(f"The number of people scored is only {people}, so the intervals are rough and may be too narrow.")
     return notes
 
 
 def _metrics(report: dict[str, Any]) -> Metrics:
-    metrics = {"people": report["people"], "test_trajectories": report["trajectories"]}
+    metrics = {"people": report["people"], "trajectories": report["trajectories"], "scored": report["scored"]}
     for name, score in (report["scores"] or {}).items():
         metrics |= {name: score["model"]["value"], f"counts_{name}": score["counts"]["value"]}
     if report["shortlist"]:

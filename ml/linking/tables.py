@@ -16,6 +16,7 @@ SCHEMA = pa.schema(
         ("trajectory", pa.string()),
         ("person", pa.string()),
         ("started", pa.timestamp("us", "UTC")),
+        ("ended", pa.timestamp("us", "UTC")),
         ("length", pa.int32()),  # as cut; the lists of records are shorter if the trajectory was thinned
         ("rank", pa.int32()),  # of the true person, from 1; null if the trajectory is not scored
         ("candidate", pa.string()),
@@ -45,6 +46,7 @@ def trajectory_table(
         "trajectory": table["name"],
         "person": table["person"],
         "started": table["started"].dt.floor("us"),
+        "ended": table["ended"].dt.floor("us"),
         "length": table["length"],
         "rank": pa.array(ours.ranks, mask=ours.ranks == 0),
         "candidate": names[ours.candidates[:, 0]],
@@ -76,6 +78,8 @@ def write_predictions(file: Path, table: pa.Table) -> None:
             column = pc.list_element(table[lists], place) if place < known else pa.nulls(len(table))
             columns[f"{name}_{place + 1}"] = column
     columns |= {"counts_user_id": table["counts_candidate"], "counts_probability": table["counts_probability"]}
+    columns |= {name: table[name] for name in ("rank", "counts_rank", "started", "ended")}
+    columns["records"] = table["length"]
     with file.open("w", encoding="utf-8", newline="") as opened:
         write_csv(opened, list(columns), zip(*(column.to_pylist() for column in columns.values()), strict=True))
 

@@ -8,10 +8,10 @@ from ml.contract import Metrics, Reporter
 from ml.linking.counts import CountLinker
 from ml.linking.fitting import History, Parts, fit_network
 from ml.linking.model import SPLIT_COLUMNS, Model
-from ml.linking.parameters import METHOD_LABELS, TrainLinkerParameters
+from ml.linking.parameters import TrainLinkerParameters
 from ml.linking.progress import Progress
 from ml.linking.ranking import FEWEST_TO_CALIBRATE, Calibrated, calibrate, rank
-from ml.linking.results import Background, write_results
+from ml.linking.results import Background, describe_strangers, write_results
 from ml.linking.shortlist import Regions, describe_shortlists
 from ml.linking.splitting import PARTS, Study, make_study
 from ml.traces.records import Traces
@@ -44,17 +44,16 @@ def train_linker(parameters: TrainLinkerParameters, out: Path, reporter: Reporte
     method, training = counts, None
     if parameters.method == "counts":
         reporter.device("CPU")
-        if len(parts.validation):
-            reporter.metric("Validation accuracy", 1, {METHOD_LABELS["counts"]: counts_accuracy})
     else:
         method, history = fit_network(parts, parameters, reporter, fitting, counts_accuracy)
         training = _describe_training(history)
-    model = Model(parameters, dataset.timezone, study.people, study.trajectories.table[SPLIT_COLUMNS], method, counts)
+    split, learned = study.trajectories.table[SPLIT_COLUMNS], parts.train.joined(parts.validation).moments()
+    model = Model(parameters, dataset.timezone, study.people, split, learned, method, counts)
     model.save(out / MODEL_FOLDER)
 
     shortlisted = transductive and parameters.unlabelled_term and parameters.shortlist
     shortlist = _test_shortlists(study, parameters) if shortlisted else None
-    notes = _notes(parameters, study, transductive=transductive)
+    notes = _notes(parameters, study, transductive=transductive) + describe_strangers(test, study.people)
     background = Background(study.funnel, transductive, sizes, shortlist, training, notes)
     testing = progress.part(fitted, 1, "Testing")
     return write_results(
@@ -73,8 +72,12 @@ def _fit_counts(parts: Parts) -> tuple[Calibrated, float]:
 
 
 def _describe_training(history: History) -> dict[str, float]:
-    seconds = history.seconds
-    return {"epochs": len(seconds), "best_epoch": history.best_epoch, "epoch_seconds": float(np.median(seconds))}
+    return {
+        "epochs": len(history.seconds) - history.closing_epochs,
+        "best_epoch": history.best_epoch,
+        "closing_epochs": history.closing_epochs,
+        "epoch_seconds": float(np.median(history.seconds)),
+    }
 
 
 def _test_shortlists(study: Study, settings: TrainLinkerParameters) -> dict[str, float] | None:

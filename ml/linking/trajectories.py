@@ -17,8 +17,8 @@ from ml.traces.records import Traces
 class Trajectories:
     """``table`` has a row for each trajectory; ``records`` holds their records, one trajectory after another.
 
-    table: person, part, file_id, name (unique), started, fingerprint (of instants and points), length (as cut),
-        kept (after thinning)
+    table: person, part, file_id, name (unique), started, ended, fingerprint (of instants and points),
+        length (as cut), kept (after thinning)
     records: local, longitude, latitude, venue (as linkers know it), file_venue ("" where the file gives none)
     """
 
@@ -75,6 +75,11 @@ class Trajectories:
         """Without people, ids or dates of starting, so that code which must not read them cannot."""
         return replace(self, table=self.table[["kept"]])
 
+    def moments(self) -> pd.DataFrame:
+        """Each record's person and local time."""
+        people = self.table["person"].iloc[self.owners].reset_index(drop=True)
+        return pd.DataFrame({"person": people, "local": self.records["local"].dt.as_unit("us")})
+
     def labels(self, people: pd.Index) -> np.ndarray:
         """Each trajectory's person as a position in ``people``, or -1."""
         return people.get_indexer(self.table["person"])
@@ -102,6 +107,7 @@ def cut_trajectories(dataset: Traces, settings: TrainLinkerParameters, *, keep_s
             "part": first["split"].astype("str"),
             "file_id": first["trajectory"].astype("str"),
             "started": first["instant"],
+            "ended": records["instant"].iloc[starts + lengths - 1].reset_index(drop=True),
             "fingerprint": np.add.reduceat(hashes.to_numpy(), starts),
             "length": lengths,
             "kept": np.minimum(lengths, settings.max_length),

@@ -95,7 +95,7 @@ def test_from_a_file_to_a_linking_result(site, team, visit, tmp_path):
     finally:
         process.resume()
     expect(page.locator(".finding")).to_contain_text(f"{ended(job).metrics['acc_at_1']:.1%}")
-    expect(dots).to_have_count(2 * job.events.filter(data__chart="Validation accuracy").count())
+    expect(dots).to_have_count(2 * job.report["training"]["epochs"])
 
 
 def test_picking_in_the_embedding_draws_that_trajectory(study, visit):

@@ -59,6 +59,13 @@ def test_the_table_of_confusions_agrees_with_the_predictions(study, predictions)
     assert table.set_index(["person", "mistaken_for"])["times"].to_dict() == expected
 
 
+def test_the_table_of_probabilities_agrees_with_the_predictions(study, predictions):
+    bands = predictions.groupby(pd.cut(predictions["probability"], [0, 0.2, 0.4, 0.6, 0.8, 0.95, 1]))["right"]
+    page = study.team.page(study.training.get_absolute_url())
+    for _, right in bands:
+        assert f'{right.mean():.1%} <span class="interval">of {len(right):,}</span>' in page
+
+
 @pytest.mark.parametrize("outcome", ["right", "wrong"])
 def test_the_browser_filters_by_person_and_outcome(study, predictions, outcome):
     matching = predictions[predictions["right"] == (outcome == "right")]

@@ -18,6 +18,7 @@ class Migration(migrations.Migration):
                 ("trajectory", models.TextField()),
                 ("person", models.TextField(help_text="Who really left it, where that is known", null=True)),
                 ("started", models.DateTimeField()),
+                ("ended", models.DateTimeField()),
                 ("length", models.IntegerField()),
                 ("rank", models.IntegerField(help_text="Of the true person, from 1", null=True)),
                 ("candidate", models.TextField()),

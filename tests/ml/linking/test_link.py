@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from ml.contract import InputError
@@ -31,6 +32,50 @@ def test_what_the_model_was_trained_on_is_not_scored(apply, trained, marked):
     assert run.report["scored"] == trained.report["scored"] < run.report["trajectories"]
     assert run.metrics["acc_at_1"] == trained.metrics["acc_at_1"]
     assert "proves nothing" in run.notes
+
+
+@pytest.mark.parametrize("export", ["coordinates", "seconds", "a record"])
+def test_training_data_is_known_again_after_an_export_that_lost_something(apply, trained, marked, export):
+    records = marked.records
+    records = {
+        "coordinates": records.round({"longitude": 3, "latitude": 3}),
+        "seconds": records.assign(instant=records["instant"].dt.round("min")),
+        "a record": records[records.duplicated("trajectory") | ~records.duplicated("trajectory", keep=False)],
+    }[export]
+    run = apply(trained.model, Traces(records, marked.timezone))
+    assert set(run.table.dropna(subset="rank")["trajectory"]) == set(trained.table["trajectory"])
+
+
+def test_the_download_reproduces_the_scores_and_traces_back_to_the_records(apply, trained, marked):
+    run = apply(trained.model, marked)
+    rows = pd.read_csv(run.out / "predictions.csv", dtype={"trajectory_id": str}).set_index("trajectory_id")
+    scored = rows.dropna(subset="rank")
+    assert (len(scored), (scored["rank"] == 1).mean()) == pytest.approx(
+        (run.metrics["scored"], run.metrics["acc_at_1"])
+    )
+    instants = marked.records.groupby("trajectory")["instant"]
+    assert pd.to_datetime(rows["ended"]).to_dict() == instants.max().to_dict()
+    assert rows["records"].to_dict() == instants.size().to_dict()
+
+
+def test_pseudonyms_are_pointed_out_and_need_not_be_scored(apply, trained, marked):
+    records = marked.records[marked.records["split"] == "test"]
+    people = records["person"].unique()
+    renamed = Traces(
+        records.assign(person=records["person"].map(dict(zip(people, np.roll(people, 1), strict=True)))),
+        marked.timezone,
+    )
+    assert "do not mean the same people" in apply(trained.model, renamed).notes
+    assert "do not mean the same people" not in trained.notes
+    assert apply(trained.model, renamed, same_ids=False).report["scores"] is None
+
+
+def test_trajectories_that_mix_people_are_pointed_out(apply, trained, town, changed, linked):
+    records = town.anonymous.records
+    numbers = town.answers.assign(number=town.answers.groupby("person").cumcount().astype(str))
+    restarted = records["trajectory"].map(numbers.set_index("trajectory")["number"])
+    assert "mix several people" in apply(trained.model, changed(town.anonymous, trajectory=restarted)).notes
+    assert "mix several people" not in linked.notes
 
 
 @pytest.mark.parametrize("ids", ["renumbered", "new", "absent"])

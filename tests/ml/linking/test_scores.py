@@ -91,4 +91,19 @@ def test_calibration_undoes_overconfidence(numbered):
     random = np.random.default_rng(0)
     honest = random.normal(size=(3000, 6))
     labels = (honest + random.gumbel(size=honest.shape)).argmax(axis=1)
-    assert calibrate(Given(4 * honest), numbered(3000), labels, 6).temperature == pytest.approx(4, rel=0.1)
+    assert calibrate(Given(4 * honest), numbered(3000), labels, 6).temperature.of_one_record == pytest.approx(
+        4, rel=0.1
+    )
+
+
+def test_calibration_does_not_count_repeated_evidence_twice(visits):
+    class Summing(Given):
+        def log_scores(self, trajectories):
+            return np.add.reduceat(super().log_scores(trajectories), trajectories.starts)
+
+    random = np.random.default_rng(0)
+    honest = random.normal(size=(3000, 6))
+    labels = (honest + random.gumbel(size=honest.shape)).argmax(axis=1)
+    rows = [("a", 6 * number + again / 10, str(number), 0) for number in range(3000) for again in range(1 + number % 8)]
+    trajectories = cut_trajectories(visits(rows), TrainLinkerParameters(), keep_split=False)
+    assert calibrate(Summing(honest), trajectories, labels, 6).temperature == pytest.approx((1, 1), abs=0.15)

@@ -46,7 +46,10 @@ def test_progress_only_rises_and_the_charts_are_live(trained):
     assert np.diff(trained.shares).min() > -1e-9
     assert (trained.shares[0], trained.shares[-1]) == (0, 1)
     assert set(trained.charts["Validation accuracy"][0]) == {"STULIG", "Count linker"}
-    assert len(trained.charts["Loss"]) == trained.report["training"]["epochs"]
+    assert (
+        len(trained.charts["Loss"])
+        == trained.report["training"]["epochs"] + trained.report["training"]["closing_epochs"]
+    )
     assert trained.devices
 
 
