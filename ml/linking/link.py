@@ -17,7 +17,7 @@ from ml.linking.shortlist import REACH_METRES
 from ml.linking.trajectories import Trajectories
 from ml.traces.records import Traces
 
-SAME_MOMENT = pd.Timedelta(minutes=1)
+SLACK = pd.Timedelta(hours=1)  # times are often rounded to the hour
 
 
 def link(parameters: LinkParameters, out: Path, reporter: Reporter, *, model: Path, dataset: Traces) -> Metrics:
@@ -50,32 +50,38 @@ def link(parameters: LinkParameters, out: Path, reporter: Reporter, *, model: Pa
     if (learned := _was_learned(saved, trajectories, parameters.same_ids)).any():
         labels = np.where(learned, -1, labels)
         notes.append(
-            f"The model was trained on {learned.sum():,} of these trajectories with their people, so linking them "
-            "proves nothing, and they are not scored."
+            f"{learned.sum():,} of these trajectories are, or lie within an hour of, ones that the model was trained "
+            "on with their people. Linking them proves nothing, and they are not scored."
         )
     if (labels >= 0).any():
         notes.append(
             "The scores assume that an id means the same person here as in training. If this data set has pseudonyms "
             "of its own, they are far too low: run again with 'People have the same ids' off (--no-same-ids)."
         )
-    background = Background(funnel.steps, notes=notes)
+    seen = _was_tested(saved, trajectories) & (labels >= 0)
+    background = Background(funnel.steps, saved.settings.is_transductive and bool(seen.any()), notes=notes)
     linking = progress.part(0.2, 1, "Linking")
     return write_results(out, saved, trajectories, labels, background, seed=parameters.seed, progress=linking)
 
 
 def _was_learned(model: Model, trajectories: Trajectories, same_ids: bool) -> np.ndarray:
     """Exact copies of what was trained on, and copies that an export has rounded or cut anew."""
-    fingerprints, was_test = trajectories.table["fingerprint"], model.split["part"] == "test"
-    exact = fingerprints.isin(model.split.loc[~was_test, "fingerprint"]).to_numpy()
+    learned = model.split[model.split["part"] != "test"].sort_values("started")
+    exact = trajectories.table["fingerprint"].isin(learned["fingerprint"]).to_numpy()
     if not same_ids:
         return exact
-    moments = trajectories.moments().assign(owner=trajectories.owners).dropna().sort_values("local")
-    learned = model.learned.assign(known=1).sort_values("local")
-    matched = pd.merge_asof(moments, learned, on="local", by="person", direction="nearest", tolerance=SAME_MOMENT)
-    known_records = np.bincount(matched["owner"], matched["known"].notna(), len(trajectories))
-    # Published benchmarks fold all weeks into one, so their test trajectories share moments with the others.
-    tested = fingerprints.isin(model.split.loc[was_test, "fingerprint"]).to_numpy()
-    return exact | ((2 * known_records >= trajectories.lengths) & ~tested)
+    table = trajectories.table[["person", "started", "ended"]].reset_index(names="row").dropna()
+    asked = table.assign(at=(table["ended"] + SLACK).dt.as_unit("us")).sort_values("at")
+    spans = learned.assign(at=learned["started"].dt.as_unit("us"), until=learned.groupby("person")["ended"].cummax())
+    matched = pd.merge_asof(asked, spans[["person", "at", "until"]], on="at", by="person")
+    overlaps = np.isin(np.arange(len(exact)), matched.loc[matched["until"] + SLACK >= matched["started"], "row"])
+    # Published benchmarks fold all weeks into one, so their test trajectories overlap the others.
+    return exact | (overlaps & ~_was_tested(model, trajectories))
+
+
+def _was_tested(model: Model, trajectories: Trajectories) -> np.ndarray:
+    tested = model.split.loc[model.split["part"] == "test", "fingerprint"]
+    return trajectories.table["fingerprint"].isin(tested).to_numpy()
 
 
 def _cautions(model: Model, trajectories: Trajectories, timezone: str) -> list[str]:

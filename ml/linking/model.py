@@ -19,7 +19,6 @@ FORMAT = 1
 DESCRIPTION_FILE = "model.json"
 PEOPLE_FILE = "people.parquet"
 SPLIT_FILE = "split.parquet"
-LEARNED_FILE = "learned.parquet"
 SPLIT_COLUMNS = ["person", "part", "started", "ended", "length", "fingerprint"]
 
 LOADERS: dict[str, Callable[[Path], Linker]] = {
@@ -35,7 +34,6 @@ class Model:
     timezone: str
     people: pd.Index  # the candidates, in the order of a linker's scores
     split: pd.DataFrame  # SPLIT_COLUMNS, a row for each trajectory of the study
-    learned: pd.DataFrame  # person and local time of each record that was learned with its person
     method: Calibrated
     counts: Calibrated
 
@@ -52,7 +50,6 @@ class Model:
             description["timezone"],
             pd.Index(pd.read_parquet(folder / PEOPLE_FILE)["person"]),
             pd.read_parquet(folder / SPLIT_FILE),
-            pd.read_parquet(folder / LEARNED_FILE),
             Calibrated(LOADERS[description["type"]](folder), Temperature(**description["temperature"])),
             Calibrated(CountLinker.load(folder), Temperature(**description["counts_temperature"])),
         )
@@ -70,7 +67,6 @@ class Model:
         (folder / DESCRIPTION_FILE).write_text(json.dumps(description, indent=2))
         pd.DataFrame({"person": self.people}).to_parquet(folder / PEOPLE_FILE)
         self.split.to_parquet(folder / SPLIT_FILE)
-        self.learned.to_parquet(folder / LEARNED_FILE)
         self.method.linker.save(folder)
         self.counts.linker.save(folder)
 

@@ -67,7 +67,8 @@ class TrainLinkerParameters(Parameters):
     cut_hours: int = setting(
         6,
         "Period of a trajectory",
-        "Cut a person's records into periods this long from local midnight, unless the file has trajectories.",
+        "Cut a person's records into periods this long, unless the file has trajectories. "
+        "A divisor of 24 cuts at local midnight.",
         unit="hours",
         advanced=True,
         ge=1,
@@ -130,6 +131,10 @@ class TrainLinkerParameters(Parameters):
         le=50_000,
     )
     seed: int = seed_setting()
+
+    @property
+    def is_transductive(self) -> bool:
+        return self.transductive and self.method != "counts"
 
 
 class LinkParameters(Parameters):

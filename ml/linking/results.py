@@ -76,7 +76,7 @@ def write_results(
         "by_length": scorer.by_length(ours, theirs, trajectories.table["length"].to_numpy()) if scorer else [],
         "unseen_venue_share": float((model.counts.linker.venues.find(trajectories) < 0).mean()),
         **vars(background),
-        "notes": background.notes + _cautions(ours, labels, people),
+        "notes": background.notes + _cautions(model, background, ours, labels),
     }
     (out / REPORT_FILE).write_text(json.dumps(report, indent=2, allow_nan=False))
     progress.part(1, 1, "Done")
@@ -92,8 +92,15 @@ def describe_strangers(trajectories: Trajectories, people: pd.Index) -> list[str
     return [note] if strangers else []
 
 
-def _cautions(ranking: Ranking, labels: np.ndarray, candidates: int) -> list[str]:
-    notes = [f"Probabilities assume that each trajectory belongs to one of the {candidates:,} candidates."]
+def _cautions(model: Model, background: Background, ranking: Ranking, labels: np.ndarray) -> list[str]:
+    notes = [f"Probabilities assume that each trajectory belongs to one of the {len(model.people):,} candidates."]
+    if background.transductive:
+        notes.append(
+            "Transductive: training saw the test trajectories, but not whose they are. "
+            "On new data, accuracy may be lower."
+        )
+    if (model.split["part"] == "validation").sum() < FEWEST_TO_CALIBRATE:
+        notes.append("The validation part was too small to calibrate on, so read probabilities only as an order.")
     scored = labels[labels >= 0]
     if len(scored) >= FEWEST_TO_CALIBRATE:
         expected, right = ranking.probabilities[labels >= 0, 0].mean(), (ranking.ranks[labels >= 0] == 1).mean()

@@ -3,7 +3,8 @@
 from typing import Any
 
 import numpy as np
-from scipy.stats import binomtest
+from scipy import sparse
+from scipy.stats import binomtest, norm
 
 from ml.linking.ranking import Ranking
 
@@ -34,7 +35,7 @@ class Scorer:
 
     def compare(self, model: Ranking, counts: Ranking) -> dict[str, dict[str, Any]]:
         ours, theirs, chance = self._measures(model), self._measures(counts), self._chance()
-        return {
+        scores: dict[str, dict[str, Any]] = {
             name: {
                 "model": _share_interval(ours[name], len(self.labels)),
                 "counts": _share_interval(theirs[name], len(self.labels)),
@@ -43,6 +44,10 @@ class Scorer:
             }
             for name in ours
         }
+        for name, among in [("acc_at_1", 1), ("acc_at_5", 5)]:
+            rights = (ranking.ranks[self.scored] <= among for ranking in (model, counts))
+            scores[name]["difference"] = _widened(scores[name]["difference"], *_paired_bounds(*rights))
+        return scores
 
     def by_length(self, model: Ranking, counts: Ranking, lengths: np.ndarray) -> list[dict[str, Any]]:
         band = np.digitize(lengths[self.scored], list(LENGTH_BANDS.values())) - 1
@@ -61,7 +66,10 @@ class Scorer:
         """Each measure for each row of ``weights``. Macro means are over those who are true or named at least once."""
         ranks = ranking.ranks[self.scored]
         hits = self._count(ranks == 1)
-        named = np.bincount(ranking.candidates[self.scored, 0], minlength=self.people)
+        # A person who is drawn twice makes their mistakes twice, and that lowers the precision of those named.
+        wrong = ranks != 1
+        pairs = self.labels[wrong], ranking.candidates[self.scored, 0][wrong]
+        named = hits + self.weights @ sparse.csr_array((np.ones(wrong.sum()), pairs), (self.people, self.people))
         involved = (self.support + named) > 0
         precision = self._ratio(hits / np.maximum(named, 1), involved)
         recall = self._ratio(hits / np.maximum(self.support, 1), involved)
@@ -94,8 +102,9 @@ class Scorer:
         return np.bincount(self.labels[which], minlength=self.people)
 
     def _ratio(self, above: np.ndarray, below: np.ndarray) -> np.ndarray:
-        sums = self.weights @ np.stack([above, below], axis=1).astype(np.float64)
-        return sums[:, 0] / np.where(sums[:, 1] > 0, sums[:, 1], np.nan)
+        """Either has a value for each person, or for each draw and person."""
+        top, bottom = ((self.weights * values.astype(np.float64)).sum(axis=1) for values in (above, below))
+        return top / np.where(bottom > 0, bottom, np.nan)
 
 
 def _harmonic_mean(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -112,7 +121,16 @@ def _share_interval(draws: np.ndarray, trajectories: int) -> Interval:
     """No narrower than Wilson's interval: resampling finds no doubt at all in five hits out of five."""
     interval = _interval(draws)
     wilson = binomtest(round(interval["value"] * trajectories), trajectories).proportion_ci(method="wilson")
-    return interval | {
-        "low": min(interval["low"], float(wilson.low)),
-        "high": max(interval["high"], float(wilson.high)),
-    }
+    return _widened(interval, wilson.low, wilson.high)
+
+
+def _paired_bounds(ours: np.ndarray, theirs: np.ndarray) -> tuple[float, float]:
+    """Agresti and Min's interval for a difference of paired shares. Resampling overrates a few disagreements."""
+    only_ours, only_theirs, total = (ours & ~theirs).sum() + 0.5, (theirs & ~ours).sum() + 0.5, len(ours) + 2
+    lead = only_ours - only_theirs
+    margin = norm.ppf(0.975) * np.sqrt(only_ours + only_theirs - lead**2 / total)
+    return max((lead - margin) / total, -1), min((lead + margin) / total, 1)
+
+
+def _widened(interval: Interval, low: float, high: float) -> Interval:
+    return interval | {"low": min(interval["low"], float(low)), "high": max(interval["high"], float(high))}

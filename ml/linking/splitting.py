@@ -48,6 +48,8 @@ def make_study(dataset: Traces, settings: TrainLinkerParameters) -> Study:
         raise InputError(
             "No trajectory is left to test on. Mark some records that have a person or a trajectory 'test'."
         )
+    if not (trajectories.table["part"] == "train").any():
+        raise InputError("No trajectory is left to train on. Mark some records that have a person 'train'.")
     labelled = trajectories.part("train", "validation").table
     return Study(trajectories, _busiest_first(labelled["person"]).index, funnel.steps)
 

@@ -10,7 +10,7 @@ from ml.linking.fitting import History, Parts, fit_network
 from ml.linking.model import SPLIT_COLUMNS, Model
 from ml.linking.parameters import TrainLinkerParameters
 from ml.linking.progress import Progress
-from ml.linking.ranking import FEWEST_TO_CALIBRATE, Calibrated, calibrate, rank
+from ml.linking.ranking import Calibrated, calibrate, rank
 from ml.linking.results import Background, describe_strangers, write_results
 from ml.linking.shortlist import Regions, describe_shortlists
 from ml.linking.splitting import PARTS, Study, make_study
@@ -26,7 +26,7 @@ def train_linker(parameters: TrainLinkerParameters, out: Path, reporter: Reporte
     progress.part(0, prepared, "Cutting trajectories")
     study = make_study(dataset, parameters)
     test = study.trajectories.part("test")
-    transductive = parameters.transductive and parameters.method != "counts"
+    transductive = parameters.is_transductive
     parts = Parts(
         study.trajectories.part("train"),
         study.trajectories.part("validation"),
@@ -47,8 +47,7 @@ def train_linker(parameters: TrainLinkerParameters, out: Path, reporter: Reporte
     else:
         method, history = fit_network(parts, parameters, reporter, fitting, counts_accuracy)
         training = _describe_training(history)
-    split, learned = study.trajectories.table[SPLIT_COLUMNS], parts.train.joined(parts.validation).moments()
-    model = Model(parameters, dataset.timezone, study.people, split, learned, method, counts)
+    model = Model(parameters, dataset.timezone, study.people, study.trajectories.table[SPLIT_COLUMNS], method, counts)
     model.save(out / MODEL_FOLDER)
 
     shortlisted = transductive and parameters.unlabelled_term and parameters.shortlist
@@ -91,14 +90,16 @@ def _test_shortlists(study: Study, settings: TrainLinkerParameters) -> dict[str,
 
 def _notes(settings: TrainLinkerParameters, study: Study, *, transductive: bool) -> list[str]:
     notes = []
-    if transductive:
-        notes.append("Training saw the test trajectories, but not whose they are. On new data, accuracy may be lower.")
-    elif settings.method != "counts" and settings.unlabelled_term:
+    if not transductive and settings.method != "counts" and settings.unlabelled_term:
         notes.append("The run is not transductive, so there were no trajectories for the unlabelled term.")
     if settings.split == "random":
         notes.append("A random split tests on the same weeks that it trains on, which flatters every linker.")
     if (study.trajectories.records["file_venue"] == "").any():
         notes.append("Where a record names no venue, its H3 cell (about 130 m across) stands in for one.")
-    if (study.trajectories.table["part"] == "validation").sum() < FEWEST_TO_CALIBRATE:
-        notes.append("The validation part is too small to calibrate on, so read probabilities only as an order.")
+    tested, learned = (study.trajectories.part(*names).table for names in (["test"], ["train", "validation"]))
+    if copies := tested["fingerprint"].isin(learned["fingerprint"]).sum():
+        notes.append(
+            f"{copies:,} of the {len(tested):,} test trajectories have the very times and places of one in training, "
+            "which flatters every linker."
+        )
     return notes

@@ -75,11 +75,6 @@ class Trajectories:
         """Without people, ids or dates of starting, so that code which must not read them cannot."""
         return replace(self, table=self.table[["kept"]])
 
-    def moments(self) -> pd.DataFrame:
-        """Each record's person and local time."""
-        people = self.table["person"].iloc[self.owners].reset_index(drop=True)
-        return pd.DataFrame({"person": people, "local": self.records["local"].dt.as_unit("us")})
-
     def labels(self, people: pd.Index) -> np.ndarray:
         """Each trajectory's person as a position in ``people``, or -1."""
         return people.get_indexer(self.table["person"])
@@ -91,9 +86,12 @@ def positions_within(lengths: np.ndarray) -> np.ndarray:
 
 
 def cut_trajectories(dataset: Traces, settings: TrainLinkerParameters, *, keep_split: bool) -> Trajectories:
-    if not keep_split:
-        dataset = replace(dataset, records=dataset.records.drop(columns="split"))
+    if not keep_split:  # it still tells apart trajectories whose ids start again in each part
+        split = dataset.records["split"].where(dataset.records["trajectory"].notna())
+        dataset = replace(dataset, records=dataset.records.assign(split=split))
     records = cut(dataset, hours=settings.cut_hours, kilometres=settings.cut_kilometres)
+    if not keep_split:
+        records["split"] = None
     lengths = np.bincount(records["number"])
     starts = np.cumsum(lengths) - lengths
 

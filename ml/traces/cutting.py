@@ -14,7 +14,7 @@ def cut(traces: Traces, *, hours: int = 6, kilometres: float = 50) -> pd.DataFra
     """The records in order, with their ``local`` time and the ``number`` of their trajectory, counted from 0.
 
     Records with a trajectory id stay together; ids may restart for each person. The others are cut at the end of each
-    period of ``hours``, counted from local midnight, and wherever the next record is more than ``kilometres`` away.
+    period of ``hours``, counted from a local midnight, and wherever the next record is more than ``kilometres`` away.
     No trajectory spans two people or two parts of a split. Records with neither person nor trajectory are left out.
     """
     records = traces.records.assign(local=traces.local_times())

@@ -15,6 +15,7 @@ def test_a_loaded_model_repeats_the_predictions_of_its_training(apply, trained, 
     run = apply(trained.model, Traces(marked.records[marked.records["split"] == "test"], marked.timezone))
     assert run.predictions == trained.predictions
     assert run.report["scores"] == trained.report["scores"]
+    assert "Transductive" in run.notes
 
 
 def test_anonymous_trajectories_get_ranked_candidates(linked, town):
@@ -34,16 +35,18 @@ def test_what_the_model_was_trained_on_is_not_scored(apply, trained, marked):
     assert "proves nothing" in run.notes
 
 
-@pytest.mark.parametrize("export", ["coordinates", "seconds", "a record"])
+@pytest.mark.parametrize("export", ["coordinates", "minutes", "a record"])
 def test_training_data_is_known_again_after_an_export_that_lost_something(apply, trained, marked, export):
     records = marked.records
     records = {
         "coordinates": records.round({"longitude": 3, "latitude": 3}),
-        "seconds": records.assign(instant=records["instant"].dt.round("min")),
+        "minutes": records.assign(instant=records["instant"].dt.floor("15min")),
         "a record": records[records.duplicated("trajectory") | ~records.duplicated("trajectory", keep=False)],
     }[export]
     run = apply(trained.model, Traces(records, marked.timezone))
-    assert set(run.table.dropna(subset="rank")["trajectory"]) == set(trained.table["trajectory"])
+    scored, tested = set(run.table.dropna(subset="rank")["trajectory"]), set(trained.table["trajectory"])
+    assert scored <= tested
+    assert len(scored) > 0.95 * len(tested)
 
 
 def test_the_download_reproduces_the_scores_and_traces_back_to_the_records(apply, trained, marked):
@@ -124,3 +127,8 @@ def test_what_cannot_be_linked_is_refused_with_the_reason(apply, trained, town, 
         apply(trained.model, town.anonymous, min_records=1000)
     with pytest.raises(InputError, match="not a linker"):
         apply(tmp_path, town.anonymous)
+
+
+def test_a_model_that_could_not_calibrate_says_so_when_applied(train, apply, visits):
+    dataset = visits([(name, 24 * day, name, 0) for name in "ab" for day in range(10)])
+    assert "too small to calibrate" in apply(train(dataset, method="counts").model, dataset).notes

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import precision_recall_fscore_support, top_k_accuracy_score
 
@@ -81,6 +82,28 @@ def test_intervals_widen_when_hits_cluster_in_people(score):
 
     assert width(np.arange(2000) < 1000) == pytest.approx(2 * 1.96 * (0.25 / 2000) ** 0.5, rel=0.05)
     assert width(labels < 10) == pytest.approx(2 * 1.96 * (0.25 / 20) ** 0.5, rel=0.15)
+
+
+def test_macro_intervals_are_about_as_wide_as_the_scores_really_vary(score):
+    random = np.random.default_rng(0)
+    labels = np.repeat(np.arange(100), 20)
+
+    def study():
+        right = random.random(2000) < random.beta(2, 2, 100)[labels]
+        return score(np.eye(100)[np.where(right, labels, random.integers(0, 100, 2000))], labels)
+
+    studies = [study() for _ in range(60)]
+    for name in ("macro_precision", "macro_f1"):
+        figures = pd.DataFrame([scores[name]["model"] for scores in studies])
+        assert (figures["high"] - figures["low"]).mean() > 0.85 * 2 * 1.96 * figures["value"].std()
+
+
+def test_four_disagreements_do_not_make_one_linker_better(numbered):
+    labels = np.arange(40) % 20
+    named = [labels, np.where(np.arange(40) < 4, labels + 1, labels)]
+    rankings = [rank(Calibrated(Given(np.eye(20)[choice])), numbered(40), labels, 20) for choice in named]
+    difference = Scorer(labels, 20, seed=0).compare(*rankings)["acc_at_1"]["difference"]
+    assert difference["low"] < 0 < difference["value"]
 
 
 def test_five_hits_out_of_five_leave_doubt(score):

@@ -7,6 +7,7 @@ import pytest
 
 from ml.contract import InputError
 from ml.linking.tables import SCHEMA
+from ml.traces.records import Traces
 
 
 def test_stulig_learns_who_is_who(trained):
@@ -104,3 +105,25 @@ def test_with_nothing_to_validate_on_only_counts_can_train(train, visits):
     assert train(dataset, min_trajectories=2, method="counts").metrics["acc_at_1"] == 1
     with pytest.raises(InputError, match="choose the count linker"):
         train(dataset, min_trajectories=2)
+
+
+def test_copies_of_training_in_a_given_test_part_are_pointed_out(train, marked, trained):
+    records = marked.records
+    copies = records[records["trajectory"].isin(records["trajectory"][records["split"] == "train"].unique()[:7])]
+    run = train(
+        Traces(pd.concat([records, copies.assign(split="test")]), marked.timezone), split="given", method="counts"
+    )
+    assert "7 of the" in run.notes
+    assert "very times and places" not in trained.notes
+
+
+def test_ids_that_start_again_in_each_part_stay_apart_under_any_split(train, marked, changed):
+    numbers = marked.records.groupby(["person", "split"])["trajectory"].transform(lambda ids: pd.factorize(ids)[0])
+    run = train(changed(marked, trajectory=numbers.astype(str)), method="counts")
+    assert run.report["funnel"][0]["trajectories"] == marked.records["trajectory"].nunique()
+
+
+def test_a_given_split_with_nobody_to_train_on_is_refused(train, visits):
+    rows = [(None, 0, "v", 0), ("a", 24, "v", 0), ("b", 24, "w", 0), ("a", 48, "v", 0)]
+    with pytest.raises(InputError, match="left to train on"):
+        train(visits(rows, split=["train", "validation", "validation", "test"]), split="given")
