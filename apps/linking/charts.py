@@ -39,7 +39,7 @@ def scores(report: dict[str, Any], titles: dict[str, str]) -> Chart:
     ]
     place = {"fy": "score", "y": "linker"}
     return {
-        "height": 300,
+        "height": 360,
         "marginLeft": 105,
         "x": SHARE | {"label": None},
         "y": {"axis": None, "domain": [*linkers, "Chance"]},
@@ -90,7 +90,7 @@ def by_length(report: dict[str, Any]) -> Chart:
             "label": "Records in the trajectory (number of trajectories)",
             "axis": "bottom",
         },
-        "y": SHARE,
+        "y": SHARE | {"label": "ACC@1"},
         "color": _colours(list(linkers)),
         "marks": [
             {"mark": "barY", "data": rows, **bars, "tip": {"format": {"y": ".1%", "x": False, "fx": False}}},
@@ -143,6 +143,7 @@ def embedding(job: Job) -> Chart | None:
     points = list(job.linked_trajectories.exclude(x=None).values("trajectory", "component", "candidate", "x", "y"))
     if not points:
         return None
+    has_components = points[0]["component"] is not None  # STUL has one Gaussian
     channels = {"trajectory": "trajectory", "best candidate": "candidate"}
     tip = {"format": {"x": False, "y": False}}
     return {
@@ -150,7 +151,7 @@ def embedding(job: Job) -> Chart | None:
         "inset": 6,
         "axis": None,
         "pick": "trajectory",
-        "color": {"type": "categorical", "range": COMPONENT_COLOURS, "legend": True},
+        "color": {"type": "categorical", "range": COMPONENT_COLOURS, "legend": has_components},
         "marks": [
             {
                 "mark": "dot",
@@ -158,7 +159,7 @@ def embedding(job: Job) -> Chart | None:
                 "x": "x",
                 "y": "y",
                 "r": 2.6,
-                "fill": "component",
+                "fill": "component" if has_components else "var(--model)",
                 "fillOpacity": 0.85,
                 "channels": channels,
                 "tip": tip,

@@ -19,6 +19,7 @@ SCORES = {
     "macro_precision": ("Macro precision", "Of the links to a person, the share that is right; mean over people."),
     "macro_recall": ("Macro recall", "Of a person's trajectories, the share that is found; mean over people."),
     "macro_f1": ("Macro F1", "The balance of the two for a person; mean over people."),
+    "paper_f1": ("The paper's F1", "The balance of macro precision and macro recall."),
 }
 SPLITS = {"chronological": "chronological split", "random": "random split", "given": "the file's own split"}
 OUTCOMES = {

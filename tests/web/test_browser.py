@@ -132,6 +132,16 @@ def test_the_browser_of_trajectories_keeps_its_filters_in_the_address(study, vis
     expect(page.get_by_role("searchbox", name="Person")).to_have_value(query(page)["person"])
 
 
+@pytest.mark.parametrize(("method", "has_embedding"), [("stul", True), ("counts", False)])
+def test_the_other_methods_draw_their_results(team, visit, method, has_embedding):
+    job = team.finish("train-linker", {"dataset": team.dataset(checkins_csv())}, method=method, epochs=1)
+    page = visit(team, job.get_absolute_url())
+    expect(page.locator("mw-chart[label='Accuracy by person'] circle")).to_have_count(job.report["people"])
+    expect(page.locator("#embedding g[aria-label=dot] circle")).to_have_count(
+        has_embedding * job.report["trajectories"]
+    )
+
+
 def test_cancel_from_the_page(site, team, visit):
     job = team.start("simulate-city")
     eventually(lambda: site.descendant("apps.jobs.child", f"/scratch/{job.pk}-")).suspend()

@@ -67,7 +67,7 @@ export function addDensity(map: MapLibre, { density, muted }: Layers, palette: P
     paint: {
       "circle-color": muted ? palette.muted : byZoom((share) => ramp(palette, share)),
       "circle-radius": byZoom((share) => ["+", 1.3, ["*", muted ? 1.5 : 2.8, share]]),
-      "circle-opacity": muted ? 0.4 : 0.9,
+      "circle-opacity": muted ? 0.6 : 0.9,
     },
   });
 }

@@ -10,7 +10,7 @@ export interface Visit {
   venue: string | null;
 }
 
-const CLOSEST_ZOOM = 13.5;
+const CLOSEST_ZOOM = 12;
 const NUMBERS_SHOWN = 3;
 
 /** One trajectory: a line, and a numbered pin at each place. */
