@@ -1,7 +1,8 @@
 """What every entry point takes and gives.
 
-An entry point is ``entry(parameters, out, reporter, **inputs) -> Metrics``. A data set arrives as ``Traces``;
-a model and an uploaded file arrive as a ``Path``. It writes into the folder ``out``:
+An entry point is ``entry(parameters, out, reporter, **inputs) -> Metrics``. A data set arrives as ``Traces``, or as
+its folder if the kind asks for that. A model and a zone set arrive as a folder, and an upload as its file or, if it has
+several, their folder. An optional input that was not given is left out. It writes into the folder ``out``:
 
 - ``<output>/``: one folder for each asset that it makes,
 - ``tables/<name>.parquet``: rows that a page filters, sorts or maps,
@@ -29,9 +30,11 @@ class Parameters(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-def setting(default: Any, title: str, help: str, *, unit: str = "", advanced: bool = False, **bounds: Any) -> Any:
+def setting(
+    default: Any, title: str, help: str, *, unit: str = "", advanced: bool = False, widget: str = "", **bounds: Any
+) -> Any:
     """Declare one parameter, with all that its form field and its command-line flag need."""
-    extra: dict[str, Any] = {"unit": unit, "advanced": advanced}
+    extra: dict[str, Any] = {"unit": unit, "advanced": advanced, "widget": widget}
     return Field(default, title=title, description=help, json_schema_extra=extra, **bounds)
 
 

@@ -12,6 +12,7 @@ from django.urls import reverse
 from apps.accounts.models import MembersOnly, Project
 
 NAME_LENGTH = 200
+DESCRIPTION_LENGTH = 5000
 
 
 class Asset(models.Model):
@@ -20,16 +21,23 @@ class Asset(models.Model):
     project = models.ForeignKey(Project, models.PROTECT, related_name="assets")
     type = models.CharField(max_length=20)
     name = models.CharField(max_length=NAME_LENGTH)
+    description = models.TextField(blank=True, max_length=DESCRIPTION_LENGTH)
     digest = models.CharField(max_length=64, help_text="SHA-256 of the files that it was published from")
     created = models.DateTimeField(auto_now_add=True)
     folder = models.CharField(max_length=100, blank=True, help_text="Where its files lie in storage")
     files = ArrayField(models.TextField(), default=list)
+    stored_bytes = models.BigIntegerField(default=0, help_text="Of its rows, their indexes and its files")
+    deleted = models.DateTimeField(null=True, help_text="From then on only this row is left, to keep lineage whole")
 
     objects = MembersOnly.as_manager()
 
     class Meta:
         ordering = ["-pk"]
-        constraints = [models.UniqueConstraint(fields=["project", "type", "name"], name="asset_names_are_unique")]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["project", "type", "name"], condition=models.Q(deleted=None), name="asset_names_are_unique"
+            )
+        ]
 
     def __str__(self) -> str:
         return self.name
@@ -56,8 +64,6 @@ class Upload(Asset):
     """A file as the analyst gave it."""
 
     TYPE = "upload"
-
-    size = models.BigIntegerField()
 
     class Meta:
         verbose_name = "file"
@@ -139,6 +145,7 @@ class SavedModel(Asset):
     TYPE = "model"
 
     method = models.CharField(max_length=40, help_text="The stored type, which picks the loader")
+    erased_people = models.PositiveIntegerField(default=0, help_text="People it learnt from who were erased since")
 
     class Meta:
         verbose_name = "model"

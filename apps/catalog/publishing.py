@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import geopandas
 import numpy as np
@@ -24,7 +25,7 @@ def publish(type: type[Asset], project: Project, name: str, source: Path, folder
     if type is Dataset:
         return publish_dataset(project, name, source)
     if type is ZoneSet:
-        return publish_zones(project, name, source)
+        return publish_zones(project, name, source, folder)
     return publish_model(project, name, source, folder)
 
 
@@ -69,14 +70,14 @@ def _bulk_bounds(longitudes: np.ndarray, latitudes: np.ndarray) -> list[float]:
     return [float(edge) for edge in (west, south, east, north)]
 
 
-def publish_zones(project: Project, name: str, source: Path) -> ZoneSet:
+def publish_zones(project: Project, name: str, source: Path, folder: str) -> ZoneSet:
     zones = geopandas.read_parquet(source / "zones.parquet")
     attributes = zones.drop(columns=["zone", zones.geometry.name])
     numbers = attributes.select_dtypes("number").dropna(axis="columns", how="all")
     zone_set = ZoneSet.create_named(
         project,
         name,
-        digest=storage.digest(source),
+        **_kept_files(source, folder),
         origin=read_description(source)[1],
         size=len(zones),
         bounds=zones.total_bounds.tolist(),
@@ -99,7 +100,14 @@ def publish_zones(project: Project, name: str, source: Path) -> ZoneSet:
 
 def publish_model(project: Project, name: str, source: Path, folder: str) -> SavedModel:
     method = json.loads((source / "model.json").read_text())["type"]
-    files = storage.store(storage.files_in(source), folder)
-    return SavedModel.create_named(
-        project, name, digest=storage.digest(source), method=method, folder=folder, files=files
-    )
+    return SavedModel.create_named(project, name, method=method, **_kept_files(source, folder))
+
+
+def _kept_files(source: Path, folder: str) -> dict[str, Any]:
+    paths = storage.files_in(source)
+    return {
+        "digest": storage.digest(source),
+        "folder": folder,
+        "files": storage.store(paths, folder),
+        "stored_bytes": sum(path.stat().st_size for path in paths),
+    }

@@ -28,5 +28,5 @@ def save_upload(project: Project, file: File) -> Upload:
     default_storage.save(f"{folder}/{name}", file)
     with transaction.atomic():
         return Upload.create_named(
-            project, name, digest=digest.hexdigest(), folder=folder, files=[name], size=file.size
+            project, name, digest=digest.hexdigest(), folder=folder, files=[name], stored_bytes=file.size
         )

@@ -49,10 +49,10 @@ def _storable(text: str) -> str:
     return text.replace("\0", "\N{REPLACEMENT CHARACTER}").encode(errors="replace").decode()
 
 
-def _load(asset_type: str, path: str) -> Any:
+def _load(path: str, as_traces: bool) -> Any:
     from ml.traces.records import Traces
 
-    return Traces.read(Path(path)) if asset_type == "dataset" else Path(path)
+    return Traces.read(Path(path)) if as_traces else Path(path)
 
 
 def run(request: dict[str, Any], reporter: PipeReporter) -> None:

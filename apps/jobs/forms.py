@@ -29,7 +29,10 @@ class JobForm(forms.Form):
                 candidates,
                 label=noun.capitalize(),
                 help_text=slot.help,
-                empty_label=None if candidates.exists() else f"This project has no suitable {noun} yet",
+                required=slot.required,
+                empty_label=(None if slot.required else "none")
+                if candidates.exists()
+                else f"This project has no suitable {noun} yet",
                 widget=forms.HiddenInput if slot.type is Upload else forms.Select,
                 error_messages=dict.fromkeys(["required", "invalid_choice"], f"Choose a {noun}."),
             )
@@ -90,4 +93,6 @@ def _field(setting: Setting) -> forms.Field:
     if setting.choices:
         blank = [("", "not stated")] if setting.default is None else []
         return forms.ChoiceField(choices=blank + [(choice, choice) for choice in setting.choices], **options)
+    if setting.widget == "date":
+        return forms.DateField(widget=forms.DateInput({"type": "date"}), **options)
     return FIELDS[setting.type](**options)

@@ -19,6 +19,8 @@ class Input:
     help: str
     only: Q = field(default_factory=Q)
     unless: str = ""  # why an asset that `only` leaves out will not do; it follows the asset's name
+    required: bool = True
+    as_folder: bool = False  # a data set arrives as its folder, not as `Traces`, for a job that streams it
 
     def candidates(self, project: Project) -> QuerySet[Any]:
         return self.type.objects.filter(self.only, project=project).order_by("-pk")
@@ -43,6 +45,7 @@ class Setting:
     choices: tuple[str, ...]
     unit: str
     advanced: bool
+    widget: str  # "date", "area" or "column" where a plain box will not do
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,7 @@ class Kind:
                     choices=tuple(map(str, value.get("enum", ()))),
                     unit=schema["unit"],
                     advanced=schema["advanced"],
+                    widget=schema["widget"] or value.get("format", ""),
                 )
             )
         return settings

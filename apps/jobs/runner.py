@@ -10,6 +10,7 @@ from pathlib import Path
 from django.conf import settings
 from django.db import DatabaseError, connection
 
+from apps.catalog.models import Dataset
 from apps.catalog.staging import stage
 from apps.jobs.computing import JobFailed, compute
 from apps.jobs.models import Job
@@ -41,11 +42,12 @@ def execute(job_id: int) -> None:
 def _run(job: Job, attempt: Attempt, scratch: Path, over: threading.Event) -> None:
     kind, out = job.declaration, scratch / "out"
     out.mkdir()
+    as_traces = {slot.name: slot.type is Dataset and not slot.as_folder for slot in kind.inputs}
     request = {
         "entry_point": kind.entry_point,
         "parameters_class": f"{kind.parameters.__module__}:{kind.parameters.__name__}",
         "parameters": job.parameters,
-        "inputs": {link.role: [link.asset.type, str(stage(link.asset, scratch))] for link in job.inputs},
+        "inputs": {link.role: [str(stage(link.asset, scratch)), as_traces[link.role]] for link in job.inputs},
         "out": str(out),
     }
     metrics = compute(attempt, request, scratch, over)

@@ -48,7 +48,9 @@ def submit(
             version=version("mobilityweb"),
             heartbeat=Now(),
         )
-        Link.objects.bulk_create(Link(job=job, role=slot.name, asset=inputs[slot.name]) for slot in kind.inputs)
+        Link.objects.bulk_create(
+            Link(job=job, role=slot.name, asset=inputs[slot.name]) for slot in kind.inputs if inputs.get(slot.name)
+        )
         transaction.on_commit(lambda: states.send(job))
     return job
 
@@ -62,6 +64,8 @@ def _input_errors(project: Project, kind: Kind, inputs: Mapping[str, Asset]) -> 
     errors = {}
     for slot in kind.inputs:
         asset = inputs.get(slot.name)
+        if asset is None and not slot.required:
+            continue
         if asset is None or asset.project_id != project.pk or asset.type != slot.type.TYPE:
             errors[slot.name] = f"Choose a {slot.type._meta.verbose_name} of this project."
         elif not slot.candidates(project).filter(pk=asset.pk).exists():

@@ -36,7 +36,7 @@ def flag(name: str) -> str:
 def _add_flags(parser: argparse.ArgumentParser, kind: Kind) -> None:
     for slot in kind.inputs:
         parser.add_argument(
-            flag(slot.name), required=True, metavar="PATH" if slot.type is Upload else "NAME", help=slot.help
+            flag(slot.name), required=slot.required, metavar="PATH" if slot.type is Upload else "NAME", help=slot.help
         )
     if kind.outputs:
         parser.add_argument("--name", default="", help="the name of what the job makes, by which other jobs take it")

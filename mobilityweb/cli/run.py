@@ -78,7 +78,9 @@ def _submit(options: argparse.Namespace) -> Job:
     owner = ensure_owner()
     project = _project(owner, options.project)
     given = vars(options)
-    inputs = {slot.name: _input(project, slot, given[slot.name]) for slot in kind.inputs}
+    inputs = {
+        slot.name: _input(project, slot, given[slot.name]) for slot in kind.inputs if given[slot.name] is not None
+    }
     parameters = {setting.name: given[setting.name] for setting in kind.settings if setting.name in given}
     return submit(owner, project, kind, inputs, parameters, options.name)
 

@@ -115,7 +115,7 @@ def test_an_upload_past_the_limit_is_refused_from_its_headers(team):
 @pytest.mark.parametrize("name", ["a.csv", "路" * 120 + ".csv", '../up "one".csv', "..."])
 def test_an_upload_within_the_limit_is_stored(team, name):
     response = team.visitor.post(reverse("upload", args=[team.project.pk]), files={"file": (name, checkins_csv())})
-    assert team.project.assets.get(pk=response.json()["id"]).upload.size == len(checkins_csv())
+    assert team.project.assets.get(pk=response.json()["id"]).stored_bytes == len(checkins_csv())
 
 
 def socket(visitor, job, origin=None):

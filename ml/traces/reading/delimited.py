@@ -62,13 +62,13 @@ def open_delimited(path: Path, parameters: ImportParameters, limits: Limits) -> 
         try:
             with unpack(path, limits) as content, io.TextIOWrapper(io.BufferedReader(content), encoding) as text:
                 for lines, rows in split_rows(text, dialect.delimiter, limits):
-                    yield _pick_cells(lines, rows, dialect, positions, content.share_read)
+                    yield Batch(path.name, *_pick_cells(lines, rows, dialect, positions), content.share_read)
         except UnicodeError:
             raise undecodable from None
 
     assumed = encoding == "cp1252" and not parameters.encoding
     notes = [f"The text was read as cp1252. If names look garbled, set {mention('encoding')}."] if assumed else []
-    return Table(path.name, dialect.names, read, notes + dialect.notes)
+    return Table(dialect.names, read, notes + dialect.notes, files=[path.name])
 
 
 def _find_encoding(path: Path, limits: Limits) -> str:
@@ -135,7 +135,9 @@ def _usual_width(rows: Rows) -> int:
     return int(np.bincount([len(cells) for cells in rows.values()], minlength=1).argmax())
 
 
-def _pick_cells(lines: np.ndarray, rows: pa.ListArray, dialect: Dialect, positions: list[int], share: float) -> Batch:
+def _pick_cells(
+    lines: np.ndarray, rows: pa.ListArray, dialect: Dialect, positions: list[int]
+) -> tuple[pa.Array, list[pa.Array], pa.Array]:
     cells = pc.utf8_trim_whitespace(rows.values)
     bounds = rows.offsets.to_numpy()
     starts, ends = bounds[:-1], bounds[1:]
@@ -151,4 +153,4 @@ def _pick_cells(lines: np.ndarray, rows: pa.ListArray, dialect: Dialect, positio
     starts, fault = starts[is_row], fault[is_row]
     # A faulty row gives no cells: they may have slid over from a column that must not be stored.
     picked = [cells.take(pa.array(starts + position, mask=fault > 0)) for position in positions]
-    return Batch(pa.array(lines[is_row]), picked, pa.array([None, STRAY_QUOTE, TOO_FEW, TOO_MANY]).take(fault), share)
+    return pa.array(lines[is_row]), picked, pa.array([None, STRAY_QUOTE, TOO_FEW, TOO_MANY]).take(fault)

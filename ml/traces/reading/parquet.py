@@ -41,9 +41,9 @@ def open_parquet(path: Path, limits: Limits, scratch: Path) -> Table:
             lines = pa.array(np.arange(len(batch)) + done + 1)
             done += len(batch)
             cells = [_as_text(batch, name, name in in_utc, limits) for name in wanted]
-            yield Batch(lines, cells, pa.nulls(len(batch), pa.string()), done / metadata.num_rows)
+            yield Batch(path.name, lines, cells, pa.nulls(len(batch), pa.string()), done / metadata.num_rows)
 
-    return Table(path.name, names, read)
+    return Table(names, read, files=[path.name])
 
 
 def _seekable(path: Path, limits: Limits, scratch: Path) -> Path:

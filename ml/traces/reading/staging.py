@@ -30,7 +30,7 @@ def stage(workspace: Workspace, table: Table, columns: Columns, progress: Callab
             yield pa.table(
                 {
                     "row": np.arange(count) + done,
-                    "file": pa.repeat(table.file_name, count),
+                    "file": pa.repeat(batch.file_name, count),
                     "line": batch.lines,
                     "fault": batch.faults,
                     **(dict.fromkeys(ROLES, pa.nulls(count, pa.string())) | cells),

@@ -1,4 +1,4 @@
-"""What every format is read into: named columns of text. Nothing after this point knows the format."""
+"""What every format is read into: named columns. Nothing after this point knows the format."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -8,15 +8,20 @@ import pyarrow as pa
 
 @dataclass(frozen=True)
 class Batch:
+    file_name: str
     lines: pa.Array  # int64: where each row starts in its file, from 1
-    cells: list[pa.Array]  # text: one array for each column that was asked for
+    cells: list[pa.Array]  # one array for each column that was asked for: text, or the type that the format stores
     faults: pa.Array  # text: why a row could not be split into cells, else null
     share_read: float
 
 
 @dataclass(frozen=True)
 class Table:
-    file_name: str
     column_names: list[str]
     read: Callable[[list[int]], Iterator[Batch]]  # takes the positions of the columns to read
     notes: list[str] = field(default_factory=list)
+    crs: str | None = None  # the projection that the file declares, in any form that pyproj takes
+    files: list[str] = field(default_factory=list)  # those that are read
+    passed_over: dict[str, str] = field(default_factory=dict)  # the other files, each with why
+    # Like `read`, but a few rows from each of a spread of files, where there are several. For a preview.
+    read_sample: Callable[[list[int]], Iterator[Batch]] | None = None
