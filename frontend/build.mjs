@@ -21,7 +21,7 @@ copyFileSync("node_modules/maplibre-gl/dist/maplibre-gl-worker.mjs", `${OUT}/map
 copyFileSync("node_modules/world-atlas/countries-10m.json", `${OUT}/countries.json`);
 
 // The sprite holds every icon that a template or a kind names.
-const sources = readdirSync("../apps", { recursive: true }).filter((path) => /\.html$|kinds\.py$/.test(path));
+const sources = readdirSync("../apps", { recursive: true }).filter((path) => /\.(html|py)$/.test(path));
 const icons = sources.flatMap((path) =>
   [...read(`../apps/${path}`).matchAll(/\bicon[ =]"([a-z0-9-]+)"/g)].map((match) => match[1]),
 );

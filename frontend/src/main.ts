@@ -7,7 +7,11 @@ const ELEMENTS = {
   "mw-map": () => import("./map/element"),
   "mw-uploader": () => import("./uploader"),
 };
-for (const [tag, load] of Object.entries(ELEMENTS)) if (document.querySelector(tag)) void load();
+function loadElements(): void {
+  for (const [tag, load] of Object.entries(ELEMENTS)) if (document.querySelector(tag)) void load();
+}
+loadElements();
+htmx.on("htmx:afterSwap", loadElements);
 
 // A fragment asked for after signing out would be the sign-in page, and swapping that in would blank the place.
 htmx.on("htmx:beforeSwap", (event) => {

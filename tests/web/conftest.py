@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import django
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from tests.web import product
 
@@ -20,8 +21,11 @@ os.environ["DJANGO_ALLOW_ASYNC_UNSAFE"] = "1"  # Playwright keeps an event loop 
 atexit.register(shutil.rmtree, HOME, ignore_errors=True)
 django.setup()
 
+from apps.accounts.owner import sign_in_path  # noqa: E402
 from mobilityweb.cli.services import services  # noqa: E402
 from tests.web.team import Team  # noqa: E402
+
+expect.set_options(timeout=product.PATIENCE * 1000)
 
 
 @pytest.fixture(scope="session")
@@ -45,3 +49,33 @@ def study(site):
     model = training.outputs[0].asset
     linking = team.finish("link", {"model": model, "dataset": made["anonymous"]})
     return SimpleNamespace(team=team, city=city, training=training, linking=linking, model=model, **made)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium") or shutil.which("chromium-browser"))
+
+
+@pytest.fixture
+def visit(browser, site):
+    """Opens a page as a team's owner. Any script error, and any request to another host, fails the test."""
+    context = browser.new_context(base_url=site.address, viewport={"width": 1280, "height": 900})
+    context.set_default_timeout(product.PATIENCE * 1000)
+    faults = []
+    context.on("weberror", lambda error: faults.append(error.error))
+    context.route(
+        lambda url: not url.startswith((site.address, "blob:")),
+        lambda route: (faults.append(route.request.url), route.abort()),
+    )
+
+    def open_page(team, url):
+        team.owner.refresh_from_db()
+        page = context.new_page()
+        page.goto(sign_in_path(team.owner))
+        page.goto(url)
+        return page
+
+    yield open_page
+    context.close()
+    assert not faults

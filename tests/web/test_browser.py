@@ -1,48 +1,15 @@
 import gzip
 import re
-import shutil
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from apps.accounts.owner import sign_in_path
-from tests.web.product import PATIENCE, eventually
+from tests.web.product import eventually
 from tests.web.samples import checkins_csv
 from tests.web.team import ended
 
-expect.set_options(timeout=PATIENCE * 1000)
 DRAWN = "layer => document.querySelector('mw-map').map?.queryRenderedFeatures().some(f => f.layer.id === layer)"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium") or shutil.which("chromium-browser"))
-
-
-@pytest.fixture
-def visit(browser, site):
-    """Opens a page as a team's owner. Any script error, and any request to another host, fails the test."""
-    context = browser.new_context(base_url=site.address, viewport={"width": 1280, "height": 900})
-    context.set_default_timeout(PATIENCE * 1000)
-    faults = []
-    context.on("weberror", lambda error: faults.append(error.error))
-    context.route(
-        lambda url: not url.startswith((site.address, "blob:")),
-        lambda route: (faults.append(route.request.url), route.abort()),
-    )
-
-    def open_page(team, url):
-        team.owner.refresh_from_db()
-        page = context.new_page()
-        page.goto(sign_in_path(team.owner))
-        page.goto(url)
-        return page
-
-    yield open_page
-    context.close()
-    assert not faults
 
 
 def query(page):
