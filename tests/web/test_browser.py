@@ -9,7 +9,7 @@ from tests.web.product import eventually
 from tests.web.samples import checkins_csv
 from tests.web.team import ended
 
-DRAWN = "layer => document.querySelector('mw-map').map?.queryRenderedFeatures().some(f => f.layer.id === layer)"
+DRAWN = "layer => document.querySelector('mw-map')?.map?.queryRenderedFeatures().some(f => f.layer.id === layer)"
 
 
 def query(page):
@@ -140,5 +140,5 @@ def test_the_theme_and_the_camera_survive_a_reload(study, visit):
     page.evaluate("document.querySelector('mw-map').map.jumpTo({zoom: 12.5})")
     page.wait_for_url(re.compile("#map=12.5/"))
     page.reload()
-    page.wait_for_function("() => document.querySelector('mw-map').map?.getZoom() === 12.5")
+    page.wait_for_function("() => document.querySelector('mw-map')?.map?.getZoom() === 12.5")
     expect(page.locator("html")).to_have_attribute("data-bs-theme", "dark")
