@@ -4,16 +4,15 @@ import json
 from pathlib import Path
 from typing import Any
 
-import geopandas
 import numpy as np
 import pyarrow.parquet as pq
-from django.contrib.gis.geos import GEOSGeometry, MultiPolygon
 from django.db import connection
 
 from apps.accounts.models import Project
 from apps.catalog import density, records, storage
 from apps.catalog.bulk import BATCH_ROWS
-from apps.catalog.models import Asset, Dataset, SavedModel, Zone, ZoneSet
+from apps.catalog.models import Asset, Dataset, SavedModel, ZoneSet
+from apps.catalog.zones import publish_zones
 from ml.traces.records import RECORDS_FILE, Traces, read_description
 
 BULK_QUANTILES = [0.02, 0.98]
@@ -25,7 +24,7 @@ def publish(type: type[Asset], project: Project, name: str, source: Path, folder
     if type is Dataset:
         return publish_dataset(project, name, source)
     if type is ZoneSet:
-        return publish_zones(project, name, source, folder)
+        return publish_zones(project, name, source, **_kept_files(source, folder))
     return publish_model(project, name, source, folder)
 
 
@@ -68,34 +67,6 @@ def _bulk_bounds(longitudes: np.ndarray, latitudes: np.ndarray) -> list[float]:
     spans = [np.quantile(values, BULK_QUANTILES, method="nearest") for values in (longitudes, longitudes % 360)]
     west, east = min(spans, key=lambda span: round(span[1] - span[0], 6))
     return [float(edge) for edge in (west, south, east, north)]
-
-
-def publish_zones(project: Project, name: str, source: Path, folder: str) -> ZoneSet:
-    zones = geopandas.read_parquet(source / "zones.parquet")
-    attributes = zones.drop(columns=["zone", zones.geometry.name])
-    numbers = attributes.select_dtypes("number").dropna(axis="columns", how="all")
-    zone_set = ZoneSet.create_named(
-        project,
-        name,
-        **_kept_files(source, folder),
-        origin=read_description(source)[1],
-        size=len(zones),
-        bounds=zones.total_bounds.tolist(),
-        ranges={column: [float(values.min()), float(values.max())] for column, values in numbers.items()},
-    )
-    shapes = (GEOSGeometry(memoryview(wkb), srid=4326) for wkb in zones.geometry.to_wkb())
-    Zone.objects.bulk_create(
-        Zone(
-            zone_set=zone_set,
-            code=code,
-            attributes=values,
-            shape=shape if isinstance(shape, MultiPolygon) else MultiPolygon(shape),
-        )
-        for code, shape, values in zip(
-            zones["zone"], shapes, json.loads(attributes.to_json(orient="records")), strict=True
-        )
-    )
-    return zone_set
 
 
 def publish_model(project: Project, name: str, source: Path, folder: str) -> SavedModel:

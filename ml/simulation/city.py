@@ -15,10 +15,10 @@ from ml.simulation.sensors import check_in, labels, track_phones
 from ml.simulation.town import Town, build_town
 from ml.simulation.trips import live
 from ml.spreadsheets import write_csv
-from ml.traces.records import Traces, write_description
+from ml.traces.records import Traces
+from ml.traces.zones import Polygons
 
 ANONYMOUS_DAYS = 7
-ZONES_FILE = "zones.parquet"
 ANSWERS_FILE = "answers.csv"
 
 
@@ -63,8 +63,7 @@ def simulate_city(parameters: CityParameters, out: Path, reporter: Reporter) -> 
     city.checkins.write(out / "checkins")
     city.phones.write(out / "phones")
     city.anonymous.write(out / "anonymous")
-    write_description(out / "neighbourhoods", TIMEZONE, "simulated")
-    city.neighbourhoods.to_parquet(out / "neighbourhoods" / ZONES_FILE)
+    Polygons(city.neighbourhoods, "simulated").write(out / "neighbourhoods")
     with (out / ANSWERS_FILE).open("w", encoding="utf-8", newline="") as file:
         write_csv(file, list(city.answers), city.answers.itertuples(index=False))
     reporter.progress(1, "Done")

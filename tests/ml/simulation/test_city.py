@@ -1,4 +1,3 @@
-import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
@@ -12,7 +11,8 @@ from ml.contract import Reporter
 from ml.simulation import sensors
 from ml.simulation.city import simulate, simulate_city
 from ml.simulation.parameters import CityParameters
-from ml.traces.records import SCHEMA, Traces, read_description
+from ml.traces.records import SCHEMA, Traces
+from ml.traces.zones import Zones
 
 
 @pytest.fixture(scope="module")
@@ -43,8 +43,8 @@ def test_the_entry_point_writes_data_sets_labelled_as_simulated(tmp_path):
         assert pq.read_schema(tmp_path / name / "records.parquet").equals(SCHEMA)
         assert Traces.read(tmp_path / name).origin == "simulated"
     assert metrics["checkins"] == len(Traces.read(tmp_path / "checkins").records) > 0
-    assert read_description(tmp_path / "neighbourhoods") == read_description(tmp_path / "checkins")
-    zones = gpd.read_parquet(tmp_path / "neighbourhoods" / "zones.parquet")
+    assert Zones.read(tmp_path / "neighbourhoods").origin == "simulated"
+    zones = Zones.read(tmp_path / "neighbourhoods").table
     assert (zones.crs.to_epsg(), len(zones), zones.zone[0]) == (4326, metrics["zones"], "001")
     assert len(pd.read_csv(tmp_path / "answers.csv")) == metrics["anonymous_trajectories"]
 

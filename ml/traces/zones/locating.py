@@ -1,0 +1,145 @@
+"""One interface over a zone set's polygons and H3 cells. Ids are text, and angles are degrees (WGS 84)."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import geopandas as gpd
+import h3
+import numpy as np
+import pandas as pd
+import shapely
+from numpy.typing import ArrayLike
+
+from ml.contract import InputError
+from ml.traces.geometry import h3_cells
+from ml.traces.records import Origin
+from ml.traces.zones import antimeridian
+
+ZONES_FILE = "zones.parquet"
+DESCRIPTION_FILE = "zones.json"
+FORMAT = 1
+
+
+class Zones(ABC):
+    @staticmethod
+    def read(folder: Path) -> "Polygons":
+        description = json.loads((folder / DESCRIPTION_FILE).read_text())
+        if description["format"] != FORMAT:
+            raise InputError("This zone set was stored by another version of mobilityweb. Import it again.")
+        return Polygons(gpd.read_parquet(folder / ZONES_FILE), description["origin"], description["labels"])
+
+    @staticmethod
+    def read_or_cells(folder: Path | None, resolution: int) -> "Zones":
+        """The zone set that a job was given or, without one, H3 cells."""
+        return Zones.read(folder) if folder else Cells(resolution)
+
+    @abstractmethod
+    def locate(self, longitudes: ArrayLike, latitudes: ArrayLike) -> pd.Categorical:
+        """The id of the one zone that each point falls in, missing where there is none.
+
+        The categories are sorted. For polygons they are all the zones, so ``codes`` agree from one call to the next;
+        for cells they are those that were met.
+        """
+
+    @abstractmethod
+    def shapes(self, ids: Iterable[str]) -> gpd.GeoSeries:
+        """The outlines of these zones, by id, cut in two where they cross the antimeridian."""
+
+    @abstractmethod
+    def centres(self, ids: Iterable[str]) -> pd.DataFrame:
+        """The ``longitude`` and ``latitude`` of a central point inside each of these zones, by id."""
+
+
+@dataclass(frozen=True)
+class Cells(Zones):
+    resolution: int
+
+    def locate(self, longitudes: ArrayLike, latitudes: ArrayLike) -> pd.Categorical:
+        places = pd.DataFrame({"longitude": np.asarray(longitudes), "latitude": np.asarray(latitudes)})
+        return pd.Categorical(h3_cells(places, self.resolution))
+
+    def shapes(self, ids: Iterable[str]) -> gpd.GeoSeries:
+        cells = list(ids)
+        outlines = [antimeridian.unwrap(shapely.Polygon(np.fliplr(h3.cell_to_boundary(cell)))) for cell in cells]
+        shapes = [antimeridian.cut(shape) if shape.bounds[2] > 180 else shape for shape in outlines]
+        return gpd.GeoSeries(shapes, index=cells, crs="EPSG:4326")
+
+    def centres(self, ids: Iterable[str]) -> pd.DataFrame:
+        cells = list(ids)
+        centres = [h3.cell_to_latlng(cell)[::-1] for cell in cells]
+        return pd.DataFrame(centres, index=cells, columns=["longitude", "latitude"], dtype=float)
+
+
+@dataclass(frozen=True, eq=False)
+class Polygons(Zones):
+    """A zone set. A point on a border, or in an overlap, falls in the smallest zone; of equals, the first by id."""
+
+    table: gpd.GeoDataFrame  # ``zone`` (the id), the attributes, and valid shapes
+    origin: Origin = "observed"
+    labels: dict[str, str] = field(default_factory=dict)  # what the attributes with coded names mean
+
+    def write(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.table.to_parquet(folder / ZONES_FILE, index=False)
+        description = {"format": FORMAT, "origin": self.origin, "labels": self.labels}
+        (folder / DESCRIPTION_FILE).write_text(json.dumps(description))
+
+    @cached_property
+    def _shapes(self) -> gpd.GeoSeries:
+        return self.table.set_index("zone").geometry.sort_index()
+
+    @property
+    def ids(self) -> pd.Index:
+        return self._shapes.index
+
+    @property
+    def attributes(self) -> pd.DataFrame:
+        """By id, in the order of ``ids``."""
+        return pd.DataFrame(self.table.drop(columns=self.table.geometry.name)).set_index("zone").sort_index()
+
+    def shapes(self, ids: Iterable[str]) -> gpd.GeoSeries:
+        return self._shapes.loc[list(ids)]
+
+    def centres(self, ids: Iterable[str]) -> pd.DataFrame:
+        chosen = self.shapes(ids)
+        shapes = antimeridian.in_one_piece(chosen.to_numpy())
+        centroids = shapely.centroid(shapes)
+        inside = np.where(shapely.contains(shapes, centroids), centroids, shapely.point_on_surface(shapes))
+        x, y = shapely.get_coordinates(inside).T
+        return pd.DataFrame({"longitude": np.where(x > 180, x - 360, x), "latitude": y}, index=chosen.index)
+
+    @cached_property
+    def _parts(self) -> tuple[np.ndarray, np.ndarray]:
+        """Every single polygon, and the position in ``ids`` of its zone, in the order in which they claim points."""
+        shapes = self._shapes.to_numpy()
+        order = np.argsort(shapely.area(shapes).astype(np.float32), kind="stable")  # equal but for rounding is equal
+        parts, owners = shapely.get_parts(shapes[order], return_index=True)
+        shapely.prepare(parts)
+        return parts, order[owners]
+
+    def locate(self, longitudes: ArrayLike, latitudes: ArrayLike) -> pd.Categorical:
+        x, y = np.asarray(longitudes, float), np.asarray(latitudes, float)
+        codes = self._claim(np.where(x == 180, -180, x), y)
+        other_side = np.flatnonzero((codes < 0) & (np.abs(x) == 180))
+        codes[other_side] = self._claim(np.full(len(other_side), 180.0), y[other_side])
+        return pd.Categorical.from_codes(codes, self.ids)
+
+    def _claim(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        # Sorted by longitude, the points near a polygon are one slice, and no point need become a shapely object.
+        parts, owners = self._parts
+        order = np.argsort(x)
+        x, y, codes = x[order], y[order], np.full(len(x), -1, np.int32)
+        west, south, east, north = shapely.bounds(parts).T
+        starts, ends = np.searchsorted(x, west), np.searchsorted(x, east, side="right")
+        for part in np.flatnonzero(ends > starts):
+            strip = y[starts[part] : ends[part]]
+            near = starts[part] + np.flatnonzero((strip >= south[part]) & (strip <= north[part]))
+            near = near[codes[near] < 0]
+            codes[near[shapely.intersects_xy(parts[part], x[near], y[near])]] = owners[part]
+        unsorted = np.empty_like(codes)
+        unsorted[order] = codes
+        return unsorted
