@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from ml.contract import InputError
-from ml.traces.reading.parameters import ImportParameters, mention
+from ml.traces.reading.parameters import NO_COLUMN, ImportParameters, mention
 
 # Each role's usual names, best first. Names in one string are equally good, so a file with two of them is asked about.
 USUAL_NAMES = {
@@ -36,6 +36,7 @@ USUAL_NAMES = {
 }
 ROLES = list(USUAL_NAMES)
 KNOWN_NAMES = {name for ranks in USUAL_NAMES.values() for rank in ranks for name in rank.split()}
+AXES = {"longitude", "latitude"}
 MOST_NAMES_LISTED = 20
 # A remark in brackets that changes what the numbers mean, and what they must be.
 CONTRARY_REMARKS = {
@@ -50,6 +51,7 @@ class Columns:
     positions: dict[str, int]  # by role
     names: dict[str, str]  # by role
     ignored: list[str]
+    chosen: set[str]  # the roles whose column a setting names
     notes: list[str]
 
 
@@ -57,9 +59,14 @@ def map_columns(names: list[str], parameters: ImportParameters) -> Columns:
     positions = {role: _find_chosen(names, role, choice) for role, choice in _choices(parameters).items()}
     if len(set(positions.values())) < len(positions):
         raise InputError("The settings give one column two roles. Choose a different column for each.")
-    notes = []
+    chosen, notes = set(positions), []
+    closed = chosen | {role for role in ROLES if getattr(parameters, f"{role}_column") == NO_COLUMN}
+    if "point" in chosen:
+        if chosen & AXES:
+            raise InputError(f"Set {mention('point_column')} or the longitude and latitude columns, but not both.")
+        closed |= AXES
     for role in ROLES:
-        if role not in positions and (candidates := _find_usual(names, role, taken=set(positions.values()))):
+        if role not in closed and (candidates := _find_usual(names, role, taken=set(positions.values()))):
             positions[role] = candidates[0]
             _check_remark(names[candidates[0]], role)
             if len(candidates) > 1 and role != "point":
@@ -70,12 +77,12 @@ def map_columns(names: list[str], parameters: ImportParameters) -> Columns:
 
     if "time" not in positions and "date" in positions:
         positions["time"] = positions.pop("date")
-    if "longitude" in positions or "latitude" in positions:
+    if positions.keys() & AXES:
         positions.pop("point", None)
     _require_roles(names, set(positions))
     positions = {role: positions[role] for role in ROLES if role in positions}
     ignored = [name for position, name in enumerate(names) if position not in positions.values()]
-    return Columns(positions, {role: names[position] for role, position in positions.items()}, ignored, notes)
+    return Columns(positions, {role: names[position] for role, position in positions.items()}, ignored, chosen, notes)
 
 
 def count_known_names(cells: list[str], parameters: ImportParameters) -> int:
@@ -100,7 +107,8 @@ def _check_remark(name: str, role: str) -> None:
 
 
 def _choices(parameters: ImportParameters) -> dict[str, str]:
-    return {role: choice for role in ROLES if (choice := getattr(parameters, f"{role}_column", None))}
+    choices = {role: getattr(parameters, f"{role}_column", None) for role in ROLES}
+    return {role: choice for role, choice in choices.items() if choice and choice != NO_COLUMN}
 
 
 def _find_chosen(names: list[str], role: str, choice: str) -> int:
@@ -129,7 +137,7 @@ def _find_usual(names: list[str], role: str, taken: set[int]) -> list[int]:
 
 def _require_roles(names: list[str], found: set[str]) -> None:
     covered = found | ({"person"} if "trajectory" in found else set())
-    covered |= {"longitude", "latitude"} if "point" in found else set()
+    covered |= AXES if "point" in found else set()
     if missing := [role for role in ("person", "time", "longitude", "latitude") if role not in covered]:
         raise InputError(
             f"No {' or '.join(missing)} column was recognised among: {_listed(names)}. "

@@ -33,13 +33,13 @@ def import_traces(parameters: ImportParameters, out: Path, reporter: Reporter, *
         reporter.progress(start, name)
         return lambda done: reporter.progress(start + (end - start) * done / total, name)
 
-    crs = find_crs(parameters.crs)
     out.mkdir(parents=True, exist_ok=True)
     # Beside the results, because the system's temporary folder is often held in memory.
     with TemporaryDirectory(dir=out) as folder, closing(Workspace(scratch := Path(folder))) as workspace:
         table = open_table(file, parameters, Limits.from_environment(), scratch)
         columns = map_columns(table.column_names, parameters)
-        rows = stage(workspace, table, columns, step("Reading the file", 0, 0.45))
+        crs = find_crs(parameters.crs or table.crs)
+        rows = stage(workspace, table, columns, parameters.time_format, step("Reading the file", 0, 0.45))
         if not rows:
             raise InputError("The file has a header but no rows. Export it again, with its records.")
         plan = make_plan(workspace, columns, crs, parameters)
@@ -63,6 +63,8 @@ def import_traces(parameters: ImportParameters, out: Path, reporter: Reporter, *
         "format": 1,
         "columns": columns.names,
         "ignored_columns": columns.ignored,
+        "files": table.files,
+        "passed_over": table.passed_over,
         "timezone": plan.timezone,
         "notes": notes,
         "reasons": [{"reason": reason, "rows": count} for reason, count in rejects.reasons.most_common()],

@@ -1,5 +1,6 @@
 """The settings of an import. Each one answers a question that some files leave open."""
 
+import re
 from typing import Any, Literal
 from zoneinfo import available_timezones
 
@@ -7,10 +8,13 @@ from pydantic import field_validator
 
 from ml.contract import Parameters, setting
 
+NO_COLUMN = "none"  # as a column setting: no column plays this role, whatever their names
+MICROSECONDS_IN = {"seconds": 1e6, "milliseconds": 1e3, "microseconds": 1.0, "nanoseconds": 1e-3}
+
 
 def _column(title: str, holds: str) -> Any:
-    help = f"The column with {holds}, by name or by number, if it is not recognised."
-    return setting(None, f"{title} column", help, advanced=True)
+    help = f"The column with {holds}, by name or by number, or '{NO_COLUMN}'. Left empty, it is found by its name."
+    return setting(None, f"{title} column", help, advanced=True, widget="column")
 
 
 class ImportParameters(Parameters):
@@ -19,6 +23,13 @@ class ImportParameters(Parameters):
     )
     crs: str | None = setting(
         None, "Projection", "Only for coordinates that are not longitude and latitude: a code such as EPSG:32614."
+    )
+    time_format: str | None = setting(
+        None,
+        "Time format",
+        "seconds, milliseconds or microseconds since 1970, or a pattern such as %d.%m.%Y %H:%M. "
+        "Left empty, the usual formats are recognised.",
+        advanced=True,
     )
     date_order: Literal["day-first", "month-first"] | None = setting(
         None, "Date order", "How to read 03/04/2024, where the file's other dates do not settle it.", advanced=True
@@ -44,6 +55,7 @@ class ImportParameters(Parameters):
     date_column: str | None = _column("Date", "the date, where the time has none")
     longitude_column: str | None = _column("Longitude", "the longitude or easting")
     latitude_column: str | None = _column("Latitude", "the latitude or northing")
+    point_column: str | None = _column("Point", "both coordinates, as POINT (x y)")
     venue_column: str | None = _column("Venue", "venues' ids")
     category_column: str | None = _column("Category", "venues' categories")
     accuracy_column: str | None = _column("Accuracy", "the accuracy in metres")
@@ -58,6 +70,21 @@ class ImportParameters(Parameters):
         if name is not None and name not in available_timezones() - {"localtime", "Factory"}:
             raise ValueError(f"{name!r} is not a time zone. Give an IANA name such as America/New_York, or UTC.")
         return name
+
+    @field_validator("time_format")
+    @classmethod
+    def _is_unit_or_pattern(cls, text: str | None) -> str | None:
+        if text is None or text in MICROSECONDS_IN:
+            return text
+        codes = set(re.findall("%-?(.?)", text.removesuffix("%z")))
+        # Without one of these, a pattern would quietly put every record in January, on the 1st or at midnight.
+        parts = ["Yy", "mbBj", "dj", "Hp", "HI"]
+        if codes - set("YymbBjdaAHIpMSf%") or not all(codes & set(part) for part in parts):
+            raise ValueError(
+                f"{text!r} is not a time format. Give seconds, milliseconds or microseconds, or a pattern with a year, "
+                "month, day and hour, from %Y %y %m %b %B %d %j %a %A %H %I %p %M %S %f, and %z at its end."
+            )
+        return text
 
     @field_validator("encoding")
     @classmethod

@@ -1,8 +1,10 @@
 """Cells into numbers and times, as SQL. Where a cell has two readings both are kept, for the whole file to settle."""
 
+import re
 from collections.abc import Collection
 
 from ml.traces.reading.columns import ROLES
+from ml.traces.reading.parameters import MICROSECONDS_IN
 
 LARGEST_OFFSET = 14 * 3600
 SPLITS = {
@@ -59,6 +61,31 @@ END;
 """
 
 
+def time_macros(time_format: str | None) -> str:
+    """The steps of reading a time that depend on its format: any usual one, or only the one that was given."""
+    steps = {
+        # A count in exponent form must have kept its digits, which spreadsheets drop.
+        "is_count": r"regexp_full_match(cell, '\d{9,13}([.,]\d+)?|\d{15,19}|\d[.,]\d{9,}[eE]\+?\d+')",
+        "is_clock": r"regexp_matches(cell, '^\d\d?:')",
+        # The year after the clock, as Twitter wrote it, moves before it.
+        "as_stamp": r"if(cell >= 'A', regexp_replace(cell, '^(.*) ([\d:]{8})(.*) (\d{4})$', '\1 \4 \2\3'), cell)",
+        "zone_suffix": rf"""CASE WHEN ends_with(cell, 'Z') THEN 'Z'
+            WHEN regexp_matches(cell, '[^:]..$|[+-]\d\d?:\d\d$') AND contains(cell, ':')
+            THEN regexp_extract(cell, '{ZONE_SUFFIX}') ELSE '' END""",
+        "has_year_last": r"regexp_matches(cell, '^\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?\D')",
+        "as_wall": "as_wall_time(cell)",
+    }
+    if time_format in MICROSECONDS_IN:
+        steps["is_count"] = r"regexp_full_match(cell, '\d+([.,]\d+)?|\d[.,]\d{9,}[eE]\+?\d+')"
+        steps |= {"has_year_last": "false", "as_wall": "NULL::TIMESTAMP"}
+    elif time_format:
+        pattern, has_suffix = re.subn(" ?(%z|Z|UTC|GMT)$", "", time_format.replace("'", "''"))
+        steps |= {"is_count": "false", "is_clock": "true", "as_stamp": "cell", "has_year_last": "false"}
+        steps["zone_suffix"] = f"regexp_extract(cell, '{ZONE_SUFFIX}')" if has_suffix else "''"
+        steps["as_wall"] = f"try_strptime(cell, '{pattern}')"
+    return "".join(f"CREATE MACRO {name}(cell) AS {body};" for name, body in steps.items())
+
+
 def _by_date_order(day_and_month: str) -> str:
     return f"""CASE
         WHEN short_year THEN {_strptime("year_last", [f"{day_and_month} %y"])}
@@ -69,28 +96,18 @@ def _by_date_order(day_and_month: str) -> str:
 # Reads `cells`, with a column of text for each role.
 _PARSE = rf"""
 counted AS (
-    -- A count in exponent form must have kept its digits, which spreadsheets drop.
-    SELECT *, CASE WHEN regexp_full_match("time", '\d{{9,13}}([.,]\d+)?|\d{{15,19}}|\d[.,]\d{{9,}}[eE]\+?\d+')
-        THEN as_number("time") END AS since_1970,
-        "date" IS NOT NULL AND regexp_matches("time", '^\d\d?:') AS uses_date
+    SELECT *, CASE WHEN is_count("time") THEN as_number("time") END AS since_1970,
+        "date" IS NOT NULL AND is_clock("time") AS uses_date
     FROM cells
 ), stamped AS (
     SELECT *, CASE
         WHEN since_1970 IS NOT NULL THEN NULL
         WHEN uses_date THEN regexp_replace("date", '[T ]0?0:00(:00(\.0+)?)?$', '') || ' ' || "time"
-        WHEN "time" >= 'A'  -- the year after the clock, as Twitter wrote it, moves before it
-            THEN regexp_replace("time", '^(.*) ([\d:]{{8}})(.*) (\d{{4}})$', '\1 \4 \2\3')
-        ELSE "time"
+        ELSE as_stamp("time")
     END AS stamp
     FROM counted
 ), zoned AS (
-    SELECT *, CASE
-        WHEN ends_with(stamp, 'Z') THEN 'Z'
-        WHEN regexp_matches(stamp, '[^:]..$|[+-]\d\d?:\d\d$') AND contains(stamp, ':')
-            THEN regexp_extract(stamp, '{ZONE_SUFFIX}')
-        ELSE ''
-    END AS suffix
-    FROM stamped
+    SELECT *, zone_suffix(stamp) AS suffix FROM stamped
 ), bare AS (
     SELECT *, CASE WHEN suffix = '' THEN stamp ELSE rtrim(stamp[:-strlen(suffix) - 1]) END AS wall_text,
         CASE
@@ -101,8 +118,7 @@ counted AS (
     FROM zoned
 ), ordered AS (
     SELECT *,
-        CASE WHEN regexp_matches(wall_text, '^\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?\D') THEN spaced(wall_text) END
-            AS year_last,
+        CASE WHEN has_year_last(wall_text) THEN spaced(wall_text) END AS year_last,
         -- 1,250 is a thousand and more if the coordinates have decimal points, and the other way round.
         CASE WHEN regexp_full_match(accuracy, '[1-9]\d?\d?[.,]\d{{3}}')
             AND contains(accuracy, ',') <> contains(coalesce(latitude, ''), ',')
@@ -114,7 +130,7 @@ SELECT
     as_number(coalesce(latitude, regexp_extract(point, '{POINT}', 2))) AS y,
     since_1970,
     uses_date,
-    CASE WHEN year_last IS NULL AND wall_text IS NOT NULL THEN as_wall_time(wall_text) END AS wall,
+    CASE WHEN year_last IS NULL AND wall_text IS NOT NULL THEN as_wall(wall_text) END AS wall,
     regexp_matches(year_last, '^\d+ \d+ \d\d ') AS short_year,
     {_by_date_order("%d %m")} AS wall_day_first,
     {_by_date_order("%m %d")} AS wall_month_first,

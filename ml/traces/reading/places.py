@@ -6,8 +6,8 @@ import numpy as np
 import pyproj
 
 from ml.contract import InputError
-from ml.traces.reading.columns import Columns
-from ml.traces.reading.parameters import ImportParameters, mention
+from ml.traces.reading.columns import AXES, Columns
+from ml.traces.reading.parameters import mention
 from ml.traces.reading.workspace import Workspace
 
 SUSPICIOUS_SHARE = 0.1
@@ -40,7 +40,7 @@ def find_crs(code: str | None) -> pyproj.CRS | None:
     raise InputError(f"'{code}' is not a map projection. Set {mention('crs')} to a code such as EPSG:32614.")
 
 
-def settle_places(workspace: Workspace, columns: Columns, crs: pyproj.CRS | None, settings: ImportParameters) -> Places:
+def settle_places(workspace: Workspace, columns: Columns, crs: pyproj.CRS | None) -> Places:
     points, not_degrees, only_swapped, only_as_named, antarctic = workspace.one(f"""
         SELECT count(*),
             count(*) FILTER (greatest(abs(x), abs(y)) > 180),
@@ -49,6 +49,8 @@ def settle_places(workspace: Workspace, columns: Columns, crs: pyproj.CRS | None
             count(*) FILTER (y BETWEEN -90 AND {ANTARCTIC} AND abs(x) <= 90)
         FROM {POINTS}
     """)
+    is_declared = crs is not None
+    crs = None if crs and crs.equals(4326, ignore_axis_order=True) else crs
     transformer = pyproj.Transformer.from_crs(crs, 4326, always_xy=True) if crs else None
     notes = [f"Coordinates were converted from {crs.name}."] if crs else []
     if crs and crs.is_projected:
@@ -62,9 +64,9 @@ def settle_places(workspace: Workspace, columns: Columns, crs: pyproj.CRS | None
             f"set {mention('crs')} to their code, such as EPSG:32614."
         )
 
-    if not crs and columns.names.get("longitude", "").casefold() in ("x", ""):
+    if not is_declared and columns.names.get("longitude", "").casefold() in ("x", ""):
         notes.append(f"Coordinates were taken as degrees (WGS 84). If they are not, set {mention('crs')}.")
-    if settings.longitude_column and settings.latitude_column:
+    if columns.chosen >= AXES or "point" in columns.chosen:
         return Places(False, transformer, notes)
     if only_swapped > points / 2 and not only_as_named:
         notes.append("Longitude and latitude were swapped: the latitudes given can only be longitudes.")

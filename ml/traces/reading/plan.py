@@ -31,7 +31,7 @@ class Plan:
 
 
 def make_plan(workspace: Workspace, columns: Columns, crs: pyproj.CRS | None, settings: ImportParameters) -> Plan:
-    places = settle_places(workspace, columns, crs, settings)
+    places = settle_places(workspace, columns, crs)
     times = settle_times(workspace, columns, settings)
     notes = places.notes + times.notes
 
@@ -44,7 +44,7 @@ def make_plan(workspace: Workspace, columns: Columns, crs: pyproj.CRS | None, se
             f"The time zone, {timezone}, was found from the coordinates. {mention('timezone')} sets another one."
         )
 
-    trusted = ["NULL", *(offered[source] for source in _trust_offsets(sample, times, settings, notes))]
+    trusted = ["NULL", *(offered[source] for source in _trust_offsets(sample, times, columns, settings, notes))]
 
     people, trajectories = workspace.one("SELECT count(person), count(trajectory) FROM parsed")
     is_anonymous = bool(trajectories and not people)
@@ -53,13 +53,15 @@ def make_plan(workspace: Workspace, columns: Columns, crs: pyproj.CRS | None, se
     return Plan(places, times, timezone, not settings.timezone, f"coalesce({', '.join(trusted)})", is_anonymous, notes)
 
 
-def _trust_offsets(sample: pd.DataFrame, times: Times, settings: ImportParameters, notes: list[str]) -> list[str]:
+def _trust_offsets(
+    sample: pd.DataFrame, times: Times, columns: Columns, settings: ImportParameters, notes: list[str]
+) -> list[str]:
     """Which offsets are those of people's own clocks. Others come from a server, or have JavaScript's reversed sign."""
     trusted = []
     for source, words in (("column", "in the offset column"), ("stamp", "written in the times")):
         given = sample.dropna(subset=source)
         agreeing = (given[source] == given["offset_on_the_ground"]).sum()
-        if agreeing >= len(given) * AGREEING_SHARE or (source == "column" and settings.offset_column):
+        if agreeing >= len(given) * AGREEING_SHARE or (source == "column" and "offset" in columns.chosen):
             trusted.append(source)
             if len(given):
                 notes.append(f"Local hours follow the offsets {words}.")

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 
 from ml.contract import InputError
 from ml.traces.reading.columns import Columns
-from ml.traces.reading.parameters import ImportParameters, mention
+from ml.traces.reading.parameters import MICROSECONDS_IN, ImportParameters, mention
 from ml.traces.reading.parsing import LARGEST_OFFSET
 from ml.traces.reading.workspace import Workspace
 
-MICROSECONDS_IN = {"seconds": 1e6, "milliseconds": 1e3, "microseconds": 1.0, "nanoseconds": 1e-3}
 EARLIEST_COUNT = 315_532_800  # 1980. From then until next year, a count fits one unit at most.
 YEAR = 366 * 86_400
 NAMES_UTC = r"(?<![a-z])(utc|gmt)|(utc|gmt)(?![a-z])"
@@ -36,7 +35,7 @@ class Times:
 
 def settle_times(workspace: Workspace, columns: Columns, settings: ImportParameters) -> Times:
     notes: list[str] = []
-    counted = _read_counts(workspace, notes)
+    counted = _read_counts(workspace, settings.time_format, notes)
     written = _read_dates(workspace, settings, notes)
     zoneless, counts, uses_date = workspace.one(
         f"SELECT count({written}) FILTER (stamp_offset IS NULL), count({counted}), bool_or(uses_date) FROM parsed"
@@ -47,7 +46,7 @@ def settle_times(workspace: Workspace, columns: Columns, settings: ImportParamet
     named_local = "local" in name
     if zoneless and not (settings.clock or settings.timezone or named_utc or named_local):
         _refuse_hinted_zone(name, columns)
-    if not settings.time_column:
+    if "time" not in columns.chosen:
         _refuse_bare_dates(workspace, written, columns)
     if counts and named_local and not settings.clock:
         raise InputError(
@@ -90,7 +89,10 @@ def _refuse_bare_dates(workspace: Workspace, written: str, columns: Columns) -> 
         )
 
 
-def _read_counts(workspace: Workspace, notes: list[str]) -> str:
+def _read_counts(workspace: Workspace, unit: str | None, notes: list[str]) -> str:
+    if unit in MICROSECONDS_IN:
+        count = f"since_1970 * {MICROSECONDS_IN[unit]:e}"
+        return f"make_timestamp((CASE WHEN abs({count}) < 1e18 THEN {count} END)::BIGINT)"
     latest = time.time() + YEAR
     fits = {
         unit: f"since_1970 BETWEEN {EARLIEST_COUNT * 1e6 / size:e} AND {latest * 1e6 / size:e}"

@@ -135,3 +135,10 @@ def test_ids_that_were_saved_as_decimals_stay_as_they_are_and_are_pointed_out(re
     imported = read(["user,time,lat,lon,venue", f"7,{ROW},41.0"])
     assert list(imported.records.venue) == ["41.0"]
     assert "venue id ends in '.0'" in imported.notes and "person id" not in imported.notes
+
+
+def test_a_role_can_be_left_without_a_column(read):
+    lines = ["user,time,lat,lon,venue,where", f"7,{ROW},home,POINT (16.4 48.3)"]
+    imported = read(lines, venue_column="none", point_column="where")
+    assert imported.report["ignored_columns"] == ["lat", "lon", "venue"]
+    assert (imported.records.venue.isna().all(), imported.records.latitude[0]) == (True, 48.3)

@@ -186,3 +186,26 @@ def test_one_time_at_two_places_is_both_passes_only_for_a_lone_pair(read):
     lines = ["user,time,lat,lon", *night("00:30", "01:30"), "a,2023-11-05 01:30,41.9,-87.7"]
     assert [instant[11:16] for instant in read(lines).instants] == ["05:30", "06:30", "07:30"]
     assert list(read(lines + night("01:45")).reasons) == [3, 4, 5]
+
+
+@pytest.mark.parametrize(
+    ("time_format", "text", "instant"),
+    [
+        ("seconds", "84009260", "1972-08-30 07:54:20"),
+        ("milliseconds", "84009260000", "1972-08-30 07:54:20"),
+        ("%Y%m%d%H%M", "202305131521", "2023-05-13 20:21:00"),
+        ("%H:%M %d-%m-%Y", "15:21 04-05-2023", "2023-05-04 20:21:00"),
+        ("%y-%m-%d %Hh%M'%S", "23-05-13 15h21'07", "2023-05-13 20:21:07"),
+        ("%Y-%jT%H:%MZ", "2023-133T20:21Z", "2023-05-13 20:21:00"),
+        ("%d/%b/%Y:%H:%M:%S %z", "13/May/2023:22:21:00 +0200", "2023-05-13 20:21:00"),
+    ],
+)
+def test_a_given_time_format_is_the_only_one_read(read, time_format, text, instant):
+    imported = read(table(text, "2023-05-13T20:21:00Z", "9" * 18), time_format=time_format)
+    assert (imported.instants, list(imported.reasons)) == ([instant], [3, 4])
+
+
+@pytest.mark.parametrize("time_format", ["hours", "%Y-%m-%d", "%m/%d %H:%M", "%Y-%m-%d %I:%M", "%Y-%m-%d %H:%M %Z"])
+def test_a_time_format_that_leaves_part_of_the_time_open_is_refused(read, time_format):
+    with pytest.raises(ValueError, match="is not a time format"):
+        read(table("2023-05-13"), time_format=time_format)
