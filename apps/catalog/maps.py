@@ -26,6 +26,8 @@ def zone_tile(zone_set: ZoneSet, zoom: int, x: int, y: int) -> bytes:
 
 
 def dataset_map(dataset: Dataset) -> dict[str, Any]:
+    if not dataset.records:
+        return {}
     layer = {
         "tiles": _tiles(dataset),
         "peaks": dataset.density_peaks,
@@ -49,4 +51,10 @@ def backdrop(project: Project, bounds: list[float]) -> dict[str, Any]:
 
 
 def _tiles(asset: Asset) -> str:
-    return reverse(f"{asset.type}-tile", args=[asset.pk, 0, 0, 0]).replace("/0/0/0.", "/{z}/{x}/{y}.")
+    address = reverse(f"{asset.type}-tile", args=[asset.pk, 0, 0, 0])
+    return address.replace("/0/0/0.", "/{z}/{x}/{y}.") + version(asset)
+
+
+def version(asset: Asset) -> str:
+    """A query that changes with the asset, so that no browser goes on showing an erased person."""
+    return f"?v={asset.digest[:16]}"

@@ -30,7 +30,14 @@ def publish(type: type[Asset], project: Project, name: str, source: Path, folder
 
 def publish_dataset(project: Project, name: str, source: Path) -> Dataset:
     timezone, origin = read_description(source)
-    dataset = Dataset.create_named(project, name, digest=storage.digest(source), timezone=timezone, origin=origin)
+    dataset = Dataset.create_named(project, name, timezone=timezone, origin=origin)
+    fill_dataset(dataset, source)
+    return dataset
+
+
+def fill_dataset(dataset: Dataset, source: Path) -> None:
+    """Give a new or emptied data set the records of this folder, and all that derives from them."""
+    dataset.digest = storage.digest(source)
     file = pq.ParquetFile(source / RECORDS_FILE)
     records.load(dataset, file.iter_batches(BATCH_ROWS))
     table = records.partition(dataset)
@@ -39,11 +46,23 @@ def publish_dataset(project: Project, name: str, source: Path) -> Dataset:
         (dataset.people,) = cursor.fetchone()
         cursor.execute(f"SELECT count(*) FROM (SELECT DISTINCT venue FROM {table} WHERE venue IS NOT NULL) AS venues")
         (dataset.venues,) = cursor.fetchone()
-    _summarise(dataset, file)
-    dataset.density_peaks = density.build(dataset, table)
+        cursor.execute("SELECT pg_total_relation_size(%s)", [table])
+        (dataset.stored_bytes,) = cursor.fetchone()
+    if file.metadata.num_rows:
+        _summarise(dataset, file)
+        dataset.density_peaks = density.build(dataset, table)
     dataset.save()
     records.attach(dataset)
-    return dataset
+
+
+def empty_dataset(dataset: Dataset) -> None:
+    """Free the records and all that derives from them."""
+    records.drop(dataset)
+    dataset.cells.all().delete()
+    dataset.records = dataset.people = dataset.venues = dataset.stored_bytes = 0
+    dataset.first_day = dataset.last_day = None
+    dataset.records_by_hour, dataset.bounds, dataset.density_peaks = [], [], []
+    dataset.save()
 
 
 def _summarise(dataset: Dataset, file: pq.ParquetFile) -> None:

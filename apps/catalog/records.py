@@ -9,7 +9,7 @@ from django.db import connection
 
 from apps.catalog.bulk import copy_in, copy_out
 from apps.catalog.models import Dataset
-from ml.traces.records import RECORDS_FILE, SCHEMA, write_description
+from ml.traces.records import RECORDS_FILE, SCHEMA, put_in_order, write_description
 
 PLAIN_COLUMNS = [name for name in SCHEMA.names if name not in ("longitude", "latitude")]
 STORED = pa.schema([*(SCHEMA.field(name) for name in PLAIN_COLUMNS), ("point", pa.binary())])
@@ -44,6 +44,20 @@ def export(dataset: Dataset, folder: Path) -> None:
     columns = ", ".join(coordinates.get(name, name) for name in SCHEMA.names)
     write_description(folder, dataset.timezone, dataset.origin)  # type: ignore[arg-type]
     copy_out(f"SELECT {columns} FROM {partition(dataset)}", SCHEMA, folder / RECORDS_FILE)
+    put_in_order(folder)  # rows nearly always come back as they were loaded, but nothing promises it
+
+
+def has_person(dataset: Dataset, person: str) -> bool:
+    if not dataset.people or "\0" in person:  # PostgreSQL's text cannot hold that character
+        return False
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT 1 FROM {partition(dataset)} WHERE person = %s LIMIT 1", [person])
+        return cursor.fetchone() is not None
+
+
+def drop(dataset: Dataset) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(f"DROP TABLE IF EXISTS {partition(dataset)}")
 
 
 def _stored(batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -12,33 +12,11 @@ from apps.jobs.registry import kinds_taking
 JOBS_SHOWN = 20
 
 
-def dataset(request: HttpRequest, dataset_id: int) -> HttpResponse:
-    dataset = get_visible(request, Dataset, dataset_id)
-    hours = [{"hour": hour, "records": records} for hour, records in enumerate(dataset.records_by_hour)]
-    chart = {
-        "height": 190,
-        "marginLeft": 44,
-        "x": {"label": "Local hour", "ticks": list(range(0, 24, 3)), "type": "band"},
-        "y": {"label": "Records", "grid": True, "tickFormat": "~s"},
-        "marks": [
-            {
-                "mark": "barY",
-                "data": hours,
-                "x": "hour",
-                "y": "records",
-                "fill": "var(--model)",
-                "tip": {"format": {"y": ","}},
-            }
-        ],
-    }
-    return _asset_page(request, dataset, {"map": maps.dataset_map(dataset), "hours": chart})
-
-
 def zone_set(request: HttpRequest, zone_set_id: int) -> HttpResponse:
     zone_set = get_visible(request, ZoneSet, zone_set_id)
     asked = request.GET.get("attribute")
     attribute = asked if asked in zone_set.ranges else next(iter(zone_set.ranges), None)
-    return _asset_page(
+    return asset_page(
         request,
         zone_set,
         {"map": maps.zone_set_map(zone_set, attribute), "attribute": attribute, "attributes": list(zone_set.ranges)},
@@ -46,10 +24,10 @@ def zone_set(request: HttpRequest, zone_set_id: int) -> HttpResponse:
 
 
 def model(request: HttpRequest, model_id: int) -> HttpResponse:
-    return _asset_page(request, get_visible(request, SavedModel, model_id), {})
+    return asset_page(request, get_visible(request, SavedModel, model_id), {})
 
 
-def _asset_page(request: HttpRequest, asset: Asset, context: dict[str, Any]) -> HttpResponse:
+def asset_page(request: HttpRequest, asset: Asset, context: dict[str, Any]) -> HttpResponse:
     made_by = Job.objects.filter(links__asset=asset, links__is_output=True).first()
     learnt_from = Dataset.objects.filter(links__job=made_by, links__is_output=False).first()
     shared = {

@@ -1,18 +1,28 @@
-"""The one layout of records, and a data set as a folder."""
+"""The one layout of records, and a data set as a folder.
 
+The records file is sorted by owner, then instant. The owner is the person or, in an anonymous data set, the trajectory.
+"""
+
+import glob
 import json
+import tempfile
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
+import duckdb
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 Origin = Literal["observed", "simulated", "generated", "imputed"]
 
 RECORDS_FILE = "records.parquet"
 DESCRIPTION_FILE = "dataset.json"
+CHUNK_ROWS = 250_000
 
 SCHEMA = pa.schema(
     [
@@ -28,6 +38,7 @@ SCHEMA = pa.schema(
         ("utc_offset", pa.int32()),  # seconds; null where the data set's time zone applies
     ]
 )
+TEXT_COLUMNS = [field.name for field in SCHEMA if field.type == pa.string()]
 
 
 @dataclass(frozen=True)
@@ -48,14 +59,97 @@ class Traces:
         return cls(pd.read_parquet(folder / RECORDS_FILE), *read_description(folder))
 
     def write(self, folder: Path) -> None:
-        write_description(folder, self.timezone, self.origin)
-        pq.write_table(pa.Table.from_pandas(self.records, SCHEMA, preserve_index=False), folder / RECORDS_FILE)
+        write_chunks(folder, [self], self.timezone, self.origin)
 
     def local_times(self) -> pd.Series:
         """What the clock showed at each record: by its own offset, or else by the data set's time zone."""
         instants = self.records["instant"]
         by_offset = instants.dt.tz_localize(None) + pd.to_timedelta(self.records["utc_offset"], unit="s")
         return by_offset.fillna(instants.dt.tz_convert(self.timezone).dt.tz_localize(None))
+
+
+def read_chunks(folder: Path, rows: int = CHUNK_ROWS) -> Iterator[Traces]:
+    """The data set in order, about ``rows`` records at a time. No owner's records are split between two chunks."""
+    description = read_description(folder)
+    for table in read_tables(folder, rows):
+        yield Traces(table.to_pandas(), *description)
+
+
+def read_tables(folder: Path, rows: int = CHUNK_ROWS) -> Iterator[pa.Table]:
+    """``read_chunks`` in Arrow."""
+    owner = owner_column(folder)
+    held: list[pa.RecordBatch] = []
+    for batch in read_batches(folder, rows):
+        last = batch[owner][-1]
+        cut = pc.index(batch[owner], last).as_py() if last.is_valid else len(batch)
+        if cut or (held and held[-1][owner][-1] != last):
+            yield pa.Table.from_batches([*held, batch.slice(0, cut)]).combine_chunks()
+            held = []
+        if cut < len(batch):
+            held.append(batch.slice(cut))
+    if held:
+        yield pa.Table.from_batches(held).combine_chunks()
+
+
+def read_batches(folder: Path, rows: int = CHUNK_ROWS, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
+    """The records in the file's order, cut anywhere."""
+    with pq.ParquetFile(folder / RECORDS_FILE, pre_buffer=False) as file:  # buffering would keep the whole file
+        yield from filter(len, file.iter_batches(rows, columns=columns, use_threads=False))
+
+
+def owner_column(folder: Path) -> str:
+    """The column that says whose a record is."""
+    is_named = any(batch["person"].null_count < len(batch) for batch in read_batches(folder, columns=["person"]))
+    return "person" if is_named else "trajectory"
+
+
+def write_chunks(folder: Path, chunks: Iterable[Traces], timezone: str, origin: Origin) -> int:
+    """Write the chunks, of which there may be none, as one data set, and count its records."""
+    write_description(folder, timezone, origin)
+    written = 0
+    with pq.ParquetWriter(folder / RECORDS_FILE, SCHEMA, use_dictionary=TEXT_COLUMNS) as file:
+        for chunk in chunks:
+            if len(chunk.records):
+                file.write_table(pa.Table.from_pandas(chunk.records, SCHEMA, preserve_index=False), CHUNK_ROWS)
+                written += len(chunk.records)
+    put_in_order(folder)
+    return written
+
+
+def put_in_order(folder: Path) -> None:
+    """Sort the records file, in bounded memory, unless it is sorted already."""
+    owner = owner_column(folder)
+    if _is_in_order(folder, owner):
+        return
+    # Every column is in the order, so that the old order leaves no trace.
+    order = ", ".join(dict.fromkeys([owner, *SCHEMA.names]))
+    with tempfile.TemporaryDirectory(dir=folder) as scratch, open_duckdb(Path(scratch)) as database:
+        unsorted = (folder / RECORDS_FILE).rename(Path(scratch) / "unsorted.parquet")
+        rows = database.read_parquet(glob.escape(str(unsorted)), hive_partitioning=False).order(order)
+        with pq.ParquetWriter(folder / RECORDS_FILE, SCHEMA, use_dictionary=TEXT_COLUMNS) as file:
+            for batch in rows.to_arrow_reader(CHUNK_ROWS):
+                file.write_batch(batch.cast(SCHEMA))
+
+
+def open_duckdb(scratch: Path, memory: str = "400MB") -> duckdb.DuckDBPyConnection:
+    """A private DuckDB that spills to ``scratch``."""
+    limits = {"memory_limit": memory, "threads": 2, "temp_directory": str(scratch / "spill")}
+    database = duckdb.connect(config={**limits, "autoinstall_known_extensions": False})  # type: ignore[dict-item]
+    return database.execute("SET enable_progress_bar = false")
+
+
+def _is_in_order(folder: Path, owner: str) -> bool:
+    """Records without an owner come last. Position decides between records of one instant."""
+    last: list[pa.RecordBatch] = []
+    for batch in read_batches(folder, columns=[owner, "instant", "longitude", "latitude"]):
+        rows = pa.concat_batches([*last, batch])
+        is_tied = np.ones(len(rows) - 1, bool)
+        for key in (rows[owner].is_null(), rows[owner].fill_null(""), *rows.columns[1:]):
+            if (is_tied & pc.greater(key[:-1], key[1:]).to_numpy(zero_copy_only=False)).any():
+                return False
+            is_tied &= pc.equal(key[:-1], key[1:]).to_numpy(zero_copy_only=False)
+        last = [batch.slice(len(batch) - 1)]
+    return True
 
 
 def write_description(folder: Path, timezone: str, origin: Origin) -> None:

@@ -1,7 +1,7 @@
 import { Map as MapLibre, type MapMouseEvent, NavigationControl, Popup, ScaleControl, setWorkerUrl } from "maplibre-gl";
 import { element, jsonAttribute } from "../dom";
 import { drawLand, offlineStyle } from "./backdrop";
-import { addDensity, addZones, type Layers } from "./layers";
+import { addDensity, addPoints, addZones, bulkBounds, type Layers } from "./layers";
 import { formatNumber, legend } from "./legend";
 import { currentPalette } from "./palette";
 import { Track, type Visit } from "./track";
@@ -11,24 +11,29 @@ setWorkerUrl(new URL("map-worker.js", import.meta.url).href);
 /**
  * `layers` is what to draw, and `streets` the style of the optional street map. With `camera-in-url` the view is kept
  * in the address. `track` is the id of an element whose `data-track` is drawn, and again whenever htmx replaces it.
+ *
+ * `map` is the MapLibre map, from the moment that the element is defined and in the page, unless the browser lacks
+ * WebGL. A change of theme or backdrop replaces its style, so add layers on each of its `style.load` events.
  */
 export class MapElement extends HTMLElement {
   map!: MapLibre;
   #layers!: Layers;
   #track?: Track;
+  #inPage = new AbortController();
   #legend = element("div", "map-legend");
   #streets = element("button", "btn btn-sm streets", "Street map");
   #tooltip = new Popup({ closeButton: false, closeOnClick: false, offset: 10, maxWidth: "320px" });
 
   connectedCallback(): void {
-    this.#layers = jsonAttribute(this, "layers");
+    this.#inPage = new AbortController();
+    this.#layers = jsonAttribute<Layers | null>(this, "layers") ?? {};
     const canvas = element("div", "canvas");
-    this.append(canvas, this.#legend, this.#streets);
+    this.replaceChildren(canvas, this.#legend, this.#streets);
     try {
       this.map = new MapLibre({
         container: canvas,
         style: offlineStyle(currentPalette()),
-        bounds: this.#layers.bounds,
+        bounds: this.#layers.bounds ?? bulkBounds(this.#layers.points),
         fitBoundsOptions: { padding: 30, maxZoom: 14 },
         hash: this.hasAttribute("camera-in-url") && "map",
         maxZoom: 18,
@@ -48,7 +53,13 @@ export class MapElement extends HTMLElement {
     this.map.on("mouseout", () => this.#tooltip.remove());
     this.#offerStreets();
     this.#followTrack();
-    addEventListener("themechange", () => this.#restyle());
+    addEventListener("themechange", () => this.#restyle(), { signal: this.#inPage.signal });
+  }
+
+  /** A browser allows only a few WebGL contexts, so a map that htmx swaps out must give its own back. */
+  disconnectedCallback(): void {
+    this.#inPage.abort();
+    this.map?.remove();
   }
 
   get #showsStreets(): boolean {
@@ -67,7 +78,7 @@ export class MapElement extends HTMLElement {
       ariaPressed: "false",
       title: `Loads tiles from ${style.host}, which then sees where you look`,
     });
-    this.#streets.addEventListener("click", () => toggle(!this.#showsStreets));
+    this.#streets.addEventListener("click", () => toggle(!this.#showsStreets), { signal: this.#inPage.signal });
     this.map.on("error", ({ error }) => {
       if (!this.#showsStreets || (error as { url?: string }).url !== style.href) return console.warn(error);
       toggle(false);
@@ -86,7 +97,7 @@ export class MapElement extends HTMLElement {
       shown = visits;
     };
     follow();
-    addEventListener("htmx:afterSettle", follow);
+    addEventListener("htmx:afterSettle", follow, { signal: this.#inPage.signal });
   }
 
   #restyle(): void {
@@ -98,6 +109,7 @@ export class MapElement extends HTMLElement {
     const palette = currentPalette();
     addZones(this.map, this.#layers, palette);
     addDensity(this.map, this.#layers, palette);
+    addPoints(this.map, this.#layers, palette);
     this.#track?.addLayer(palette);
     this.#showLegend();
     void drawLand(this.map);

@@ -2,14 +2,41 @@
 import type { ExpressionSpecification, Map as MapLibre } from "maplibre-gl";
 import type { Palette } from "./palette";
 
+export type Bounds = [west: number, south: number, east: number, north: number];
+
 export interface Layers {
-  bounds: [number, number, number, number];
-  zones: { tiles: string; shading: { attribute: string; range: [number, number] } | null } | null;
+  bounds?: Bounds; // by default the bulk of the points, or else the world
+  points?: [number, number][];
+  zones?: { tiles: string; shading: { attribute: string; range: [number, number] } | null } | null;
   density?: { tiles: string; peaks: number[]; cellBits: number; download: string };
   muted?: boolean; // the density is only the setting of something else
 }
 
 const ZONES_MAX_ZOOM = 14;
+const WORLD: Bounds = [-170, -58, 190, 75];
+const STRAY_SHARE = 0.02;
+
+/** Where most of the points are, so that a few stray ones do not shrink the rest to a dot. */
+export function bulkBounds(points: [number, number][] = []): Bounds {
+  if (!points.length) return WORLD;
+  const skipped = Math.floor(points.length * STRAY_SHARE);
+  const span = (values: number[]): [number, number] => {
+    const sorted = Float64Array.from(values).sort();
+    return [sorted[skipped] ?? 0, sorted.at(-1 - skipped) ?? 0];
+  };
+  const [south, north] = span(points.map(([, y]) => Math.min(Math.max(y, -85), 85)));
+  // Counted from 0 to 360, points that straddle the antimeridian are in one piece.
+  const [plain, turned] = [span(points.map(([x]) => x)), span(points.map(([x]) => (x + 360) % 360))];
+  const [west, east] = turned[1] - turned[0] < plain[1] - plain[0] - 1e-6 ? turned : plain;
+  return [west, south, east, north];
+}
+
+export function addPoints(map: MapLibre, { points }: Layers, palette: Palette): void {
+  if (!points) return;
+  map.addSource("points", { type: "geojson", data: { type: "MultiPoint", coordinates: points } });
+  const paint = { "circle-color": palette.track, "circle-radius": 2.5, "circle-opacity": 0.6 };
+  map.addLayer({ id: "points", type: "circle", source: "points", paint });
+}
 
 function ramp(palette: Palette, share: ExpressionSpecification): ExpressionSpecification {
   const stops = palette.ramp.flatMap((colour, index) => [index / (palette.ramp.length - 1), colour]);
