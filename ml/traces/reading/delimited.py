@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 
 from ml.contract import InputError
 from ml.traces.reading.columns import count_known_names
+from ml.traces.reading.file_settings import FileSettings
 from ml.traces.reading.layouts import find_layout, looks_like_data
 from ml.traces.reading.limits import MEGABYTE, Limits
-from ml.traces.reading.parameters import ImportParameters, mention
 from ml.traces.reading.splitting import split_rows
 from ml.traces.reading.table import Batch, Table
 from ml.traces.reading.unpacking import unpack
@@ -27,7 +27,7 @@ HEAD_LINES = 200
 
 NOT_TEXT = (
     "The file is not Parquet, nor text in UTF-8, cp1252 or UTF-16 with a byte order mark. "
-    f"If it is text, set {mention('encoding')}, such as utf-16-le or cp1251."
+    f"If it is text, set {FileSettings.mention('encoding')}, such as utf-16-le or cp1251."
 )
 STRAY_QUOTE = "A quotation mark is not closed where its value ends"
 TOO_FEW = "The row has fewer values than the table has columns"
@@ -44,10 +44,10 @@ class Dialect:
     notes: list[str]
 
 
-def open_delimited(path: Path, parameters: ImportParameters, limits: Limits) -> Table:
+def open_delimited(path: Path, parameters: FileSettings, limits: Limits) -> Table:
     encoding = parameters.encoding or _find_encoding(path, limits)
     undecodable = InputError(
-        f"The file is not {encoding} text throughout. Set {mention('encoding')}, such as cp1252, or save it as UTF-8."
+        f"The file is not {encoding} text throughout. Set {FileSettings.mention('encoding')}, such as cp1252, or save it as UTF-8."
     )
     try:
         with unpack(path, limits) as content, io.TextIOWrapper(io.BufferedReader(content), encoding) as text:
@@ -67,7 +67,11 @@ def open_delimited(path: Path, parameters: ImportParameters, limits: Limits) -> 
             raise undecodable from None
 
     assumed = encoding == "cp1252" and not parameters.encoding
-    notes = [f"The text was read as cp1252. If names look garbled, set {mention('encoding')}."] if assumed else []
+    notes = (
+        [f"The text was read as cp1252. If names look garbled, set {FileSettings.mention('encoding')}."]
+        if assumed
+        else []
+    )
     return Table(dialect.names, read, notes + dialect.notes, files=[path.name])
 
 
@@ -85,7 +89,7 @@ def _find_encoding(path: Path, limits: Limits) -> str:
     return min(possible, key=ENCODINGS.index)
 
 
-def _find_dialect(head: str, parameters: ImportParameters, limits: Limits) -> Dialect:
+def _find_dialect(head: str, parameters: FileSettings, limits: Limits) -> Dialect:
     """The header is the row with the most known names, under whichever delimiter brings them out."""
     readings = {delimiter: _head_rows(head, delimiter, limits) for delimiter in DELIMITERS}
     if not any(readings.values()):

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from ml.contract import InputError
 from ml.traces.reading.delimited import open_delimited
+from ml.traces.reading.file_settings import FileSettings
 from ml.traces.reading.limits import Limits
-from ml.traces.reading.parameters import ImportParameters
 from ml.traces.reading.parquet import open_parquet
 from ml.traces.reading.table import Table
 from ml.traces.reading.unpacking import unpack
@@ -23,7 +23,7 @@ UNREAD_FORMATS = {
 }
 
 
-def open_table(path: Path, parameters: ImportParameters, limits: Limits, scratch: Path) -> Table:
+def open_table(path: Path, parameters: FileSettings, limits: Limits, scratch: Path) -> Table:
     with unpack(path, limits) as content:
         start = content.read(16)
     if not start:

@@ -15,6 +15,7 @@ class Limits:
     line_length: int = 100_000
     unpacked_mb: int = 50_000
     packing_ratio: int = 200
+    members: int = 200_000
 
     @classmethod
     def from_environment(cls) -> Self:
@@ -33,6 +34,13 @@ class Limits:
             raise InputError(
                 f"The file unpacks to more than {self.packing_ratio} times its size, which traces do not. "
                 "Import it unpacked, or have MOBILITYWEB_MAX_PACKING_RATIO raised."
+            )
+
+    def check_members(self, count: int) -> None:
+        if count > self.members:
+            raise InputError(
+                f"The upload holds more than {self.members:,} files. "
+                "Join them into fewer, or have MOBILITYWEB_MAX_MEMBERS raised."
             )
 
     def line_too_long(self, line: int) -> InputError:

@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 
 from ml.contract import InputError
 from ml.traces.reading.limits import Limits
-from ml.traces.reading.table import Batch, Table
+from ml.traces.reading.members import Member
+from ml.traces.reading.table import Batch, Table, numbered_batch
 from ml.traces.reading.unpacking import unpack
 
 BATCH_ROWS = 250_000
@@ -44,6 +45,27 @@ def open_parquet(path: Path, limits: Limits, scratch: Path) -> Table:
             yield Batch(path.name, lines, cells, pa.nulls(len(batch), pa.string()), done / metadata.num_rows)
 
     return Table(names, read, files=[path.name])
+
+
+def open_stored_parquet(member: Member, scratch: Path) -> tuple[Table, pq.FileMetaData]:
+    """Cells keep the types that the file stores."""
+    path = member.on_disk(scratch)
+    try:
+        metadata = pq.read_metadata(path)
+        names = metadata.schema.to_arrow_schema().names
+    except (pa.ArrowException, OSError):
+        raise InputError(DAMAGED) from None
+    stated_size = sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups))
+    member.limits.check_size(max(stated_size, metadata.num_rows * BYTES_A_RECORD))
+
+    def read(positions: list[int]) -> Iterator[Batch]:
+        wanted, done = [names[position] for position in positions], 0
+        for batch in _batches(path, wanted):
+            cells = [batch[name] for name in wanted]
+            yield numbered_batch(member.name, done, len(batch), cells, (done + len(batch)) / metadata.num_rows)
+            done += len(batch)
+
+    return Table(names, read, files=[member.name]), metadata
 
 
 def _seekable(path: Path, limits: Limits, scratch: Path) -> Path:

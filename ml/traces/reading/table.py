@@ -1,9 +1,14 @@
 """What every format is read into: named columns. Nothing after this point knows the format."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
+import numpy as np
 import pyarrow as pa
+
+MOST_COLUMNS = 5_000
+MOST_LISTED = 12
 
 
 @dataclass(frozen=True)
@@ -25,3 +30,13 @@ class Table:
     passed_over: dict[str, str] = field(default_factory=dict)  # the other files, each with why
     # Like `read`, but a few rows from each of a spread of files, where there are several. For a preview.
     read_sample: Callable[[list[int]], Iterator[Batch]] | None = None
+
+
+def numbered_batch(file_name: str, before: int, count: int, cells: list[pa.Array], share_read: float) -> Batch:
+    """For formats that have no lines: a row's number stands in."""
+    return Batch(file_name, pa.array(np.arange(count) + before + 1), cells, pa.nulls(count, pa.string()), share_read)
+
+
+def listed(names: Collection[str]) -> str:
+    some = ", ".join(f"'{name[:60]}'" for name in islice(names, MOST_LISTED))
+    return f"{some} and {len(names) - MOST_LISTED:,} more" if len(names) > MOST_LISTED else some

@@ -1,0 +1,103 @@
+"""JSON objects as rows. Nested keys become columns such as `location.lat`; a GeoJSON feature gives its properties."""
+
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import shapely
+from shapely.geometry import shape
+
+from ml.contract import InputError
+from ml.traces.reading.members import Member
+from ml.traces.reading.table import MOST_COLUMNS, Batch, Table, listed
+
+NOT_AN_OBJECT = "The row is not a JSON object"
+DEEPEST = 4
+WKB_POINT = struct.Struct("<BIdd")
+
+
+@dataclass(frozen=True)
+class Objects:
+    lines: Sequence[int]
+    values: list[Any]
+    share_read: float
+
+
+def open_objects(member: Member, blocks: Callable[[], Iterator[Objects]], crs: str | None) -> Table:
+    """The first block decides the columns. With a projection the objects are features, and geometry comes last."""
+    first = next(blocks(), Objects([], [], 1))
+    names = list(dict.fromkeys(key for value in first.values for key in _flat(value, bool(crs))))
+    if len(names) > MOST_COLUMNS:
+        raise InputError(f"The objects have more than {MOST_COLUMNS:,} different keys. Give each record the same keys.")
+    notes: list[str] = []
+
+    def read(positions: list[int]) -> Iterator[Batch]:
+        late: set[str] = set()
+        for block in blocks():
+            rows = [_flat(value, bool(crs)) for value in block.values]
+            if len(late) < MOST_COLUMNS:
+                late |= set().union(*rows).difference(names)
+            cells = [
+                _texts([row.get(names[position]) for row in rows])
+                if position < len(names)
+                else pa.array(map(_wkb, block.values), pa.binary())
+                for position in positions
+            ]
+            faults = pa.array([None if isinstance(one, dict) else NOT_AN_OBJECT for one in block.values], pa.string())
+            yield Batch(member.name, pa.array(block.lines, pa.int64()), cells, faults, block.share_read)
+        if late:
+            notes[:] = [f"These keys were not read, since the first records lack them: {listed(sorted(late))}."]
+
+    return Table([*names, "geometry"] if crs else names, read, notes, crs, [member.name])
+
+
+def _flat(value: Any, is_feature: bool) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        return {}
+    if not is_feature:
+        return _unnested(value, DEEPEST)
+    properties = _flat(value.get("properties"), False)
+    return properties | {"id": value["id"]} if "id" in value and "id" not in properties else properties
+
+
+def _unnested(value: dict[str, Any], depth: int) -> dict[str, Any]:
+    if not depth or dict not in map(type, value.values()):
+        return value
+    flat = {}
+    for key, inner in value.items():
+        if isinstance(inner, dict):
+            flat |= {f"{key}.{name}": cell for name, cell in _unnested(inner, depth - 1).items()}
+        else:
+            flat[key] = inner
+    return flat
+
+
+def _texts(values: list[Any]) -> pa.Array:
+    """Numbers keep the digits that they were written with. A list is no cell."""
+    texts = [None if value is None or isinstance(value, list | dict) else str(value) for value in values]
+    try:
+        return pa.array(texts, pa.string())
+    except UnicodeError:  # half of a surrogate pair, which JSON can spell
+        return pa.array([text and text.encode(errors="backslashreplace").decode() for text in texts], pa.string())
+
+
+def _wkb(feature: Any) -> bytes | None:
+    """Empty bytes stand for a geometry that cannot be read."""
+    if not isinstance(feature, dict) or not (geometry := feature.get("geometry")):
+        return None
+    try:
+        if geometry["type"] == "Point" and geometry["coordinates"]:
+            return WKB_POINT.pack(1, 1, float(geometry["coordinates"][0]), float(geometry["coordinates"][1]))
+        return shape(geometry).wkb
+    except (
+        shapely.errors.ShapelyError,
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        OverflowError,
+        RuntimeError,
+    ):
+        return b""
