@@ -2,6 +2,7 @@ import htmx from "htmx.org";
 
 // A page loads only the elements that it holds; the map alone is a megabyte.
 const ELEMENTS = {
+  "mw-area": () => import("./area"),
   "mw-chart": () => import("./chart"),
   "mw-live-job": () => import("./live-job"),
   "mw-map": () => import("./map/element"),

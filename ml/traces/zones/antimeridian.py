@@ -17,10 +17,11 @@ def unwrap(polygon: shapely.Polygon) -> shapely.Polygon:
 
 def _unwrap_ring(ring: np.ndarray) -> np.ndarray:
     steps = np.diff(ring[:, 0], prepend=ring[0, 0])
-    # An edge from -180 to 180 is drawn the long way round on purpose, as along the foot of Antarctica.
-    jumps = (np.abs(steps) > 180) & (np.abs(steps) < 360 - 1e-9)
+    jumps = np.abs(steps) > 180
+    if (np.abs(steps[jumps]) == 360).all() and shapely.LinearRing(ring).is_simple:
+        return ring  # drawn from edge to edge of the map on purpose, as along the foot of Antarctica
     ring[:, 0] -= 360 * np.cumsum(np.sign(steps) * jumps)
-    if ring[0, 0] == ring[-1, 0]:
+    if abs(ring[0, 0] - ring[-1, 0]) < 180:
         return ring
     pole = np.copysign(90, ring[:, 1].mean())  # the ring went once round the world
     return np.vstack([ring, [ring[-1, 0], pole], [ring[0, 0], pole], ring[0]])

@@ -1,0 +1,1 @@
+"""A new data set from part of another, or from its stays."""

@@ -1,0 +1,38 @@
+"""An area as text: GeoJSON, or west,south,east,north."""
+
+import json
+
+import numpy as np
+import shapely
+
+from ml.traces.zones.repairing import repair
+
+HOW = "Give the area as west,south,east,north in degrees, such as -122.52,37.70,-122.35,37.83, or as a GeoJSON polygon."
+
+
+def parse_area(text: str) -> shapely.Geometry:
+    """A valid shape, cut at the antimeridian. The ValueError says what is wrong."""
+    try:
+        shape = _from_geojson(text) if text.lstrip().startswith("{") else _from_edges(text)
+    except (ValueError, RecursionError, shapely.errors.GEOSException):
+        raise ValueError(HOW) from None
+    if not (np.abs(shapely.get_coordinates(shape)) <= [360, 90]).all():
+        raise ValueError(f"The area is not in degrees with longitude first. {HOW}")
+    (area,) = repair(np.array([shape])).shapes
+    if area is None:
+        raise ValueError(f"The area covers no ground. {HOW}")
+    return area
+
+
+def _from_geojson(text: str) -> shapely.Geometry:
+    return shapely.from_geojson(json.dumps(json.loads(text)))  # Python refuses nesting that would crash GEOS
+
+
+def _from_edges(text: str) -> shapely.Geometry:
+    west, south, east, north = edges = [float(edge) for edge in text.strip(" []()").split(",")]
+    if south > north or not np.isfinite(edges).all():
+        raise ValueError
+    # A vertex at each third keeps a wide box from being read the short way round.
+    longitudes = np.linspace(west, east if east >= west else east + 360, 4 if not 0 <= east - west <= 180 else 2)
+    longitudes -= 360 * (longitudes.max() > 360)
+    return shapely.Polygon([*((x, south) for x in longitudes), *((x, north) for x in longitudes[::-1])])

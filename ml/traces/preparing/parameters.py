@@ -1,0 +1,70 @@
+from datetime import date
+from typing import Self
+
+from pydantic import field_validator, model_validator
+
+from ml.contract import Parameters, setting
+from ml.traces.preparing.area import parse_area
+from ml.traces.stays import GAP_HOURS, METRES, MINUTES
+
+AREA_CHARACTERS = 200_000
+
+
+class PrepareParameters(Parameters):
+    first_day: date | None = setting(None, "First day", "By local time. Empty starts at the start.", widget="date")
+    last_day: date | None = setting(None, "Last day", "It is included. Empty runs to the end.", widget="date")
+    area: str | None = setting(
+        None,
+        "Area",
+        "Keep what lies inside: west,south,east,north in degrees, or GeoJSON polygons.",
+        widget="area",
+        max_length=AREA_CHARACTERS,
+    )
+    stays: bool = setting(
+        False, "Reduce to stays", "One record for each stop, at a place that people share. It suits GPS fixes."
+    )
+    min_records: int = setting(
+        1, "Fewest records a person", "People left with fewer after the other steps are dropped.", ge=1, le=10**9
+    )
+    max_accuracy: float | None = setting(
+        None, "Worst accuracy", "Drop fixes whose stated error is larger.", unit="m", advanced=True, gt=0, le=10**7
+    )
+    max_speed: float | None = setting(
+        None,
+        "Top speed",
+        "Drop the fewest fixes that leave no faster step. 200 suits travel by road.",
+        unit="km/h",
+        advanced=True,
+        gt=0,
+        le=10**5,
+    )
+    stay_metres: float = setting(
+        METRES, "Radius of a stay", "How far one may drift.", unit="m", advanced=True, ge=1, le=50_000
+    )
+    stay_minutes: float = setting(
+        MINUTES, "Shortest stay", "From its first fix to its last.", unit="min", advanced=True, gt=0, le=10**5
+    )
+    stay_gap_hours: float = setting(
+        GAP_HOURS, "Longest silence", "A longer one ends a stay.", unit="h", advanced=True, gt=0, le=10**4
+    )
+    place_resolution: int = setting(
+        10,
+        "Size of a place",
+        "Stays in one H3 cell share a venue. Cells are about 350 m across at 9, 130 m at 10 and 50 m at 11.",
+        advanced=True,
+        ge=5,
+        le=13,
+    )
+
+    @field_validator("area")
+    @classmethod
+    def _area_is_a_shape(cls, text: str | None) -> str | None:
+        if text is not None:
+            parse_area(text)
+        return text
+
+    @model_validator(mode="after")
+    def _days_are_in_order(self) -> Self:
+        if self.first_day and self.last_day and self.first_day > self.last_day:
+            raise ValueError("The first day comes after the last day. Swap them")
+        return self
