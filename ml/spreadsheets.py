@@ -1,22 +1,28 @@
-"""CSV downloads that are safe to open in a spreadsheet."""
+"""CSV downloads that are safe to open in a spreadsheet, and whose text can be had back exactly."""
 
 import csv
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
 
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# Apostrophes may come first, so that '=1 and =1 stay two texts once each has gained one.
+FORMULA_START = r"'*[=+\-@\t\r]"
 # No spreadsheet runs these, and an apostrophe would stop an id like -85 from joining back to its source.
-SIGNED_NUMBER = re.compile(r"[-+][0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?")
+SIGNED_NUMBER = r"[-+][0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?"
+_NEEDS_APOSTROPHE = re.compile(rf"(?!{SIGNED_NUMBER}\Z){FORMULA_START}")
+_HAS_APOSTROPHE = f"^'({FORMULA_START})"
 
 
 def write_csv(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Write rows, with an apostrophe before any text that a spreadsheet would run. Open ``file`` with newline=""."""
     writer = csv.writer(file)
     writer.writerow(header)
-    writer.writerows([_as_text(cell) for cell in row] for row in rows)
+    writer.writerows([protect(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
 
 
-def _as_text(cell: Any) -> Any:
-    would_run = isinstance(cell, str) and cell.startswith(FORMULA_STARTS) and not SIGNED_NUMBER.fullmatch(cell)
-    return f"'{cell}" if would_run else cell
+def protect(text: str) -> str:
+    return f"'{text}" if _NEEDS_APOSTROPHE.match(text) else text
+
+
+def unprotect(cell: str) -> str:
+    return re.sub(_HAS_APOSTROPHE, r"\1", cell)

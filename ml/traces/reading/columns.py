@@ -1,10 +1,12 @@
 """Which column plays which role."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ml.contract import InputError
+from ml.traces.reading.marks import MARKS
 from ml.traces.reading.parameters import NO_COLUMN, ImportParameters, mention
+from ml.traces.reading.table import listed
 
 # Each role's usual names, best first. Names in one string are equally good, so a file with two of them is asked about.
 USUAL_NAMES = {
@@ -32,12 +34,11 @@ USUAL_NAMES = {
     "accuracy": ["accuracy horizontalaccuracy accuracym"],
     "trajectory": ["trajectory trajectoryid trajid tid", "tripid trackid"],
     "split": ["split"],
-    "offset": ["utcoffset timezoneoffset tzoffset gmtoffset"],
+    "offset": ["utcoffset utcoffsetseconds timezoneoffset tzoffset gmtoffset"],
 }
 ROLES = list(USUAL_NAMES)
 KNOWN_NAMES = {name for ranks in USUAL_NAMES.values() for rank in ranks for name in rank.split()}
 AXES = {"longitude", "latitude"}
-MOST_NAMES_LISTED = 20
 # A remark in brackets that changes what the numbers mean, and what they must be.
 CONTRARY_REMARKS = {
     "longitude": (r"\W*(deg\w*\W*)?(w|west|rad|radians)\W*", "degrees east, negative in the west"),
@@ -48,41 +49,68 @@ CONTRARY_REMARKS = {
 
 @dataclass(frozen=True)
 class Columns:
+    all_names: list[str]
     positions: dict[str, int]  # by role
-    names: dict[str, str]  # by role
-    ignored: list[str]
+    marks: dict[str, int]  # the positions of the columns that only an export has, by name
     chosen: set[str]  # the roles whose column a setting names
+    doubts: list[str]  # each stops the import
     notes: list[str]
+
+    @property
+    def names(self) -> dict[str, str]:
+        return {role: self.all_names[position] for role, position in self.positions.items()}
+
+    @property
+    def ignored(self) -> list[str]:
+        used = {*self.positions.values(), *self.marks.values()}
+        return [name for position, name in enumerate(self.all_names) if position not in used]
+
+    def swapped(self) -> "Columns":
+        other = {"longitude": "latitude", "latitude": "longitude"}
+        return replace(self, positions={role: self.positions[other.get(role, role)] for role in self.positions})
 
 
 def map_columns(names: list[str], parameters: ImportParameters) -> Columns:
-    positions = {role: _find_chosen(names, role, choice) for role, choice in _choices(parameters).items()}
+    """Goes on past a role that is in doubt, so that a preview can show the others."""
+    positions: dict[str, int] = {}
+    doubts, notes = [], []
+    for role, choice in _choices(parameters).items():
+        try:
+            positions[role] = _find_chosen(names, role, choice)
+        except InputError as doubt:
+            doubts.append(str(doubt))
     if len(set(positions.values())) < len(positions):
-        raise InputError("The settings give one column two roles. Choose a different column for each.")
-    chosen, notes = set(positions), []
-    closed = chosen | {role for role in ROLES if getattr(parameters, f"{role}_column") == NO_COLUMN}
+        twice = [mention(f"{role}_column") for role in positions if [*positions.values()].count(positions[role]) > 1]
+        doubts.append(f"The settings give one column two roles. Choose different columns for {' and '.join(twice)}.")
+    chosen = set(positions)
+    closed = {role for role in ROLES if getattr(parameters, f"{role}_column")}
     if "point" in chosen:
         if chosen & AXES:
-            raise InputError(f"Set {mention('point_column')} or the longitude and latitude columns, but not both.")
+            doubts.append(f"Set {mention('point_column')} or the longitude and latitude columns, but not both.")
         closed |= AXES
+
     for role in ROLES:
-        if role not in closed and (candidates := _find_usual(names, role, taken=set(positions.values()))):
-            positions[role] = candidates[0]
-            _check_remark(names[candidates[0]], role)
-            if len(candidates) > 1 and role != "point":
-                notes.append(
-                    f"The {role} was taken from '{names[candidates[0]]}' rather than '{names[candidates[1]]}'. "
-                    f"{mention(f'{role}_column')} changes that."
-                )
+        try:
+            if role not in closed and (candidates := _find_usual(names, role, taken=set(positions.values()))):
+                positions[role] = candidates[0]
+                _check_remark(names[candidates[0]], role)
+                if len(candidates) > 1 and role != "point":
+                    notes.append(
+                        f"The {role} was taken from '{names[candidates[0]]}' rather than '{names[candidates[1]]}'. "
+                        f"{mention(f'{role}_column')} changes that."
+                    )
+        except InputError as doubt:
+            doubts.append(str(doubt))
 
     if "time" not in positions and "date" in positions:
         positions["time"] = positions.pop("date")
-    if positions.keys() & AXES:
+    if positions.keys() >= AXES:
         positions.pop("point", None)
-    _require_roles(names, set(positions))
-    positions = {role: positions[role] for role in ROLES if role in positions}
-    ignored = [name for position, name in enumerate(names) if position not in positions.values()]
-    return Columns(positions, {role: names[position] for role, position in positions.items()}, ignored, chosen, notes)
+    elif "point" in positions:
+        positions = {role: position for role, position in positions.items() if role not in AXES}
+    doubts += _missing_roles(names, set(positions))
+    marks = {name: names.index(name) for name in MARKS if name in names}
+    return Columns(names, {role: positions[role] for role in ROLES if role in positions}, marks, chosen, doubts, notes)
 
 
 def count_known_names(cells: list[str], parameters: ImportParameters) -> int:
@@ -119,7 +147,7 @@ def _find_chosen(names: list[str], role: str, choice: str) -> int:
     if len(found) != 1:
         raise InputError(
             f"{mention(f'{role}_column')} is '{choice}', but the file has {len(found) or 'no'} columns of that name. "
-            f"Give the name or the number of one of these: {_listed(names)}."
+            f"Give the name or the number of one of these: {listed(names)}."
         )
     return found[0]
 
@@ -135,16 +163,11 @@ def _find_usual(names: list[str], role: str, taken: set[int]) -> list[int]:
     return [position for rank in ranks for position in rank]
 
 
-def _require_roles(names: list[str], found: set[str]) -> None:
-    covered = found | ({"person"} if "trajectory" in found else set())
-    covered |= AXES if "point" in found else set()
-    if missing := [role for role in ("person", "time", "longitude", "latitude") if role not in covered]:
-        raise InputError(
-            f"No {' or '.join(missing)} column was recognised among: {_listed(names)}. "
-            f"Give its name or number with {', '.join(mention(f'{role}_column') for role in missing)}."
-        )
-
-
-def _listed(names: list[str]) -> str:
-    listed = ", ".join(f"'{name[:60]}'" for name in names[:MOST_NAMES_LISTED])
-    return listed + (" and more" if len(names) > MOST_NAMES_LISTED else "")
+def _missing_roles(names: list[str], found: set[str]) -> list[str]:
+    covered = found | ({"person"} if "trajectory" in found else set()) | (AXES if "point" in found else set())
+    missing = [role for role in ("person", "time", "longitude", "latitude") if role not in covered]
+    doubt = (
+        f"No {' or '.join(missing)} column was recognised among: {listed(names)}. "
+        f"Give its name or number with {', '.join(mention(f'{role}_column') for role in missing)}."
+    )
+    return [doubt] if missing else []

@@ -8,8 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ml.traces.reading.clocks import instants_of, offsets_at, one_zone, zones_at
-from ml.traces.reading.plan import FIRST_YEAR, LAST_YEAR, Plan
+from ml.traces.reading.plan import FIRST_YEAR, LAST_YEAR, Plan, in_kept_years
+from ml.traces.reading.time_parsing import NOT_A_COUNT, UNREADABLE
 from ml.traces.reading.workspace import Workspace
+from ml.traces.records import SCHEMA
 
 ROUNDED_ID = r"\d([.,]\d+)?[eE]\+\d+"
 SPREADSHEET_ERROR = r"#[A-Z/0]{2,9}[!?]"
@@ -19,9 +21,9 @@ SKIPPED_TIME = "The local time does not exist: the clocks went forward over it"
 
 def convert(workspace: Workspace, plan: Plan, progress: Callable[[int], None]) -> None:
     """Fill the view `converted`: the columns of a record, with `row`, `reason`, and what a repeated hour needs."""
-    reasons = " ".join(f"WHEN {condition} THEN '{reason}'" for reason, condition in _checks(plan).items())
+    reasons = " ".join(f"WHEN {condition} THEN {reason}" for reason, condition in _checks(plan).items())
     query = f"""
-        SELECT "row", person, venue, category, metres AS accuracy, trajectory, part AS split, x, y,
+        SELECT "row", {", ".join(plan.carried)}, x, y,
             {plan.times.wall} AS shown,
             ({plan.own_offset})::DOUBLE AS own_offset,
             coalesce({plan.times.clock_offset}, own_offset)::DOUBLE AS clock_offset,
@@ -29,39 +31,39 @@ def convert(workspace: Workspace, plan: Plan, progress: Callable[[int], None]) -
         FROM parsed
     """
 
-    def converted() -> Iterator[pa.Table]:
+    def batches() -> Iterator[pa.Table]:
         for batch in workspace.batches(query):
-            yield _place_in_time(pa.Table.from_batches([batch]), plan)
+            yield pa.Table.from_batches([batch])
             progress(batch["row"][-1].as_py() + 1)
 
-    workspace.store("converted", converted())
+    workspace.store("converted", batches(), lambda rows: _place_in_time(rows, plan), absent=SCHEMA)
 
 
 def _checks(plan: Plan) -> dict[str, str]:
-    """The first that holds is the row's reason."""
+    """Reasons and their conditions, both as SQL. The first that holds is the row's reason."""
 
-    def an_id_is(pattern: str) -> str:
-        return " OR ".join(f"regexp_full_match({role}, '{pattern}')" for role in ("person", "venue", "trajectory"))
+    def an_id_is(pattern: str, sign: str) -> str:
+        # Looking for one character first spares most rows the pattern.
+        ids = ("person", "venue", "trajectory")
+        return " OR ".join(f"contains({role}, '{sign}') AND regexp_full_match({role}, '{pattern}')" for role in ids)
 
     owner = "trajectory" if plan.is_anonymous else "person"
-    unread = "shown IS NULL AND regexp_full_match"
     return {
-        f"The {owner} is missing": f"{owner} IS NULL",
-        "An id was rounded to a form like 1.23E+15, as spreadsheets do": an_id_is(ROUNDED_ID),
-        "An id is a spreadsheet error, such as #REF!": an_id_is(SPREADSHEET_ERROR),
-        "The person is the all-zero advertising id, which many phones share": f"person = '{UUID(int=0)}'",
-        "The time is missing": '"time" IS NULL',
-        "The date has no time of day": rf"""{unread}("time", '\d+[-/.]\w+[-/.]\d+')""",
-        "The time has no date": rf"""{unread}("time", '\d\d?:[\d:.]+ ?\w*') AND "date" IS NULL""",
-        "The time is a number, but not an exact count since 1970": rf"""{unread}("time", '[-+\d.,eE]+')""",
-        "The date or time cannot be read": "isfinite(shown) IS NOT TRUE OR bad_suffix",
-        f"The year is not from {FIRST_YEAR} to {LAST_YEAR}": f"year(shown) NOT BETWEEN {FIRST_YEAR} AND {LAST_YEAR}",
-        "The offset from UTC cannot be read": f'"offset" IS NOT NULL AND {plan.times.column_offset} IS NULL',
-        "A coordinate is missing": "point IS NULL AND (longitude IS NULL OR latitude IS NULL)",
-        "A coordinate is not a number": "(isfinite(x) AND isfinite(y)) IS NOT TRUE",
+        f"'The {owner} is missing'": f"{owner} IS NULL",
+        "'An id was rounded to a form like 1.23E+15, as spreadsheets do'": an_id_is(ROUNDED_ID, "+"),
+        "'An id is a spreadsheet error, such as #REF!'": an_id_is(SPREADSHEET_ERROR, "#"),
+        "'The person is the all-zero advertising id, which many phones share'": f"person = '{UUID(int=0)}'",
+        "time_fault": "time_fault IS NOT NULL",
+        f"'{NOT_A_COUNT}'": "shown IS NULL AND since_1970 IS NOT NULL",
+        "'The time is missing'": "coalesce(shown, wall_day_first, wall_month_first) IS NULL",
+        f"'{UNREADABLE}'": "isfinite(shown) IS NOT TRUE",
+        f"'The year is not from {FIRST_YEAR} to {LAST_YEAR}'": f"NOT {in_kept_years('shown')}",
+        "'The offset from UTC cannot be read'": f"has_offset AND {plan.times.column_offset} IS NULL",
+        "'A coordinate is missing'": "x IS NULL OR y IS NULL",
+        "'A coordinate is not a number'": "NOT (isfinite(x) AND isfinite(y))",
         # A given split is used whole, and there the venue still says where the person was.
-        "The point is (0, 0), which stands for an unknown place": "x = 0 AND y = 0 AND (part || venue) IS NULL",
-        "The split is not train, validation or test": "parsed.split IS NOT NULL AND part IS NULL",
+        "'The point is (0, 0), which stands for an unknown place'": "x = 0 AND y = 0 AND (split || venue) IS NULL",
+        "'The split is not train, validation or test'": "has_split AND split IS NULL",
     }
 
 
@@ -89,7 +91,7 @@ def _place_in_time(rows: pa.Table, plan: Plan) -> pa.Table:
 
     return pa.table(
         {
-            **{name: rows[name] for name in ("row", "person", "venue", "category", "accuracy", "trajectory", "split")},
+            **{name: rows[name] for name in ("row", *plan.carried)},
             "longitude": longitude,
             "latitude": latitude,
             "reason": reason,
@@ -104,4 +106,4 @@ def _place_in_time(rows: pa.Table, plan: Plan) -> pa.Table:
 
 
 def _add_reason(reasons: pa.ChunkedArray, where: np.ndarray, reason: str) -> pa.ChunkedArray:
-    return pc.coalesce(reasons, pc.if_else(where, reason, None))
+    return pc.coalesce(reasons, pc.if_else(where, reason, None)) if where.any() else reasons

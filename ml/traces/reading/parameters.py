@@ -6,7 +6,8 @@ from zoneinfo import available_timezones
 
 from pydantic import field_validator
 
-from ml.contract import Parameters, setting
+from ml.contract import InputError, setting
+from ml.traces.reading.file_settings import FileSettings
 
 NO_COLUMN = "none"  # as a column setting: no column plays this role, whatever their names
 MICROSECONDS_IN = {"seconds": 1e6, "milliseconds": 1e3, "microseconds": 1.0, "nanoseconds": 1e-3}
@@ -17,7 +18,7 @@ def _column(title: str, holds: str) -> Any:
     return setting(None, f"{title} column", help, advanced=True, widget="column")
 
 
-class ImportParameters(Parameters):
+class ImportParameters(FileSettings):
     timezone: str | None = setting(
         None, "Time zone", "An IANA name such as America/New_York. Left empty, it is found from the coordinates."
     )
@@ -39,9 +40,6 @@ class ImportParameters(Parameters):
         "Times without a zone",
         "Left empty, they are local unless the column's name or the file's layout says UTC.",
         advanced=True,
-    )
-    encoding: str | None = setting(
-        None, "Encoding", "Such as cp1251. Left empty, UTF-8, UTF-16 and cp1252 are recognised.", advanced=True
     )
     repeated_hour: Literal["first", "second"] | None = setting(
         None,
@@ -66,8 +64,7 @@ class ImportParameters(Parameters):
     @field_validator("timezone")
     @classmethod
     def _is_iana_name(cls, name: str | None) -> str | None:
-        # "localtime" is the server's own setting, which some systems list among the zones.
-        if name is not None and name not in available_timezones() - {"localtime", "Factory"}:
+        if name is not None and not is_timezone(name):
             raise ValueError(f"{name!r} is not a time zone. Give an IANA name such as America/New_York, or UTC.")
         return name
 
@@ -86,16 +83,14 @@ class ImportParameters(Parameters):
             )
         return text
 
-    @field_validator("encoding")
-    @classmethod
-    def _is_text_encoding(cls, name: str | None) -> str | None:
-        try:
-            "".encode(name or "utf-8")
-        except LookupError:
-            raise ValueError(f"{name!r} is not an encoding. Give a name such as utf-8 or cp1251.") from None
-        return name
+
+class UnsettledError(InputError):
+    """A problem that more rows might have settled, which matters when only a sample was read."""
 
 
-def mention(name: str) -> str:
-    """A setting as a message names it, for readers of the form and of the command line alike."""
-    return f"'{ImportParameters.model_fields[name].title}' (--{name.replace('_', '-')})"
+def is_timezone(name: str) -> bool:
+    # "localtime" is the server's own setting, which some systems list among the zones.
+    return name in available_timezones() - {"localtime", "Factory"}
+
+
+mention = ImportParameters.mention

@@ -1,12 +1,12 @@
-"""Cells into numbers and times, as SQL. Where a cell has two readings both are kept, for the whole file to settle."""
+"""Cells into coordinates, accuracies, offsets and splits."""
 
-import re
-from collections.abc import Collection
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from ml.traces.reading.columns import ROLES
-from ml.traces.reading.parameters import MICROSECONDS_IN
+from ml.traces.reading.cells import as_text
+from ml.traces.reading.workspace import Workspace
 
-LARGEST_OFFSET = 14 * 3600
 SPLITS = {
     "train": "train",
     "training": "train",
@@ -18,134 +18,90 @@ SPLITS = {
     "testing": "test",
 }
 
-CLOCKS = ["%H:%M:%S", "%H:%M", "%H:%M:%S.%n", "%I:%M:%S %p", "%I:%M %p", "%I:%M:%S.%n %p"]
-DATES_IN_WORDS = ["%d %b %Y", "%b %d %Y", "%d %B %Y", "%B %d %Y", "%a %d %b %Y", "%a %b %d %Y", "%A %B %d %Y"]
-ZONE_SUFFIX = r" ?(?:Z|z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d?(?::?\d\d)?)$"
-POINT = r"(?i)^POINT ?Z? ?\( ?(\S+) +([^\s)]+)"
+POINT = r"(?i)^(?:SRID=4326;)?POINT ?Z?M? ?\( ?(?P<x>\S+) +(?P<y>[^\s)]+)"
+LARGEST_ACCURACY = 1e8
 
-
-def _strptime(text: str, dates: list[str]) -> str:
-    return f"try_strptime({text}, {[f'{date} {clock}' for date in dates for clock in CLOCKS]})::TIMESTAMP"
-
-
-MACROS = rf"""
+NUMBER_MACROS = r"""
 CREATE MACRO plain_number(cell) AS CASE
-    WHEN regexp_full_match(cell, '-?\d{{1,3}}(,\d{{3}})+\.\d+') THEN replace(cell, ',', '')
-    WHEN regexp_full_match(cell, '-?\d{{1,3}}([.\p{{Zs}}]\d{{3}})+,\d+|-?\d{{1,3}}(\p{{Zs}}\d{{3}})+')
-        THEN replace(regexp_replace(cell, '[.\p{{Zs}}]', '', 'g'), ',', '.')
+    WHEN regexp_full_match(cell, '-?\d{1,3}(,\d{3})+\.\d+') THEN replace(cell, ',', '')
+    WHEN regexp_full_match(cell, '-?\d{1,3}([.\p{Zs}]\d{3})+,\d+|-?\d{1,3}(\p{Zs}\d{3})+')
+        THEN replace(regexp_replace(cell, '[.\p{Zs}]', '', 'g'), ',', '.')
     ELSE rtrim(replace(cell, chr(8722), '-'), '°').replace(',', '.')
 END;
 
 CREATE MACRO as_number(cell) AS CASE WHEN cell IS NOT NULL THEN coalesce(
     try_cast(cell AS DOUBLE), try_cast(replace(cell, ',', '.') AS DOUBLE), try_cast(plain_number(cell) AS DOUBLE)
 ) END;
-
-CREATE MACRO offset_seconds(cell) AS CASE WHEN regexp_full_match(cell, '[+-]?\d\d?(:?[0-5]\d)?') THEN
-    (CASE WHEN cell[1] = '-' THEN -60 ELSE 60 END) * (CASE
-        WHEN length(ltrim(cell, '+-')) <= 2 THEN try_cast(ltrim(cell, '+-') AS INTEGER) * 60
-        ELSE try_cast(rtrim(ltrim(cell, '+-')[:-3], ':') AS INTEGER) * 60 + try_cast(cell[-2:] AS INTEGER)
-    END) END;
-
--- One spelling for every other: single spaces between the parts, and a point before the fraction of a second.
-CREATE MACRO spaced(stamp) AS regexp_replace(regexp_replace(regexp_replace(regexp_replace(regexp_replace(
-    upper(stamp), '([AP])\.M\.$', '\1M'), '(\d)T(\d)', '\1 \2'), '(\d)([AP]M)$', '\1 \2'),
-    '[-/.,\s\p{{Zs}}]+', ' ', 'g'), '(:\d\d:\d\d) (\d)', '\1.\2');
-
-CREATE MACRO as_wall_time(stamp) AS CASE
-    WHEN regexp_full_match(stamp, '\d{{4}}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?') THEN try_cast(stamp AS TIMESTAMP)
-    WHEN regexp_full_match(stamp, '\d{{8}}[T ]?\d{{6}}') THEN try_strptime(translate(stamp, 'T ', ''), '%Y%m%d%H%M%S')
-    WHEN regexp_matches(stamp, '^\d{{4}}[-/.]') THEN {_strptime("spaced(stamp)", ["%Y %m %d"])}
-    WHEN regexp_matches(stamp, '^\d\d?[- ][A-Za-z]{{3}}[- ]\d\d ') THEN {_strptime("spaced(stamp)", ["%d %b %y"])}
-    WHEN regexp_matches(stamp, '^[\d .-]*[A-Za-z]{{3}}') THEN {_strptime("spaced(stamp)", DATES_IN_WORDS)}
-END;
 """
 
-
-def time_macros(time_format: str | None) -> str:
-    """The steps of reading a time that depend on its format: any usual one, or only the one that was given."""
-    steps = {
-        # A count in exponent form must have kept its digits, which spreadsheets drop.
-        "is_count": r"regexp_full_match(cell, '\d{9,13}([.,]\d+)?|\d{15,19}|\d[.,]\d{9,}[eE]\+?\d+')",
-        "is_clock": r"regexp_matches(cell, '^\d\d?:')",
-        # The year after the clock, as Twitter wrote it, moves before it.
-        "as_stamp": r"if(cell >= 'A', regexp_replace(cell, '^(.*) ([\d:]{8})(.*) (\d{4})$', '\1 \4 \2\3'), cell)",
-        "zone_suffix": rf"""CASE WHEN ends_with(cell, 'Z') THEN 'Z'
-            WHEN regexp_matches(cell, '[^:]..$|[+-]\d\d?:\d\d$') AND contains(cell, ':')
-            THEN regexp_extract(cell, '{ZONE_SUFFIX}') ELSE '' END""",
-        "has_year_last": r"regexp_matches(cell, '^\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?\D')",
-        "as_wall": "as_wall_time(cell)",
-    }
-    if time_format in MICROSECONDS_IN:
-        steps["is_count"] = r"regexp_full_match(cell, '\d+([.,]\d+)?|\d[.,]\d{9,}[eE]\+?\d+')"
-        steps |= {"has_year_last": "false", "as_wall": "NULL::TIMESTAMP"}
-    elif time_format:
-        pattern, has_suffix = re.subn(" ?(%z|Z|UTC|GMT)$", "", time_format.replace("'", "''"))
-        steps |= {"is_count": "false", "is_clock": "true", "as_stamp": "cell", "has_year_last": "false"}
-        steps["zone_suffix"] = f"regexp_extract(cell, '{ZONE_SUFFIX}')" if has_suffix else "''"
-        steps["as_wall"] = f"try_strptime(cell, '{pattern}')"
-    return "".join(f"CREATE MACRO {name}(cell) AS {body};" for name, body in steps.items())
-
-
-def _by_date_order(day_and_month: str) -> str:
-    return f"""CASE
-        WHEN short_year THEN {_strptime("year_last", [f"{day_and_month} %y"])}
-        WHEN year_last IS NOT NULL THEN {_strptime("year_last", [f"{day_and_month} %Y"])}
-    END"""
-
-
-# Reads `cells`, with a column of text for each role.
-_PARSE = rf"""
-counted AS (
-    SELECT *, CASE WHEN is_count("time") THEN as_number("time") END AS since_1970,
-        "date" IS NOT NULL AND is_clock("time") AS uses_date
+# 1,250 is a thousand and more if the coordinates have decimal points, and the other way round.
+_ACCURACY = r"""SELECT as_number(CASE
+    WHEN regexp_full_match(cell, '[1-9]\d?\d?[.,]\d{3}') AND contains(cell, ',') <> has_decimal_comma
+    THEN translate(cell, '.,', '') ELSE cell END) FROM cells
+"""
+_OFFSET = r"""SELECT cell IS NOT NULL AS has_offset, as_number(cell) AS offset_number,
+    CASE WHEN regexp_matches(cell, ':|^UTC|^GMT|^[+-]0\d{3}$|^[+-]1[0-4][034][05]$')
+        THEN offset_seconds(ltrim(cell, 'UTCGM')) END AS offset_clock
     FROM cells
-), stamped AS (
-    SELECT *, CASE
-        WHEN since_1970 IS NOT NULL THEN NULL
-        WHEN uses_date THEN regexp_replace("date", '[T ]0?0:00(:00(\.0+)?)?$', '') || ' ' || "time"
-        ELSE as_stamp("time")
-    END AS stamp
-    FROM counted
-), zoned AS (
-    SELECT *, zone_suffix(stamp) AS suffix FROM stamped
-), bare AS (
-    SELECT *, CASE WHEN suffix = '' THEN stamp ELSE rtrim(stamp[:-strlen(suffix) - 1]) END AS wall_text,
-        CASE
-            WHEN suffix = '' THEN NULL
-            WHEN suffix = 'Z' OR NOT regexp_matches(suffix, '\d') THEN 0
-            ELSE offset_seconds(ltrim(suffix, ' UTCGM'))
-        END AS stamp_offset
-    FROM zoned
-), ordered AS (
-    SELECT *,
-        CASE WHEN has_year_last(wall_text) THEN spaced(wall_text) END AS year_last,
-        -- 1,250 is a thousand and more if the coordinates have decimal points, and the other way round.
-        CASE WHEN regexp_full_match(accuracy, '[1-9]\d?\d?[.,]\d{{3}}')
-            AND contains(accuracy, ',') <> contains(coalesce(latitude, ''), ',')
-            THEN as_number(translate(accuracy, '.,', '')) ELSE as_number(accuracy) END AS any_metres
-    FROM bare
-)
-SELECT
-    as_number(coalesce(longitude, regexp_extract(point, '{POINT}', 1))) AS x,
-    as_number(coalesce(latitude, regexp_extract(point, '{POINT}', 2))) AS y,
-    since_1970,
-    uses_date,
-    CASE WHEN year_last IS NULL AND wall_text IS NOT NULL THEN as_wall(wall_text) END AS wall,
-    regexp_matches(year_last, '^\d+ \d+ \d\d ') AS short_year,
-    {_by_date_order("%d %m")} AS wall_day_first,
-    {_by_date_order("%m %d")} AS wall_month_first,
-    stamp_offset,
-    suffix <> '' AND stamp_offset IS NULL OR abs(stamp_offset) > {LARGEST_OFFSET} AS bad_suffix,
-    as_number("offset") AS offset_number,
-    CASE WHEN regexp_matches("offset", ':|^UTC|^GMT|^[+-]0\d{{3}}$|^[+-]1[0-4][034][05]$')
-        THEN offset_seconds(ltrim("offset", 'UTCGM')) END AS offset_clock,
-    CASE WHEN any_metres BETWEEN 0 AND 1e8 THEN any_metres::FLOAT END AS metres,
-    CASE lower(split) {" ".join(f"WHEN '{spelling}' THEN '{part}'" for spelling, part in SPLITS.items())} END AS part
-FROM ordered
+"""
+_SPLIT = f"""SELECT cell IS NOT NULL AS has_split,
+    CASE lower(cell) {" ".join(f"WHEN '{spelling}' THEN '{part}'" for spelling, part in SPLITS.items())} END AS split
+    FROM cells
 """
 
+Meanings = dict[str, pa.Array | pa.ChunkedArray]
 
-def parse_query(roles: Collection[str]) -> str:
-    """What the cells of the view `batch` mean, row for row. Roles that it lacks are constants, which cost nothing."""
-    cells = ", ".join(f'"{role}"' if role in roles else f'NULL::VARCHAR AS "{role}"' for role in ROLES)
-    return f"WITH cells AS (SELECT {cells} FROM batch), {_PARSE}"
+
+def parse_coordinate(workspace: Workspace, cells: pa.Array, name: str) -> pa.Array:
+    """Null where the cell is empty, and NaN where it holds no number."""
+    numbers = _plain_numbers(cells)
+    if numbers is not None:
+        return numbers
+    query = "SELECT if(cell IS NULL, NULL, coalesce(as_number(cell), 'NaN')) FROM cells"
+    return workspace.evaluate(query, {"cell": as_text(cells, name)})[0]
+
+
+def parse_points(workspace: Workspace, cells: pa.Array, name: str) -> Meanings:
+    texts = as_text(cells, name)
+    axes = pc.extract_regex(texts, POINT).flatten()
+    otherwise = pc.if_else(texts.is_valid(), np.nan, None)
+    return {
+        axis: pc.coalesce(parse_coordinate(workspace, numbers, name), otherwise)
+        for axis, numbers in zip("xy", axes, strict=True)
+    }
+
+
+def parse_accuracy(workspace: Workspace, cells: pa.Array, name: str, latitudes: pa.Array | None) -> Meanings:
+    has_decimal_comma = pa.repeat(False, len(cells))
+    if latitudes is not None and pa.types.is_string(latitudes.type) and pa.types.is_string(cells.type):
+        has_decimal_comma = pc.match_substring(latitudes, ",").fill_null(False)
+    given = metres = None if has_decimal_comma.true_count else _plain_numbers(cells)
+    if given is None:
+        given = as_text(cells, name)
+        metres = workspace.evaluate(_ACCURACY, {"cell": given, "has_decimal_comma": has_decimal_comma})[0]
+    is_usable = pc.and_(pc.greater_equal(metres, 0), pc.less_equal(metres, LARGEST_ACCURACY))
+    return {"has_accuracy": given.is_valid(), "accuracy": pc.if_else(is_usable, metres, None).cast(pa.float32())}
+
+
+def parse_few(workspace: Workspace, role: str, cells: pa.Array, name: str) -> Meanings:
+    """Offsets and splits take few values, so each is read once."""
+    distinct = as_text(cells, name).dictionary_encode(null_encoding="encode")
+    meanings = workspace.evaluate({"offset": _OFFSET, "split": _SPLIT}[role], {"cell": distinct.dictionary})
+    return {column: meanings[column].take(distinct.indices) for column in meanings.column_names}
+
+
+def _plain_numbers(cells: pa.Array) -> pa.Array | None:
+    """What `as_number` gives for a column of nothing but numbers, many times faster. None for any other."""
+    if pa.types.is_decimal(cells.type) and cells.type.precision <= 15:
+        # Arrow's own cast can be off in the last bit.
+        numbers = cells.cast(pa.float64()).to_numpy(zero_copy_only=False).round(cells.type.scale)
+        return pa.array(numbers, from_pandas=True)
+    if pa.types.is_float32(cells.type) or pa.types.is_decimal(cells.type):
+        cells = cells.cast(pa.string())  # the digits that were meant, not those that widening adds
+    if not (pa.types.is_string(cells.type) or pa.types.is_float64(cells.type) or pa.types.is_integer(cells.type)):
+        return None
+    try:
+        numbers = cells.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+    return pc.if_else(pc.is_nan(numbers), None, numbers)

@@ -1,15 +1,18 @@
 """How a file's coordinates become longitudes and latitudes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 import pyproj
 
 from ml.contract import InputError
+from ml.traces.reading.clocks import zones_at
 from ml.traces.reading.columns import AXES, Columns
-from ml.traces.reading.parameters import mention
+from ml.traces.reading.parameters import UnsettledError, mention
 from ml.traces.reading.workspace import Workspace
 
+SAMPLE_ROWS = 20_000
 SUSPICIOUS_SHARE = 0.1
 ANTARCTIC = -60
 AREA_MARGIN = 10  # degrees; countries stretch one UTM zone well past its edges
@@ -18,12 +21,16 @@ POINTS = "parsed WHERE isfinite(x) AND isfinite(y) AND (x <> 0 OR y <> 0)"
 
 @dataclass(frozen=True)
 class Places:
-    swapped: bool
-    transformer: pyproj.Transformer | None
+    in_words: str
     notes: list[str]
+    transformer: pyproj.Transformer | None = None
+    swapped: bool = False
+    runs_to_360: bool = False
 
     def to_degrees(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         x, y = (y, x) if self.swapped else (x, y)
+        if self.runs_to_360:
+            x = np.where((x > 180) & (x <= 360), (x - 360).round(12), x)
         return self.transformer.transform(x, y) if self.transformer else (x, y)
 
 
@@ -40,47 +47,75 @@ def find_crs(code: str | None) -> pyproj.CRS | None:
     raise InputError(f"'{code}' is not a map projection. Set {mention('crs')} to a code such as EPSG:32614.")
 
 
-def settle_places(workspace: Workspace, columns: Columns, crs: pyproj.CRS | None) -> Places:
-    points, not_degrees, only_swapped, only_as_named, antarctic = workspace.one(f"""
+def settle_places(workspace: Workspace, columns: Columns, crs: pyproj.CRS | None, *, is_export: bool) -> Places:
+    name = columns.names.get("longitude", "").casefold()
+    says_degrees = crs is not None or name not in ("x", "easting", "")
+    places = Places("longitude and latitude in degrees (WGS 84)", [])
+    if crs and not crs.equals(4326, ignore_axis_order=True):
+        transformer = pyproj.Transformer.from_crs(crs, 4326, always_xy=True)
+        code = crs.to_authority(min_confidence=100)
+        in_words = f"{crs.name} ({':'.join(code)})" if code else crs.name
+        places = Places(in_words, [f"Coordinates were converted from {crs.name}."], transformer)
+    if crs and crs.is_projected:
+        _check_projection(workspace, crs, places)
+        return places
+
+    points, not_degrees, only_swapped, only_as_named, antarctic, west, past_180, near_180 = workspace.one(f"""
         SELECT count(*),
             count(*) FILTER (greatest(abs(x), abs(y)) > 180),
             count(*) FILTER (abs(y) > 90 AND abs(y) <= 180 AND abs(x) <= 90),
             count(*) FILTER (abs(x) > 90 AND abs(x) <= 180 AND abs(y) <= 90),
-            count(*) FILTER (y BETWEEN -90 AND {ANTARCTIC} AND abs(x) <= 90)
+            count(*) FILTER (y BETWEEN -90 AND {ANTARCTIC} AND abs(x) <= 90),
+            count(*) FILTER (x < 0 AND x >= -180),
+            count(*) FILTER (x > 180 AND x <= 360 AND abs(y) <= 90),
+            count(*) FILTER (x BETWEEN 179 AND 180 AND abs(y) <= 90)
         FROM {POINTS}
     """)
-    is_declared = crs is not None
-    crs = None if crs and crs.equals(4326, ignore_axis_order=True) else crs
-    transformer = pyproj.Transformer.from_crs(crs, 4326, always_xy=True) if crs else None
-    notes = [f"Coordinates were converted from {crs.name}."] if crs else []
-    if crs and crs.is_projected:
-        places = Places(False, transformer, notes)
-        if points:
-            _check_projection(workspace, crs, places)
-        return places
+    if says_degrees and past_180 and not west and (near_180 or past_180 > max(points * SUSPICIOUS_SHARE, 1)):
+        places.notes.append(f"Longitudes were read as running from 0 to 360. Those past 180 lie west: {past_180:,}.")
+        places, not_degrees = replace(places, runs_to_360=True), not_degrees - past_180
     if not_degrees > points / 2 and points > 1:
         raise InputError(
             "The coordinates are too large to be degrees. If they are projected, in metres or feet, "
             f"set {mention('crs')} to their code, such as EPSG:32614."
         )
 
-    if not is_declared and columns.names.get("longitude", "").casefold() in ("x", ""):
-        notes.append(f"Coordinates were taken as degrees (WGS 84). If they are not, set {mention('crs')}.")
-    if columns.chosen >= AXES or "point" in columns.chosen:
-        return Places(False, transformer, notes)
+    if not says_degrees:
+        places.notes.append(f"Coordinates were taken as degrees (WGS 84). If they are not, set {mention('crs')}.")
+    if is_export or columns.chosen >= AXES or "point" in columns.chosen:
+        return places
     if only_swapped > points / 2 and not only_as_named:
-        notes.append("Longitude and latitude were swapped: the latitudes given can only be longitudes.")
-        return Places(True, transformer, notes)
+        places.notes.append("Longitude and latitude were swapped: the latitudes given can only be longitudes.")
+        return replace(places, swapped=True)
     if only_swapped > max(only_as_named, points * SUSPICIOUS_SHARE, 1) or antarctic > points / 2:
-        raise InputError(
-            "Longitude and latitude may be swapped: many of the latitudes given lie in Antarctica or beyond a pole. "
-            f"Say which is which with {mention('longitude_column')} and {mention('latitude_column')}."
+        remedy = (
+            f"Write the points with the longitude first or, if they are so, name them in {mention('point_column')}."
+            if "point" in columns.positions
+            else f"Say which is which with {mention('longitude_column')} and {mention('latitude_column')}."
         )
-    return Places(False, transformer, notes)
+        raise UnsettledError(
+            "Longitude and latitude may be swapped: many of the latitudes given lie in Antarctica or beyond a pole. "
+            + remedy
+        )
+    return places
+
+
+def sample_points(workspace: Workspace, places: Places, also: str = "", where: str = "true") -> pd.DataFrame:
+    """Points from all over the file, chosen by their values so that the order of rows does not matter."""
+    sample = workspace.connection.execute(f"""
+        SELECT x, y, {also} FROM {POINTS} AND {where}
+        ORDER BY hash(x, y, since_1970, wall, wall_day_first, wall_month_first) LIMIT {SAMPLE_ROWS}
+    """).df()
+    longitude, latitude = places.to_degrees(*(sample.pop(axis).to_numpy(float) for axis in "xy"))
+    on_earth = (abs(longitude) <= 180) & (abs(latitude) <= 90)
+    sample = sample.assign(longitude=longitude, latitude=latitude)[on_earth]
+    return sample.assign(zone=zones_at(longitude[on_earth], latitude[on_earth]))
 
 
 def _check_projection(workspace: Workspace, crs: pyproj.CRS, places: Places) -> None:
     x, y = workspace.one(f"SELECT approx_quantile(x, 0.5), approx_quantile(y, 0.5) FROM {POINTS}")
+    if x is None:
+        return
     if max(abs(x), abs(y)) < 1000:
         raise InputError(
             f"The coordinates are too small for {crs.name}. If they are degrees, leave {mention('crs')} empty."

@@ -6,14 +6,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ml.spreadsheets import write_csv
+from ml.spreadsheets import unprotect, write_csv
 from ml.traces.reading.columns import Columns
+from ml.traces.reading.marks import APOSTROPHE_COLUMN
 from ml.traces.reading.workspace import Workspace
 
 DUPLICATE = "The row repeats an earlier record"
 MOST_EXAMPLES = 20
 EXAMPLES_A_REASON = 3
 LONGEST_EXAMPLE_VALUE = 100
+REJECTED_ROWS = f"""
+    SELECT "row", reason FROM judged WHERE reason IS NOT NULL
+    UNION ALL SELECT "row", '{DUPLICATE}' FROM duplicates ORDER BY "row"
+"""
 
 
 @dataclass
@@ -21,11 +26,12 @@ class Rejects:
     reasons: Counter[str] = field(default_factory=Counter)
     examples: list[dict[str, Any]] = field(default_factory=list)
 
-    def add(self, line: int, reason: str, values: list[str]) -> None:
+    def add(self, reason: str, cells: dict[str, Any], roles: list[str]) -> None:
         self.reasons[reason] += 1
         if self.reasons[reason] <= EXAMPLES_A_REASON:
-            shortened = [value[:LONGEST_EXAMPLE_VALUE] for value in values]
-            self.examples.append({"line": line, "reason": reason, "values": shortened})
+            origin = {key: cells.get(key) for key in ("file", "line", "person")}
+            values = [(cells[role] or "")[:LONGEST_EXAMPLE_VALUE] for role in roles]
+            self.examples.append({**origin, "reason": reason, "values": values})
 
     def describe(self) -> str:
         """The commonest reasons, each with its first example."""
@@ -37,22 +43,22 @@ class Rejects:
         return " ".join(sentences)
 
 
-def write_rejects(workspace: Workspace, columns: Columns, path: Path) -> Rejects:
-    values = ", ".join(f"""coalesce("{role}", '') AS "{role}" """ for role in columns.names)
-    query = f"""
-        SELECT file, line, reason, {values} FROM parsed JOIN (
-            SELECT "row", reason FROM judged WHERE reason IS NOT NULL
-            UNION ALL SELECT "row", '{DUPLICATE}' FROM duplicates
-        ) USING ("row") ORDER BY "row"
-    """
-    rejects = Rejects()
+def write_rejects(workspace: Workspace, columns: Columns, path: Path, *, swapped: bool) -> Rejects:
+    rejects, roles = Rejects(), list(columns.positions)
+    header = list(dict.fromkeys(["file", "line", "reason", "person", *roles]))
 
-    def rows() -> Iterator[tuple[Any, ...]]:
-        for batch in workspace.batches(query):
-            for row in zip(*batch.to_pydict().values(), strict=True):
-                rejects.add(row[1], row[2], list(row[3:]))
-                yield row
+    def rows() -> Iterator[list[Any]]:
+        for batch in workspace.batches(REJECTED_ROWS):
+            originals = workspace.originals.quote(batch["row"].to_numpy())
+            for reason, cells in zip(batch["reason"].to_pylist(), originals, strict=True):
+                if swapped:
+                    cells["longitude"], cells["latitude"] = cells["latitude"], cells["longitude"]
+                if cells.get("person") and (cells.get(APOSTROPHE_COLUMN) or "").lower() == "true":
+                    cells["person"] = unprotect(cells["person"])  # as in the records, or an erasure would miss it
+                rejects.add(reason, cells, roles)
+                cells["reason"] = reason
+                yield [cells.get(name) for name in header]
 
     with path.open("w", encoding="utf-8", newline="") as file:
-        write_csv(file, ["file", "line", "reason", *columns.names], rows())
+        write_csv(file, header, rows())
     return rejects

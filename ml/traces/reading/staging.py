@@ -1,42 +1,67 @@
-"""The one pass over the file. It fills the view `parsed`: where each row came from, its cells, and what they mean."""
+"""The one pass over the file. It fills the view `parsed` with what each row's cells mean."""
 
 from collections.abc import Callable, Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from ml.traces.reading.cells import as_text, pieces
-from ml.traces.reading.columns import ROLES, Columns
-from ml.traces.reading.parsing import MACROS, parse_query, time_macros
+from ml.spreadsheets import unprotect
+from ml.traces.reading import parsing
+from ml.traces.reading.cells import Piece, as_text, map_texts, pieces
+from ml.traces.reading.columns import Columns
+from ml.traces.reading.marks import APOSTROPHE_COLUMN, ORIGIN_COLUMN, TIMEZONE_COLUMN
 from ml.traces.reading.table import Table
+from ml.traces.reading.time_parsing import parse_times, time_macros
 from ml.traces.reading.workspace import Workspace
+
+TEXT_ROLES = ["person", "venue", "category", "trajectory"]
+OPTIONAL = pa.schema(
+    {
+        **dict.fromkeys([*TEXT_ROLES, "split", TIMEZONE_COLUMN, ORIGIN_COLUMN], pa.string()),
+        **dict.fromkeys(["has_accuracy", "has_offset", "has_split"], pa.bool_()),
+        "accuracy": pa.float32(),
+    }
+)
 
 
 def stage(
     workspace: Workspace, table: Table, columns: Columns, time_format: str | None, progress: Callable[[float], None]
 ) -> int:
     """Returns the number of rows. `row` counts them in the order read."""
-    workspace.connection.execute(MACROS + time_macros(time_format))
-    query = parse_query(columns.positions)
+    workspace.connection.execute(parsing.NUMBER_MACROS + time_macros(time_format))
+    positions = columns.positions | columns.marks
 
-    def parsed() -> Iterator[pa.Table]:
-        done = 0
-        for piece in pieces(table.read(list(columns.positions.values())), list(columns.positions)):
-            count = len(piece.rows)
-            cells = {role: as_text(piece.rows[role].chunk(0), name) for role, name in columns.names.items()}
-            workspace.connection.register("batch", pa.table(cells))
-            meanings = workspace.connection.sql(query).to_arrow_table()
-            yield pa.table(
-                {
-                    "row": np.arange(count) + done,
-                    "file": piece.rows["file"],
-                    "line": piece.rows["line"],
-                    "fault": piece.rows["fault"].cast(pa.string()),
-                    **(dict.fromkeys(ROLES, pa.nulls(count, pa.string())) | cells),
-                    **dict(zip(meanings.column_names, meanings.columns, strict=True)),
-                }
-            )
-            done += count
+    def read() -> Iterator[Piece]:
+        for piece in pieces(table.read(list(positions.values())), list(positions)):
+            workspace.originals.keep(piece)
+            yield piece
             progress(piece.share_read)
 
-    return workspace.store("parsed", parsed())
+    return workspace.store("parsed", read(), lambda piece: _parse(workspace, piece, columns, time_format), OPTIONAL)
+
+
+def _parse(workspace: Workspace, piece: Piece, columns: Columns, time_format: str | None) -> pa.Table:
+    names = columns.names | {name: name for name in columns.marks}
+    cells = {role: piece.rows[role] for role in names}
+    meanings = {"row": np.arange(len(piece.rows)) + piece.first_row, "fault": piece.rows["fault"]}
+    meanings |= {role: as_text(cells[role], names[role]) for role in [*TEXT_ROLES, *columns.marks] if role in cells}
+    if APOSTROPHE_COLUMN in meanings:
+        is_marked = pc.equal(pc.utf8_lower(meanings.pop(APOSTROPHE_COLUMN)), "true").fill_null(False)
+        for role in cells.keys() & TEXT_ROLES:
+            meanings[role] = pc.if_else(is_marked, map_texts(unprotect, meanings[role]), meanings[role])
+
+    stamps = {role: cells[role] for role in ("time", "date") if role in cells}
+    times = parse_times(workspace, stamps, names["time"], time_format)
+    meanings |= dict(zip(times.column_names, times.columns, strict=True))
+    if "point" in cells:
+        meanings |= parsing.parse_points(workspace, cells["point"], names["point"])
+    else:
+        for axis, role in (("x", "longitude"), ("y", "latitude")):
+            meanings[axis] = parsing.parse_coordinate(workspace, cells[role], names[role])
+    if "accuracy" in cells:
+        meanings |= parsing.parse_accuracy(workspace, cells["accuracy"], names["accuracy"], cells.get("latitude"))
+    for role in ("offset", "split"):
+        if role in cells:
+            meanings |= parsing.parse_few(workspace, role, cells[role], names[role])
+    return pa.table(meanings)

@@ -4,13 +4,17 @@ import re
 import time
 from dataclasses import dataclass
 
+import numpy as np
+
 from ml.contract import InputError
 from ml.traces.reading.columns import Columns
-from ml.traces.reading.parameters import MICROSECONDS_IN, ImportParameters, mention
-from ml.traces.reading.parsing import LARGEST_OFFSET
+from ml.traces.reading.marks import OFFSET_COLUMN
+from ml.traces.reading.parameters import MICROSECONDS_IN, ImportParameters, UnsettledError, mention
+from ml.traces.reading.time_parsing import LARGEST_OFFSET
 from ml.traces.reading.workspace import Workspace
 
 EARLIEST_COUNT = 315_532_800  # 1980. From then until next year, a count fits one unit at most.
+LATEST_COUNT = 1e11  # seconds; far past any year that is kept, and short of what overflows
 YEAR = 366 * 86_400
 NAMES_UTC = r"(?<![a-z])(utc|gmt)|(utc|gmt)(?![a-z])"
 NAMES_AN_OFFSET = r"(utc|gmt) ?[+-] ?0?[1-9]"
@@ -30,25 +34,31 @@ class Times:
     clock_offset: str  # that clock's offset from UTC in seconds; null where it is the local clock
     column_offset: str  # the offset column in seconds
     has_local_times: bool
+    in_words: str
     notes: list[str]
 
 
-def settle_times(workspace: Workspace, columns: Columns, settings: ImportParameters) -> Times:
+def settle_times(workspace: Workspace, columns: Columns, settings: ImportParameters, *, is_export: bool) -> Times:
     notes: list[str] = []
-    counted = _read_counts(workspace, settings.time_format, notes)
-    written = _read_dates(workspace, settings, notes)
-    zoneless, counts, uses_date = workspace.one(
-        f"SELECT count({written}) FILTER (stamp_offset IS NULL), count({counted}), bool_or(uses_date) FROM parsed"
-    )
+    counted, units = _read_counts(workspace, settings.time_format, notes)
+    written, order = _read_dates(workspace, settings, notes)
+    zoneless, zoned, uses_date, all_midnight = workspace.one(f"""
+        SELECT count(*) - count(stamp_offset), count(stamp_offset), bool_or(uses_date),
+            count(*) > 1 AND bool_and({written} = date_trunc('day', {written}))
+        FROM parsed WHERE {written} IS NOT NULL
+    """)
 
     name = f"{columns.names['time']} {columns.names['date'] if uses_date else ''}".casefold()
     named_utc = bool(re.search(NAMES_UTC, name)) and not re.search(NAMES_AN_OFFSET, name)
     named_local = "local" in name
     if zoneless and not (settings.clock or settings.timezone or named_utc or named_local):
         _refuse_hinted_zone(name, columns)
-    if "time" not in columns.chosen:
-        _refuse_bare_dates(workspace, written, columns)
-    if counts and named_local and not settings.clock:
+    if all_midnight and "time" not in columns.chosen and not is_export:
+        raise UnsettledError(
+            f"Every time in '{columns.names['time']}' is midnight, so it seems to hold dates alone. Name the column "
+            f"with the time of day in {mention('time_column')}, or name this one there to keep the midnights."
+        )
+    if units and named_local and not settings.clock:
         raise InputError(
             f"Counts since 1970 are UTC as a rule, but the column '{columns.names['time']}' says local. "
             f"Set {mention('clock')} to local or utc."
@@ -61,9 +71,17 @@ def settle_times(workspace: Workspace, columns: Columns, settings: ImportParamet
 
     clock_offset = f"""CASE WHEN since_1970 IS NOT NULL THEN {"NULL" if counts_are_local else 0}
         ELSE coalesce(stamp_offset, {0 if is_utc else "NULL"}) END"""
-    has_local_times = bool((zoneless and not is_utc) or (counts and counts_are_local))
-    column_offset = _read_offsets(workspace, notes)
-    return Times(f"coalesce({counted}, {written})", clock_offset, column_offset, has_local_times, notes)
+    has_local_times = bool((zoneless and not is_utc) or (units and counts_are_local))
+    column_offset = _read_offsets(workspace, columns, notes)
+
+    dates = settings.time_format or f"{order + ' ' if order else ''}dates and times"
+    kinds = {
+        f"{' and '.join(units)} since 1970{', on the local clock' if counts_are_local else ''}": units,
+        f"{dates} that state their offset from UTC": zoned,
+        f"{dates} {'in UTC' if is_utc else 'on the local clock'}": zoneless,
+    }
+    in_words = "; ".join(kind for kind, is_found in kinds.items() if is_found) or "not recognised"
+    return Times(f"coalesce({counted}, {written})", clock_offset, column_offset, has_local_times, in_words, notes)
 
 
 def _refuse_hinted_zone(time_name: str, columns: Columns) -> None:
@@ -78,65 +96,69 @@ def _refuse_hinted_zone(time_name: str, columns: Columns) -> None:
         )
 
 
-def _refuse_bare_dates(workspace: Workspace, written: str, columns: Columns) -> None:
-    dates, all_midnight = workspace.one(
-        f"SELECT count({written}), bool_and({written} = date_trunc('day', {written})) FROM parsed"
-    )
-    if dates > 1 and all_midnight:
-        raise InputError(
-            f"Every time in '{columns.names['time']}' is midnight, so it seems to hold dates alone. Name the column "
-            f"with the time of day in {mention('time_column')}, or name this one there to keep the midnights."
-        )
-
-
-def _read_counts(workspace: Workspace, unit: str | None, notes: list[str]) -> str:
-    if unit in MICROSECONDS_IN:
-        count = f"since_1970 * {MICROSECONDS_IN[unit]:e}"
-        return f"make_timestamp((CASE WHEN abs({count}) < 1e18 THEN {count} END)::BIGINT)"
-    latest = time.time() + YEAR
+def _read_counts(workspace: Workspace, given: str | None, notes: list[str]) -> tuple[str, list[str]]:
+    """The counts as times, and the units that occur."""
+    if given in MICROSECONDS_IN:
+        sizes, earliest, latest = {given: MICROSECONDS_IN[given]}, 0.0, LATEST_COUNT
+    else:
+        sizes, earliest, latest = MICROSECONDS_IN, EARLIEST_COUNT, time.time() + YEAR
     fits = {
-        unit: f"since_1970 BETWEEN {EARLIEST_COUNT * 1e6 / size:e} AND {latest * 1e6 / size:e}"
-        for unit, size in MICROSECONDS_IN.items()
+        unit: f"since_1970 BETWEEN {earliest * 1e6 / size:e} AND {latest * 1e6 / size:e}"
+        for unit, size in sizes.items()
     }
     found = workspace.one(f"SELECT {', '.join(f'bool_or({fit})' for fit in fits.values())} FROM parsed")
-    if units := [unit for unit, is_found in zip(fits, found, strict=True) if is_found]:
+    units = [unit for unit, is_found in zip(fits, found, strict=True) if is_found]
+    if not units:
+        return "NULL::TIMESTAMP", units
+    if not given:
         notes.append(f"Times were read as {' and '.join(units)} since 1970.")
-    cases = " ".join(f"WHEN {fits[unit]} THEN since_1970 * {size:e}" for unit, size in MICROSECONDS_IN.items())
-    return f"make_timestamp((CASE {cases} END)::BIGINT)"
+    cases = " ".join(f"WHEN {fits[unit]} THEN since_1970 * {sizes[unit]:e}" for unit in units)
+    return f"make_timestamp((CASE {cases} END)::BIGINT)", units
 
 
-def _read_dates(workspace: Workspace, settings: ImportParameters, notes: list[str]) -> str:
-    def example(condition: str) -> str:
-        return f"""arg_min(format('''{{}}'' on line {{}}', concat_ws(' ', "date", "time"), line), "row")
-            FILTER ({condition})"""
-
-    day_first, month_first, either, short_years, proven = workspace.one(f"""
-        SELECT {example("wall_month_first IS NULL")}, {example("wall_day_first IS NULL")},
-            {example("wall_day_first <> wall_month_first")}, bool_or(short_year),
+def _read_dates(workspace: Workspace, settings: ImportParameters, notes: list[str]) -> tuple[str, str | None]:
+    """The written times, and the order of day and month where any date has its year last."""
+    *first_rows, short_years, proven = workspace.one("""
+        SELECT min("row") FILTER (wall_month_first IS NULL), min("row") FILTER (wall_day_first IS NULL),
+            min("row") FILTER (wall_day_first <> wall_month_first), bool_or(short_year),
             avg((wall_day_first IS NULL OR wall_month_first IS NULL)::INTEGER)
         FROM parsed WHERE coalesce(wall_day_first, wall_month_first) IS NOT NULL
     """)
+    if proven is None:
+        return "wall", None
+    day_first, month_first, either = (row is not None and quote_time(workspace, row) for row in first_rows)
     if short_years:
-        notes.append("In dates with a two-digit year, the year was taken to come last.")
+        notes.append(
+            f"In dates with a two-digit year, the year was taken to come last. {mention('time_format')} changes that."
+        )
     order = settings.date_order
     if not order:
         remedy = f"Set {mention('date_order')} to day-first or month-first."
         if day_first and month_first:
             raise InputError(f"{day_first} has the day first, but {month_first} has the month first. {remedy}")
         if either and not (day_first or month_first):
-            raise InputError(f"{either} could have the day or the month first, and no other date tells. {remedy}")
+            raise UnsettledError(f"{either} could have the day or the month first, and no other date tells. {remedy}")
         if either and proven < LEAST_PROOF:
-            raise InputError(
+            raise UnsettledError(
                 f"Too few dates tell the order of day and month; {day_first or month_first} is one. {remedy}"
             )
         order = "month-first" if month_first else "day-first"
         if proof := day_first or month_first:
             notes.append(f"Dates were read {order}, as {proof} must be.")
-    return f"coalesce(wall, wall_{order.replace('-', '_')})"
+    return f"coalesce(wall, wall_{order.replace('-', '_')})", order
 
 
-def _read_offsets(workspace: Workspace, notes: list[str]) -> str:
+def quote_time(workspace: Workspace, row: int) -> str:
+    (cells,) = workspace.originals.quote(np.array([row]))
+    return f"'{' '.join(filter(None, [cells.get('date'), cells['time']]))[:60]}' on line {cells['line']}"
+
+
+def _read_offsets(workspace: Workspace, columns: Columns, notes: list[str]) -> str:
     """Real offsets lie between 1 and 14 hours, so their size gives the unit away."""
+    if "offset" not in columns.positions:
+        return "NULL::DOUBLE"
+    if columns.names["offset"] == OFFSET_COLUMN:  # its name gives the unit, and some old offsets were odd
+        return f"CASE WHEN abs(offset_number) <= {LARGEST_OFFSET} THEN offset_number END"
     (usual,) = workspace.one("SELECT mode(abs(offset_number)) FROM parsed WHERE offset_clock IS NULL AND offset_number")
     unit, size = ("hours", 3600) if (usual or 0) < 60 else ("minutes", 60) if usual < 3600 else ("seconds", 1)
     if usual:

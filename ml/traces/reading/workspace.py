@@ -1,31 +1,29 @@
 """A private DuckDB whose tables lie in a scratch folder, so that memory does not grow with the file."""
 
 import glob
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-BATCH_ROWS = 250_000
-MEMORY_LIMIT = "600MB"  # sorts and joins spill to the scratch folder beyond this
+from ml.traces.reading.cells import Originals
+from ml.traces.records import TEXT_COLUMNS, open_duckdb
+
+BATCH_ROWS = 131_072
+MEMORY_LIMIT = "300MB"  # sorts and joins spill to the scratch folder beyond this
+
+Item = TypeVar("Item")
 
 
 class Workspace:
     def __init__(self, scratch: Path) -> None:
-        self._scratch = scratch
-        self.connection = duckdb.connect(
-            config={
-                "memory_limit": MEMORY_LIMIT,
-                "threads": 2,  # each needs its own share of the memory
-                "temp_directory": str(scratch / "spill"),
-                "autoinstall_known_extensions": False,
-            }
-        )
-        self.connection.execute("SET enable_progress_bar = false")
+        self.scratch = scratch
+        self.connection = open_duckdb(scratch, MEMORY_LIMIT)
+        self.originals = Originals(scratch / "originals")
 
     def close(self) -> None:
         self.connection.close()
@@ -37,19 +35,45 @@ class Workspace:
         with self.connection.cursor() as cursor:
             yield from cursor.sql(query).to_arrow_reader(BATCH_ROWS)
 
-    def store(self, view: str, tables: Iterable[pa.Table]) -> int:
-        """Keep the tables on disk under one name, and count their rows. With no rows, there is no view."""
-        path, rows = self._scratch / f"{view}.parquet", 0
+    def evaluate(self, query: str, cells: dict[str, pa.Array]) -> pa.Table:
+        """Run a query on these columns, which it calls `cells`."""
+        return self.connection.register("cells", pa.table(cells)).sql(query).to_arrow_table()
+
+    def store(
+        self, view: str, items: Iterable[Item], as_table: Callable[[Item], pa.Table], absent: Iterable[pa.Field] = ()
+    ) -> int:
+        """Keep a table for each item on disk under one name, and count their rows. With no rows, there is no view.
+
+        Those of the columns ``absent`` that the tables lack are null in the view, which costs nothing.
+        """
+        path = self.scratch / f"{view}.parquet"
+        writers: list[pq.ParquetWriter] = []
         with ExitStack() as stack:
-            for table in filter(len, tables):
-                if not rows:
-                    writer = stack.enter_context(
-                        pq.ParquetWriter(
-                            path, table.schema, compression="lz4", use_dictionary=False, write_statistics=False
-                        )
-                    )
-                writer.write_table(table)
-                rows += len(table)
+
+            def write(item: Item) -> int:
+                table = as_table(item)
+                if len(table) and not writers:
+                    options = {"compression": "lz4", "use_dictionary": TEXT_COLUMNS, "write_statistics": False}
+                    writers.append(stack.enter_context(pq.ParquetWriter(path, table.schema, **options)))
+                if len(table):
+                    writers[0].write_table(table)
+                return len(table)
+
+            rows = _sum_in_background(write, items)
         if rows:
-            self.connection.read_parquet(glob.escape(str(path)), hive_partitioning=False).create_view(view)
+            stored = self.connection.read_parquet(glob.escape(str(path)), hive_partitioning=False)
+            lacking = self.connection.from_arrow(pa.schema(absent).empty_table()) if absent else stored
+            types = zip(lacking.columns, lacking.types, strict=True)
+            nulls = [f"NULL::{type} AS {name}" for name, type in types if name not in stored.columns]
+            stored.project(", ".join(["*", *nulls])).create_view(view)
         return rows
+
+
+def _sum_in_background(work: Callable[[Item], int], items: Iterable[Item]) -> int:
+    """A second thread works on each item while this one fetches the next."""
+    with ThreadPoolExecutor(1) as pool:
+        total, running = 0, pool.submit(int)
+        for item in items:
+            total += running.result()
+            running = pool.submit(work, item)
+        return total + running.result()

@@ -1,0 +1,8 @@
+"""The columns by which an export says what its rows alone would not, so that it imports again unchanged."""
+
+TIMEZONE_COLUMN = "dataset_timezone"
+ORIGIN_COLUMN = "dataset_origin"  # left out where the records were observed
+APOSTROPHE_COLUMN = "apostrophe_added"  # only in a CSV file in which some text would run as a formula
+MARKS = [TIMEZONE_COLUMN, ORIGIN_COLUMN, APOSTROPHE_COLUMN]
+
+OFFSET_COLUMN = "utc_offset_seconds"

@@ -1,0 +1,124 @@
+"""What an import would do, found by taking its steps on a sample."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
+
+import numpy as np
+import pyarrow as pa
+
+from ml.contract import REPORT_FILE, InputError, Metrics, Reporter
+from ml.traces.reading.cells import as_text
+from ml.traces.reading.formats import open_table
+from ml.traces.reading.limits import Limits
+from ml.traces.reading.parameters import ImportParameters, UnsettledError, mention
+from ml.traces.reading.steps import DATASET_FOLDER, Findings, take_steps
+from ml.traces.reading.table import Batch, Table
+from ml.traces.records import Traces
+
+SAMPLE_ROWS = 50_000
+MOST_FILES_READ_WHOLE = 20
+SHOWN_ROWS = 8
+SHOWN_POINTS = 2_000
+LONGEST_CELL = 200
+MAY_SETTLE = "Only a sample was read here, so the whole file may settle it."
+
+
+class Sample:
+    """Reads like a table, but stops early."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self.is_whole = False
+
+    def read(self, positions: list[int]) -> Iterator[Batch]:
+        spread = self._table.read_sample
+        if not spread or len(self._table.files) <= MOST_FILES_READ_WHOLE:
+            batches, self.is_whole = _first_rows(self._table.read, positions, SAMPLE_ROWS)
+        if spread and not self.is_whole:
+            batches, _ = _first_rows(spread, positions, SAMPLE_ROWS)
+        return iter(batches)
+
+
+def preview_traces(parameters: ImportParameters, out: Path, reporter: Reporter, *, file: Path) -> Metrics:
+    """Writes only the report. Its `rows` show every column, so it must be kept no longer than the upload."""
+    out.mkdir(parents=True, exist_ok=True)
+    found, rows, by_hour, problem = Findings(), [], [0] * 24, None
+    table = Table([], lambda _: iter(()))
+    sample = Sample(table)
+    with TemporaryDirectory(dir=out) as scratch:
+        try:
+            table = open_table(file, parameters, Limits.from_environment(), Path(scratch))
+            rows, sample, folder = _shown_rows(table), Sample(table), Path(mkdtemp(dir=scratch))
+            take_steps(replace(table, read=sample.read), parameters, folder, reporter, found)
+            traces = Traces.read(folder / DATASET_FOLDER)
+            by_hour = np.bincount(traces.local_times().dt.hour, minlength=24).tolist()
+            found.points = np.random.default_rng(0).permutation(traces.records[["longitude", "latitude"]].to_numpy())
+        except InputError as error:
+            problem = error
+
+    may_settle = isinstance(problem, UnsettledError) and not sample.is_whole
+    report = {
+        "format": 1,
+        "column_names": table.column_names,
+        "rows": rows,
+        "columns": found.columns.positions if found.columns else {},
+        "time_format": found.time_format,
+        "timezone": found.timezone,
+        "projection": found.projection,
+        "points": found.points[:SHOWN_POINTS].round(6).tolist(),
+        "records_by_hour": by_hour,
+        "rows_read": found.rows_read,
+        "rows_kept": found.rows_kept,
+        "people": found.people,
+        "is_whole": sample.is_whole,
+        "reasons": found.reasons,
+        "notes": found.notes,
+        "warnings": found.warnings,
+        "files": table.files,
+        "passed_over": table.passed_over,
+        "problem": f"{problem} {MAY_SETTLE}" if may_settle else problem and str(problem),
+        "may_settle": may_settle,
+        "asks": [name for name in ImportParameters.model_fields if mention(name) in str(problem)],
+    }
+    (out / REPORT_FILE).write_text(json.dumps(report))
+    reporter.progress(1, "Done")
+    return {"rows_read": found.rows_read, "rows_kept": found.rows_kept, "people": found.people}
+
+
+def _first_rows(
+    read: Callable[[list[int]], Iterator[Batch]], positions: list[int], most: int
+) -> tuple[list[Batch], bool]:
+    """Also says whether those are all."""
+    batches, left = [], most
+    for batch in read(positions):
+        cells = [column[:left] for column in batch.cells]
+        batches.append(replace(batch, lines=batch.lines[:left], cells=cells, faults=batch.faults[:left]))
+        left -= len(batch.lines)
+        if left < 0:
+            return batches, False
+    return batches, True
+
+
+def _shown_rows(table: Table) -> list[list[str]]:
+    """A column that cannot be read is no problem until it is mapped."""
+    try:
+        batches, _ = _first_rows(table.read, list(range(len(table.column_names))), 4 * SHOWN_ROWS)
+    except InputError:
+        return []
+    rows = [
+        list(cells)
+        for batch in batches
+        for fault, *cells in zip(batch.faults.to_pylist(), *map(_shown_cells, batch.cells), strict=True)
+        if not fault
+    ]
+    return rows[:SHOWN_ROWS]
+
+
+def _shown_cells(cells: pa.Array) -> list[str]:
+    try:
+        return [(text or "")[:LONGEST_CELL] for text in as_text(cells, "").to_pylist()]
+    except InputError:
+        return ["…"] * len(cells)

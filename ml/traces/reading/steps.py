@@ -1,0 +1,121 @@
+"""The steps from a table to records, which an import takes on the whole upload and a preview on a sample.
+
+map the columns -> parse -> plan (decide for the whole file) -> convert -> sort and write
+"""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from ml.contract import InputError, Reporter
+from ml.traces.reading.columns import Columns, map_columns
+from ml.traces.reading.converting import convert
+from ml.traces.reading.marks import TIMEZONE_COLUMN
+from ml.traces.reading.parameters import ImportParameters, UnsettledError, mention
+from ml.traces.reading.places import find_crs, sample_points, settle_places
+from ml.traces.reading.plan import Plan, make_plan, read_marks
+from ml.traces.reading.rejects import Rejects, write_rejects
+from ml.traces.reading.remarks import remark_on_days, remark_on_records
+from ml.traces.reading.repeated_hour import settle_repeated_hour
+from ml.traces.reading.staging import stage
+from ml.traces.reading.table import Table
+from ml.traces.reading.times import settle_times
+from ml.traces.reading.workspace import Workspace
+from ml.traces.reading.writing import write_records
+from ml.traces.records import RECORDS_FILE, Origin, write_description
+
+DATASET_FOLDER = "dataset"
+REJECTED_FILE = "rejected.csv"
+
+
+@dataclass
+class Findings:
+    """Filled in step by step, so that a problem leaves all that was found before it."""
+
+    columns: Columns | None = None
+    rows_read: int = 0
+    projection: str | None = None
+    points: np.ndarray = field(default_factory=lambda: np.empty((0, 2)))  # a sample, in no order
+    timezone: str | None = None
+    origin: Origin = "observed"
+    time_format: str | None = None
+    rows_kept: int = 0
+    people: int = 0
+    rejects: Rejects = field(default_factory=Rejects)
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # the notes that call for a look
+
+    @property
+    def reasons(self) -> list[dict[str, str | int]]:
+        return [{"reason": reason, "rows": rows} for reason, rows in self.rejects.reasons.most_common()]
+
+
+def take_steps(table: Table, settings: ImportParameters, folder: Path, reporter: Reporter, found: Findings) -> None:
+    """Write ``DATASET_FOLDER`` and ``REJECTED_FILE`` into the empty ``folder``, among scratch files."""
+
+    def step(name: str, start: float, end: float, total: float = 1) -> Callable[[float], None]:
+        reporter.progress(start, name)
+        return lambda done: reporter.progress(start + (end - start) * done / total, name)
+
+    found.columns = columns = map_columns(table.column_names, settings)
+    found.notes += table.notes + columns.notes
+    if columns.doubts:
+        raise InputError(columns.doubts[0])
+    find_crs(settings.crs or table.crs)  # before the long read
+
+    with closing(Workspace(folder)) as workspace:
+        reading = step("Reading the file", 0, 0.35)
+        found.rows_read = rows = stage(workspace, table, columns, settings.time_format, reading)
+        if not rows:
+            raise InputError("The file has a header but no rows. Export it again, with its records.")
+        plan = _settle(workspace, columns, settings, table.crs, found)
+        convert(workspace, plan, step("Checking the rows", 0.45, 0.65, rows))
+        found.notes += settle_repeated_hour(workspace, settings)
+
+        write_description(folder / DATASET_FOLDER, plan.timezone, found.origin)
+        sorting = step("Sorting the records", 0.65, 0.95, rows)
+        written = write_records(workspace, folder / DATASET_FOLDER / RECORDS_FILE, plan, sorting)
+        found.rows_kept, found.people = written.records, 0 if plan.is_anonymous else written.owners
+        swapped = plan.places.swapped and "point" not in columns.positions
+        found.columns = columns.swapped() if swapped else columns
+        found.rejects = rejects = write_rejects(workspace, columns, folder / REJECTED_FILE, swapped=swapped)
+        if written.records + rejects.reasons.total() != rows:
+            raise RuntimeError(f"Read {rows} rows, but kept {written.records} and rejected {rejects.reasons.total()}.")
+        if not written.records:
+            is_time = any(word in rejects.reasons.most_common(1)[0][0] for word in ("time cannot", "count since"))
+            remedy = f"set {mention('time_format')}" if is_time else "correct the file"
+            raise UnsettledError(f"No row could be kept. {rejects.describe()} Choose other columns, or {remedy}.")
+
+        days, found.warnings = remark_on_days(workspace)
+        found.notes += days + found.warnings + remark_on_records(workspace, plan, written)
+
+
+def _settle(
+    workspace: Workspace, columns: Columns, settings: ImportParameters, declared_crs: str | None, found: Findings
+) -> Plan:
+    stated = read_marks(workspace, columns, settings)
+    found.origin = stated.origin
+    if stated.timezone and not settings.timezone:
+        found.notes.append(f"The time zone, {stated.timezone}, is the one in the column '{TIMEZONE_COLUMN}'.")
+        settings = settings.model_copy(update={"timezone": stated.timezone})
+    found.timezone = settings.timezone
+
+    places = settle_places(workspace, columns, find_crs(settings.crs or declared_crs), is_export=stated.is_export)
+    sample = sample_points(workspace, places)
+    found.projection, found.points = places.in_words, sample[["longitude", "latitude"]].to_numpy()
+    found.notes += places.notes
+    found.timezone = timezone = settings.timezone or (sample["zone"].mode()[0] if len(sample) else "UTC")
+    if not settings.timezone:
+        found.notes.append(
+            f"The time zone, {timezone}, was found from the coordinates. {mention('timezone')} sets another one."
+        )
+
+    times = settle_times(workspace, columns, settings, is_export=stated.is_export)
+    found.time_format = times.in_words
+    found.notes += times.notes
+    plan = make_plan(workspace, columns, places, times, settings, timezone, is_export=stated.is_export)
+    found.notes += plan.notes
+    return plan
