@@ -1,5 +1,6 @@
 """Assets: what jobs take and make. They never change once published."""
 
+import builtins
 from itertools import count
 from pathlib import PurePath
 from typing import Any, ClassVar
@@ -46,8 +47,12 @@ class Asset(models.Model):
         return reverse(self.type, args=[self.pk])
 
     @property
+    def subclass(self) -> "builtins.type[Asset]":
+        return next(kind for kind in Asset.__subclasses__() if self.type == kind.TYPE)
+
+    @property
     def noun(self) -> str:
-        return next(str(kind._meta.verbose_name) for kind in Asset.__subclasses__() if self.type == kind.TYPE)
+        return str(self.subclass._meta.verbose_name)
 
     @classmethod
     def create_named(cls, project: Project, name: str, **fields: Any) -> Any:
@@ -61,7 +66,7 @@ class Asset(models.Model):
 
 
 class Upload(Asset):
-    """A file as the analyst gave it."""
+    """One file or several, as the analyst gave them."""
 
     TYPE = "upload"
 
@@ -70,7 +75,7 @@ class Upload(Asset):
 
     @property
     def stem(self) -> str:
-        return PurePath(self.files[0].removesuffix(".gz")).stem
+        return PurePath(self.files[0].removesuffix(".gz")).stem if len(self.files) == 1 else self.name
 
 
 class Dataset(Asset):

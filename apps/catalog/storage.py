@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from uuid import uuid4
 
 from django.core.files import File
 from django.core.files.storage import default_storage
@@ -37,7 +38,13 @@ def fetch(folder: str, names: Iterable[str], target: Path) -> None:
             shutil.copyfileobj(stored, copy)
 
 
+def new_folder() -> str:
+    return f"results/{uuid4().hex}"
+
+
 def delete(folder: str) -> None:
+    if not folder:
+        raise ValueError("An empty name would delete all of storage.")
     with suppress(FileNotFoundError):
         folders, names = default_storage.listdir(folder)
         for name in folders:

@@ -1,6 +1,9 @@
-"""Takes in a file, from the browser or the command line."""
+"""Takes in one file or several, from the browser or the command line."""
 
 import hashlib
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath
 from uuid import uuid4
 
 from django.conf import settings
@@ -10,23 +13,100 @@ from django.core.files.storage import default_storage
 from django.db import transaction
 
 from apps.accounts.models import Project
+from apps.catalog import storage
 from apps.catalog.models import Upload
-from apps.core.limits import upload_limit_message
+from ml.traces.reading.limits import Limits
 
 NAME_BYTES = 240  # file systems stop at 255
+PATH_BYTES = 1000
+CHUNK_BYTES = 1 << 20
 
 
-def save_upload(project: Project, file: File) -> Upload:
-    if file.size > settings.MAX_UPLOAD_BYTES:
-        raise ValidationError({"file": upload_limit_message()})
-    digest = hashlib.sha256()
-    for chunk in file.chunks():
-        digest.update(chunk)
-    name = "".join(character if character.isprintable() and character != "\\" else "_" for character in str(file.name))
-    name = name.encode()[:NAME_BYTES].decode(errors="ignore")
-    folder = f"uploads/{uuid4().hex}"
-    default_storage.save(f"{folder}/{name}", file)
-    with transaction.atomic():
-        return Upload.create_named(
-            project, name, digest=digest.hexdigest(), folder=folder, files=[name], stored_bytes=file.size
-        )
+class Piece(File):
+    """A stretch of a file on disk. It is open only while it is read, because an upload may have thousands."""
+
+    def __init__(self, name: str, path: Path, size: int, start: int = 0) -> None:
+        super().__init__(None, name)
+        self.path, self.size, self.start = path, size, start
+
+    def chunks(self, chunk_size: int | None = None) -> Iterator[bytes]:
+        with self.path.open("rb") as file:
+            file.seek(self.start)
+            for done in range(0, self.size, CHUNK_BYTES):
+                yield file.read(min(CHUNK_BYTES, self.size - done))
+
+
+def files_at(paths: Sequence[Path]) -> list[File]:
+    """These files, and those in these folders, named from the folder that holds them all."""
+    paths = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100  (a link keeps its own name)
+    root = os.path.commonpath([path.parent for path in paths])
+    found = []
+    for path in paths:
+        if path.is_dir():
+            found += sorted(inner for inner in path.rglob("*") if inner.is_file())
+        elif path.stat() and not path.is_file():
+            raise ValidationError(f"{path} is a pipe or a device. Save its content as a file first.")
+        else:
+            found.append(path)
+    return [Piece(str(path.relative_to(root)), path, path.stat().st_size) for path in dict.fromkeys(found)]
+
+
+def size_limit_message() -> str:
+    return (
+        f"The upload is larger than the limit of {settings.MAX_UPLOAD_BYTES // 1_000_000:,} MB. "
+        "Compress it with gzip or zip, or have MOBILITYWEB_MAX_UPLOAD_MB raised."
+    )
+
+
+def most_files() -> int:
+    return Limits.from_environment().members
+
+
+def count_limit_message() -> str:
+    return f"The upload has more than {most_files():,} files. Join them, or have MOBILITYWEB_MAX_MEMBERS raised."
+
+
+def save_upload(project: Project, *files: File) -> Upload:
+    size = sum(file.size for file in files)
+    if not files:
+        raise ValidationError("There is no file to upload.")
+    if len(files) > most_files():
+        raise ValidationError(count_limit_message())
+    if size > settings.MAX_UPLOAD_BYTES:
+        raise ValidationError(size_limit_message())
+    names = _storable_names(files)
+    digest, folder = hashlib.sha256(), f"uploads/{uuid4().hex}"
+    try:
+        for name, file in zip(names, files, strict=True):
+            for chunk in file.chunks():
+                digest.update(chunk)
+            default_storage.save(f"{folder}/{name}", file)
+        with transaction.atomic():
+            return Upload.create_named(
+                project, _title(names), digest=digest.hexdigest(), folder=folder, files=names, stored_bytes=size
+            )
+    except BaseException:
+        storage.delete(folder)
+        raise
+
+
+def _storable_names(files: Sequence[File]) -> list[str]:
+    """Folders are kept, since they may name people, but no name leads out of the upload."""
+    paths: dict[PurePosixPath, None] = {}
+    for file in files:
+        text = "".join(letter if letter.isprintable() and letter != "\\" else "_" for letter in str(file.name))
+        parts = [part for part in text.split("/") if part not in ("", ".", "..")] or ["file"]
+        path = PurePosixPath(*(part.encode()[:NAME_BYTES].decode(errors="ignore") for part in parts))
+        if len(bytes(path)) > PATH_BYTES:
+            raise ValidationError(f"The path of “{path.name}” is longer than {PATH_BYTES:,} bytes. Shorten it.")
+        if path in paths:
+            raise ValidationError(f"Two files are named “{path}”. Rename one, or give the folder that holds both.")
+        paths[path] = None
+    if clash := next((parent for path in paths for parent in path.parents if parent in paths), None):
+        raise ValidationError(f"A file and a folder are both named “{clash}”. Rename one.")
+    return [str(path) for path in paths]
+
+
+def _title(names: list[str]) -> str:
+    first, *others = dict.fromkeys(name.partition("/")[0] for name in names)
+    return f"{first} and {len(others):,} more" if others else first

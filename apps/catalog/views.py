@@ -2,31 +2,14 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from django.core.exceptions import ValidationError
 from django.core.files.storage import default_storage
-from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.views.decorators.cache import cache_control
-from django.views.decorators.http import require_POST
 
-from apps.accounts.access import get_visible, require_editor
-from apps.accounts.models import Project
+from apps.accounts.access import get_visible
 from apps.catalog import density, maps
 from apps.catalog.models import Dataset, SavedModel, ZoneSet
-from apps.catalog.uploads import save_upload
 from apps.core.downloads import csv_download, file_download, text_download
-
-
-@require_POST
-def upload(request: HttpRequest, project_id: int) -> HttpResponse:
-    project = get_visible(request, Project, project_id)
-    require_editor(request.user, project)
-    file = request.FILES.get("file")
-    if file is None:
-        return HttpResponse("Choose a file to upload.", "text/plain", status=400)
-    try:
-        return JsonResponse({"id": save_upload(project, file).pk}, status=201)
-    except ValidationError as error:
-        return HttpResponse(error.messages[0], "text/plain", status=413)
 
 
 def dataset_tile(request: HttpRequest, dataset_id: int, **address: int) -> HttpResponse:

@@ -32,6 +32,12 @@ def as_json(value: Any) -> str:
 
 
 @register.filter
+def pairs(mapping: dict[str, Any]) -> list[tuple[str, Any]]:
+    """In a template, `.items` would find a user's own key of that name first."""
+    return list(mapping.items())
+
+
+@register.filter
 def percent(share: float | None) -> str:
     if share is None:
         return "n/a"

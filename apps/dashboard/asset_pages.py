@@ -4,8 +4,9 @@ from django.http import HttpRequest, HttpResponse
 
 from apps.accounts.access import get_visible
 from apps.catalog import maps
-from apps.catalog.models import Asset, Dataset, SavedModel, ZoneSet
+from apps.catalog.models import Asset, Dataset, SavedModel, Upload, ZoneSet
 from apps.dashboard.rendering import listed, project_page
+from apps.jobs.lineage import Lineage, living
 from apps.jobs.models import Job
 from apps.jobs.registry import kinds_taking
 
@@ -27,14 +28,22 @@ def model(request: HttpRequest, model_id: int) -> HttpResponse:
     return asset_page(request, get_visible(request, SavedModel, model_id), {})
 
 
+def upload(request: HttpRequest, upload_id: int) -> HttpResponse:
+    return asset_page(request, get_visible(request, Upload, upload_id), {})
+
+
 def asset_page(request: HttpRequest, asset: Asset, context: dict[str, Any]) -> HttpResponse:
     made_by = Job.objects.filter(links__asset=asset, links__is_output=True).first()
-    learnt_from = Dataset.objects.filter(links__job=made_by, links__is_output=False).first()
+    learnt_from = Dataset.objects.filter(links__job=made_by, links__is_output=False).first() if made_by else None
+    lineage = Lineage(asset.project, only=asset)
     shared = {
         "asset": asset,
         "origin": getattr(asset, "origin", learnt_from and learnt_from.origin),
         "actions": kinds_taking(asset),
         "made_by": made_by,
+        "sources": lineage.sources(asset),
+        "products": living(lineage.products(asset)),
+        "erasures": asset.erasures.order_by("-pk") if asset.type == Dataset.TYPE else [],
         "jobs": listed(Job.objects.filter(links__asset=asset, links__is_output=False))[:JOBS_SHOWN],
     }
     return project_page(request, asset.project, asset.type, shared | context)

@@ -1,17 +1,14 @@
-from typing import Any, cast
+from typing import Any
 
-from django.conf import settings
 from django.core.paginator import Paginator
-from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.http import HttpRequest, HttpResponse
 
-from apps.accounts.access import get_visible, require_editor
-from apps.accounts.models import Account, Project
-from apps.core.limits import upload_limit_message
+from apps.accounts.access import get_visible
+from apps.accounts.models import Project
+from apps.catalog.models import SavedModel
 from apps.dashboard.rendering import listed, project_page
-from apps.jobs.forms import JobForm
 from apps.jobs.models import Job
-from apps.jobs.registry import all_kinds, kinds_taking
+from apps.jobs.registry import kinds_taking
 from apps.jobs.sockets import snapshot
 
 PAGE_ROWS = 30
@@ -30,30 +27,6 @@ def job_list(request: HttpRequest, project_id: int) -> HttpResponse:
     return project_page(request, project, "jobs", context)
 
 
-def run(request: HttpRequest, project_id: int, kind_name: str) -> HttpResponse:
-    """A kind's form. The query fills it: with an input, or with all that the job `like` took."""
-    project = get_visible(request, Project, project_id)
-    require_editor(request.user, project)
-    if kind_name not in all_kinds():
-        raise Http404
-    kind = all_kinds()[kind_name]
-    if request.method == "POST":
-        form = JobForm(project, kind, request.POST)
-        if started := form.submit(cast(Account, request.user)):
-            return redirect(started)
-    else:
-        form = JobForm(project, kind, initial=_like(request) | request.GET.dict())
-    context = {"kind": kind, "form": form, "limit": settings.MAX_UPLOAD_BYTES, "too_large": upload_limit_message()}
-    return project_page(request, project, "run", context)
-
-
-def _like(request: HttpRequest) -> dict[str, Any]:
-    if not request.GET.get("like", "").isdecimal():
-        return {}
-    earlier = get_visible(request, Job, int(request.GET["like"]))
-    return dict(earlier.parameters) | {link.role: link.asset_id for link in earlier.inputs}
-
-
 def job(request: HttpRequest, job_id: int) -> HttpResponse:
     job = get_visible(request, Job, job_id)
     kind = job.declaration
@@ -65,8 +38,9 @@ def job(request: HttpRequest, job_id: int) -> HttpResponse:
             (setting, job.parameters[setting.name]) for setting in kind.settings if setting.name in job.parameters
         ],
     }
-    if len(job.outputs) == 1:
+    context["marked_models"] = SavedModel.objects.filter(links__job=job, erased_people__gt=0)
+    if len(job.outputs) == 1 and not job.outputs[0].asset.deleted:
         context |= {"asset": job.outputs[0].asset, "actions": kinds_taking(job.outputs[0].asset)}
-    if job.state == Job.State.SUCCEEDED and kind.result_context:
+    if job.state == Job.State.SUCCEEDED and kind.result_context and not job.cleared:
         context |= kind.result_context(job, request.GET)
     return project_page(request, job.project, "job", context)

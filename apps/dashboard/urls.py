@@ -1,14 +1,31 @@
 from django.urls import path
 
-from apps.dashboard import asset_pages, dataset_page, job_pages, project_pages
+from apps.dashboard import (
+    asset_actions,
+    asset_pages,
+    dataset_page,
+    erasure_pages,
+    job_pages,
+    library_page,
+    project_pages,
+    run_page,
+)
 
 urlpatterns = [
     path("", project_pages.home, name="home"),
     path("projects/<int:project_id>/", project_pages.overview, name="project"),
     path("projects/<int:project_id>/jobs/", job_pages.job_list, name="jobs"),
-    path("projects/<int:project_id>/run/<slug:kind_name>/", job_pages.run, name="run"),
+    path("projects/<int:project_id>/run/<slug:kind_name>/", run_page.run, name="run"),
     path("jobs/<int:job_id>/", job_pages.job, name="job"),
     path("datasets/<int:dataset_id>/", dataset_page.dataset, name="dataset"),
     path("zones/<int:zone_set_id>/", asset_pages.zone_set, name="zones"),
     path("models/<int:model_id>/", asset_pages.model, name="model"),
+    path("files/<int:upload_id>/", asset_pages.upload, name="upload"),
+    path("projects/<int:project_id>/assets/", library_page.library, name="assets"),
+    path("assets/<int:asset_id>/edit/", asset_actions.edit, name="edit-asset"),
+    path("assets/<int:asset_id>/move/", asset_actions.move, name="move-asset"),
+    path("assets/<int:asset_id>/delete/", asset_actions.delete, name="delete-asset"),
+    path("mappings/<int:mapping_id>/delete/", library_page.delete_mapping, name="delete-mapping"),
+    path("datasets/<int:dataset_id>/erase/", erasure_pages.erase, name="erase"),
+    path("erasures/<int:erasure_id>/", erasure_pages.erasure, name="erasure"),
 ]

@@ -5,13 +5,18 @@ import os
 import signal
 import subprocess
 import threading
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from apps.catalog.models import Asset, Dataset
+from apps.catalog.staging import stage
 from apps.core.processes import start_child, stop_child
+from apps.jobs.registry import Kind
 from apps.jobs.states import Attempt
 from ml.contract import Metrics
 
+OUT_FOLDER = "out"
 OUTPUT_TAIL_BYTES = 4000
 
 
@@ -19,7 +24,30 @@ class JobFailed(Exception):
     """Carries the message that the analyst reads."""
 
 
-def compute(attempt: Attempt, request: dict[str, Any], scratch: Path, over: threading.Event) -> Metrics:
+class Listener:
+    """Takes what the process reports. A job's `Attempt` stores it; this one drops it."""
+
+    def update(self, **fields: Any) -> None: ...
+
+    def add_event(self, data: dict[str, Any]) -> None: ...
+
+
+def make_request(
+    kind: Kind, entry_point: str, parameters: dict[str, Any], inputs: Mapping[str, Asset], scratch: Path
+) -> dict[str, Any]:
+    """Stage the inputs, and say what the process is to do. It writes to `scratch / OUT_FOLDER`."""
+    (scratch / OUT_FOLDER).mkdir()
+    as_traces = {slot.name: slot.type is Dataset and not slot.as_folder for slot in kind.inputs}
+    return {
+        "entry_point": entry_point,
+        "parameters_class": f"{kind.parameters.__module__}:{kind.parameters.__name__}",
+        "parameters": parameters,
+        "inputs": {role: [str(stage(asset, scratch)), as_traces[role]] for role, asset in inputs.items()},
+        "out": str(scratch / OUT_FOLDER),
+    }
+
+
+def compute(listener: Attempt | Listener, request: dict[str, Any], scratch: Path, over: threading.Event) -> Metrics:
     """Run the request and store what it reports. The process is killed as soon as `over` is set."""
     request_file, output_file = scratch / "request.json", scratch / "output.log"
     request_file.write_text(json.dumps(request))
@@ -46,14 +74,14 @@ def compute(attempt: Attempt, request: dict[str, Any], scratch: Path, over: thre
                     case "error":
                         raise JobFailed(message["message"])
                     case "progress" | "device":
-                        attempt.update(**message)
+                        listener.update(**message)
                     case event:
-                        attempt.add_event({"type": event, **message})
+                        listener.add_event({"type": event, **message})
             status = child.wait()
         finally:
             stop_child(child)
     if last_words := output_file.read_bytes()[-OUTPUT_TAIL_BYTES:].replace(b"\0", b""):
-        attempt.log(last_words.decode(errors="replace"))
+        listener.add_event({"type": "log", "message": last_words.decode(errors="replace")})
     raise JobFailed(_explain(status))
 
 

@@ -6,10 +6,11 @@ from django import forms
 from django.core.exceptions import ValidationError
 
 from apps.accounts.models import Account, Project
-from apps.catalog.models import Upload
+from apps.catalog.models import Asset, Upload
 from apps.jobs.models import Job
+from apps.jobs.previews import run_preview
 from apps.jobs.registry import Kind, Setting
-from apps.jobs.submit import submit
+from apps.jobs.submit import complete_parameters, submit
 
 FIELDS = {
     "boolean": forms.BooleanField,
@@ -23,11 +24,12 @@ class JobForm(forms.Form):
     def __init__(self, project: Project, kind: Kind, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.project, self.kind = project, kind
+        types = [slot.type for slot in kind.inputs]
         for slot in kind.inputs:
             noun, candidates = str(slot.type._meta.verbose_name), slot.candidates(project)
             self.fields[slot.name] = forms.ModelChoiceField(
                 candidates,
-                label=noun.capitalize(),
+                label=(noun if types.count(slot.type) == 1 else slot.name).capitalize(),
                 help_text=slot.help,
                 required=slot.required,
                 empty_label=(None if slot.required else "none")
@@ -37,21 +39,33 @@ class JobForm(forms.Form):
                 error_messages=dict.fromkeys(["required", "invalid_choice"], f"Choose a {noun}."),
             )
         self.advanced = {setting.name for setting in kind.settings if setting.advanced}
+        self.widgets = {setting.name: setting.widget for setting in kind.settings}
         self.fields.update({setting.name: _field(setting) for setting in kind.settings})
         if kind.outputs:
             self.fields["name"] = forms.CharField(
                 required=False, help_text="What to call the result. Empty picks a name."
             )
+        if kind.preview:
+            self.fields["save_mapping"] = forms.CharField(
+                label="Save the mapping as", required=False, help_text="Keeps your choices for the next such file."
+            )
 
     def upload_fields(self) -> list[tuple[forms.BoundField, Upload | None]]:
         """The file inputs, each with the file that it already holds."""
-        return [(field, self._chosen(field)) for field in self.hidden_fields()]
+        return [(field, self.chosen(field.name)) for field in self.hidden_fields()]
+
+    def column_fields(self) -> list[forms.BoundField]:
+        """A preview shows these itself, since it knows the file's columns."""
+        return [field for field in self if self.kind.preview and self.widgets.get(field.name) == "column"]
+
+    def area_field(self) -> forms.BoundField | None:
+        return next((field for field in self if self.widgets.get(field.name) == "area"), None)
 
     def main_fields(self) -> list[forms.BoundField]:
-        return [field for field in self.visible_fields() if field.name not in self.advanced]
+        return [field for field in self._plain_fields() if field.name not in self.advanced]
 
     def advanced_fields(self) -> list[forms.BoundField]:
-        return [field for field in self.visible_fields() if field.name in self.advanced]
+        return [field for field in self._plain_fields() if field.name in self.advanced]
 
     def shows_advanced(self) -> bool:
         """Nothing that is wrong, or other than its default, stays folded away."""
@@ -64,23 +78,40 @@ class JobForm(forms.Form):
         """Start the job, or show why not on the form."""
         if not self.is_valid():
             return None
-        values = dict(self.cleaned_data)
-        name = values.pop("name", "")
-        inputs = {slot.name: values.pop(slot.name) for slot in self.kind.inputs}
+        names = (self.cleaned_data.get(field, "") for field in ("name", "save_mapping"))
         try:
-            return submit(
-                account, self.project, self.kind, inputs, {k: v for k, v in values.items() if v not in ("", None)}, name
-            )
+            return submit(account, self.project, self.kind, self._inputs(), self.given_parameters(), *names)
         except ValidationError as error:
             self.add_error(None, error)
             return None
 
-    @staticmethod
-    def _chosen(field: forms.BoundField) -> Upload | None:
+    def preview(self) -> dict[str, Any] | None:
+        """The report of the kind's preview, once the inputs are there. A bad setting is its `problem`."""
+        self.full_clean()
+        if not self.kind.preview or any(slot.name in self.errors for slot in self.kind.inputs):
+            return None
+        errors = {name: str(messages[0]) for name, messages in self.errors.items()}
+        parameters = complete_parameters(self.kind, self.given_parameters(), errors)
+        if errors:
+            return {"problem": " ".join(errors.values()), "asks": list(errors)}
+        return run_preview(self.kind, self.kind.preview, self._inputs(), parameters)
+
+    def given_parameters(self) -> dict[str, Any]:
+        return {name: value for name in self.widgets if (value := self.cleaned_data.get(name)) not in ("", None)}
+
+    def chosen(self, name: str) -> Any:
+        """The asset that an input holds, whether it was sent or is only suggested."""
         try:
-            return field.field.to_python(field.value())
+            return self.fields[name].to_python(self[name].value())
         except ValidationError:
             return None
+
+    def _inputs(self) -> dict[str, Asset]:
+        return {slot.name: asset for slot in self.kind.inputs if (asset := self.cleaned_data[slot.name])}
+
+    def _plain_fields(self) -> list[forms.BoundField]:
+        special = [*self.column_fields(), self.area_field()]
+        return [field for field in self.visible_fields() if field not in special]
 
 
 def _field(setting: Setting) -> forms.Field:

@@ -47,6 +47,8 @@ class Job(models.Model):
     report = models.JSONField(default=dict)
     folder = models.CharField(max_length=100, blank=True, help_text="Where its result files lie in storage")
     files = ArrayField(models.TextField(), default=list)
+    cleared = models.TextField(blank=True, help_text="Why its result was removed, but for the metrics and the finding")
+    erased_people = models.PositiveIntegerField(default=0, help_text="How many were taken out of its result")
 
     objects = MembersOnly.as_manager()
 
@@ -89,6 +91,8 @@ class Job(models.Model):
 
     @property
     def finding(self) -> str:
+        if self.cleared:
+            return str(self.report.get("finding", ""))
         describe = self.declaration.finding
         return describe(self) if describe and self.state == self.State.SUCCEEDED else ""
 
@@ -124,3 +128,51 @@ class Event(models.Model):
 
     def __str__(self) -> str:
         return f"{self.job_id}/{self.number}"
+
+
+class SavedMapping(models.Model):
+    """The settings that read one source's files, kept for its next file."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="mappings")
+    kind = models.CharField(max_length=40)
+    name = models.CharField(max_length=NAME_LENGTH)
+    parameters = models.JSONField(help_text="Only those that differ from their default")
+
+    objects = MembersOnly.as_manager()
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [models.UniqueConstraint(fields=["project", "kind", "name"], name="mapping_names_are_unique")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Erasure(models.Model):
+    """A request to remove one person and, once it has ended, the receipt."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="erasures")
+    account = models.ForeignKey(Account, models.SET_NULL, null=True, related_name="erasures")
+    assets = models.ManyToManyField(Asset, related_name="erasures", help_text="No job may take them until it ends")
+    person = models.TextField(blank=True, help_text="Emptied at the end")
+    created = models.DateTimeField(auto_now_add=True)
+    ended = models.DateTimeField(null=True)
+    error = models.TextField(blank=True)
+    receipt = ArrayField(models.TextField(), default=list)
+
+    objects = MembersOnly.as_manager()
+
+    def __str__(self) -> str:
+        return f"Erasure #{self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("erasure", args=[self.pk])
+
+
+class Discarded(models.Model):
+    """A folder in storage that nothing names any more. The row outlives a crash between a commit and the removal."""
+
+    folder = models.CharField(max_length=100)
+
+    def __str__(self) -> str:
+        return self.folder

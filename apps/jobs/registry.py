@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Literal
 
@@ -49,6 +50,15 @@ class Setting:
 
 
 @dataclass(frozen=True)
+class Preview:
+    """A quick look at what a job would do, shown beside its form and made again at each change."""
+
+    entry_point: str  # takes what the kind's own does, and writes only a report
+    template: str
+    context: Callable[[Any, dict[str, Any]], dict[str, Any]]  # from the form and the report
+
+
+@dataclass(frozen=True)
 class Kind:
     name: str
     title: str
@@ -63,6 +73,10 @@ class Kind:
     tables: Mapping[str, type[Model]] = field(default_factory=dict)  # where the rows of tables/NAME.parquet go
     result_context: Callable[[Any, Any], dict[str, Any]] | None = None  # from the job and the page's query
     finding: Callable[[Any], str] | None = None  # the job's result in one plain sentence
+    preview: Preview | None = None
+    # Takes a person out of the job's tables, its `report`, and a local copy of its files. Without it, an erasure
+    # removes the whole result.
+    forget: Callable[[Any, str, Path], None] | None = None
 
     @property
     def settings(self) -> list[Setting]:
@@ -83,6 +97,15 @@ class Kind:
                 )
             )
         return settings
+
+    def changed(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of the parameters that differ from their default."""
+        defaults = {setting.name: setting.default for setting in self.settings}
+        return {name: value for name, value in parameters.items() if value != defaults.get(name, value)}
+
+
+def names_nobody(job: Any, person: str, files: Path) -> None:
+    """The `forget` of a kind whose result holds only totals."""
 
 
 _kinds: dict[str, Kind] = {}

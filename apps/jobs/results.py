@@ -2,7 +2,6 @@
 
 import json
 from pathlib import Path
-from uuid import uuid4
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -19,13 +18,14 @@ from ml.contract import REPORT_FILE, TABLES_FOLDER, Metrics
 
 
 def publish_results(job: Job, attempt: Attempt, out: Path, metrics: Metrics) -> None:
-    kind, folder = job.declaration, f"results/{uuid4().hex}"
+    kind, folder = job.declaration, storage.new_folder()
+    own_folders = {output.name: storage.new_folder() for output in kind.outputs}  # each can be deleted alone
     report_file = out / REPORT_FILE
     try:
         with transaction.atomic():
             for output in kind.outputs:
                 asset = publish(
-                    output.type, job.project, _name(job, output), out / output.name, f"{folder}/{output.name}"
+                    output.type, job.project, _name(job, output), out / output.name, own_folders[output.name]
                 )
                 Link.objects.create(job=job, asset=asset, role=output.name, is_output=True)
             for name, model in kind.tables.items():
@@ -36,7 +36,8 @@ def publish_results(job: Job, attempt: Attempt, out: Path, metrics: Metrics) -> 
             attempt.succeed(metrics=metrics, report=report, folder=folder, files=files)
     except BaseException:
         if not Job.objects.filter(pk=job.pk, folder=folder).exists():  # a lost connection may hide a commit
-            storage.delete(folder)
+            for each in (folder, *own_folders.values()):
+                storage.delete(each)
         raise
 
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from django.conf import settings
 from django.db import DatabaseError, connection
 
-from apps.catalog.models import Dataset
-from apps.catalog.staging import stage
-from apps.jobs.computing import JobFailed, compute
+from apps.catalog.models import Upload
+from apps.jobs.computing import OUT_FOLDER, JobFailed, compute, make_request
+from apps.jobs.deleting import release_uploads
 from apps.jobs.models import Job
 from apps.jobs.results import publish_results
 from apps.jobs.states import Attempt, Superseded, claim
@@ -40,19 +40,12 @@ def execute(job_id: int) -> None:
 
 
 def _run(job: Job, attempt: Attempt, scratch: Path, over: threading.Event) -> None:
-    kind, out = job.declaration, scratch / "out"
-    out.mkdir()
-    as_traces = {slot.name: slot.type is Dataset and not slot.as_folder for slot in kind.inputs}
-    request = {
-        "entry_point": kind.entry_point,
-        "parameters_class": f"{kind.parameters.__module__}:{kind.parameters.__name__}",
-        "parameters": job.parameters,
-        "inputs": {link.role: [str(stage(link.asset, scratch)), as_traces[link.role]] for link in job.inputs},
-        "out": str(out),
-    }
+    kind, inputs = job.declaration, {link.role: link.asset for link in job.inputs}
+    request = make_request(kind, kind.entry_point, job.parameters, inputs, scratch)
     metrics = compute(attempt, request, scratch, over)
     attempt.update(stage="Saving the result", seconds_left=None)
-    publish_results(job, attempt, out, metrics)
+    publish_results(job, attempt, scratch / OUT_FOLDER, metrics)
+    release_uploads(Upload.objects.filter(pk__in=[asset.pk for asset in inputs.values()]))
 
 
 @contextmanager

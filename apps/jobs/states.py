@@ -80,11 +80,15 @@ def cancel(job_id: int) -> bool:
 
 
 def send(job: Job) -> None:
+    send_task("jobs.run", job.pk, job.declaration.queue)
+
+
+def send_task(name: str, row_id: int, queue: str) -> None:
     """Tell the workers. If Redis is down or loses the message, the sweeper sends it again."""
     try:
-        current_app.send_task("jobs.run", [job.pk], queue=job.declaration.queue, retry=False)
+        current_app.send_task(name, [row_id], queue=queue, retry=False)
     except OperationalError as error:
-        logger.warning("Could not send job %s: %s", job.pk, error)
+        logger.warning("Could not send %s for %s: %s", name, row_id, error)
 
 
 def group_name(job_id: int) -> str:

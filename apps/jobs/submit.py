@@ -12,9 +12,11 @@ from django.db.models.functions import Now
 from apps.accounts.access import require_editor
 from apps.accounts.models import Account, Project
 from apps.catalog.models import NAME_LENGTH, Asset
-from apps.jobs import states
+from apps.jobs import guards, states
 from apps.jobs.models import Job, Link
 from apps.jobs.registry import Kind, Output
+
+NAME_RULE = f"A name is one line of at most {NAME_LENGTH} characters."
 
 
 def submit(
@@ -24,21 +26,22 @@ def submit(
     inputs: Mapping[str, Asset],
     parameters: Mapping[str, Any],
     name: str = "",
+    save_mapping: str = "",
 ) -> Job:
     """Authorise, validate, store with every default, and send. A ValidationError is keyed by input or parameter."""
     require_editor(account, project)
-    name = name.strip()
-    errors = _input_errors(project, kind, inputs) | _name_errors(project, kind, name)
-    try:
-        complete = kind.parameters.model_validate(parameters).model_dump(mode="json")
-    except pydantic.ValidationError as error:
-        for problem in error.errors():
-            message = problem["msg"].removeprefix("Value error, ").replace("Input should", "This should")
-            errors[str(problem["loc"][0]) if problem["loc"] else NON_FIELD_ERRORS] = message.rstrip(".") + "."
-    if errors:
-        raise ValidationError(errors)
-
-    with transaction.atomic():
+    name, save_mapping = name.strip(), save_mapping.strip()
+    with guards.changing(project):
+        errors = _input_errors(project, kind, inputs) | _name_errors(project, kind, name)
+        if len(save_mapping) > NAME_LENGTH or not save_mapping.isprintable():
+            errors["save_mapping"] = NAME_RULE
+        complete = complete_parameters(kind, parameters, errors)
+        if errors:
+            raise ValidationError(errors)
+        if save_mapping:
+            project.mappings.update_or_create(
+                kind=kind.name, name=save_mapping, defaults={"parameters": kind.changed(complete)}
+            )
         job = Job.objects.create(
             project=project,
             account=account,
@@ -55,6 +58,17 @@ def submit(
     return job
 
 
+def complete_parameters(kind: Kind, parameters: Mapping[str, Any], errors: dict[str, str]) -> dict[str, Any]:
+    """The parameters with every default. What is wrong with them is added to `errors`."""
+    try:
+        return kind.parameters.model_validate(parameters).model_dump(mode="json")
+    except pydantic.ValidationError as error:
+        for problem in error.errors():
+            message = problem["msg"].removeprefix("Value error, ").replace("Input should", "This should")
+            errors[str(problem["loc"][0]) if problem["loc"] else NON_FIELD_ERRORS] = message.rstrip(".") + "."
+        return {}
+
+
 def asked_name(kind: Kind, output: Output, name: str) -> str:
     """Where a kind makes several assets, the one name that was asked for starts each of theirs."""
     return name if len(kind.outputs) == 1 else f"{name} {output.name}"
@@ -68,8 +82,14 @@ def _input_errors(project: Project, kind: Kind, inputs: Mapping[str, Asset]) -> 
             continue
         if asset is None or asset.project_id != project.pk or asset.type != slot.type.TYPE:
             errors[slot.name] = f"Choose a {slot.type._meta.verbose_name} of this project."
-        elif not slot.candidates(project).filter(pk=asset.pk).exists():
-            errors[slot.name] = f"“{asset}” {slot.unless}"
+            continue
+        try:
+            guards.require_present(asset)
+            guards.require_no_erasure([asset])
+            if not slot.candidates(project).filter(pk=asset.pk).exists():
+                raise ValidationError(f"“{asset}” {slot.unless}")
+        except ValidationError as error:
+            errors[slot.name] = error.messages[0]
     return errors
 
 
@@ -77,7 +97,7 @@ def _name_errors(project: Project, kind: Kind, name: str) -> dict[str, str]:
     for output in kind.outputs if name else ():
         asked = asked_name(kind, output, name)
         if len(asked) > NAME_LENGTH or not asked.isprintable():
-            return {"name": f"A name is one line of at most {NAME_LENGTH} characters."}
+            return {"name": NAME_RULE}
         if output.type.objects.filter(project=project, name=asked).exists():
             return {
                 "name": f"There is already a {output.type._meta.verbose_name} named “{asked}”. Choose another name."

@@ -6,14 +6,14 @@ from datetime import timedelta
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
-from apps.catalog import storage
 from apps.catalog.models import Upload
-from apps.jobs import states
-from apps.jobs.models import Job
+from apps.catalog.resumable import discard_drafts
+from apps.jobs import erasures, states
+from apps.jobs.deleting import UNUSED_UPLOAD_LIFE, free_space, release_uploads
+from apps.jobs.models import Erasure, Job
 
 SILENCE = timedelta(seconds=30)
 MAX_ATTEMPTS = 3
-UNUSED_UPLOAD_LIFE = timedelta(days=1)
 
 
 def recover(jobs: QuerySet[Job]) -> None:
@@ -32,9 +32,9 @@ def recover(jobs: QuerySet[Job]) -> None:
             states.send(job)
 
 
-def discard_unused_uploads() -> None:
-    """A file that gave no data set is kept for a day, so that it can be tried again with other settings."""
-    old = Upload.objects.filter(created__lt=Now() - UNUSED_UPLOAD_LIFE)
-    for upload in old.exclude(links__job__state__in=[*Job.ACTIVE, Job.State.SUCCEEDED]):
-        storage.delete(upload.folder)
-        upload.delete()
+def tidy() -> None:
+    for erasure in Erasure.objects.filter(ended=None, created__lt=Now() - SILENCE):
+        erasures.send(erasure)  # one that is under way holds a lock, which turns this message away
+    release_uploads(Upload.objects.all())
+    discard_drafts(UNUSED_UPLOAD_LIFE)
+    free_space()

@@ -1,4 +1,4 @@
-"""Celery's tasks. A message holds only a job's id, and is acknowledged early: the row decides what runs."""
+"""Celery's tasks. A message holds only a row's id, and is acknowledged early: the row decides what runs."""
 
 from celery import shared_task
 
@@ -13,7 +13,14 @@ def run(job_id: int) -> None:
     execute(job_id)
 
 
+@shared_task(name="jobs.erase")
+def erase(erasure_id: int) -> None:
+    from apps.jobs import erasing
+
+    erasing.erase(erasure_id)
+
+
 @shared_task(name="jobs.sweep")
 def sweep() -> None:
     sweeper.recover(Job.objects.all())
-    sweeper.discard_unused_uploads()
+    sweeper.tidy()

@@ -3,6 +3,7 @@ from django.db.models import Q
 from apps.catalog.models import Dataset, SavedModel
 from apps.jobs.registry import Input, Kind, Output, register
 from apps.linking.findings import link_finding, training_finding
+from apps.linking.forgetting import forget
 from apps.linking.models import LinkedTrajectory
 from apps.linking.results import result_context
 from ml.linking.parameters import METHOD_LABELS, LinkParameters, TrainLinkerParameters
@@ -30,6 +31,7 @@ TRAIN_LINKER = register(
         result_template="linking/result.html",
         result_context=result_context,
         finding=training_finding,
+        forget=forget,
     )
 )
 
@@ -52,5 +54,6 @@ LINK = register(
         result_template="linking/result.html",
         result_context=result_context,
         finding=link_finding,
+        forget=forget,
     )
 )

@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Any
 
 from django.http import QueryDict
@@ -5,8 +6,10 @@ from django.http import QueryDict
 from apps.catalog.maps import dataset_map
 from apps.catalog.models import Dataset, Upload
 from apps.core.tags import counted
+from apps.jobs.forgetting import ERASED, forget_in_csv, without_quotes_of
 from apps.jobs.models import Job
-from apps.jobs.registry import Input, Kind, Output
+from apps.jobs.registry import Input, Kind, Output, Preview
+from apps.transfer.import_preview import preview_context
 from ml.traces.reading.parameters import ImportParameters
 
 
@@ -22,6 +25,18 @@ def _import_context(job: Job, query: QueryDict) -> dict[str, Any]:
     return {"map": dataset_map(Dataset.objects.get(links__job=job)), "columns": sorted(job.report["columns"].items())}
 
 
+def _forget(job: Job, person: str, files: Path) -> None:
+    def hidden(name: str) -> str:
+        return ERASED if person in name else name  # a file or its folder may be named after its person
+
+    report = job.report
+    forget_in_csv(files / "rejected.csv", person, owner="person")
+    report["examples"] = [example for example in report["examples"] if example["person"] != person]
+    report["notes"] = without_quotes_of(person, report["notes"])
+    report["files"] = [hidden(name) for name in report["files"]]
+    report["passed_over"] = {hidden(name): why for name, why in report["passed_over"].items()}
+
+
 IMPORT_TRACES = Kind(
     name="import-traces",
     title="Import traces",
@@ -31,10 +46,17 @@ IMPORT_TRACES = Kind(
     entry_point="ml.traces.reading.importer:import_traces",
     queue="io",
     inputs=(
-        Input("file", Upload, "CSV, TSV or Parquet, gzipped or not, with a person, a time and a position in each row."),
+        Input(
+            "file",
+            Upload,
+            "Records with a person, a time and a position: CSV, TSV, xlsx, Parquet, JSON Lines, GeoJSON, GeoPackage or "
+            "GPX, packed or not. Several files make one data set.",
+        ),
     ),
     outputs=(Output("dataset", Dataset, "{file.stem}"),),
     result_template="transfer/import_result.html",
     result_context=_import_context,
     finding=_import_finding,
+    preview=Preview("ml.traces.reading.preview:preview_traces", "transfer/import_preview.html", preview_context),
+    forget=_forget,
 )

@@ -7,7 +7,7 @@ from apps.catalog.maps import dataset_map
 from apps.catalog.models import Dataset, ZoneSet
 from apps.core.tags import counted, percent
 from apps.jobs.models import Job
-from apps.jobs.registry import Input, Kind, Output
+from apps.jobs.registry import Input, Kind, Output, names_nobody
 from ml.traces.preparing.area import parse_area
 from ml.traces.preparing.parameters import PrepareParameters
 
@@ -51,4 +51,5 @@ PREPARE = Kind(
     result_template="transfer/prepare_result.html",
     result_context=_context,
     finding=_finding,
+    forget=names_nobody,
 )

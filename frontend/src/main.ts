@@ -1,4 +1,5 @@
 import htmx from "htmx.org";
+import { annotateForm } from "./preview";
 
 // A page loads only the elements that it holds; the map alone is a megabyte.
 const ELEMENTS = {
@@ -12,7 +13,10 @@ function loadElements(): void {
   for (const [tag, load] of Object.entries(ELEMENTS)) if (document.querySelector(tag)) void load();
 }
 loadElements();
-htmx.on("htmx:afterSwap", loadElements);
+htmx.on("htmx:afterSwap", (event) => {
+  loadElements();
+  annotateForm(event.target as Element);
+});
 
 // A fragment asked for after signing out would be the sign-in page, and swapping that in would blank the place.
 htmx.on("htmx:beforeSwap", (event) => {

@@ -2,7 +2,7 @@
 
 import argparse
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from apps.catalog.models import Upload
 from apps.jobs.registry import Kind, all_kinds
@@ -35,9 +35,12 @@ def flag(name: str) -> str:
 
 def _add_flags(parser: argparse.ArgumentParser, kind: Kind) -> None:
     for slot in kind.inputs:
-        parser.add_argument(
-            flag(slot.name), required=slot.required, metavar="PATH" if slot.type is Upload else "NAME", help=slot.help
-        )
+        paths: dict[str, Any] = {"metavar": "PATH", "type": Path, "nargs": "+", "action": "extend"}
+        takes = paths if slot.type is Upload else {"metavar": "NAME"}
+        parser.add_argument(flag(slot.name), required=slot.required, help=slot.help.replace("%", "%%"), **takes)
+    if kind.preview:
+        parser.add_argument("--mapping", metavar="NAME", help="start from this saved mapping; other flags override it")
+        parser.add_argument("--save-mapping", metavar="NAME", default="", help="save the settings under this name")
     if kind.outputs:
         parser.add_argument("--name", default="", help="the name of what the job makes, by which other jobs take it")
     parser.add_argument("--project", metavar="NAME", help="the project to work in (default: the owner's first)")
@@ -45,7 +48,7 @@ def _add_flags(parser: argparse.ArgumentParser, kind: Kind) -> None:
     parser.add_argument(
         "--json", action="store_true", help="print one JSON object, and nothing else, on standard output"
     )
-    parser.set_defaults(name="")
+    parser.set_defaults(name="", mapping=None, save_mapping="")
 
     advanced = parser.add_argument_group("advanced")
     for setting in kind.settings:

@@ -3,12 +3,10 @@
 import argparse
 import json
 import sys
-from pathlib import Path
 from typing import Any
 
 import django
 from django.core.exceptions import NON_FIELD_ERRORS, PermissionDenied, ValidationError
-from django.core.files import File
 
 django.setup()
 
@@ -16,9 +14,10 @@ from apps.accounts.models import Account, Project  # noqa: E402  (these need Dja
 from apps.accounts.owner import ensure_owner  # noqa: E402
 from apps.catalog import storage  # noqa: E402
 from apps.catalog.models import Asset, Upload  # noqa: E402
-from apps.catalog.uploads import save_upload  # noqa: E402
+from apps.catalog.uploads import files_at, save_upload  # noqa: E402
+from apps.jobs.deleting import release_uploads  # noqa: E402
 from apps.jobs.models import Job  # noqa: E402
-from apps.jobs.registry import Input, all_kinds  # noqa: E402
+from apps.jobs.registry import Input, Kind, all_kinds  # noqa: E402
 from apps.jobs.submit import submit  # noqa: E402
 from mobilityweb.cli.flags import UsageError, flag, run_parser  # noqa: E402
 from mobilityweb.cli.services import services  # noqa: E402
@@ -46,7 +45,7 @@ def main(argv: list[str]) -> int:
         if options.out:
             options.out.mkdir(parents=True, exist_ok=True)
         with services():
-            job = wait_for(_submit(options))
+            job = _run(options)
             outcome.update(
                 id=job.pk, state=job.state, error=job.error or None, metrics=job.metrics, outputs=_outputs(job)
             )
@@ -73,16 +72,30 @@ def main(argv: list[str]) -> int:
     return 0 if outcome["state"] == Job.State.SUCCEEDED and not outcome["error"] else 1
 
 
-def _submit(options: argparse.Namespace) -> Job:
-    kind = all_kinds()[options.kind]
+def _run(options: argparse.Namespace) -> Job:
+    kind, given = all_kinds()[options.kind], vars(options)
     owner = ensure_owner()
     project = _project(owner, options.project)
-    given = vars(options)
-    inputs = {
-        slot.name: _input(project, slot, given[slot.name]) for slot in kind.inputs if given[slot.name] is not None
-    }
-    parameters = {setting.name: given[setting.name] for setting in kind.settings if setting.name in given}
-    return submit(owner, project, kind, inputs, parameters, options.name)
+    parameters = _saved_mapping(project, kind, options.mapping)
+    parameters |= {setting.name: given[setting.name] for setting in kind.settings if setting.name in given}
+    inputs: dict[str, Asset] = {}
+    try:
+        for slot in kind.inputs:
+            if given[slot.name] is not None:
+                inputs[slot.name] = _input(project, slot, given[slot.name])
+        return wait_for(submit(owner, project, kind, inputs, parameters, options.name, options.save_mapping))
+    finally:
+        # Nobody will try these copies again: the next command brings its own.
+        release_uploads(Upload.objects.filter(pk__in=[asset.pk for asset in inputs.values()]), even_unused=True)
+
+
+def _saved_mapping(project: Project, kind: Kind, name: str | None) -> dict[str, Any]:
+    if name is None:
+        return {}
+    mappings = project.mappings.filter(kind=kind.name)
+    if mapping := mappings.filter(name=name).first():
+        return dict(mapping.parameters)
+    raise ValidationError({"mapping": f"There is no mapping named “{name}” in {project}. {_choices(mappings)}"})
 
 
 def _project(owner: Account, name: str | None) -> Project:
@@ -93,15 +106,14 @@ def _project(owner: Account, name: str | None) -> Project:
     return project
 
 
-def _input(project: Project, slot: Input, value: str) -> Asset:
+def _input(project: Project, slot: Input, value: Any) -> Asset:
     if slot.type is Upload:
         try:
-            with Path(value).open("rb") as file:
-                if not file.seekable():
-                    raise ValidationError({slot.name: f"{value} is a pipe. Save its content as a file first."})
-                return save_upload(project, File(file, Path(value).name))
+            return save_upload(project, *files_at(value))
+        except ValidationError as error:
+            raise ValidationError({slot.name: error.messages}) from error
         except OSError as error:
-            raise ValidationError({slot.name: f"Cannot read {value}: {error.strerror}."}) from error
+            raise ValidationError({slot.name: f"Cannot read {error.filename}: {error.strerror}."}) from error
     assets = slot.type.objects.filter(project=project)
     asset = assets.filter(name=value).first()
     if asset is None:

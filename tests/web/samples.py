@@ -1,4 +1,9 @@
+from contextlib import suppress
 from functools import cache
+
+import pyarrow.parquet as pq
+from django.conf import settings
+from django.db import ProgrammingError, connection
 
 from ml.simulation.city import simulate
 from ml.simulation.parameters import CityParameters
@@ -21,3 +26,20 @@ def checkins_csv(rename=lambda person: person):
     return (
         records.assign(person=records["person"].map(rename))[list(columns)].rename(columns=columns).to_csv(index=False)
     )
+
+
+def everything_stored(but=()):
+    """Every row of every table, and every file outside the servers' own folders, as one text."""
+    texts = []
+    with connection.cursor() as cursor:
+        for table in connection.introspection.table_names():
+            with suppress(ProgrammingError):  # a partition that has just been dropped
+                cursor.execute(f"SELECT string_agg(whole::text, ' ') FROM {table} AS whole")
+                texts.append(cursor.fetchone()[0] or "")
+    for folder in ("files", "cache", "scratch", "incoming", "erasing"):
+        for path in (settings.HOME / folder).rglob("*"):
+            with suppress(FileNotFoundError, IsADirectoryError):
+                if not any(part in str(path) for part in but):
+                    is_table = path.suffix == ".parquet" and folder in ("files", "cache")
+                    texts += [str(path), str(pq.read_table(path).to_pydict() if is_table else path.read_bytes())]
+    return "\n".join(texts)

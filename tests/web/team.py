@@ -19,9 +19,11 @@ class Visitor(httpx.Client):
         super().__init__(base_url=address, timeout=PATIENCE, trust_env=False)
         self.account = account
         self.get(sign_in_path(account) if account else "/sign-in/")
+        self.headers["X-CSRFToken"] = self.cookies[settings.CSRF_COOKIE_NAME]
 
     def post(self, url, **options):
-        return super().post(url, headers={"X-CSRFToken": self.cookies[settings.CSRF_COOKIE_NAME]}, **options)
+        self.headers["X-CSRFToken"] = self.cookies[settings.CSRF_COOKIE_NAME]  # signing in changes it
+        return super().post(url, **options)
 
 
 def new_account(**fields):

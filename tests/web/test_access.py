@@ -1,20 +1,22 @@
 import json
-from http.client import HTTPConnection
+from uuid import uuid4
 
 import pytest
 from django.conf import settings
 from django.urls import URLResolver, get_resolver, reverse
+from django.utils import timezone
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 from apps.accounts.models import Account, Membership
 from apps.accounts.owner import ensure_owner, sign_in_path
-from tests.web.samples import checkins_csv
 from tests.web.team import Visitor, new_account
 
 OPEN_TO_ALL = {"sign-in", "sign-in-link"}
 OF_NO_PROJECT = {"home", "sign-out", "password", "new-project"}
-ACTIONS = {"upload", "cancel-job"}
+# Each with what an analyst's bare POST gets.
+ACTIONS = {"start-upload": 400, "upload-draft": 404, "cancel-job": 302, "delete-mapping": 302}
+EDITORS_PAGES = {"run", "edit-asset", "move-asset", "delete-asset", "erase"}
 
 
 def routes(resolver):
@@ -31,18 +33,26 @@ PROJECT_ROUTES = sorted(ROUTES.keys() - OPEN_TO_ALL - OF_NO_PROJECT)
 
 
 def ask(visitor, study, route):
+    project = study.team.project
     values = {
-        "project_id": study.team.project.pk,
+        "project_id": project.pk,
         "job_id": study.training.pk,
         "dataset_id": study.checkins.pk,
         "zone_set_id": study.neighbourhoods.pk,
         "model_id": study.model.pk,
+        "asset_id": study.checkins.pk,
+        "upload_id": lambda: study.team.upload("a").pk,
+        "mapping_id": lambda: project.mappings.get_or_create(kind="import-traces", name="Vendor", parameters={})[0].pk,
+        "erasure_id": lambda: project.erasures.create(ended=timezone.now()).pk,
+        "length": 1,
+        "key": uuid4(),
         "name": "model.json" if route == "model-file" else "predictions.csv",
         "kind_name": "train-linker",
         "table": "people",
         **dict.fromkeys(["zoom", "x", "y"], 0),
     }
-    url = reverse(route, kwargs={name: values[name] for name in ROUTES[route]})
+    arguments = {name: values[name]() if callable(values[name]) else values[name] for name in ROUTES[route]}
+    url = reverse(route, kwargs=arguments)
     return visitor.post(url) if route in ACTIONS else visitor.get(url)
 
 
@@ -66,8 +76,8 @@ def test_every_route_needs_sign_in(study, visitors, route):
 @pytest.mark.parametrize("route", PROJECT_ROUTES)
 def test_every_route_of_a_project_needs_membership(study, visitors, route):
     answers = {who: ask(visitor, study, route).status_code for who, visitor in visitors.items() if who != "nobody"}
-    allowed = {"upload": 400, "cancel-job": 302}.get(route, 200)
-    as_viewer = 403 if route in ACTIONS | {"run"} else 200
+    allowed = ACTIONS.get(route, 200)
+    as_viewer = 403 if route in {*ACTIONS, *EDITORS_PAGES} else 200
     assert answers == {"teammate": allowed, "viewer": as_viewer, "outsider": 404, "superuser": 404}
 
 
@@ -80,6 +90,7 @@ def test_another_projects_asset_is_neither_offered_nor_taken(study, team):
 
 
 def test_a_post_needs_its_token(team):
+    del team.visitor.headers["X-CSRFToken"]
     assert team.visitor.request("POST", "/projects/new/", data={"name": "Forged"}).status_code == 403
 
 
@@ -102,20 +113,6 @@ def test_a_password_once_set_signs_in(team):
     returning = Visitor(team.address)
     returning.post("/sign-in/", data={"username": team.owner.username, "password": secret})
     assert returning.get("/").headers["location"] == team.project.get_absolute_url()
-
-
-def test_an_upload_past_the_limit_is_refused_from_its_headers(team):
-    host, port = team.visitor.base_url.host, team.visitor.base_url.port
-    connection = HTTPConnection(host, port, timeout=30)
-    connection.request("POST", reverse("upload", args=[team.project.pk]), headers={"Content-Length": "21000000"})
-    response = connection.getresponse()
-    assert (response.status, b"limit of 20 MB" in response.read()) == (413, True)
-
-
-@pytest.mark.parametrize("name", ["a.csv", "路" * 120 + ".csv", '../up "one".csv', "..."])
-def test_an_upload_within_the_limit_is_stored(team, name):
-    response = team.visitor.post(reverse("upload", args=[team.project.pk]), files={"file": (name, checkins_csv())})
-    assert team.project.assets.get(pk=response.json()["id"]).stored_bytes == len(checkins_csv())
 
 
 def socket(visitor, job, origin=None):

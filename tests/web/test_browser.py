@@ -117,14 +117,6 @@ def test_cancel_from_the_page(site, team, visit):
     expect(page.locator("h1")).to_contain_text("Cancelled")
 
 
-def test_a_file_past_the_limit_is_refused_before_it_is_sent(team, visit, tmp_path):
-    (tmp_path / "large.csv").write_bytes(b"0" * 20_000_001)
-    page = visit(team, f"/projects/{team.project.pk}/run/import-traces/")
-    page.locator("input[type=file]").set_input_files(tmp_path / "large.csv")
-    expect(page.locator("mw-uploader [role=alert]")).to_contain_text("limit of 20 MB")
-    assert not team.project.assets.exists()
-
-
 def test_the_legend_puts_the_ends_of_the_scale_apart(study, visit):
     page = visit(study.team, study.checkins.get_absolute_url())
     least, greatest = page.locator(".map-legend span").nth(0), page.locator(".map-legend span").nth(1)

@@ -1,5 +1,4 @@
 import signal
-from datetime import timedelta
 
 import psutil
 import pytest
@@ -9,7 +8,7 @@ from django.core.exceptions import ValidationError
 from django.db import connection
 from django.utils import timezone
 
-from apps.catalog.models import Dataset, Upload
+from apps.catalog.models import Dataset
 from apps.jobs import states, sweeper
 from apps.jobs.models import Job
 from apps.jobs.registry import all_kinds
@@ -104,19 +103,6 @@ def test_a_file_with_no_good_row_fails_and_leaves_nothing(team):
     assert "unexpected" not in job.error
     assert not Dataset.objects.filter(project=team.project).exists()
     assert (partitions(), stored_files()) == before
-
-
-def test_an_upload_that_gave_nothing_is_discarded_after_a_day(team):
-    team.dataset(checkins_csv())
-    unused = team.upload("a", "unused.csv")
-    Upload.objects.filter(project=team.project).update(created=timezone.now() - timedelta(days=2))
-    team.upload("a", "fresh.csv")
-    sweeper.discard_unused_uploads()
-    assert set(Upload.objects.filter(project=team.project).values_list("name", flat=True)) == {
-        "traces.csv",
-        "fresh.csv",
-    }
-    assert not (settings.MEDIA_ROOT / unused.folder).exists()
 
 
 def test_cancelling_ends_the_process_and_makes_nothing(site, team):

@@ -1,0 +1,101 @@
+"""Assets in Django's admin, across all projects. It shows what they are, never what they hold."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from django.contrib import admin, messages
+from django.core.exceptions import ValidationError
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.template.defaultfilters import filesizeformat
+from django.urls import reverse
+from django.utils.html import format_html, format_html_join
+
+from apps.catalog.models import Asset
+from apps.dashboard.asset_actions import DetailsForm
+from apps.jobs import arranging, deleting, guards
+from apps.jobs.lineage import Lineage, living
+
+
+class AssetForm(DetailsForm):
+    class Meta(DetailsForm.Meta):
+        fields = ["name", "description", "project"]
+        help_texts = {"project": "Its jobs move with it, and so does every asset that they tie it to."}
+
+    def clean_project(self) -> Any:
+        if "project" in self.changed_data:
+            arranging.check_move(self.instance, self.cleaned_data["project"])
+        return self.cleaned_data["project"]
+
+    def clean(self) -> None:
+        if {"name", "project"} <= set(self.changed_data):
+            raise ValidationError("Rename it first, and then move it.")
+
+
+@admin.register(Asset)
+class AssetAdmin(admin.ModelAdmin):
+    form = AssetForm
+    list_display = ["name", "sort", "project", "size", "created", "came_from", "made_into"]
+    list_filter = ["type", "project"]
+    search_fields = ["name", "description", "project__name"]
+    readonly_fields = ["sort", "size", "created", "came_from", "made_into"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Asset]:
+        return Asset.objects.filter(deleted=None).select_related("project").defer("files")
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    @admin.display(description="type", ordering="type")
+    def sort(self, asset: Asset) -> str:
+        return asset.noun
+
+    @admin.display(ordering="stored_bytes")
+    def size(self, asset: Asset) -> str:
+        return filesizeformat(asset.stored_bytes)
+
+    def came_from(self, asset: Asset) -> str:
+        return _links(Lineage(asset.project, only=asset).sources(asset))
+
+    def made_into(self, asset: Asset) -> str:
+        return _links(living(Lineage(asset.project, only=asset).products(asset)))
+
+    def save_model(self, request: HttpRequest, obj: Asset, form: AssetForm, change: bool) -> None:
+        form.store()
+        if "project" in form.changed_data:
+            arranging.move(Asset.objects.get(pk=obj.pk), obj.project)
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> tuple[Any, dict[str, int], set[str], list[str]]:
+        """What the page that asks for confirmation lists."""
+        assets, listing, obstacles = list(objs), list[Any](), []
+        for asset in assets:
+            derived = living(Lineage(asset.project).descendants([asset])[1:])
+            listing += [
+                f"{asset.noun.capitalize()} “{asset}”",
+                [f"The result of {job}, but for its metrics" for job in deleting.results_lost_with([asset])]
+                + [f"Kept unless it is listed by itself: the {each.noun} “{each}”, made from it" for each in derived],
+            ]
+        try:
+            guards.require_no_job(assets)
+            guards.require_no_erasure(assets)
+        except ValidationError as error:
+            obstacles = error.messages
+        return listing, {"assets": len(assets)}, set(), obstacles
+
+    def delete_model(self, request: HttpRequest, obj: Asset) -> None:
+        self.delete_queryset(request, [obj])
+
+    def delete_queryset(self, request: HttpRequest, queryset: Iterable[Asset]) -> None:
+        for asset in queryset:
+            try:
+                deleting.delete(asset)
+            except ValidationError as error:
+                messages.error(request, f"“{asset}” was not deleted after all. {error.messages[0]}")
+
+
+def _links(assets: list[Asset]) -> str:
+    def link(asset: Asset) -> str:
+        address = reverse("admin:catalog_asset_change", args=[asset.pk])
+        return asset.name if asset.deleted else format_html('<a href="{}">{}</a>', address, asset)
+
+    return format_html_join(", ", "{}", ([link(asset)] for asset in assets))

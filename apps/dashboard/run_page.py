@@ -1,0 +1,76 @@
+"""A kind's form, with its preview."""
+
+import shlex
+from typing import Any, cast
+
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils.http import urlencode
+
+from apps.accounts.access import get_visible, require_editor
+from apps.accounts.models import Account, Project
+from apps.catalog import uploads
+from apps.catalog.maps import dataset_map
+from apps.dashboard.rendering import project_page
+from apps.jobs.forms import JobForm
+from apps.jobs.models import Job, SavedMapping
+from apps.jobs.registry import all_kinds
+
+
+def run(request: HttpRequest, project_id: int, kind_name: str) -> HttpResponse:
+    """The query fills the form: field by field, from a saved `mapping`, or with all that the job `like` took."""
+    project = get_visible(request, Project, project_id)
+    require_editor(request.user, project)
+    if kind_name not in all_kinds():
+        raise Http404
+    kind = all_kinds()[kind_name]
+    if request.headers.get("HX-Target") == "preview":
+        return _preview(request, JobForm(project, kind, request.GET))
+    if request.method == "POST":
+        form = JobForm(project, kind, request.POST)
+        if started := form.submit(cast(Account, request.user)):
+            return redirect(started)
+    else:
+        form = JobForm(project, kind, initial=_earlier_settings(request) | request.GET.dict())
+    context = {
+        "kind": kind,
+        "form": form,
+        "most_files": uploads.most_files(),
+        "too_many": uploads.count_limit_message(),
+    }
+    if form.area_field():
+        dataset = form.chosen("dataset") or form.fields["dataset"].queryset.first()  # type: ignore[attr-defined]
+        context["map"] = dataset and dataset_map(dataset)
+    return project_page(request, project, "run", context)
+
+
+def _earlier_settings(request: HttpRequest) -> dict[str, Any]:
+    if request.GET.get("mapping", "").isdecimal():
+        return dict(get_visible(request, SavedMapping, int(request.GET["mapping"])).parameters)
+    if request.GET.get("like", "").isdecimal():
+        earlier = get_visible(request, Job, int(request.GET["like"]))
+        return dict(earlier.parameters) | {link.role: link.asset_id for link in earlier.inputs}
+    return {}
+
+
+def _preview(request: HttpRequest, form: JobForm) -> HttpResponse:
+    kind, report = form.kind, form.preview()
+    if kind.preview is None:
+        raise Http404
+    inputs = {slot.name: asset for slot in kind.inputs if (asset := form.chosen(slot.name))}
+    input_ids, changed = {name: asset.pk for name, asset in inputs.items()}, kind.changed(form.given_parameters())
+    flags = [f"--{name.replace('_', '-')}={shlex.quote(str(value))}" for name, value in (inputs | changed).items()]
+    context = {
+        "kind": kind,
+        "form": form,
+        "report": report,
+        "mappings": form.project.mappings.filter(kind=kind.name),
+        "changed": changed,
+        "inputs_query": urlencode(input_ids),
+        "command": " ".join(["mobilityweb run", kind.name, *flags]),
+        **(kind.preview.context(form, report) if report else {}),
+    }
+    response = render(request, "dashboard/preview.html", context)
+    response["HX-Replace-Url"] = f"{request.path}?{urlencode(input_ids | changed)}"  # so that a reload loses nothing
+    response["Cache-Control"] = "no-store"
+    return response

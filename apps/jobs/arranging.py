@@ -1,0 +1,36 @@
+"""Renames, describes and moves assets."""
+
+from django.core.exceptions import ValidationError
+
+from apps.accounts.models import Project
+from apps.catalog.models import Asset
+from apps.jobs import guards
+from apps.jobs.lineage import Lineage, living
+from apps.jobs.models import Erasure, Job
+
+
+def check_name(asset: Asset, name: str) -> None:
+    if not name.isprintable():
+        raise ValidationError("A name is one line of text.")
+    if asset.subclass.objects.filter(project=asset.project_id, name=name).exclude(pk=asset.pk).exists():
+        raise ValidationError(f"There is already a {asset.noun} named “{name}”. Choose another name.")
+
+
+def check_move(asset: Asset, target: Project) -> list[Asset]:
+    """All that would move. A job's page shows what it took, so assets that jobs tie together stay together."""
+    moving = Lineage(asset.project).connected(asset)
+    guards.require_no_job(moving)
+    guards.require_no_erasure(moving)
+    for each in living(moving):
+        if each.subclass.objects.filter(project=target, name=each.name).exists():
+            raise ValidationError(f"“{target}” already has a {each.noun} named “{each}”. Rename one of them first.")
+    return moving
+
+
+def move(asset: Asset, target: Project) -> None:
+    with guards.changing(asset.project, target):
+        guards.require_present(asset)
+        moving = check_move(asset, target)
+        Job.objects.filter(links__asset__in=moving).update(project=target)
+        Erasure.objects.filter(assets__in=moving).update(project=target)
+        Asset.objects.filter(pk__in=[each.pk for each in moving]).update(project=target)

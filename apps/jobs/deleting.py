@@ -1,0 +1,86 @@
+"""Deletes assets, with the results that repeat their content, and frees rows, files and caches."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Now
+
+from apps.catalog import storage
+from apps.catalog.models import Asset, Dataset, Upload
+from apps.catalog.staging import purge_cache
+from apps.jobs import guards
+from apps.jobs.lineage import Lineage, living
+from apps.jobs.models import Discarded, Job
+
+UNUSED_UPLOAD_LIFE = timedelta(days=1)
+
+
+def results_lost_with(assets: Iterable[Asset]) -> QuerySet[Job]:
+    """A result shows the records of what its job took and made, so it cannot stay when they go."""
+    shown = [asset for asset in assets if asset.type != Upload.TYPE]
+    return Job.objects.filter(links__asset__in=shown, state=Job.State.SUCCEEDED, cleared="").distinct()
+
+
+def delete(asset: Asset, *, with_derived: bool = False) -> list[Asset]:
+    """Raises ValidationError, and deletes nothing, while any of it is in use."""
+    with guards.changing(asset.project):
+        guards.require_present(asset)
+        doomed = living(Lineage(asset.project).descendants([asset])) if with_derived else [asset]
+        guards.require_no_job(doomed)
+        guards.require_no_erasure(doomed)
+        for each in doomed:
+            for job in results_lost_with([each]):
+                clear_result(job, f"the {each.noun} “{each}” was deleted")
+        for each in doomed:
+            bury(each)
+    return doomed
+
+
+def release_uploads(uploads: QuerySet[Upload], *, even_unused: bool = False) -> None:
+    """An upload holds columns that nobody mapped, so it goes once it is imported, or after a day of not being."""
+    spent = Q(links__job__state=Job.State.SUCCEEDED) | Q(created__lt=Now() - UNUSED_UPLOAD_LIFE)
+    for upload in (
+        (uploads if even_unused else uploads.filter(spent)).exclude(links__job__state__in=Job.ACTIVE).distinct()
+    ):
+        with guards.changing(upload.project):
+            if Upload.objects.filter(pk=upload.pk).exclude(links__job__state__in=Job.ACTIVE).exists():
+                bury(upload)
+
+
+def clear_result(job: Job, reason: str) -> None:
+    for table in job.declaration.tables.values():
+        table._default_manager.filter(job=job).delete()
+    job.events.filter(data__type="log").delete()
+    discard(job.folder)
+    job.report, job.cleared, job.folder, job.files = {"finding": job.finding}, reason, "", []
+    job.save(update_fields=["report", "cleared", "folder", "files"])
+
+
+def discard(folder: str) -> None:
+    """Remove a folder from storage, once the transaction that stops naming it has committed."""
+    if folder:
+        Discarded.objects.create(folder=folder)
+    transaction.on_commit(free_space)
+
+
+def free_space() -> None:
+    for discarded in Discarded.objects.all():
+        storage.delete(discarded.folder)
+        discarded.delete()
+    purge_cache()
+
+
+def bury(asset: Asset) -> None:
+    """Leave only the bare row, and that only where a job names it."""
+    from apps.catalog.publishing import empty_dataset  # brings in pandas, which the sweeper never needs
+
+    whole = asset.subclass.objects.get(pk=asset.pk)
+    if isinstance(whole, Dataset):
+        empty_dataset(whole)
+    discard(whole.folder)
+    whole.delete(keep_parents=True)
+    row = Asset.objects.filter(pk=asset.pk)
+    row.update(deleted=Now(), folder="", files=[], description="", stored_bytes=0)
+    row.filter(links=None).delete()

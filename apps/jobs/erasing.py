@@ -1,0 +1,120 @@
+"""Carries out an erasure, in one transaction: it either happens whole, or not at all and is sent again."""
+
+import json
+import logging
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import mkdtemp
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import F, Q
+from django.utils import timezone
+
+from apps.catalog import records, storage
+from apps.catalog.models import Asset, Dataset, SavedModel, Upload
+from apps.catalog.publishing import empty_dataset, fill_dataset
+from apps.catalog.staging import purge_cache
+from apps.core.tags import counted
+from apps.jobs.deleting import bury, clear_result, discard
+from apps.jobs.lineage import Lineage
+from apps.jobs.models import Erasure, Job
+from ml.contract import REPORT_FILE
+from ml.traces.records import Traces, read_chunks, read_description, write_chunks
+
+logger = logging.getLogger(__name__)
+
+
+def erase(erasure_id: int) -> None:
+    with transaction.atomic():
+        waiting = Erasure.objects.select_for_update(skip_locked=True).filter(pk=erasure_id, ended=None)
+        if not (erasure := waiting.first()):
+            return
+        storage.delete(_new_files(erasure))  # of a try that was interrupted
+        try:
+            with transaction.atomic(), _scratch_folder(erasure) as scratch:
+                erasure.receipt = list(_erase(erasure, scratch))
+        except Exception as error:
+            logger.exception("%s failed", erasure)
+            storage.delete(_new_files(erasure))
+            erasure.error = f"Nothing was erased, because of an unexpected {type(error).__name__}. Try again."
+        erasure.person, erasure.ended = "", timezone.now()
+        erasure.save()
+
+
+def _new_files(erasure: Erasure) -> str:
+    return f"rewritten/{erasure.pk}"
+
+
+@contextmanager
+def _scratch_folder(erasure: Erasure) -> Iterator[Path]:
+    """Its own, so that what an interrupted try left is found and removed."""
+    folder: Path = settings.HOME / "erasing" / str(erasure.pk)
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(mode=0o700, parents=True)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder)
+
+
+def _erase(erasure: Erasure, scratch: Path) -> Iterator[str]:
+    person, lineage = erasure.person, Lineage(erasure.project)
+    # Locked, so that two erasures from one data set take turns.
+    assets = list(Asset.objects.select_for_update(no_key=True, of=["self"]).filter(erasures=erasure).order_by("pk"))
+    holders = [each for each in Dataset.objects.filter(erasures=erasure) if records.has_person(each, person)]
+    yield from _erase_records(holders, person, scratch)
+
+    # Nobody can tell any more whether a deleted data set held them.
+    held = [*holders, *(each for each in assets if each.deleted and each.type == Dataset.TYPE)]
+    made = [product.pk for each in held for product in lineage.products(each) if product.type == SavedModel.TYPE]
+    models = SavedModel.objects.filter(pk__in=made)
+    models.update(erased_people=F("erased_people") + 1)
+    for model in models:
+        yield f"Marked the model “{model}”, which still remembers the person. Delete it, or train it again."
+
+    # An import's rejected rows may name a person who has no record.
+    uploads = [each for each in assets if each.type == Upload.TYPE]
+    touched = Job.objects.filter(Q(links__asset__in=[*held, *uploads]) | Q(links__asset__in=made))
+    for job in Job.objects.select_for_update(no_key=True).filter(pk__in=touched, cleared="").order_by("pk"):
+        yield from _erase_from_job(job, erasure, Path(mkdtemp(dir=scratch)))
+    for upload in Upload.objects.filter(erasures=erasure):
+        bury(upload)
+        yield f"Deleted the uploaded file “{upload}”."
+
+
+def _erase_records(datasets: list[Dataset], person: str, scratch: Path) -> Iterator[str]:
+    # All are read before any is dropped, since they are read through another connection, which would wait for this one.
+    for dataset in datasets:
+        records.export(dataset, whole := Path(mkdtemp(dir=scratch)))
+        others = (Traces(chunk.records[chunk.records["person"] != person]) for chunk in read_chunks(whole))
+        write_chunks(scratch / str(dataset.pk), others, *read_description(whole))
+    for dataset in datasets:
+        before = dataset.records
+        empty_dataset(dataset)
+        fill_dataset(dataset, scratch / str(dataset.pk))
+        yield f"Removed {counted(before - dataset.records, 'record')} from “{dataset}”."
+    transaction.on_commit(purge_cache)
+
+
+def _erase_from_job(job: Job, erasure: Erasure, folder: Path) -> Iterator[str]:
+    job.events.filter(data__type="log").delete()  # logs and errors may quote rows
+    if job.error:
+        job.error = "This job failed. Its message was removed when a person was erased, since it may have quoted them."
+        job.save(update_fields=["error"])
+    if job.state != Job.State.SUCCEEDED:
+        return
+    if job.declaration.forget is None:
+        clear_result(job, "a person was erased from its data")
+        yield f"Removed the result of {job}."
+        return
+    storage.fetch(job.folder, job.files, folder)
+    job.declaration.forget(job, erasure.person, folder)
+    (folder / REPORT_FILE).write_text(json.dumps(job.report, indent=2))
+    discard(job.folder)
+    job.folder, job.erased_people = f"{_new_files(erasure)}/{job.pk}", job.erased_people + 1
+    job.files = storage.store(storage.files_in(folder), job.folder)
+    job.save(update_fields=["report", "folder", "files", "erased_people"])
+    yield f"Took the person out of the tables and downloads of {job}."

@@ -1,0 +1,52 @@
+"""What came from what. Jobs join assets; a deleted asset keeps its place in the chain."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from apps.accounts.models import Project
+from apps.catalog.models import Asset
+from apps.jobs.models import Link
+
+
+class Lineage:
+    """One project's links, read once; or `only` those that say what one asset came from and was made into."""
+
+    def __init__(self, project: Project, only: Asset | None = None) -> None:
+        links = Link.objects.filter(job__links__asset=only) if only else Link.objects.filter(job__project=project)
+        self._of_job: dict[int, list[Link]] = defaultdict(list)
+        self._of_asset: dict[int, list[Link]] = defaultdict(list)
+        for link in links.select_related("asset").defer("asset__files"):
+            self._of_job[link.job_id].append(link)
+            self._of_asset[link.asset_id].append(link)
+
+    def sources(self, asset: Asset) -> list[Asset]:
+        return self._across(asset, lambda here, there: here.is_output and not there.is_output)
+
+    def products(self, asset: Asset) -> list[Asset]:
+        return self._across(asset, lambda here, there: there.is_output and not here.is_output)
+
+    def descendants(self, assets: Iterable[Asset], type: str = "") -> list[Asset]:
+        """These, and all that was made from them at any remove. With a type, only by way of assets of that type."""
+        return reach(assets, lambda asset: [made for made in self.products(asset) if type in ("", made.type)])
+
+    def connected(self, asset: Asset) -> list[Asset]:
+        """The asset, and all that any chain of jobs ties to it."""
+        return reach([asset], lambda asset: self._across(asset, lambda here, there: True))
+
+    def _across(self, asset: Asset, follow: Callable[[Link, Link], bool]) -> list[Asset]:
+        pairs = ((here, there) for here in self._of_asset[asset.pk] for there in self._of_job[here.job_id])
+        return list(dict.fromkeys(there.asset for here, there in pairs if follow(here, there)))
+
+
+def reach(start: Iterable[Asset], neighbours: Callable[[Asset], Iterable[Asset]]) -> list[Asset]:
+    found = {asset.pk: asset for asset in start}
+    waiting = list(found.values())
+    while waiting:
+        new = {asset.pk: asset for asset in neighbours(waiting.pop()) if asset.pk not in found}
+        found |= new
+        waiting += new.values()
+    return list(found.values())
+
+
+def living(assets: Iterable[Asset]) -> list[Asset]:
+    return [asset for asset in assets if not asset.deleted]

@@ -1,0 +1,40 @@
+"""Runs a kind's preview while the page waits. It is a process like a job's, so a bad file cannot hurt the server."""
+
+import json
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from apps.catalog.models import Asset
+from apps.catalog.resumable import incoming_folder
+from apps.jobs.computing import OUT_FOLDER, JobFailed, Listener, compute, make_request
+from apps.jobs.registry import Kind, Preview
+from ml.contract import REPORT_FILE
+
+PATIENCE_SECONDS = 90
+TOO_SLOW = (
+    f"The preview took more than {PATIENCE_SECONDS} seconds, and was stopped. The job itself can still be started."
+)
+
+_turns = threading.Semaphore(2)
+
+
+def run_preview(
+    kind: Kind, preview: Preview, inputs: Mapping[str, Asset], parameters: dict[str, Any]
+) -> dict[str, Any]:
+    """The preview's report. Where its process fails, the report holds only the `problem`."""
+    over = threading.Event()
+    timer = threading.Timer(PATIENCE_SECONDS, over.set)
+    with _turns, TemporaryDirectory(dir=incoming_folder()) as folder:
+        timer.start()
+        try:
+            request = make_request(kind, preview.entry_point, parameters, inputs, scratch := Path(folder))
+            compute(Listener(), request, scratch, over)
+            return dict(json.loads((scratch / OUT_FOLDER / REPORT_FILE).read_text()))
+        except JobFailed as failure:
+            return {"problem": TOO_SLOW if over.is_set() else str(failure)}
+        finally:
+            timer.cancel()
+            over.set()

@@ -1,0 +1,22 @@
+from pathlib import Path
+
+from django.db.models import F, Func, Value
+
+from apps.jobs.forgetting import ERASED, forget_in_csv
+from apps.jobs.models import Job
+
+
+def forget(job: Job, person: str, files: Path) -> None:
+    """Their own trajectories go. Where they were a candidate for another's, the place stays without the name."""
+    rows = job.linked_trajectories
+    rows.filter(person=person).delete()
+    for column in ("candidate", "counts_candidate"):
+        rows.filter(**{column: person}).update(**{column: ERASED})
+    replaced = Func(F("candidates"), Value(person), Value(ERASED), function="array_replace")
+    rows.filter(candidates__contains=[person]).update(candidates=replaced)
+    forget_in_csv(
+        files / "predictions.csv",
+        person,
+        owner="user_id",
+        mentions=lambda column: column.endswith("_user_id") or column.startswith("candidate_"),
+    )

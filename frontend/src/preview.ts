@@ -1,0 +1,16 @@
+import { jsonAttribute } from "./dom";
+
+/** Carries a preview's news to the form's fields, which are never swapped, so that nothing typed is lost. */
+export function annotateForm(preview: Element): void {
+  const form = preview.closest("form");
+  const news = preview.querySelector("[data-asks]");
+  if (!form || !news) return;
+  const asks = jsonAttribute<string[] | null>(news, "data-asks") || [];
+  const found = jsonAttribute<Record<string, string | null> | null>(news, "data-found") || {};
+  for (const field of form.querySelectorAll<HTMLInputElement>(".form-control, .form-select")) {
+    field.placeholder = field.title = found[field.name] ?? "";
+    field.classList.toggle("asked", asks.includes(field.name));
+    const fold = field.closest("details");
+    if (fold && asks.includes(field.name)) fold.open = true;
+  }
+}

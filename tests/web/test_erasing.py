@@ -1,0 +1,141 @@
+import csv
+import io
+from uuid import uuid4
+
+import pytest
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from playwright.sync_api import expect
+
+from apps.catalog.models import Asset, Dataset, SavedModel
+from apps.catalog.records import has_person
+from apps.jobs import erasing
+from apps.jobs.deleting import delete
+from apps.jobs.erasures import find_holders, request_erasure
+from apps.jobs.models import Erasure
+from tests.web.product import eventually
+from tests.web.samples import checkins_csv, city, everything_stored
+
+HEADER = "user_id,timestamp,latitude,longitude\n"
+
+
+def rows(*people):
+    return HEADER + "".join(f"{person},2024-01-01T10:00Z,30.1,-97.7\n" for person in people)
+
+
+def finished(erasure):
+    eventually(Erasure.objects.filter(pk=erasure.pk, ended__isnull=False).exists)
+    erasure.refresh_from_db()
+    assert not erasure.error
+    return erasure
+
+
+def made(job):
+    asset = job.outputs[0].asset
+    return asset.subclass.objects.get(pk=asset.pk)
+
+
+def download(team, job, name):
+    return list(csv.DictReader(io.StringIO(team.page(f"/jobs/{job.pk}/files/{name}"))))
+
+
+def test_an_erased_person_is_left_only_in_the_marked_model(team):
+    records = city().checkins.records
+    first, person = records["person"].iloc[0], f"={uuid4().hex}"  # as a formula, so downloads write it otherwise
+    text = checkins_csv(lambda name: person if name == first else name) + f"{person},never,1,1,v\nother,never,1,1,v\n"
+    dataset = team.dataset(text)
+    importing, waiting = team.project.jobs.get(), team.upload(text, "again.csv")
+    derived = made(team.finish("prepare", {"dataset": dataset}, min_records=2))
+    export = team.finish("export", {"dataset": derived})
+    training = team.finish("train-linker", {"dataset": derived}, method="counts")
+    model = made(training)
+    linking = team.finish("link", {"model": model, "dataset": team.dataset(checkins_csv(lambda name: f"new {name}"))})
+    before = download(team, training, "predictions.csv")
+    assert person[1:] in team.page(f"/jobs/{linking.pk}/files/predictions.csv")
+
+    erasure = finished(request_erasure(team.owner, dataset, person))
+    eventually(lambda: person[1:] not in everything_stored(but=[model.folder, model.digest]), 20)
+
+    theirs = (records["person"] == first).sum()
+    for old in (dataset, derived):
+        new = Dataset.objects.get(pk=old.pk)
+        assert (new.records, new.people) == (old.records - theirs, old.people - 1)
+        assert new.digest != old.digest
+        assert f"Removed {theirs:,} records from “{old}”." in erasure.receipt
+    assert [row["person"] for row in download(team, importing, "rejected.csv")] == ["other"]
+    after = download(team, training, "predictions.csv")
+    kept = [row["trajectory_id"] for row in before if row["user_id"] != f"'{person}"]
+    assert [row["trajectory_id"] for row in after] == kept
+    assert training.linked_trajectories.count() == len(kept) < len(before)
+    assert team.visitor.get(f"/jobs/{export.pk}/files/traces.csv").status_code == 404
+    assert not (settings.MEDIA_ROOT / waiting.folder).exists()
+    for warned in (model, training, linking):
+        assert "The model still remembers them" in team.page(warned.get_absolute_url())
+    for other in (dataset, derived, erasure, *team.project.jobs.all()):
+        team.page(other.get_absolute_url())
+    assert team.finish("train-linker", {"dataset": derived}, method="counts").metrics["people"] == derived.people - 1
+
+
+def test_the_page_asks_about_other_data_sets_with_the_same_id(team, visit):
+    dataset, twin, stranger = (team.dataset(rows("007", "7", *more)) for more in ([], [], ["8"]))
+    page = visit(team, dataset.get_absolute_url())
+    page.get_by_label("Manage traces").click()
+    page.get_by_role("link", name="Erase a person").click()
+    page.get_by_label("The person's id").fill("007")
+    page.get_by_role("button", name="Find").click()
+    expect(page.get_by_label("From the same source")).to_be_checked()
+    expect(page.get_by_label("From another source")).not_to_be_checked()
+    page.get_by_role("button", name="Erase this person").click()
+    expect(page.locator(".finding")).to_contain_text("has ended")
+    assert [has_person(each, "007") for each in (dataset, twin, stranger)] == [False, False, True]
+    assert has_person(dataset, "7")
+
+
+def test_an_erasure_reaches_past_a_deleted_data_set(team):
+    dataset = team.dataset(checkins_csv())
+    person = city().checkins.records["person"].iloc[0]
+    middle = made(team.finish("prepare", {"dataset": dataset}, min_records=2))
+    last = made(team.finish("prepare", {"dataset": middle}, min_records=3))
+    model = made(team.finish("train-linker", {"dataset": middle}, method="counts"))
+    delete(middle)
+    assert [(holder.is_derived, holder.is_related) for holder in find_holders(last, person)] == [
+        (False, True),
+        (True, True),
+    ]
+    finished(request_erasure(team.owner, dataset, person))
+    assert not has_person(last, person)
+    assert SavedModel.objects.get(pk=model.pk).erased_people == 1
+
+
+def test_a_person_with_only_rejected_rows_and_the_last_person_can_go(team):
+    dataset = team.dataset(rows("a") + "b,never,1,1\n")
+    assert "has no record of" in team.page(f"/datasets/{dataset.pk}/erase/", person="b")
+    for erasure in [request_erasure(team.owner, dataset, person) for person in "ba"]:
+        finished(erasure)
+    assert download(team, team.project.jobs.get(), "rejected.csv") == []
+    assert Dataset.objects.get(pk=dataset.pk).records == 0
+    for shown in (dataset, team.project, team.project.jobs.get()):
+        team.page(shown.get_absolute_url())
+
+
+def test_nothing_else_touches_a_data_set_until_the_erasure_ends(team):
+    dataset = team.dataset(rows("a", "b"))
+    with transaction.atomic():  # keeps the request from the workers
+        erasure = request_erasure(team.owner, dataset, "a")
+        for attempt in (lambda: team.start("export", {"dataset": dataset}), lambda: delete(dataset)):
+            with pytest.raises(ValidationError, match="is being erased"):
+                attempt()
+    finished(erasure)
+    team.finish("export", {"dataset": dataset})
+
+
+def test_an_erasure_that_fails_changes_nothing(team):
+    dataset = team.dataset(rows("a", "b"))
+    (settings.MEDIA_ROOT / team.project.jobs.get().folder / "rejected.csv").unlink()
+    erasure = Erasure.objects.create(project=team.project, person="a")
+    erasure.assets.set(Asset.objects.filter(project=team.project))
+    erasing.erase(erasure.pk)
+    assert "Nothing was erased" in team.page(erasure.get_absolute_url())
+    assert has_person(dataset, "a")
+    assert Dataset.objects.get(pk=dataset.pk).digest == dataset.digest
