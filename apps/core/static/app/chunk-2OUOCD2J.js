@@ -1,1 +1,0 @@
-function a(t,e,...n){let r=document.createElement(t);return r.className=e,r.append(...n),r}function o(t,e){let n=t.querySelector(e);if(!n)throw new Error(`The page has no ${e}`);return n}function u(t,e){return JSON.parse(t.getAttribute(e)??"null")}export{a,o as b,u as c};
