@@ -1,158 +1,111 @@
-"""CSV and its dialects: the encoding, the delimiter, and where the rows begin."""
+"""CSV and its dialects."""
 
-import io
 from collections.abc import Iterator
-from dataclasses import dataclass
-from math import inf
-from pathlib import Path
+from dataclasses import dataclass, replace
 
-import charset_normalizer
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ml.contract import InputError
-from ml.traces.reading.columns import count_known_names
-from ml.traces.reading.file_settings import FileSettings
-from ml.traces.reading.layouts import find_layout, looks_like_data
-from ml.traces.reading.limits import MEGABYTE, Limits
-from ml.traces.reading.splitting import split_rows
+from ml.traces.reading.headers import Header, Rows, find_header, trimmed, usual_width
+from ml.traces.reading.layouts import looks_like_data
+from ml.traces.reading.limits import Limits
+from ml.traces.reading.names import Roles
+from ml.traces.reading.splitting import Splitter
 from ml.traces.reading.table import Batch, Table
-from ml.traces.reading.unpacking import unpack
+from ml.traces.reading.text import Text
 
 DELIMITERS = "\t;,|"
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-ENCODING_SAMPLE_BYTES = 8 * MEGABYTE
-HEAD_LINES = 200
-
-NOT_TEXT = (
-    "The file is not Parquet, nor text in UTF-8, cp1252 or UTF-16 with a byte order mark. "
-    f"If it is text, set {FileSettings.mention('encoding')}, such as utf-16-le or cp1251."
-)
+MOST_DIALECTS_KEPT = 8
 STRAY_QUOTE = "A quotation mark is not closed where its value ends"
 TOO_FEW = "The row has fewer values than the table has columns"
 TOO_MANY = "The row has more values than the table has columns"
-
-Rows = dict[int, list[str]]  # by line
 
 
 @dataclass(frozen=True)
 class Dialect:
     delimiter: str
-    names: list[str]
-    header_line: int  # 0 where there is no header
-    notes: list[str]
+    header: Header
+    top: str  # the lines above the rows
+
+    def fits(self, head: str, roles: Roles) -> bool:
+        """Whether another file is written the same way. This costs far less than finding out afresh."""
+        if layout := self.header.layout:
+            rows = [line.split(self.delimiter) for line in head.split("\n")[layout.title_lines :] if line]
+            return any(map(layout.fits, rows)) and (layout.fits(rows[0]) or looks_like_data(rows[0]))
+        return head.startswith(self.top) and roles.count_known(self.header.names) >= 2
 
 
-def open_delimited(path: Path, parameters: FileSettings, limits: Limits) -> Table:
-    encoding = parameters.encoding or _find_encoding(path, limits)
-    undecodable = InputError(
-        f"The file is not {encoding} text throughout. Set {FileSettings.mention('encoding')}, such as cp1252, or save it as UTF-8."
-    )
-    try:
-        with unpack(path, limits) as content, io.TextIOWrapper(io.BufferedReader(content), encoding) as text:
-            head = "".join(text.readline(limits.line_length + 1) for _ in range(HEAD_LINES))
-        if "\0" in head[:4]:
-            raise InputError(NOT_TEXT)
-        dialect = _find_dialect(head, parameters, limits)
-    except UnicodeError:
-        raise undecodable from None
+def open_delimited(text: Text, head: str, roles: Roles, seen: list[Dialect]) -> Table:
+    """``seen`` holds the dialects of the upload's other files, and gains this one's."""
+    member = text.member
+    if not (dialect := next((dialect for dialect in seen if dialect.fits(head, roles)), None)):
+        dialect = _find_dialect(head, roles, member.limits)
+        seen[:] = [dialect, *seen[: MOST_DIALECTS_KEPT - 1]]
+    header = dialect.header
 
     def read(positions: list[int]) -> Iterator[Batch]:
-        try:
-            with unpack(path, limits) as content, io.TextIOWrapper(io.BufferedReader(content), encoding) as text:
-                for lines, rows in split_rows(text, dialect.delimiter, limits):
-                    yield Batch(path.name, *_pick_cells(lines, rows, dialect, positions), content.share_read)
-        except UnicodeError:
-            raise undecodable from None
+        splitter, width = Splitter(dialect.delimiter, member.limits, header.last_line + 1), len(header.names)
+        for block, share_read in text.blocks(header.last_line):
+            splitter.add(block)
+            if regular := splitter.take_columns(width, positions):
+                lines, cells = regular
+                yield Batch(member.name, pa.array(lines), cells, pa.nulls(len(lines), pa.string()), share_read)
+            else:
+                rows = splitter.take_rows(more_follows=True)
+                yield Batch(member.name, *_pick_cells(*rows, width, positions), share_read)
+        if splitter.is_waiting:
+            yield Batch(member.name, *_pick_cells(*splitter.take_rows(more_follows=False), width, positions), 1)
 
-    assumed = encoding == "cp1252" and not parameters.encoding
-    notes = (
-        [f"The text was read as cp1252. If names look garbled, set {FileSettings.mention('encoding')}."]
-        if assumed
-        else []
-    )
-    return Table(dialect.names, read, notes + dialect.notes, files=[path.name])
-
-
-def _find_encoding(path: Path, limits: Limits) -> str:
-    with unpack(path, limits) as content:
-        sample = content.read(ENCODING_SAMPLE_BYTES)
-    line_end = max(sample.rfind(b"\n"), sample.rfind(b"\r"))
-    if len(sample) == ENCODING_SAMPLE_BYTES and line_end > 0:
-        sample = sample[: line_end + line_end % 2]  # between characters, in one byte or two
-    # The first that decodes wins. Ranked by how much they look like prose, tables in UTF-8 can lose to cp1252.
-    matches = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=inf, preemptive_behaviour=False)
-    possible = [encoding for match in matches for encoding in match.could_be_from_charset]
-    if not possible:
-        raise InputError(NOT_TEXT)
-    return min(possible, key=ENCODINGS.index)
+    return Table(header.names, read, text.notes + header.notes, files=[member.name], layout=header.layout)
 
 
-def _find_dialect(head: str, parameters: FileSettings, limits: Limits) -> Dialect:
-    """The header is the row with the most known names, under whichever delimiter brings them out."""
+def _find_dialect(head: str, roles: Roles, limits: Limits) -> Dialect:
+    """The delimiter is the one that brings out the most known names or, failing that, the most columns."""
     readings = {delimiter: _head_rows(head, delimiter, limits) for delimiter in DELIMITERS}
-    if not any(readings.values()):
-        raise InputError("The file has no rows. Export it again.")
-    known, line, delimiter = min(
-        (-count_known_names(cells, parameters), line, delimiter)
-        for delimiter, rows in readings.items()
-        for line, cells in rows.items()
+    known, _, delimiter = min(
+        (
+            (-roles.count_known(cells), line, delimiter)
+            for delimiter, rows in readings.items()
+            for line, cells in rows.items()
+        ),
+        default=(0, 0, ""),
     )
-    if -known >= 2:
-        return _with_header(delimiter, readings[delimiter], line)
+    if -known < 2:
+        widths = {delimiter: min(usual_width(trimmed(rows)), 4) for delimiter, rows in readings.items()}
+        delimiter = max(widths, key=widths.__getitem__)
+        # Prose has spaces too, so they separate values only between numbers.
+        spaced = _head_rows(head, " ", limits) if widths[delimiter] < 2 else {}
+        if sum(map(looks_like_data, spaced.values())) >= max(len(trimmed(spaced)) / 2, 1):
+            delimiter, readings[" "] = " ", spaced
 
-    delimiter = max(DELIMITERS, key=lambda delimiter: min(_usual_width(readings[delimiter]), 4))
-    rows = readings[delimiter]
-    width = _usual_width(rows)
-    if layout := find_layout(list(rows.values())):
-        note = f"The file has no header. It was read in the layout of {layout.name}: {', '.join(layout.columns)}."
-        return Dialect(delimiter, list(layout.columns), 0, [note])
-    line = next(line for line, cells in rows.items() if len(cells) >= width)
-    if looks_like_data(rows[line]):
-        return Dialect(delimiter, [f"column {number + 1}" for number in range(width)], 0, ["The file has no header."])
-    return _with_header(delimiter, rows, line)
-
-
-def _with_header(delimiter: str, rows: Rows, line: int) -> Dialect:
-    above = [cells for number, cells in rows.items() if number < line]
-    if any(map(looks_like_data, above)):
-        raise InputError(f"The header is on line {line}, below rows that look like records. Move it to the top.")
-    notes = [f"The header is on line {line}. What stands above it was passed over."] if above else []
-    return Dialect(delimiter, [name or f"column {number + 1}" for number, name in enumerate(rows[line])], line, notes)
+    header = find_header(readings[delimiter], roles)
+    if not header.layout:  # a name may hold line breaks
+        breaks = "".join(readings[delimiter].get(header.last_line, [])).count("\n")
+        header = replace(header, last_line=header.last_line + breaks)
+    return Dialect(delimiter, header, "".join(f"{line}\n" for line in head.split("\n")[: header.last_line]))
 
 
 def _head_rows(head: str, delimiter: str, limits: Limits) -> Rows:
-    """The rows that hold anything, without their empty last cells."""
-    found = {}
-    for lines, rows in split_rows(io.StringIO(head), delimiter, limits):
-        for line, row in zip(lines.tolist(), rows.to_pylist(), strict=True):
-            cells = [cell.strip() for cell in row or []]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
-                found[line] = cells
-    return found
-
-
-def _usual_width(rows: Rows) -> int:
-    return int(np.bincount([len(cells) for cells in rows.values()], minlength=1).argmax())
+    splitter = Splitter(delimiter, limits)
+    splitter.add(head)
+    lines, rows = splitter.take_rows(more_follows=False)
+    return {line: row or [] for line, row in zip(lines.tolist(), rows.to_pylist(), strict=True)}
 
 
 def _pick_cells(
-    lines: np.ndarray, rows: pa.ListArray, dialect: Dialect, positions: list[int]
+    lines: np.ndarray, rows: pa.ListArray, width: int, positions: list[int]
 ) -> tuple[pa.Array, list[pa.Array], pa.Array]:
     cells = pc.utf8_trim_whitespace(rows.values)
     bounds = rows.offsets.to_numpy()
     starts, ends = bounds[:-1], bounds[1:]
     filled_before = np.concatenate([[0], np.cumsum(pc.binary_length(cells).to_numpy() > 0)])
-    width = len(dialect.names)
 
     misquoted = rows.is_null().to_numpy(zero_copy_only=False)
     too_few = ends - starts < width
     too_many = filled_before[ends] > filled_before[np.minimum(starts + width, ends)]
     fault = np.select([misquoted, too_few, too_many], [1, 2, 3], 0)
-    is_row = (lines > dialect.header_line) & (misquoted | (filled_before[ends] > filled_before[starts]))
+    is_row = misquoted | (filled_before[ends] > filled_before[starts])
 
     starts, fault = starts[is_row], fault[is_row]
     # A faulty row gives no cells: they may have slid over from a column that must not be stored.

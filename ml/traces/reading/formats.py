@@ -1,36 +1,113 @@
-"""Which reader opens a file. Its first bytes decide, since names often mislead."""
+"""Which reader opens each file of an upload. Its first bytes decide, since names often mislead."""
 
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ml.contract import InputError
-from ml.traces.reading.delimited import open_delimited
-from ml.traces.reading.file_settings import FileSettings
-from ml.traces.reading.limits import Limits
-from ml.traces.reading.parquet import open_parquet
-from ml.traces.reading.table import Table
-from ml.traces.reading.unpacking import unpack
+import pyarrow as pa
+import pyarrow.compute as pc
 
-UNREAD_FORMATS = {
-    b"PK\x03\x04": "a zip archive or an Excel workbook",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"SQLite format 3": "a GeoPackage or an SQLite database",
-    b"%PDF": "a PDF document",
-    b"<?xml": "XML",
-    b'{"': "JSON",
-    b"\x1f\x8b": "gzipped twice",
-    b"\x28\xb5\x2f\xfd": "packed with zstd",
-    b"\xfd7zXZ": "packed with xz",
+from ml.contract import InputError
+from ml.traces.reading.combining import Combination
+from ml.traces.reading.delimited import Dialect, open_delimited
+from ml.traces.reading.file_settings import FileSettings
+from ml.traces.reading.geo.geojson import open_json_array
+from ml.traces.reading.geo.geoparquet import with_geometry
+from ml.traces.reading.geo.points import as_points
+from ml.traces.reading.gpx import open_gpx
+from ml.traces.reading.grids import with_grid_placed
+from ml.traces.reading.limits import Limits
+from ml.traces.reading.members import ZIP, Member, list_members
+from ml.traces.reading.names import Roles
+from ml.traces.reading.objects import open_json_lines
+from ml.traces.reading.parquet import PARQUET, open_parquet
+from ml.traces.reading.paths import with_path_columns
+from ml.traces.reading.table import Batch, Empty, NotData, Table
+from ml.traces.reading.text import open_text
+from ml.traces.reading.vectors import open_layer, with_side_files
+from ml.traces.reading.workbook import open_workbook
+
+OTHER_ARCHIVES = {
+    rb"\x1f\x8b": "gzipped twice",
+    rb"\x28\xb5\x2f\xfd": "packed with zstd",
+    rb"\xfd7zXZ": "packed with xz",
+    rb"BZh\d1AY": "packed with bzip2",
+    rb"7z\xbc\xaf": "a 7z archive",
+    rb"Rar!\x1a": "a RAR archive",
+    rb"(?s).{257}ustar[\0 ]": "a tar archive",
 }
+OTHER_KINDS = {
+    rb"\xd0\xcf\x11\xe0": "an old xls workbook, or an office document with a password",
+    rb"%PDF": "a PDF document",
+    rb"\x89PNG|\xff\xd8\xff|GIF8": "a picture",
+    rb"(\xef\xbb\xbf)?\s*<(\?xml|!|\w+ +[\w:]+=|html|kml|OGR)": "XML or HTML, but not GPX",
+}
+GPX = re.compile(rb"(?s)(\xef\xbb\xbf)?\s*(<[?!].*)?<(\w+:)?gpx[\s>]")
+JSON_ARRAY = re.compile(rb"(\xef\xbb\xbf)?\s*\[\s*\{")
+JSON_OBJECT = re.compile(r'\s*\{\s*["}]')
 
 
 def open_table(path: Path, parameters: FileSettings, limits: Limits, scratch: Path) -> Table:
-    with unpack(path, limits) as content:
-        start = content.read(16)
-    if not start:
-        raise InputError("The file is empty. Export it again.")
-    for signature, kind in UNREAD_FORMATS.items():
-        if start.startswith(signature):
-            raise InputError(f"The file is {kind}. Give its table as CSV, TSV or Parquet, gzipped or not.")
-    if start.startswith(b"PAR1"):
-        return open_parquet(path, limits, scratch)
-    return open_delimited(path, parameters, limits)
+    """``path`` is a file or a folder. Only the start of a few files is read until the table itself is."""
+    upload = list_members(path, limits)
+    files = with_side_files(upload)
+    opener = Opener(parameters, Roles(parameters), {member.name: sides for member, sides in files if sides})
+    members = [member for member, _ in files]
+    table = Combination(members, upload.passed_over, opener.open, opener.roles, scratch).table()
+    return with_path_columns(with_grid_placed(table, parameters), opener.roles, path)
+
+
+@dataclass(frozen=True)
+class Opener:
+    settings: FileSettings
+    roles: Roles
+    side_files: dict[str, dict[str, Member]]
+    dialects: list[Dialect] = field(default_factory=list)
+
+    def open(self, member: Member, scratch: Path) -> list[Table]:
+        """One table, unless several sheets of a workbook are read."""
+        if not (start := member.start()):
+            raise Empty("The file is empty. Export it again.")
+        if start.startswith(ZIP):
+            return [
+                _bounded(table, member.limits) for table in open_workbook(member, self.settings, self.roles, scratch)
+            ]
+        if table := self._open_structured(member, start, scratch):
+            return [_bounded(table, member.limits)]
+        for signature, kind in OTHER_ARCHIVES.items():
+            if re.match(signature, start):
+                raise InputError(f"The file is {kind}. Unpack it, and upload what it holds, zipped or not.")
+        for signature, kind in OTHER_KINDS.items():
+            if re.match(signature, start):
+                raise NotData(f"The file is {kind}. Give its table as CSV, xlsx, Parquet or GeoJSON.")
+
+        text = open_text(member, self.settings)
+        if not JSON_OBJECT.match(head := text.head()):
+            return [open_delimited(text, head, self.roles, self.dialects)]
+        table = open_json_lines(text, head)
+        return [as_points(table) if table.crs else table]
+
+    def _open_structured(self, member: Member, start: bytes, scratch: Path) -> Table | None:
+        if start.startswith(PARQUET):
+            table, metadata = open_parquet(member, scratch)
+            return as_points(layer) if (layer := with_geometry(table, metadata)) else table
+        if GPX.match(start):
+            return open_gpx(member)
+        if JSON_ARRAY.match(start):
+            return open_json_array(member)
+        layer = open_layer(member, start, self.side_files.get(member.name, {}), self.settings, scratch)
+        return layer and as_points(layer)
+
+
+def _bounded(table: Table, limits: Limits) -> Table:
+    """Where a format has no lines, their limit holds for each value."""
+
+    def read(positions: list[int]) -> Iterator[Batch]:
+        for batch in table.read(positions):
+            for position, cells in zip(positions, batch.cells, strict=True):
+                if cells.type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+                    limits.check_value(table.column_names[position], pc.max(pc.binary_length(cells)).as_py() or 0)
+            yield batch
+
+    return replace(table, read=read)

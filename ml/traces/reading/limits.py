@@ -16,6 +16,7 @@ class Limits:
     unpacked_mb: int = 50_000
     packing_ratio: int = 200
     members: int = 200_000
+    workbook_mb: int = 1_000
 
     @classmethod
     def from_environment(cls) -> Self:
@@ -41,6 +42,20 @@ class Limits:
             raise InputError(
                 f"The upload holds more than {self.members:,} files. "
                 "Join them into fewer, or have MOBILITYWEB_MAX_MEMBERS raised."
+            )
+
+    def check_workbook(self, unpacked_bytes: int) -> None:
+        if unpacked_bytes > self.workbook_mb * MEGABYTE:
+            raise InputError(
+                f"The workbook holds more than {self.workbook_mb:,} MB once unpacked. "
+                "Save its table as CSV, or have MOBILITYWEB_MAX_WORKBOOK_MB raised."
+            )
+
+    def check_value(self, column: str, length: int) -> None:
+        if length > self.line_length:
+            raise InputError(
+                f"The column '{column[:60]}' has a value longer than {self.line_length:,} characters. "
+                "Shorten it, or have MOBILITYWEB_MAX_LINE_LENGTH raised."
             )
 
     def line_too_long(self, line: int) -> InputError:

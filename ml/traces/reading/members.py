@@ -35,7 +35,10 @@ class Allowance:
     limits: Limits
     uploaded: int = 0
     unpacked: int = 0
+    read: int = 0  # bytes, counting those that were read twice
+    expanded: int = 0
     _sizes: dict[str, int] = field(default_factory=dict)
+    _expanded: set[str] = field(default_factory=set)
 
     def count(self, name: str, size: int) -> None:
         """Raise a member's size, as far as it is known."""
@@ -44,6 +47,13 @@ class Allowance:
             self.unpacked += growth
             self.limits.check_size(self.unpacked)
             self.limits.check_ratio(self.unpacked, self.uploaded)
+
+    def count_expanded(self, name: str, size: int) -> None:
+        """For Parquet, whose own encodings reach any ratio in honest files."""
+        if name not in self._expanded:
+            self._expanded.add(name)
+            self.expanded += size
+            self.limits.check_size(self.expanded)
 
 
 @dataclass(frozen=True)
@@ -110,6 +120,7 @@ class Content(io.RawIOBase):
             data = self._unpacked.read(size)
         except DAMAGE:
             raise InputError(DAMAGED) from None
+        self._member.allowance.read += len(data)
         if self.is_gzipped:
             self._member.limits.check_ratio(self._unpacked.tell(), self._stored.tell())
             self._member.allowance.count(self._member.name, self._unpacked.tell())
@@ -153,7 +164,7 @@ def list_members(path: Path, limits: Limits) -> Upload:
     for name, file in files.items():
         with blaming(name, len(files) > 1):
             if not _is_zip(file) or DOCUMENT_PARTS & set(open_archive(file).namelist()):
-                add(Member(name, file.stat().st_size, allowance, partial(file.open, "rb"), file))
+                add(Member(name, file.stat().st_size, allowance, partial(_open_file, file), file))
                 continue
             for entry in open_archive(file).infolist():
                 inner = f"{name}/{_entry_name(entry)}" if len(files) > 1 else _entry_name(entry)
@@ -226,6 +237,10 @@ def _why_junk(name: str, is_link: bool) -> str | None:
         return "It is a link to another file"
     is_hidden = last.startswith((".", "~$")) or {"__MACOSX", ".git", ".ipynb_checkpoints"} & set(folders)
     return "It is a hidden or system file" if is_hidden or last.lower() in SYSTEM_FILES else None
+
+
+def _open_file(path: Path) -> IO[bytes]:
+    return path.open("rb")
 
 
 def _is_zip(path: Path) -> bool:

@@ -1,5 +1,6 @@
 """JSON objects as rows. Nested keys become columns such as `location.lat`; a GeoJSON feature gives its properties."""
 
+import json
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,11 +11,15 @@ import shapely
 from shapely.geometry import shape
 
 from ml.contract import InputError
+from ml.traces.reading.geo.projections import WGS84
 from ml.traces.reading.members import Member
-from ml.traces.reading.table import MOST_COLUMNS, Batch, Table, listed
+from ml.traces.reading.table import MOST_COLUMNS, Batch, NotData, Table, listed
+from ml.traces.reading.text import Text
 
 NOT_AN_OBJECT = "The row is not a JSON object"
 DEEPEST = 4
+FIRST_LINES = 10
+DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 WKB_POINT = struct.Struct("<BIdd")
 
 
@@ -23,6 +28,31 @@ class Objects:
     lines: Sequence[int]
     values: list[Any]
     share_read: float
+
+
+def open_json_lines(text: Text, head: str) -> Table:
+    """One object a line. They may be GeoJSON features."""
+    first = [_parse(line) for line in head.split("\n") if line.strip()][:FIRST_LINES]
+    if len(objects := [value for value in first if isinstance(value, dict)]) * 2 < len(first):
+        raise NotData(
+            "The file is JSON, but not GeoJSON, a list of objects, or one object a line. Save it as one of these."
+        )
+    limits = text.member.limits
+
+    def blocks() -> Iterator[Objects]:
+        done = 0
+        for block, share_read in text.blocks():
+            lines = {done + number: line for number, line in enumerate(block.split("\n"), 1) if line.strip()}
+            for number, line in lines.items():
+                if len(line) > limits.line_length:
+                    raise limits.line_too_long(number)
+            if lines:
+                yield Objects(list(lines), list(map(_parse, lines.values())), share_read)
+            done += block.count("\n")
+
+    table = open_objects(text.member, blocks, WGS84 if objects[0].get("type") == "Feature" else None)
+    table.notes.extend(text.notes)
+    return table
 
 
 def open_objects(member: Member, blocks: Callable[[], Iterator[Objects]], crs: str | None) -> Table:
@@ -48,9 +78,16 @@ def open_objects(member: Member, blocks: Callable[[], Iterator[Objects]], crs: s
             faults = pa.array([None if isinstance(one, dict) else NOT_AN_OBJECT for one in block.values], pa.string())
             yield Batch(member.name, pa.array(block.lines, pa.int64()), cells, faults, block.share_read)
         if late:
-            notes[:] = [f"These keys were not read, since the first records lack them: {listed(sorted(late))}."]
+            notes.append(f"These keys were not read, since the first records lack them: {listed(sorted(late))}.")
 
     return Table([*names, "geometry"] if crs else names, read, notes, crs, [member.name])
+
+
+def _parse(line: str) -> Any:
+    try:
+        return DECODER.decode(line.lstrip("\x1e"))  # the mark before each text of a GeoJSON sequence
+    except (ValueError, RecursionError):
+        return None
 
 
 def _flat(value: Any, is_feature: bool) -> dict[str, Any]:
@@ -65,9 +102,11 @@ def _flat(value: Any, is_feature: bool) -> dict[str, Any]:
 def _unnested(value: dict[str, Any], depth: int) -> dict[str, Any]:
     if not depth or dict not in map(type, value.values()):
         return value
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, inner in value.items():
-        if isinstance(inner, dict):
+        if isinstance(inner, dict) and inner.get("type") == "Point" and isinstance(inner.get("coordinates"), list):
+            flat[key] = f"POINT ({' '.join(map(str, inner['coordinates'][:2]))})"
+        elif isinstance(inner, dict):
             flat |= {f"{key}.{name}": cell for name, cell in _unnested(inner, depth - 1).items()}
         else:
             flat[key] = inner

@@ -6,9 +6,21 @@ from itertools import islice
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+
+from ml.contract import InputError
+from ml.traces.reading.layouts import Layout
 
 MOST_COLUMNS = 5_000
 MOST_LISTED = 12
+
+
+class NotData(InputError):
+    """The file is of a kind that holds no table. Among several, it may be passed over."""
+
+
+class Empty(NotData):
+    pass
 
 
 @dataclass(frozen=True)
@@ -20,16 +32,22 @@ class Batch:
     share_read: float
 
 
+Reader = Callable[[list[int]], Iterator[Batch]]  # takes the positions of the columns to read
+
+
 @dataclass(frozen=True)
 class Table:
+    """Opening reads only the start of some files, so `notes`, `files` and `passed_over` grow as it is read."""
+
     column_names: list[str]
-    read: Callable[[list[int]], Iterator[Batch]]  # takes the positions of the columns to read
+    read: Reader
     notes: list[str] = field(default_factory=list)
     crs: str | None = None  # the projection that the file declares, in any form that pyproj takes
     files: list[str] = field(default_factory=list)  # those that are read
     passed_over: dict[str, str] = field(default_factory=dict)  # the other files, each with why
     # Like `read`, but a few rows from each of a spread of files, where there are several. For a preview.
-    read_sample: Callable[[list[int]], Iterator[Batch]] | None = None
+    read_sample: Reader | None = None
+    layout: Layout | None = None
 
 
 def numbered_batch(file_name: str, before: int, count: int, cells: list[pa.Array], share_read: float) -> Batch:
@@ -40,3 +58,8 @@ def numbered_batch(file_name: str, before: int, count: int, cells: list[pa.Array
 def listed(names: Collection[str]) -> str:
     some = ", ".join(f"'{name[:60]}'" for name in islice(names, MOST_LISTED))
     return f"{some} and {len(names) - MOST_LISTED:,} more" if len(names) > MOST_LISTED else some
+
+
+def with_faults(batch: Batch, where: np.ndarray, reason: str) -> pa.Array:
+    """A row keeps its first fault."""
+    return pc.coalesce(batch.faults, pc.if_else(where, reason, None))

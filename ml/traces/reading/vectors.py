@@ -15,10 +15,14 @@ from ml.traces.reading.geo.geojson import open_geojson
 from ml.traces.reading.geo.geoparquet import with_geometry
 from ml.traces.reading.limits import Limits
 from ml.traces.reading.members import Member, Upload, blaming, list_members
-from ml.traces.reading.parquet import open_stored_parquet
+from ml.traces.reading.parquet import PARQUET, open_parquet
 from ml.traces.reading.table import Table
 
-FEATURE_COLLECTION = re.compile(rb'(\xef\xbb\xbf)?\s*\{.*("FeatureCollection"|"features"\s*:\s*\[)', re.DOTALL)
+FEATURE_COLLECTION = re.compile(
+    rb"""(\xef\xbb\xbf)?\s*\{.*
+    ("FeatureCollection" | "features"\s*:\s*\[\s*\{\s*"(type"\s*:\s*"Feature|geometry|properties|id|bbox)")""",
+    re.DOTALL | re.VERBOSE,
+)
 VECTOR_SUFFIXES = (".shp", ".gpkg", ".geojson", ".geoparquet")
 
 
@@ -42,7 +46,9 @@ def read_vectors(path: Path, settings: FileSettings, limits: Limits, scratch: Pa
     layers, passed_over = [], dict(upload.passed_over)
     for member, side_files in with_side_files(upload):
         with blaming(member.name, len(upload.members) > 1):
-            if table := open_layer(member, side_files, settings, scratch):
+            start = member.start()
+            table = with_geometry(*open_parquet(member, scratch)) if start.startswith(PARQUET) else None
+            if table := table or open_layer(member, start, side_files, settings, scratch):
                 layers.append(_read_whole(member, table))
             elif member.suffix in VECTOR_SUFFIXES:
                 raise InputError(f"The file does not hold what a {member.suffix} file should. Export it again.")
@@ -71,17 +77,16 @@ def with_side_files(upload: Upload) -> list[tuple[Member, dict[str, Member]]]:
     return [(member, sides[stem(member)] if member.suffix == ".shp" else {}) for member in others]
 
 
-def open_layer(member: Member, side_files: dict[str, Member], settings: FileSettings, scratch: Path) -> Table | None:
-    """A table whose last column is the geometry in WKB, or None if the file is of another kind."""
-    start = member.start()
+def open_layer(
+    member: Member, start: bytes, side_files: dict[str, Member], settings: FileSettings, scratch: Path
+) -> Table | None:
+    """A table whose last column is the geometry in WKB, or None for Parquet and files of other kinds."""
     if start.startswith(b"SQLite format 3\0"):
         return open_geopackage(member, settings, scratch)
     if start.startswith(b"\0\0\x27\x0a") and member.suffix != ".shx":
         return open_shapefile(member, side_files, settings, scratch)
     if FEATURE_COLLECTION.match(start):
         return open_geojson(member)
-    if start.startswith(b"PAR1"):
-        return with_geometry(*open_stored_parquet(member, scratch))
     return None
 
 

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from ml.contract import InputError
-from ml.traces.reading import delimited, splitting
+from ml.traces.reading import delimited, splitting, text
 
 HEADER = "user_id,timestamp,latitude,longitude,category"
 CLEAN = f"""{HEADER}
@@ -66,7 +66,7 @@ def test_utf8_that_looks_like_no_language_is_still_utf8(read):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_the_encoding_sample_is_not_cut_inside_a_character(read, monkeypatch, encoding):
     content = CLEAN.replace("Bäckerei", "😀😀").encode(encoding)
-    monkeypatch.setattr(delimited, "ENCODING_SAMPLE_BYTES", len(content) - 4)
+    monkeypatch.setattr(text, "ENCODING_SAMPLE_BYTES", len(content) - 4)
     assert list(read(content).records.category) == ["Café", "😀😀"]
 
 
@@ -76,7 +76,7 @@ def test_an_encoding_that_cannot_be_told_is_asked_for(read, monkeypatch):
     assert rows(read(CLEAN.encode("utf-16-le"), encoding="utf-16-le")) == RECORDS
     with pytest.raises(InputError, match="--encoding"):
         read(b"half a character: +2AA-", encoding="utf-7")
-    monkeypatch.setattr(delimited, "ENCODING_SAMPLE_BYTES", 60)
+    monkeypatch.setattr(text, "ENCODING_SAMPLE_BYTES", 60)
     with pytest.raises(InputError, match="--encoding"):
         read(CLEAN.encode("cp1252"))
 
@@ -105,21 +105,21 @@ def test_an_unknown_layout_is_asked_about_and_loses_no_first_row(read):
     assert list(imported.records.latitude) == [48.20849, 48.21003]
 
 
-@pytest.mark.parametrize("block", [150, splitting.BLOCK_CHARACTERS])
+@pytest.mark.parametrize("block", [150, text.BLOCK_CHARACTERS])
 def test_lines_are_those_of_the_file_whatever_the_cells_hold(read, monkeypatch, block):
-    monkeypatch.setattr(splitting, "BLOCK_CHARACTERS", block)
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", block)
     monkeypatch.setattr(splitting, "MOST_LINES_A_ROW", 4)
-    rng, text, kept, bad_lines = random.Random(0), io.StringIO(), {}, []
-    writer = csv.writer(text)
+    rng, written, kept, bad_lines = random.Random(0), io.StringIO(), {}, []
+    writer = csv.writer(written)
     writer.writerows([["A title"], [], HEADER.split(",")])
     for number in range(60):
         category = rng.choice(["plain"] * 5 + ['6" sub', "a, b", "two\nlines", "three\n\nlines"])
         if is_bad := rng.random() < 0.3:
-            bad_lines.append(text.getvalue().count("\n") + 1)
+            bad_lines.append(written.getvalue().count("\n") + 1)
         else:
             kept[str(number)] = category
         writer.writerows([[number, "soon" if is_bad else 1683966091, 48.2, 16.3, category]] + [[]] * rng.randint(0, 1))
-    imported = read(text.getvalue())
+    imported = read(written.getvalue())
     assert list(imported.reasons) == bad_lines
     assert dict(zip(imported.records.person, imported.records.category, strict=True)) == kept
 
@@ -138,7 +138,7 @@ def test_a_stray_quote_costs_only_its_own_line(read, later):
         ("\n \n", "no rows"),
         (HEADER, "header but no rows"),
         (b"PK\x03\x04....", "zip archive"),
-        (bytes(range(256)), "not Parquet, nor text"),
+        (bytes(range(256)), "no known format, nor text"),
         (gzip.compress(CLEAN.encode())[:-12], "cut short"),
         (parquet()[:-20], "cut short"),
         (parquet(category=[[1], [2]]), "'category' is not one column"),

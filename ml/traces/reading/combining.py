@@ -1,0 +1,214 @@
+"""An upload's files as one table. Columns are matched by name, and every file is read, passed over, or refused."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import chain, zip_longest
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pyarrow as pa
+
+from ml.contract import InputError
+from ml.traces.reading.headers import is_nameless
+from ml.traces.reading.limits import MEGABYTE
+from ml.traces.reading.members import Member, blaming
+from ml.traces.reading.names import Roles
+from ml.traces.reading.table import Batch, Empty, NotData, Table, listed
+
+MOST_FILES_SAMPLED = 24
+MOST_BYTES_SAMPLED = 80 * MEGABYTE
+SAMPLE_ROWS = 2_000  # from each file
+MOST_NOTES = 20
+ESSENTIAL_ROLES = ("person", "time", "date", "longitude", "latitude", "point")
+# A file with such a name that holds something else is damaged, as when a download saved an error page.
+DATA_SUFFIX = re.compile(r"\.(csv|tsv|plt|(geo)?parquet|xlsx|jsonl|(nd|geo)json|gpkg|shp|gpx|zip)")
+
+Key = tuple[str, int]  # a column's name without case and separators, and how many before it have that name
+
+
+class Combination:
+    """The columns come from a spread of the files. The others are opened only when their turn comes."""
+
+    def __init__(
+        self,
+        members: list[Member],
+        junk: dict[str, str],
+        open_member: Callable[[Member, Path], list[Table]],
+        roles: Roles,
+        scratch: Path,
+    ) -> None:
+        self._members, self._open_member, self._roles, self._scratch = members, open_member, roles, scratch
+        self._passed_over = dict(junk)
+        self._noted: dict[str, dict[str, None]] = defaultdict(dict)  # each note's files
+        self._sampled = self._sample()
+        parts = [(member, part) for member in members for part in self._sampled.get(member.name, [])]
+        if not parts:
+            raise InputError(f"No file holds a table. {self._first_passed_over()}")
+        self._model = self._choose_model(parts)
+        self._model_keys = _keys(self._model)
+        self._columns = dict(self._model_keys)
+        self._parts = [part for _, part in parts if self._belongs(part)]
+        for part in self._parts:
+            self._columns |= {key: name for key, name in _keys(part).items() if key not in self._columns}
+
+    def table(self) -> Table:
+        for part in self._parts:
+            self._take_notes(part)
+        suffixes = {member.suffix for member in self._members if self._is_read(member)}
+        unopened = [one.name for one in self._members if one.name not in self._sampled and one.suffix in suffixes]
+        files = sorted([part.files[0] for part in self._parts] + unopened)
+        table = Table(list(self._columns.values()), self._read, [], self._model.crs, files, self._passed_over)
+        is_one = len(files) == 1
+        self._table = replace(table, layout=self._model.layout, read_sample=None if is_one else self._read_sample)
+        self._written_notes: list[str] = []
+        self._write_notes(len(self._parts))
+        return self._table
+
+    def _is_read(self, member: Member) -> bool:
+        return any(part.files[0] not in self._passed_over for part in self._sampled.get(member.name, []))
+
+    def _sample(self) -> dict[str, list[Table]]:
+        sampled: dict[str, list[Table]] = {}
+        has_table = False
+        for member in _spread(self._members):
+            if has_table and (len(sampled) >= MOST_FILES_SAMPLED or member.allowance.read > MOST_BYTES_SAMPLED):
+                break
+            sampled[member.name] = self._open(member, self._scratch)
+            has_table = has_table or any(len(part.column_names) > 1 for part in sampled[member.name])
+        return sampled
+
+    def _open(self, member: Member, scratch: Path) -> list[Table]:
+        with blaming(member.name, len(self._members) > 1):
+            try:
+                return self._open_member(member, scratch)
+            except NotData as error:
+                is_damaged = DATA_SUFFIX.fullmatch(member.suffix) and not isinstance(error, Empty)
+                if is_damaged or len(self._members) == 1:
+                    raise
+                self._passed_over[member.name] = str(error).partition(". ")[0]
+                return []
+
+    def _choose_model(self, parts: list[tuple[Member, Table]]) -> Table:
+        """The file whose columns the others are held against: one of records if any is, and of the commonest kind."""
+        sizes: Counter[frozenset[Key]] = Counter()
+        for member, part in parts:
+            sizes[frozenset(_keys(part))] += member.size
+
+        def merit(part: Table) -> tuple[bool, bool, int]:
+            names = part.column_names
+            return self._roles.suggest_records(names), len(names) > 1, sizes[frozenset(_keys(part))]
+
+        return max((part for _, part in parts), key=merit)
+
+    def _belongs(self, part: Table) -> bool:
+        """False for a table of something else. A table of records that cannot be lined up is refused."""
+        model, keys, (name,) = self._model, _keys(part), part.files
+        lacking = [column for key, column in self._model_keys.items() if key not in keys]
+        extra = [column for key, column in keys.items() if key not in self._model_keys]
+        if lacking or extra:
+            shared, is_records = len(keys) - len(extra), self._roles.suggest_records(model.column_names)
+            is_alike = shared >= 2 and (len(lacking) <= 1 or (not is_records and shared > len(lacking)))
+            if not (is_alike or is_nameless(part.column_names) or self._roles.suggest_records(part.column_names)):
+                self._passed_over[name] = f"It does not have the columns of {model.files[0]}"
+                return False
+            is_renamed = self._roles.among(lacking) & self._roles.among(extra)
+            if is_renamed or not shared or is_nameless(part.column_names) or is_nameless(model.column_names):
+                raise InputError(
+                    f"{name} has the columns {listed(part.column_names)}, but {model.files[0]} has "
+                    f"{listed(model.column_names)}. Give the files the same header, or import them apart."
+                )
+        if part.crs != model.crs:
+            raise InputError(
+                f"{name} and {model.files[0]} do not declare the same projection. "
+                "Export them again in one, or import them apart."
+            )
+        return True
+
+    def _read(self, positions: list[int]) -> Iterator[Batch]:
+        total, done = sum(member.size for member in self._members) or 1, 0
+        files = []
+        for member in self._members:
+            for part in self._parts_of(member):
+                files.append(part.files[0])
+                for batch in self._lined_up(part, positions):
+                    yield replace(batch, share_read=(done + batch.share_read * member.size) / total)
+                self._take_notes(part)
+            done += member.size
+        self._table.files[:] = files
+        self._write_notes(len(files))
+
+    def _parts_of(self, member: Member) -> Iterator[Table]:
+        if member.name in self._sampled:
+            yield from (part for part in self._sampled[member.name] if part.files[0] not in self._passed_over)
+            return
+        with TemporaryDirectory(dir=self._scratch) as folder:
+            yield from filter(self._belongs, self._open(member, Path(folder)))
+
+    def _read_sample(self, positions: list[int]) -> Iterator[Batch]:
+        for number, part in enumerate(self._parts, 1):
+            if batch := next((batch for batch in self._lined_up(part, positions) if len(batch.lines)), None):
+                cells, share_read = [cells[:SAMPLE_ROWS] for cells in batch.cells], number / len(self._parts)
+                yield Batch(batch.file_name, batch.lines[:SAMPLE_ROWS], cells, batch.faults[:SAMPLE_ROWS], share_read)
+
+    def _lined_up(self, part: Table, positions: list[int]) -> Iterator[Batch]:
+        keys, all_keys = _keys(part), list(self._columns)
+        own = {key: position for position, key in enumerate(keys)}
+        wanted = [all_keys[position] for position in positions]
+        present = [key for key in wanted if key in own]
+        with blaming(part.files[0], len(self._members) > 1 or len(self._parts) > 1):
+            self._account_for(part, [self._columns[key] for key in wanted if key not in own])
+            for batch in part.read([own[key] for key in present]):
+                cells = dict(zip(present, batch.cells, strict=True))
+                blank = pa.nulls(len(batch.lines), pa.string())
+                yield replace(batch, cells=[cells.get(key, blank) for key in wanted])
+        if unread := [name for key, name in keys.items() if key not in self._columns and self._roles.of(name)]:
+            self._noted[f"{listed(unread)} was not read, since most files lack it."][part.files[0]] = None
+
+    def _account_for(self, part: Table, lacking: list[str]) -> None:
+        for name in lacking:
+            if self._roles.of(name) in ESSENTIAL_ROLES:
+                raise InputError(f"The column '{name}' of the other files is missing. Add it, or leave this file out.")
+            self._noted[f"There is no column '{name}', so it was left empty."][part.files[0]] = None
+
+    def _take_notes(self, part: Table) -> None:
+        for note in part.notes:
+            self._noted[note][part.files[0]] = None
+
+    def _write_notes(self, opened: int) -> None:
+        """A note that holds for every file opened so far needs no names."""
+        notes = [note if len(files) >= opened else f"In {listed(files)}: {note}" for note, files in self._noted.items()]
+        if len(self._table.files) > 1:
+            notes.insert(0, f"{len(self._table.files):,} files were read as one table.")
+        if self._passed_over:
+            notes.insert(0, f"Passed over, as holding no records: {listed(self._passed_over)}.")
+        others = [note for note in self._table.notes if note not in self._written_notes]
+        self._written_notes = notes[:MOST_NOTES]
+        self._table.notes[:] = self._written_notes + others
+
+    def _first_passed_over(self) -> str:
+        name, reason = list(self._passed_over.items())[-1]
+        return f"{name}: {reason}. Give a table as CSV, xlsx, Parquet, GeoJSON or GPX."
+
+
+def _keys(part: Table) -> dict[Key, str]:
+    keys, seen = {}, Counter[str]()
+    for name in part.column_names:
+        spelling = "".join(name.casefold().replace("_", " ").split())
+        keys[spelling, seen[spelling]] = name
+        seen[spelling] += 1
+    return keys
+
+
+def _spread(members: list[Member]) -> Iterator[Member]:
+    """All of them, ordered so that any first few cover each suffix: its largest file, then ever finer steps."""
+    by_suffix = defaultdict(list)
+    for member in members:
+        by_suffix[member.suffix].append(member)
+    groups = []
+    for group in sorted(by_suffix.values(), key=lambda group: -sum(member.size for member in group)):
+        largest = max(group, key=lambda member: member.size)
+        order = sorted(range(len(group)), key=lambda index: f"{index:020b}"[::-1])
+        groups.append([largest, *(group[index] for index in order if group[index] is not largest)])
+    return filter(None, chain.from_iterable(zip_longest(*groups)))
