@@ -19,11 +19,15 @@ from ml.traces.reading.table import Batch, Empty, NotData, Table, listed
 
 MOST_FILES_SAMPLED = 24
 MOST_BYTES_SAMPLED = 80 * MEGABYTE
-SAMPLE_ROWS = 2_000  # from each file
+SAMPLE_ROWS = 48_000  # from all the files together
 MOST_NOTES = 20
 ESSENTIAL_ROLES = ("person", "time", "date", "longitude", "latitude", "point")
 # A file with such a name that holds something else is damaged, as when a download saved an error page.
 DATA_SUFFIX = re.compile(r"\.(csv|tsv|plt|(geo)?parquet|xlsx|jsonl|(nd|geo)json|gpkg|shp|gpx|zip)")
+DOCUMENTATION = re.compile(
+    r"(?i)(read[-_ ]?me|licen[cs]e|notice|citation|changelog)([-_ .].*)?|.*\.(md|rst|py|r|ipynb|sql|qml|qgs)"
+)
+MOST_WORDS_A_NAME = 12  # a longer one is part of a sentence
 
 Key = tuple[str, int]  # a column's name without case and separators, and how many before it have that name
 
@@ -40,7 +44,7 @@ class Combination:
         scratch: Path,
     ) -> None:
         self._members, self._open_member, self._roles, self._scratch = members, open_member, roles, scratch
-        self._passed_over = dict(junk)
+        self._junk, self._passed_over = junk, dict(junk)
         self._noted: dict[str, dict[str, None]] = defaultdict(dict)  # each note's files
         self._sampled = self._sample()
         parts = [(member, part) for member in members for part in self._sampled.get(member.name, [])]
@@ -82,6 +86,9 @@ class Combination:
     def _open(self, member: Member, scratch: Path) -> list[Table]:
         with blaming(member.name, len(self._members) > 1):
             try:
+                is_documentation = DOCUMENTATION.fullmatch(member.plain_name.name)
+                if is_documentation and not DATA_SUFFIX.fullmatch(member.suffix) and len(self._members) > 1:
+                    raise NotData("The file is documentation or code")
                 return self._open_member(member, scratch)
             except NotData as error:
                 is_damaged = DATA_SUFFIX.fullmatch(member.suffix) and not isinstance(error, Empty)
@@ -110,7 +117,9 @@ class Combination:
         if lacking or extra:
             shared, is_records = len(keys) - len(extra), self._roles.suggest_records(model.column_names)
             is_alike = shared >= 2 and (len(lacking) <= 1 or (not is_records and shared > len(lacking)))
-            if not (is_alike or is_nameless(part.column_names) or self._roles.suggest_records(part.column_names)):
+            is_prose = any(column.count(" ") >= MOST_WORDS_A_NAME for column in extra)
+            has_records = is_nameless(part.column_names) or self._roles.suggest_records(part.column_names)
+            if not (is_alike or (has_records and not is_prose)):
                 self._passed_over[name] = f"It does not have the columns of {model.files[0]}"
                 return False
             is_renamed = self._roles.among(lacking) & self._roles.among(extra)
@@ -147,10 +156,11 @@ class Combination:
             yield from filter(self._belongs, self._open(member, Path(folder)))
 
     def _read_sample(self, positions: list[int]) -> Iterator[Batch]:
+        rows = SAMPLE_ROWS // len(self._parts) + 1
         for number, part in enumerate(self._parts, 1):
             if batch := next((batch for batch in self._lined_up(part, positions) if len(batch.lines)), None):
-                cells, share_read = [cells[:SAMPLE_ROWS] for cells in batch.cells], number / len(self._parts)
-                yield Batch(batch.file_name, batch.lines[:SAMPLE_ROWS], cells, batch.faults[:SAMPLE_ROWS], share_read)
+                cells, share_read = [cells[:rows] for cells in batch.cells], number / len(self._parts)
+                yield Batch(batch.file_name, batch.lines[:rows], cells, batch.faults[:rows], share_read)
 
     def _lined_up(self, part: Table, positions: list[int]) -> Iterator[Batch]:
         keys, all_keys = _keys(part), list(self._columns)
@@ -181,8 +191,8 @@ class Combination:
         notes = [note if len(files) >= opened else f"In {listed(files)}: {note}" for note, files in self._noted.items()]
         if len(self._table.files) > 1:
             notes.insert(0, f"{len(self._table.files):,} files were read as one table.")
-        if self._passed_over:
-            notes.insert(0, f"Passed over, as holding no records: {listed(self._passed_over)}.")
+        if passed_over := [name for name in self._passed_over if name not in self._junk]:
+            notes.insert(0, f"Passed over, as holding no records: {listed(passed_over)}.")
         others = [note for note in self._table.notes if note not in self._written_notes]
         self._written_notes = notes[:MOST_NOTES]
         self._table.notes[:] = self._written_notes + others

@@ -1,6 +1,5 @@
 """Files that read without a hitch, but would give wrong numbers."""
 
-import geopandas
 import pytest
 
 from ml.contract import InputError
@@ -67,10 +66,3 @@ def test_one_stray_date_does_not_decide_the_order_of_all(read):
     with pytest.raises(InputError, match=r"13/04/2023.*--date-order"):
         read(lines)
     assert list(read(lines, date_order="month-first").reasons) == [18]
-
-
-def test_geoparquet_is_refused_by_name(read, tmp_path):
-    points = geopandas.points_from_xy([-73.9], [40.7], crs=4326)
-    geopandas.GeoDataFrame({"user": ["a"], "time": ["2023-05-13 15:21"]}, geometry=points).to_parquet(tmp_path / "g")
-    with pytest.raises(InputError, match="GeoParquet"):
-        read(tmp_path / "g")

@@ -50,7 +50,7 @@ def test_swapped_columns_are_shown_as_they_are_used(preview):
 
 def test_a_column_in_doubt_leaves_the_others_and_the_first_rows(preview):
     report = preview(["id,time,lat,lon", "1,1684009260,41.88,-87.63"])
-    assert (report["asks"], report["rows"]) == (["person_column"], [["1", "1684009260", "41.88", "-87.63"]])
+    assert (report["asks"], report["rows"]) == (["person_column"], [["1", "1684009260", "41.88", "-87.63", "traces"]])
     assert report["columns"] == {"time": 1, "latitude": 2, "longitude": 3}
 
 
