@@ -7,16 +7,29 @@ import pandas as pd
 import tzfpy
 
 STEPS_A_DEGREE = 1000  # points share a look-up within about 100 m
+ROW_STEPS = 181 * STEPS_A_DEGREE
+REMEMBERED_SQUARES = 200_000
 
 
-def zones_at(longitude: np.ndarray, latitude: np.ndarray, unknown: str = "UTC") -> pd.Categorical:
-    """``unknown`` is the zone of (0, 0), which is no place."""
-    rounded = np.rint(longitude * STEPS_A_DEGREE).astype(np.int64), np.rint(latitude * STEPS_A_DEGREE).astype(np.int64)
-    codes, cells = pd.factorize(rounded[0] * 1000 * STEPS_A_DEGREE + rounded[1])
-    member = np.empty(len(cells), np.int64)
-    member[codes] = np.arange(len(codes))
-    points = zip(*((axis[member] / STEPS_A_DEGREE).tolist() for axis in rounded), strict=True)
-    return pd.Categorical([(any(point) and tzfpy.get_tz(*point)) or unknown for point in points]).take(codes)
+class ZoneFinder:
+    """Remembers what it has looked up, since traces keep to the same streets."""
+
+    def __init__(self, unknown: str = "UTC") -> None:
+        self._unknown = unknown  # the zone of (0, 0), which is no place
+        self._names = pd.Index(sorted({*tzfpy.timezonenames(), unknown}))
+        self._known = pd.Series([], np.array([], np.int64), np.int16)  # by square, the position in `_names`
+
+    def zones_at(self, longitude: np.ndarray, latitude: np.ndarray) -> pd.Categorical:
+        east, north = (np.rint(axis * STEPS_A_DEGREE).astype(np.int64) for axis in (longitude + 180, latitude + 90))
+        rows, squares = pd.factorize(east * ROW_STEPS + north)
+        codes = self._known.reindex(squares, fill_value=-1).to_numpy(copy=True)
+        new = squares[codes < 0]
+        x, y = new // ROW_STEPS / STEPS_A_DEGREE - 180, new % ROW_STEPS / STEPS_A_DEGREE - 90
+        found = self._names.get_indexer(list(map(tzfpy.get_tz, x.tolist(), y.tolist())))
+        found[(found < 0) | ((x == 0) & (y == 0))] = self._names.get_loc(self._unknown)
+        codes[codes < 0] = found
+        self._known = pd.concat([self._known, pd.Series(found, new, np.int16)]).iloc[-REMEMBERED_SQUARES:]
+        return pd.Categorical.from_codes(codes[rows], self._names)
 
 
 def one_zone(name: str, count: int) -> pd.Categorical:
@@ -47,7 +60,7 @@ def _by_zone(
     times: np.ndarray, zones: pd.Categorical, convert: Callable[[pd.DatetimeIndex, str], pd.DatetimeIndex]
 ) -> np.ndarray:
     converted = np.empty_like(times)
-    for code in np.unique(zones.codes):
+    for code in np.flatnonzero(np.bincount(zones.codes)):
         inside = zones.codes == code
         converted[inside] = convert(pd.DatetimeIndex(times[inside]), zones.categories[code])
     return converted

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
-from ml.contract import InputError
+from ml.contract import InputError, Parameters
 from ml.traces.reading.marks import MARKS
 from ml.traces.reading.parameters import NO_COLUMN, ImportParameters, mention
 from ml.traces.reading.table import listed
@@ -113,7 +113,7 @@ def map_columns(names: list[str], parameters: ImportParameters) -> Columns:
     return Columns(names, {role: positions[role] for role in ROLES if role in positions}, marks, chosen, doubts, notes)
 
 
-def count_known_names(cells: list[str], parameters: ImportParameters) -> int:
+def count_known_names(cells: list[str], parameters: Parameters) -> int:
     chosen = {_plain(choice) for choice in _choices(parameters).values() if not choice.isdecimal()}
     return len({_plain(cell) for cell in cells} & (KNOWN_NAMES | chosen) - {""})
 
@@ -134,7 +134,7 @@ def _check_remark(name: str, role: str) -> None:
         )
 
 
-def _choices(parameters: ImportParameters) -> dict[str, str]:
+def _choices(parameters: Parameters) -> dict[str, str]:
     choices = {role: getattr(parameters, f"{role}_column", None) for role in ROLES}
     return {role: choice for role, choice in choices.items() if choice and choice != NO_COLUMN}
 

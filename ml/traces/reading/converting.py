@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ml.traces.reading.clocks import instants_of, offsets_at, one_zone, zones_at
+from ml.traces.reading.clocks import ZoneFinder, instants_of, offsets_at, one_zone
 from ml.traces.reading.plan import FIRST_YEAR, LAST_YEAR, Plan, in_kept_years
 from ml.traces.reading.time_parsing import NOT_A_COUNT, UNREADABLE
 from ml.traces.reading.workspace import Workspace
@@ -36,7 +36,8 @@ def convert(workspace: Workspace, plan: Plan, progress: Callable[[int], None]) -
             yield pa.Table.from_batches([batch])
             progress(batch["row"][-1].as_py() + 1)
 
-    workspace.store("converted", batches(), lambda rows: _place_in_time(rows, plan), absent=SCHEMA)
+    finder = ZoneFinder(plan.timezone)
+    workspace.store("converted", batches(), lambda rows: _place_in_time(rows, plan, finder), absent=SCHEMA)
 
 
 def _checks(plan: Plan) -> dict[str, str]:
@@ -67,13 +68,13 @@ def _checks(plan: Plan) -> dict[str, str]:
     }
 
 
-def _place_in_time(rows: pa.Table, plan: Plan) -> pa.Table:
+def _place_in_time(rows: pa.Table, plan: Plan, finder: ZoneFinder) -> pa.Table:
     longitude, latitude = plan.places.to_degrees(rows["x"].to_numpy(), rows["y"].to_numpy())
     reason = _add_reason(rows["reason"], ~((abs(longitude) <= 180) & (abs(latitude) <= 90)), OFF_THE_GLOBE)
     good = reason.is_null().to_numpy()
     longitude, latitude = np.where(good, longitude, 0) + 0.0, np.where(good, latitude, 0) + 0.0  # -0.0 becomes 0.0
     home = one_zone(plan.timezone, len(rows))
-    zones = zones_at(longitude, latitude, plan.timezone) if plan.zone_follows_place else home
+    zones = finder.zones_at(longitude, latitude) if plan.zone_follows_place else home
 
     wall = np.where(good, rows["shown"].to_numpy(), np.datetime64("NaT", "us"))
     first = wall - rows["clock_offset"].to_numpy().astype("timedelta64[s]")

@@ -7,7 +7,7 @@ import pandas as pd
 import pyproj
 
 from ml.contract import InputError
-from ml.traces.reading.clocks import zones_at
+from ml.traces.reading.clocks import ZoneFinder
 from ml.traces.reading.columns import AXES, Columns
 from ml.traces.reading.parameters import UnsettledError, mention
 from ml.traces.reading.workspace import Workspace
@@ -16,6 +16,7 @@ SAMPLE_ROWS = 20_000
 SUSPICIOUS_SHARE = 0.1
 ANTARCTIC = -60
 AREA_MARGIN = 10  # degrees; countries stretch one UTM zone well past its edges
+LOT = "hash(x, y, since_1970, wall, wall_day_first, wall_month_first)"
 POINTS = "parsed WHERE isfinite(x) AND isfinite(y) AND (x <> 0 OR y <> 0)"
 
 
@@ -102,14 +103,18 @@ def settle_places(workspace: Workspace, columns: Columns, crs: pyproj.CRS | None
 
 def sample_points(workspace: Workspace, places: Places, also: str = "", where: str = "true") -> pd.DataFrame:
     """Points from all over the file, chosen by their values so that the order of rows does not matter."""
-    sample = workspace.connection.execute(f"""
-        SELECT x, y, {also} FROM {POINTS} AND {where}
-        ORDER BY hash(x, y, since_1970, wall, wall_day_first, wall_month_first) LIMIT {SAMPLE_ROWS}
-    """).df()
+    (rows,) = workspace.one("SELECT count(*) FROM parsed")
+    # Thinning the rows first makes the sort cheap, but may leave too few.
+    for stride in dict.fromkeys([rows // (2 * SAMPLE_ROWS) or 1, 1]):
+        sample = workspace.connection.execute(f"""
+            SELECT x, y, {also} FROM {POINTS} AND {where} AND {LOT} % {stride} = 0 ORDER BY {LOT} LIMIT {SAMPLE_ROWS}
+        """).df()
+        if len(sample) > SAMPLE_ROWS / 10:
+            break
     longitude, latitude = places.to_degrees(*(sample.pop(axis).to_numpy(float) for axis in "xy"))
     on_earth = (abs(longitude) <= 180) & (abs(latitude) <= 90)
     sample = sample.assign(longitude=longitude, latitude=latitude)[on_earth]
-    return sample.assign(zone=zones_at(longitude[on_earth], latitude[on_earth]))
+    return sample.assign(zone=ZoneFinder().zones_at(longitude[on_earth], latitude[on_earth]))
 
 
 def _check_projection(workspace: Workspace, crs: pyproj.CRS, places: Places) -> None:

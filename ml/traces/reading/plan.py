@@ -105,6 +105,8 @@ def make_plan(
 
 def _agreeing_share(workspace: Workspace, places: Places, times: Times, offset: str) -> float | None:
     """Of the offsets, those of people's own clocks. Others come from a server, or have JavaScript's reversed sign."""
+    if not workspace.one(f"SELECT count({offset}) FROM parsed")[0]:
+        return None
     instant = f"{times.wall} - to_seconds(coalesce({times.clock_offset}, {times.column_offset}, 0))"
     also = f"({offset})::DOUBLE AS given, {instant} AS instant"
     sample = sample_points(workspace, places, also, f"{offset} IS NOT NULL AND {in_kept_years(times.wall)}")

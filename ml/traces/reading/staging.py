@@ -51,7 +51,7 @@ def _parse(workspace: Workspace, piece: Piece, columns: Columns, time_format: st
         for role in cells.keys() & TEXT_ROLES:
             meanings[role] = pc.if_else(is_marked, map_texts(unprotect, meanings[role]), meanings[role])
 
-    stamps = {role: cells[role] for role in ("time", "date") if role in cells}
+    stamps: dict[str, pa.Array] = {role: cells[role] for role in ("time", "date") if role in cells}
     times = parse_times(workspace, stamps, names["time"], time_format)
     meanings |= dict(zip(times.column_names, times.columns, strict=True))
     if "point" in cells:

@@ -3,7 +3,6 @@
 import glob
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -44,26 +43,26 @@ class Workspace:
     ) -> int:
         """Keep a table for each item on disk under one name, and count their rows. With no rows, there is no view.
 
-        Those of the columns ``absent`` that the tables lack are null in the view, which costs nothing.
+        Columns that hold nothing, and those of ``absent`` that the tables lack, are constants, which cost nothing.
         """
-        path = self.scratch / f"{view}.parquet"
-        writers: list[pq.ParquetWriter] = []
-        with ExitStack() as stack:
+        paths: list[str] = []
+        fields = {field.name: field for field in absent}
 
-            def write(item: Item) -> int:
-                table = as_table(item)
-                if len(table) and not writers:
-                    options = {"compression": "lz4", "use_dictionary": TEXT_COLUMNS, "write_statistics": False}
-                    writers.append(stack.enter_context(pq.ParquetWriter(path, table.schema, **options)))
-                if len(table):
-                    writers[0].write_table(table)
-                return len(table)
+        def write(item: Item) -> int:
+            table = as_table(item)
+            if len(table):
+                fields.update({field.name: field for field in table.schema})
+                filled = table.select([name for name in table.column_names if table[name].null_count < len(table)])
+                path = self.scratch / f"{view}-{len(paths)}.parquet"
+                pq.write_table(filled, path, compression="lz4", use_dictionary=TEXT_COLUMNS, write_statistics=False)
+                paths.append(glob.escape(str(path)))
+            return len(table)
 
-            rows = _sum_in_background(write, items)
+        rows = _sum_in_background(write, items)
         if rows:
-            stored = self.connection.read_parquet(glob.escape(str(path)), hive_partitioning=False)
-            lacking = self.connection.from_arrow(pa.schema(absent).empty_table()) if absent else stored
-            types = zip(lacking.columns, lacking.types, strict=True)
+            stored = self.connection.read_parquet(paths, hive_partitioning=False, union_by_name=True)
+            wanted = self.connection.from_arrow(pa.schema(fields.values()).empty_table())
+            types = zip(wanted.columns, wanted.types, strict=True)
             nulls = [f"NULL::{type} AS {name}" for name, type in types if name not in stored.columns]
             stored.project(", ".join(["*", *nulls])).create_view(view)
         return rows
