@@ -1,6 +1,7 @@
 """The layers that the map element draws; frontend/src/map/layers.ts reads these."""
 
 from typing import Any
+from urllib.parse import quote
 
 from django.contrib.gis.geos import Polygon
 from django.db import connection
@@ -9,19 +10,30 @@ from django.urls import reverse
 from apps.accounts.models import Project
 from apps.catalog import density
 from apps.catalog.models import Asset, Dataset, ZoneSet
+from apps.catalog.zones import Spread
 
 ZONE_TILE = """
     SELECT ST_AsMVT(zones, 'zones') FROM (
-        SELECT code, attributes, ST_AsMVTGeom(ST_Transform(shape, 3857), tile) AS geom
-        FROM catalog_zone, ST_TileEnvelope(%s, %s, %s) AS tile
-        WHERE zone_set_id = %s AND shape && ST_Transform(tile, 4326)
+        SELECT
+            -- PostGIS spreads an object into properties. The tooltip shows them as they are.
+            jsonb_strip_nulls(jsonb_build_object(
+                'zone', code,
+                'name', coalesce(attributes -> 'name', attributes -> 'NAME'),
+                %(attribute)s::text, replace((attributes -> %(attribute)s::text)::text, 'null', '"missing"')::jsonb
+            )) AS properties,
+            -- The poles have no place on the map.
+            ST_AsMVTGeom(ST_Transform(ST_ClipByBox2D(shape, ST_MakeEnvelope(-181, -86, 181, 86)), 3857), tile) AS geom
+        FROM catalog_zone, ST_TileEnvelope(%(zoom)s, %(x)s, %(y)s) AS tile
+        WHERE zone_set_id = %(zone_set)s AND shape && ST_Transform(tile, 4326)
     ) AS zones
 """
 
 
-def zone_tile(zone_set: ZoneSet, zoom: int, x: int, y: int) -> bytes:
+def zone_tile(zone_set: ZoneSet, zoom: int, x: int, y: int, *, attribute: str | None) -> bytes:
+    """A tile holds one attribute at most, since a census table has hundreds."""
+    shaded = attribute if attribute in zone_set.ranges else ""
     with connection.cursor() as cursor:
-        cursor.execute(ZONE_TILE, [zoom, x, y, zone_set.pk])
+        cursor.execute(ZONE_TILE, {"zoom": zoom, "x": x, "y": y, "zone_set": zone_set.pk, "attribute": shaded})
         return bytes(cursor.fetchone()[0])
 
 
@@ -37,9 +49,10 @@ def dataset_map(dataset: Dataset) -> dict[str, Any]:
     return backdrop(dataset.project, dataset.bounds) | {"density": layer}
 
 
-def zone_set_map(zone_set: ZoneSet, attribute: str | None) -> dict[str, Any]:
-    shading = {"attribute": attribute, "range": zone_set.ranges[attribute]} if attribute else None
-    return {"bounds": zone_set.bounds, "zones": {"tiles": _tiles(zone_set), "shading": shading}}
+def zone_set_map(zone_set: ZoneSet, spread: Spread | None) -> dict[str, Any]:
+    tiles = _tiles(zone_set) + (f"&attribute={quote(spread.attribute)}" if spread else "")
+    shading = spread and {"attribute": spread.attribute, "classes": spread.classes(), "missing": spread.missing}
+    return {"bounds": zone_set.bounds, "zones": {"tiles": tiles, "shading": shading}}
 
 
 def backdrop(project: Project, bounds: list[float]) -> dict[str, Any]:

@@ -17,7 +17,8 @@ def dataset_tile(request: HttpRequest, dataset_id: int, **address: int) -> HttpR
 
 
 def zone_set_tile(request: HttpRequest, zone_set_id: int, **address: int) -> HttpResponse:
-    return _tile(request, maps.zone_tile, get_visible(request, ZoneSet, zone_set_id), **address)
+    zone_set, attribute = get_visible(request, ZoneSet, zone_set_id), request.GET.get("attribute")
+    return _tile(request, lambda *tile: maps.zone_tile(*tile, attribute=attribute), zone_set, **address)
 
 
 @cache_control(private=True, max_age=300)

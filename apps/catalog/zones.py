@@ -1,17 +1,24 @@
 """A zone set in PostGIS."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from django.contrib.gis.geos import GEOSGeometry, MultiPolygon
+from django.core.files.storage import default_storage
 from django.db import connection
 
 from apps.accounts.models import Project
 from apps.catalog.models import Zone, ZoneSet
 from ml.traces.zones import Zones, antimeridian
+from ml.traces.zones.locating import DESCRIPTION_FILE
 
 BATCH_ZONES = 2000
+CLASSES = 5
+EXTREMES = 3
 
 
 def publish_zones(project: Project, name: str, source: Path, **kept_files: Any) -> ZoneSet:
@@ -29,9 +36,9 @@ def publish_zones(project: Project, name: str, source: Path, **kept_files: Any) 
     )
     for start in range(0, len(shapes), BATCH_ZONES):
         batch = slice(start, start + BATCH_ZONES)
-        values = json.loads(attributes.iloc[batch].to_json(orient="index", double_precision=15))
+        values = attributes.iloc[batch].astype(object).where(pd.notna, None).to_dict("index")
         Zone.objects.bulk_create(
-            Zone(zone_set=zone_set, code=code, attributes=values.get(code, {}), shape=_multipolygon(wkb))
+            Zone(zone_set=zone_set, code=code, attributes=values[code], shape=_multipolygon(wkb))
             for code, wkb in shapes.iloc[batch].to_wkb().items()
         )
     with connection.cursor() as cursor:
@@ -44,3 +51,66 @@ def publish_zones(project: Project, name: str, source: Path, **kept_files: Any) 
 def _multipolygon(wkb: bytes) -> MultiPolygon:
     shape = GEOSGeometry(memoryview(wkb), srid=4326)
     return shape if isinstance(shape, MultiPolygon) else MultiPolygon(shape)
+
+
+@dataclass(frozen=True)
+class Spread:
+    """How one numeric attribute is spread over a zone set."""
+
+    choices: dict[str, str]  # every numeric attribute, with its label
+    attribute: str
+    values: pd.Series  # by zone id, the least first; zones without a figure are left out
+    missing: int
+
+    @property
+    def label(self) -> str:
+        return self.choices[self.attribute]
+
+    @property
+    def known(self) -> int:
+        return len(self.values)
+
+    @property
+    def median(self) -> str:
+        return _figure(self.values.median())
+
+    @property
+    def extremes(self) -> list[tuple[str, list[tuple[str, str]]]]:
+        ends = {"Highest": self.values.iloc[::-1], "Lowest": self.values}
+        return [(title, list(values.head(EXTREMES).map(_figure).items())) for title, values in ends.items()]
+
+    def classes(self) -> list[dict[str, Any]]:
+        """Quantiles, because a few extreme zones would leave all the others one colour on a linear scale."""
+        starts = np.unique(self.values)
+        if len(starts) > CLASSES:
+            quantiles = np.quantile(self.values, np.arange(CLASSES) / CLASSES, method="higher")
+            if (quantiles == starts[0]).sum() > 1:  # many zeros: they get one class, and the rest share the others
+                rest = self.values[self.values > starts[0]]
+                quantiles[1:] = np.quantile(rest, np.arange(CLASSES - 1) / (CLASSES - 1), method="higher")
+            starts = np.unique(quantiles)
+        return [
+            {
+                "least": float(values.min()),
+                "label": " to ".join(dict.fromkeys(map(_figure, [values.min(), values.max()]))),
+                "zones": len(values),
+            }
+            for _, values in self.values.groupby(np.searchsorted(starts, self.values, side="right"))
+        ]
+
+
+def spread(zone_set: ZoneSet, asked: str | None = None) -> Spread | None:
+    """Of the attribute asked for or else the first. None if no attribute is numeric."""
+    with default_storage.open(f"{zone_set.folder}/{DESCRIPTION_FILE}") as file:
+        choices = {name: label for name, label in json.load(file)["labels"].items() if name in zone_set.ranges}
+    if not choices:
+        return None
+    attribute = asked if asked and asked in choices else next(iter(choices))
+    with connection.cursor() as cursor:
+        query = "SELECT code, (attributes ->> %s::text)::float FROM catalog_zone WHERE zone_set_id = %s ORDER BY 2, 1"
+        cursor.execute(query, [attribute, zone_set.pk])
+        values = pd.Series(dict(cursor.fetchall()), dtype=float).dropna()
+    return Spread(choices, attribute, values, zone_set.size - len(values))
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"

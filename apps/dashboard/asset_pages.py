@@ -3,7 +3,7 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 
 from apps.accounts.access import get_visible
-from apps.catalog import maps
+from apps.catalog import maps, zones
 from apps.catalog.models import Asset, Dataset, SavedModel, Upload, ZoneSet
 from apps.dashboard.rendering import listed, project_page
 from apps.jobs.lineage import Lineage, living
@@ -15,13 +15,8 @@ JOBS_SHOWN = 20
 
 def zone_set(request: HttpRequest, zone_set_id: int) -> HttpResponse:
     zone_set = get_visible(request, ZoneSet, zone_set_id)
-    asked = request.GET.get("attribute")
-    attribute = asked if asked in zone_set.ranges else next(iter(zone_set.ranges), None)
-    return asset_page(
-        request,
-        zone_set,
-        {"map": maps.zone_set_map(zone_set, attribute), "attribute": attribute, "attributes": list(zone_set.ranges)},
-    )
+    spread = zones.spread(zone_set, request.GET.get("attribute"))
+    return asset_page(request, zone_set, {"map": maps.zone_set_map(zone_set, spread), "spread": spread})
 
 
 def model(request: HttpRequest, model_id: int) -> HttpResponse:

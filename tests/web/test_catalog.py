@@ -95,8 +95,8 @@ def test_zones_download_whole_and_draw_with_their_attributes(study, tmp_path):
     assert len(zones) == study.city.metrics["zones"]
     centre = zones.geometry[0].representative_point()
     x, y = int((centre.x + 180) / 360 * 256), int((1 - math.asinh(math.tan(math.radians(centre.y))) / math.pi) * 128)
-    drawn = read_tile(study.team, study.neighbourhoods, 8, x, y, tmp_path).set_index("code")
-    assert drawn.loc[zones["zone"][0], "population"] == zones["population"][0]
+    drawn = read_tile(study.team, study.neighbourhoods, 8, x, y, tmp_path).set_index("zone")
+    assert drawn.loc[zones["zone"][0], "name"] == zones["name"][0]
 
 
 def test_simulated_data_is_labelled_wherever_it_is_shown(study, team):

@@ -1,10 +1,11 @@
 import { Map as MapLibre, type MapMouseEvent, NavigationControl, Popup, ScaleControl, setWorkerUrl } from "maplibre-gl";
 import { element, jsonAttribute } from "../dom";
 import { drawLand, offlineStyle } from "./backdrop";
-import { addDensity, addPoints, addZones, bulkBounds, type Layers } from "./layers";
+import { addDensity, addPoints, bulkBounds, type Layers } from "./layers";
 import { formatNumber, legend } from "./legend";
 import { currentPalette } from "./palette";
 import { Track, type Visit } from "./track";
+import { addZones } from "./zones";
 
 setWorkerUrl(new URL("map-worker.js", import.meta.url).href);
 
@@ -107,7 +108,7 @@ export class MapElement extends HTMLElement {
 
   #addLayers(): void {
     const palette = currentPalette();
-    addZones(this.map, this.#layers, palette);
+    addZones(this.map, this.#layers.zones, palette);
     addDensity(this.map, this.#layers, palette);
     addPoints(this.map, this.#layers, palette);
     this.#track?.addLayer(palette);

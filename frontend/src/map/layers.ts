@@ -1,18 +1,18 @@
 // The data layers that apps/catalog/maps.py describes.
 import type { ExpressionSpecification, Map as MapLibre } from "maplibre-gl";
 import type { Palette } from "./palette";
+import type { ZoneLayer } from "./zones";
 
 export type Bounds = [west: number, south: number, east: number, north: number];
 
 export interface Layers {
   bounds?: Bounds; // by default the bulk of the points, or else the world
   points?: [number, number][];
-  zones?: { tiles: string; shading: { attribute: string; range: [number, number] } | null } | null;
+  zones?: ZoneLayer | null;
   density?: { tiles: string; peaks: number[]; cellBits: number; download: string };
   muted?: boolean; // the density is only the setting of something else
 }
 
-const ZONES_MAX_ZOOM = 14;
 const WORLD: Bounds = [-170, -58, 190, 75];
 const STRAY_SHARE = 0.02;
 
@@ -41,32 +41,6 @@ export function addPoints(map: MapLibre, { points }: Layers, palette: Palette): 
 function ramp(palette: Palette, share: ExpressionSpecification): ExpressionSpecification {
   const stops = palette.ramp.flatMap((colour, index) => [index / (palette.ramp.length - 1), colour]);
   return ["interpolate-lab", ["linear"], share, ...stops] as ExpressionSpecification;
-}
-
-export function addZones(map: MapLibre, { zones }: Layers, palette: Palette): void {
-  if (!zones) return;
-  map.addSource("zones", { type: "vector", tiles: [location.origin + zones.tiles], maxzoom: ZONES_MAX_ZOOM });
-  const source = { source: "zones", "source-layer": "zones" };
-  if (zones.shading) {
-    const {
-      attribute,
-      range: [least, greatest],
-    } = zones.shading;
-    const colour = ramp(palette, ["/", ["-", ["get", attribute], least], greatest - least || 1]);
-    const known: ExpressionSpecification = ["has", attribute];
-    map.addLayer({
-      id: "zones",
-      type: "fill",
-      ...source,
-      paint: { "fill-color": ["case", known, colour, "transparent"], "fill-opacity": 0.85 },
-    });
-  }
-  map.addLayer({
-    id: "zone-outlines",
-    type: "line",
-    ...source,
-    paint: { "line-color": palette.outline, "line-width": 0.8 },
-  });
 }
 
 /** The top of the colour scale, which is at least 2 so that its logarithm is not zero. */

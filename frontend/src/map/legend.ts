@@ -2,6 +2,7 @@ import type { Map as MapLibre } from "maplibre-gl";
 import { element } from "../dom";
 import { type Layers, scaleTop } from "./layers";
 import type { Palette } from "./palette";
+import { zoneLegend } from "./zones";
 
 const EQUATOR_METRES = 40_075_017;
 
@@ -15,7 +16,7 @@ export function formatNumber(value: number): string {
 /** What the colours mean at the map's present zoom. */
 export function legend(map: MapLibre, { density, zones, muted }: Layers, palette: Palette): Node[] {
   if (muted) return [element("div", "", "Numbers give the order. Grey is the whole data set.")];
-  if (zones?.shading) return scale(zones.shading.attribute, zones.shading.range, palette);
+  if (zones?.shading) return zoneLegend(zones.shading, palette);
   if (!density) return [];
   const zoom = Math.min(Math.max(Math.floor(map.getZoom()), 0), density.peaks.length - 1);
   const metres = (EQUATOR_METRES * Math.cos((map.getCenter().lat * Math.PI) / 180)) / 2 ** (zoom + density.cellBits);

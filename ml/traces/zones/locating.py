@@ -85,7 +85,8 @@ class Polygons(Zones):
     def write(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.table.to_parquet(folder / ZONES_FILE, index=False)
-        description = {"format": FORMAT, "origin": self.origin, "labels": self.labels}
+        labels = {name: self.labels.get(name, "") for name in self.attributes}  # pages take their order from here
+        description = {"format": FORMAT, "origin": self.origin, "labels": labels}
         (folder / DESCRIPTION_FILE).write_text(json.dumps(description))
 
     @cached_property

@@ -1,0 +1,66 @@
+// A zone set's outlines and its choropleth, as apps/catalog/maps.py describes them.
+import type { ExpressionSpecification, Map as MapLibre } from "maplibre-gl";
+import { element } from "../dom";
+import type { Palette } from "./palette";
+
+interface Shading {
+  attribute: string; // in the tiles it is text where the figure is missing
+  classes: { least: number; label: string; zones: number }[];
+  missing: number;
+}
+
+export interface ZoneLayer {
+  tiles: string;
+  shading: Shading | null;
+}
+
+const MAX_ZOOM = 14;
+const MISSING_OPACITY = 0.3;
+
+function colours({ classes }: Shading, { ramp }: Palette): string[] {
+  return classes.map((_, index) => ramp[Math.round((index * (ramp.length - 1)) / (classes.length - 1 || 1))] ?? "");
+}
+
+export function addZones(map: MapLibre, zones: ZoneLayer | null | undefined, palette: Palette): void {
+  if (!zones) return;
+  map.addSource("zones", { type: "vector", tiles: [location.origin + zones.tiles], maxzoom: MAX_ZOOM });
+  const { shading } = zones;
+  const source = { source: "zones", "source-layer": "zones" };
+  if (shading) {
+    const value: ExpressionSpecification = ["get", shading.attribute];
+    const known: ExpressionSpecification = ["==", ["typeof", value], "number"];
+    const steps = colours(shading, palette).flatMap((colour, index) => [shading.classes[index]?.least, colour]);
+    const colour = ["step", value, steps[1], ...steps] as ExpressionSpecification;
+    map.addLayer({
+      id: "zones",
+      type: "fill",
+      ...source,
+      paint: {
+        "fill-color": ["case", known, colour, palette.muted],
+        "fill-opacity": ["case", known, 0.85, MISSING_OPACITY],
+      },
+    });
+  }
+  map.addLayer({
+    id: "zone-outlines",
+    type: "line",
+    ...source,
+    paint: { "line-color": palette.outline, "line-width": ["interpolate", ["linear"], ["zoom"], 8, 0.3, 12, 0.8] },
+  });
+}
+
+export function zoneLegend(shading: Shading, palette: Palette): Node[] {
+  const row = (background: string, opacity: number, label: string, zones: number) => {
+    const swatch = element("span", "legend m-0");
+    Object.assign(swatch.style, { background, opacity });
+    const count = element("span", "ms-auto ps-3 text-secondary", zones.toLocaleString("en"));
+    return element("div", "d-flex align-items-center gap-2", swatch, label, count);
+  };
+  const shades = colours(shading, palette);
+  const heading = [element("span", "fw-medium", shading.attribute), element("span", "text-secondary", "zones")];
+  return [
+    element("div", "d-flex justify-content-between gap-3", ...heading),
+    ...shading.classes.map(({ label, zones }, index) => row(shades[index] ?? "", 0.85, label, zones)).reverse(),
+    ...(shading.missing ? [row(palette.muted, MISSING_OPACITY, "Missing", shading.missing)] : []),
+  ];
+}

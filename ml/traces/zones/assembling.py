@@ -1,0 +1,128 @@
+"""Features into zones: one valid shape for each id, with every feature accounted for."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from ml.contract import InputError
+from ml.traces.reading.table import listed
+from ml.traces.zones import columns
+from ml.traces.zones.features import Features
+from ml.traces.zones.parameters import ZoneParameters, mention
+from ml.traces.zones.repairing import repair
+
+REPAIRED, CUT, MERGED, LEFT_OUT = "Repaired", "Cut at the antimeridian", "Merged", "Left out"
+ID_LENGTH = 200
+SLIVER_SHARE = 0.001  # of the smaller zone
+MOST_OVERLAPS = 10_000
+
+
+@dataclass(frozen=True)
+class Assembled:
+    id_column: str | None  # None where the zones were numbered
+    shapes: pd.Series  # by id
+    cells: pd.DataFrame  # by id
+    changes: pd.DataFrame  # file, feature, id, change, reason
+
+
+def assemble(features: Features, settings: ZoneParameters, table_columns: list[str]) -> Assembled:
+    repaired = repair(features.shapes)
+    has_area = pd.Series(~shapely.is_missing(repaired.shapes))
+    if not has_area.any():
+        raise InputError("None of the polygons has an area. Export the file again.")
+    column = _find_id_column(features.cells[has_area], settings, table_columns)
+    if column:
+        ids, cells = columns.as_ids(features.cells[column]), features.cells.drop(columns=column)
+        _check_ids(ids[has_area].dropna(), column)
+    else:
+        ids, cells = pd.Series(np.arange(len(has_area)) + 1).astype("str"), features.cells
+
+    kept = has_area & ids.notna()
+    repeated = kept & ids.where(kept).duplicated(keep=False)
+    differs = cells[repeated].groupby(ids[repeated]).nunique(dropna=False) > 1
+    if differs.any(axis=None) and not settings.merge_repeats:
+        raise InputError(
+            f"The column '{column}' gives one id to polygons whose attributes differ: "
+            f"{listed(differs.index[differs.any(axis=1)])}. If those are parts of one zone, set "
+            f"{mention('merge_repeats')}. If not, set {mention('id_column')}{_offer(_unique_columns(cells[kept]))}."
+        )
+    first = kept & ~ids.where(kept).duplicated()
+    index = pd.Index(ids[first], name="zone")
+    shapes, cells = pd.Series(repaired.shapes[first], index), cells[first].set_axis(index)
+    for zone, rows in ids[repeated].groupby(ids).groups.items():
+        shapes[zone] = shapely.union_all(repaired.shapes[rows])
+    if differs.any(axis=None):
+        cells = cells.mask(differs.reindex(index, fill_value=False))
+
+    faults = pd.Series(repaired.faults, dtype=object)
+    reasons = [
+        (LEFT_OUT, pd.Series("It is not a polygon with an area", ids.index[~has_area])),
+        (LEFT_OUT, pd.Series("It has no id", ids.index[has_area & ~kept])),
+        (REPAIRED, faults[faults.index.isin(ids.index[kept])]),
+        (CUT, pd.Series("It reaches across longitude 180", ids.index[kept].intersection(repaired.crossing))),
+        (MERGED, pd.Series("An earlier polygon has its id", ids.index[kept & ~first])),
+    ]
+    changes = pd.concat(pd.DataFrame({"change": change, "reason": why}) for change, why in reasons)
+    return Assembled(column, shapes, cells, features.sources.assign(id=ids).join(changes, how="inner").sort_index())
+
+
+def _find_id_column(cells: pd.DataFrame, settings: ZoneParameters, table_columns: list[str]) -> str | None:
+    if settings.id_column:
+        return columns.chosen_column(list(cells), settings.id_column, "id_column")
+    filled = [name for name in cells if cells[name].count() * 2 >= len(cells)]
+    if known := columns.named_like(filled, *columns.ID_NAMES):
+        return known[0]
+    unique = _unique_columns(cells)
+    meaningful = [name for name in unique if not columns.named_like([name], columns.ROW_NUMBERS)]
+    in_table = [name for name in meaningful if columns.plain(name) in map(columns.plain, table_columns)]
+    vague = columns.named_like(in_table or filled, *columns.VAGUE_ID_NAMES)
+    candidates = vague[:1] if vague and vague[0] in unique else in_table or meaningful or unique
+    if vague and columns.plain(vague[0]) != "name" and not in_table:
+        return vague[0]  # its repeats or gaps are reported, not a reason to take another column
+    if len(candidates) > 1:
+        raise InputError(f"Several columns could name the zones. Set {mention('id_column')}{_offer(candidates)}.")
+    if not candidates and table_columns:
+        raise InputError(
+            f"No column tells the polygons apart, so the table cannot be joined. Set {mention('id_column')}"
+            f"{_offer(list(cells))}, or export the polygons again with their ids."
+        )
+    return candidates[0] if candidates else None
+
+
+def _unique_columns(cells: pd.DataFrame) -> list[str]:
+    """Those that could be ids. Measurements are unique too, and show themselves by their decimals."""
+    return [
+        name
+        for name, values in cells.items()
+        if values.nunique() == len(values) and not values.str.fullmatch(r"[-+]?\d*\.\d*[1-9].*").any()
+    ]
+
+
+def _offer(names: list[str]) -> str:
+    return f" to one of: {listed(names)}" if names else ""
+
+
+def _check_ids(ids: pd.Series, column: str) -> None:
+    if ids.empty or ids.str.len().max() > ID_LENGTH:
+        fault = "is empty" if ids.empty else f"has values of more than {ID_LENGTH} characters"
+        raise InputError(f"The column '{column}' {fault}. Set {mention('id_column')} to another.")
+    columns.refuse_rounded(ids, column)
+
+
+def find_overlaps(zones: pd.Series) -> pd.DataFrame:
+    """Pairs of zones that share more than a sliver, the largest share first. It stops at ``MOST_OVERLAPS``."""
+    shapes = zones.to_numpy()
+    tree, areas = shapely.STRtree(shapes), shapely.area(shapes)
+    found: list[tuple[str, str, float]] = []
+    for row, shape in enumerate(shapes):
+        others = tree.query(shape, predicate="intersects")
+        others = others[others > row]
+        shares = shapely.area(shapely.intersection(shape, shapes[others])) / np.minimum(areas[row], areas[others])
+        large = shares > SLIVER_SHARE
+        found += [(zones.index[row], *pair) for pair in zip(zones.index[others[large]], shares[large], strict=True)]
+        if len(found) >= MOST_OVERLAPS:
+            break
+    table = pd.DataFrame(found[:MOST_OVERLAPS], columns=["zone", "other_zone", "share_of_smaller"])
+    return table.round(4).sort_values("share_of_smaller", ascending=False, kind="stable")

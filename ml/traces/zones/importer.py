@@ -1,0 +1,101 @@
+"""The entry point of `import-zones`."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import geopandas as gpd
+import pandas as pd
+
+from ml.contract import REPORT_FILE, Metrics, Reporter
+from ml.spreadsheets import write_csv
+from ml.traces.reading.limits import Limits
+from ml.traces.reading.members import blaming
+from ml.traces.reading.vectors import read_vectors
+from ml.traces.zones import assembling
+from ml.traces.zones.assembling import Assembled, assemble, find_overlaps
+from ml.traces.zones.columns import distinct
+from ml.traces.zones.features import gather_features
+from ml.traces.zones.joining import Joined, join_tables
+from ml.traces.zones.locating import Polygons
+from ml.traces.zones.parameters import ZoneParameters, mention
+from ml.traces.zones.tables import read_attribute_tables
+from ml.traces.zones.values import type_columns
+
+EXAMPLES = 5
+
+
+def import_zones(
+    parameters: ZoneParameters, out: Path, reporter: Reporter, file: Path, attributes: Path | None = None
+) -> Metrics:
+    limits = Limits.from_environment()
+    reporter.progress(0, "Reading the files")
+    with tempfile.TemporaryDirectory() as scratch:
+        features = gather_features(read_vectors(file, parameters.file_settings, limits, Path(scratch)), parameters)
+        with blaming("The attribute table"):
+            tables = read_attribute_tables(attributes, parameters, limits, Path(scratch)) if attributes else []
+    reporter.progress(0.3, "Checking the polygons")
+    zones = assemble(features, parameters, [name for table in tables for name in table.cells])
+    own = type_columns(zones.cells, "point")
+    joined = join_tables(zones.shapes.index, zones.id_column or "", tables, parameters) if tables else None
+    reporter.progress(0.5, "Looking for overlaps")
+    overlaps = find_overlaps(zones.shapes)
+    reporter.progress(0.9, "Writing the zone set")
+    _zone_set(zones, own.table, joined).write(out / "zones")
+
+    changed = zones.changes["change"].value_counts()
+    metrics: Metrics = {
+        "features_read": len(features.shapes),
+        "features_left_out": int(changed.get(assembling.LEFT_OUT, 0)),
+        "features_merged": int(changed.get(assembling.MERGED, 0)),
+        "features_repaired": int(changed.get(assembling.REPAIRED, 0)),
+        "zones": len(zones.shapes),
+        "zones_matched": len(joined.values) if joined else 0,
+        "overlaps": len(overlaps),
+    }
+    notes = [*features.notes, *own.notes]
+    if not zones.id_column:
+        notes.append(f"No column tells the polygons apart, so they were numbered. See {mention('id_column')}.")
+    if cut := changed.get(assembling.CUT):
+        notes.append(f"Polygons that reach across the antimeridian were cut in two there: {cut:,}.")
+    report: dict[str, Any] = {
+        "id_column": zones.id_column,
+        "changes": _download(zones.changes, out / "changes.csv"),
+        "overlaps": _download(overlaps, out / "overlaps.csv"),
+        "overlaps_cut_short": len(overlaps) == assembling.MOST_OVERLAPS,
+    }
+    if joined:
+        lonely = pd.DataFrame({"id": zones.shapes.index.difference(joined.values.index)})
+        sides = [lonely.assign(side="zones", reason="No row has this id"), joined.unmatched.assign(side="table")]
+        unmatched = pd.concat(sides).astype({"line": "Int64"})[["side", "id", "reason", "file", "line"]]
+        _download(unmatched, out / "unmatched.csv")
+        metrics |= {"rows_read": joined.rows, "rows_unmatched": len(joined.unmatched)}
+        report |= {
+            "join_columns": joined.keys,
+            "lonely_zones": lonely["id"][:EXAMPLES].tolist(),
+            "lonely_rows": _examples(joined.unmatched),
+        }
+        notes += joined.notes
+    (out / REPORT_FILE).write_text(json.dumps(report | {"notes": list(dict.fromkeys(notes))}))
+    return metrics
+
+
+def _zone_set(zones: Assembled, own: pd.DataFrame, joined: Joined | None) -> Polygons:
+    """The table's attributes come first and keep their names, since they are what the analyst came for."""
+    attributes = pd.concat([joined.values.reindex(own.index), own], axis=1) if joined else own
+    attributes.columns = distinct(attributes.columns, taken=["zone", "geometry"])
+    table = gpd.GeoDataFrame(attributes, geometry=zones.shapes.to_numpy(), crs="EPSG:4326")
+    return Polygons(table.rename_axis("zone").sort_index().reset_index(), labels=joined.labels if joined else {})
+
+
+def _download(table: pd.DataFrame, path: Path) -> list[dict[str, Any]]:
+    """Write the table, if it has rows, and give the first few."""
+    if len(table):
+        with path.open("w", encoding="utf-8", newline="") as file:
+            write_csv(file, list(table), table.astype(object).where(table.notna(), None).itertuples(index=False))
+    return _examples(table)
+
+
+def _examples(table: pd.DataFrame) -> list[dict[str, Any]]:
+    return json.loads(table.head(EXAMPLES).to_json(orient="records"))
