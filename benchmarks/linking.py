@@ -17,6 +17,8 @@ from ml.contract import Metrics, Reporter
 from ml.devices import best_device, device_name
 from ml.linking.parameters import TrainLinkerParameters
 from ml.linking.train import train_linker
+from ml.traces.preparing.parameters import PrepareParameters
+from ml.traces.preparing.prepare import prepare
 from ml.traces.reading.importer import import_traces
 from ml.traces.reading.parameters import ImportParameters
 from ml.traces.records import Traces
@@ -35,6 +37,7 @@ COUNTS_YARDSTICKS = {
 }
 COUNTS_TOLERANCE = 0.5
 SHORTLIST_SPEED_UP = 5
+CABS = 20  # the first by id
 
 
 class Finding(NamedTuple):
@@ -78,9 +81,25 @@ def other_files(seeds: int) -> Iterator[Finding]:
             yield _accuracy(name, 1)
 
 
+def stays(seeds: int) -> Iterator[Finding]:
+    cabs = _imported("gps/sf-cabs.parquet", "America/Los_Angeles")
+    first_cabs = cabs.records["person"].isin(sorted(cabs.records["person"].unique())[:CABS])
+    datasets = {
+        "campus-phones": _imported("gps/campus-phones.csv.gz", "America/New_York"),
+        f"sf-cabs, {CABS} cabs": Traces(cabs.records[first_cabs], cabs.timezone),
+    }
+    for name, fixes in datasets.items():
+        with TemporaryDirectory() as folder:
+            fixes.write(source := Path(folder) / "fixes")
+            prepare(PrepareParameters(stays=True), Path(folder), Reporter(), source)
+            reduced = Traces.read(Path(folder) / "dataset")
+        for form, dataset in (("fixes", fixes), ("stays", reduced)):
+            yield Finding(f"{name}, {len(dataset.records):,} {form}: {_summary(pd.DataFrame([_train(dataset)]))}")
+
+
 SECTIONS: dict[str, Callable[[int], Iterator[Finding]]] = {
     section.__name__.replace("_", "-"): section
-    for section in (counts, stulig, stul, labelled_only, shortlist, other_files)
+    for section in (counts, stulig, stul, labelled_only, shortlist, other_files, stays)
 }
 
 

@@ -1,4 +1,3 @@
-import json
 from collections.abc import Callable
 from typing import Any
 
@@ -7,9 +6,9 @@ from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.views.decorators.cache import cache_control
 
 from apps.accounts.access import get_visible
-from apps.catalog import density, maps
+from apps.catalog import density, maps, zones
 from apps.catalog.models import Dataset, SavedModel, ZoneSet
-from apps.core.downloads import csv_download, file_download, text_download
+from apps.core.downloads import csv_download, file_download
 
 
 def dataset_tile(request: HttpRequest, dataset_id: int, **address: int) -> HttpResponse:
@@ -36,18 +35,8 @@ def density_download(request: HttpRequest, dataset_id: int, zoom: int) -> HttpRe
     return csv_download(f"density-zoom-{zoom}.csv", columns, dataset.cells.filter(zoom=zoom).values_list(*columns))
 
 
-def zones_download(request: HttpRequest, zone_set_id: int) -> HttpResponse:
-    features = [
-        {
-            "type": "Feature",
-            "properties": {"zone": zone.code, **zone.attributes},
-            "geometry": json.loads(zone.shape.json),
-        }
-        for zone in get_visible(request, ZoneSet, zone_set_id).zones.order_by("code")
-    ]
-    return text_download(
-        "zones.geojson", "application/geo+json", json.dumps({"type": "FeatureCollection", "features": features})
-    )
+def zones_download(request: HttpRequest, zone_set_id: int) -> HttpResponseBase:
+    return file_download("zones.geojson", zones.as_geojson(get_visible(request, ZoneSet, zone_set_id)))
 
 
 def model_file(request: HttpRequest, model_id: int, name: str) -> HttpResponseBase:

@@ -3,10 +3,12 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryFile
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
+from django.contrib.gis.db.models.functions import AsGeoJSON, ForcePolygonCW, Reverse
 from django.contrib.gis.geos import GEOSGeometry, MultiPolygon
 from django.core.files.storage import default_storage
 from django.db import connection
@@ -51,6 +53,29 @@ def publish_zones(project: Project, name: str, source: Path, **kept_files: Any) 
 def _multipolygon(wkb: bytes) -> MultiPolygon:
     shape = GEOSGeometry(memoryview(wkb), srid=4326)
     return shape if isinstance(shape, MultiPolygon) else MultiPolygon(shape)
+
+
+def as_geojson(zone_set: ZoneSet) -> IO[bytes]:
+    """In a temporary file, since a country's zones would not fit in the web process."""
+    names, file = _labels(zone_set), TemporaryFile()  # noqa: SIM115  (the response closes it)
+    file.write(b'{"type":"FeatureCollection","features":[')
+    rows = zone_set.zones.order_by("code").values_list(
+        "code", "attributes", AsGeoJSON(Reverse(ForcePolygonCW("shape")), precision=15)
+    )
+    for number, (code, attributes, shape) in enumerate(rows.iterator(BATCH_ZONES)):
+        properties = json.dumps({"zone": code} | {name: attributes[name] for name in names})
+        file.write(
+            f'{"," if number else ""}\n{{"type":"Feature","properties":{properties},"geometry":{shape}}}'.encode()
+        )
+    file.write(b"\n]}")
+    file.seek(0)
+    return file
+
+
+def _labels(zone_set: ZoneSet) -> dict[str, str]:
+    """Of every attribute, in their order, which PostgreSQL's JSON forgets."""
+    with default_storage.open(f"{zone_set.folder}/{DESCRIPTION_FILE}") as file:
+        return json.load(file)["labels"]
 
 
 @dataclass(frozen=True)
@@ -100,8 +125,7 @@ class Spread:
 
 def spread(zone_set: ZoneSet, asked: str | None = None) -> Spread | None:
     """Of the attribute asked for or else the first. None if no attribute is numeric."""
-    with default_storage.open(f"{zone_set.folder}/{DESCRIPTION_FILE}") as file:
-        choices = {name: label for name, label in json.load(file)["labels"].items() if name in zone_set.ranges}
+    choices = {name: label for name, label in _labels(zone_set).items() if name in zone_set.ranges}
     if not choices:
         return None
     attribute = asked if asked and asked in choices else next(iter(choices))

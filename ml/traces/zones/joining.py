@@ -79,6 +79,8 @@ def _join(ids: pd.Index, id_column: str, table: AttributeTable, settings: ZonePa
 
 
 def _find_key(ids: pd.Index, id_column: str, cells: pd.DataFrame, asked: str | None) -> tuple[str, pd.Series]:
+    if cells.empty:
+        raise InputError("None of the table's rows fits its header. Save it again as CSV or xlsx.")
     if asked:
         name = columns.chosen_column(list(cells), asked, "join_column")
         return name, columns.as_ids(cells[name])

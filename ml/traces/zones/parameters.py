@@ -33,7 +33,8 @@ class ZoneParameters(Parameters):
 
     @property
     def file_settings(self) -> FileSettings:
-        return FileSettings(layer=self.layer, sheet=self.sheet, encoding=self.encoding)
+        names_file = (self.layer or "").lower().endswith((".shp", ".gpkg", "json", "parquet"))
+        return FileSettings(layer=None if names_file else self.layer, sheet=self.sheet, encoding=self.encoding)
 
     @model_validator(mode="after")
     def _suits_the_readers(self) -> Self:

@@ -24,6 +24,7 @@ LABEL_ROW_IDS = {"Geography", "id", "Id"}  # what stands under GEO_ID in the sec
 MOST_CELLS = 50_000_000
 MOST_API_MEGABYTES = 200
 MOST_TABLES = 200
+NO_ROWS = "The file has no rows below its header. Export it again."
 TOO_LARGE = "Keep only the rows and columns that you need."
 
 
@@ -96,12 +97,14 @@ def _read(table: Table, most_cells: int) -> AttributeTable:
             "Choose the ZIP download there, which has a row for each place."
         )
     if not (parts := list(_parts(table, names, most_cells))):
-        raise InputError("The file has no rows below its header. Export it again.")
+        raise InputError(NO_ROWS)
     cells, lines, faults = (pd.concat(part, ignore_index=True) for part in zip(*parts, strict=True))
     labels = {}
     if columns.plain(names[0]) == "geoid" and cells.iloc[0, 0] in LABEL_ROW_IDS:
         labels = {name: label.replace("!!", ", ") for name, label in cells.iloc[0].dropna().items()}
         cells, lines, faults = cells[1:], lines[1:], faults[1:]
+        if cells.empty:
+            raise InputError(NO_ROWS)
     return AttributeTable(table.files[0], cells.dropna(axis=1, how="all"), lines, faults, labels, list(table.notes))
 
 

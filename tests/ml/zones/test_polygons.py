@@ -135,7 +135,7 @@ def test_files_with_the_same_columns_make_one_set_and_others_are_asked_about(run
     mixed = save(files | {"parks.gpkg": save(shaped(BOW_TIE), "p.gpkg")}, "b.zip")
     with pytest.raises(InputError, match=r"--layer.*parks"):
         run(mixed)
-    assert list(run(mixed, layer="parks").zones.ids) == ["a"]
+    assert list(run(mixed, layer="parks.gpkg").zones.ids) == ["a"]
 
 
 def test_a_file_without_polygons_is_refused(run):
