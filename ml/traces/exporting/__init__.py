@@ -1,0 +1,1 @@
+"""A data set as a file for other tools."""
