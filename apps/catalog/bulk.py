@@ -13,11 +13,15 @@ from psycopg.conninfo import make_conninfo
 BATCH_ROWS = 100_000
 
 
-def copy_in(table: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
-    """Binary COPY, inside Django's current transaction. The schema's types must be the columns' own."""
+def copy_in(table: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch], *, freeze: bool = False) -> None:
+    """Binary COPY, inside Django's current transaction. The schema's types must be the columns' own.
+
+    Freezing, which only a table made in this transaction allows, spares PostgreSQL writing every page again later.
+    """
     quote = connection.ops.quote_name
     encoder = ArrowToPostgresBinaryEncoder(schema)
-    statement = f"COPY {quote(table)} ({', '.join(map(quote, schema.names))}) FROM STDIN WITH (FORMAT BINARY)"
+    columns = ", ".join(map(quote, schema.names))
+    statement = f"COPY {quote(table)} ({columns}) FROM STDIN WITH (FORMAT BINARY, FREEZE {freeze})"
     with connection.cursor() as cursor, cursor.copy(statement) as copy:
         copy.write(encoder.write_header())
         for batch in batches:

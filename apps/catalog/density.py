@@ -1,58 +1,91 @@
 """Counts of records in the squares of the map, at every zoom, so that no tile ever holds raw points."""
 
-from django.db import connection
+from collections.abc import Iterator
+from typing import Any
 
+import pyarrow as pa
+from duckdb import DuckDBPyConnection
+
+from apps.catalog.bulk import BATCH_ROWS
 from apps.catalog.models import Dataset
+from apps.catalog.tables import Table
 
 MAX_ZOOM = 14
 CELL_BITS = 7  # a tile is 2^7 cells across
+EXTENT_BITS = 12  # and 2^12 units, in which a cell's place is drawn
 MERCATOR_LIMIT = 85.05
 
-FINEST_CELLS = """
-    INSERT INTO catalog_densitycell (dataset_id, zoom, x, y, records, longitude, latitude)
-    SELECT %(dataset)s, %(zoom)s,
-           least(floor((ST_X(point) + 180) / 360 * %(across)s), %(across)s - 1)::int AS x,
-           floor((1 - asinh(tan(radians(least(greatest(ST_Y(point), -%(limit)s), %(limit)s)))) / pi()) / 2
-                 * %(across)s)::int AS y,
-           count(*), avg(ST_X(point)), avg(ST_Y(point))
-    FROM {table} GROUP BY x, y
+# A cell lies at the mean of its records: in degrees, and `across` and `down` its tile.
+CELLS = Table(
+    "cell",
+    "tile bigint, records bigint, longitude float8, latitude float8, across smallint, down smallint",
+    "(tile)",
+)
+SCHEMA = pa.schema(
+    dict.fromkeys(["tile", "records"], pa.int64())
+    | dict.fromkeys(["longitude", "latitude"], pa.float64())
+    | dict.fromkeys(["across", "down"], pa.int16())
+)
+
+# DuckDB counts the cells. `east` and `south` are shares of the world's map.
+MERCATOR = f"""
+    CREATE MACRO east(longitude) AS least((longitude + 180) / 360, 1 - 1e-12);
+    CREATE MACRO south(latitude) AS
+        (1 - asinh(tan(radians(least(greatest(latitude, -{MERCATOR_LIMIT}), {MERCATOR_LIMIT})))) / pi()) / 2
+"""
+FINEST_CELLS = f"""
+    CREATE TABLE cells_{MAX_ZOOM} AS
+    SELECT floor(east(longitude) * {1 << MAX_ZOOM + CELL_BITS})::int AS x,
+           floor(south(latitude) * {1 << MAX_ZOOM + CELL_BITS})::int AS y,
+           count(*) AS records, avg(longitude) AS longitude, avg(latitude) AS latitude
+    FROM records GROUP BY 1, 2
 """
 COARSER_CELLS = """
-    INSERT INTO catalog_densitycell (dataset_id, zoom, x, y, records, longitude, latitude)
-    SELECT dataset_id, %(zoom)s, x >> 1, y >> 1,
-           sum(records), sum(longitude * records) / sum(records), sum(latitude * records) / sum(records)
-    FROM catalog_densitycell WHERE dataset_id = %(dataset)s AND zoom = %(zoom)s + 1 GROUP BY dataset_id, x >> 1, y >> 1
+    CREATE TABLE cells_{zoom} AS
+    SELECT x >> 1 AS x, y >> 1 AS y, sum(records)::bigint AS records,
+           weighted_avg(longitude, records) AS longitude, weighted_avg(latitude, records) AS latitude
+    FROM cells_{finer} GROUP BY 1, 2
 """
-TILE = """
-    SELECT ST_AsMVT(cells, 'density') FROM (
-        SELECT records, ST_AsMVTGeom(
-            ST_Transform(ST_Point(longitude, least(greatest(latitude, -%(limit)s), %(limit)s), 4326), 3857),
-            ST_TileEnvelope(%(zoom)s, %(x)s, %(y)s)
-        ) AS geom
-        FROM catalog_densitycell
-        WHERE dataset_id = %(dataset)s AND zoom = %(zoom)s
-          AND x BETWEEN %(x)s * %(side)s AND (%(x)s + 1) * %(side)s - 1
-          AND y BETWEEN %(y)s * %(side)s AND (%(y)s + 1) * %(side)s - 1
-    ) AS cells
+STORED_CELLS = f"""
+    SELECT {{first}} + ((x >> {CELL_BITS})::bigint << {MAX_ZOOM}) + (y >> {CELL_BITS}) AS tile,
+           records, longitude, latitude,
+           floor((east(longitude) * {{tiles}} - (x >> {CELL_BITS})) * {1 << EXTENT_BITS})::smallint AS across,
+           floor((south(latitude) * {{tiles}} - (y >> {CELL_BITS})) * {1 << EXTENT_BITS})::smallint AS down
+    FROM cells_{{zoom}} ORDER BY tile
+"""
+TILE = f"""
+    SELECT ST_AsMVT(cells, 'density', {1 << EXTENT_BITS})
+    FROM (SELECT records, ST_Point(across, down) AS geom FROM {{table}} WHERE tile = %s) AS cells
 """
 
 
-def build(dataset: Dataset, table: str) -> list[int]:
-    """Count the records of a table into cells, and return the fullest cell's count at each zoom."""
-    values = {"dataset": dataset.pk, "zoom": MAX_ZOOM, "across": 1 << (MAX_ZOOM + CELL_BITS), "limit": MERCATOR_LIMIT}
-    with connection.cursor() as cursor:
-        cursor.execute(FINEST_CELLS.format(table=table), values)
-        for zoom in reversed(range(MAX_ZOOM)):
-            cursor.execute(COARSER_CELLS, values | {"zoom": zoom})
-        cursor.execute(
-            "SELECT max(records) FROM catalog_densitycell WHERE dataset_id = %s GROUP BY zoom ORDER BY zoom",
-            [dataset.pk],
-        )
-        return [peak for (peak,) in cursor.fetchall()]
+def count(database: DuckDBPyConnection) -> list[int]:
+    """Count the view `records` into cells, and return the fullest cell's count at each zoom."""
+    database.execute(MERCATOR)
+    database.execute(FINEST_CELLS)
+    for zoom in reversed(range(MAX_ZOOM)):
+        database.execute(COARSER_CELLS.format(zoom=zoom, finer=zoom + 1))
+    peaks = (f"SELECT coalesce(max(records), 0) FROM cells_{zoom}" for zoom in range(MAX_ZOOM + 1))
+    return [database.execute(query).fetchall()[0][0] for query in peaks]
+
+
+def load(dataset: Dataset, database: DuckDBPyConnection) -> int:
+    def batches() -> Iterator[pa.RecordBatch]:
+        for zoom in range(MAX_ZOOM + 1):
+            query = STORED_CELLS.format(zoom=zoom, first=_key(zoom, 0, 0), tiles=1 << zoom)
+            yield from (batch.cast(SCHEMA) for batch in database.sql(query).to_arrow_reader(BATCH_ROWS))
+
+    return CELLS.load(dataset, SCHEMA, batches())
 
 
 def tile(dataset: Dataset, zoom: int, x: int, y: int) -> bytes:
-    values = {"dataset": dataset.pk, "zoom": zoom, "x": x, "y": y, "side": 1 << CELL_BITS, "limit": MERCATOR_LIMIT}
-    with connection.cursor() as cursor:
-        cursor.execute(TILE, values)
-        return bytes(cursor.fetchone()[0])
+    return bytes(CELLS.select(dataset, TILE, [_key(zoom, x, y)])[0][0])
+
+
+def cells(dataset: Dataset, zoom: int) -> list[tuple[Any, ...]]:
+    query = "SELECT longitude, latitude, records FROM {table} WHERE tile >= %s AND tile < %s"
+    return CELLS.select(dataset, query, [_key(zoom, 0, 0), _key(zoom + 1, 0, 0)])
+
+
+def _key(zoom: int, x: int, y: int) -> int:
+    return (zoom << 2 * MAX_ZOOM) + (x << MAX_ZOOM) + y

@@ -79,7 +79,7 @@ class Upload(Asset):
 
 
 class Dataset(Asset):
-    """Its records are a partition of `catalog_record`; see records.py."""
+    """Its records are a partition of `catalog_record`. publishing.py fills and empties that and its other tables."""
 
     TYPE = "dataset"
 
@@ -96,29 +96,12 @@ class Dataset(Asset):
     venues = models.BigIntegerField(default=0)
     first_day = models.DateField(null=True)
     last_day = models.DateField(null=True)
-    records_by_hour = ArrayField(models.BigIntegerField(), default=list)
+    profile = models.JSONField(null=True, help_text="The figures of its page, unless it has no records")
     bounds = ArrayField(models.FloatField(), default=list, help_text="West, south, east, north of the bulk of it")
     density_peaks = ArrayField(models.BigIntegerField(), default=list, help_text="The fullest cell at each zoom")
 
     class Meta:
         verbose_name = "data set"
-
-
-class DensityCell(models.Model):
-    """The records in one square of the map at one zoom; see density.py."""
-
-    pk = models.CompositePrimaryKey("dataset", "zoom", "x", "y")
-    # No foreign key in the database: checking one for each of a million cells would slow an import severalfold.
-    dataset = models.ForeignKey(Dataset, models.CASCADE, related_name="cells", db_constraint=False, db_index=False)
-    zoom = models.SmallIntegerField()
-    x = models.IntegerField()
-    y = models.IntegerField()
-    records = models.BigIntegerField()
-    longitude = models.FloatField(help_text="The mean of its records")
-    latitude = models.FloatField()
-
-    def __str__(self) -> str:
-        return f"{self.zoom}/{self.x}/{self.y}"
 
 
 class ZoneSet(Asset):

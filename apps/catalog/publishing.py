@@ -1,22 +1,23 @@
 """Turns the folder that a job wrote into an asset. The caller holds the transaction."""
 
+import glob
 import json
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pyarrow.parquet as pq
-from django.db import connection
+from duckdb import DuckDBPyConnection
 
 from apps.accounts.models import Project
-from apps.catalog import density, records, storage
-from apps.catalog.bulk import BATCH_ROWS
+from apps.catalog import density, moves, owners, records, storage
 from apps.catalog.models import Asset, Dataset, SavedModel, ZoneSet
 from apps.catalog.zones import publish_zones
-from ml.traces.records import RECORDS_FILE, Traces, read_description
+from ml.traces.profiling.measuring import measure
+from ml.traces.profiling.profile import Profile
+from ml.traces.records import RECORDS_FILE, open_duckdb, read_description
 
-BULK_QUANTILES = [0.02, 0.98]
-BOUNDS_SAMPLE = 200_000
+DUCKDB_MEMORY = "300MB"
 
 
 def publish(type: type[Asset], project: Project, name: str, source: Path, folder: str) -> Asset:
@@ -37,55 +38,46 @@ def publish_dataset(project: Project, name: str, source: Path) -> Dataset:
 
 def fill_dataset(dataset: Dataset, source: Path) -> None:
     """Give a new or emptied data set the records of this folder, and all that derives from them."""
-    dataset.digest = storage.digest(source)
-    file = pq.ParquetFile(source / RECORDS_FILE)
-    records.load(dataset, file.iter_batches(BATCH_ROWS))
-    table = records.partition(dataset)
-    with connection.cursor() as cursor:
-        cursor.execute(f"SELECT count(DISTINCT person) FROM {table}")
-        (dataset.people,) = cursor.fetchone()
-        cursor.execute(f"SELECT count(*) FROM (SELECT DISTINCT venue FROM {table} WHERE venue IS NOT NULL) AS venues")
-        (dataset.venues,) = cursor.fetchone()
-        cursor.execute("SELECT pg_total_relation_size(%s)", [table])
-        (dataset.stored_bytes,) = cursor.fetchone()
-    if file.metadata.num_rows:
-        _summarise(dataset, file)
-        dataset.density_peaks = density.build(dataset, table)
+    with (
+        tempfile.TemporaryDirectory(dir=source.parent) as name,
+        open_duckdb(scratch := Path(name), DUCKDB_MEMORY) as database,
+        ThreadPoolExecutor(1) as thread,
+    ):
+        # PostgreSQL keeps one core busy with the records, which leaves another for the figures.
+        surveying = thread.submit(_survey, dataset, source, scratch, database)
+        dataset.stored_bytes = records.load(dataset, source)
+        surveying.result()
+        dataset.stored_bytes += density.load(dataset, database)
+        dataset.stored_bytes += owners.load(dataset, scratch) + moves.load(dataset, scratch)
     dataset.save()
     records.attach(dataset)
 
 
 def empty_dataset(dataset: Dataset) -> None:
     """Free the records and all that derives from them."""
-    records.drop(dataset)
-    dataset.cells.all().delete()
-    dataset.records = dataset.people = dataset.venues = dataset.stored_bytes = 0
-    dataset.first_day = dataset.last_day = None
-    dataset.records_by_hour, dataset.bounds, dataset.density_peaks = [], [], []
+    for table in (records.RECORDS, density.CELLS, owners.OWNERS, moves.MOVES):
+        table.drop(dataset)
+    _describe(dataset, None)
+    dataset.venues, dataset.stored_bytes, dataset.density_peaks = 0, 0, []
     dataset.save()
 
 
-def _summarise(dataset: Dataset, file: pq.ParquetFile) -> None:
-    dataset.records = file.metadata.num_rows
-    stride = -(-dataset.records // BOUNDS_SAMPLE)
-    hours, extremes, points = np.zeros(24, int), [], []
-    for batch in file.iter_batches(BATCH_ROWS, columns=["instant", "utc_offset", "longitude", "latitude"]):
-        traces = Traces(batch.to_pandas(), dataset.timezone)
-        times = traces.local_times()
-        hours += np.bincount(times.dt.hour, minlength=24)
-        extremes += [times.min(), times.max()]
-        points.append(traces.records[["longitude", "latitude"]].to_numpy()[::stride].copy())
-    dataset.records_by_hour = hours.tolist()
-    dataset.first_day, dataset.last_day = min(extremes).date(), max(extremes).date()
-    dataset.bounds = _bulk_bounds(*np.concatenate(points).T)
+def _survey(dataset: Dataset, source: Path, scratch: Path, database: DuckDBPyConnection) -> None:
+    """All that needs no PostgreSQL."""
+    dataset.digest = storage.digest(source)
+    _describe(dataset, measure(source, scratch))
+    database.read_parquet(glob.escape(str(source / RECORDS_FILE)), hive_partitioning=False).create_view("records")
+    [(dataset.venues,)] = database.execute("SELECT count(DISTINCT venue) FROM records").fetchall()
+    dataset.density_peaks = density.count(database)
 
 
-def _bulk_bounds(longitudes: np.ndarray, latitudes: np.ndarray) -> list[float]:
-    south, north = np.quantile(latitudes, BULK_QUANTILES, method="nearest")
-    # Counted from 0 to 360, data that straddles the antimeridian is in one piece.
-    spans = [np.quantile(values, BULK_QUANTILES, method="nearest") for values in (longitudes, longitudes % 360)]
-    west, east = min(spans, key=lambda span: round(span[1] - span[0], 6))
-    return [float(edge) for edge in (west, south, east, north)]
+def _describe(dataset: Dataset, profile: Profile | None) -> None:
+    dataset.profile = profile and profile.model_dump(mode="json")
+    dataset.records = profile.period.records if profile else 0
+    dataset.people = profile.owners if profile and profile.owner == "person" else 0
+    dataset.first_day = profile.period.first_day if profile else None
+    dataset.last_day = profile.period.last_day if profile else None
+    dataset.bounds = profile.bounds if profile else []
 
 
 def publish_model(project: Project, name: str, source: Path, folder: str) -> SavedModel:

@@ -1,35 +1,51 @@
 """Records in PostGIS: one partition of `catalog_record` for each data set."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from django.db import connection
 
-from apps.catalog.bulk import copy_in, copy_out
+from apps.catalog import owners
+from apps.catalog.bulk import BATCH_ROWS, copy_out
 from apps.catalog.models import Dataset
-from ml.traces.records import RECORDS_FILE, SCHEMA, put_in_order, write_description
+from apps.catalog.tables import Table
+from ml.traces.records import RECORDS_FILE, SCHEMA, Traces, put_in_order, read_batches, write_description
 
+# Spelt out, since `LIKE catalog_record` would lock that table for the whole load. The check makes attaching instant.
+RECORDS = Table(
+    "record",
+    """
+    dataset_id bigint NOT NULL DEFAULT {pk} CHECK (dataset_id = {pk}), instant timestamptz NOT NULL, accuracy real,
+    utc_offset integer, point geometry(Point, 4326) NOT NULL, person text, venue text, category text, trajectory text,
+    split text
+    """,
+    # Rows lie in the order of their owners, so a block range index finds a track as a B-tree would, and builds at once.
+    'USING brin ((coalesce(person, trajectory) COLLATE "C")) WITH (pages_per_range = 32)',
+)
 PLAIN_COLUMNS = [name for name in SCHEMA.names if name not in ("longitude", "latitude")]
-STORED = pa.schema([*(SCHEMA.field(name) for name in PLAIN_COLUMNS), ("point", pa.binary())])
+COORDINATES = {"longitude": "ST_X(point) AS longitude", "latitude": "ST_Y(point) AS latitude"}
+SELECTED = ", ".join(COORDINATES.get(name, name) for name in SCHEMA.names)
+TRACK = f"""
+    SELECT {SELECTED} FROM {{table}} WHERE coalesce(person, trajectory) COLLATE "C" = %s AND (person IS NULL) = %s
+    ORDER BY instant, longitude, latitude, ctid OFFSET %s LIMIT %s
+"""
 # A point as PostGIS reads it in binary: little-endian, a point that has an SRID, 4326, x, y.
 EWKB_POINT = np.dtype([("order", "u1"), ("type", "<u4"), ("srid", "<u4"), ("x", "<f8"), ("y", "<f8")])
 
 
 def partition(dataset: Dataset) -> str:
-    return f"catalog_record_{dataset.pk:d}"
+    return RECORDS.of(dataset)
 
 
-def load(dataset: Dataset, batches: Iterable[pa.RecordBatch]) -> None:
-    """Fill a bare table and then index it, which is several times faster than filling an indexed one."""
-    table, pk = partition(dataset), dataset.pk
+def load(dataset: Dataset, source: Path) -> int:
+    """Fill the data set's table from a folder, and return its size in bytes."""
+    schema = pa.schema([*(SCHEMA.field(name) for name in PLAIN_COLUMNS), ("point", pa.binary())])
+    size = RECORDS.load(dataset, schema, (_stored(batch).cast(schema) for batch in read_batches(source, BATCH_ROWS)))
     with connection.cursor() as cursor:
-        cursor.execute(f"CREATE TABLE {table} (LIKE catalog_record, CHECK (dataset_id = {pk}))")
-        cursor.execute(f"ALTER TABLE {table} ALTER dataset_id SET DEFAULT {pk}")
-        copy_in(table, STORED, map(_stored, batches))
-        cursor.execute(f"CREATE INDEX ON {table} (person, instant)")
-        cursor.execute(f"ANALYZE {table} (person, instant, venue)")
+        cursor.execute(f"ANALYZE {partition(dataset)}")
+    return size
 
 
 def attach(dataset: Dataset) -> None:
@@ -40,24 +56,20 @@ def attach(dataset: Dataset) -> None:
 
 def export(dataset: Dataset, folder: Path) -> None:
     """Write the data set as the folder that `Traces.read` takes."""
-    coordinates = {"longitude": "ST_X(point) AS longitude", "latitude": "ST_Y(point) AS latitude"}
-    columns = ", ".join(coordinates.get(name, name) for name in SCHEMA.names)
     write_description(folder, dataset.timezone, dataset.origin)  # type: ignore[arg-type]
-    copy_out(f"SELECT {columns} FROM {partition(dataset)}", SCHEMA, folder / RECORDS_FILE)
+    copy_out(f"SELECT {SELECTED} FROM {partition(dataset)}", SCHEMA, folder / RECORDS_FILE)
     put_in_order(folder)  # rows nearly always come back as they were loaded, but nothing promises it
 
 
 def has_person(dataset: Dataset, person: str) -> bool:
-    if not dataset.people or "\0" in person:  # PostgreSQL's text cannot hold that character
-        return False
-    with connection.cursor() as cursor:
-        cursor.execute(f"SELECT 1 FROM {partition(dataset)} WHERE person = %s LIMIT 1", [person])
-        return cursor.fetchone() is not None
+    return bool(dataset.people) and owners.find(dataset, person) is not None
 
 
-def drop(dataset: Dataset) -> None:
-    with connection.cursor() as cursor:
-        cursor.execute(f"DROP TABLE IF EXISTS {partition(dataset)}")
+def track(dataset: Dataset, owner: str, first: int, most: int) -> Traces:
+    """Some of the records of a person, or of an anonymous trajectory, in order of time."""
+    rows = RECORDS.select(dataset, TRACK, [owner, not dataset.people, first, most])
+    table = pa.Table.from_pandas(pd.DataFrame(rows, columns=SCHEMA.names, dtype=object), SCHEMA)
+    return Traces(table.replace_schema_metadata().to_pandas(), dataset.timezone)
 
 
 def _stored(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -65,4 +77,4 @@ def _stored(batch: pa.RecordBatch) -> pa.RecordBatch:
     points["order"], points["type"], points["srid"] = 1, 0x20000001, 4326
     points["x"], points["y"] = batch["longitude"].to_numpy(), batch["latitude"].to_numpy()
     ewkb = pa.FixedSizeBinaryArray.from_buffers(pa.binary(points.itemsize), len(batch), [None, pa.py_buffer(points)])
-    return batch.select(PLAIN_COLUMNS).append_column("point", ewkb).cast(STORED)
+    return batch.select(PLAIN_COLUMNS).append_column("point", ewkb)

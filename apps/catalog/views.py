@@ -31,8 +31,7 @@ def density_download(request: HttpRequest, dataset_id: int, zoom: int) -> HttpRe
     dataset = get_visible(request, Dataset, dataset_id)
     if zoom > density.MAX_ZOOM:
         raise Http404
-    columns = ["longitude", "latitude", "records"]
-    return csv_download(f"density-zoom-{zoom}.csv", columns, dataset.cells.filter(zoom=zoom).values_list(*columns))
+    return csv_download(f"density-zoom-{zoom}.csv", ["longitude", "latitude", "records"], density.cells(dataset, zoom))
 
 
 def zones_download(request: HttpRequest, zone_set_id: int) -> HttpResponseBase:

@@ -6,11 +6,12 @@ import pandas as pd
 from ml.traces.geometry import cartesian, distance
 from ml.traces.records import Traces
 
+HOURS, KILOMETRES = 6, 50
 OWNER = ["person", "split", "trajectory"]
 ORDER = ["instant", "longitude", "latitude", "venue"]  # place breaks ties in time, so that row order never does
 
 
-def cut(traces: Traces, *, hours: int = 6, kilometres: float = 50) -> pd.DataFrame:
+def cut(traces: Traces, *, hours: int = HOURS, kilometres: float = KILOMETRES) -> pd.DataFrame:
     """The records in order, with their ``local`` time and the ``number`` of their trajectory, counted from 0.
 
     Records with a trajectory id stay together; ids may restart for each person. The others are cut at the end of each

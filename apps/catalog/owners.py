@@ -1,0 +1,45 @@
+"""Whose the records are: a data set's people or, if it is anonymous, its trajectories."""
+
+from datetime import date
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow.parquet as pq
+
+from apps.catalog.bulk import BATCH_ROWS
+from apps.catalog.models import Dataset
+from apps.catalog.tables import Table
+from ml.traces.profiling import measuring
+
+OWNERS = Table("owner", "id text, records bigint, first_day date, last_day date", "USING hash (id)")
+SEARCH = """
+    SELECT *, count(*) OVER () FROM {table} WHERE strpos(lower(id), lower(%(text)s)) > 0
+    ORDER BY id = %(text)s DESC, records DESC, id LIMIT %(most)s
+"""
+
+
+class Owner(NamedTuple):
+    id: str
+    records: int
+    first_day: date
+    last_day: date
+
+
+def load(dataset: Dataset, measured: Path) -> int:
+    with pq.ParquetFile(measured / measuring.OWNERS_FILE) as file:
+        return OWNERS.load(dataset, measuring.OWNERS, file.iter_batches(BATCH_ROWS))
+
+
+def find(dataset: Dataset, id: str) -> Owner | None:
+    rows = OWNERS.select(dataset, "SELECT * FROM {table} WHERE id = %s", [id]) if _is_storable(id) else []
+    return Owner(*rows[0]) if rows else None
+
+
+def search(dataset: Dataset, text: str, most: int) -> tuple[list[Owner], int]:
+    """The busiest of those whose id holds this text, after an exact match, and how many there are in all."""
+    rows = OWNERS.select(dataset, SEARCH, {"text": text, "most": most}) if _is_storable(text) else []
+    return [Owner(*row[:-1]) for row in rows], rows[0][-1] if rows else 0
+
+
+def _is_storable(text: str) -> bool:
+    return "\0" not in text

@@ -1,0 +1,42 @@
+"""Each data set has tables of its own: they load without indexes in the way, and dropping them frees all at once."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+from django.db import connection
+
+from apps.catalog.bulk import copy_in
+from apps.catalog.models import Dataset
+
+
+@dataclass(frozen=True)
+class Table:
+    noun: str
+    columns: str  # may name the data set's {pk}
+    index: str = ""
+
+    def of(self, dataset: Dataset) -> str:
+        return f"catalog_{self.noun}_{dataset.pk:d}"
+
+    def load(self, dataset: Dataset, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> int:
+        """Create, fill and index the table, and return its size in bytes. Call it in a transaction."""
+        name = self.of(dataset)
+        with connection.cursor() as cursor:
+            cursor.execute(f"CREATE TABLE {name} ({self.columns.format(pk=dataset.pk)})")
+            copy_in(name, schema, batches, freeze=True)
+            if self.index:
+                cursor.execute(f"CREATE INDEX ON {name} {self.index}")
+            cursor.execute("SELECT pg_total_relation_size(%s)", [name])
+            return int(cursor.fetchone()[0])
+
+    def drop(self, dataset: Dataset) -> None:
+        with connection.cursor() as cursor:
+            cursor.execute(f"DROP TABLE IF EXISTS {self.of(dataset)}")
+
+    def select(self, dataset: Dataset, query: str, values: Any = None) -> list[tuple[Any, ...]]:
+        """The rows of a query that calls this table {table}."""
+        with connection.cursor() as cursor:
+            cursor.execute(query.format(table=self.of(dataset)), values)
+            return list(cursor.fetchall())

@@ -1,0 +1,127 @@
+"""One pass over a data set's folder, with a chunk of whole people in memory at a time."""
+
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ml.traces.profiling.calendar import Calendar
+from ml.traces.profiling.profile import LINKING_TRAJECTORIES, PMT_DAYS, PMT_OCCUPANCY, Profile
+from ml.traces.profiling.tally import Tally
+from ml.traces.profiling.tracks import SLOTS_A_DAY, Tracks
+from ml.traces.records import CHUNK_ROWS, RECORDS_FILE, Traces, owner_column, read_chunks
+
+OWNERS_FILE = "owners.parquet"
+MOVES_FOLDER = "moves"
+OWNERS = pa.schema({"id": pa.string(), "records": pa.int64(), "first_day": pa.date32(), "last_day": pa.date32()})
+
+BULK_QUANTILES = [0.02, 0.98]
+BOUNDS_SAMPLE = 200_000
+ONE_TWO_FIVE = [digit * 10**power for power in range(11) for digit in (1, 2, 5)]
+MINUTE, HOUR, DAY = 60, 3600, 86_400
+DURATIONS = [
+    *(0, 1, 2, 5, 10, 30),
+    *(count * MINUTE for count in (1, 2, 5, 10, 20, 30)),
+    *(count * HOUR for count in (1, 2, 4, 8, 12)),
+    *(count * DAY for count in (1, 2, 4, 7, 14, 30, 90, 180, 365, 730, 3650, 36_500, 3_650_000)),
+]
+EDGES: dict[str, list[float]] = {
+    "records": [*ONE_TWO_FIVE],
+    "interval": [*DURATIONS],
+    "occupancy": [step / 20 for step in range(21)],
+    "jump": [0, *ONE_TWO_FIVE[3:]],
+    "gyration": [0, *ONE_TWO_FIVE[3:]],
+    "stay": [*DURATIONS],
+    "trajectory": [*ONE_TWO_FIVE],
+}
+
+
+def measure(source: Path, out: Path, rows: int = CHUNK_ROWS) -> Profile | None:
+    """The profile, unless there are no records. ``out`` gets a table of owners, and a file of moves for each chunk."""
+    survey = _Survey(owner_column(source), -(-pq.read_metadata(source / RECORDS_FILE).num_rows // BOUNDS_SAMPLE))
+    (out / MOVES_FOLDER).mkdir()
+    with pq.ParquetWriter(out / OWNERS_FILE, OWNERS) as file:
+        for number, chunk in enumerate(read_chunks(source, rows)):
+            records = survey.add_records(chunk)
+            if len(records):
+                owners, tracks = survey.add_owners(records)
+                file.write_table(owners)
+                survey.add_tracks(tracks).to_parquet(out / MOVES_FOLDER / f"{number}.parquet", compression="lz4")
+    return survey.profile() if survey.sample else None
+
+
+class _Survey:
+    def __init__(self, owner: str, stride: int) -> None:
+        self.owner, self.stride = owner, stride
+        self.sample: list[np.ndarray] = []
+        self.calendar = Calendar()
+        self.counts: Counter[str] = Counter()
+        self.tallies = {name: Tally(edges) for name, edges in EDGES.items()}
+
+    def add_records(self, chunk: Traces) -> pd.DataFrame:
+        """Count what needs no owner, and return the records that have one."""
+        records = chunk.records.assign(local=chunk.local_times())
+        self.calendar.add(records["local"].to_numpy())
+        self.sample.append(records.iloc[:: self.stride][["longitude", "latitude"]].to_numpy(copy=True))
+        self.counts.update(venue_records=records["venue"].count(), offset_records=records["utc_offset"].count())
+        return records.iloc[: records[self.owner].count()]
+
+    def add_owners(self, records: pd.DataFrame) -> tuple[pa.Table, Tracks]:
+        numbers, ids = pd.factorize(records[self.owner])
+        sizes = np.bincount(numbers)
+        self.tallies["records"].add(sizes)
+        days, starts = records["local"].to_numpy("datetime64[D]"), sizes.cumsum() - sizes
+        owners = [ids.array, sizes, np.minimum.reduceat(days, starts), np.maximum.reduceat(days, starts)]
+
+        # Nothing says which of two positions at one instant came first, so tracks take only one of them.
+        instants = records["instant"].to_numpy("datetime64[us]")
+        is_tied = np.append(False, (numbers[1:] == numbers[:-1]) & (instants[1:] == instants[:-1]))
+        self.counts.update(owners=len(ids), tied_records=is_tied.sum())
+        return pa.table(owners, schema=OWNERS), Tracks(records.assign(person=numbers)[~is_tied])
+
+    def add_tracks(self, tracks: Tracks) -> pd.DataFrame:
+        """Count what lies along the tracks, and return their moves."""
+        has_steps = tracks.sizes > 1
+        held, spanned = tracks.slots()
+        occupancy, lengths, moves = held / spanned, np.bincount(tracks.trajectories), tracks.moves()
+        self.tallies["interval"].add(tracks.seconds[tracks.follows])
+        self.tallies["jump"].add(tracks.metres[tracks.follows])
+        self.tallies["occupancy"].add(occupancy[has_steps])
+        self.tallies["gyration"].add(tracks.gyration()[has_steps])
+        self.tallies["stay"].add(tracks.stays["minutes"] * MINUTE)
+        self.tallies["trajectory"].add(lengths)
+        self.counts.update(
+            lone_owners=(~has_steps).sum(),
+            moves=len(moves),
+            trajectories=len(lengths),
+            linkable_owners=(tracks.trajectories_by_owner() >= LINKING_TRAJECTORIES).sum(),
+            occupied_owners=((occupancy > PMT_OCCUPANCY) & (spanned >= PMT_DAYS * SLOTS_A_DAY)).sum(),
+            routes=tracks.routes(),
+        )
+        return moves
+
+    def profile(self) -> Profile:
+        return Profile.model_validate(
+            {
+                "owner": self.owner if self.counts["owners"] else None,
+                "period": self.calendar.period(),
+                "bounds": _bulk_bounds(*np.concatenate(self.sample).T),
+                "timeline": self.calendar.timeline(),
+                "week": self.calendar.week(),
+                "distributions": {
+                    name: tally.distribution(trimmed=name != "occupancy") for name, tally in self.tallies.items()
+                },
+                **{name: int(count) for name, count in self.counts.items()},
+            }
+        )
+
+
+def _bulk_bounds(longitudes: np.ndarray, latitudes: np.ndarray) -> list[float]:
+    south, north = np.quantile(latitudes, BULK_QUANTILES, method="nearest")
+    # Counted from 0 to 360, data that straddles the antimeridian is in one piece.
+    spans = [np.quantile(values, BULK_QUANTILES, method="nearest") for values in (longitudes, longitudes % 360)]
+    west, east = min(spans, key=lambda span: round(span[1] - span[0], 6))
+    return [float(edge) for edge in (west, south, east, north)]

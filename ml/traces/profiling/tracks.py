@@ -1,0 +1,99 @@
+"""What can be measured along the tracks of whole people. No step ever leads from one owner to the next."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from ml.traces import cutting, stays
+from ml.traces.geometry import EARTH_RADIUS, cartesian, distance
+from ml.traces.profiling.profile import FAR_DAYS, ROUTE_JUMPS, ROUTE_METRES, ROUTE_MINUTES, SLOT_MINUTES
+
+SLOTS_A_DAY = 24 * 60 // SLOT_MINUTES
+
+
+class Tracks:
+    """Sorted records with their ``local`` time and, as ``person``, the number of their owner, counted from 0.
+
+    Nobody has two records at one instant. An array over steps has the step from each record to the next, whoever's
+    that is; ``follows`` marks the real ones.
+    """
+
+    def __init__(self, records: pd.DataFrame) -> None:
+        self.records = records
+        self.owners = records["person"].to_numpy()
+        self.sizes = np.bincount(self.owners)
+        self.points = cartesian(records)
+        self.times = records["instant"].to_numpy("datetime64[us]")
+        self.follows = np.diff(self.owners) == 0
+        self.seconds = np.diff(self.times) / np.timedelta64(1, "s")
+        self.metres = distance(self.points[:-1], self.points[1:])
+
+    @cached_property
+    def stays(self) -> pd.DataFrame:
+        return stays.find_stays(self.records)
+
+    def gyration(self) -> np.ndarray:
+        """Each owner's root mean square distance from their centre of mass, on the globe."""
+        centres = np.add.reduceat(self.points, self.sizes.cumsum() - self.sizes)
+        centres *= EARTH_RADIUS / np.linalg.norm(centres, axis=1, keepdims=True).clip(1e-9)
+        away = distance(self.points, centres.repeat(self.sizes, axis=0))
+        return np.sqrt(np.bincount(self.owners, away**2) / self.sizes)
+
+    def slots(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each owner, the half hours that hold a record, and all those from their first record to their last."""
+        steps = np.diff(self.times.view(np.int64) // (SLOT_MINUTES * 60_000_000)) * self.follows
+        steps[steps > FAR_DAYS * SLOTS_A_DAY] = 1  # one wrong date must not empty a whole track
+        held, spanned = (1 + np.bincount(self.owners[1:], count, len(self.sizes)) for count in (steps > 0, steps))
+        return held, np.maximum(spanned, SLOTS_A_DAY)
+
+    @cached_property
+    def trajectories(self) -> np.ndarray:
+        """A number from 0 for each record's trajectory, as `cutting.cut` would draw them."""
+        periods = self.records["local"].to_numpy("datetime64[h]").view(np.int64) // cutting.HOURS
+        is_cut = ~self.follows | (np.diff(periods) != 0) | (self.metres > cutting.KILOMETRES * 1000)
+        numbers = np.concatenate([[0], is_cut.cumsum()])
+        if self.records[["trajectory", "split"]].isna().all(axis=None):
+            return numbers
+        keys = self.records[cutting.OWNER].assign(piece=numbers * self.records["trajectory"].isna())
+        return keys.groupby(list(keys), dropna=False, sort=False).ngroup().to_numpy()
+
+    def trajectories_by_owner(self) -> np.ndarray:
+        owners = np.zeros(self.trajectories.max() + 1, int)
+        owners[self.trajectories] = self.owners
+        return np.bincount(owners)
+
+    def routes(self) -> int:
+        """The trajectories that show their way: several quick steps to somewhere else."""
+        is_within = np.diff(self.trajectories) == 0
+        # A fix a second never jumps far, so count the way covered, not the steps.
+        covered = np.minimum(self.metres, ROUTE_METRES) * (is_within & (self.seconds <= ROUTE_MINUTES * 60))
+        covered[self._stay_of_record[1:] >= 0] = 0
+        return int((np.bincount(self.trajectories[1:], covered) >= ROUTE_JUMPS * ROUTE_METRES).sum())
+
+    def moves(self) -> pd.DataFrame:
+        """From each stop to its owner's next one elsewhere, unless a long silence lies between them.
+
+        A stop is a check-in, a stay, or a record at which a recording begins or ends.
+        """
+        trajectories = pd.factorize(self.records["trajectory"])[0]
+        breaks = ~self.follows | (self.seconds >= stays.MINUTES * 60) | (np.diff(trajectories) != 0)
+        is_checkin = self.records["venue"].notna().to_numpy()
+        stay = np.where(is_checkin, -1, self._stay_of_record)
+        stops = np.flatnonzero(is_checkin | (stay >= 0) | np.append(True, breaks) | np.append(breaks, True))
+        places = self.records[["longitude", "latitude"]].to_numpy()[stops]
+        stay = stay[stops]
+        places[stay >= 0] = self.stays[["longitude", "latitude"]].to_numpy()[stay[stay >= 0]]
+        silences = np.append(0, (~self.follows | (self.seconds > stays.GAP_HOURS * 3600)).cumsum())[stops]
+        origins = np.flatnonzero((np.diff(silences) == 0) & np.diff(places, axis=0).any(axis=1))
+        ends = np.hstack([places[origins], places[origins + 1]])
+        columns = ["from_longitude", "from_latitude", "to_longitude", "to_latitude"]
+        return pd.DataFrame(ends, columns=columns).assign(owner=self.owners[stops[origins]])
+
+    @cached_property
+    def _stay_of_record(self) -> np.ndarray:
+        """The row in ``stays``, or -1."""
+        first, fixes = self.stays["first"].to_numpy(), self.stays["fixes"].to_numpy()
+        rows = np.arange(len(self.owners))
+        latest = np.searchsorted(first, rows, side="right") - 1
+        return np.where(rows < np.append(first + fixes, 0)[latest], latest, -1)
