@@ -60,7 +60,11 @@ def backdrop(project: Project, bounds: list[float]) -> dict[str, Any]:
     west, south, east, north = bounds
     area = Polygon.from_bbox((west, south, east, north))
     zone_set = ZoneSet.objects.filter(project=project, zones__shape__bboverlaps=area).order_by("-pk").first()
-    return {"bounds": bounds, "zones": zone_set and {"tiles": _tiles(zone_set), "shading": None}}
+    return {"bounds": bounds, "zones": zone_set and outlines(zone_set)}
+
+
+def outlines(zone_set: ZoneSet) -> dict[str, Any]:
+    return {"tiles": _tiles(zone_set), "shading": None}
 
 
 def _tiles(asset: Asset) -> str:

@@ -1,28 +1,63 @@
+from typing import Any
+
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
 
 from apps.accounts.access import get_visible
 from apps.catalog import maps
 from apps.catalog.models import Dataset
+from apps.core.downloads import csv_download
+from apps.core.tags import counted
+from apps.dashboard import dataset_charts, flows_panel, track_panel
 from apps.dashboard.asset_pages import asset_page
+from apps.jobs.registry import all_kinds
+from ml.traces.profiling.profile import Profile
+from ml.traces.profiling.suitability import verdicts
+
+PANELS = {"flows": flows_panel.panel, "track": track_panel.panel}
 
 
 def dataset(request: HttpRequest, dataset_id: int) -> HttpResponse:
     dataset = get_visible(request, Dataset, dataset_id)
-    hours = [{"hour": hour, "records": records} for hour, records in enumerate(dataset.records_by_hour)]
-    chart = {
-        "height": 190,
-        "marginLeft": 44,
-        "x": {"label": "Local hour", "ticks": list(range(0, 24, 3)), "type": "band"},
-        "y": {"label": "Records", "grid": True, "tickFormat": "~s"},
-        "marks": [
-            {
-                "mark": "barY",
-                "data": hours,
-                "x": "hour",
-                "y": "records",
-                "fill": "var(--model)",
-                "tip": {"format": {"y": ","}},
-            }
-        ],
+    if not dataset.profile:
+        return asset_page(request, dataset, {})
+    profile, view = Profile.model_validate(dataset.profile), request.GET.get("view", "")
+    view = view if view in PANELS else "density"
+    context: dict[str, Any] = {
+        "asset": dataset,
+        "project": dataset.project,
+        "can_edit": dataset.project.is_editable_by(request.user),
+        "profile": profile,
+        "view": view,
+        "views": {"density": "Density", "flows": "Flows", "track": "One track"},
+        "panel": PANELS[view](dataset, request.GET) if view in PANELS else {"layers": {}},
+        "verdicts": [(verdict, all_kinds().get(verdict.kind)) for verdict in verdicts(profile)],
     }
-    return asset_page(request, dataset, {"map": maps.dataset_map(dataset), "hours": chart})
+    if request.headers.get("HX-Target") == "panel":
+        return render(request, "dashboard/dataset/panel.html", context)
+    charts = {
+        "finding": _finding(profile),
+        "map": maps.dataset_map(dataset),
+        "timeline": dataset_charts.timeline(profile),
+        "week": dataset_charts.week(profile),
+        "distributions": dataset_charts.distributions(profile),
+    }
+    return asset_page(request, dataset, context | charts)
+
+
+def figures(request: HttpRequest, dataset_id: int) -> HttpResponse:
+    profile = get_visible(request, Dataset, dataset_id).profile
+    rows = dataset_charts.figure_rows(Profile.model_validate(profile)) if profile else []
+    return csv_download("figures.csv", ["figure", "from", "to", "unit", "count"], rows)
+
+
+def _finding(profile: Profile) -> str:
+    period, each, step = profile.period, *(profile.distributions[name].median for name in ("records", "interval"))
+    records, days = counted(period.records, "record"), counted((period.last_day - period.first_day).days + 1, "day")
+    if each is None:
+        return f"{records} over {days}."
+    whose = counted(profile.owners, "person,people" if profile.owner == "person" else "trajectory,trajectories")
+    pace = (
+        "" if step is None else f", and the median step from one to the next takes {dataset_charts.as_duration(step)}"
+    )
+    return f"{records} of {whose} over {days}. The median {profile.owner} has {each:,.10g}{pace}."

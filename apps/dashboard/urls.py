@@ -5,10 +5,12 @@ from apps.dashboard import (
     asset_pages,
     dataset_page,
     erasure_pages,
+    flows_panel,
     job_pages,
     library_page,
     project_pages,
     run_page,
+    track_panel,
 )
 
 urlpatterns = [
@@ -18,6 +20,9 @@ urlpatterns = [
     path("projects/<int:project_id>/run/<slug:kind_name>/", run_page.run, name="run"),
     path("jobs/<int:job_id>/", job_pages.job, name="job"),
     path("datasets/<int:dataset_id>/", dataset_page.dataset, name="dataset"),
+    path("datasets/<int:dataset_id>/figures.csv", dataset_page.figures, name="figures-download"),
+    path("datasets/<int:dataset_id>/flows.csv", flows_panel.download, name="flows-download"),
+    path("datasets/<int:dataset_id>/track.csv", track_panel.download, name="track-download"),
     path("zones/<int:zone_set_id>/", asset_pages.zone_set, name="zones"),
     path("models/<int:model_id>/", asset_pages.model, name="model"),
     path("files/<int:upload_id>/", asset_pages.upload, name="upload"),

@@ -5,14 +5,18 @@ import { jsonAttribute } from "./dom";
 const MARKS = {
   barX: Plot.barX,
   barY: Plot.barY,
+  cell: Plot.cell,
   dot: Plot.dot,
   line: Plot.line,
+  rect: Plot.rect,
+  rectY: Plot.rectY,
   ruleX: Plot.ruleX,
   ruleY: Plot.ruleY,
 };
 
 /** Observable Plot's own options, as JSON. With `pick`, a click puts that field of the datum in the page's query. */
 export interface ChartSpec extends Omit<Plot.PlotOptions, "marks"> {
+  x?: Plot.ScaleOptions & { tickLabels?: string[] }; // for an axis of positions 0, 1, 2...
   marks: ({ mark: keyof typeof MARKS; data: unknown[] } & Record<string, unknown>)[];
   pick?: string;
 }
@@ -47,6 +51,8 @@ export class Chart extends HTMLElement {
     this.#width = this.clientWidth;
     if (!this.#spec || !this.#width) return;
     const { marks, pick, ...options } = this.#spec;
+    const labels = options.x?.tickLabels;
+    if (labels) options.x = { ...options.x, tickFormat: (position: number) => labels[position] };
     this.#picked = this.#asked();
     this.#plot = Plot.plot({
       ...options,

@@ -61,7 +61,7 @@ def test_records_come_back_from_postgis_unchanged(team, tmp_path):
     staged, source = Traces.read(stage(dataset, tmp_path)), Traces.read(tmp_path / "source")
     pd.testing.assert_frame_equal(staged.records, source.records, check_exact=True)
     assert (staged.timezone, dataset.people, dataset.records) == ("Asia/Kolkata", 3, 3)
-    assert {hour: n for hour, n in enumerate(dataset.records_by_hour) if n} == {1: 2, 5: 1}
+    assert {hour: n for hour, n in enumerate(np.sum(dataset.profile["week"], axis=0)) if n} == {1: 2, 5: 1}
 
 
 def test_every_zoom_counts_every_record_once(team, tmp_path):

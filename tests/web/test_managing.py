@@ -7,7 +7,7 @@ from django.db import connection
 from playwright.sync_api import expect
 
 from apps.accounts.models import Membership, Project
-from apps.catalog.models import Asset, Dataset, DensityCell, SavedModel
+from apps.catalog.models import Asset, Dataset, SavedModel
 from apps.jobs.deleting import delete
 from tests.web.product import eventually
 from tests.web.samples import checkins_csv, everything_stored
@@ -87,8 +87,9 @@ def test_deleting_shows_what_depends_and_then_frees_everything(team, chain):
     act(team.visitor, chain.dataset, "delete", derived="on")
     eventually(lambda: chain.mark not in everything_stored(), 20)
     assert not (settings.MEDIA_ROOT / chain.model.folder).exists()
-    assert not DensityCell.objects.filter(dataset=chain.dataset.pk).exists()
-    assert f"catalog_record_{chain.dataset.pk}" not in connection.introspection.table_names(include_views=True)
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT relname FROM pg_class WHERE relname ~ %s", [rf"^catalog_[a-z]+_{chain.dataset.pk}$"])
+        assert not cursor.fetchall()
     assert team.visitor.get(chain.dataset.get_absolute_url()).status_code == 404
     assert act(team.visitor, chain.dataset, "delete").status_code == 404
     assert finding in team.page(chain.training.get_absolute_url())

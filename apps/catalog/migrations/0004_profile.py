@@ -4,22 +4,21 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('catalog', '0003_management'),
+        ("catalog", "0003_management"),
     ]
 
     operations = [
         migrations.RemoveField(
-            model_name='dataset',
-            name='records_by_hour',
+            model_name="dataset",
+            name="records_by_hour",
         ),
         migrations.AddField(
-            model_name='dataset',
-            name='profile',
-            field=models.JSONField(help_text='The figures of its page, unless it has no records', null=True),
+            model_name="dataset",
+            name="profile",
+            field=models.JSONField(help_text="The figures of its page, unless it has no records", null=True),
         ),
         migrations.DeleteModel(
-            name='DensityCell',
+            name="DensityCell",
         ),
     ]

@@ -1,6 +1,8 @@
 import { Map as MapLibre, type MapMouseEvent, NavigationControl, Popup, ScaleControl, setWorkerUrl } from "maplibre-gl";
 import { element, jsonAttribute } from "../dom";
 import { drawLand, offlineStyle } from "./backdrop";
+import { addFlows, markFlow } from "./flows";
+import { Journey } from "./journey";
 import { addDensity, addPoints, bulkBounds, type Layers } from "./layers";
 import { formatNumber, legend } from "./legend";
 import { currentPalette } from "./palette";
@@ -12,6 +14,7 @@ setWorkerUrl(new URL("map-worker.js", import.meta.url).href);
 /**
  * `layers` is what to draw, and `streets` the style of the optional street map. With `camera-in-url` the view is kept
  * in the address. `track` is the id of an element whose `data-track` is drawn, and again whenever htmx replaces it.
+ * `overlay` is the id of one whose `data-layers` add to `layers` in the same way.
  *
  * `map` is the MapLibre map, from the moment that the element is defined and in the page, unless the browser lacks
  * WebGL. A change of theme or backdrop replaces its style, so add layers on each of its `style.load` events.
@@ -20,6 +23,7 @@ export class MapElement extends HTMLElement {
   map!: MapLibre;
   #layers!: Layers;
   #track?: Track;
+  #journey?: Journey;
   #inPage = new AbortController();
   #legend = element("div", "map-legend");
   #streets = element("button", "btn btn-sm streets", "Street map");
@@ -54,12 +58,14 @@ export class MapElement extends HTMLElement {
     this.map.on("mouseout", () => this.#tooltip.remove());
     this.#offerStreets();
     this.#followTrack();
+    this.#followOverlay();
     addEventListener("themechange", () => this.#restyle(), { signal: this.#inPage.signal });
   }
 
   /** A browser allows only a few WebGL contexts, so a map that htmx swaps out must give its own back. */
   disconnectedCallback(): void {
     this.#inPage.abort();
+    this.#journey?.remove();
     this.map?.remove();
   }
 
@@ -101,6 +107,38 @@ export class MapElement extends HTMLElement {
     addEventListener("htmx:afterSettle", follow, { signal: this.#inPage.signal });
   }
 
+  #followOverlay(): void {
+    const id = this.getAttribute("overlay");
+    if (!id) return;
+    const base = this.#layers;
+    const options = { signal: this.#inPage.signal };
+    let source: HTMLElement | null = null;
+    const follow = (keepsCamera: boolean) => {
+      source = document.getElementById(id);
+      const overlay = JSON.parse(source?.dataset.layers ?? "{}") as Layers;
+      const { flows, journey } = overlay;
+      this.#layers = { ...base, ...overlay, ...(flows || journey ? { density: undefined } : {}) };
+      const bounds = journey ? bulkBounds(journey.positions) : this.#journey && base.bounds;
+      this.#journey?.remove();
+      this.#journey = journey && new Journey(this.map, journey);
+      if (this.#journey) this.append(this.#journey.controls);
+      const padding = { top: 30, left: 30, right: 30, bottom: journey ? 110 : 30 };
+      if (bounds && !keepsCamera) this.map.fitBounds(bounds, { padding, maxZoom: 14, duration: 0 });
+    };
+    follow(location.hash.includes("map="));
+    addEventListener(
+      "htmx:afterSettle",
+      () => {
+        if (source?.isConnected) return;
+        follow(false);
+        this.#restyle();
+        this.map.jumpTo({}); // puts the camera back in the address that htmx has just replaced
+      },
+      options,
+    );
+    addEventListener("pointerover", ({ target }) => markFlow(this.map, target), options);
+  }
+
   #restyle(): void {
     const streets = new URL(this.getAttribute("streets") ?? "", location.href).href;
     this.map.setStyle(this.#showsStreets ? streets : offlineStyle(currentPalette()), { diff: false });
@@ -111,6 +149,8 @@ export class MapElement extends HTMLElement {
     addZones(this.map, this.#layers.zones, palette);
     addDensity(this.map, this.#layers, palette);
     addPoints(this.map, this.#layers, palette);
+    if (this.#layers.flows) addFlows(this.map, this.#layers.flows, this.#layers.cells, palette);
+    this.#journey?.addLayers(palette);
     this.#track?.addLayer(palette);
     this.#showLegend();
     void drawLand(this.map);
@@ -121,7 +161,7 @@ export class MapElement extends HTMLElement {
   }
 
   #hover({ point, lngLat }: MapMouseEvent): void {
-    const layers = this.#layers.muted ? [] : ["density", "zones"].filter((id) => this.map.getLayer(id));
+    const layers = this.#layers.muted ? [] : ["flows", "density", "zones"].filter((id) => this.map.getLayer(id));
     const [found] = layers.length ? this.map.queryRenderedFeatures(point, { layers }) : [];
     if (!found) return void this.#tooltip.remove();
     const rows = Object.entries(found.properties).map(([name, value]) =>

@@ -1,5 +1,8 @@
 // The data layers that apps/catalog/maps.py describes.
+import type { FeatureCollection } from "geojson";
 import type { ExpressionSpecification, Map as MapLibre } from "maplibre-gl";
+import type { Flow } from "./flows";
+import type { Records } from "./journey";
 import type { Palette } from "./palette";
 import type { ZoneLayer } from "./zones";
 
@@ -10,6 +13,9 @@ export interface Layers {
   points?: [number, number][];
   zones?: ZoneLayer | null;
   density?: { tiles: string; peaks: number[]; cellBits: number; download: string };
+  flows?: Flow[]; // the largest first
+  cells?: FeatureCollection; // the outlines of their ends, where no zone set has them
+  journey?: Records;
   muted?: boolean; // the density is only the setting of something else
 }
 

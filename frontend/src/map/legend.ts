@@ -1,5 +1,6 @@
 import type { Map as MapLibre } from "maplibre-gl";
 import { element } from "../dom";
+import { flowLegend } from "./flows";
 import { type Layers, scaleTop } from "./layers";
 import type { Palette } from "./palette";
 import { zoneLegend } from "./zones";
@@ -14,7 +15,8 @@ export function formatNumber(value: number): string {
 }
 
 /** What the colours mean at the map's present zoom. */
-export function legend(map: MapLibre, { density, zones, muted }: Layers, palette: Palette): Node[] {
+export function legend(map: MapLibre, { density, zones, flows, muted }: Layers, palette: Palette): Node[] {
+  if (flows) return flowLegend(flows, palette);
   if (muted) return [element("div", "", "Numbers give the order. Grey is the whole data set.")];
   if (zones?.shading) return zoneLegend(zones.shading, palette);
   if (!density) return [];

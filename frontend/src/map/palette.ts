@@ -6,6 +6,7 @@ const LIGHT = {
   outline: "#aab4c2",
   muted: "#8a96a8",
   track: "#066fd1",
+  marked: "#e8890c",
   ramp: VIRIDIS.slice(0, -1).reverse(), // more is darker, and yellow would vanish
 };
 const DARK: Palette = {
@@ -14,6 +15,7 @@ const DARK: Palette = {
   outline: "#435169",
   muted: "#6d7b92",
   track: "#5aaeff",
+  marked: "#f5a94a",
   ramp: VIRIDIS.slice(1),
 };
 

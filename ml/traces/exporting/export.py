@@ -30,7 +30,8 @@ def export(parameters: ExportParameters, out: Path, reporter: Reporter, *, datas
             done += len(batch)
 
     out.mkdir(parents=True, exist_ok=True)
-    path, notes = out / f"traces.{parameters.format}", []
+    path = out / f"traces.{parameters.format}"
+    notes: list[str] = []
     match parameters.format:
         case "csv":
             columns, notes = _write_csv(path, rows(), dataset, found.records)

@@ -36,7 +36,8 @@ def join_tables(ids: pd.Index, id_column: str, tables: list[AttributeTable], set
         raise InputError(_why_no_match(ids, id_column, parts[0]))
 
     # Tables of different places fill one column together. Tables of different years each keep their own.
-    values, labels = {}, {}
+    values = {}
+    labels: dict[str, str] = {}
     for name in dict.fromkeys(name for part in parts for name in part.values):
         holders = [(table, part) for table, part in zip(tables, parts, strict=True) if name in part.values]
         stacked = pd.concat(part.values[name].dropna() for _, part in holders)
@@ -109,7 +110,8 @@ def _find_key(ids: pd.Index, id_column: str, cells: pd.DataFrame, asked: str | N
 
 def _census_id(cells: pd.DataFrame) -> dict[str, pd.Series]:
     """The Census API gives each level of a GEOID a column of its own."""
-    names, digits = [], pd.Series("", cells.index)
+    names: list[str] = []
+    digits = pd.Series("", cells.index)
     for level, width in CENSUS_LEVELS.items():
         found = columns.named_like(list(cells), f"{level}(fp|ce)?")
         if not found or not (codes := columns.as_ids(cells[found[0]])).dropna().str.isdecimal().all():

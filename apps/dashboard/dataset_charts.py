@@ -1,0 +1,152 @@
+"""A data set's profile as charts, which frontend/src/chart.ts draws, and as rows to download."""
+
+from calendar import day_abbr
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from apps.core.tags import percent
+from ml.traces.profiling.profile import Distribution, Profile
+from ml.traces.stays import METRES, MINUTES
+
+Chart = dict[str, Any]
+
+MOST_TICKS = 7
+BARS = {"mark": "rectY", "x1": "from", "x2": "to", "y": "count", "fill": "var(--model)", "title": "tip", "tip": True}
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _in_units(value: float, units: list[tuple[str, float, float]]) -> str:
+    """Each unit comes with its size, and the least value that is written in it."""
+    name, size, _ = next((unit for unit in reversed(units) if value >= unit[2]), units[0])
+    return f"{_number(value / size)} {name}"
+
+
+def as_duration(seconds: float) -> str:
+    return _in_units(seconds, [("s", 1, 0), ("min", 60, 60), ("h", 3600, 3600), ("d", 86_400, 86_400)])
+
+
+def as_length(metres: float) -> str:
+    return _in_units(metres, [("m", 1, 0), ("km", 1000, 1000)])
+
+
+@dataclass(frozen=True)
+class Measure:
+    title: str
+    meaning: str
+    counted: str  # what one value belongs to
+    unit: str
+    in_words: Callable[[float], str]
+
+
+def _measures(profile: Profile) -> dict[str, Measure]:
+    one, many = ("person", "people") if profile.owner == "person" else ("trajectory", "trajectories")
+    stay = f"How long someone kept within {METRES} m, if for {MINUTES} minutes or more."
+    occupancy = f"The share of a {one}'s half hours, first to last, that hold a record."
+    return {
+        "records": Measure(f"Records a {one}", f"How much each {one} left.", many, "records", _number),
+        "interval": Measure("Sampling interval", f"The time to a {one}'s next record.", "steps", "s", as_duration),
+        "occupancy": Measure("Temporal occupancy", occupancy, many, "share", lambda share: f"{share * 100:.3g}%"),
+        "jump": Measure("Jump length", f"The distance to a {one}'s next record.", "steps", "m", as_length),
+        "gyration": Measure(
+            "Radius of gyration", f"How far a {one}'s records lie from their centre.", many, "m", as_length
+        ),
+        "stay": Measure("Stay length", stay, "stays", "s", as_duration),
+    }
+
+
+def distributions(profile: Profile) -> list[dict[str, Any]]:
+    return [
+        {
+            "measure": measure,
+            "count": found.count,
+            "median": None if found.median is None else measure.in_words(found.median),
+            "chart": _histogram(found, measure),
+        }
+        for name, measure in _measures(profile).items()
+        if (found := profile.distributions[name])
+    ]
+
+
+def _histogram(found: Distribution, measure: Measure) -> Chart:
+    """Bins grow from left to right, so they are drawn equally wide and named by their edges."""
+    edges = list(map(measure.in_words, found.edges))
+    bars = [
+        {
+            "from": position,
+            "to": position + 1,
+            "count": count,
+            "tip": f"{low} to {high}\n{count:,} {measure.counted} ({percent(count / found.count)})",
+        }
+        for position, ((low, high), count) in enumerate(zip(pairwise(edges), found.counts, strict=True))
+    ]
+    ticks = list(range(0, len(edges), len(edges) // MOST_TICKS + 1))
+    return {
+        "height": 150,
+        "marginLeft": 40,
+        "marginRight": 26,
+        "x": {"label": None, "ticks": ticks, "tickLabels": edges},
+        "y": _counts_axis(measure.counted.capitalize(), found.counts),
+        "marks": [BARS | {"data": bars, "insetLeft": 1}],
+    }
+
+
+def timeline(profile: Profile) -> Chart:
+    line = profile.timeline
+    # Marked as UTC, local times are drawn as they are, wherever the browser is.
+    starts = [f"{start}Z" if "T" in start else start for start in line.starts]
+    bars = [
+        {"from": start, "to": end, "count": count, "tip": f"The {line.unit} from {named}\n{count:,} records"}
+        for (start, end), named, count in zip(
+            pairwise(starts), (start.replace("T", " ") for start in line.starts), line.counts, strict=False
+        )
+    ]
+    return {
+        "height": 200,
+        "marginLeft": 44,
+        "x": {"type": "utc", "label": None},
+        "y": _counts_axis(f"Records in each {line.unit}", line.counts),
+        "marks": [BARS | {"data": bars, "insetLeft": 1 if len(bars) < 100 else 0}],
+    }
+
+
+def week(profile: Profile) -> Chart:
+    cells = [
+        {"day": day, "hour": hour, "records": count, "tip": f"{day} {hour:02}:00 to {hour:02}:59\n{count:,} records"}
+        for day, counts in zip(day_abbr, profile.week, strict=True)
+        for hour, count in enumerate(counts)
+    ]
+    scale = {"scheme": "viridis", "zero": True, "legend": True, "label": "Records", "tickFormat": "~s", "ticks": 4}
+    return {
+        "height": 170,
+        "marginTop": 0,
+        "marginBottom": 32,
+        "padding": 0.06,
+        "x": {"label": "Local hour", "ticks": list(range(0, 24, 3))},
+        "y": {"label": None, "domain": list(day_abbr), "tickSize": 0},
+        "color": scale,
+        "marks": [
+            {"mark": "cell", "data": cells, "x": "hour", "y": "day", "fill": "records", "title": "tip", "tip": True}
+        ],
+    }
+
+
+def _counts_axis(label: str, counts: list[int]) -> Chart:
+    most = max(counts, default=0)
+    return {"label": label, "grid": True, "tickFormat": "~s", "ticks": 4 if most > 4 else list(range(most + 1))}
+
+
+def figure_rows(profile: Profile) -> Iterator[tuple[Any, ...]]:
+    """Every bar and cell of the page: its figure, its lower and upper edge, their unit, and its count."""
+    for (start, end), count in zip(pairwise(profile.timeline.starts), profile.timeline.counts, strict=True):
+        yield "Records over time", start, end, "local time", count
+    for hour, count in enumerate(count for day in profile.week for count in day):
+        yield "Records by hour of the week", hour, hour + 1, "hours since Monday 00:00", count
+    for name, measure in _measures(profile).items():
+        found = profile.distributions[name]
+        for (low, high), count in zip(pairwise(found.edges), found.counts, strict=True):
+            yield measure.title, low, high, measure.unit, count

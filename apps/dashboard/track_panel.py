@@ -1,0 +1,66 @@
+"""One person's track, on a data set's map. In an anonymous data set, one trajectory."""
+
+from typing import Any
+
+from django.core.paginator import Page, Paginator
+from django.http import Http404, HttpRequest, HttpResponse, QueryDict
+
+from apps.accounts.access import get_visible
+from apps.catalog import owners, records
+from apps.catalog.models import Dataset
+from apps.core.downloads import csv_download
+from ml.traces.records import Traces
+from ml.traces.stays import GAP_HOURS
+
+PAGE_RECORDS = 50_000
+OWNERS_LISTED = 30
+
+
+def panel(dataset: Dataset, query: QueryDict) -> dict[str, Any]:
+    search = query.get("search", "").strip()
+    listed, matches = owners.search(dataset, search, OWNERS_LISTED)
+    context: dict[str, Any] = {"search": search, "listed": listed, "matches": matches, "layers": {}}
+    if owner := _chosen(dataset, query):
+        page, traces = _read(dataset, owner, query)
+        context |= {"owner": owner, "page": page, "layers": {"journey": _journey(traces)}}
+    return context
+
+
+def download(request: HttpRequest, dataset_id: int) -> HttpResponse:
+    dataset = get_visible(request, Dataset, dataset_id)
+    if not (owner := _chosen(dataset, request.GET)):
+        raise Http404
+    _, traces = _read(dataset, owner, request.GET)
+    columns = {
+        "user_id" if dataset.people else "trajectory_id": [owner.id] * len(traces.records),
+        "timestamp": [instant.isoformat() for instant in traces.records["instant"]],
+        "latitude": traces.records["latitude"],
+        "longitude": traces.records["longitude"],
+        "venue_id": traces.records["venue"].fillna(""),
+        "local_time": [time.isoformat() for time in traces.local_times()],
+    }
+    return csv_download("track.csv", list(columns), zip(*columns.values(), strict=True))
+
+
+def _chosen(dataset: Dataset, query: QueryDict) -> owners.Owner | None:
+    """The one who is named, or else the best match of the search."""
+    if query.get("person"):
+        return owners.find(dataset, query.get("person", ""))
+    return next(iter(owners.search(dataset, query.get("search", "").strip(), 1)[0]), None)
+
+
+def _read(dataset: Dataset, owner: owners.Owner, query: QueryDict) -> tuple[Page[int], Traces]:
+    page = Paginator(range(owner.records), PAGE_RECORDS).get_page(query.get("page"))
+    return page, records.track(dataset, owner.id, page.start_index() - 1, PAGE_RECORDS)
+
+
+def _journey(traces: Traces) -> dict[str, Any]:
+    found = traces.records
+    seconds, local = (times.to_numpy("datetime64[s]").astype(int) for times in (found["instant"], traces.local_times()))
+    return {
+        "positions": found[["longitude", "latitude"]].round(6).to_numpy().tolist(),
+        "seconds": seconds.tolist(),
+        "offsets": (local - seconds).tolist(),
+        "venues": found["venue"].fillna("").tolist() if found["venue"].count() else [],
+        "silence": GAP_HOURS * 3600,
+    }
