@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from apps.core.tags import percent
+from apps.core.tags import counted, percent
 from ml.traces.profiling.profile import Distribution, Profile
 from ml.traces.stays import METRES, MINUTES
 
@@ -16,14 +16,14 @@ MOST_TICKS = 7
 BARS = {"mark": "rectY", "x1": "from", "x2": "to", "y": "count", "fill": "var(--model)", "title": "tip", "tip": True}
 
 
-def _number(value: float) -> str:
+def as_number(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def _in_units(value: float, units: list[tuple[str, float, float]]) -> str:
     """Each unit comes with its size, and the least value that is written in it."""
     name, size, _ = next((unit for unit in reversed(units) if value >= unit[2]), units[0])
-    return f"{_number(value / size)} {name}"
+    return f"{as_number(value / size)} {name}"
 
 
 def as_duration(seconds: float) -> str:
@@ -48,7 +48,7 @@ def _measures(profile: Profile) -> dict[str, Measure]:
     stay = f"How long someone kept within {METRES} m, if for {MINUTES} minutes or more."
     occupancy = f"The share of a {one}'s half hours, first to last, that hold a record."
     return {
-        "records": Measure(f"Records a {one}", f"How much each {one} left.", many, "records", _number),
+        "records": Measure(f"Records a {one}", f"How much each {one} left.", many, "records", as_number),
         "interval": Measure("Sampling interval", f"The time to a {one}'s next record.", "steps", "s", as_duration),
         "occupancy": Measure("Temporal occupancy", occupancy, many, "share", lambda share: f"{share * 100:.3g}%"),
         "jump": Measure("Jump length", f"The distance to a {one}'s next record.", "steps", "m", as_length),
@@ -116,21 +116,27 @@ def timeline(profile: Profile) -> Chart:
 
 def week(profile: Profile) -> Chart:
     cells = [
-        {"day": day, "hour": hour, "records": count, "tip": f"{day} {hour:02}:00 to {hour:02}:59\n{count:,} records"}
-        for day, counts in zip(day_abbr, profile.week, strict=True)
-        for hour, count in enumerate(counts)
+        {
+            "day": day,
+            "hour": hour,
+            "mean": count / times,
+            "tip": f"{day} from {hour:02}:00\n{counted(count, 'record')} in {counted(times, 'such hour')}",
+        }
+        for day, counts, came in zip(day_abbr, profile.week, profile.week_hours, strict=True)
+        for hour, (count, times) in enumerate(zip(counts, came, strict=True))
+        if times
     ]
-    scale = {"scheme": "viridis", "zero": True, "legend": True, "label": "Records", "tickFormat": "~s", "ticks": 4}
+    scale = {"scheme": "viridis", "zero": True, "legend": True, "label": "Mean records an hour", "ticks": 4}
     return {
         "height": 170,
         "marginTop": 0,
         "marginBottom": 32,
         "padding": 0.06,
-        "x": {"label": "Local hour", "ticks": list(range(0, 24, 3))},
+        "x": {"label": "Local hour", "domain": list(range(24)), "ticks": list(range(0, 24, 3))},
         "y": {"label": None, "domain": list(day_abbr), "tickSize": 0},
         "color": scale,
         "marks": [
-            {"mark": "cell", "data": cells, "x": "hour", "y": "day", "fill": "records", "title": "tip", "tip": True}
+            {"mark": "cell", "data": cells, "x": "hour", "y": "day", "fill": "mean", "title": "tip", "tip": True}
         ],
     }
 
@@ -146,6 +152,8 @@ def figure_rows(profile: Profile) -> Iterator[tuple[Any, ...]]:
         yield "Records over time", start, end, "local time", count
     for hour, count in enumerate(count for day in profile.week for count in day):
         yield "Records by hour of the week", hour, hour + 1, "hours since Monday 00:00", count
+    for hour, count in enumerate(count for day in profile.week_hours for count in day):
+        yield "Times that each hour came", hour, hour + 1, "hours since Monday 00:00", count
     for name, measure in _measures(profile).items():
         found = profile.distributions[name]
         for (low, high), count in zip(pairwise(found.edges), found.counts, strict=True):

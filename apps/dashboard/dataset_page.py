@@ -10,6 +10,7 @@ from apps.core.downloads import csv_download
 from apps.core.tags import counted
 from apps.dashboard import dataset_charts, flows_panel, track_panel
 from apps.dashboard.asset_pages import asset_page
+from apps.dashboard.dataset_charts import as_duration, as_number
 from apps.jobs.registry import all_kinds
 from ml.traces.profiling.profile import Profile
 from ml.traces.profiling.suitability import verdicts
@@ -57,7 +58,5 @@ def _finding(profile: Profile) -> str:
     if each is None:
         return f"{records} over {days}."
     whose = counted(profile.owners, "person,people" if profile.owner == "person" else "trajectory,trajectories")
-    pace = (
-        "" if step is None else f", and the median step from one to the next takes {dataset_charts.as_duration(step)}"
-    )
-    return f"{records} of {whose} over {days}. The median {profile.owner} has {each:,.10g}{pace}."
+    pace = "" if step is None else f", and records follow each other after a median of {as_duration(step)}"
+    return f"{records} of {whose} over {days}. The median {profile.owner} has {as_number(each)}{pace}."

@@ -65,7 +65,7 @@ def _zonings(dataset: Dataset) -> dict[str, tuple[str, moves.Zoning]]:
         f"h3-{size}": (f"Hexagons of {as_length(float(f'{_across(size) * 1000:.2g}'))} (H3 {size})", size)
         for size in RESOLUTIONS
     }
-    return {str(each.pk): (each.name, each) for each in zone_sets} | cells
+    return {**{str(each.pk): (each.name, each) for each in zone_sets}, **cells}
 
 
 def _chosen(dataset: Dataset, choices: dict[str, Any], query: QueryDict) -> str:

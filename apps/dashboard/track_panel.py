@@ -9,11 +9,13 @@ from apps.accounts.access import get_visible
 from apps.catalog import owners, records
 from apps.catalog.models import Dataset
 from apps.core.downloads import csv_download
+from ml.traces.geometry import cartesian, distance
 from ml.traces.records import Traces
 from ml.traces.stays import GAP_HOURS
 
 PAGE_RECORDS = 50_000
 OWNERS_LISTED = 30
+TOP_SPEED = 1200  # km/h; above an airliner's
 
 
 def panel(dataset: Dataset, query: QueryDict) -> dict[str, Any]:
@@ -23,6 +25,7 @@ def panel(dataset: Dataset, query: QueryDict) -> dict[str, Any]:
     if owner := _chosen(dataset, query):
         page, traces = _read(dataset, owner, query)
         context |= {"owner": owner, "page": page, "layers": {"journey": _journey(traces)}}
+        context |= {"leaps": _leaps(traces), "top_speed": TOP_SPEED}
     return context
 
 
@@ -52,6 +55,13 @@ def _chosen(dataset: Dataset, query: QueryDict) -> owners.Owner | None:
 def _read(dataset: Dataset, owner: owners.Owner, query: QueryDict) -> tuple[Page[int], Traces]:
     page = Paginator(range(owner.records), PAGE_RECORDS).get_page(query.get("page"))
     return page, records.track(dataset, owner.id, page.start_index() - 1, PAGE_RECORDS)
+
+
+def _leaps(traces: Traces) -> int:
+    points = cartesian(traces.records)
+    kilometres = distance(points[:-1], points[1:]) / 1000
+    hours = traces.records["instant"].diff().dt.total_seconds().to_numpy()[1:] / 3600
+    return int(((kilometres > 1) & (kilometres > hours * TOP_SPEED)).sum())
 
 
 def _journey(traces: Traces) -> dict[str, Any]:

@@ -14,15 +14,18 @@ from django.db.models import F, Q
 from django.utils import timezone
 
 from apps.catalog import records, storage
-from apps.catalog.models import Asset, Dataset, SavedModel, Upload
+from apps.catalog.models import NAME_LENGTH, Asset, Dataset, SavedModel, Upload
 from apps.catalog.publishing import empty_dataset, fill_dataset
 from apps.catalog.staging import purge_cache
 from apps.core.tags import counted
 from apps.jobs.deleting import bury, clear_result, discard
+from apps.jobs.forgetting import hidden
 from apps.jobs.lineage import Lineage
 from apps.jobs.models import Erasure, Job
 from ml.contract import REPORT_FILE
 from ml.traces.records import Traces, read_chunks, read_description, write_chunks
+
+SHORTEST_ID_IN_NAMES = 5  # “Week 7” is not about the person 7
 
 logger = logging.getLogger(__name__)
 
@@ -64,6 +67,7 @@ def _erase(erasure: Erasure, scratch: Path) -> Iterator[str]:
     person, lineage = erasure.person, Lineage(erasure.project)
     # Locked, so that two erasures from one data set take turns.
     assets = list(Asset.objects.select_for_update(no_key=True, of=["self"]).filter(erasures=erasure).order_by("pk"))
+    yield from _erase_from_names(assets, erasure)
     holders = [each for each in Dataset.objects.filter(erasures=erasure) if records.has_person(each, person)]
     yield from _erase_records(holders, person, scratch)
 
@@ -83,6 +87,18 @@ def _erase(erasure: Erasure, scratch: Path) -> Iterator[str]:
     for upload in Upload.objects.filter(erasures=erasure):
         bury(upload)
         yield f"Deleted the uploaded file “{upload}”."
+
+
+def _erase_from_names(assets: list[Asset], erasure: Erasure) -> Iterator[str]:
+    """A data set is named after its file, and that perhaps after its person."""
+    if len(erasure.person) < SHORTEST_ID_IN_NAMES:
+        return
+    for asset in assets:
+        texts = [hidden(erasure.person, text, f"erased-{erasure.pk}") for text in (asset.name, asset.description)]
+        if texts != [asset.name, asset.description]:
+            asset.name, asset.description = texts[0][:NAME_LENGTH], texts[1]
+            asset.save(update_fields=["name", "description"])
+            yield f"Took the id out of the name or description of “{asset}”."
 
 
 def _erase_records(datasets: list[Dataset], person: str, scratch: Path) -> Iterator[str]:

@@ -96,7 +96,8 @@ class Kind:
                     widget=schema["widget"] or value.get("format", ""),
                 )
             )
-        return settings
+        inherited = getattr(self.parameters.__base__, "model_fields", {})
+        return sorted(settings, key=lambda setting: setting.name in inherited and setting.advanced)  # its own first
 
     def changed(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
         """Those of the parameters that differ from their default."""

@@ -1,3 +1,5 @@
+import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -6,11 +8,13 @@ from django.http import QueryDict
 from apps.catalog.maps import dataset_map
 from apps.catalog.models import Dataset, Upload
 from apps.core.tags import counted
-from apps.jobs.forgetting import ERASED, forget_in_csv, without_quotes_of
+from apps.jobs.forgetting import forget_in_csv, hidden
 from apps.jobs.models import Job
 from apps.jobs.registry import Input, Kind, Output, Preview
 from apps.transfer.import_preview import preview_context
 from ml.traces.reading.parameters import ImportParameters
+
+QUOTED = re.compile(r"(?<!\w)'.*?'(?!\w)")
 
 
 def _import_finding(job: Job) -> str:
@@ -26,15 +30,14 @@ def _import_context(job: Job, query: QueryDict) -> dict[str, Any]:
 
 
 def _forget(job: Job, person: str, files: Path) -> None:
-    def hidden(name: str) -> str:
-        return ERASED if person in name else name  # a file or its folder may be named after its person
-
-    report = job.report
-    forget_in_csv(files / "rejected.csv", person, owner="person")
-    report["examples"] = [example for example in report["examples"] if example["person"] != person]
-    report["notes"] = without_quotes_of(person, report["notes"])
-    report["files"] = [hidden(name) for name in report["files"]]
-    report["passed_over"] = {hidden(name): why for name, why in report["passed_over"].items()}
+    hide, report = partial(hidden, person), job.report  # a file or its folder may be named after its person
+    rejected = files / "rejected.csv"
+    forget_in_csv(rejected, person, owner="person", change=lambda name, cell: hide(cell) if name == "file" else cell)
+    examples = (example for example in report["examples"] if example["person"] != person)
+    report["examples"] = [example | {"file": hide(example["file"])} for example in examples]
+    report["notes"] = [QUOTED.sub(lambda quoted: hide(quoted[0]), note) for note in report["notes"]]
+    report["files"] = list(map(hide, report["files"]))
+    report["passed_over"] = {hide(name): hide(why) for name, why in report["passed_over"].items()}
 
 
 IMPORT_TRACES = Kind(

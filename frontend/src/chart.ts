@@ -14,6 +14,8 @@ const MARKS = {
   ruleY: Plot.ruleY,
 };
 
+const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+
 /** Observable Plot's own options, as JSON. With `pick`, a click puts that field of the datum in the page's query. */
 export interface ChartSpec extends Omit<Plot.PlotOptions, "marks"> {
   x?: Plot.ScaleOptions & { tickLabels?: string[] }; // for an axis of positions 0, 1, 2...
@@ -51,6 +53,8 @@ export class Chart extends HTMLElement {
     this.#width = this.clientWidth;
     if (!this.#spec || !this.#width) return;
     const { marks, pick, ...options } = this.#spec;
+    // Plot would give all ticks one prefix, as in 0k.
+    if (options.y?.tickFormat === "~s") options.y = { ...options.y, tickFormat: COMPACT.format };
     const labels = options.x?.tickLabels;
     if (labels) options.x = { ...options.x, tickFormat: (position: number) => labels[position] };
     this.#picked = this.#asked();

@@ -5,11 +5,13 @@ from uuid import uuid4
 import pytest
 from django.conf import settings
 from django.core.exceptions import ValidationError
+from django.core.files.base import ContentFile
 from django.db import transaction
 from playwright.sync_api import expect
 
 from apps.catalog.models import Asset, Dataset, SavedModel
 from apps.catalog.records import has_person
+from apps.catalog.uploads import save_upload
 from apps.jobs import erasing
 from apps.jobs.deleting import delete
 from apps.jobs.erasures import find_holders, request_erasure
@@ -75,6 +77,18 @@ def test_an_erased_person_is_left_only_in_the_marked_model(team):
     for other in (dataset, derived, erasure, *team.project.jobs.all()):
         team.page(other.get_absolute_url())
     assert team.finish("train-linker", {"dataset": derived}, method="counts").metrics["people"] == derived.people - 1
+
+
+def test_a_person_goes_from_the_names_of_files_too(team):
+    person = f"a{uuid4().hex[:12]}"
+    text = "time,lat,lon\n2024-01-01T10:00Z,30.1,-97.7\nshort\nnever,30.1,-97.7\n"
+    upload = save_upload(team.project, *(ContentFile(text.encode(), f"{name}.csv") for name in (person, "zoe")))
+    dataset = made(team.finish("import-traces", {"file": upload}))
+    assert person in dataset.name
+    finished(request_erasure(team.owner, dataset, person))
+    eventually(lambda: person not in everything_stored(), 20)
+    rejected = download(team, team.project.jobs.get(), "rejected.csv")
+    assert [row["file"] for row in rejected] == ["(erased).csv", "zoe.csv", "zoe.csv"]
 
 
 def test_the_page_asks_about_other_data_sets_with_the_same_id(team, visit):

@@ -20,7 +20,7 @@ const CLOCK = new Intl.DateTimeFormat("en-GB", { timeZone: "UTC", dateStyle: "me
 /** The slider steps from record to record, so a long silence takes no room. The address keeps its place, as `at`. */
 export class Journey {
   controls = element("div", "map-slider");
-  #slider = Object.assign(element("input", "form-range"), { type: "range", ariaLabel: "Time" });
+  #slider = Object.assign(element("input", "w-100"), { type: "range", ariaLabel: "Time" });
   #trail = Object.assign(element("select", "form-select form-select-sm w-auto"), { ariaLabel: "Trail" });
   #play = element("button", "btn btn-sm", "Play");
   #now = element("output", "text-truncate me-auto");
@@ -53,9 +53,9 @@ export class Journey {
       this.map.addLayer({ id, type: "circle", source, paint });
     };
     dots("visited", "visited", palette.muted, this.records.seconds.length > 5000 ? 1.3 : 2.5, 0.5);
-    const paint = { "line-color": palette.track, "line-width": 2 };
+    const paint = { "line-color": palette.track, "line-width": 1.5, "line-opacity": 0.45 };
     this.map.addLayer({ id: "trail", type: "line", source: "journey", layout: { "line-join": "round" }, paint });
-    dots("trail-records", "journey", palette.track, 3, 1);
+    dots("trail-records", "journey", palette.track, 2.5, 1);
     dots("now", "journey", palette.marked, 7, 1);
     this.map.setFilter("trail-records", ["==", ["get", "part"], "records"]);
     this.map.setFilter("now", ["==", ["get", "part"], "now"]);

@@ -23,13 +23,15 @@ class Calendar:
         return _period(self._rows())
 
     def week(self) -> list[list[int]]:
-        hours, counts = self._rows().T
-        return np.bincount((hours + THURSDAY * 24) % 168, counts, 168).astype(int).reshape(7, 24).tolist()
+        return _by_hour_of_week(*self._rows().T)
+
+    def week_hours(self) -> list[list[int]]:
+        """In ten days some weekdays come twice, and their totals would pass for a weekly rhythm."""
+        return _by_hour_of_week(np.concatenate([np.arange(rows[0, 0], rows[-1, 0] + 1) for rows in self._periods()]))
 
     def timeline(self) -> Timeline:
         """Small periods at either end, over a year from the rest, are set aside: they would squeeze it into one bar."""
-        rows = self._rows()
-        periods = np.split(rows, np.flatnonzero(np.diff(rows[:, 0]) > FAR_DAYS * 24) + 1)
+        periods = self._periods()
         sizes = np.array([period[:, 1].sum() for period in periods])
         first, last = np.flatnonzero(sizes >= STRAY_SHARE * sizes.max())[[0, -1]]
         hours, counts = np.concatenate(periods[first : last + 1]).T
@@ -48,8 +50,16 @@ class Calendar:
             strays=[_period(np.concatenate(side)) for side in (periods[:first], periods[last + 1 :]) if side],
         )
 
+    def _periods(self) -> list[np.ndarray]:
+        rows = self._rows()
+        return np.split(rows, np.flatnonzero(np.diff(rows[:, 0]) > FAR_DAYS * 24) + 1)
+
     def _rows(self) -> np.ndarray:
         return np.array(sorted(self._by_hour.items()))
+
+
+def _by_hour_of_week(hours: np.ndarray, counts: np.ndarray | None = None) -> list[list[int]]:
+    return np.bincount((hours + THURSDAY * 24) % 168, counts, 168).astype(int).reshape(7, 24).tolist()
 
 
 def _period(rows: np.ndarray) -> Period:

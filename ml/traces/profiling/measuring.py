@@ -23,10 +23,10 @@ BOUNDS_SAMPLE = 200_000
 ONE_TWO_FIVE = [digit * 10**power for power in range(11) for digit in (1, 2, 5)]
 MINUTE, HOUR, DAY = 60, 3600, 86_400
 DURATIONS = [
-    *(0, 1, 2, 5, 10, 30),
-    *(count * MINUTE for count in (1, 2, 5, 10, 20, 30)),
-    *(count * HOUR for count in (1, 2, 4, 8, 12)),
-    *(count * DAY for count in (1, 2, 4, 7, 14, 30, 90, 180, 365, 730, 3650, 36_500, 3_650_000)),
+    *(0, 1, 2, 4, 8, 15, 30),
+    *(count * MINUTE for count in (1, 2, 4, 8, 15, 30)),
+    *(count * HOUR for count in (1, 2, 3, 6, 12)),
+    *(count * DAY for count in (1, 2, 4, 7, 14, 30, 60, 120, 240, 480, 1000, 10_000, 100_000)),
 ]
 EDGES: dict[str, list[float]] = {
     "records": [*ONE_TWO_FIVE],
@@ -111,6 +111,7 @@ class _Survey:
                 "bounds": _bulk_bounds(*np.concatenate(self.sample).T),
                 "timeline": self.calendar.timeline(),
                 "week": self.calendar.week(),
+                "week_hours": self.calendar.week_hours(),
                 "distributions": {
                     name: tally.distribution(trimmed=name != "occupancy") for name, tally in self.tallies.items()
                 },

@@ -40,6 +40,7 @@ class Profile(BaseModel):
     bounds: list[float]
     timeline: Timeline
     week: list[list[int]]  # Monday first, by local hour
+    week_hours: list[list[int]]  # how often each of those hours came while records were taken
     distributions: dict[str, Distribution]
     owners: int = 0
     lone_owners: int = 0  # seen at one instant only

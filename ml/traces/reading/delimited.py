@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from ml.traces.reading.headers import Header, Rows, find_header, trimmed, usual_width
 from ml.traces.reading.layouts import looks_like_data
 from ml.traces.reading.limits import Limits
+from ml.traces.reading.marks import TIMEZONE_COLUMN
 from ml.traces.reading.names import Roles
 from ml.traces.reading.splitting import Splitter
 from ml.traces.reading.table import Batch, Table
@@ -45,7 +46,8 @@ def open_delimited(text: Text, head: str, roles: Roles, seen: list[Dialect]) -> 
     header = dialect.header
 
     def read(positions: list[int]) -> Iterator[Batch]:
-        splitter, width = Splitter(dialect.delimiter, member.limits, header.last_line + 1), len(header.names)
+        is_export, width = TIMEZONE_COLUMN in header.names, len(header.names)
+        splitter = Splitter(dialect.delimiter, member.limits, header.last_line + 1, trusts_quotes=is_export)
         for block, share_read in text.blocks(header.last_line):
             splitter.add(block)
             if regular := splitter.take_columns(width, positions):

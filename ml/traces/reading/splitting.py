@@ -17,8 +17,9 @@ CELLS = pa.list_(pa.string())
 class Splitter:
     """Takes a file's blocks of whole lines, in order."""
 
-    def __init__(self, delimiter: str, limits: Limits, first_line: int = 1) -> None:
+    def __init__(self, delimiter: str, limits: Limits, first_line: int = 1, *, trusts_quotes: bool = False) -> None:
         self._delimiter, self._limits, self._first_line = delimiter, limits, first_line
+        self._trusts_quotes = trusts_quotes
         self._waiting = ""
 
     def add(self, block: str) -> None:
@@ -39,7 +40,9 @@ class Splitter:
 
         if '"' in self._waiting:
             listed = lines.to_pylist()
-            starts, rows, used = _split_quoted(listed, self._delimiter, more_follows=more_follows)
+            starts, rows, used = _split_quoted(
+                listed, self._delimiter, more_follows=more_follows, trusts_quotes=self._trusts_quotes
+            )
             self._waiting = "".join(f"{line}\n" for line in listed[used:])
         else:  # the same result, several times faster
             starts, rows, used = np.arange(len(lines)), pc.split_pattern(lines, self._delimiter), len(lines)
@@ -83,7 +86,9 @@ class Splitter:
         return pc.match_substring_regex(pa.array([data]), rf"\A(?:{cell}[{delimiter}\n])*\z")[0].as_py()
 
 
-def _split_quoted(lines: list[str], delimiter: str, *, more_follows: bool) -> tuple[np.ndarray, pa.ListArray, int]:
+def _split_quoted(
+    lines: list[str], delimiter: str, *, more_follows: bool, trusts_quotes: bool
+) -> tuple[np.ndarray, pa.ListArray, int]:
     """Also says how many lines were used: the last ones wait for the next block, in which a quote may close."""
     last_start = len(lines) - MOST_LINES_A_ROW if more_follows else len(lines)
     starts: list[int] = []
@@ -96,7 +101,11 @@ def _split_quoted(lines: list[str], delimiter: str, *, more_follows: bool) -> tu
         try:
             for cells in reader:
                 end = resumed_at + reader.line_num
-                if end - position > 1 and _swallows_rows(lines[position:end], delimiter, len(cells)):
+                if (
+                    end - position > 1
+                    and not trusts_quotes
+                    and _swallows_rows(lines[position:end], delimiter, len(cells))
+                ):
                     raise csv.Error
                 starts.append(position)
                 rows.append(tuple(cells))

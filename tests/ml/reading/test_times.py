@@ -209,3 +209,11 @@ def test_a_given_time_format_is_the_only_one_read(read, time_format, text, insta
 def test_a_time_format_that_leaves_part_of_the_time_open_is_refused(read, time_format):
     with pytest.raises(ValueError, match="is not a time format"):
         read(table("2023-05-13"), time_format=time_format)
+
+
+def test_dates_years_from_the_rest_are_kept_and_flagged(read):
+    times = ["2023-05-13T20:21Z", "2023-05-14T20:21Z", "2003-09-27T20:21Z", "2023-05-15T20:21Z", "2091-01-01T00:00Z"]
+    imported = read(["user,time,lat,lon", *(f"a,{time},48.2,16.3" for time in times)])
+    far, future = imported.report["warnings"]
+    assert "2023-05-13 to 2023-05-15: 2, such as '2003-09-27T20:21Z' on line 4" in far
+    assert ("in the future: 1" in future, len(imported.records)) == (True, 5)

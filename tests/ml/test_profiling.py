@@ -1,0 +1,120 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from ml.simulation.city import simulate
+from ml.simulation.parameters import CityParameters
+from ml.traces import cutting
+from ml.traces.profiling.flows import count_flows
+from ml.traces.profiling.measuring import MOVES_FOLDER, measure
+from ml.traces.profiling.suitability import verdicts
+from ml.traces.profiling.tally import Tally
+from ml.traces.records import Traces
+from ml.traces.zones import Cells
+
+METRES_A_DEGREE = 111_195
+
+
+@pytest.fixture(scope="module")
+def city():
+    return simulate(CityParameters(people=24, days=28, seed=2))
+
+
+@pytest.fixture
+def profile(tmp_path_factory):
+    def profile(traces, **options):
+        profile.out = tmp_path_factory.mktemp("profile")
+        traces.write(profile.out / "dataset")
+        return measure(profile.out / "dataset", profile.out, **options)
+
+    return profile
+
+
+def traces(*rows, timezone="UTC", **columns):
+    records = pd.DataFrame(rows, columns=["person", "instant", "longitude", "latitude"]).assign(**columns)
+    return Traces(records.assign(instant=pd.to_datetime(records.instant, utc=True, format="ISO8601")), timezone)
+
+
+def test_the_figures_agree_with_plain_pandas(city, profile):
+    found = profile(city.phones)
+    records = city.phones.records.sort_values(["person", "instant"])
+    flat = records[["longitude", "latitude"]] * METRES_A_DEGREE * [np.cos(np.radians(records.latitude.mean())), 1]
+    people, slots = flat.groupby(records.person), records.instant.dt.floor("30min").groupby(records.person)
+    expected = {
+        "records": people.size(),
+        "interval": records.groupby("person").instant.diff().dt.total_seconds().dropna(),
+        "jump": np.hypot(*people.diff().dropna().to_numpy().T),
+        "gyration": people.var(ddof=0).sum(axis="columns") ** 0.5,
+        "occupancy": slots.nunique() / ((slots.max() - slots.min()) / pd.Timedelta("30min") + 1),
+    }
+    for name, values in expected.items():
+        assert found.distributions[name].median == pytest.approx(np.median(values), rel=0.003), name
+        assert found.distributions[name].count == sum(found.distributions[name].counts) == len(values), name
+    local = city.phones.local_times().dt
+    assert found.week == pd.crosstab(local.weekday, local.hour).to_numpy().tolist()
+    assert sum(found.timeline.counts) == len(records)
+    assert found.trajectories == cutting.cut(city.phones)["number"].nunique()
+
+
+def test_the_size_of_a_chunk_changes_nothing(city, profile):
+    assert profile(city.checkins, rows=50) == profile(city.checkins)
+
+
+def test_no_step_leads_to_the_next_person_or_the_long_way_round(profile):
+    found = profile(
+        traces(
+            ("a", "2024-01-01T10:00", 179.99, 0),
+            ("a", "2024-01-01T10:10", -179.99, 0),
+            ("b", "2024-01-01T10:11", 2, 48),
+            ("c", "2024-01-01T10:12", -70, -30),
+            ("c", "2024-01-01T10:12", -71, -30),
+        )
+    )
+    steps = {name: (each.count, each.median) for name, each in found.distributions.items()}
+    assert steps["interval"] == (1, 600)
+    assert steps["jump"] == (1, pytest.approx(0.02 * METRES_A_DEGREE, rel=1e-4))
+    assert steps["gyration"] == (1, pytest.approx(0.01 * METRES_A_DEGREE, rel=1e-4))
+    assert (found.owners, found.lone_owners, found.tied_records, found.moves) == (3, 2, 1, 1)
+
+
+def test_a_steady_rate_shows_no_weekly_rhythm(profile):
+    hours = pd.date_range("2024-01-01", periods=10 * 24, freq="h")
+    found = profile(traces(*(("a", hour, 1, 1) for hour in hours)))
+    assert (found.week[0][0], found.week[6][0]) == (2, 1)
+    assert found.week == found.week_hours
+
+
+def test_a_stray_date_squeezes_no_chart(profile):
+    hours = [*pd.date_range("2024-01-01", periods=48, freq="h"), "2004-05-17"]
+    found = profile(traces(*(("a", hour, 1, 1) for hour in hours)))
+    assert (found.timeline.unit, found.timeline.counts) == ("hour", [1] * 48)
+    assert [(str(stray.first_day), stray.records) for stray in found.timeline.strays] == [("2004-05-17", 1)]
+    assert found.distributions["occupancy"].median == pytest.approx(0.5, abs=0.02)
+
+
+def test_a_value_on_an_edge_falls_in_the_bin_above():
+    tally = Tally([0, 1, 60, 3600, 7200])
+    tally.add([0, 0.99, 1, 59.99, 60, 3600])
+    assert (tally.distribution().counts, tally.distribution().median) == ([2, 2, 1, 1], 30.495)
+
+
+def test_flows_count_moves_and_people_but_no_long_silence(profile):
+    home, work = (2.30, 48.85), (2.40, 48.85)
+    day = [("08:00", home), ("09:00", work), ("10:00", work), ("11:00", home), ("12:00", work), ("23:00", home)]
+    rows = [("a", f"2024-01-01T{time}", *place) for time, place in day]
+    profile(traces(*rows, ("b", "2024-01-01T23:10", *home), ("b", "2024-01-01T23:50", *work), venue="v"))
+    cells = Cells(8)
+    at_home, at_work = cells.locate(*zip(home, work, strict=True))
+    flows = count_flows(map(pd.read_parquet, (profile.out / MOVES_FOLDER).iterdir()), cells)
+    assert flows.table.to_numpy().tolist() == [[at_home, at_work, 3, 2], [at_work, at_home, 1, 1]]
+
+
+def test_each_sort_of_data_gets_its_methods(city, profile):
+    def suits(traces):
+        return [verdict.suits for verdict in verdicts(profile(traces))]
+
+    assert suits(city.checkins) == ["yes", "no", "no"]
+    assert suits(city.anonymous)[:2] == ["no", "no"]
+    minutes = pd.date_range("2024-01-01", periods=8 * 24 * 20, freq="3min")
+    drives = [(str(cab), time, 2 + step % 40 / 100, 48) for cab in range(20) for step, time in enumerate(minutes)]
+    assert suits(traces(*drives)) == ["partly", "yes", "yes"]

@@ -1,0 +1,81 @@
+import csv
+import io
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+HEADER = "user_id,timestamp,latitude,longitude,venue_id\n"
+MARKUP = "=<img src=x onerror=alert(1)>&a"
+TWO_PEOPLE = HEADER + "".join(
+    f"{person},2024-01-01T{hour}:00Z,30.2,{longitude},v{hour}\n"
+    for person, hours in (("007", 3), (MARKUP, 2))
+    for hour, longitude in [(16, -97.7), (17, -97.8), (18, -97.7)][:hours]
+)
+
+
+def download(team, dataset, name, **query):
+    return list(csv.DictReader(io.StringIO(team.page(f"{dataset.get_absolute_url()}{name}.csv", **query))))
+
+
+def wait_for_layer(page, layer):
+    page.wait_for_function(
+        """id => { const map = document.querySelector('mw-map')?.map;
+        return map?.getLayer(id) && map.queryRenderedFeatures({layers: [id]}).length }""",
+        arg=layer,
+    )
+
+
+def test_the_map_shows_density_flows_and_a_track_with_its_slider(team, visit):
+    page = visit(team, team.dataset(TWO_PEOPLE).get_absolute_url())
+    expect(page.locator(".finding")).to_contain_text("5 records of 2 people over 1 day.")
+    expect(page.locator("mw-chart:has(svg)")).to_have_count(7)  # nobody stays
+    wait_for_layer(page, "density")
+
+    page.get_by_role("link", name="Flows").click()
+    wait_for_layer(page, "flows")
+    expect(page.locator("[data-flow] .number")).to_have_text(["2", "2", "1", "1"])
+    page.get_by_label("Zones").select_option("h3-2")
+    expect(page.locator("#panel")).to_contain_text("No move leads")
+    expect(page).to_have_url(re.compile(r"view=flows&zones=h3-2#map="))
+
+    page.get_by_role("link", name="One track").click()
+    expect(page.locator(".map-slider output")).to_have_text("1 Jan 2024, 12:00:00 local time, at v18")
+    page.get_by_role("link", name=MARKUP).click()
+    expect(page.get_by_role("heading", name=f"Person {MARKUP}")).to_be_visible()
+    page.get_by_role("slider").press("ArrowLeft")
+    page.reload()
+    expect(page.locator(".map-slider output")).to_have_text("1 Jan 2024, 10:00:00 local time, at v16")
+    wait_for_layer(page, "now")
+    page.get_by_role("link", name="Erase this person").click()
+    expect(page.get_by_label("The person's id")).to_have_value(MARKUP)
+
+
+def test_the_downloads_hold_what_the_page_shows(team):
+    dataset = team.dataset(TWO_PEOPLE)
+    assert [(row["moves"], row["people"]) for row in download(team, dataset, "flows")] == [("2", "2"), ("1", "1")]
+    track = download(team, dataset, "track", person=MARKUP)
+    assert [(row["user_id"], row["local_time"][11:13]) for row in track] == [(f"'{MARKUP}", h) for h in ("10", "11")]
+    figures = download(team, dataset, "figures")
+    assert sum(int(row["count"]) for row in figures if row["figure"] == "Sampling interval") == 3
+
+
+def test_flows_between_polygons_account_for_every_move(study):
+    rows = download(study.team, study.phones, "flows", zones=study.neighbourhoods.pk)
+    assert {row["origin"] for row in rows} <= set(study.neighbourhoods.zoneset.zones.values_list("code", flat=True))
+    page = study.team.page(study.phones.get_absolute_url(), view="flows", zones=study.neighbourhoods.pk)
+    between, within, outside = (int(n.replace(",", "")) for n in re.findall(r"<dd>([\d,]+)</dd>", page))
+    assert between + within == sum(int(row["moves"]) for row in rows) == study.phones.dataset.profile["moves"] - outside
+
+
+@pytest.mark.parametrize("view", ["density", "flows", "track", "other"])
+@pytest.mark.parametrize("query", [{}, {"person": "\0"}, {"search": "\0%", "page": "x", "zones": "h3-99"}])
+def test_every_view_takes_any_data_set_and_any_query(study, view, query):
+    for dataset in (study.checkins, study.phones, study.anonymous):
+        assert "Radius of gyration" in study.team.page(dataset.get_absolute_url(), view=view, **query)
+
+
+def test_a_single_record_has_a_page(team):
+    dataset = team.dataset(HEADER + "a,2024-01-01T10:00Z,0,-97.7,\n")
+    for view in ("density", "flows", "track"):
+        assert "1 record of 1 person over 1 day." in team.page(dataset.get_absolute_url(), view=view)
