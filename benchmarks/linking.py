@@ -1,18 +1,18 @@
 """Linking accuracy and speed: MOBILITYWEB_BENCH_DATA=FOLDER python -m benchmarks.linking [SECTION ...]"""
 
 import argparse
-import os
 import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 import torch
 
+from benchmarks.reporting import Finding, data_file, report
 from ml.contract import Metrics, Reporter
 from ml.devices import best_device, device_name
 from ml.linking.parameters import TrainLinkerParameters
@@ -23,7 +23,6 @@ from ml.traces.reading.importer import import_traces
 from ml.traces.reading.parameters import ImportParameters
 from ml.traces.records import Traces
 
-DATA_VARIABLE = "MOBILITYWEB_BENCH_DATA"
 SCORES = {"acc_at_1": "ACC@1", "acc_at_5": "ACC@5", "macro_f1": "macro-F1"}
 
 # The least that passes, in percent and in the order of SCORES.
@@ -38,11 +37,6 @@ COUNTS_YARDSTICKS = {
 COUNTS_TOLERANCE = 0.5
 SHORTLIST_SPEED_UP = 5
 CABS = 20  # the first by id
-
-
-class Finding(NamedTuple):
-    text: str
-    met: bool | None = None  # None where there is no target
 
 
 def counts(seeds: int) -> Iterator[Finding]:
@@ -139,8 +133,7 @@ def _linking_file(name: str) -> Traces:
 @cache
 def _imported(file: str, timezone: str) -> Traces:
     with TemporaryDirectory() as out:
-        path = Path(os.environ[DATA_VARIABLE]) / "data" / file
-        import_traces(ImportParameters(timezone=timezone), Path(out), Reporter(), file=path)
+        import_traces(ImportParameters(timezone=timezone), Path(out), Reporter(), file=data_file(file))
         return Traces.read(Path(out) / "dataset")
 
 
@@ -151,17 +144,10 @@ def main() -> int:
     arguments = parser.parse_args()
     if not set(arguments.sections) <= set(SECTIONS) or arguments.seeds < 1:
         parser.error(f"give at least one seed, and sections among {', '.join(SECTIONS)}")
-    if not os.environ.get(DATA_VARIABLE):
-        parser.error(f"set {DATA_VARIABLE} to the data folder that docs/benchmarks.md describes")
 
     print(f"torch {torch.__version__} on {device_name(best_device())}")
-    missed = False
-    for name in arguments.sections or SECTIONS:
-        for finding in SECTIONS[name](arguments.seeds):
-            verdict = "" if finding.met is None else ": met" if finding.met else ": MISSED"
-            print(f"[{name}] {finding.text}{verdict}", flush=True)
-            missed |= finding.met is not None and not finding.met
-    return int(missed)
+    met = [report(name, SECTIONS[name](arguments.seeds)) for name in arguments.sections or SECTIONS]
+    return 0 if all(met) else 1
 
 
 if __name__ == "__main__":

@@ -51,7 +51,7 @@ def test_the_figures_agree_with_plain_pandas(city, profile):
         assert found.distributions[name].median == pytest.approx(np.median(values), rel=0.003), name
         assert found.distributions[name].count == sum(found.distributions[name].counts) == len(values), name
     local = city.phones.local_times().dt
-    assert found.week == pd.crosstab(local.weekday, local.hour).to_numpy().tolist()
+    assert found.week == pd.crosstab(local.day_of_week, local.hour).to_numpy().tolist()
     assert sum(found.timeline.counts) == len(records)
     assert found.trajectories == cutting.cut(city.phones)["number"].nunique()
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ml.traces.reading.headers import Header, Rows, find_header, trimmed, usual_width
-from ml.traces.reading.layouts import looks_like_data
+from ml.traces.reading.layouts import find_layout, looks_like_data
 from ml.traces.reading.limits import Limits
 from ml.traces.reading.marks import TIMEZONE_COLUMN
 from ml.traces.reading.names import Roles
@@ -75,9 +75,9 @@ def _find_dialect(head: str, roles: Roles, limits: Limits) -> Dialect:
     )
     if -known < 2:
         widths = {delimiter: min(usual_width(trimmed(rows)), 4) for delimiter, rows in readings.items()}
-        delimiter = max(widths, key=widths.__getitem__)
+        delimiter = max(widths, key=lambda each: (bool(find_layout(trimmed(readings[each]))), widths[each]))
         # Prose has spaces too, so they separate values only between numbers.
-        spaced = _head_rows(head, " ", limits) if widths[delimiter] < 2 else {}
+        spaced = _head_rows(head, " ", limits) if max(widths.values()) < 2 else {}
         if sum(map(looks_like_data, spaced.values())) >= max(len(trimmed(spaced)) / 2, 1):
             delimiter, readings[" "] = " ", spaced
 

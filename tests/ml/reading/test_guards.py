@@ -61,7 +61,7 @@ def test_links_are_not_followed(read, outside, tmp_path):
     (folder / "b.csv").symlink_to(outside)
     imported = read(folder)
     assert set(imported.records.person) == {"007", "7"}
-    assert imported.report["passed_over"].keys() == {"a.zip/link.csv", "b.csv"}
+    assert imported.report["passed_over"].keys() == {"link.csv", "b.csv"}
 
 
 @pytest.mark.parametrize("name", ["a.vrt", "a.gpkg", "a.shp", "a.geojson"])
