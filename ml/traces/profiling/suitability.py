@@ -42,7 +42,7 @@ def _linking(profile: Profile) -> Verdict:
         return Verdict(*method, "no", f"{people} It takes two, so this needs a longer period.")
     is_raw = (profile.distributions["trajectory"].median or 0) > FIXES_A_TRAJECTORY
     if is_raw and profile.venue_records < profile.period.records / 2:
-        advice = "The records are fixes without venues, which train slowly. Reduce them to stays first."
+        advice = "The records are fixes without venues, which train slowly. Stays are faster, if less exact."
         return Verdict(*method, "partly", f"{people} {advice}", wants_stays=True)
     return Verdict(*method, "yes", people)
 

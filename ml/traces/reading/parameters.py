@@ -11,6 +11,7 @@ from ml.traces.reading.file_settings import FileSettings
 
 NO_COLUMN = "none"  # as a column setting: no column plays this role, whatever their names
 MICROSECONDS_IN = {"seconds": 1e6, "milliseconds": 1e3, "microseconds": 1.0, "nanoseconds": 1e-3}
+SERIAL_DAYS = "spreadsheet-days"  # since 30 December 1899, as in 45059.64
 
 
 def _column(title: str, holds: str) -> Any:
@@ -28,7 +29,7 @@ class ImportParameters(FileSettings):
     time_format: str | None = setting(
         None,
         "Time format",
-        "seconds, milliseconds or microseconds since 1970, or a pattern such as %d.%m.%Y %H:%M. "
+        f"seconds, milliseconds or microseconds since 1970, {SERIAL_DAYS}, or a pattern such as %d.%m.%Y %H:%M. "
         "Left empty, the usual formats are recognised.",
         advanced=True,
     )
@@ -71,15 +72,15 @@ class ImportParameters(FileSettings):
     @field_validator("time_format")
     @classmethod
     def _is_unit_or_pattern(cls, text: str | None) -> str | None:
-        if text is None or text in MICROSECONDS_IN:
+        if text is None or text in (*MICROSECONDS_IN, SERIAL_DAYS):
             return text
         codes = set(re.findall("%-?(.?)", text.removesuffix("%z")))
         # Without one of these, a pattern would quietly put every record in January, on the 1st or at midnight.
         parts = ["Yy", "mbBj", "dj", "Hp", "HI"]
         if codes - set("YymbBjdaAHIpMSf%") or not all(codes & set(part) for part in parts):
             raise ValueError(
-                f"{text!r} is not a time format. Give seconds, milliseconds or microseconds, or a pattern with a year, "
-                "month, day and hour, from %Y %y %m %b %B %d %j %a %A %H %I %p %M %S %f, and %z at its end."
+                f"{text!r} is not a time format. Give seconds, milliseconds, microseconds, {SERIAL_DAYS}, or a pattern "
+                "with a year, month, day and hour, from %Y %y %m %b %B %d %j %a %A %H %I %p %M %S %f, and a final %z."
             )
         return text
 

@@ -3,6 +3,8 @@
 from datetime import date, timedelta
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ml.traces.reading.parameters import mention
 from ml.traces.reading.plan import Plan
@@ -60,7 +62,23 @@ def remark_on_records(workspace: Workspace, plan: Plan, written: Written) -> lis
         "Duplicates that were kept, because a given split is used whole: {:,}.": written.duplicates_kept,
     }
     notes = [words.format(count) for words, count in counts.items() if count]
+    notes += _alike_people(workspace)
     return notes + [note for role in ("person", "venue", "trajectory") for note in _decimal_ids(workspace, role)]
+
+
+def _alike_people(workspace: Workspace) -> list[str]:
+    def folded(ids: pa.RecordBatch) -> pa.Table:
+        return pa.table({"id": pc.utf8_rtrim(pc.utf8_lower(pc.utf8_normalize(ids[0], "NFKC")), ".,; ")})
+
+    people = workspace.store(
+        "folded", workspace.batches("SELECT DISTINCT person FROM parsed WHERE person > ''"), folded
+    )
+    twins = people and people - workspace.one("SELECT count(DISTINCT id) FROM folded")[0]
+    note = (
+        f"Person ids that differ from another only in case, letter form or a final stop: {twins:,}. "
+        "They were kept as different people. If they are not, correct the file."
+    )
+    return [note] if twins else []
 
 
 def _decimal_ids(workspace: Workspace, role: str) -> list[str]:

@@ -6,11 +6,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ml.traces.reading.cells import as_text
-from ml.traces.reading.parameters import MICROSECONDS_IN
+from ml.traces.reading.parameters import MICROSECONDS_IN, SERIAL_DAYS, mention
 from ml.traces.reading.workspace import Workspace
 
 LARGEST_OFFSET = 14 * 3600
 NOT_A_COUNT = "The time is a number, but not an exact count since 1970"
+LIKE_SERIAL_DAYS = (
+    f"The time may be a spreadsheet's count of days. If so, set {mention('time_format')} to {SERIAL_DAYS}"
+)
 UNREADABLE = "The date or time cannot be read"
 MEANINGS = pa.schema(
     {
@@ -111,6 +114,10 @@ def time_macros(time_format: str | None) -> str:
     if time_format in MICROSECONDS_IN:
         steps["is_count"] = r"regexp_full_match(cell, '\d+([.,]\d+)?|\d[.,]\d{9,}[eE]\+?\d+')"
         steps |= {"has_year_last": "false", "as_wall": "NULL::TIMESTAMP"}
+    elif time_format == SERIAL_DAYS:
+        seconds = "try_cast(round(as_number(cell) * 86400) AS BIGINT)"
+        steps |= {"is_count": "false", "has_year_last": "false"}
+        steps["as_wall"] = f"try(TIMESTAMP '1899-12-30' + to_seconds({seconds}))"
     elif time_format:
         pattern, has_suffix = re.subn(" ?(%z|Z|UTC|GMT)$", "", time_format.replace("'", "''"))
         steps |= {"is_count": "false", "as_stamp": "cell", "has_year_last": "false"}
@@ -168,6 +175,7 @@ SELECT {", ".join(MEANINGS.names[:-1])}, CASE
     WHEN coalesce(wall, wall_day_first, wall_month_first) IS NOT NULL THEN NULL
     WHEN regexp_full_match("time", '\d+[-/.]\w+[-/.]\d+') THEN 'The date has no time of day'
     WHEN regexp_full_match("time", '\d\d?:[\d:.]+ ?\w*') AND "date" IS NULL THEN 'The time has no date'
+    WHEN regexp_full_match("time", '[2-6]\d{{4}}([.,]\d+)?') THEN $${LIKE_SERIAL_DAYS}$$
     WHEN regexp_full_match("time", '[-+\d.,eE]+') THEN '{NOT_A_COUNT}'
     ELSE '{UNREADABLE}'
 END AS time_fault

@@ -66,3 +66,9 @@ def test_one_stray_date_does_not_decide_the_order_of_all(read):
     with pytest.raises(InputError, match=r"13/04/2023.*--date-order"):
         read(lines)
     assert list(read(lines, date_order="month-first").reasons) == [18]
+
+
+@pytest.mark.parametrize(("other", "is_alike"), [("Ana", True), ("ana.", True), ("\uff41na", True), ("anna", False)])
+def test_ids_that_may_be_one_person_stay_apart_and_are_pointed_out(read, other, is_alike):
+    imported = read(["user,time,lat,lon", *(f"{person},1684009260,48.2,16.3" for person in ("ana", other))])
+    assert (imported.metrics["people"], "differ from another only" in imported.notes) == (2, is_alike)

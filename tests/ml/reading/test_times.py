@@ -35,7 +35,7 @@ def test_what_is_no_exact_time_is_rejected(read):
     doubtful = {
         "0": "exact count",
         "1.68401E+12": "exact count",
-        "45059.64": "exact count",
+        "45059.64": "spreadsheet-days",
         "202305131521": "exact count",
         "9999999999": "exact count",
         "2023-05-13": "no time of day",
@@ -217,3 +217,9 @@ def test_dates_years_from_the_rest_are_kept_and_flagged(read):
     far, future = imported.report["warnings"]
     assert "2023-05-13 to 2023-05-15: 2, such as '2003-09-27T20:21Z' on line 4" in far
     assert ("in the future: 1" in future, len(imported.records)) == (True, 5)
+
+
+def test_a_spreadsheets_count_of_days_is_read_when_asked(read):
+    rows = ["user;time;lat;lon", *(f"a;{days};48,2;16,3" for days in ("45059,84797", "45060", "1e300"))]
+    imported = read(rows, time_format="spreadsheet-days")
+    assert (imported.instants, list(imported.reasons)) == (["2023-05-13 18:21:05", "2023-05-13 22:00:00"], [4])
