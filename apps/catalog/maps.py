@@ -43,6 +43,7 @@ def dataset_map(dataset: Dataset) -> dict[str, Any]:
     layer = {
         "tiles": _tiles(dataset),
         "peaks": dataset.density_peaks,
+        "records": dataset.records,
         "cellBits": density.CELL_BITS,
         "download": reverse("density-download", args=[dataset.pk, 0]).replace("/0.csv", "/{z}.csv"),
     }

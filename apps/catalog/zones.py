@@ -8,6 +8,7 @@ from typing import IO, Any
 
 import numpy as np
 import pandas as pd
+import shapely
 from django.contrib.gis.db.models.functions import AsGeoJSON, ForcePolygonCW, Reverse
 from django.contrib.gis.geos import GEOSGeometry, MultiPolygon
 from django.core.files.storage import default_storage
@@ -21,6 +22,7 @@ from ml.traces.zones.locating import DESCRIPTION_FILE
 BATCH_ZONES = 2000
 CLASSES = 5
 EXTREMES = 3
+BULK_SHARE = 0.98
 
 
 def publish_zones(project: Project, name: str, source: Path, **kept_files: Any) -> ZoneSet:
@@ -33,7 +35,7 @@ def publish_zones(project: Project, name: str, source: Path, **kept_files: Any) 
         **kept_files,
         origin=zones.origin,
         size=len(shapes),
-        bounds=antimeridian.bounds(shapes.to_numpy()),
+        bounds=antimeridian.bounds(_without_giants(shapes.to_numpy())),
         ranges={column: [float(values.min()), float(values.max())] for column, values in numbers.items()},
     )
     for start in range(0, len(shapes), BATCH_ZONES):
@@ -48,6 +50,12 @@ def publish_zones(project: Project, name: str, source: Path, **kept_files: Any) 
         zone_set.stored_bytes += cursor.fetchone()[0]
     zone_set.save()
     return zone_set
+
+
+def _without_giants(shapes: np.ndarray) -> np.ndarray:
+    """A few zones of sea or desert would shrink a city to a dot."""
+    areas = shapely.area(shapes)
+    return shapes[areas <= np.quantile(areas, BULK_SHARE, method="higher")]
 
 
 def _multipolygon(wkb: bytes) -> MultiPolygon:

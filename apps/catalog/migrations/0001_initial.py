@@ -18,6 +18,7 @@ class Migration(migrations.Migration):
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("type", models.CharField(max_length=20)),
                 ("name", models.CharField(max_length=200)),
+                ("description", models.TextField(blank=True, max_length=5000)),
                 (
                     "digest",
                     models.CharField(help_text="SHA-256 of the files that it was published from", max_length=64),
@@ -27,6 +28,16 @@ class Migration(migrations.Migration):
                 (
                     "files",
                     django.contrib.postgres.fields.ArrayField(base_field=models.TextField(), default=list, size=None),
+                ),
+                (
+                    "stored_bytes",
+                    models.BigIntegerField(default=0, help_text="Of its rows, their indexes and its files"),
+                ),
+                (
+                    "deleted",
+                    models.DateTimeField(
+                        help_text="From then on only this row is left, to keep lineage whole", null=True
+                    ),
                 ),
                 (
                     "project",
@@ -71,12 +82,7 @@ class Migration(migrations.Migration):
                 ("venues", models.BigIntegerField(default=0)),
                 ("first_day", models.DateField(null=True)),
                 ("last_day", models.DateField(null=True)),
-                (
-                    "records_by_hour",
-                    django.contrib.postgres.fields.ArrayField(
-                        base_field=models.BigIntegerField(), default=list, size=None
-                    ),
-                ),
+                ("profile", models.JSONField(help_text="The figures of its page, unless it has no records", null=True)),
                 (
                     "bounds",
                     django.contrib.postgres.fields.ArrayField(
@@ -116,6 +122,10 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("method", models.CharField(help_text="The stored type, which picks the loader", max_length=40)),
+                (
+                    "erased_people",
+                    models.PositiveIntegerField(default=0, help_text="People it learnt from who were erased since"),
+                ),
             ],
             options={
                 "verbose_name": "model",
@@ -136,7 +146,6 @@ class Migration(migrations.Migration):
                         to="catalog.asset",
                     ),
                 ),
-                ("size", models.BigIntegerField()),
             ],
             options={
                 "verbose_name": "file",
@@ -179,33 +188,6 @@ class Migration(migrations.Migration):
             bases=("catalog.asset",),
         ),
         migrations.CreateModel(
-            name="DensityCell",
-            fields=[
-                (
-                    "pk",
-                    models.CompositePrimaryKey(
-                        "dataset", "zoom", "x", "y", blank=True, editable=False, primary_key=True, serialize=False
-                    ),
-                ),
-                ("zoom", models.SmallIntegerField()),
-                ("x", models.IntegerField()),
-                ("y", models.IntegerField()),
-                ("records", models.BigIntegerField()),
-                ("longitude", models.FloatField(help_text="The mean of its records")),
-                ("latitude", models.FloatField()),
-                (
-                    "dataset",
-                    models.ForeignKey(
-                        db_constraint=False,
-                        db_index=False,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="cells",
-                        to="catalog.dataset",
-                    ),
-                ),
-            ],
-        ),
-        migrations.CreateModel(
             name="Zone",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -222,7 +204,9 @@ class Migration(migrations.Migration):
         ),
         migrations.AddConstraint(
             model_name="asset",
-            constraint=models.UniqueConstraint(fields=("project", "type", "name"), name="asset_names_are_unique"),
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("deleted", None)), fields=("project", "type", "name"), name="asset_names_are_unique"
+            ),
         ),
         migrations.AddConstraint(
             model_name="zone",

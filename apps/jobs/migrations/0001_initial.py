@@ -15,6 +15,48 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="Discarded",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("folder", models.CharField(max_length=100)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Erasure",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("person", models.TextField(blank=True, help_text="Emptied at the end")),
+                ("created", models.DateTimeField(auto_now_add=True)),
+                ("ended", models.DateTimeField(null=True)),
+                ("error", models.TextField(blank=True)),
+                (
+                    "receipt",
+                    django.contrib.postgres.fields.ArrayField(base_field=models.TextField(), default=list, size=None),
+                ),
+                (
+                    "account",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="erasures",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "assets",
+                    models.ManyToManyField(
+                        help_text="No job may take them until it ends", related_name="erasures", to="catalog.asset"
+                    ),
+                ),
+                (
+                    "project",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="erasures", to="accounts.project"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Job",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -61,6 +103,16 @@ class Migration(migrations.Migration):
                 (
                     "files",
                     django.contrib.postgres.fields.ArrayField(base_field=models.TextField(), default=list, size=None),
+                ),
+                (
+                    "cleared",
+                    models.TextField(
+                        blank=True, help_text="Why its result was removed, but for the metrics and the finding"
+                    ),
+                ),
+                (
+                    "erased_people",
+                    models.PositiveIntegerField(default=0, help_text="How many were taken out of its result"),
                 ),
                 (
                     "account",
@@ -122,6 +174,24 @@ class Migration(migrations.Migration):
                 "ordering": ["pk"],
             },
         ),
+        migrations.CreateModel(
+            name="SavedMapping",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("kind", models.CharField(max_length=40)),
+                ("name", models.CharField(max_length=200)),
+                ("parameters", models.JSONField(help_text="Only those that differ from their default")),
+                (
+                    "project",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="mappings", to="accounts.project"
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["name"],
+            },
+        ),
         migrations.AddIndex(
             model_name="job",
             index=models.Index(fields=["state", "heartbeat"], name="jobs_job_state_464f9e_idx"),
@@ -144,5 +214,9 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="link",
             constraint=models.UniqueConstraint(fields=("job", "is_output", "role"), name="one_asset_a_role"),
+        ),
+        migrations.AddConstraint(
+            model_name="savedmapping",
+            constraint=models.UniqueConstraint(fields=("project", "kind", "name"), name="mapping_names_are_unique"),
         ),
     ]

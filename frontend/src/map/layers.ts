@@ -12,7 +12,7 @@ export interface Layers {
   bounds?: Bounds; // by default the bulk of the points, or else the world
   points?: [number, number][];
   zones?: ZoneLayer | null;
-  density?: { tiles: string; peaks: number[]; cellBits: number; download: string };
+  density?: { tiles: string; peaks: number[]; records: number; cellBits: number; download: string };
   flows?: Flow[]; // the largest first
   cells?: FeatureCollection; // the outlines of their ends, where no zone set has them
   journey?: Records;
@@ -20,6 +20,7 @@ export interface Layers {
 }
 
 const WORLD: Bounds = [-170, -58, 190, 75];
+const FEW_RECORDS = 5000;
 const STRAY_SHARE = 0.02;
 
 /** Where most of the points are, so that a few stray ones do not shrink the rest to a dot. */
@@ -58,6 +59,7 @@ export function addDensity(map: MapLibre, { density, muted }: Layers, palette: P
   if (!density) return;
   const maxzoom = density.peaks.length - 1;
   map.addSource("density", { type: "vector", tiles: [location.origin + density.tiles], maxzoom });
+  const smallest = density.records < FEW_RECORDS ? 2.8 : 1.3;
   const byZoom = (style: (share: ExpressionSpecification) => unknown) => {
     const steps = density.peaks.flatMap((peak, zoom) => [
       zoom,
@@ -73,7 +75,7 @@ export function addDensity(map: MapLibre, { density, muted }: Layers, palette: P
     layout: { "circle-sort-key": ["get", "records"] },
     paint: {
       "circle-color": muted ? palette.muted : byZoom((share) => ramp(palette, share)),
-      "circle-radius": byZoom((share) => ["+", 1.3, ["*", muted ? 1.5 : 2.8, share]]),
+      "circle-radius": byZoom((share) => ["+", smallest, ["*", muted ? 1.5 : 2.8, share]]),
       "circle-opacity": muted ? 0.6 : 0.9,
     },
   });

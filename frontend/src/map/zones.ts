@@ -45,7 +45,11 @@ export function addZones(map: MapLibre, zones: ZoneLayer | null | undefined, pal
     id: "zone-outlines",
     type: "line",
     ...source,
-    paint: { "line-color": palette.outline, "line-width": ["interpolate", ["linear"], ["zoom"], 8, 0.3, 12, 0.8] },
+    paint: {
+      "line-color": palette.outline,
+      "line-width": ["interpolate", ["linear"], ["zoom"], 8, 0.3, 12, 0.8],
+      "line-opacity": shading ? 0.45 : 0.7,
+    },
   });
 }
 
