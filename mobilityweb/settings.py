@@ -12,7 +12,7 @@ env = environ.Env()
 HOME = home_folder()
 SECRET_KEY = env.str("MOBILITYWEB_SECRET_KEY", "") or secret_key(HOME)
 ALLOWED_HOSTS = ["127.0.0.1", "localhost"]
-MAX_UPLOAD_BYTES = env.int("MOBILITYWEB_MAX_UPLOAD_MB", 50_000) * 1_000_000
+MAX_UPLOAD_BYTES = env.int("MOBILITYWEB_MAX_UPLOAD_MB", 50_000) * 2**20
 STREET_MAP_STYLE = env.str("MOBILITYWEB_STREET_MAP_STYLE", "https://tiles.openfreemap.org/styles/positron")
 
 INSTALLED_APPS = [

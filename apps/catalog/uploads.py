@@ -53,7 +53,7 @@ def files_at(paths: Sequence[Path]) -> list[File]:
 
 def size_limit_message() -> str:
     return (
-        f"The upload is larger than the limit of {settings.MAX_UPLOAD_BYTES // 1_000_000:,} MB. "
+        f"The upload is larger than the limit of {settings.MAX_UPLOAD_BYTES // 2**20:,} MB. "
         "Compress it with gzip or zip, or have MOBILITYWEB_MAX_UPLOAD_MB raised."
     )
 

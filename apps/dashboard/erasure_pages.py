@@ -32,5 +32,5 @@ def erase(request: HttpRequest, dataset_id: int) -> HttpResponse:
 
 def erasure(request: HttpRequest, erasure_id: int) -> HttpResponse:
     erasure = get_visible(request, Erasure, erasure_id)
-    datasets = Dataset.objects.filter(erasures=erasure).order_by("pk")
+    datasets = Dataset.objects.filter(erasures=erasure, project=erasure.project).order_by("pk")
     return project_page(request, erasure.project, "erasure", {"erasure": erasure, "datasets": datasets})

@@ -12,6 +12,7 @@ from apps.catalog import maps, moves
 from apps.catalog.models import Dataset, ZoneSet
 from apps.core.downloads import csv_download
 from apps.dashboard.dataset_charts import as_length
+from ml.traces.stays import GAP_HOURS
 
 RESOLUTIONS = range(2, 10)
 CELLS_ACROSS = 10  # the map, by default
@@ -44,6 +45,7 @@ def panel(dataset: Dataset, query: QueryDict) -> dict[str, Any]:
         "between": moved,
         "within": total - moved,
         "outside": flows.outside,
+        "silent_hours": GAP_HOURS,
         "pairs": len(between),
         "drawn": len(drawn),
         "drawn_share": drawn["moves"].sum() / moved if moved else None,

@@ -32,5 +32,6 @@ def move(asset: Asset, target: Project) -> None:
         guards.require_present(asset)
         moving = check_move(asset, target)
         Job.objects.filter(links__asset__in=moving).update(project=target)
-        Erasure.objects.filter(assets__in=moving).update(project=target)
         Asset.objects.filter(pk__in=[each.pk for each in moving]).update(project=target)
+        # A receipt that also names what stays behind is not for the other project's eyes.
+        Erasure.objects.filter(assets__in=moving).exclude(assets__project=asset.project).update(project=target)

@@ -69,7 +69,6 @@ def _erase(erasure: Erasure, scratch: Path) -> Iterator[str]:
     assets = list(Asset.objects.select_for_update(no_key=True, of=["self"]).filter(erasures=erasure).order_by("pk"))
     yield from _erase_from_names(assets, erasure)
     holders = [each for each in Dataset.objects.filter(erasures=erasure) if records.has_person(each, person)]
-    yield from _erase_records(holders, person, scratch)
 
     # Nobody can tell any more whether a deleted data set held them.
     held = [*holders, *(each for each in assets if each.deleted and each.type == Dataset.TYPE)]
@@ -87,6 +86,9 @@ def _erase(erasure: Erasure, scratch: Path) -> Iterator[str]:
     for upload in Upload.objects.filter(erasures=erasure):
         bury(upload)
         yield f"Deleted the uploaded file “{upload}”."
+    yield from _erase_from_history(erasure)
+    # Last, as in a deletion, since it locks the table of all records: any other order could deadlock with one.
+    yield from _erase_records(holders, person, scratch)
 
 
 def _erase_from_names(assets: list[Asset], erasure: Erasure) -> Iterator[str]:
@@ -99,6 +101,23 @@ def _erase_from_names(assets: list[Asset], erasure: Erasure) -> Iterator[str]:
             asset.name, asset.description = texts[0][:NAME_LENGTH], texts[1]
             asset.save(update_fields=["name", "description"])
             yield f"Took the id out of the name or description of “{asset}”."
+
+
+def _erase_from_history(erasure: Erasure) -> Iterator[str]:
+    """A failed job quotes rows that reached no data set, and jobs and receipts repeat the names of assets."""
+    person, jobs = erasure.person, erasure.project.jobs.exclude(state__in=Job.ACTIVE)
+    for job in jobs.filter(error__contains=person):
+        if hidden(person, job.error) != job.error:
+            _erase_messages(job)
+            yield f"Removed the message of {job}, which held the id."
+    if len(person) < SHORTEST_ID_IN_NAMES:
+        return
+    for job in jobs.filter(Q(name__contains=person) | Q(cleared__contains=person)):
+        job.name, job.cleared = hidden(person, job.name)[:NAME_LENGTH], hidden(person, job.cleared)
+        job.save(update_fields=["name", "cleared"])
+    for earlier in erasure.project.erasures.filter(receipt__icontains=person):
+        earlier.receipt = [hidden(person, line) for line in earlier.receipt]
+        earlier.save(update_fields=["receipt"])
 
 
 def _erase_records(datasets: list[Dataset], person: str, scratch: Path) -> Iterator[str]:
@@ -115,11 +134,15 @@ def _erase_records(datasets: list[Dataset], person: str, scratch: Path) -> Itera
     transaction.on_commit(purge_cache)
 
 
-def _erase_from_job(job: Job, erasure: Erasure, folder: Path) -> Iterator[str]:
+def _erase_messages(job: Job) -> None:
     job.events.filter(data__type="log").delete()  # logs and errors may quote rows
     if job.error:
         job.error = "This job failed. Its message was removed when a person was erased, since it may have quoted them."
         job.save(update_fields=["error"])
+
+
+def _erase_from_job(job: Job, erasure: Erasure, folder: Path) -> Iterator[str]:
+    _erase_messages(job)
     if job.state != Job.State.SUCCEEDED:
         return
     if job.declaration.forget is None:

@@ -46,7 +46,13 @@ def request_erasure(account: Account, dataset: Dataset, person: str, others: Col
         for each in (dataset, *others):
             guards.require_present(each)
         lineage = Lineage(dataset.project)
-        datasets = lineage.descendants([dataset, *others], Dataset.TYPE)
+
+        # Nobody can pick a deleted data set, yet its models and their results may still name the person.
+        def deleted_kin(asset: Asset) -> list[Asset]:
+            near = lineage.sources(asset) + lineage.products(asset)
+            return [each for each in near if each.deleted and each.type == Dataset.TYPE]
+
+        datasets = reach(lineage.descendants([dataset, *others], Dataset.TYPE), deleted_kin)
         models = [made for each in datasets for made in lineage.products(each) if made.type == SavedModel.TYPE]
         files = [source.digest for each in datasets for source in lineage.sources(each) if source.type == Upload.TYPE]
         assets = [*datasets, *models, *dataset.project.assets.filter(type=Upload.TYPE, digest__in=files)]

@@ -102,7 +102,8 @@ def test_flows_count_moves_and_people_but_no_long_silence(profile):
     home, work = (2.30, 48.85), (2.40, 48.85)
     day = [("08:00", home), ("09:00", work), ("10:00", work), ("11:00", home), ("12:00", work), ("23:00", home)]
     rows = [("a", f"2024-01-01T{time}", *place) for time, place in day]
-    profile(traces(*rows, ("b", "2024-01-01T23:10", *home), ("b", "2024-01-01T23:50", *work), venue="v"))
+    found = profile(traces(*rows, ("b", "2024-01-01T23:10", *home), ("b", "2024-01-01T23:50", *work), venue="v"))
+    assert (found.moves, found.unseen_moves) == (4, 1)
     cells = Cells(8)
     at_home, at_work = cells.locate(*zip(home, work, strict=True))
     flows = count_flows(map(pd.read_parquet, (profile.out / MOVES_FOLDER).iterdir()), cells)

@@ -1,23 +1,27 @@
 import csv
 import io
+from concurrent.futures import ThreadPoolExecutor
 from uuid import uuid4
 
 import pytest
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.files.base import ContentFile
-from django.db import transaction
+from django.db import connection, transaction
 from playwright.sync_api import expect
 
+from apps.accounts.models import Project
 from apps.catalog.models import Asset, Dataset, SavedModel
 from apps.catalog.records import has_person
 from apps.catalog.uploads import save_upload
 from apps.jobs import erasing
+from apps.jobs.arranging import move
 from apps.jobs.deleting import delete
 from apps.jobs.erasures import find_holders, request_erasure
-from apps.jobs.models import Erasure
+from apps.jobs.models import Erasure, Job
 from tests.web.product import eventually
 from tests.web.samples import checkins_csv, city, everything_stored
+from tests.web.team import ended
 
 HEADER = "user_id,timestamp,latitude,longitude\n"
 
@@ -120,6 +124,59 @@ def test_an_erasure_reaches_past_a_deleted_data_set(team):
     finished(request_erasure(team.owner, dataset, person))
     assert not has_person(last, person)
     assert SavedModel.objects.get(pk=model.pk).erased_people == 1
+
+
+def test_an_erasure_reaches_back_to_a_deleted_source(team):
+    source = team.dataset(checkins_csv())
+    derived = made(team.finish("prepare", {"dataset": source}, min_records=2))
+    model = made(team.finish("train-linker", {"dataset": source}, method="counts"))
+    delete(source)
+    finished(request_erasure(team.owner, derived, city().checkins.records["person"].iloc[0]))
+    assert SavedModel.objects.get(pk=model.pk).erased_people == 1
+
+
+def test_a_person_goes_from_failed_jobs_and_earlier_receipts(team):
+    person = f"a{uuid4().hex[:12]}"
+    failed = ended(team.start("import-traces", {"file": (bad := team.upload(f"{person},b\n1,2\n", "bad.csv"))}))
+    assert person in failed.error
+    delete(bad)
+    dataset = made(team.finish("import-traces", {"file": team.upload(rows(person, "b", "c"))}, name=f"of {person}"))
+    delete(made(team.finish("prepare", {"dataset": dataset}, name=f"{person} again", first_day="2024-01-01")))
+    assert person in str(finished(request_erasure(team.owner, dataset, "b")).receipt)
+    finished(request_erasure(team.owner, dataset, person))
+    eventually(lambda: person not in everything_stored(), 20)
+
+
+def test_a_receipt_moves_only_with_all_that_it_names(team):
+    first, second = (team.dataset(rows("a", other)) for other in "bc")
+    erasure = finished(request_erasure(team.owner, first, "a", [second]))
+    target = Project.objects.create_for(team.owner, "Elsewhere")
+    move(first, target)
+    assert not target.erasures.exists()
+    move(second, target)
+    assert target.erasures.get() == erasure
+
+
+def test_an_erasure_that_waits_for_a_job_does_not_hold_up_a_deletion(team):
+    dataset, other = team.dataset(rows("a", "b")), team.dataset(rows("c"))
+
+    def request():
+        try:
+            return request_erasure(team.owner, dataset, "a")
+        finally:
+            connection.close()
+
+    with transaction.atomic(), connection.cursor() as cursor, ThreadPoolExecutor() as thread:
+
+        def is_waiting():
+            cursor.execute("SELECT FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))")
+            return cursor.rowcount
+
+        list(Job.objects.select_for_update(of=["self"]).filter(links__asset=dataset))
+        erasure = thread.submit(request).result()
+        eventually(is_waiting)
+        delete(other)
+    finished(erasure)
 
 
 def test_a_person_with_only_rejected_rows_and_the_last_person_can_go(team):

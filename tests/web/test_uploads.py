@@ -132,7 +132,7 @@ def test_a_refused_command_leaves_no_copy(site, tmp_path, flags):
 
 
 def test_a_file_past_the_limit_is_refused_before_it_is_sent(team, visit, tmp_path):
-    (tmp_path / "large.csv").write_bytes(b"0" * 20_000_001)
+    (tmp_path / "large.csv").write_bytes(b"0" * (20 * 2**20 + 1))
     page = visit(team, f"/projects/{team.project.pk}/run/import-traces/")
     page.locator("input[type=file]").set_input_files(tmp_path / "large.csv")
     expect(page.locator("mw-uploader [role=alert]")).to_contain_text("limit of 20 MB")

@@ -14,6 +14,7 @@ from ml.contract import REPORT_FILE, InputError, Metrics, Reporter
 from ml.traces.preparing.parameters import PrepareParameters
 from ml.traces.preparing.steps import Step, plan_steps
 from ml.traces.records import RECORDS_FILE, Traces, owner_column, read_chunks, read_description, write_chunks
+from ml.traces.stays import GAP_HOURS
 from ml.traces.zones import Zones
 
 NEED_OWNERS = {"speed", "stays", "min_records"}
@@ -108,8 +109,13 @@ def _notes(steps: list[Step], tallies: list[Tally]) -> Iterator[str]:
                 f"The speed filter dropped {share:.0%} of the records, which is more than noise usually explains. "
                 "The top speed may be below real travel, the times may be coarse, or an id may cover several devices."
             )
-        elif step.name == "stays" and before.with_venue:
-            yield "The records had venues of their own. The stays have places instead, and no categories."
+        elif step.name == "stays":
+            yield (
+                "A stay keeps its time of arrival alone. Read stay lengths and flows on the original data set: here, "
+                f"a stay of over {GAP_HOURS} hours looks like a silence, and the move after it is in no flow."
+            )
+            if before.with_venue:
+                yield "The records had venues of their own. The stays have places instead, and no categories."
 
 
 def _why_empty(steps: list[Step], tallies: list[Tally], timezone: str) -> str:

@@ -87,6 +87,7 @@ class _Survey:
         has_steps = tracks.sizes > 1
         held, spanned = tracks.slots()
         occupancy, lengths, moves = held / spanned, np.bincount(tracks.trajectories), tracks.moves()
+        is_unseen = moves.pop("silence")
         self.tallies["interval"].add(tracks.seconds[tracks.follows])
         self.tallies["jump"].add(tracks.metres[tracks.follows])
         self.tallies["occupancy"].add(occupancy[has_steps])
@@ -95,13 +96,14 @@ class _Survey:
         self.tallies["trajectory"].add(lengths)
         self.counts.update(
             lone_owners=(~has_steps).sum(),
-            moves=len(moves),
+            moves=(~is_unseen).sum(),
+            unseen_moves=is_unseen.sum(),
             trajectories=len(lengths),
             linkable_owners=(tracks.trajectories_by_owner() >= LINKING_TRAJECTORIES).sum(),
             occupied_owners=((occupancy > PMT_OCCUPANCY) & (spanned >= PMT_DAYS * SLOTS_A_DAY)).sum(),
             routes=tracks.routes(),
         )
-        return moves
+        return moves[~is_unseen].reset_index(drop=True)
 
     def profile(self) -> Profile:
         return Profile.model_validate(

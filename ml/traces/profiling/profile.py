@@ -48,6 +48,7 @@ class Profile(BaseModel):
     venue_records: int = 0
     offset_records: int = 0
     moves: int = 0
+    unseen_moves: int = 0  # across a long silence, and so in no flow
     trajectories: int = 0
     linkable_owners: int = 0
     occupied_owners: int = 0

@@ -72,7 +72,7 @@ class Tracks:
         return int((np.bincount(self.trajectories[1:], covered) >= ROUTE_JUMPS * ROUTE_METRES).sum())
 
     def moves(self) -> pd.DataFrame:
-        """From each stop to its owner's next one elsewhere, unless a long silence lies between them.
+        """From each stop to its owner's next one elsewhere, and whether a long ``silence`` lies between them.
 
         A stop is a check-in, a stay, or a record at which a recording begins or ends.
         """
@@ -84,11 +84,11 @@ class Tracks:
         places = self.records[["longitude", "latitude"]].to_numpy()[stops]
         stay = stay[stops]
         places[stay >= 0] = self.stays[["longitude", "latitude"]].to_numpy()[stay[stay >= 0]]
-        silences = np.append(0, (~self.follows | (self.seconds > stays.GAP_HOURS * 3600)).cumsum())[stops]
-        origins = np.flatnonzero((np.diff(silences) == 0) & np.diff(places, axis=0).any(axis=1))
+        owners, silences = self.owners[stops], np.append(0, (self.seconds > stays.GAP_HOURS * 3600).cumsum())[stops]
+        origins = np.flatnonzero((np.diff(owners) == 0) & np.diff(places, axis=0).any(axis=1))
         ends = np.hstack([places[origins], places[origins + 1]])
         columns = ["from_longitude", "from_latitude", "to_longitude", "to_latitude"]
-        return pd.DataFrame(ends, columns=columns).assign(owner=self.owners[stops[origins]])
+        return pd.DataFrame(ends, columns=columns).assign(owner=owners[origins], silence=np.diff(silences)[origins] > 0)
 
     @cached_property
     def _stay_of_record(self) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Which column plays which role."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ml.contract import InputError, Parameters
@@ -37,8 +38,8 @@ USUAL_NAMES = {
     "offset": ["utcoffset utcoffsetseconds timezoneoffset tzoffset gmtoffset"],
 }
 ROLES = list(USUAL_NAMES)
-KNOWN_NAMES = {name for ranks in USUAL_NAMES.values() for rank in ranks for name in rank.split()}
 AXES = {"longitude", "latitude"}
+HEMISPHERE = r"ew|hemisphere|(gps)?(lat|latitude|lon|lng|long|longitude)(ns|ew|dir|direction|ref|hem|hemisphere)"
 # A remark in brackets that changes what the numbers mean, and what they must be.
 CONTRARY_REMARKS = {
     "longitude": (r"\W*(deg\w*\W*)?(w|west|rad|radians)\W*", "degrees east, negative in the west"),
@@ -108,14 +109,25 @@ def map_columns(names: list[str], parameters: ImportParameters) -> Columns:
         positions.pop("point", None)
     elif "point" in positions:
         positions = {role: position for role, position in positions.items() if role not in AXES}
-    doubts += _missing_roles(names, set(positions))
+    doubts += [*_missing_roles(names, set(positions)), *_rivals(names, positions, chosen)]
     marks = {name: names.index(name) for name in MARKS if name in names}
     return Columns(names, {role: positions[role] for role in ROLES if role in positions}, marks, chosen, doubts, notes)
 
 
-def count_known_names(cells: list[str], parameters: Parameters) -> int:
-    chosen = {_plain(choice) for choice in _choices(parameters).values() if not choice.isdecimal()}
-    return len({_plain(cell) for cell in cells} & (KNOWN_NAMES | chosen) - {""})
+def _rivals(names: list[str], positions: dict[str, int], chosen: set[str]) -> Iterator[str]:
+    """Other columns that put a guessed one in doubt."""
+    if {"time", "date"} <= positions.keys() - chosen and _plain(names[positions["time"]]) == "createdat":
+        yield (
+            f"'{names[positions['time']]}' may only say when a row was stored, and '{names[positions['date']]}' when "
+            f"the person was there. Choose one with {mention('time_column')}."
+        )
+    sides = [name for name in names if re.fullmatch(HEMISPHERE, _plain(name))]
+    if sides and positions.keys() >= AXES and not chosen >= AXES:
+        yield (
+            f"The column '{sides[0]}' gives a hemisphere, which is not read. Make the coordinates negative in the "
+            f"west and the south or, if they are, name them in {mention('longitude_column')} and "
+            f"{mention('latitude_column')}."
+        )
 
 
 def _plain(name: str) -> str:

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ml.traces.reading.headers import Header, Rows, find_header, trimmed, usual_width
-from ml.traces.reading.layouts import find_layout, looks_like_data
+from ml.traces.reading.headers import Header, Rows, find_header, looks_like_record, trimmed, usual_width
+from ml.traces.reading.layouts import find_layout
 from ml.traces.reading.limits import Limits
 from ml.traces.reading.marks import TIMEZONE_COLUMN
 from ml.traces.reading.names import Roles
@@ -33,7 +33,7 @@ class Dialect:
         """Whether another file is written the same way. This costs far less than finding out afresh."""
         if layout := self.header.layout:
             rows = [line.split(self.delimiter) for line in head.split("\n")[layout.title_lines :] if line]
-            return any(map(layout.fits, rows)) and (layout.fits(rows[0]) or looks_like_data(rows[0]))
+            return any(map(layout.fits, rows)) and (layout.fits(rows[0]) or looks_like_record(rows[0]))
         return head.startswith(self.top) and roles.count_known(self.header.names) >= 2
 
 
@@ -59,7 +59,7 @@ def open_delimited(text: Text, head: str, roles: Roles, seen: list[Dialect]) -> 
         if splitter.is_waiting:
             yield Batch(member.name, *_pick_cells(*splitter.take_rows(more_follows=False), width, positions), 1)
 
-    return Table(header.names, read, text.notes + header.notes, files=[member.name], layout=header.layout)
+    return Table(header.names, read, text.notes + header.notes, files=[member.name], layout=header.layout, is_text=True)
 
 
 def _find_dialect(head: str, roles: Roles, limits: Limits) -> Dialect:
@@ -78,7 +78,7 @@ def _find_dialect(head: str, roles: Roles, limits: Limits) -> Dialect:
         delimiter = max(widths, key=lambda each: (bool(find_layout(trimmed(readings[each]))), widths[each]))
         # Prose has spaces too, so they separate values only between numbers.
         spaced = _head_rows(head, " ", limits) if max(widths.values()) < 2 else {}
-        if sum(map(looks_like_data, spaced.values())) >= max(len(trimmed(spaced)) / 2, 1):
+        if sum(map(looks_like_record, spaced.values())) >= max(len(trimmed(spaced)) / 2, 1):
             delimiter, readings[" "] = " ", spaced
 
     header = find_header(readings[delimiter], roles)

@@ -1,15 +1,18 @@
 """Where the rows of a text file or a sheet begin, and what their columns are called."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 
 from ml.contract import InputError
-from ml.traces.reading.layouts import Layout, find_layout, looks_like_data
+from ml.traces.reading.layouts import Layout, find_layout
 from ml.traces.reading.names import Roles
 from ml.traces.reading.table import Empty
 
 Rows = dict[int, list[str]]  # a file's first rows, by line
+NUMBER = r"-?\d+([.,]\d+)?"
+NEVER_A_NAME = r"(?i)-?\d+[.,]\d+|\d{9,}|.*\d:\d\d.*|(srid=\d+;)?point.*\(.*\d.*"
 
 
 @dataclass(frozen=True)
@@ -31,15 +34,23 @@ def find_header(written: Rows, roles: Roles) -> Header:
             return Header(list(layout.columns), layout.title_lines, [note], layout)
         width = usual_width(rows)
         line = next(line for line, cells in rows.items() if len(cells) >= width)
-        if looks_like_data(rows[line]):
+        if looks_like_record(rows[line]) or _count(NEVER_A_NAME, rows[line]):
             return Header(numbered_names(width), 0, ["There is no header."])
 
     above = [cells for number, cells in rows.items() if number < line]
-    if any(map(looks_like_data, above)):
+    if any(map(looks_like_record, above)):
         raise InputError(f"The header is on line {line}, below rows that look like records. Move it to the top.")
     notes = [f"The header is on line {line}. What stands above it was passed over."] if above else []
     names = [name or unnamed for name, unnamed in zip(rows[line], numbered_names(len(rows[line])), strict=True)]
     return Header(names, line, notes)
+
+
+def looks_like_record(cells: list[str]) -> bool:
+    return (len(cells) >= 4 and _count(NUMBER, cells) >= 2) or (len(cells) >= 3 and _count(NEVER_A_NAME, cells) >= 2)
+
+
+def _count(pattern: str, cells: list[str]) -> int:
+    return sum(bool(re.fullmatch(pattern, cell)) for cell in cells)
 
 
 def numbered_names(width: int) -> list[str]:

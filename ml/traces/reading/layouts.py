@@ -98,7 +98,3 @@ def find_layout(rows: dict[int, list[str]]) -> Layout | None:
         if re.search(r"\d", "".join(first)) and sum(map(layout.fits, body)) > len(body) / 2:
             return layout
     return None
-
-
-def looks_like_data(cells: list[str]) -> bool:
-    return len(cells) >= 4 and sum(bool(re.fullmatch(r"-?\d+([.,]\d+)?", cell)) for cell in cells) >= 2

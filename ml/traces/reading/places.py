@@ -48,6 +48,13 @@ def find_crs(code: str | None) -> pyproj.CRS | None:
     raise InputError(f"'{code}' is not a map projection. Set {mention('crs')} to a code such as EPSG:32614.")
 
 
+def in_area_of_use(longitude: np.ndarray, latitude: np.ndarray, crs: pyproj.CRS) -> np.ndarray:
+    west, south, east, north = crs.area_of_use.bounds if crs.area_of_use else (-180, -90, 180, 90)
+    width = east - west if east >= west else east - west + 360
+    is_across = (longitude - west + AREA_MARGIN) % 360 <= width + 2 * AREA_MARGIN
+    return is_across & (latitude >= south - AREA_MARGIN) & (latitude <= north + AREA_MARGIN)
+
+
 def settle_places(workspace: Workspace, columns: Columns, crs: pyproj.CRS | None, *, is_export: bool) -> Places:
     name = columns.names.get("longitude", "").casefold()
     says_degrees = crs is not None or name not in ("x", "easting", "")
@@ -125,11 +132,7 @@ def _check_projection(workspace: Workspace, crs: pyproj.CRS, places: Places) -> 
         raise InputError(
             f"The coordinates are too small for {crs.name}. If they are degrees, leave {mention('crs')} empty."
         )
-    longitude, latitude = places.to_degrees(x, y)
-    west, south, east, north = crs.area_of_use.bounds if crs.area_of_use else (-180, -90, 180, 90)
-    width = east - west if east >= west else east - west + 360
-    within_width = (longitude - west + AREA_MARGIN) % 360 <= width + 2 * AREA_MARGIN
-    if not (within_width and south - AREA_MARGIN <= latitude <= north + AREA_MARGIN):
+    if not in_area_of_use(*places.to_degrees(x, y), crs):
         raise InputError(
             f"The points fall far outside the area of {crs.name}. Check {mention('crs')}, "
             f"and that {mention('longitude_column')} is the easting."

@@ -48,6 +48,7 @@ class Table:
     # Like `read`, but a few rows from each of a spread of files, where there are several. For a preview.
     read_sample: Reader | None = None
     layout: Layout | None = None
+    is_text: bool = False  # other formats store numbers as such, and so have no decimal comma
 
 
 def numbered_batch(file_name: str, before: int, count: int, cells: list[pa.Array], share_read: float) -> Batch:

@@ -22,7 +22,7 @@ NAMES_A_ZONE = (
     r"(?<![a-z])([ecmp][sd]?t|[cew]es?t|a[cew][sd]t|nz[sd]t|[bhijk]st|msk|sgt|hkt|eastern|central|mountain|pacific)(?![a-z])"
     r"|(africa|america|asia|australia|europe)/"
 )
-ZONE_COLUMN = r"tz|time.?zone(.?name)?"
+ZONE_COLUMN = r"(tz|time.?zone)(.?(name|id))?"
 LEAST_PROOF = 0.1  # of the dates. Fewer may be slips of the hand in a file that has the other order.
 
 
@@ -126,6 +126,7 @@ def _read_dates(workspace: Workspace, settings: ImportParameters, notes: list[st
     """)
     if proven is None:
         return "wall", None
+    _refuse_misleading_dates(workspace)
     day_first, month_first, either = (row is not None and quote_time(workspace, row) for row in first_rows)
     if short_years:
         notes.append(
@@ -146,6 +147,27 @@ def _read_dates(workspace: Workspace, settings: ImportParameters, notes: list[st
         if proof := day_first or month_first:
             notes.append(f"Dates were read {order}, as {proof} must be.")
     return f"coalesce(wall, wall_{order.replace('-', '_')})", order
+
+
+def _refuse_misleading_dates(workspace: Workspace) -> None:
+    converted, is_split_at_12, is_year_first = workspace.one("""
+        SELECT min("row") FILTER (day(wall) <> month(wall)),
+            max(day(wall)) <= 12 AND NOT bool_or(wall_day_first IS NOT NULL AND wall_month_first IS NOT NULL),
+            count(DISTINCT year(wall_day_first)) FILTER (short_year)
+                > count(DISTINCT day(wall_day_first)) FILTER (short_year)
+        FROM parsed
+    """)
+    if converted is not None and is_split_at_12:
+        raise InputError(
+            f"Dates up to the 12th, such as {quote_time(workspace, converted)}, are written differently from the rest. "
+            "A spreadsheet does that when it swaps their day and month. Import the file as it was before a "
+            "spreadsheet opened it, or write all its dates in one way."
+        )
+    if is_year_first:
+        raise UnsettledError(
+            "The two-digit year may come first: read as last, the dates cover more years than days of the month. "
+            f"Set {mention('time_format')} to a pattern, such as %y-%m-%d %H:%M."
+        )
 
 
 def quote_time(workspace: Workspace, row: int) -> str:

@@ -10,7 +10,7 @@ import shapely
 
 from ml.contract import InputError
 from ml.traces.reading.members import blaming
-from ml.traces.reading.places import find_crs
+from ml.traces.reading.places import find_crs, in_area_of_use
 from ml.traces.reading.table import listed
 from ml.traces.reading.vectors import Layer, Vectors
 from ml.traces.zones.columns import as_texts, distinct
@@ -18,7 +18,6 @@ from ml.traces.zones.parameters import ZoneParameters, mention
 
 EDGE_METRES = 5000  # an edge this long, straight in its projection, strays about half a metre from straight in degrees
 EARTH_METRES = 1e8  # no projection's coordinates go further
-AREA_MARGIN = 10  # degrees; countries stretch a projection past its stated area
 
 
 @dataclass(frozen=True)
@@ -99,13 +98,8 @@ def _to_degrees(layer: Layer, asked: str | None, notes: list[str]) -> np.ndarray
     transformer = pyproj.Transformer.from_crs(crs, 4326, always_xy=True)
     shapes = shapely.transform(shapes, transformer.transform, interleaved=False)
     points = shapely.get_coordinates(shapes)
-    if not np.isfinite(points).all() or (crs.is_projected and not _in_area_of_use(points, crs).any()):
+    if not np.isfinite(points).all() or (
+        crs.is_projected and not in_area_of_use(points[:, 0], points[:, 1], crs).any()
+    ):
         raise InputError(f"The polygons fall outside the area of {crs.name}. {set_crs}")
     return shapes
-
-
-def _in_area_of_use(points: np.ndarray, crs: pyproj.CRS) -> np.ndarray:
-    west, south, east, north = crs.area_of_use.bounds if crs.area_of_use else (-180, -90, 180, 90)
-    width = (east - west if east >= west else east - west + 360) + 2 * AREA_MARGIN
-    x, y = points.T
-    return ((x - west + AREA_MARGIN) % 360 <= width) & (y >= south - AREA_MARGIN) & (y <= north + AREA_MARGIN)

@@ -36,14 +36,16 @@ def join_tables(ids: pd.Index, id_column: str, tables: list[AttributeTable], set
         raise InputError(_why_no_match(ids, id_column, parts[0]))
 
     # Tables of different places fill one column together. Tables of different years each keep their own.
-    values = {}
+    values: dict[str, pd.Series] = {}
     labels: dict[str, str] = {}
     for name in dict.fromkeys(name for part in parts for name in part.values):
         holders = [(table, part) for table, part in zip(tables, parts, strict=True) if name in part.values]
         stacked = pd.concat(part.values[name].dropna() for _, part in holders)
-        agree = (stacked.groupby(level=0).nunique() <= 1).all()
+        is_one_type = len({part.values[name].dtype for _, part in holders}) == 1
+        agree = is_one_type and (stacked.groupby(level=0).nunique() <= 1).all()
         for table, part in holders:
-            title = name if agree else f"{name} ({PurePosixPath(table.file_name).with_suffix('')})"
+            own_title = f"{name} ({PurePosixPath(table.file_name).with_suffix('')})"
+            title = name if agree else columns.distinct([own_title], taken=values)[0]
             values[title] = stacked[~stacked.index.duplicated()] if agree else part.values[name]
             labels |= {title: part.labels[name]} if name in part.labels else {}
     matched = ids[ids.isin([zone for part in parts for zone in part.values.index])]
@@ -62,6 +64,8 @@ def _join(ids: pd.Index, id_column: str, table: AttributeTable, settings: ZonePa
     columns.refuse_rounded(keys, key)
     zones, notes = _match(ids, keys)
     cells = table.cells.drop(columns=key, errors="ignore")
+    if cells.columns.empty:
+        raise InputError(f"The table holds nothing but the ids in '{key}'. Export it again, with its figures.")
     is_copy = zones.notna() & zones.duplicated(keep=False)
     is_copy[is_copy] = pd.concat([zones[is_copy], cells[is_copy]], axis=1, ignore_index=True).duplicated()
     used = zones.notna() & ~is_copy
@@ -75,7 +79,8 @@ def _join(ids: pd.Index, id_column: str, table: AttributeTable, settings: ZonePa
     unmatched = pd.DataFrame({"file": table.file_name, "line": table.lines, "id": keys, "reason": reasons})[~used]
 
     is_census = keys.str.contains(CENSUS_PREFIX).any() or bool(columns.named_like([key], r"geoid\d*"))
-    typed = type_columns(cells[used].set_axis(zones[used]), settings.decimal_mark, "point" if is_census else None)
+    likely_mark = "point" if is_census else None
+    typed = type_columns(cells[used].set_axis(zones[used]), settings.decimal_mark, likely_mark, is_text=table.is_text)
     return Joined(typed.table, table.labels, [key], len(keys), unmatched, [*table.notes, *notes, *typed.notes])
 
 
@@ -127,13 +132,17 @@ def _match(ids: pd.Index, keys: pd.Series) -> tuple[pd.Series, list[str]]:
         own = ids.to_series()
     notes = []
     if width := _lost_zeros(keys, own):
-        keys, notes = keys.str.zfill(width), [f"The table's ids had lost leading zeros, and were padded to {width}."]
+        keys, notes = _padded(keys, width), [f"The table's ids had lost leading zeros, and were padded to {width}."]
     elif width := _lost_zeros(own, keys):
         own, notes = (
-            own.str.zfill(width),
+            _padded(own, width),
             [f"The polygons' ids lack leading zeros, and were matched padded to {width}."],
         )
     return keys.map(pd.Series(ids, own.to_numpy())).astype("str"), notes
+
+
+def _padded(ids: pd.Series, width: int) -> pd.Series:
+    return ids.mask(ids.str.isdecimal(), ids.str.zfill(width))
 
 
 def _lost_zeros(bare: pd.Series, padded: pd.Series) -> int | None:
@@ -141,7 +150,7 @@ def _lost_zeros(bare: pd.Series, padded: pd.Series) -> int | None:
     padded = padded[padded.str.isdecimal()]
     widths = padded.str.len().unique()
     is_lost = len(widths) == 1 and padded.str.match(r"0\d").any() and not bare.str.match(r"0\d").any()
-    return int(widths[0]) if is_lost and (bare.str.len() < widths[0]).any() else None
+    return int(widths[0]) if is_lost and (bare.str.isdecimal() & (bare.str.len() < widths[0])).any() else None
 
 
 def _why_no_match(ids: pd.Index, id_column: str, joined: Joined) -> str:

@@ -32,11 +32,6 @@ class Zones(ABC):
             raise InputError("This zone set was stored by another version of mobilityweb. Import it again.")
         return Polygons(gpd.read_parquet(folder / ZONES_FILE), description["origin"], description["labels"])
 
-    @staticmethod
-    def read_or_cells(folder: Path | None, resolution: int) -> "Zones":
-        """The zone set that a job was given or, without one, H3 cells."""
-        return Zones.read(folder) if folder else Cells(resolution)
-
     @abstractmethod
     def locate(self, longitudes: ArrayLike, latitudes: ArrayLike) -> pd.Categorical:
         """The id of the one zone that each point falls in, missing where there is none.

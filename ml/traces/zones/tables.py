@@ -36,6 +36,7 @@ class AttributeTable:
     faults: pd.Series  # why a row could not be split into cells
     labels: dict[str, str]
     notes: list[str]
+    is_text: bool
 
 
 class IdRoles(Roles):
@@ -105,7 +106,8 @@ def _read(table: Table, most_cells: int) -> AttributeTable:
         cells, lines, faults = cells[1:], lines[1:], faults[1:]
         if cells.empty:
             raise InputError(NO_ROWS)
-    return AttributeTable(table.files[0], cells.dropna(axis=1, how="all"), lines, faults, labels, list(table.notes))
+    cells = cells.dropna(axis=1, how="all")
+    return AttributeTable(table.files[0], cells, lines, faults, labels, list(table.notes), table.is_text)
 
 
 def _parts(table: Table, names: list[str], most_cells: int) -> Iterator[tuple[pd.DataFrame, pd.Series, pd.Series]]:

@@ -29,10 +29,13 @@ class Typed:
     notes: list[str]
 
 
-def type_columns(table: pd.DataFrame, decimal_mark: str | None, likely_mark: str | None = None) -> Typed:
+def type_columns(
+    table: pd.DataFrame, decimal_mark: str | None, likely_mark: str | None = None, *, is_text: bool
+) -> Typed:
     """A column of text becomes numbers only if every value is a number or a symbol for none.
 
     Where a column reads with either decimal mark, the given one decides, then the other columns, then the likely one.
+    But in a format that stores numbers, a point is always the decimal mark.
     """
     texts = {name: cells for name, cells in table.items() if not CODE_NAMES.fullmatch(name)}
     bare = {name: _bare(cells) for name, cells in texts.items()}
@@ -41,7 +44,7 @@ def type_columns(table: pd.DataFrame, decimal_mark: str | None, likely_mark: str
     evident = {possible[0] for possible in marks.values() if len(possible) == 1}
     usual = decimal_mark or (evident.pop() if len(evident) == 1 else likely_mark)
 
-    columns, unsure, stray = dict(table.items()), [], []
+    columns, unsure, parted, stray = dict(table.items()), [], [], []
     symbols = open_ended = 0
     for name, cells in bare.items():
         if cells.str.fullmatch(CODE).any() or (cells.empty and set(texts[name].dropna()) == {"N"}):
@@ -51,13 +54,18 @@ def type_columns(table: pd.DataFrame, decimal_mark: str | None, likely_mark: str
             stray += [f"{name}: {cells[~best].iloc[0]}"] if best.mean() >= 0.5 else []
             continue
         mark = usual if usual in marks[name] else marks[name][0]
-        if len(marks[name]) > 1 and not usual:
+        has_points = cells.str.contains(".", regex=False).any()
+        if len(marks[name]) > 1 and has_points and not is_text:
+            mark = "point"
+        elif len(marks[name]) > 1 and has_points and mark == "comma" and not decimal_mark:
+            parted.append(name)
+        elif len(marks[name]) > 1 and not usual:
             if len(commas := cells[cells.str.contains(",")]):
                 raise InputError(
                     f"In the column '{name}', {commas.iloc[0]} may have a decimal comma or a thousands separator. "
                     f"Set {mention('decimal_mark')}: point reads it as {commas.iloc[0].replace(',', '')}."
                 )
-            unsure += [name] if cells.str.contains(".", regex=False).any() else []
+            unsure += [name] if has_points else []
         digits = cells.str.replace("[, ]" if mark == "point" else "[. ]", "", regex=True).str.replace(",", ".")
         numbers = digits.astype(float)
         numbers = numbers[np.isfinite(numbers) & ~numbers.isin(SENTINELS)]
@@ -70,6 +78,8 @@ def type_columns(table: pd.DataFrame, decimal_mark: str | None, likely_mark: str
         f"Open-ended values such as 250,000+ were taken at their bound: {open_ended:,}.": open_ended,
         f"In {listed(unsure)} a point was read as the decimal mark. If it parts thousands, "
         f"set {mention('decimal_mark')} to comma.": unsure,
+        f"In {listed(parted)} a point was read as parting thousands, since other columns have a decimal comma. "
+        f"If it is the decimal mark, set {mention('decimal_mark')} to point.": parted,
         f"Some columns stay text because of a value that is not a number: {listed(stray)}.": stray,
     }
     return Typed(pd.DataFrame(columns, index=table.index), [note for note, applies in notes.items() if applies])

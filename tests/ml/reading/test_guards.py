@@ -74,7 +74,7 @@ def test_a_virtual_data_source_is_not_opened_under_any_name(read, outside, addre
 
 def test_gdal_keeps_only_drivers_that_read_the_file_itself(read):
     read(geopackage())
-    assert set(pyogrio.list_drivers()) <= {"GPKG", "ESRI Shapefile", "GeoJSON", "MEM"}
+    assert set(pyogrio.list_drivers()) <= {"GPKG", "ESRI Shapefile", "MEM"}
 
 
 def test_a_geopackage_runs_no_view(read, tmp_path):

@@ -18,7 +18,7 @@ def test_dates_at_midnight_are_not_taken_for_times(read):
     assert read(lines, time_column="date").local_clocks == ["00:00", "00:00"]
 
 
-@pytest.mark.parametrize("names", ["Time (EST),note", "time [America/New_York],note", "time,timezone", "time,tz"])
+@pytest.mark.parametrize("names", ["Time (EST),note", "time [America/New_York],note", "time,timezone", "time,tz_name"])
 def test_a_hinted_zone_is_asked_about(read, names):
     lines = [f"user_id,{names},lat,lon", "a,2023-05-13 15:21,EST,34.05,-118.2"]
     with pytest.raises(InputError, match="--timezone"):
@@ -72,3 +72,43 @@ def test_one_stray_date_does_not_decide_the_order_of_all(read):
 def test_ids_that_may_be_one_person_stay_apart_and_are_pointed_out(read, other, is_alike):
     imported = read(["user,time,lat,lon", *(f"{person},1684009260,48.2,16.3" for person in ("ana", other))])
     assert (imported.metrics["people"], "differ from another only" in imported.notes) == (2, is_alike)
+
+
+@pytest.mark.parametrize("settings", [{}, {"date_order": "day-first"}])
+def test_dates_that_a_spreadsheet_half_converted_are_refused(read, settings):
+    def lines(*dates):
+        return [HEADER, *(f"a,{date} 10:00,40.7,-73.9" for date in dates)]
+
+    with pytest.raises(InputError, match=r"2023-11-05.*swaps their day and month"):
+        read(lines("2023-11-05", "2023-12-05", "13/05/2023", "14/05/2023"), **settings)
+    assert len(read(lines("2023-05-12", "2023-05-13", "14/05/2023"), **settings).records) == 3
+
+
+def test_a_short_year_that_seems_to_come_first_is_asked_about(read):
+    lines = [HEADER, *(f"a,23-05-{day} 10:00,40.7,-73.9" for day in (13, 14))]
+    with pytest.raises(InputError, match=r"year may come first.*--time-format"):
+        read(lines)
+    assert read(lines, time_format="%y-%m-%d %H:%M").instants == ["2023-05-13 14:00:00", "2023-05-14 14:00:00"]
+
+
+@pytest.mark.parametrize("time", ["2023-05-13 15:21", "1684009260"])
+def test_the_first_row_of_a_narrow_file_is_no_header(read, time):
+    lines = [f"{person},{time},POINT (-73.9 40.7)" for person in "ab"]
+    assert list(read(lines, person_column="1", time_column="2", point_column="3").records.person) == ["a", "b"]
+    with pytest.raises(InputError, match="Move it to the top"):
+        read([lines[0], "user,time,wkt", lines[1]])
+
+
+def test_the_time_of_storing_does_not_pass_for_that_of_the_visit(read):
+    lines = ["user,date,created_at,lat,lon", "a,2023-05-13 15:21,2024-01-01 03:00,40.7,-73.9"]
+    with pytest.raises(InputError, match=r"'created_at' may only say.*--time-column"):
+        read(lines)
+    assert read(lines, time_column="date").local_clocks == ["15:21"]
+
+
+@pytest.mark.parametrize("sides", ["N/S,E/W", "GPSLatitudeRef,GPSLongitudeRef", "lat_dir,lon_dir"])
+def test_hemispheres_in_columns_of_their_own_are_asked_about(read, sides):
+    lines = [f"user,time,lat,lon,{sides}", "a,1684009260,40.7,-73.9,N,W"]
+    with pytest.raises(InputError, match="gives a hemisphere"):
+        read(lines)
+    assert list(read(lines, longitude_column="lon", latitude_column="lat").records.longitude) == [-73.9]

@@ -150,6 +150,33 @@ def test_text_becomes_numbers_only_where_it_is_clear(run, rows, settings, first)
     assert run(groups(["a", "b"], "id"), "id;v;w\na;{}\nb;{}\n".format(*rows), **settings).values["v"] == first
 
 
+@pytest.mark.parametrize("settings", [{}, {"decimal_mark": "comma"}])
+@pytest.mark.parametrize("format", ["parquet", "excel"])
+def test_a_stored_number_keeps_its_value_beside_text_with_commas(run, tmp_path, format, settings):
+    table = pd.DataFrame({"id": ["a", "b"], "v": [1.234, 2.345], "w": ["0,5", "2"]})
+    getattr(table, f"to_{format}")(file := tmp_path / f"table.{format.replace('excel', 'xlsx')}", index=False)
+    assert run(groups(["a", "b"], "id"), file, **settings).values == {"v": [1.234, 2.345], "w": [0.5, 2]}
+
+
+def test_a_point_that_was_taken_to_part_thousands_is_pointed_out(run):
+    assert "In 'v' a point was read as parting thousands" in run(groups(["a"], "id"), "id;v;w\na;1.234;0,5\n").notes
+
+
+def test_tables_that_differ_in_a_column_each_keep_their_own(run, save):
+    tables = {"t.csv": "id,v\na,1\n", "t.tsv": "id\tv\nb\tfew\n"}
+    values = run(groups(["a", "b"], "id"), save(tables, "tables.zip")).values
+    assert values == {"v (t)": [1, None], "v (t) (2)": [None, "few"]}
+
+
+def test_a_table_of_ids_alone_is_refused(run):
+    with pytest.raises(InputError, match="nothing but the ids"):
+        run(groups(["a", "b"], "id"), "id,v\na,\nb,\n")
+
+
+def test_only_digits_get_their_zeros_back(run):
+    assert run(groups(["007", "X"], "id"), "id,v\n7,1\nX,2\n").values["v"] == [1, 2]
+
+
 def test_an_unclear_comma_is_asked_about(run):
     with pytest.raises(InputError, match=r"1,234 may have a decimal comma.*--decimal-mark"):
         run(groups(["a"], "id"), "id;v\na;1,234\n")

@@ -51,7 +51,7 @@ def test_the_centre_of_a_ring_lies_on_the_ring():
 
 @pytest.mark.parametrize("point", [(-97.7, 30.3), (179.999, -17), (-179.999, 65), (20, 89.99)])
 def test_a_cell_holds_its_point_and_its_centre(point):
-    cells = Zones.read_or_cells(None, 4)
+    cells = Cells(4)
     (cell,) = cells.locate([point[0]], [point[1]])
     shape = cells.shapes([cell])[cell]
     assert shape.is_valid and shape.area < 200 and shapely.intersects_xy(shape, *point)
@@ -60,7 +60,7 @@ def test_a_cell_holds_its_point_and_its_centre(point):
 
 def test_a_stored_zone_set_comes_back_unless_its_format_is_unknown(tmp_path):
     polygons(**{"007": shapely.box(0, 0, 1, 1), "7": shapely.box(1, 0, 2, 1)}).write(tmp_path)
-    assert list(Zones.read_or_cells(tmp_path, 9).locate([0.5, 1.5], [0.5, 0.5])) == ["007", "7"]
+    assert list(Zones.read(tmp_path).locate([0.5, 1.5], [0.5, 0.5])) == ["007", "7"]
     (tmp_path / "zones.json").write_text(json.dumps({"format": 2}))
     with pytest.raises(InputError, match="Import it again"):
         Zones.read(tmp_path)

@@ -23,7 +23,7 @@ from ml.traces.reading.geo.projections import check_definition, declared_crs
 from ml.traces.reading.members import Member
 from ml.traces.reading.table import Batch, Table, listed, numbered_batch
 
-DRIVERS = {"GPKG", "ESRI Shapefile", "GeoJSON", "MEM"}  # exports write GeoJSON
+DRIVERS = {"GPKG", "ESRI Shapefile", "MEM"}
 SIDE_SUFFIXES = (".shx", ".dbf", ".prj", ".cpg")
 PLAIN_SCHEMA = re.compile(
     r"""CREATE\s+(TABLE|(UNIQUE\s+)?INDEX|TRIGGER)\s.*
