@@ -126,7 +126,7 @@ def week(profile: Profile) -> Chart:
         for hour, (count, times) in enumerate(zip(counts, came, strict=True))
         if times
     ]
-    scale = {"scheme": "viridis", "zero": True, "legend": True, "label": "Mean records an hour", "ticks": 4}
+    scale = {"type": "linear", "zero": True, "legend": True, "label": "Mean records an hour", "ticks": 4}
     return {
         "height": 170,
         "marginTop": 0,

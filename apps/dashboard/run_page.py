@@ -23,7 +23,8 @@ def run(request: HttpRequest, project_id: int, kind_name: str) -> HttpResponse:
     require_editor(request.user, project)
     if kind_name not in all_kinds():
         raise Http404
-    kind = all_kinds()[kind_name]
+    kind, like = all_kinds()[kind_name], request.GET.get("like", "")
+    earlier = get_visible(request, Job, int(like)) if like.isdecimal() else None
     if request.headers.get("HX-Target") == "preview":
         return _preview(request, JobForm(project, kind, request.GET))
     if request.method == "POST":
@@ -31,10 +32,11 @@ def run(request: HttpRequest, project_id: int, kind_name: str) -> HttpResponse:
         if started := form.submit(cast(Account, request.user)):
             return redirect(started)
     else:
-        form = JobForm(project, kind, initial=_earlier_settings(request) | request.GET.dict())
+        form = JobForm(project, kind, initial=_earlier_settings(request, earlier) | request.GET.dict())
     context = {
         "kind": kind,
         "form": form,
+        "lost_inputs": [link.asset for link in earlier.inputs if link.asset.deleted] if earlier else [],
         "most_files": uploads.most_files(),
         "too_many": uploads.count_limit_message(),
     }
@@ -44,11 +46,10 @@ def run(request: HttpRequest, project_id: int, kind_name: str) -> HttpResponse:
     return project_page(request, project, "run", context)
 
 
-def _earlier_settings(request: HttpRequest) -> dict[str, Any]:
+def _earlier_settings(request: HttpRequest, earlier: Job | None) -> dict[str, Any]:
     if request.GET.get("mapping", "").isdecimal():
         return dict(get_visible(request, SavedMapping, int(request.GET["mapping"])).parameters)
-    if request.GET.get("like", "").isdecimal():
-        earlier = get_visible(request, Job, int(request.GET["like"]))
+    if earlier:
         return dict(earlier.parameters) | {link.role: link.asset_id for link in earlier.inputs}
     return {}
 

@@ -38,7 +38,7 @@ def erase(erasure_id: int) -> None:
         storage.delete(_new_files(erasure))  # of a try that was interrupted
         try:
             with transaction.atomic(), _scratch_folder(erasure) as scratch:
-                erasure.receipt = list(_erase(erasure, scratch))
+                erasure.receipt = [*_erase(erasure, scratch), *erasure.receipt]
         except Exception as error:
             logger.exception("%s failed", erasure)
             storage.delete(_new_files(erasure))

@@ -57,7 +57,10 @@ def request_erasure(account: Account, dataset: Dataset, person: str, others: Col
         files = [source.digest for each in datasets for source in lineage.sources(each) if source.type == Upload.TYPE]
         assets = [*datasets, *models, *dataset.project.assets.filter(type=Upload.TYPE, digest__in=files)]
         guards.require_no_job(assets)
-        erasure = Erasure.objects.create(project=dataset.project, account=account, person=person)
+        spared = Dataset.objects.filter(project=dataset.project).exclude(pk__in=[each.pk for each in datasets])
+        left = sum(has_person(each, person) for each in spared)
+        receipt = [f"Data sets that were not ticked, and still have records under this id: {left:,}."] if left else []
+        erasure = Erasure.objects.create(project=dataset.project, account=account, person=person, receipt=receipt)
         erasure.assets.set(asset.pk for asset in assets)
     send(erasure)
     return erasure

@@ -76,7 +76,7 @@ def _hours_chart(counts: list[int]) -> dict[str, Any]:
         "x": {"label": "Local hour", "ticks": list(range(0, 25, 3)), "domain": [0, 24]},
         "y": {"label": "Records", "grid": True, "tickFormat": "~s" if max(counts) > 9 else None},
         "marks": [
-            {"mark": "rect", "data": [{"a": 0, "b": NIGHT_ENDS}], "x1": "a", "x2": "b", "fillOpacity": 0.08},
             {"mark": "rectY", "data": hours, **bars, "tip": {"format": {"y": ","}}},
+            {"mark": "rect", "data": [{"a": 0, "b": NIGHT_ENDS}], "x1": "a", "x2": "b", "fillOpacity": 0.2},
         ],
     }

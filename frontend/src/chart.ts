@@ -1,6 +1,7 @@
 import * as Plot from "@observablehq/plot";
 import htmx from "htmx.org";
 import { jsonAttribute } from "./dom";
+import { currentPalette } from "./map/palette";
 
 const MARKS = {
   barX: Plot.barX,
@@ -33,6 +34,7 @@ export class Chart extends HTMLElement {
   connectedCallback(): void {
     this.#spec ??= jsonAttribute(this, "spec");
     this.#resizes.observe(this);
+    addEventListener("themechange", this.#followTheme);
     addEventListener("htmx:afterSettle", this.#followQuery);
     // On the way down, because Plot would pin its tooltip and stop the event.
     this.addEventListener("pointerdown", this.#pick, { capture: true });
@@ -41,6 +43,7 @@ export class Chart extends HTMLElement {
 
   disconnectedCallback(): void {
     this.#resizes.disconnect();
+    removeEventListener("themechange", this.#followTheme);
     removeEventListener("htmx:afterSettle", this.#followQuery);
   }
 
@@ -55,6 +58,8 @@ export class Chart extends HTMLElement {
     const { marks, pick, ...options } = this.#spec;
     // Plot would give all ticks one prefix, as in 0k.
     if (options.y?.tickFormat === "~s") options.y = { ...options.y, tickFormat: COMPACT.format };
+    // A colour means the same in a chart as on the map beside it.
+    if (options.color?.type === "linear") options.color = { ...options.color, range: currentPalette().ramp };
     const labels = options.x?.tickLabels;
     if (labels) options.x = { ...options.x, tickFormat: (position: number) => labels[position] };
     this.#picked = this.#asked();
@@ -83,6 +88,8 @@ export class Chart extends HTMLElement {
         return Plot.dot(picked, { x: x as string, y: y as string, r: 10, strokeWidth: 2, className: "picked" });
       });
   }
+
+  #followTheme = (): void => this.#draw();
 
   #followQuery = (): void => {
     if (this.#asked() !== this.#picked) this.#draw();

@@ -1,6 +1,7 @@
 """The flags of `mobilityweb run`, derived from the kinds' declarations."""
 
 import argparse
+import re
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -13,6 +14,10 @@ class UsageError(Exception):
 
 
 class Parser(argparse.ArgumentParser):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # or -122.5,37.7 would pass for a flag
+
     def error(self, message: str) -> NoReturn:
         """Raise rather than exit, so that `--json` can still print its object."""
         raise UsageError(f"{message}. See `{self.prog} --help`.")

@@ -167,3 +167,11 @@ def test_neither_the_web_process_nor_a_worker_loads_torch(site, study):
         libraries = " ".join(mapped.path for mapped in process.memory_maps())
         assert "psycopg" in libraries
         assert "libtorch" not in libraries
+
+
+def test_a_value_may_start_with_a_minus(site, traces):
+    dataset = run(settings.HOME, "import-traces", "--file", traces)
+    prepared = run(
+        settings.HOME, "prepare", "--dataset", dataset["outputs"]["dataset"]["name"], "--area", "-170,-80,170,80"
+    )
+    assert prepared["metrics"]["records_kept"] == dataset["metrics"]["rows_kept"]

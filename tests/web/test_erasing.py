@@ -103,9 +103,10 @@ def test_the_page_asks_about_other_data_sets_with_the_same_id(team, visit):
     page.get_by_label("The person's id").fill("007")
     page.get_by_role("button", name="Find").click()
     expect(page.get_by_label("From the same source")).to_be_checked()
-    expect(page.get_by_label("From another source")).not_to_be_checked()
+    expect(page.get_by_label("From another file")).not_to_be_checked()
     page.get_by_role("button", name="Erase this person").click()
     expect(page.locator(".finding")).to_contain_text("has ended")
+    expect(page.locator("#erasure")).to_contain_text("still have records under this id: 1.")
     assert [has_person(each, "007") for each in (dataset, twin, stranger)] == [False, False, True]
     assert has_person(dataset, "7")
 

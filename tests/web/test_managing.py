@@ -144,3 +144,9 @@ def test_an_administrator_lists_renames_moves_and_deletes(team, chain):
     admin.post("/admin/catalog/asset/", data=chosen)
     assert not target.assets.filter(deleted=None).exists()
     assert not chain.training.linked_trajectories.exists()
+
+
+def test_running_again_says_which_input_is_gone(team):
+    team.dataset(ONE_RECORD)
+    again = f"/projects/{team.project.pk}/run/import-traces/"
+    eventually(lambda: "Drop “traces.csv” here again" in team.page(again, like=team.project.jobs.get().pk))
