@@ -30,7 +30,9 @@ def test_the_preview_asks_then_shows_and_its_mapping_is_reused(team, visit, tmp_
     for _ in ("answered", "after a reload"):
         expect(page.locator(".finding")).to_have_text("The 4 rows would give 4 records of 2 people.")
         expect(page.get_by_label("Time zone")).to_have_attribute("placeholder", "America/Chicago")
-        expect(page.locator("mw-chart g[aria-label=rect] rect").first).to_be_visible()
+        bars = page.locator("mw-chart g[aria-label=rect]").first.locator("rect")
+        expect(bars).to_have_count(24)
+        assert [hour for hour, bar in enumerate(bars.all()) if bar.is_visible()] == [10, 11]
         page.wait_for_function("document.querySelector('mw-map')?.map?.getLayer('points')")
         page.reload()
     assert not Dataset.objects.filter(project=team.project).exists()
