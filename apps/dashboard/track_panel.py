@@ -22,7 +22,7 @@ def panel(dataset: Dataset, query: QueryDict) -> dict[str, Any]:
     search = query.get("search", "").strip()
     listed, matches = owners.search(dataset, search, OWNERS_LISTED)
     context: dict[str, Any] = {"search": search, "listed": listed, "matches": matches, "layers": {}}
-    if owner := _chosen(dataset, query):
+    if owner := _chosen(dataset, query, listed):
         page, traces = _read(dataset, owner, query)
         context |= {"owner": owner, "page": page, "layers": {"journey": _journey(traces)}}
         context |= {"leaps": _leaps(traces), "top_speed": TOP_SPEED}
@@ -45,11 +45,13 @@ def download(request: HttpRequest, dataset_id: int) -> HttpResponse:
     return csv_download("track.csv", list(columns), zip(*columns.values(), strict=True))
 
 
-def _chosen(dataset: Dataset, query: QueryDict) -> owners.Owner | None:
-    """The one who is named, or else the best match of the search."""
+def _chosen(dataset: Dataset, query: QueryDict, listed: list[owners.Owner] | None = None) -> owners.Owner | None:
+    """The one who is named, or else the best match of the search, whose result a page has already ``listed``."""
     if query.get("person"):
         return owners.find(dataset, query.get("person", ""))
-    return next(iter(owners.search(dataset, query.get("search", "").strip(), 1)[0]), None)
+    if listed is None:
+        listed, _ = owners.search(dataset, query.get("search", "").strip(), 1)
+    return next(iter(listed), None)
 
 
 def _read(dataset: Dataset, owner: owners.Owner, query: QueryDict) -> tuple[Page[int], Traces]:

@@ -23,9 +23,16 @@ def cut(traces: Traces, *, hours: int = HOURS, kilometres: float = KILOMETRES) -
     records = records.assign(number=records.groupby(OWNER, dropna=False).ngroup())
     records = records.sort_values(["number", *ORDER], ignore_index=True)
 
-    period = ((records["local"] - pd.Timestamp(0)) // pd.Timedelta(hours=hours)).to_numpy()
     points = cartesian(records)
-    cut_by_rule = (np.diff(period) != 0) | (distance(points[:-1], points[1:]) > kilometres * 1000)
+    cut_by_rule = steps_to_cut(records["local"], distance(points[:-1], points[1:]), hours, kilometres)
     has_no_id = records["trajectory"].isna().to_numpy()[1:]
     starts_anew = (np.diff(records["number"]) != 0) | (has_no_id & cut_by_rule)
     return records.assign(number=np.concatenate([[0], np.cumsum(starts_anew)])[: len(records)])
+
+
+def steps_to_cut(
+    local_times: pd.Series, metres: np.ndarray, hours: int = HOURS, kilometres: float = KILOMETRES
+) -> np.ndarray:
+    """For the step from each record to the next, whether it enters another period or goes too far."""
+    periods = local_times.to_numpy("datetime64[h]").view(np.int64) // hours
+    return (np.diff(periods) != 0) | (metres > kilometres * 1000)

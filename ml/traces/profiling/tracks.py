@@ -50,8 +50,7 @@ class Tracks:
     @cached_property
     def trajectories(self) -> np.ndarray:
         """A number from 0 for each record's trajectory, as `cutting.cut` would draw them."""
-        periods = self.records["local"].to_numpy("datetime64[h]").view(np.int64) // cutting.HOURS
-        is_cut = ~self.follows | (np.diff(periods) != 0) | (self.metres > cutting.KILOMETRES * 1000)
+        is_cut = ~self.follows | cutting.steps_to_cut(self.records["local"], self.metres)
         numbers = np.concatenate([[0], is_cut.cumsum()])
         if self.records[["trajectory", "split"]].isna().all(axis=None):
             return numbers

@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ml.traces.profiling.profile import FAR_DAYS
 from ml.traces.reading.parameters import mention
 from ml.traces.reading.plan import Plan
 from ml.traces.reading.times import quote_time
 from ml.traces.reading.workspace import Workspace
 from ml.traces.reading.writing import Written
 
-FAR_APART = np.timedelta64(365, "D")
 KEPT = 'judged ANTI JOIN duplicates USING ("row") WHERE reason IS NULL'
 
 
@@ -24,7 +24,7 @@ def remark_on_days(workspace: Workspace) -> tuple[list[str], list[str]]:
         .values()
     )
     days = days.astype("datetime64[D]")
-    period = np.cumsum(np.diff(days, prepend=days[0]) > FAR_APART)
+    period = np.cumsum(np.diff(days, prepend=days[0]) > np.timedelta64(FAR_DAYS, "D"))
     in_bulk = period == np.bincount(period, counts).argmax()
     bulk = days[in_bulk]
     suspects = {
