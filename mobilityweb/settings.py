@@ -52,6 +52,7 @@ CONTENT_SECURITY_POLICY = {
 }
 
 INSTALLED_APPS = [
+    "apps.home",
     "apps.api",
     "apps.schedules",
     "apps.experiments",

@@ -2,6 +2,7 @@ from django.contrib import admin
 from django.urls import include, path
 
 urlpatterns = [
+    path("", include("apps.home.urls")),
     path("", include("apps.api.urls")),
     path("", include("apps.schedules.urls")),
     path("", include("apps.experiments.urls")),

@@ -35,7 +35,9 @@ def job(request: HttpRequest, job_id: int) -> HttpResponse:
         "kind": kind,
         "snapshot": snapshot(job),
         "settings": [
-            (setting, job.parameters[setting.name]) for setting in kind.settings if setting.name in job.parameters
+            (setting, setting.label(job.parameters[setting.name]))
+            for setting in kind.settings
+            if setting.name in job.parameters.keys() - kind.unused(job.parameters)
         ],
     }
     context["marked_models"] = SavedModel.objects.filter(links__job=job, erased_people__gt=0)

@@ -9,16 +9,13 @@ from apps.dashboard import (
     health,
     job_pages,
     library_page,
-    project_pages,
     run_page,
     track_panel,
     worker_pages,
 )
 
 urlpatterns = [
-    path("", project_pages.home, name="home"),
     path("health/", health.health, name="health"),
-    path("projects/<int:project_id>/", project_pages.overview, name="project"),
     path("projects/<int:project_id>/jobs/", job_pages.job_list, name="jobs"),
     path("projects/<int:project_id>/run/<slug:kind_name>/", run_page.run, name="run"),
     path("projects/<int:project_id>/workers/", worker_pages.workers, name="workers"),

@@ -5,16 +5,17 @@ import json
 import os
 import pkgutil
 import shutil
-import sys
+import tempfile
 import time
 import traceback
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TextIO
 
-from apps.core.processes import die_with_parent
 from ml.contract import InputError, Reporter
 
+REQUEST_FILE = "request.json"
+OUTPUT_FILE = "output.log"
 PROGRESS_SECONDS = 0.4
 HANDOVER_SECONDS = 0.02
 NICENESS = 10
@@ -106,9 +107,13 @@ def run(request: dict[str, Any], reporter: PipeReporter) -> None:
         reporter.send("error", message=DISK_FULL if is_disk_full(error) else _storable(unexpected))
 
 
-if __name__ == "__main__":
-    die_with_parent()
+def main(scratch: Path, events: int) -> None:
+    os.chdir(scratch)
+    os.environ["TMPDIR"] = tempfile.tempdir = str(scratch)
+    with (scratch / OUTPUT_FILE).open("wb") as output:
+        os.dup2(output.fileno(), 1)
+        os.dup2(output.fileno(), 2)
     _give_way()
-    with open(int(sys.argv[2]), "w") as events:  # noqa: PTH123  (a descriptor, not a path)
-        asked = json.loads(Path(sys.argv[1]).read_text())
-        run(asked, PipeReporter(events, Path(asked["resumed"]), Path(asked["handover"])))
+    with os.fdopen(events, "w") as pipe:
+        request = json.loads((scratch / REQUEST_FILE).read_text())
+        run(request, PipeReporter(pipe, Path(request["resumed"]), Path(request["handover"])))

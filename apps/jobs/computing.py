@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import subprocess
 import threading
 import time
 from collections.abc import Mapping
@@ -12,7 +11,8 @@ from typing import Any
 
 from apps.catalog.models import Asset, Dataset
 from apps.catalog.staging import stage
-from apps.core.processes import start_child, stop_child
+from apps.jobs.child import OUTPUT_FILE, REQUEST_FILE
+from apps.jobs.forking import JobProcess
 from apps.jobs.limits import Allowance
 from apps.jobs.registry import Kind
 from ml.contract import Metrics
@@ -64,21 +64,12 @@ def compute(
     listener: Listener, request: dict[str, Any], scratch: Path, over: threading.Event, allowance: Allowance
 ) -> Metrics:
     """Run the request and store what it reports. The process is killed as soon as `over` is set."""
-    request_file, output_file = scratch / "request.json", scratch / "output.log"
-    request_file.write_text(json.dumps(request))
+    (scratch / REQUEST_FILE).write_text(json.dumps(request))
+    (output_file := scratch / OUTPUT_FILE).touch()
     read_end, write_end = os.pipe()
     with os.fdopen(read_end, "rb") as messages:
-        with os.fdopen(write_end, "wb"), output_file.open("wb") as output:
-            child = start_child(
-                "apps.jobs.child",
-                str(request_file),
-                str(write_end),
-                pass_fds=[write_end],
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                # OpenMP's threads spin by default, which slows a job tenfold once anything else wants a core.
-                env={"OMP_WAIT_POLICY": "PASSIVE", **os.environ, "TMPDIR": str(scratch)},
-            )
+        with os.fdopen(write_end, "wb"):
+            child = JobProcess(request["entry_point"], scratch, write_end)
         (watch := _Watch(child, over, allowance)).start()
         try:
             # A line without its end was cut short by the death of the process.
@@ -95,9 +86,10 @@ def compute(
                         file.unlink()
                     case event:
                         listener.add_event({"type": event, **message})
-            status = child.wait()
         finally:
-            stop_child(child)
+            child.kill()
+            status = child.wait()
+            watch.needed = False
     if watch.breach:
         raise JobFailed(watch.breach)
     if last_words := output_file.read_bytes()[-OUTPUT_TAIL_BYTES:].replace(b"\0", b""):
@@ -109,14 +101,15 @@ class _Watch(threading.Thread):
     """Kills the process when it is no longer wanted, or goes past its allowance."""
 
     breach = ""
+    needed = True
 
-    def __init__(self, child: subprocess.Popen[bytes], over: threading.Event, allowance: Allowance) -> None:
+    def __init__(self, child: JobProcess, over: threading.Event, allowance: Allowance) -> None:
         super().__init__(daemon=True)
         self.child, self.over, self.allowance = child, over, allowance
 
     def run(self) -> None:
         start = time.monotonic()
-        while not (self.breach or self.over.wait(WATCH_SECONDS)) and self.child.returncode is None:
+        while not (self.breach or self.over.wait(WATCH_SECONDS)) and self.needed and self.child.pid:
             self.breach = self.allowance.breach(self.child.pid, time.monotonic() - start)
         self.child.kill()
 

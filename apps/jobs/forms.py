@@ -1,5 +1,6 @@
 """A kind's form, derived from its declaration. Bounds are left to `submit`, so that they are checked in one place."""
 
+import json
 from typing import Any
 
 from django import forms
@@ -42,6 +43,7 @@ class JobForm(forms.Form):
         self.advanced = {setting.name for setting in settings if setting.advanced}
         self.widgets = {setting.name: setting.widget for setting in kind.settings}
         self.fields.update({setting.name: _field(setting) for setting in settings})
+        self._mark_unused()
         for setting in kind.settings:
             if setting.type == "boolean" and setting.name in self.initial:  # from an address, "False" would be ticked
                 self.initial[setting.name] = self.fields[setting.name].to_python(self.initial[setting.name])
@@ -118,6 +120,12 @@ class JobForm(forms.Form):
         except ValidationError:
             return None
 
+    def _mark_unused(self) -> None:
+        """Tell the page which fields to put away for each value of the first choice, such as the method."""
+        if choice := next((setting for setting in self.kind.settings if setting.choices), None):
+            unused = {value: sorted(self.kind.unused({choice.name: value})) for value in choice.choices}
+            self.fields[choice.name].widget.attrs["data-unused"] = json.dumps(unused)
+
     def _inputs(self) -> dict[str, Asset]:
         return {slot.name: asset for slot in self.kind.inputs if (asset := self.cleaned_data[slot.name])}
 
@@ -135,7 +143,9 @@ def _field(setting: Setting) -> forms.Field:
     }
     if setting.choices:
         blank = [("", "not stated")] if setting.default is None else []
-        return forms.ChoiceField(choices=blank + [(choice, choice) for choice in setting.choices], **options)
+        return forms.ChoiceField(
+            choices=blank + [(choice, setting.label(choice)) for choice in setting.choices], **options
+        )
     if setting.widget == "date":
         return forms.DateField(widget=forms.DateInput({"type": "date"}), **options)
     if setting.widget == "datetime":  # as text, since Django's own field would put it in the server's time zone

@@ -56,6 +56,10 @@ class Setting:
     unit: str
     advanced: bool
     widget: str  # "date", "datetime", "area" or "column" where a plain box will not do
+    labels: Mapping[str, str] = field(hash=False)  # of the choices that have a better name than what is typed
+
+    def label(self, value: Any) -> Any:
+        return self.labels.get(value, value) if self.labels else value
 
 
 @cache
@@ -74,6 +78,7 @@ def settings_of(parameters: type[Parameters]) -> tuple[Setting, ...]:
                 unit=schema["unit"],
                 advanced=schema["advanced"],
                 widget=schema["widget"] or value.get("format", ""),
+                labels=getattr(parameters, "value_labels", {}).get(name, {}),
             )
         )
     inherited = getattr(parameters.__base__, "model_fields", {})

@@ -1,5 +1,6 @@
 import htmx from "htmx.org";
 import { annotateForm } from "./preview";
+import { hideUnused } from "./unused";
 
 // A page loads only the elements that it holds; the map alone is a megabyte.
 const ELEMENTS = {
@@ -18,8 +19,11 @@ function loadElements(): void {
   for (const [tag, load] of Object.entries(ELEMENTS)) if (document.querySelector(tag)) void load();
 }
 loadElements();
+hideUnused();
+addEventListener("change", hideUnused, true);
 htmx.on("htmx:afterSwap", (event) => {
   loadElements();
+  hideUnused();
   annotateForm(event.target as Element);
 });
 

@@ -19,7 +19,7 @@ def main(argv: list[str]) -> int:
     parser.add_argument(
         "--port", type=int, help=f"the port on {LOOPBACK} (default: {DEFAULT_PORT}, or else any free one)"
     )
-    parser.add_argument("--demo", action="store_true", help="simulate a city and train a linker on it, the first time")
+    parser.add_argument("--demo", action="store_true", help="the first time, simulate a city and run every kind of job")
     add_worker_flags(parser)
     options = parser.parse_args(argv)
 
@@ -31,7 +31,7 @@ def main(argv: list[str]) -> int:
         supervising(workers(options) + CLOCK),
     ):
         from apps.accounts.owner import ensure_owner, sign_in_path
-        from apps.dashboard.demo import start_demo
+        from apps.home.demo import start_demo
 
         if options.demo:
             start_demo()

@@ -68,8 +68,9 @@ def mobility(site):
     return SimpleNamespace(team=team, training=training, model=training.outputs[0].asset, **made)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def browser():
+    """One for each test, since Playwright keeps an event loop in this thread, under which no job can be announced."""
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=shutil.which("chromium") or shutil.which("chromium-browser"))
         # Django keeps another connection while an event loop runs. It would outlive a test's restart of the database.

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import psutil
@@ -19,7 +19,7 @@ def eventually(find, seconds=PATIENCE):
     deadline = time.monotonic() + seconds
     while not (found := find()):
         assert time.monotonic() < deadline, f"Still not true after {seconds} s"
-        time.sleep(0.1)
+        time.sleep(0.05)
     return found
 
 
@@ -92,8 +92,20 @@ def started(home, *arguments, program=COMMAND, **variables):
         process.communicate(timeout=PATIENCE)
 
 
-def process_of(running, job):
-    return eventually(lambda: running.descendant("apps.jobs.child", f"/scratch/{job.pk}-"))
+def process_of(running, job, attempt=""):
+    """It is known by its folder, since a forked process keeps its server's command line."""
+
+    def find():
+        for process in running.process.children(recursive=True):
+            with suppress(psutil.Error):
+                if f"/scratch/{getattr(job, 'pk', job)}-{attempt}" in process.cwd():
+                    return process
+
+    return eventually(find)
+
+
+def worker_of(process):
+    return next(parent for parent in process.parents() if "mobilityweb.celery" in parent.cmdline())
 
 
 def held(running, job):

@@ -12,6 +12,7 @@ from ml.simulation.parameters import CityParameters
 from tests.web.product import eventually
 
 SMALL_CITY = {"people": 3, "days": 2}
+SLOW_CITY = {"people": 300, "days": 42}  # seconds of work, so a test can catch its process
 
 
 @cache
@@ -59,6 +60,5 @@ def finished(erasure):
 
 def unsent(team, **fields):
     """A job that no worker has heard of."""
-    parameters = CityParameters(**SMALL_CITY).model_dump()
-    fields = {"heartbeat": timezone.now()} | fields
-    return Job.objects.create(project=team.project, kind="simulate-city", parameters=parameters, **fields)
+    fields = {"heartbeat": timezone.now(), "parameters": CityParameters(**SMALL_CITY).model_dump()} | fields
+    return Job.objects.create(project=team.project, kind="simulate-city", **fields)

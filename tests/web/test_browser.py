@@ -5,8 +5,8 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from tests.web.product import eventually
-from tests.web.samples import checkins_csv
+from tests.web.product import eventually, held, process_of
+from tests.web.samples import SLOW_CITY, checkins_csv
 from tests.web.team import ended
 
 DRAWN = "layer => document.querySelector('mw-map')?.map?.queryRenderedFeatures().some(f => f.layer.id === layer)"
@@ -47,7 +47,7 @@ def test_from_a_file_to_a_linking_result(site, team, visit, tmp_path):
 
     # The page came with no chart, and the job is held after its first epoch: so the socket brought what is seen.
     job = team.project.jobs.first()
-    process = eventually(lambda: site.descendant("apps.jobs.child", f"/scratch/{job.pk}-"))
+    process = process_of(site, job)
     assert "Validation accuracy" not in page.locator("mw-live-job").get_attribute("snapshot")
     eventually(job.events.filter(data__chart="Validation accuracy").exists)
     process.suspend()
@@ -110,8 +110,8 @@ def test_the_other_methods_draw_their_results(team, visit, method, has_embedding
 
 
 def test_cancel_from_the_page(site, team, visit):
-    job = team.start("simulate-city")
-    eventually(lambda: site.descendant("apps.jobs.child", f"/scratch/{job.pk}-")).suspend()
+    job = team.start("simulate-city", **SLOW_CITY)
+    held(site, job)
     page = visit(team, job.get_absolute_url())
     page.get_by_role("button", name="Cancel").click()
     expect(page.locator("h1")).to_contain_text("Cancelled")

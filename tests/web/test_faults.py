@@ -23,8 +23,8 @@ from apps.jobs import checkpoints, runner, states, sweeper
 from apps.jobs.models import SILENCE, Job
 from apps.jobs.queues import slots_of
 from mobilityweb.embedded import addresses, servers
-from tests.web.product import COMMAND, PATIENCE, command, eventually, gone, held, process_of, started
-from tests.web.samples import SMALL_CITY, checkins_csv, unsent
+from tests.web.product import COMMAND, PATIENCE, command, eventually, gone, held, process_of, started, worker_of
+from tests.web.samples import SLOW_CITY, SMALL_CITY, checkins_csv, unsent
 from tests.web.team import Team, ended
 
 
@@ -69,7 +69,7 @@ def assert_as_unbroken(job, mobility):
 
 def test_a_frozen_worker_that_wakes_after_the_takeover_changes_nothing(site, mobility):
     job, process = half_trained(site, mobility)
-    (frozen := process.parent()).suspend()
+    (frozen := worker_of(process)).suspend()
     try:
         process.resume()
         with started(settings.HOME, "worker", "--queues", "gpu") as other:
@@ -122,7 +122,7 @@ def test_a_socket_that_was_idle_for_a_minute_still_hears(idle):
 def test_a_training_sits_out_the_death_of_redis_and_of_postgresql(site, mobility):
     job, process = half_trained(site, mobility)
     terminal = subprocess.Popen(
-        [*COMMAND, "run", "simulate-city", "--days=99", "--people=3", "--json"], stdout=subprocess.PIPE
+        [*COMMAND, "run", "simulate-city", "--days=99", "--people=100", "--json"], stdout=subprocess.PIPE
     )
     watched = held(site, eventually(Job.objects.filter(parameters__days=99).first))
     connection.close()
@@ -144,9 +144,9 @@ def test_a_training_sits_out_the_death_of_redis_and_of_postgresql(site, mobility
 
 
 def test_a_job_that_always_crashes_stops_at_the_cap(site, team):
-    job = team.start("simulate-city", days=200)
+    job = team.start("simulate-city", **SLOW_CITY)
     for attempt in range(1, states.MAX_ATTEMPTS + 1):
-        process = eventually(lambda n=attempt: site.descendant("apps.jobs.child", f"/scratch/{job.pk}-{n}-"))
+        process = process_of(site, job, f"{attempt}-")
         process.send_signal(signal.SIGSEGV)
     assert (ended(job).state, job.attempt, job.outputs) == ("failed", states.MAX_ATTEMPTS, [])
     assert "crashed (Segmentation fault). The job was interrupted 3 times" in team.page(job.get_absolute_url())
@@ -160,7 +160,7 @@ def test_a_worker_that_is_stopped_on_purpose_costs_no_try(team):
 
 
 def test_a_job_over_its_memory_limit_is_stopped_and_not_tried_again(team):
-    team.visitor.post(f"/projects/{team.project.pk}/run/simulate-city/", data={"days": 200, "max_memory_mb": 30})
+    team.visitor.post(f"/projects/{team.project.pk}/run/simulate-city/", data=SLOW_CITY | {"max_memory_mb": 30})
     job = team.project.jobs.get()
     assert (ended(job).state, job.attempt, job.outputs) == ("failed", 1, [])
     assert "over its memory limit of 30 MB" in job.error
@@ -168,7 +168,7 @@ def test_a_job_over_its_memory_limit_is_stopped_and_not_tried_again(team):
 
 def test_a_job_cannot_ask_for_more_time_than_its_worker_allows(team, monkeypatch):
     monkeypatch.setattr(settings, "JOB_MINUTES", 0.001)
-    runner.execute((job := unsent(team, max_minutes=60)).pk)
+    runner.execute((job := unsent(team, max_minutes=60, parameters=SLOW_CITY)).pk)
     assert (ended(job).state, job.attempt, "at its time limit" in job.error) == ("failed", 1, True)
 
 
@@ -210,16 +210,13 @@ def test_a_waiting_job_says_why_keeps_its_data_set_and_holds_up_no_short_job(sit
     assert (ended(waiting).state, waiting.attempt, len(waiting.outputs)) == ("succeeded", 1, 1)
 
 
-# Those with a browser come last: from then on this thread has an event loop, and cannot announce a change.
-
-
 @pytest.mark.parametrize("victim", ["process", "worker"])
 def test_a_training_goes_on_from_its_checkpoint_after_kill_9(site, mobility, visit, victim):
     job, process = half_trained(site, mobility)
     if victim == "process":
         process.kill()
     else:
-        process.parent().kill()
+        worker_of(process).kill()
         with suppress(psutil.NoSuchProcess):
             process.resume()
         fall_silent(job)

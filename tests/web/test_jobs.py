@@ -16,8 +16,8 @@ from apps.jobs.results import publish_results
 from ml.contract import Reporter
 from ml.simulation.city import simulate_city
 from ml.simulation.parameters import CityParameters
-from tests.web.product import eventually, gone, held
-from tests.web.samples import SMALL_CITY, checkins_csv, unsent
+from tests.web.product import eventually, gone, held, worker_of
+from tests.web.samples import SLOW_CITY, SMALL_CITY, checkins_csv, unsent
 from tests.web.team import ended
 
 
@@ -79,7 +79,7 @@ def test_a_file_with_no_good_row_fails_and_leaves_nothing(team):
 
 
 def test_cancelling_ends_the_process_and_makes_nothing(site, team):
-    job = team.start("simulate-city")
+    job = team.start("simulate-city", **SLOW_CITY)
     process = held(site, job)
     team.visitor.post(f"/jobs/{job.pk}/cancel/")
     eventually(lambda: gone(process))
@@ -100,11 +100,10 @@ def test_a_job_cancelled_while_it_publishes_leaves_no_half_asset(team, tmp_path)
 
 
 def test_a_job_outlives_its_worker_and_redis_and_finishes_once(site, team):
-    job = team.start("simulate-city", **SMALL_CITY)
+    job = team.start("simulate-city", **SLOW_CITY)
     process = held(site, job)
-    process.parent().kill()
+    worker_of(process).kill()
     redis.Redis.from_url(settings.REDIS_URL).flushall()
-    process.resume()
     eventually(lambda: gone(process))
     assert (ended(job).state, job.attempt) == ("succeeded", 2)
     assert team.project.assets.count() == len(job.declaration.outputs)

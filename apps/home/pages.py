@@ -1,3 +1,4 @@
+from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
@@ -5,10 +6,11 @@ from apps.accounts.access import get_visible
 from apps.accounts.models import Project
 from apps.catalog.models import Dataset, SavedModel, ZoneSet
 from apps.dashboard.rendering import LAST_PROJECT, listed, project_page
+from apps.home.questions import routes
 from apps.jobs.models import Job
 from apps.jobs.registry import all_kinds
 
-RECENT_JOBS = 6
+ROWS_SHOWN = 6
 
 
 def home(request: HttpRequest) -> HttpResponse:
@@ -20,20 +22,19 @@ def home(request: HttpRequest) -> HttpResponse:
 
 def overview(request: HttpRequest, project_id: int) -> HttpResponse:
     project = get_visible(request, Project, project_id)
-    made_by = {
-        link.asset_id: job
-        for job in listed(project.jobs.filter(links__asset__type=SavedModel.TYPE, links__is_output=True))
-        for link in job.outputs
-    }
+    active = project.jobs.filter(state__in=Job.ACTIVE)
+    ended = project.jobs.filter(state__in=[Job.State.SUCCEEDED, Job.State.FAILED])
+    schedule = project.schedules.order_by("-pk").first()
     context = {
+        "routes": routes(project),
+        "schedule": schedule,
+        "last_run": schedule and schedule.runs.first(),
+        "active": Paginator(listed(active).order_by("pk"), ROWS_SHOWN).page(1),
+        "ended": listed(ended).order_by("-ended")[:ROWS_SHOWN],
         # Those that need least come first, which is the order in which they are used.
         "kinds": sorted(all_kinds().values(), key=lambda kind: (kind.queue != "io", not kind.inputs, len(kind.inputs))),
-        "datasets": Dataset.objects.filter(project=project).order_by("-pk"),
-        "zone_sets": ZoneSet.objects.filter(project=project).order_by("-pk"),
-        "models": [
-            (model, made_by.get(model.pk)) for model in SavedModel.objects.filter(project=project).order_by("-pk")
-        ],
-        "jobs": listed(project.jobs.all())[:RECENT_JOBS],
-        "busy": project.jobs.filter(state__in=Job.ACTIVE).exists(),
+        "datasets": Dataset.objects.filter(project=project).defer("profile").order_by("-pk")[:ROWS_SHOWN],
+        "zone_sets": ZoneSet.objects.filter(project=project).order_by("-pk")[:ROWS_SHOWN],
+        "models": SavedModel.objects.filter(project=project).order_by("-pk")[:ROWS_SHOWN],
     }
     return project_page(request, project, "overview", context)

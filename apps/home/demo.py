@@ -1,0 +1,116 @@
+"""The demo: a simulated city, and one job of every kind on it. They are ordinary jobs, and run one at a time."""
+
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from django.conf import settings
+from django.core.exceptions import PermissionDenied, ValidationError
+from django.core.files import File
+from django.core.files.storage import default_storage
+from django.db import DatabaseError, connection
+
+from apps.accounts.models import Account, Project
+from apps.accounts.owner import ensure_owner
+from apps.catalog import zones
+from apps.catalog.models import Asset, Dataset, ZoneSet
+from apps.catalog.uploads import save_upload
+from apps.experiments.sweeping import start_sweep
+from apps.jobs.models import Job
+from apps.jobs.registry import all_kinds
+from apps.jobs.submit import submit
+
+DONE_MARKER = "demo-made"
+POLL_SECONDS = 0.3
+
+
+class Abandoned(Exception):
+    """A step failed or was cancelled, as its page says, or what it made is gone."""
+
+
+def start_demo() -> None:
+    """Make the demo in the background, once. After an interruption it goes on from the step it had reached."""
+    owner = ensure_owner()
+    project = Project.objects.visible_to(owner).first()
+    if project and project.is_editable_by(owner) and not (settings.HOME / DONE_MARKER).exists():
+        threading.Thread(target=_make_once, args=(Demo(owner, project),), daemon=True).start()
+
+
+def _make_once(demo: "Demo") -> None:
+    try:
+        with suppress(Abandoned, ValidationError, PermissionDenied):
+            demo.make()
+        (settings.HOME / DONE_MARKER).touch()
+    except DatabaseError:
+        pass  # the servers are stopping
+    finally:
+        connection.close()
+
+
+@dataclass(frozen=True)
+class Demo:
+    owner: Account
+    project: Project
+
+    def make(self) -> None:
+        """Trainings are short, so that an analyst's first does not wait long behind one."""
+        city = self._run("simulate-city", {})
+        checkins, phones, anonymous, neighbourhoods = (link.asset for link in city.outputs)
+        linker = _made(self._run("train-linker", {"dataset": checkins}, epochs=12))
+        linking = self._run("link", {"model": linker, "dataset": anonymous})
+        in_zones = {"dataset": phones, "zones": neighbourhoods}
+        self._run("entropy", in_zones)
+        pmt = _made(self._run("train-pmt", in_zones, size="tiny", steps=400, context=336))
+        self._run("forecast", {"model": pmt, "dataset": phones})
+        self._run("impute", {"model": pmt, "dataset": phones})
+        self._release(checkins, neighbourhoods)
+        self._import_again(anonymous, neighbourhoods)
+        if not self.project.jobs.filter(kind="link", sweeps__isnull=False).exists():
+            for job in start_sweep(self.owner, linking, {"min_records": [1, 2, 3]}).jobs.all():
+                _finished(job)
+
+    def _release(self, checkins: Asset, neighbourhoods: Asset) -> None:
+        dataset, inputs = Dataset.objects.get(pk=checkins.pk), {"dataset": checkins, "zones": neighbourhoods}
+        # The simulation's calendar is no secret. With real data, the days must not come from the records.
+        days = {"first_day": str(dataset.first_day), "last_day": str(dataset.last_day)}
+        self._run("export-counts", inputs, protection="suppression", min_people=5, **days)
+        generator = _made(self._run("train-generator", inputs, method="private", epsilon=3, **days))
+        synthetic = _made(self._run("generate", {"model": generator}))
+        self._run("audit", {"synthetic": synthetic}, linker="counts")
+
+    def _import_again(self, anonymous: Asset, neighbourhoods: Asset) -> None:
+        export = self._run("export", {"dataset": anonymous})
+        with default_storage.open(f"{export.folder}/traces.csv") as file:
+            week = _made(self._run("import-traces", {"file": File(file, "Simulated week, from a file.csv")}))
+        self._run("prepare", {"dataset": week}, min_records=2)
+        with zones.as_geojson(ZoneSet.objects.get(pk=neighbourhoods.pk)) as file:
+            self._run("import-zones", {"file": File(file, "Simulated zones, from a file.geojson")})
+
+    def _run(self, kind: str, inputs: dict[str, Any], **parameters: Any) -> Job:
+        """The job that an earlier start began, or else a new one."""
+        earlier = self.project.jobs.filter(kind=kind, parameters__contains=parameters)
+        for given in inputs.values():
+            earlier = earlier.filter(links__asset__name=given.name)
+        if job := earlier.last():
+            return _finished(job)
+        assets = {
+            role: save_upload(self.project, each) if isinstance(each, File) else each for role, each in inputs.items()
+        }
+        return _finished(submit(self.owner, self.project, all_kinds()[kind], assets, parameters))
+
+
+def _finished(job: Job) -> Job:
+    while job.is_active:
+        time.sleep(POLL_SECONDS)
+        job.refresh_from_db()
+    if job.state != Job.State.SUCCEEDED or job.cleared:
+        raise Abandoned
+    for sequel in job.sequels.all():
+        _finished(sequel)
+    return job
+
+
+def _made(job: Job) -> Asset:
+    return job.outputs[0].asset

@@ -1,0 +1,184 @@
+"""The questions that analysts come with, the jobs that answer each, and how far a project has got."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import shapely
+from django.urls import reverse
+from django.utils.http import urlencode
+
+from apps.accounts.models import Project
+from apps.catalog.models import Asset, Dataset, ZoneSet
+from apps.dashboard.rendering import listed
+from apps.jobs.models import Job
+from apps.jobs.registry import Kind, all_kinds
+from ml.traces.profiling.profile import Profile
+from ml.traces.profiling.suitability import verdicts
+
+ASSETS_WEIGHED = 20
+
+
+@dataclass(frozen=True)
+class Question:
+    title: str
+    icon: str
+    how: str
+    kinds: Mapping[str, str]  # in order, each with the input that takes what the steps before it made
+    answered_by: str
+    answer_button: str
+    suits: str = ""  # the kind by whose verdict a data set is suggested, if not the first
+    settings: Mapping[str, Any] = field(default_factory=dict)  # for the first kind's form
+    explores_zones: bool = False
+
+
+QUESTIONS = (
+    Question(
+        "How re-identifiable are these check-ins, and who is most exposed?",
+        icon="fingerprint",
+        how="A linker learns each person's habits, and then tries to name them from trajectories that it has not seen.",
+        kinds={"train-linker": "dataset"},
+        settings={"method": "best"},
+        answered_by="train-linker",
+        answer_button="See who is exposed",
+    ),
+    Question(
+        "Which zones behave like this one, and does that follow income?",
+        icon="brain",
+        how="PMT learns from phones or vehicles which zones are alike. Bring block groups with their census table.",
+        kinds={"train-pmt": "dataset"},
+        answered_by="train-pmt",
+        answer_button="Explore the zones",
+        explores_zones=True,
+    ),
+    Question(
+        "Can I share a synthetic copy, and is it good and safe?",
+        icon="shield-search",
+        how="A private generator invents people. A comparison says how good they are, and an audit how safe.",
+        kinds={
+            "train-generator": "dataset",
+            "generate": "model",
+            "compare": "synthetic",
+            "audit": "synthetic",
+            "export": "dataset",
+        },
+        suits="train-linker",
+        settings={"method": "private"},
+        answered_by="audit",
+        answer_button="Read the audit",
+    ),
+    Question(
+        "What does one trip give away if two of its points are published?",
+        icon="route",
+        how="Score every trajectory of phones or vehicles. Then open one, and click the places to reveal.",
+        kinds={"entropy": "dataset"},
+        answered_by="entropy",
+        answer_button="Pick a trip",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Step:
+    title: str
+    state: str  # a job's, or "next" or "later"
+    url: str = ""
+
+
+@dataclass(frozen=True)
+class Route:
+    """A question, as it stands in one project."""
+
+    question: Question
+    steps: list[Step]
+    finding: str
+    answer_url: str
+
+    @property
+    def next_step(self) -> Step | None:
+        return next((step for step in self.steps if step.state != Job.State.SUCCEEDED), None)
+
+
+def routes(project: Project) -> list[Route]:
+    originals = Dataset.objects.filter(project=project, profile__isnull=False).exclude(
+        origin__in=[Dataset.Origin.GENERATED, Dataset.Origin.IMPUTED]
+    )
+    suiting = {
+        dataset: {verdict.kind: verdict.suits for verdict in verdicts(Profile.model_validate(dataset.profile))}
+        for dataset in originals.order_by("-pk")[:ASSETS_WEIGHED]
+    }
+    return [_route(project, question, _suggested(question, suiting)) for question in QUESTIONS]
+
+
+def _suggested(question: Question, suiting: Mapping[Dataset, Mapping[str, str]]) -> Dataset | None:
+    """The newest of those that suit it best."""
+    kind = question.suits or next(iter(question.kinds))
+    ranked = (dataset for wanted in ("yes", "partly") for dataset, suits in suiting.items() if suits[kind] == wanted)
+    return next(ranked, None)
+
+
+def _route(project: Project, question: Question, dataset: Dataset | None) -> Route:
+    """It follows the latest job of the first kind, unless a data set that suits has arrived since."""
+    first = _latest(project, next(iter(question.kinds)))
+    if first and dataset and first.created < dataset.created:
+        first = None
+    inputs: dict[str, Asset | None] = {"dataset": dataset}
+    if question.explores_zones:
+        inputs["zones"] = dataset and _zones_around(dataset)
+    if first:
+        inputs = {link.role: link.asset for link in first.inputs if link.role in inputs}
+
+    jobs = {job.kind: job for job in _following(project, question, first)}
+    steps = [_input_step(project, role, asset) for role, asset in inputs.items()]
+    query = {role: asset.pk for role, asset in inputs.items() if asset} | dict(question.settings)
+    made = None
+    for name, role in question.kinds.items():
+        kind = all_kinds()[name]
+        if job := jobs.get(name):
+            steps.append(Step(kind.title, job.state, job.get_absolute_url()))
+            made = job.outputs[0].asset if job.outputs else made
+        elif all(step.state == Job.State.SUCCEEDED for step in steps):
+            steps.append(_form_step(project, kind, {role: made.pk} if made else query))
+        else:
+            steps.append(Step(kind.title, "later"))
+
+    answer = jobs.get(question.answered_by)
+    if answer is None or answer.state != Job.State.SUCCEEDED:
+        return Route(question, steps, "", "")
+    if question.explores_zones and made:
+        return Route(question, steps, "", reverse("embeddings", args=[made.pk]))
+    return Route(question, steps, answer.finding, answer.get_absolute_url())
+
+
+def _following(project: Project, question: Question, job: Job | None) -> Iterator[Job]:
+    """This job, and for each later kind the latest that took what was made before it."""
+    made = None
+    for name in question.kinds:
+        job = _latest(project, name, made) if made else job
+        if job:
+            yield job
+            made = job.outputs[0].asset if job.outputs else made
+        if made is None:
+            return
+
+
+def _latest(project: Project, kind: str, taking: Asset | None = None) -> Job | None:
+    jobs = project.jobs.filter(kind=kind, cleared="", sweeps=None).exclude(state=Job.State.CANCELLED)
+    jobs = jobs.exclude(links__asset__deleted__isnull=False)
+    return listed(jobs.filter(links__asset=taking) if taking else jobs).first()
+
+
+def _zones_around(dataset: Dataset) -> ZoneSet | None:
+    area = shapely.multipoints([dataset.bounds[:2], dataset.bounds[2:]]).envelope
+    newest = ZoneSet.objects.filter(project=dataset.project_id).order_by("-pk")[:ASSETS_WEIGHED]
+    return next((zones for zones in newest if area.intersects(shapely.box(*zones.bounds))), None)
+
+
+def _input_step(project: Project, role: str, asset: Asset | None) -> Step:
+    if asset:
+        return Step(asset.name, Job.State.SUCCEEDED, asset.get_absolute_url())
+    return _form_step(project, all_kinds()["import-zones" if role == "zones" else "import-traces"], {})
+
+
+def _form_step(project: Project, kind: Kind, query: Mapping[str, Any]) -> Step:
+    return Step(kind.title, "next", f"{reverse('run', args=[project.pk, kind.name])}?{urlencode(query)}".rstrip("?"))
