@@ -33,14 +33,19 @@ def _measured(job: Callable[..., Metrics], parameters: Parameters, out: Path, in
     return metrics, time.perf_counter() - start, int(peak) / 1024
 
 
+def own_home(folder: str) -> Path:
+    """Point this process and its commands at the folder, so that no real installation is touched."""
+    for variable in ("DATABASE_URL", "REDIS_URL", "MOBILITYWEB_STORAGE_URL", "MOBILITYWEB_URL"):
+        os.environ.pop(variable, None)
+    os.environ |= {"MOBILITYWEB_HOME": folder, "DJANGO_SETTINGS_MODULE": "mobilityweb.settings"}
+    return Path(folder)
+
+
 @contextmanager
 def installation() -> Iterator[Path]:
     """A new home with its servers, for this process and its commands. Django allows a process only one."""
     with TemporaryDirectory() as home:
-        # Before Django reads its settings, so that no real installation is touched.
-        for variable in ("DATABASE_URL", "REDIS_URL", "MOBILITYWEB_STORAGE_URL", "MOBILITYWEB_URL"):
-            os.environ.pop(variable, None)
-        os.environ |= {"MOBILITYWEB_HOME": home, "DJANGO_SETTINGS_MODULE": "mobilityweb.settings"}
+        own_home(home)  # before Django reads its settings
         from mobilityweb.cli.services import services
 
         with services():
@@ -48,8 +53,8 @@ def installation() -> Iterator[Path]:
 
 
 @contextmanager
-def signed_in() -> Iterator[httpx.Client]:
-    with subprocess.Popen([*COMMAND, "up", "--port", "0"], stdout=subprocess.PIPE, text=True) as up:
+def signed_in(*flags: str) -> Iterator[httpx.Client]:
+    with subprocess.Popen([*COMMAND, "up", "--port", "0", *flags], stdout=subprocess.PIPE, text=True) as up:
         try:
             link = next(line.strip() for line in up.stdout or [] if "token=" in line)
             with httpx.Client(base_url=link.partition("/sign-in/")[0], trust_env=False, timeout=600) as client:

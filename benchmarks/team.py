@@ -64,7 +64,7 @@ def cancel() -> Iterator[Finding]:
     for _ in range(CANCELS):
         with _training() as training:
             children = psutil.Process().children(recursive=True)
-            process = next(each for each in children if f"/scratch/{training.pk}-" in " ".join(each.cmdline()))
+            process = next(each for each in children if f"/scratch/{training.pk}-" in each.cwd())
             start = time.perf_counter()
             states.cancel(training.pk)
             process.wait(60)

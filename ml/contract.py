@@ -61,8 +61,8 @@ class Reporter:
     def metric(self, chart: str, step: int, values: dict[str, float], unit: str = "Epoch") -> None:
         """Add a point to each named line of a live chart, whose steps are counted in ``unit``.
 
-        A chart whose title ends in "accuracy" holds shares. A page shows only the latest attempt's points, so an entry
-        point that resumes from a checkpoint sends its earlier ones again.
+        A chart whose title ends in "accuracy" holds shares, and one that ends in "loss" holds nats. A page shows only
+        the latest attempt's points, so an entry point that resumes from a checkpoint sends its earlier ones again.
         """
 
     def log(self, message: str) -> None:

@@ -45,13 +45,13 @@ def _chart(jobs: Sequence[Job], unit: str, own: dict[int, Curve], baselines: Lin
     colours = {f"#{job.pk}": colour for job, colour in zip(jobs, COLOURS, strict=False) if job.pk in own}
     place = {"x": "step", "y": "value"}
     marks: list[dict[str, Any]] = []
-    label = None
+    label = None if is_share else "Nats"
     for name, line in baselines.items():
         if len(levels := {value for curve in line.values() for value in curve.values()}) == 1:
             colours[name] = BASELINE_COLOUR
             marks.append({"mark": "ruleY", "data": list(levels), "stroke": BASELINE_COLOUR, **DASHED})
         else:
-            label = f"Dashed: each run's own baseline ({name})"
+            label = f"{'' if is_share else 'Nats. '}Dashed: each run's own baseline ({name})"
             marks.append({"mark": "line", "data": _points(line), **place, "stroke": "run", **DASHED})
     points, tip = _points(own), {"format": {"y": value_format(is_share=is_share)}}
     last = max((point["step"] for point in points), default=0)

@@ -61,7 +61,7 @@ class Demo:
         linker = _made(self._run("train-linker", {"dataset": checkins}, epochs=12))
         linking = self._run("link", {"model": linker, "dataset": anonymous})
         in_zones = {"dataset": phones, "zones": neighbourhoods}
-        self._run("entropy", in_zones)
+        self._run("entropy", in_zones, attacker="steps")
         pmt = _made(self._run("train-pmt", in_zones, size="tiny", steps=400, context=336))
         self._run("forecast", {"model": pmt, "dataset": phones})
         self._run("impute", {"model": pmt, "dataset": phones})

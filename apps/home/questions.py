@@ -45,7 +45,7 @@ QUESTIONS = (
     Question(
         "Which zones behave like this one, and does that follow income?",
         icon="brain",
-        how="PMT learns from phones or vehicles which zones are alike. Bring block groups with their census table.",
+        how="PMT learns which zones are alike. It needs phones or vehicles, and zones with a census table.",
         kinds={"train-pmt": "dataset"},
         answered_by="train-pmt",
         answer_button="Explore the zones",
@@ -54,7 +54,7 @@ QUESTIONS = (
     Question(
         "Can I share a synthetic copy, and is it good and safe?",
         icon="shield-search",
-        how="A private generator invents people. A comparison says how good they are, and an audit how safe.",
+        how="A private generator invents people, who are then compared with real ones and attacked.",
         kinds={
             "train-generator": "dataset",
             "generate": "model",
@@ -72,6 +72,7 @@ QUESTIONS = (
         icon="route",
         how="Score every trajectory of phones or vehicles. Then open one, and click the places to reveal.",
         kinds={"entropy": "dataset"},
+        settings={"attacker": "steps"},
         answered_by="entropy",
         answer_button="Pick a trip",
     ),

@@ -73,6 +73,8 @@ export class Chart extends HTMLElement {
       style: { fontFamily: "inherit", fontSize: "11px" },
       marks: [...marks.map(({ mark, data, ...channels }) => MARKS[mark](data, channels)), ...this.#rings()],
     });
+    // Plot names its groups, and a name is allowed only beside a role.
+    for (const group of this.#plot.querySelectorAll("g[aria-label]")) group.role = "group";
     this.classList.toggle("pickable", Boolean(pick));
     this.replaceChildren(this.#plot);
   }

@@ -133,6 +133,7 @@ function colours(names: string[], shares: boolean): string[] {
 
 function lines(title: string, unit: string, points: Point[]): ChartSpec {
   const shares = title.toLowerCase().endsWith("accuracy");
+  const isLoss = title.toLowerCase().endsWith("loss");
   const steps = points.map(({ step }) => step);
   const [first, last] = [Math.min(...steps), Math.max(...steps)];
   const names = [...new Set(points.map(({ line }) => line))];
@@ -147,7 +148,14 @@ function lines(title: string, unit: string, points: Point[]): ChartSpec {
       domain: [first, Math.max(last, first + 4)],
       ticks: Math.min(Math.max(last - first, 4), last < 1000 ? 10 : 6),
     },
-    y: { label: null, grid: true, nice: true, zero: shares, tickFormat: shares ? ".0%" : undefined },
+    y: {
+      label: isLoss ? "Nats" : null,
+      labelArrow: "none",
+      grid: true,
+      nice: true,
+      zero: shares,
+      tickFormat: shares ? ".0%" : undefined,
+    },
     color: { domain: names, range: colours(names, shares), legend: true },
     marks: [
       { mark: "line", ...place, stroke: "line", strokeWidth: 2 },

@@ -18,6 +18,7 @@ def main(argv: list[str]) -> int:
         raise StartError(f"There is no file {path}.")
     with services(migrate=False):
         from apps.dashboard.demo import DONE_MARKER
+
         from mobilityweb import backups
 
         try:
