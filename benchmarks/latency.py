@@ -38,9 +38,7 @@ def start() -> Iterator[Finding]:
                 client.get("/", follow_redirects=True).raise_for_status()
                 seconds.append(time.perf_counter() - began)
     cold, warm = seconds[0], max(seconds[1:])
-    yield Finding(
-        f"The slowest of {REPEATS} warm starts: {warm:.1f} s (target: 10); a new home: {cold:.1f} s", warm < 10
-    )
+    yield Finding(f"Slowest of {REPEATS} warm starts: {warm:.1f} s (target: 10); a new home: {cold:.1f} s", warm < 10)
 
 
 def first_event() -> Iterator[Finding]:
@@ -86,8 +84,9 @@ def _seconds(command: list[str]) -> float:
 def _watch(client: httpx.Client, kind: str, form: dict[str, int]) -> tuple[float, float]:
     """The seconds until the job is seen to run, and until its own process is heard. It returns at the job's end."""
     client.get(address := f"/projects/1/run/{kind}/")
+    token = {"X-CSRFToken": client.cookies["mobilityweb_csrf"]}
     began, running, reporting = time.perf_counter(), 0.0, 0.0
-    job = client.post(address, data=form, headers={"X-CSRFToken": client.cookies["csrftoken"]}).headers["location"]
+    job = client.post(address, data=form, headers=token).headers["location"]
     client.get(job)
     origin = Origin(str(client.base_url).rstrip("/"))
     cookies = {"Cookie": "; ".join(f"{name}={value}" for name, value in client.cookies.items())}

@@ -5,15 +5,16 @@ from typing import Any
 
 from celery import Task, shared_task, signals
 
-from apps.jobs import presence, sweeper
+from apps.jobs import presence, states, sweeper
 from apps.jobs.models import Job, Worker
 
 
 @shared_task(name="jobs.run", bind=True)
 def run(task: Task, job_id: int) -> None:
-    from apps.jobs.runner import execute  # brings in pandas and Arrow, which beat and the sweeper never need
+    if attempt := states.claim(job_id, task.request.hostname):
+        from apps.jobs.runner import carry_out  # brings in pandas and Arrow, which the page should not wait for
 
-    execute(job_id, task.request.hostname)
+        carry_out(attempt)
 
 
 @shared_task(name="jobs.erase")

@@ -8,7 +8,7 @@ SETTLED = """() => !document.querySelector(".htmx-request")
     && [...document.querySelectorAll("mw-map")].every(element => !element.clientWidth || element.map?.loaded())"""
 BARE_AXES = """() => [...document.querySelectorAll("mw-chart")].flatMap(chart => ["x", "y"].filter(axis => {
     const ticks = [...chart.querySelectorAll(`g[aria-label="${axis}-axis tick label"] text`)];
-    const bare = ticks.length && ticks.every(tick => /^[−\\d.,]+[kKM]?$/.test(tick.textContent));
+    const bare = ticks.length && ticks.every(tick => /^[\\u2212\\d.,]+[kKM]?$/.test(tick.textContent));
     return bare && !chart.querySelector(`g[aria-label="${axis}-axis label"]`);
 }).map(axis => `${chart.getAttribute("label")}: the ${axis} axis has no unit`))"""
 
