@@ -90,6 +90,8 @@ class Dataset(Asset):
         GENERATED = "generated"
         IMPUTED = "imputed"
 
+    ORIGINAL = (Origin.OBSERVED, Origin.SIMULATED)  # not made by a model from another
+
     timezone = models.CharField(max_length=64)
     origin = models.CharField(max_length=20, choices=Origin)
     records = models.BigIntegerField(default=0)

@@ -1,4 +1,4 @@
-"""The demo: a simulated city, and one job of every kind on it. They are ordinary jobs, and run one at a time."""
+"""The demo: two simulated cities, and every kind of job on them. They are ordinary jobs, and run one at a time."""
 
 import threading
 import time
@@ -23,7 +23,8 @@ from apps.jobs.registry import all_kinds
 from apps.jobs.submit import submit
 
 DONE_MARKER = "demo-made"
-POLL_SECONDS = 0.3
+POLL_SECONDS = 0.2
+CROWD = {"name": "Large city", "people": 3000, "days": 7}  # privacy's noise would drown sixty people
 
 
 class Abandoned(Exception):
@@ -56,29 +57,32 @@ class Demo:
 
     def make(self) -> None:
         """Trainings are short, so that an analyst's first does not wait long behind one."""
-        city = self._run("simulate-city", {})
+        crowd = self._run("simulate-city", {}, **CROWD)  # first, since pages suggest the newest data
+        city = self._run("simulate-city", {}, people=60)
         checkins, phones, anonymous, neighbourhoods = (link.asset for link in city.outputs)
-        linker = _made(self._run("train-linker", {"dataset": checkins}, epochs=12))
-        linking = self._run("link", {"model": linker, "dataset": anonymous})
+        counting = self._run("train-linker", {"dataset": checkins}, method="counts")
         in_zones = {"dataset": phones, "zones": neighbourhoods}
         self._run("entropy", in_zones, attacker="steps")
-        pmt = _made(self._run("train-pmt", in_zones, size="tiny", steps=400, context=336))
-        self._run("forecast", {"model": pmt, "dataset": phones})
+        self._release(crowd.outputs[0].asset, crowd.outputs[-1].asset)
+        linker = _made(self._run("train-linker", {"dataset": checkins}, method="stulig", epochs=10))
+        self._run("link", {"model": linker, "dataset": anonymous})
+        pmt = _made(self._run("train-pmt", in_zones, size="tiny", steps=300, context=112, min_occupancy=0.3))
+        last_day = Dataset.objects.get(pk=phones.pk).last_day
+        self._run("forecast", {"model": pmt, "dataset": phones}, start=f"{last_day}T00:00:00")
         self._run("impute", {"model": pmt, "dataset": phones})
-        self._release(checkins, neighbourhoods)
         self._import_again(anonymous, neighbourhoods)
-        if not self.project.jobs.filter(kind="link", sweeps__isnull=False).exists():
-            for job in start_sweep(self.owner, linking, {"min_records": [1, 2, 3]}).jobs.all():
+        if not self.project.jobs.filter(sweeps__isnull=False, links__asset=checkins).exists():
+            for job in start_sweep(self.owner, counting, {"cut_hours": [3, 6, 12, 24]}).jobs.all():
                 _finished(job)
 
     def _release(self, checkins: Asset, neighbourhoods: Asset) -> None:
         dataset, inputs = Dataset.objects.get(pk=checkins.pk), {"dataset": checkins, "zones": neighbourhoods}
         # The simulation's calendar is no secret. With real data, the days must not come from the records.
         days = {"first_day": str(dataset.first_day), "last_day": str(dataset.last_day)}
-        self._run("export-counts", inputs, protection="suppression", min_people=5, **days)
         generator = _made(self._run("train-generator", inputs, method="private", epsilon=3, **days))
         synthetic = _made(self._run("generate", {"model": generator}))
         self._run("audit", {"synthetic": synthetic}, linker="counts")
+        self._run("export-counts", inputs, protection="noise", **days)
 
     def _import_again(self, anonymous: Asset, neighbourhoods: Asset) -> None:
         export = self._run("export", {"dataset": anonymous})
@@ -88,7 +92,7 @@ class Demo:
         with zones.as_geojson(ZoneSet.objects.get(pk=neighbourhoods.pk)) as file:
             self._run("import-zones", {"file": File(file, "Simulated zones, from a file.geojson")})
 
-    def _run(self, kind: str, inputs: dict[str, Any], **parameters: Any) -> Job:
+    def _run(self, kind: str, inputs: dict[str, Any], name: str = "", **parameters: Any) -> Job:
         """The job that an earlier start began, or else a new one."""
         earlier = self.project.jobs.filter(kind=kind, parameters__contains=parameters)
         for given in inputs.values():
@@ -98,7 +102,7 @@ class Demo:
         assets = {
             role: save_upload(self.project, each) if isinstance(each, File) else each for role, each in inputs.items()
         }
-        return _finished(submit(self.owner, self.project, all_kinds()[kind], assets, parameters))
+        return _finished(submit(self.owner, self.project, all_kinds()[kind], assets, parameters, name))
 
 
 def _finished(job: Job) -> Job:

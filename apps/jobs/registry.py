@@ -10,7 +10,7 @@ from typing import Any, Literal
 from django.db.models import Case, Model, Q, QuerySet, When
 
 from apps.accounts.models import Project
-from apps.catalog.models import Asset
+from apps.catalog.models import Asset, Dataset
 from ml.contract import Parameters
 
 
@@ -28,12 +28,12 @@ class Input:
     title: str = ""  # on the form, where the name of its type does not tell it apart
 
     def candidates(self, project: Project) -> QuerySet[Any]:
-        assets = self.type.objects.filter(self.only, project=project)
-        return (
-            assets.order_by(Case(When(self.suggested, then=0), default=1), "-pk")
-            if self.suggested
-            else assets.order_by("-pk")
-        )
+        """The newest first, except that what a model made comes after the data sets that it stands for."""
+        preferences = [self.suggested] if self.suggested else []
+        if self.type is Dataset:
+            preferences.append(Q(origin__in=Dataset.ORIGINAL))
+        order = [Case(When(preferred, then=0), default=1) for preferred in preferences]
+        return self.type.objects.filter(self.only, project=project).order_by(*order, "-pk")
 
 
 @dataclass(frozen=True)
