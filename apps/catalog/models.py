@@ -90,7 +90,7 @@ class Dataset(Asset):
         GENERATED = "generated"
         IMPUTED = "imputed"
 
-    ORIGINAL = (Origin.OBSERVED, Origin.SIMULATED)  # not made by a model from another
+    IS_ORIGINAL = ~models.Q(origin=Origin.GENERATED) & models.Q(profile__filled_records=0)  # no model made any of it
 
     timezone = models.CharField(max_length=64)
     origin = models.CharField(max_length=20, choices=Origin)

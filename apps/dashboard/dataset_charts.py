@@ -85,11 +85,12 @@ def _histogram(found: Distribution, measure: Measure) -> Chart:
         for position, ((low, high), count) in enumerate(zip(pairwise(edges), found.counts, strict=True))
     ]
     ticks = list(range(0, len(edges), len(edges) // MOST_TICKS + 1))
+    label = measure.unit.capitalize() if measure.in_words is as_number else None  # the others' ticks have a unit
     return {
         "height": 150,
         "marginLeft": 40,
         "marginRight": 26,
-        "x": {"label": None, "ticks": ticks, "tickLabels": edges},
+        "x": {"label": label, "labelArrow": "none", "ticks": ticks, "tickLabels": edges},
         "y": _counts_axis(measure.counted.capitalize(), found.counts),
         "marks": [BARS | {"data": bars, "insetLeft": 1}],
     }

@@ -60,19 +60,19 @@ class Demo:
         crowd = self._run("simulate-city", {}, **CROWD)  # first, since pages suggest the newest data
         city = self._run("simulate-city", {}, people=60)
         checkins, phones, anonymous, neighbourhoods = (link.asset for link in city.outputs)
-        counting = self._run("train-linker", {"dataset": checkins}, method="counts")
+        self._run("train-linker", {"dataset": checkins}, method="counts")
         in_zones = {"dataset": phones, "zones": neighbourhoods}
         self._run("entropy", in_zones, attacker="steps")
         self._release(crowd.outputs[0].asset, crowd.outputs[-1].asset)
+        self._import_again(anonymous, neighbourhoods)
         linker = _made(self._run("train-linker", {"dataset": checkins}, method="stulig", epochs=10))
         self._run("link", {"model": linker, "dataset": anonymous})
         pmt = _made(self._run("train-pmt", in_zones, size="tiny", steps=300, context=112, min_occupancy=0.3))
         last_day = Dataset.objects.get(pk=phones.pk).last_day
-        self._run("forecast", {"model": pmt, "dataset": phones}, start=f"{last_day}T00:00:00")
+        forecast = self._run("forecast", {"model": pmt, "dataset": phones}, start=f"{last_day}T00:00:00")
         self._run("impute", {"model": pmt, "dataset": phones})
-        self._import_again(anonymous, neighbourhoods)
-        if not self.project.jobs.filter(sweeps__isnull=False, links__asset=checkins).exists():
-            for job in start_sweep(self.owner, counting, {"cut_hours": [3, 6, 12, 24]}).jobs.all():
+        if not self.project.jobs.filter(sweeps__isnull=False, links__asset=pmt).exists():
+            for job in start_sweep(self.owner, forecast, {"hours": [2, 6, 12]}).jobs.all():
                 _finished(job)
 
     def _release(self, checkins: Asset, neighbourhoods: Asset) -> None:

@@ -23,7 +23,7 @@ def home(request: HttpRequest) -> HttpResponse:
 def overview(request: HttpRequest, project_id: int) -> HttpResponse:
     project = get_visible(request, Project, project_id)
     active = project.jobs.filter(state__in=Job.ACTIVE)
-    ended = project.jobs.filter(state__in=[Job.State.SUCCEEDED, Job.State.FAILED])
+    ended = project.jobs.filter(state__in=[Job.State.SUCCEEDED, Job.State.FAILED], sweeps=None)
     schedule = project.schedules.order_by("-pk").first()
     context = {
         "routes": routes(project),

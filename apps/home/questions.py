@@ -101,7 +101,7 @@ class Route:
 
 
 def routes(project: Project) -> list[Route]:
-    originals = Dataset.objects.filter(project=project, profile__isnull=False, origin__in=Dataset.ORIGINAL)
+    originals = Dataset.objects.filter(Dataset.IS_ORIGINAL, project=project)
     suiting = {
         dataset: {verdict.kind: verdict.suits for verdict in verdicts(Profile.model_validate(dataset.profile))}
         for dataset in originals.order_by("-pk")[:ASSETS_WEIGHED]

@@ -20,6 +20,7 @@ FIELDS = {
     "number": forms.FloatField,
     "string": forms.CharField,
 }
+NAMING = ("name", "save_mapping")
 
 
 class JobForm(forms.Form):
@@ -67,6 +68,9 @@ class JobForm(forms.Form):
     def area_field(self) -> forms.BoundField | None:
         return next((field for field in self if self.widgets.get(field.name) == "area"), None)
 
+    def naming_fields(self) -> list[forms.BoundField]:
+        return [self[name] for name in NAMING if name in self.fields]
+
     def main_fields(self) -> list[forms.BoundField]:
         return [field for field in self._plain_fields() if field.name not in self.advanced]
 
@@ -84,7 +88,7 @@ class JobForm(forms.Form):
         """Start the job, or show why not on the form."""
         if not self.is_valid():
             return None
-        name, mapping = (self.cleaned_data.get(field, "") for field in ("name", "save_mapping"))
+        name, mapping = (self.cleaned_data.get(field, "") for field in NAMING)
         limits = {setting.name: self.cleaned_data[setting.name] for setting in LIMIT_SETTINGS}
         try:
             return submit(
@@ -130,7 +134,7 @@ class JobForm(forms.Form):
         return {slot.name: asset for slot in self.kind.inputs if (asset := self.cleaned_data[slot.name])}
 
     def _plain_fields(self) -> list[forms.BoundField]:
-        special = [*self.column_fields(), self.area_field()]
+        special = [*self.column_fields(), self.area_field(), *self.naming_fields()]
         return [field for field in self.visible_fields() if field not in special]
 
 

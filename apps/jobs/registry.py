@@ -31,7 +31,7 @@ class Input:
         """The newest first, except that what a model made comes after the data sets that it stands for."""
         preferences = [self.suggested] if self.suggested else []
         if self.type is Dataset:
-            preferences.append(Q(origin__in=Dataset.ORIGINAL))
+            preferences.append(Dataset.IS_ORIGINAL)
         order = [Case(When(preferred, then=0), default=1) for preferred in preferences]
         return self.type.objects.filter(self.only, project=project).order_by(*order, "-pk")
 

@@ -21,6 +21,10 @@ class Column:
     help: str
     is_share: bool = False
 
+    @property
+    def unit(self) -> str:
+        return "bits" if self.name.endswith("_bits") else ""
+
     def show(self, value: float | None) -> str:
         return percent(value) if self.is_share else f"{value:,}" if isinstance(value, int) else decimal(value)
 

@@ -70,7 +70,7 @@ def _finding(job: Job) -> str:
         return f"{counts}, each of at least {job.parameters['min_people']:,} people. Smaller cells are left out."
     return (
         f"{counts}, with epsilon {metrics['epsilon']:g} for each person. "
-        f"Noise moves 95% of the zones' counts by less than {metrics['margin']:,.1f}."
+        f"Noise moves 95% of the zones' counts by less than {metrics['margin']:,.1f} records."
     )
 
 

@@ -1,6 +1,7 @@
 """What the address asks of the explorer. A value that cannot serve raises a message for the page."""
 
 import math
+import re
 from collections.abc import Collection
 
 import numpy as np
@@ -11,6 +12,7 @@ from ml.contract import InputError
 from ml.embeddings.groups import Measure, Rule
 from ml.embeddings.stored import FEWEST_VISITS, Atlas
 
+INCOME = re.compile(r"income|(^|_)inc($|_)", re.IGNORECASE)
 NO_ATTRIBUTES = {
     True: "This model's zones are H3 cells, which have no attributes.",
     False: "This model's zones have no numeric attribute that differs from one to the next.",
@@ -60,7 +62,8 @@ def box(query: QueryDict) -> list[float] | None:
 def measure(atlas: Atlas, query: QueryDict, prefix: str = "") -> Measure:
     if atlas.attributes.columns.empty:
         raise InputError(NO_ATTRIBUTES[atlas.h3 is not None])
-    default = next(iter([*atlas.traits, *atlas.attributes]))
+    incomes = [name for name in atlas.traits if INCOME.search(name)]  # what most analysts ask about first
+    default = [*incomes, *atlas.traits, *atlas.attributes][0]
     return Measure(query.get(f"{prefix}attribute") or default, query.get(f"{prefix}per", ""))
 
 

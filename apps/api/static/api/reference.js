@@ -1,5 +1,5 @@
 const domNode = document.getElementById("reference");
-SwaggerUIBundle({ domNode, url: domNode.dataset.schema, deepLinking: true, validatorUrl: null, defaultModelsExpandDepth: 0 });
+SwaggerUIBundle({ domNode, url: domNode.dataset.schema, validatorUrl: null, defaultModelsExpandDepth: 0 });
 
 const root = document.documentElement;
 const followTheme = () => root.classList.toggle("dark-mode", root.dataset.bsTheme === "dark");
