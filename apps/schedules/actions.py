@@ -31,6 +31,16 @@ def run_now(request: HttpRequest, schedule_id: int) -> HttpResponse:
 
 
 @require_POST
+def try_again(request: HttpRequest, schedule_id: int) -> HttpResponse:
+    with _held(request, schedule_id) as schedule:
+        try:
+            firing.try_again(schedule, cast(Account, request.user))
+        except ValidationError as error:
+            messages.warning(request, error.messages[0])
+    return redirect(schedule)
+
+
+@require_POST
 def cancel_run(request: HttpRequest, schedule_id: int) -> HttpResponse:
     with _held(request, schedule_id) as schedule:
         for run in schedule.runs.filter(state=Run.State.RUNNING):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from apps.jobs.registry import Input, Kind, all_kinds
 
@@ -10,6 +11,14 @@ ASSET = "asset"  # its id
 SERIES = "series"  # the series' key
 STEP = "step"  # the step's key, a colon, and the name of its output
 INBOX = "inbox"  # its id
+
+
+class Draft(NamedTuple):
+    """A step as the editor holds it, with the values of its fields."""
+
+    key: int
+    kind: Kind
+    values: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,12 @@ class Step:
     @property
     def declaration(self) -> Kind:
         return all_kinds()[self.kind]
+
+    @property
+    def draft(self) -> Draft:
+        patterns = {f"{name}_pattern": pattern for name, pattern in self.patterns.items()}
+        values = {**self.parameters, **self.limits, **self.inputs, **patterns, "name": self.name}
+        return Draft(self.key, self.declaration, values)
 
     def sources(self) -> Iterator[tuple[Input, str, str]]:
         """Each input that was given, with the two parts of its source."""

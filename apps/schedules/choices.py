@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from apps.accounts.models import Project
 from apps.catalog.models import Upload
 from apps.jobs.registry import Input, Kind
-from apps.schedules.chain import ASSET, INBOX, SERIES, STEP
+from apps.schedules.chain import ASSET, INBOX, SERIES, STEP, Draft
+from apps.schedules.foresight import may_suit
 from apps.schedules.series import all_series, series_name
 
 Choices = list[tuple[str, str]]
-Earlier = Sequence[tuple[int, Kind]]  # the key and the kind of each step before this one
+Earlier = Sequence[Draft]  # the steps before this one
 
 LOST = {
     ASSET: "one that was deleted or moved, or no longer suits",
@@ -46,7 +47,7 @@ def outputs(slot: Input, earlier: Earlier) -> Choices:
             f"{STEP}:{key}:{output.name}",
             f"the {noun}{f' “{output.name}”' * (len(kind.outputs) > 1)} from step {number}, {kind.title}",
         )
-        for number, (key, kind) in enumerate(earlier, 1)
+        for number, (key, kind, _) in enumerate(earlier, 1)
         for output in kind.outputs
         if output.type is slot.type
     ]
@@ -67,5 +68,6 @@ def likeliest(project: Project, kind: Kind, earlier: Earlier) -> dict[str, str]:
     for type in {slot.type for slot in needed}:
         slots = [slot for slot in needed if slot.type is type]
         offered = choices(project, slots[0], earlier)["An inbox"][:1] if type is Upload else outputs(slots[0], earlier)
-        sources |= {slot.name: source for slot, (source, _) in zip(slots[::-1], offered[::-1], strict=False)}
+        suitable = [source for source, _ in offered if may_suit(slots[-1], source, earlier)]
+        sources |= {slot.name: source for slot, source in zip(slots[::-1], suitable[::-1], strict=False)}
     return sources

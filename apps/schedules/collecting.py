@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import timedelta
 from fnmatch import fnmatchcase
 from pathlib import Path
 from uuid import uuid4
@@ -15,6 +16,7 @@ from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import OperationalError, connection
 from django.db.models import F
+from django.utils import timezone
 
 from apps.accounts.models import Project
 from apps.catalog import uploads
@@ -30,6 +32,7 @@ from apps.schedules.models import Inbox, Run, TakenFile
 from apps.schedules.places import Entry, Unreadable
 
 MOST_TRIES = 3
+MOST_WAIT = timedelta(minutes=5)  # for a delivery that is still being written
 
 logger = logging.getLogger(__name__)
 
@@ -88,6 +91,9 @@ def collect(run_id: int) -> None:
 
 
 def _go_on(run: Run, batches: dict[str, Batch], saved: dict[str, Upload], problem: str) -> None:
+    is_arriving = any(batch.unsettled and not batch.pieces for batch in batches.values())
+    if is_arriving and not problem and timezone.now() - run.created < MOST_WAIT:
+        return running.wait_for_files(run)  # a skip would leave them for a week
     for batch in batches.values():
         for note in batch.notes():
             run.add_note(note)

@@ -2,11 +2,10 @@
 
 from dataclasses import asdict
 from functools import cache
-from itertools import islice
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 from zoneinfo import available_timezones
 
-from django.core.exceptions import BadRequest
+from django.conf import settings
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.utils import timezone
@@ -17,122 +16,97 @@ from apps.catalog.models import Dataset, Upload
 from apps.dashboard.rendering import project_page
 from apps.jobs import guards
 from apps.jobs.models import Job
-from apps.jobs.registry import Kind, all_kinds
+from apps.jobs.registry import all_kinds
 from apps.jobs.submit import asked_name
-from apps.schedules import choices, times
-from apps.schedules.chain import ASSET, INBOX, STEP, Step
+from apps.schedules import drafts, times
+from apps.schedules.chain import Draft, Step
 from apps.schedules.forms import ScheduleForm, StepForm, TimesForm
-from apps.schedules.models import Schedule, StartedStep
+from apps.schedules.inbox_page import InboxForm, add_inbox, may_add_inbox
+from apps.schedules.models import Schedule
 from apps.schedules.series import series_name
 
-MOST_STEPS = 12
-COMMON_TIMES = ["0 2 * * *", "0 * * * *", "*/15 * * * *", "0 6 * * MON-FRI", "0 2 * * MON", "0 2 1 * *"]
-
-
-class Draft(NamedTuple):
-    key: int
-    kind: Kind
-    values: dict[str, Any]
+NIGHTLY, MONDAYS = "0 2 * * *", "0 2 * * MON"
+COMMON_TIMES = [NIGHTLY, "0 * * * *", "*/15 * * * *", "0 6 * * MON-FRI", MONDAYS, "0 2 1 * *"]
 
 
 def new(request: HttpRequest, project_id: int) -> HttpResponse:
-    """With `like`, its one step repeats that job."""
+    """With `like`, its one step repeats that job. With `recipe=weekly`, it runs every method on Mondays."""
     project = get_visible(request, Project, project_id)
     require_editor(request.user, project)
-    schedule = Schedule(project=project, cron=COMMON_TIMES[0], timezone=_usual_zone(project))
-    drafts = []
+    schedule, steps = Schedule(project=project, cron=NIGHTLY, timezone=_usual_zone(project)), []
     if (like := request.GET.get("like", "")).isdecimal():
         job = get_visible(request, Job, int(like))
-        schedule.name, drafts = job.declaration.title, [_repeating(project, job)]
-    return _editor(request, schedule, drafts)
+        schedule.name, steps = job.declaration.title, [drafts.repeating(project, job)]
+    elif request.GET.get("recipe") == "weekly":
+        schedule.name, schedule.cron, steps = "Weekly", MONDAYS, drafts.weekly(project)
+    return _editor(request, schedule, steps)
 
 
 def edit(request: HttpRequest, schedule_id: int) -> HttpResponse:
     schedule = get_visible(request, Schedule, schedule_id)
     require_editor(request.user, schedule.project)
-    drafts = [Draft(step.key, step.declaration, StepForm.initial_for(step)) for step in schedule.chain]
-    return _editor(request, schedule, drafts)
+    return _editor(request, schedule, [step.draft for step in schedule.chain])
 
 
-def next_runs(cron: str, zone: str) -> dict[str, Any]:
-    coming = islice(times.due_times(cron, zone, timezone.now()), 5)
-    return {
-        "words": times.in_words(cron),
-        "zone": zone,
-        "runs": [times.on_the_clock(due, zone) for due in coming],
-    }
-
-
-def _editor(request: HttpRequest, schedule: Schedule, drafts: list[Draft]) -> HttpResponse:
-    project, data = schedule.project, request.POST if request.method == "POST" else None
+def _editor(request: HttpRequest, schedule: Schedule, opening: list[Draft]) -> HttpResponse:
+    project, account = schedule.project, cast(Account, request.user)
     if request.headers.get("HX-Target") == "next-runs":
-        return render(request, "dashboard/schedules/next_runs.html", _preview(request.GET))
-    form = ScheduleForm(data, initial={name: getattr(schedule, name) for name in ScheduleForm.base_fields})
-    steps = _forms(project, drafts if data is None else _posted(data), data)
+        return render(request, "dashboard/schedules/next_runs.html", _next_runs(request.GET))
+    data = request.POST if request.method == "POST" else None
+    steps = _forms(project, opening if data is None else drafts.posted(data), data)
     if data is not None and "change" in data:
-        steps = _forms(project, _changed(project, steps, data), None)
-        return render(request, "dashboard/schedules/steps.html", _steps_context(steps))
+        return _change(request, project, steps)
+    form = ScheduleForm(
+        account, data, initial={"name": schedule.name, "cron": schedule.cron, "timezone": schedule.timezone}
+    )
     if data is not None and (chain := _checked(form, steps)):
-        return redirect(_save(schedule, cast(Account, request.user), form.cleaned_data, chain))
+        return redirect(_save(schedule, account, form.cleaned_data, chain))
     context = {
         "schedule": schedule,
         "form": form,
         "common_times": [(cron, times.in_words(cron)) for cron in COMMON_TIMES],
         "zones": _zones(),
-        **_preview({name: form[name].value() for name in TimesForm.base_fields}),
-        **_steps_context(steps),
+        "sends_mail": settings.SENDS_EMAIL,
+        **_next_runs({name: form[name].value() for name in TimesForm.base_fields}),
+        **_steps_context(request, project, steps, InboxForm(project)),
     }
     return project_page(request, project, "schedules/editor", context)
 
 
-def _preview(values: Any) -> dict[str, Any]:
+def _change(request: HttpRequest, project: Project, steps: list[StepForm]) -> HttpResponse:
+    """The steps after one of their buttons was pressed, with all else as it was typed."""
+    typed = [Draft(step.key, step.kind, {field.name: field.value() for field in step}) for step in steps]
+    if request.POST["change"] == "inbox":
+        inbox = add_inbox(request, inbox_form := InboxForm(project, request.POST))
+        changed = drafts.reading(inbox, typed) if inbox else typed
+    else:
+        inbox_form, changed = InboxForm(project), drafts.changed(project, typed, request.POST)
+    context = _steps_context(request, project, _forms(project, changed, None), inbox_form)
+    return render(request, "dashboard/schedules/steps.html", context)
+
+
+def _next_runs(values: Any) -> dict[str, Any]:
     form = TimesForm(values)
     if form.is_valid():
-        return {"coming": next_runs(form.cleaned_data["cron"], form.cleaned_data["timezone"])}
+        return {"coming": times.coming(form.cleaned_data["cron"], form.cleaned_data["timezone"])}
     return {"problems": [f"{field.label}: {error}" for field in form for error in field.errors]}
 
 
-def _steps_context(steps: list[StepForm]) -> dict[str, Any]:
-    return {"steps": steps, "kinds": sorted(all_kinds().values(), key=lambda kind: kind.title), "most": MOST_STEPS}
-
-
-def _forms(project: Project, drafts: list[Draft], data: QueryDict | None) -> list[StepForm]:
-    order = [(draft.key, draft.kind) for draft in drafts]
-    return [
-        StepForm(project, key, kind, order[:position], data=data, initial=values)
-        for position, (key, kind, values) in enumerate(drafts)
-    ]
-
-
-def _posted(data: QueryDict) -> list[Draft]:
-    """Each `step` is a key, a colon and a kind."""
-    pairs = [step.partition(":")[::2] for step in data.getlist("step")]
-    drafts = {
-        int(key): Draft(int(key), all_kinds()[kind], {})
-        for key, kind in pairs
-        if key.isdecimal() and len(key) < 9 and kind in all_kinds()
+def _steps_context(
+    request: HttpRequest, project: Project, steps: list[StepForm], inbox_form: InboxForm
+) -> dict[str, Any]:
+    return {
+        "steps": steps,
+        "kinds": sorted(all_kinds().values(), key=lambda kind: kind.title),
+        "most": drafts.MOST_STEPS,
+        "takes_files": any(slot.type is Upload for step in steps for slot in step.kind.inputs),
+        "inboxes": project.inboxes.all(),
+        "inbox_form": may_add_inbox(request) and inbox_form,
     }
-    if len(drafts) != len(pairs) or len(drafts) > MOST_STEPS:
-        raise BadRequest("These are not the editor's steps.")
-    return list(drafts.values())
 
 
-def _changed(project: Project, steps: list[StepForm], data: QueryDict) -> list[Draft]:
-    """With a step added, removed or moved up, and all else as it was typed."""
-    drafts = [Draft(step.key, step.kind, {field.name: field.value() for field in step}) for step in steps]
-    change = data["change"]
-    if change == "add" and (kind := all_kinds().get(data.get("kind", ""))) and len(drafts) < MOST_STEPS:
-        sources = choices.likeliest(project, kind, [(draft.key, draft.kind) for draft in drafts])
-        # The key of a removed step that another still names is not used again, or that one would take the new output.
-        named = [value.split(":")[1] for value in map(str, data.values()) if value.startswith(f"{STEP}:")]
-        keys = [draft.key for draft in drafts] + [int(key) for key in named if key.isdecimal() and len(key) < 8]
-        return [*drafts, Draft(max(keys, default=0) + 1, kind, sources)]
-    for position, draft in enumerate(drafts):
-        if change == f"remove {draft.key}":
-            return drafts[:position] + drafts[position + 1 :]
-        if change == f"raise {draft.key}" and position:
-            return [*drafts[: position - 1], draft, drafts[position - 1], *drafts[position + 1 :]]
-    return drafts
+def _forms(project: Project, steps: list[Draft], data: QueryDict | None) -> list[StepForm]:
+    return [StepForm(project, draft, steps[:position], data) for position, draft in enumerate(steps)]
 
 
 def _checked(form: ScheduleForm, steps: list[StepForm]) -> list[Step] | None:
@@ -154,6 +128,8 @@ def _checked(form: ScheduleForm, steps: list[StepForm]) -> list[Step] | None:
 def _save(schedule: Schedule, account: Account, values: dict[str, str], chain: list[Step]) -> Schedule:
     """Whoever saves it owns it, since its jobs will run in their name."""
     with guards.changing(schedule.project):
+        if address := values.pop("email", ""):
+            Account.objects.filter(pk=account.pk).update(email=address)
         stored = Schedule.objects.filter(pk=schedule.pk).first()  # it may have fired, or been paused or deleted
         saved = Schedule(project=schedule.project, owner=account, **values)
         if stored:
@@ -163,22 +139,6 @@ def _save(schedule: Schedule, account: Account, values: dict[str, str], chain: l
         saved.next_due = stored.next_due if stored and keeps_times else saved.due_after(timezone.now())
         saved.save()
     return saved
-
-
-def _repeating(project: Project, job: Job) -> Draft:
-    kind, taken = job.declaration, {link.role: link.asset for link in job.inputs}
-    sources = choices.likeliest(project, kind, [])
-    for slot in kind.inputs:
-        # What was found automatically stays automatic, so that it follows the other inputs if they are changed.
-        automatic = slot.fallback and slot.fallback(taken)
-        if slot.type is not Upload and (asset := taken.get(slot.name)) and not (automatic and automatic.pk == asset.pk):
-            sources[slot.name] = f"{ASSET}:{asset.pk}"
-    if started := StartedStep.objects.filter(job=job).first():
-        step = started.run.chain[started.position]
-        for slot, sort, which in step.sources():
-            if sort == INBOX:
-                sources |= {slot.name: f"{INBOX}:{which}", f"{slot.name}_pattern": step.patterns.get(slot.name, "")}
-    return Draft(1, kind, {**job.parameters, **job.limits, **sources})
 
 
 def _usual_zone(project: Project) -> str:

@@ -58,11 +58,24 @@ def fire(schedule_id: int, now: datetime) -> None:
 
 def run_now(schedule: Schedule, account: Account) -> Run:
     """The caller holds the project's lock."""
-    if schedule.runs.filter(state=Run.State.RUNNING).exists():
-        raise ValidationError("A run is under way. Wait for it, or cancel it.")
+    _require_rest(schedule)
     run = schedule.runs.create(account=account, steps=schedule.steps, created=timezone.now())
     _advance(run)
     return run
+
+
+def try_again(schedule: Schedule, account: Account) -> None:
+    """Go on with the failed run. A new one would skip, since its files are imported. The caller holds the lock."""
+    _require_rest(schedule)
+    if not (run := schedule.failure):
+        raise ValidationError("No failed run is left to try again.")
+    running.reopen(run, account)
+    _advance(run)
+
+
+def _require_rest(schedule: Schedule) -> None:
+    if schedule.runs.filter(state=Run.State.RUNNING).exists():
+        raise ValidationError("A run is under way. Wait for it, or cancel it.")
 
 
 @contextmanager

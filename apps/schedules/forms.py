@@ -5,14 +5,15 @@ from typing import Any
 from django import forms
 from django.core.exceptions import ValidationError
 
-from apps.accounts.models import Project
+from apps.accounts.models import Account, Project
 from apps.catalog.models import Upload
 from apps.jobs.forms import JobForm
 from apps.jobs.limits import LIMIT_SETTINGS, Limits
-from apps.jobs.registry import Input, Kind
+from apps.jobs.registry import Input
 from apps.jobs.submit import validated
 from apps.schedules import choices, times
-from apps.schedules.chain import Step
+from apps.schedules.chain import Draft, Step
+from apps.schedules.foresight import may_suit
 from ml.contract import InputError, Parameters
 from ml.traces.reading.parameters import is_timezone
 
@@ -50,12 +51,21 @@ class TimesForm(forms.Form):
 
 class ScheduleForm(TimesForm):
     name = forms.CharField(max_length=100, validators=[_one_line])
+    email = forms.EmailField(
+        label="Mail failures to", required=False, max_length=254, help_text="It is kept as your account's address."
+    )
+
+    def __init__(self, account: Account, data: Any, **options: Any) -> None:
+        super().__init__(data, **options)
+        if account.email:
+            del self.fields["email"]
 
 
 class StepForm(forms.Form):
-    def __init__(self, project: Project, key: int, kind: Kind, earlier: choices.Earlier, **options: Any) -> None:
-        super().__init__(prefix=f"step{key}", **options)
-        self.key, self.kind = key, kind
+    def __init__(self, project: Project, draft: Draft, earlier: choices.Earlier, data: Any) -> None:
+        super().__init__(data, prefix=f"step{draft.key}", initial={} if data else draft.values)
+        kind = draft.kind
+        self.key, self.kind, self.earlier = draft.key, kind, earlier
         own = JobForm(project, kind).fields
         for slot in kind.inputs:
             self.fields[slot.name] = self._source_field(slot, own[slot.name], choices.choices(project, slot, earlier))
@@ -78,11 +88,6 @@ class StepForm(forms.Form):
                 help_text="What it makes gets this name and the run's time. Empty names it after the schedule.",
             )
 
-    @staticmethod
-    def initial_for(step: Step) -> dict[str, Any]:
-        patterns = {f"{name}_pattern": pattern for name, pattern in step.patterns.items()}
-        return {**step.parameters, **step.limits, **step.inputs, **patterns, "name": step.name}
-
     def main_fields(self) -> list[forms.BoundField]:
         return [field for field in self if field.name not in self.advanced]
 
@@ -93,7 +98,11 @@ class StepForm(forms.Form):
 
     def clean(self) -> None:
         """As `submit` will check it, so that a mistake shows now and not in the night."""
-        errors: dict[str, str] = {}
+        errors = {
+            slot.name: f"What that step makes will not do here: it {slot.unless}"
+            for slot in self.kind.inputs
+            if not may_suit(slot, self.cleaned_data.get(slot.name, ""), self.earlier)
+        }
         self.parameters = validated(self.kind.parameters, self._given(self.kind.parameters), errors)
         self.own_limits = validated(Limits, self._given(Limits), errors)
         if errors:
@@ -120,7 +129,7 @@ class StepForm(forms.Form):
         noun, offered = slot.type._meta.verbose_name, [(title, group) for title, group in groups.items() if group]
         missing = f"Choose a {noun}." if offered else f"This project has no suitable {noun}. Add a step that makes one."
         if slot.type is Upload:
-            missing = "Choose an inbox." if offered else "This project has no inbox. An administrator can allow one."
+            missing = "Choose an inbox." if offered else "This project has no inbox yet. See above."
         empty = missing if slot.required else "automatic" if slot.fallback else "none"
         field = forms.ChoiceField(
             choices=[("", empty), *offered],

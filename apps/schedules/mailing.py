@@ -1,56 +1,82 @@
-"""Tells of a failed run. The mail quotes no job's message, which may hold rows that no erasure could call back."""
+"""Tells of a failed run, at most once. It quotes no job's message, which may hold rows that no erasure could recall."""
 
 import logging
+from contextlib import suppress
 from datetime import timedelta
+from smtplib import SMTPRecipientsRefused, SMTPResponseException
 
 from django.conf import settings
-from django.core.mail import send_mail
-from django.db import transaction
+from django.core.mail import EmailMessage, get_connection
 from django.utils import timezone
 
-from apps.accounts.models import Account
+from apps.accounts.models import Account, Membership
 from apps.core.addresses import absolute
 from apps.schedules.models import Run, Schedule
 
 MOST_TRIES = 6  # each waits twice as long as the one before, about an hour in all
+QUIET = timedelta(hours=20)  # less than a day, so that a nightly schedule tells of each night
 
 logger = logging.getLogger(__name__)
 
 
 def recipients(schedule: Schedule) -> list[str]:
     """The owner or, where there is none any more, the analysts who could take the schedule over."""
-    members = Account.objects.filter(memberships__project=schedule.project).exclude(email="")
+    editors = schedule.project.memberships.exclude(role=Membership.Role.VIEWER)
+    accounts = Account.objects.filter(memberships__in=editors, is_active=True).exclude(email="")
     if schedule.has_owner:
-        members = members.filter(schedules=schedule)
-    return sorted({account.email for account in members if schedule.project.is_editable_by(account)})
+        accounts = accounts.filter(schedules=schedule)
+    return sorted(set(accounts.values_list("email", flat=True)))
 
 
-@transaction.atomic
 def tell_of_failure(run_id: int) -> None:
-    waiting = Run.objects.select_for_update(no_key=True, skip_locked=True).filter(pk=run_id, mail=Run.Mail.WAITING)
-    if not (run := waiting.first()):
+    row = Run.objects.filter(pk=run_id)
+    # Committed before the server hears of it, so that neither a second message nor a worker's death sends it twice.
+    if not (row.filter(mail=Run.Mail.WAITING).update(mail=Run.Mail.UNSURE, errand_due=None) and (run := row.first())):
         return
-    run.errand_tries += 1
-    run.mail = _send(run)
-    run.errand_due = timezone.now() + timedelta(minutes=2**run.errand_tries) if run.mail == Run.Mail.WAITING else None
-    run.save()
+    mail, tries = _send(run), run.errand_tries + 1
+    if mail == Run.Mail.REFUSED and tries < MOST_TRIES:
+        outcome = {"mail": Run.Mail.WAITING, "errand_due": timezone.now() + timedelta(minutes=2**tries)}
+    else:
+        outcome = {"mail": mail}
+    row.filter(mail=Run.Mail.UNSURE).update(errand_tries=tries, **outcome)
 
 
 def _send(run: Run) -> Run.Mail:
-    schedule = run.schedule
     if not settings.SENDS_EMAIL:
         return Run.Mail.NOT_SET_UP
-    if not (addresses := recipients(schedule)):
+    if not (addresses := recipients(run.schedule)):
         return Run.Mail.NO_ADDRESS
+    if _was_told(run):
+        return Run.Mail.TOLD
+    server, is_open = get_connection(), False
+    try:
+        server.open()
+        is_open = True
+        server.send_messages([_message(run, addresses)])
+    except (OSError, ValueError) as error:  # SMTP's own errors are OSErrors, and a malformed address is a ValueError
+        logger.warning("Could not send the mail of run %s: %s", run.pk, error)
+        # A server that falls silent may have taken the mail first.
+        said_no = isinstance(error, SMTPResponseException | SMTPRecipientsRefused | ValueError)
+        return Run.Mail.UNSURE if is_open and not said_no else Run.Mail.REFUSED
+    finally:
+        with suppress(OSError):
+            server.close()
+    return Run.Mail.SENT
+
+
+def _was_told(run: Run) -> bool:
+    """A schedule that fails every few minutes must not fill a mailbox."""
+    runs = run.schedule.runs
+    told = runs.filter(mail=Run.Mail.SENT, ended__gt=timezone.now() - QUIET).first()
+    return told is not None and not runs.filter(state=Run.State.SUCCEEDED, pk__gt=told.pk).exists()
+
+
+def _message(run: Run, addresses: list[str]) -> EmailMessage:
+    schedule = run.schedule
     paragraphs = [
         f"The schedule “{schedule}” of the project “{schedule.project}” failed in its run of {run}.",
         run.reason,
         f"It is next due on {schedule.next_on_the_clock}." if schedule.next_due else "It is paused.",
         absolute(schedule.get_absolute_url()),
     ]
-    try:
-        send_mail(" ".join(f"Schedule failed: {schedule}".split()), "\n\n".join(paragraphs) + "\n", None, addresses)
-    except (OSError, ValueError) as error:  # SMTP's own errors are OSErrors, and a malformed address is a ValueError
-        logger.warning("Could not send the mail of run %s: %s", run.pk, error)
-        return Run.Mail.WAITING if run.errand_tries < MOST_TRIES else Run.Mail.REFUSED
-    return Run.Mail.SENT
+    return EmailMessage(" ".join(f"Schedule failed: {schedule}".split()), "\n\n".join(paragraphs) + "\n", to=addresses)

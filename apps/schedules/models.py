@@ -13,6 +13,14 @@ from apps.schedules import places, times
 from apps.schedules.chain import Step
 
 
+class Schedules(MembersOnly["Schedule"]):
+    def failures(self) -> "models.QuerySet[Run]":
+        """The latest failed run of each, unless one has succeeded since. A skipped run proves nothing."""
+        decided = Run.objects.filter(schedule=models.OuterRef("pk"), state__in=[Run.State.SUCCEEDED, Run.State.FAILED])
+        latest = self.annotate(latest=models.Subquery(decided.values("pk")[:1])).values("latest")
+        return Run.objects.filter(pk__in=latest, state=Run.State.FAILED).select_related("schedule")
+
+
 class Schedule(models.Model):
     project = models.ForeignKey(Project, models.CASCADE, related_name="schedules")
     owner = models.ForeignKey(Account, models.SET_NULL, null=True, related_name="schedules")
@@ -22,7 +30,7 @@ class Schedule(models.Model):
     steps = models.JSONField()
     next_due = models.DateTimeField(null=True, db_index=True, help_text="Empty while it is paused")
 
-    objects = MembersOnly.as_manager()
+    objects = Schedules.as_manager()
 
     class Meta:
         ordering = ["name", "pk"]
@@ -50,6 +58,10 @@ class Schedule(models.Model):
         """One who may still start jobs here."""
         return self.owner is not None and self.project.is_editable_by(self.owner)
 
+    @property
+    def failure(self) -> "Run | None":
+        return Schedule.objects.filter(pk=self.pk).failures().first()
+
     def due_after(self, instant: datetime) -> datetime | None:
         return next(times.due_times(self.cron, self.timezone, instant), None)
 
@@ -67,6 +79,8 @@ class Run(models.Model):
     class Mail(models.TextChoices):
         WAITING = "waiting", "The e-mail has not been sent yet."
         SENT = "sent", "An e-mail was sent."
+        UNSURE = "unsure", "The mail server has not confirmed the e-mail."
+        TOLD = "told", "No e-mail was sent: one about this schedule went out within the last day."
         NOT_SET_UP = "not-set-up", "No e-mail was sent: mail is not set up."
         NO_ADDRESS = "no-address", "No e-mail was sent: there was no address to send it to."
         REFUSED = "refused", "No e-mail was sent: the mail server did not take it."
@@ -148,13 +162,22 @@ class Inbox(models.Model):
         return self.name
 
     def clean(self) -> None:
-        if self.location:
+        if not (self.location and self.project_id):
+            return
+        try:
             self.location = places.canonical(self.location)
-            self.place()
+            if isinstance(place := self.place(), places.Folder):
+                place.require_readable(make=self.is_own)
+        except ValidationError as error:
+            raise ValidationError({"location": error}) from error
+
+    @property
+    def is_own(self) -> bool:
+        return self.location == places.own_inbox(self.project_id)
 
     def place(self) -> places.Place:
         """Checked at each use too, since a worker has a home of its own."""
-        if any(places.overlap(self.location, own) for own in places.own_locations()):
+        if not self.is_own and any(places.overlap(self.location, own) for own in places.own_locations()):
             raise ValidationError("An inbox cannot hold, or lie in, the place where mobilityweb keeps its own data.")
         others = Inbox.objects.exclude(pk=self.pk).exclude(project=self.project_id)
         if any(places.overlap(self.location, other.location) for other in others):

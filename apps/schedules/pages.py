@@ -14,10 +14,12 @@ from apps.accounts.models import Project
 from apps.core.downloads import csv_download
 from apps.dashboard.rendering import project_page
 from apps.jobs.models import Job
-from apps.schedules import charts, choices, mailing
-from apps.schedules.editor import next_runs
+from apps.schedules import charts, choices, mailing, times
+from apps.schedules.chain import INBOX
+from apps.schedules.inbox_page import may_add_inbox
 from apps.schedules.models import Run, Schedule
 
+PAGE_SCHEDULES = 50
 PAGE_ROWS = 8
 CHARTED_RUNS = 60
 STRIP_RUNS = 12
@@ -27,7 +29,11 @@ SEEN_HEADER = "X-Seen"
 def schedule_list(request: HttpRequest, project_id: int) -> HttpResponse:
     project = get_visible(request, Project, project_id)
     latest = Prefetch("runs", Run.objects.defer("steps")[:STRIP_RUNS], to_attr="latest")
-    context = {"schedules": project.schedules.select_related("owner").prefetch_related(latest)}
+    schedules = project.schedules.select_related("owner").prefetch_related(latest)
+    context = {
+        "page": Paginator(schedules, PAGE_SCHEDULES).get_page(request.GET.get("page")),
+        "may_add_inbox": may_add_inbox(request),
+    }
     return project_page(request, project, "schedules/list", context)
 
 
@@ -43,9 +49,10 @@ def schedule(request: HttpRequest, schedule_id: int) -> HttpResponse:
     context = {
         "schedule": schedule,
         "seen": {SEEN_HEADER: seen},
-        "coming": schedule.next_due and next_runs(schedule.cron, schedule.timezone),
+        "coming": schedule.next_due and times.coming(schedule.cron, schedule.timezone),
         "plan": list(_plan(schedule)),
         "is_running": schedule.runs.filter(state=Run.State.RUNNING).exists(),
+        "failure": schedule.failure,
         "sends_mail": settings.SENDS_EMAIL,
         "has_address": bool(mailing.recipients(schedule)),
         "tracks": charts.tracks(charted),
@@ -95,13 +102,15 @@ def _version(schedule: Schedule) -> str:
 
 def _plan(schedule: Schedule) -> Iterator[dict[str, Any]]:
     """Each step in words, with what its inputs would be now."""
-    order = [(step.key, step.declaration) for step in schedule.chain]
+    order = [step.draft for step in schedule.chain]
     for position, step in enumerate(schedule.chain):
         kind, inputs = step.declaration, []
-        for slot, _, _ in step.sources():
+        for slot, sort, which in step.sources():
             source = step.inputs[slot.name]
             words = choices.words(choices.choices(schedule.project, slot, order[:position]), source)
             title = slot.title or str(slot.type._meta.verbose_name).capitalize()
+            if words and sort == INBOX:
+                words += f" ({schedule.project.inboxes.get(pk=int(which)).location})"
             inputs.append((title, words or choices.lost(source), step.patterns.get(slot.name), not words))
         changed = kind.changed(step.parameters)
         shown = [(setting, changed[setting.name]) for setting in kind.settings if setting.name in changed]
@@ -113,7 +122,7 @@ def _steps(run: Run) -> Iterator[dict[str, Any]]:
     for position, step in enumerate(run.chain):
         if position not in started:
             is_next = run.state == Run.State.RUNNING and position == len(started)
-            remark = "reading the inbox" if is_next and run.errand_due else "not started"
+            remark = "waiting for its files" if is_next and run.errand_due else "not started"
             yield {"title": step.declaration.title, "remark": remark}
         for job in started[position].jobs if position in started else ():
             is_here = job.project_id == run.schedule.project_id

@@ -44,6 +44,16 @@ class Entry:
 class Folder:
     path: Path
 
+    def require_readable(self, *, make: bool) -> None:
+        try:
+            if make:
+                self.path.mkdir(parents=True, exist_ok=True)
+            os.scandir(self.path).close()
+        except FileNotFoundError as error:
+            raise ValidationError(f"The server has no folder {self.path}. Make it first.") from error
+        except OSError as error:
+            raise ValidationError(f"{self.path} cannot be read as a folder: {error.strerror}.") from error
+
     def entries(self) -> list[Entry]:
         with self._explained():
             return list(self._walk(self.path))
@@ -149,6 +159,7 @@ def canonical(location: str) -> str:
         raise ValidationError("Give the location without “..”.")
     if re.fullmatch(rf"{BUCKET}[a-z0-9][a-z0-9.-]+(/.*)?", location):
         return BUCKET + str(PurePosixPath(location.removeprefix(BUCKET)))
+    location = os.path.expanduser(location)  # noqa: PTH111  (pathlib's raises for an unknown user)
     if not location.startswith("/"):
         raise ValidationError("Give a folder's full path, such as /srv/inbox, or s3://bucket/prefix.")
     return os.path.realpath(location)
@@ -157,6 +168,11 @@ def canonical(location: str) -> str:
 def overlap(first: str, second: str) -> bool:
     one, other = PurePosixPath(first), PurePosixPath(second)
     return one.is_relative_to(other) or other.is_relative_to(one)
+
+
+def own_inbox(project_id: int) -> str:
+    """The one folder in the home that can be the project's inbox. It is made when it is chosen."""
+    return str(settings.HOME / "inboxes" / str(project_id))
 
 
 def own_locations() -> list[str]:

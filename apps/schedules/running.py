@@ -1,15 +1,17 @@
 """Every change to a run. Each is made under its project's lock, in the transaction that submits the step's job.
 
-running --> succeeded, failed, cancelled, skipped
+running --> succeeded, failed, cancelled, skipped      failed --reopen--> running
 """
 
 from collections.abc import Mapping
+from datetime import timedelta
 from itertools import count
 from zoneinfo import ZoneInfo
 
 from django.core.exceptions import ValidationError
 from django.utils import timezone
 
+from apps.accounts.models import Account
 from apps.catalog.models import Asset
 from apps.core.tags import counted
 from apps.jobs import guards, states
@@ -19,6 +21,8 @@ from apps.jobs.submit import asked_name, submit
 from apps.schedules.chain import ASSET, INBOX, SERIES, Step
 from apps.schedules.models import Run, Schedule
 from apps.schedules.series import all_series
+
+LOOK_AGAIN = timedelta(seconds=10)
 
 
 def advance(run: Run) -> None:
@@ -65,6 +69,11 @@ def start_step(run: Run, uploads: Mapping[str, Asset] | None = None) -> None:
     _save(run)
 
 
+def wait_for_files(run: Run) -> None:
+    run.errand_due, run.errand_tries = timezone.now() + LOOK_AGAIN, 0
+    run.save()
+
+
 def refuse(run: Run, why: str) -> None:
     position = run.started.count()
     end(run, Run.State.FAILED, f"Step {position + 1}, {run.chain[position].declaration.title}, could not start. {why}")
@@ -76,6 +85,20 @@ def cancel(run: Run) -> None:
         for sequel in started.jobs[1:]:  # read afterwards, since the job may have succeeded just then
             states.cancel(sequel.pk)
     end(run, Run.State.CANCELLED, "It was cancelled by hand.")
+
+
+def reopen(run: Run, account: Account) -> None:
+    """With the schedule's steps as they are now. Those at the start that succeeded, and were not edited, stay done."""
+    kept = 0
+    for started, was, now in zip(run.started.all(), run.steps, run.schedule.steps, strict=False):
+        if was != now or any(job.state != Job.State.SUCCEEDED for job in started.jobs):
+            break
+        kept += 1
+    run.started.filter(position__gte=kept).delete()
+    run.add_note(f"It failed, and {account} tried it again.")
+    run.steps, run.account, run.mail = run.schedule.steps, account, ""
+    run.state, run.reason, run.ended = Run.State.RUNNING, "", None
+    _save(run)
 
 
 def end(run: Run, state: Run.State, reason: str = "") -> None:

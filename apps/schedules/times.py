@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import islice
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
@@ -33,6 +35,12 @@ def due_times(cron: str, zone: str, after: datetime) -> Iterator[datetime]:
         # Asked during the second pass of a repeated hour, cronsim answers with times of the first.
         if (due := local.astimezone(UTC)) > after:
             yield (after := due)
+
+
+def coming(cron: str, zone: str) -> dict[str, Any]:
+    """The expression in words, with its next five times."""
+    runs = [on_the_clock(due, zone) for due in islice(due_times(cron, zone, timezone.now()), 5)]
+    return {"words": in_words(cron), "zone": zone, "runs": runs}
 
 
 def in_words(cron: str) -> str:

@@ -1,14 +1,16 @@
 from django.urls import path
 
-from apps.schedules import actions, editor, pages
+from apps.schedules import actions, editor, inbox_page, pages
 
 urlpatterns = [
     path("projects/<int:project_id>/schedules/", pages.schedule_list, name="schedules"),
     path("projects/<int:project_id>/schedules/new/", editor.new, name="new-schedule"),
+    path("projects/<int:project_id>/inboxes/new/", inbox_page.new_inbox, name="new-inbox"),
     path("schedules/<int:schedule_id>/", pages.schedule, name="schedule"),
     path("schedules/<int:schedule_id>/metrics.csv", pages.metrics, name="schedule-metrics"),
     path("schedules/<int:schedule_id>/edit/", editor.edit, name="edit-schedule"),
     path("schedules/<int:schedule_id>/run/", actions.run_now, name="run-schedule"),
+    path("schedules/<int:schedule_id>/try-again/", actions.try_again, name="try-schedule-again"),
     path("schedules/<int:schedule_id>/cancel/", actions.cancel_run, name="cancel-schedule-run"),
     path("schedules/<int:schedule_id>/pause/", actions.pause, name="pause-schedule"),
     path("schedules/<int:schedule_id>/resume/", actions.resume, name="resume-schedule"),

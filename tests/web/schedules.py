@@ -7,11 +7,13 @@ take the steps itself: at a time of its choice, or with settings that the worker
 import os
 import re
 import time
+from pathlib import Path
 
 import pytest
 from django.db import transaction
 from django.urls import reverse
 from django.utils import timezone
+from playwright.sync_api import expect
 
 from apps.catalog.models import Dataset
 from apps.jobs import guards
@@ -22,6 +24,32 @@ from tests.web.product import eventually
 
 RARELY = "0 0 29 2 *"
 ROWS = "user_id,timestamp,latitude,longitude\n{},2024-05-01T10:00:00Z,40.7,-74.0\n"
+# By step and label, what makes the weekly recipe's jobs short.
+QUICK = {
+    2: {"Method": "counts"},
+    5: {"Linker": "counts"},
+    7: {"Size": "tiny", "Steps": "10", "Context (slots)": "48", "Least occupancy": "0.3"},
+}
+
+
+def save_weekly(page, settings=QUICK):
+    """From the editor at `?recipe=weekly` to the saved schedule's page. Returns the folder of its inbox.
+
+    The project has no inbox yet, and the account is an administrator of the site, as that of `mobilityweb up` is.
+    """
+    page.get_by_role("button", name="Make the inbox").click()
+    inbox = page.get_by_role("region", name="Inbox")
+    expect(inbox).to_contain_text("Where to put the files")
+    folder = Path(inbox.locator("code").inner_text())
+    for number, values in settings.items():
+        step = page.get_by_role("region", name=f"Step {number}")
+        step.get_by_text("More settings").click()
+        for label, value in values.items():
+            field = step.get_by_label(label, exact=True)
+            (field.select_option if field.evaluate("field => field.tagName") == "SELECT" else field.fill)(value)
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_role("button", name="Run now")).to_be_visible()
+    return folder
 
 
 @pytest.fixture(autouse=True)
@@ -85,6 +113,8 @@ def importing(inbox, **fields):
 
 
 def allowed(team, location):
+    if isinstance(location, Path):
+        location.mkdir(parents=True, exist_ok=True)
     inbox = Inbox(project=team.project, name=f"Vendor {team.project.inboxes.count()}", location=str(location))
     inbox.full_clean()
     inbox.save()

@@ -10,6 +10,7 @@ from uuid import uuid4
 
 import pytest
 from django.apps import apps
+from django.contrib.auth.models import Permission
 from django.contrib.contenttypes.models import ContentType
 from django.urls import URLResolver, get_resolver, reverse
 from django.utils import timezone
@@ -40,7 +41,7 @@ FOR_ANALYSTS = {
     *("start-upload", "upload-draft", "run", "cancel-job", "edit-asset", "move-asset", "delete-asset"),
     *("delete-mapping", "erase", "api:send_chunk", "api:get_offset", "api:finish_upload"),
     *("new-sweep", "cancel-sweep", "new-schedule", "edit-schedule", "delete-schedule", "run-schedule"),
-    *("cancel-schedule-run", "pause-schedule", "resume-schedule"),
+    *("cancel-schedule-run", "pause-schedule", "resume-schedule", "try-schedule-again", "new-inbox"),
 }
 FOR_ADMINISTRATORS = {"invite", "revoke-invitation", "change-role", "remove-member", "log", "log-download"}
 
@@ -158,6 +159,7 @@ def visitors(study):
     team = study.team
     everyone = {role: team.member(role) for role in Membership.Role.values}
     everyone |= {"outsider": team.outsider(), "superuser": team.outsider(is_superuser=True, is_staff=True)}
+    everyone["analyst"].account.user_permissions.add(Permission.objects.get(codename="add_inbox"))
     for visitor in everyone.values():
         visitor.headers["Authorization"] = f"Bearer {create_token(visitor.account, 'walk')}"
     return everyone | {"nobody": Visitor(team.address)}

@@ -4,6 +4,7 @@ from datetime import timedelta
 from uuid import uuid4
 
 from django.conf import settings
+from django.contrib.auth.models import Permission
 from django.test import override_settings
 from django.urls import reverse
 from django.utils import timezone
@@ -77,6 +78,7 @@ def test_an_inbox_that_is_gone_fails_the_run(team, held, tmp_path):
     inbox = allowed(team, tmp_path / "in")
     schedule = saved(team, importing(inbox))
     held()
+    (tmp_path / "in").rmdir()
     assert "could not be read. No such file or directory." in collected(team, schedule)[0].reason
     (tmp_path / "in").symlink_to(tmp_path)
     assert "could not be read" in collected(team, schedule)[0].reason
@@ -99,7 +101,40 @@ def test_an_inbox_is_neither_the_home_nor_another_projects(team, tmp_path):
         assert "another project" in answer(location).text
     assert "without “..”" in answer(tmp_path / "ours/../theirs").text
     assert "full path" in answer("inbox").text
+    assert "its own data" in answer(places.own_inbox(team.project.pk + 1)).text
+    assert "The server has no folder" in answer(tmp_path / "theirs-not").text
+    deliver(tmp_path / "file.csv", "a")
+    assert "cannot be read as a folder" in answer(tmp_path / "file.csv").text
+    (tmp_path / "theirs-not").mkdir()
     assert answer(tmp_path / "theirs-not").status_code == 302
+
+
+def test_only_an_administrator_of_the_site_adds_an_inbox(team, tmp_path):
+    editor, form = (reverse(name, args=[team.project.pk]) for name in ("new-schedule", "new-inbox"))
+    data = {"inbox-name": "Vendor", "inbox-location": str(tmp_path)}
+    assert "Ask an administrator of this site" in team.page(editor, recipe="weekly")
+    assert team.visitor.post(editor, data=data | {"change": "inbox"}).status_code == 403
+    assert team.visitor.post(form, data=data).status_code == 403
+    team.owner.user_permissions.add(Permission.objects.get(codename="add_inbox"))
+    assert team.visitor.post(form, data=data).status_code == 302
+    assert "already has an inbox of this name" in team.visitor.post(form, data=data).text
+    assert f'"inbox:{team.project.inboxes.get().pk}" selected' in team.page(editor, recipe="weekly")
+
+
+def test_a_run_waits_a_while_for_a_file_that_has_just_arrived(team, held, tmp_path):
+    deliver(tmp_path / "a.csv", ROWS.format("a"), age=0)
+    schedule = saved(team, importing(allowed(team, tmp_path)))
+    held()
+    run, _ = collected(team, schedule)
+    assert (run.state, run.errand_tries) == ("running", 0)
+    schedule.runs.update(created=timezone.now() - collecting.MOST_WAIT)
+    collecting.collect(run.pk)
+    assert "still being written" in schedule.runs.get(state="skipped").note
+
+    run, _ = collected(team, schedule)
+    deliver(tmp_path / "a.csv", ROWS.format("a"))
+    collecting.collect(run.pk)
+    assert jobs_of(run)[0].inputs[0].asset.files == ["a.csv"]
 
 
 def test_a_lost_message_is_sent_again_and_no_file_name_outlives_the_erasure(team, tmp_path):

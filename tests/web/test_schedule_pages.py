@@ -5,17 +5,18 @@ import json
 import re
 
 import pytest
+from django.contrib.auth.models import Permission
 from django.urls import reverse
 from django.utils import timezone
 from playwright.sync_api import expect
 
 from apps.jobs import guards
 from apps.jobs.models import Job
-from apps.schedules import firing
+from apps.schedules import firing, mailing
 from apps.schedules.models import Schedule
 from tests.web import schedules
 from tests.web.product import eventually
-from tests.web.samples import checkins_csv
+from tests.web.samples import SMALL_CITY, city
 from tests.web.schedules import (
     RARELY,
     advanced,
@@ -28,61 +29,65 @@ from tests.web.schedules import (
     over,
     posted,
     run_through,
+    save_weekly,
     saved,
     settle,
 )
 from tests.web.team import Team
 
 nothing_left_firing = schedules.nothing_left_firing
+CITY = "simulate-city", {}
 
 
-def test_a_chain_imports_what_is_new_trains_generates_and_compares(team, tmp_path, visit):
-    inbox = allowed(team, tmp_path)
-    deliver(tmp_path / "week.csv", checkins_csv())
-    before = (tmp_path / "week.csv").stat().st_mtime_ns
+def phones_csv():
+    columns = {"person": "user_id", "instant": "timestamp", "latitude": "latitude", "longitude": "longitude"}
+    return city().phones.records[list(columns)].rename(columns=columns).to_csv(index=False)
 
-    page = visit(team, reverse("new-schedule", args=[team.project.pk]))
+
+def test_the_weekly_recipe_makes_its_inbox_and_runs_every_method_on_the_new_file(team, visit):
+    team.owner.user_permissions.add(Permission.objects.get(codename="add_inbox"))
+    zone_set = team.finish("simulate-city", **SMALL_CITY, seed=1).links.get(role="neighbourhoods").asset
+    page = visit(team, f"{reverse('new-schedule', args=[team.project.pk])}?recipe=weekly")
+    expect(page.locator("#next-runs")).to_contain_text("At 02:00 on Monday")
+    expect(page.get_by_text("Mail is not set up")).to_be_visible()
+    page.get_by_label("Mail failures to").fill("me@example.org")
     page.get_by_label("Name", exact=True).fill("<b>Weekly</b>")
-    page.get_by_label("Cron expression").fill("61 2 * * MON")
-    expect(page.locator("#next-runs")).to_contain_text("The minute is not valid")
-    page.get_by_label("Cron expression").fill("30 2 29 2 *")
-    page.get_by_label("Time zone").fill("Asia/Tokyo")
-    expect(page.locator("#next-runs")).to_contain_text("At 02:30 on February 29, Asia/Tokyo time.")
-    for number, kind in enumerate(["import-traces", "train-generator", "generate", "compare"], 1):
-        page.locator(f"#add-{kind}").click()
-        expect(page.get_by_role("region", name=f"Step {number}")).to_be_visible()
-        if number == 1:
-            page.get_by_label("Series").fill("Vendor")
-    page.get_by_role("button", name="Save").click()
+    page.get_by_role("region", name="Step 1").get_by_label("Series").fill("Vendor")
+    folder = save_weekly(page)
     expect(page.get_by_role("heading", level=1)).to_contain_text("<b>Weekly</b>")
     schedule = team.project.schedules.get()
+    assert mailing.recipients(schedule) == ["me@example.org"]
+    deliver(folder / "week.csv", phones_csv())
+    before = (folder / "week.csv").stat().st_mtime_ns
 
     due = timezone.now()
     Schedule.objects.filter(pk=schedule.pk).update(next_due=due)
     run = over(eventually(schedule.runs.first))
-    assert (run.state, run.due) == ("succeeded", due), run.reason
-    imported, trained, generated, sequel, compared = jobs_of(run)
-    assert sequel.follows == generated
-    assert sequel.ended <= compared.created
+    assert (run.state, run.due) == ("succeeded", due), (run.reason, jobs_of(run)[-1].error)
+    imported, linker, trained, generated, compared, audit, entropy, pmt = jobs_of(run)
+    assert compared.follows == generated
+    assert compared.ended <= audit.created
     real = imported.outputs[0].asset
     assert re.fullmatch(r"Vendor \d{4}-\d\d-\d\d \d\d:\d\d", real.name)
-    assert [link.asset for link in trained.inputs] == [real]
-    assert {link.role: link.asset for link in compared.inputs} == {
-        "real": real,
-        "synthetic": generated.outputs[0].asset,
-    }
+    assert [[link.asset for link in job.inputs] for job in (linker, trained, audit, entropy, pmt)] == [
+        [real],
+        [real],
+        [generated.outputs[0].asset, real],
+        [real],
+        [real, zone_set],
+    ]
 
-    chart = page.locator("section", has_text="Step 4: Compare").locator("mw-chart").first
+    chart = page.locator("section", has_text="After step 4: Compare").locator("mw-chart").first
     expect(chart.locator("circle").first).to_be_visible()
     drawn = {row["line"]: row["value"] for row in json.loads(chart.get_attribute("spec"))["marks"][-1]["data"]}
     assert drawn["This step"] == compared.metrics["jsd_place_time"]
     assert drawn["Floor"] == compared.metrics["floor_jsd_place_time"]
     table = csv.DictReader(io.StringIO(team.page(reverse("schedule-metrics", args=[schedule.pk]))))
-    assert {row["metric"]: float(row["value"]) for row in table if row["step"] == "4"} == compared.metrics
+    assert {row["metric"]: float(row["value"]) for row in table if row["kind"] == "compare"} == compared.metrics
 
     again = run_through(team, schedule)
-    assert (again.state, again.reason, again.mail) == ("skipped", f"Nothing was new in the inbox “{inbox}”.", "")
-    assert [path.stat().st_mtime_ns for path in tmp_path.iterdir()] == [before]
+    assert (again.state, again.reason, again.mail) == ("skipped", "Nothing was new in the inbox “Deliveries”.", "")
+    assert [path.stat().st_mtime_ns for path in folder.iterdir()] == [before]
 
 
 @pytest.mark.parametrize(
@@ -94,7 +99,24 @@ def test_a_chain_imports_what_is_new_trains_generates_and_compares(team, tmp_pat
         ([("simulate-city", {}), ("generate", {"model": "step:1:checkins"})], "Choose another."),
         ([exporting("step:2:checkins"), ("simulate-city", {})], "no longer comes before this one"),
         ([("simulate-city", {}), ("simulate-city", {})], "Step 1 makes this series too."),
-        ([("import-traces", {})], "This project has no inbox."),
+        ([("import-traces", {})], "This project has no inbox yet"),
+        ([CITY, ("audit", {"synthetic": "step:1:checkins"})], "it was not generated here."),
+        (
+            [CITY, ("prepare", {"dataset": "step:1:checkins"}), ("audit", {"synthetic": "step:2:dataset"})],
+            "it was not generated here.",
+        ),
+        (
+            [CITY, ("train-pmt", {"dataset": "step:1:phones"}), ("link", {"model": "step:2:model"})],
+            "it is not a linker.",
+        ),
+        (
+            [
+                CITY,
+                ("train-linker", {"dataset": "step:1:checkins", "method": "counts"}),
+                ("generate", {"model": "step:2:model"}),
+            ],
+            "it cannot generate",
+        ),
         (
             [
                 ("simulate-city", {}),
@@ -110,6 +132,22 @@ def test_a_chain_is_checked_when_it_is_saved_and_nothing_typed_is_lost(team, ste
     assert 'value="Typed"' in answer.text
     assert answer.text.count('name="step"') == len(steps)
     assert not team.project.schedules.exists()
+
+
+def test_a_new_step_takes_the_latest_output_that_suits_it(team):
+    steps = CITY, ("train-linker", {"dataset": "step:1:checkins"}), ("train-pmt", {"dataset": "step:1:phones"})
+    data = posted(*steps, change="add", kind="link")
+    answer = team.visitor.post(reverse("new-schedule", args=[team.project.pk]), data=data)
+    assert '"step:2:model" selected' in answer.text
+
+
+def test_the_editor_says_a_cron_expression_in_words_as_it_is_typed(team, visit):
+    page = visit(team, reverse("new-schedule", args=[team.project.pk]))
+    page.get_by_label("Cron expression").fill("61 2 * * MON")
+    expect(page.locator("#next-runs")).to_contain_text("The minute is not valid")
+    page.get_by_label("Cron expression").fill("30 2 29 2 *")
+    page.get_by_label("Time zone").fill("Asia/Tokyo")
+    expect(page.locator("#next-runs")).to_contain_text("At 02:30 on February 29, Asia/Tokyo time.")
 
 
 def test_another_projects_asset_and_inbox_are_not_taken(team, tmp_path):

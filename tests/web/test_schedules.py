@@ -1,27 +1,22 @@
-import email
-import email.policy
 import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
-from types import SimpleNamespace
 
 import pytest
-from aiosmtpd.controller import Controller
 from django.core.exceptions import ValidationError
 from django.db import connection
-from django.test import override_settings
+from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils import timezone
 
 from apps.accounts.log import Actor
 from apps.accounts.models import Membership
 from apps.jobs import arranging, deleting, guards, states
-from apps.jobs.models import Job
 from apps.schedules import firing, mailing, running
-from apps.schedules.models import Run, Schedule
+from apps.schedules.models import Schedule
 from apps.schedules.series import series_key
-from tests.web import schedules, servers
+from tests.web import schedules
 from tests.web.product import eventually
 from tests.web.schedules import (
     ROWS,
@@ -201,6 +196,8 @@ def test_a_lost_input_fails_the_run_and_is_never_swapped_for_another(team, is_mo
     assert "Its data set was deleted, or moved" in run.reason
     eventually(lambda: schedule.runs.filter(mail="not-set-up").exists())
     assert "Mail is not set up" in team.page(schedule.get_absolute_url())
+    assert "failed in its run" in team.page(reverse("schedules", args=[team.project.pk]))
+    assert "tried it again" in press(team.visitor, "try-schedule-again", schedule).failure.note
     editor = reverse("edit-schedule", args=[schedule.pk])
     assert f'"asset:{dataset.pk}" selected>one that was deleted or moved' in team.page(editor)
     assert "Choose another." in team.visitor.post(editor, data=posted(step)).text
@@ -224,43 +221,30 @@ def test_cancelling_stops_the_job_and_deleting_lets_it_finish(team):
     assert [each.state for each in team.project.jobs.all()] == ["succeeded", "cancelled"]
 
 
-def test_a_failure_sends_one_mail_once_the_server_answers(team, held):
-    schedule = saved(team, exporting(f"asset:{bare_dataset(team, 'A').pk}"), name="Nächtlich <b>")
+def test_a_failure_shows_until_it_is_tried_again_from_the_first_step_that_failed_or_changed(team, held):
+    step = exporting(f"asset:{bare_dataset(team, 'A').pk}")
+    schedule = saved(team, step, step, step)
     held()
-    received, [port] = [], servers.free_ports(1)
+    run = firing.run_now(schedule, team.owner)
+    for state in ["succeeded", "succeeded", "failed"]:
+        settle(jobs_of(run)[-1], state)
+        run = advanced(run)
+    schedule.runs.create(state="skipped", steps=[], created=timezone.now())
+    assert run.reason in render_to_string("dashboard/schedules/failures.html", {"project": team.project})
+    before = jobs_of(run)
 
-    async def keep(server, session, envelope):
-        received.append(envelope)
-        return "250 OK"
-
-    def failure():
-        [job] = jobs_of(run := firing.run_now(Schedule.objects.get(pk=schedule.pk), team.owner))
-        Job.objects.filter(pk=job.pk).update(error="Row 3 of person-4711")
-        settle(job, "failed")
-        return advanced(run)
-
-    def told(run):
-        mailing.tell_of_failure(run.pk)
-        return Run.objects.get(pk=run.pk)
-
-    smtp = {"EMAIL_BACKEND": "django.core.mail.backends.smtp.EmailBackend", "EMAIL_HOST": "127.0.0.1"}
-    with override_settings(SENDS_EMAIL=True, EMAIL_PORT=port, **smtp):
-        assert told(failure()).mail == "no-address"
-        team.owner.email = "owner@example.org"
-        team.owner.save()
-        hopeless = failure()
-        assert [told(hopeless).mail for _ in range(mailing.MOST_TRIES)][-2:] == ["waiting", "refused"]
-        assert told(run := failure()).errand_due > timezone.now()
-        server = Controller(SimpleNamespace(handle_DATA=keep), hostname="127.0.0.1", port=port, ready_timeout=60)
-        server.start()
-        try:
-            assert [told(run).mail, told(run).errand_due] == ["sent", None]
-        finally:
-            server.stop()
-    [envelope] = received
-    message = email.message_from_bytes(envelope.content, policy=email.policy.default)
-    assert (envelope.rcpt_tos, message["Subject"]) == (["owner@example.org"], "Schedule failed: Nächtlich <b>")
-    assert message.get_content_type() == "text/plain"
-    assert run.reason in message.get_content()
-    assert team.address + schedule.get_absolute_url() in message.get_content()
-    assert "4711" not in message.get_content()
+    firing.try_again(schedule, team.owner)
+    assert [job in before for job in jobs_of(run)] == [True, True, False]
+    settle(jobs_of(run)[-1], "failed")
+    advanced(run)
+    schedule.steps[1]["parameters"]["format"] = "parquet"
+    del schedule.steps[2]
+    schedule.save()
+    firing.try_again(schedule, team.owner)
+    first, second = jobs_of(run)
+    assert (first, second.parameters["format"]) == (before[0], "parquet")
+    settle(second)
+    assert advanced(run).state == "succeeded"
+    assert not team.project.schedules.failures()
+    with pytest.raises(ValidationError, match="No failed run"):
+        firing.try_again(schedule, team.owner)

@@ -1,0 +1,115 @@
+import email
+import email.policy
+import sys
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import pytest
+from aiosmtpd.controller import Controller
+from django.core.mail.backends.smtp import EmailBackend
+from django.test import override_settings
+from django.utils import timezone
+
+from apps.jobs.models import Job
+from apps.schedules import firing, mailing
+from apps.schedules.models import Run, Schedule
+from tests.web import schedules, servers
+from tests.web.schedules import advanced, bare_dataset, exporting, jobs_of, saved, settle
+
+held, nothing_left_firing = schedules.held, schedules.nothing_left_firing
+
+
+@pytest.fixture
+def ending(team, held):
+    """Call it for a run that has just ended, of one schedule whose owner has an address."""
+    step = exporting(f"asset:{bare_dataset(team, 'A').pk}")
+    schedule = saved(team, step, name="Nächtlich <b>", email="owner@example.org")
+    held()
+
+    def end(state="failed"):
+        [job] = jobs_of(run := firing.run_now(Schedule.objects.get(pk=schedule.pk), team.owner))
+        Job.objects.filter(pk=job.pk).update(error="Row 3 of person-4711")
+        settle(job, state)
+        return advanced(run)
+
+    return end
+
+
+@pytest.fixture
+def mail_server():
+    """Mail goes to a port at which nothing listens until this is entered. With no answer, the server hangs up."""
+    [port] = servers.free_ports(1)
+
+    @contextmanager
+    def listening(answer="250 OK"):
+        received = []
+
+        async def keep(server, session, envelope):
+            received.append(envelope)
+            return answer or server.transport.abort()
+
+        server = Controller(SimpleNamespace(handle_DATA=keep), hostname="127.0.0.1", port=port, ready_timeout=60)
+        server.start()
+        try:
+            yield received
+        finally:
+            server.stop()
+
+    smtp = {"EMAIL_BACKEND": "django.core.mail.backends.smtp.EmailBackend", "EMAIL_HOST": "127.0.0.1"}
+    with override_settings(SENDS_EMAIL=True, EMAIL_PORT=port, **smtp):
+        yield listening
+
+
+def told(run):
+    mailing.tell_of_failure(run.pk)
+    return Run.objects.get(pk=run.pk)
+
+
+def test_a_failure_sends_one_mail_once_the_server_answers(team, ending, mail_server):
+    assert told(run := ending()).errand_due > timezone.now()
+    with mail_server() as received:
+        assert [told(run).mail, told(run).errand_due] == ["sent", None]
+    [envelope] = received
+    message = email.message_from_bytes(envelope.content, policy=email.policy.default)
+    assert (envelope.rcpt_tos, message["Subject"]) == (["owner@example.org"], "Schedule failed: Nächtlich <b>")
+    assert message.get_content_type() == "text/plain"
+    assert run.reason in message.get_content()
+    assert team.address + run.schedule.get_absolute_url() in message.get_content()
+    assert "4711" not in message.get_content()
+
+
+def test_a_mail_that_cannot_be_sent_is_given_up(team, ending, mail_server):
+    run = ending()
+    with mail_server("451 Try later"):
+        assert [told(run).mail for _ in range(mailing.MOST_TRIES)][-2:] == ["waiting", "refused"]
+    team.owner.email = ""
+    team.owner.save()
+    assert told(ending()).mail == "no-address"
+
+
+def test_a_mail_is_not_repeated_when_the_server_hangs_up_on_taking_it(ending, mail_server):
+    run = ending()
+    with mail_server(None) as received:
+        assert [told(run).mail, told(run).errand_due] == ["unsure", None]
+    assert len(received) == 1
+
+
+def test_a_mail_is_not_repeated_when_the_worker_dies_after_sending_it(ending, mail_server, monkeypatch):
+    run, close = ending(), EmailBackend.close
+    with mail_server() as received:
+        with monkeypatch.context() as dying, pytest.raises(SystemExit):
+            dying.setattr(EmailBackend, "close", lambda backend: sys.exit(close(backend)))
+            told(run)
+        assert told(run).errand_due is None
+    assert len(received) == 1
+
+
+def test_a_schedule_that_keeps_failing_sends_one_mail_a_day(ending, mail_server):
+    with mail_server() as received:
+        assert [told(ending()).mail, told(ending()).mail] == ["sent", "told"]
+        ending("succeeded")
+        run = told(ending())
+        assert run.mail == "sent"
+        run.schedule.runs.update(ended=timezone.now() - mailing.QUIET)
+        assert told(ending()).mail == "sent"
+    assert len(received) == 3
