@@ -35,6 +35,11 @@ class MembersOnly(models.QuerySet[Row]):
 class Projects(MembersOnly["Project"]):
     project_field = "pk"
 
+    def editable_by(self, account: Any) -> Self:
+        return self.visible_to(account).filter(
+            memberships__account=account.pk, memberships__role__in=Membership.EDITORS
+        )
+
     @transaction.atomic
     def create_for(self, account: Account, name: str) -> "Project":
         project = self.create(name=name)
@@ -63,7 +68,7 @@ class Project(models.Model):
 
     def is_editable_by(self, account: Any) -> bool:
         """Whether the account may upload files, and start and cancel jobs."""
-        return self.role_of(account) in (Membership.Role.ANALYST, Membership.Role.ADMINISTRATOR)
+        return self.role_of(account) in Membership.EDITORS
 
     def is_administered_by(self, account: Any) -> bool:
         """Whether the account may change the members, and read the log."""
@@ -75,6 +80,8 @@ class Membership(models.Model):
         VIEWER = "viewer"
         ANALYST = "analyst"
         ADMINISTRATOR = "administrator"
+
+    EDITORS = (Role.ANALYST, Role.ADMINISTRATOR)
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="memberships")
     account = models.ForeignKey(Account, models.CASCADE, related_name="memberships")

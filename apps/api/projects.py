@@ -1,16 +1,16 @@
 """Projects."""
 
 from datetime import datetime
-from typing import Any, cast
+from typing import cast
 
 from django.core.exceptions import ValidationError
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 from django.http import HttpRequest
+from django.shortcuts import get_object_or_404
 from ninja import Router, Schema, Status
 from pydantic import BaseModel, Field
 
 from apps.accounts import models
-from apps.accounts.access import get_visible
 from apps.accounts.views import ProjectForm
 from apps.api.errors import or_refusal
 from apps.api.paging import Text, paged
@@ -24,10 +24,6 @@ class Project(Schema):
     role: models.Membership.Role = Field(description="Yours")
     created: datetime
 
-    @staticmethod
-    def resolve_role(project: models.Project, context: dict[str, Any]) -> str | None:
-        return project.role_of(context["request"].user)
-
 
 class NewProject(BaseModel, extra="forbid"):
     name: str
@@ -36,8 +32,7 @@ class NewProject(BaseModel, extra="forbid"):
 @router.get("/projects", response=or_refusal(list[Project]), summary="List your projects")
 @paged("pk")
 def list_projects(request: HttpRequest, name: Text | None = None) -> QuerySet[models.Project]:
-    projects = models.Project.objects.visible_to(request.user)
-    return projects if name is None else projects.filter(name=name)
+    return _with_roles(request) if name is None else _with_roles(request).filter(name=name)
 
 
 @router.post("/projects", response=or_refusal(Project, 201), summary="Start a project")
@@ -46,9 +41,14 @@ def create_project(request: HttpRequest, body: NewProject) -> Status:
     form = ProjectForm(cast(models.Account, request.user), body.model_dump())
     if not form.is_valid():
         raise ValidationError(form.errors.as_data())
-    return Status(201, form.create())
+    return Status(201, get_project(request, form.create().pk))
 
 
 @router.get("/projects/{int:project_id}", response=or_refusal(Project), summary="Read a project")
 def get_project(request: HttpRequest, project_id: int) -> models.Project:
-    return get_visible(request, models.Project, project_id)
+    return get_object_or_404(_with_roles(request), pk=project_id)
+
+
+def _with_roles(request: HttpRequest) -> QuerySet[models.Project]:
+    projects = models.Project.objects.visible_to(request.user)
+    return projects.filter(memberships__account=request.user.pk).annotate(role=F("memberships__role"))

@@ -10,7 +10,7 @@ from django.urls import reverse
 from apps.accounts.models import Project
 from apps.catalog import density
 from apps.catalog.models import Asset, Dataset, ZoneSet
-from apps.catalog.zones import Spread
+from apps.catalog.spreads import Spread
 
 ZONE_TILE = """
     SELECT ST_AsMVT(zones, 'zones') FROM (

@@ -1,7 +1,6 @@
 """A zone set in PostGIS."""
 
 import json
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
@@ -16,13 +15,10 @@ from django.db import connection
 
 from apps.accounts.models import Project
 from apps.catalog.models import Zone, ZoneSet
-from apps.core.tags import figure
 from ml.traces.zones import Zones, antimeridian
 from ml.traces.zones.locating import DESCRIPTION_FILE
 
 BATCH_ZONES = 2000
-CLASSES = 5
-EXTREMES = 3
 BULK_SHARE = 0.98
 
 
@@ -66,7 +62,7 @@ def _multipolygon(wkb: bytes) -> MultiPolygon:
 
 def as_geojson(zone_set: ZoneSet) -> IO[bytes]:
     """In a temporary file, since a country's zones would not fit in the web process."""
-    names, file = _labels(zone_set), TemporaryFile()  # noqa: SIM115  (the response closes it)
+    names, file = labels(zone_set), TemporaryFile()  # noqa: SIM115  (the response closes it)
     file.write(b'{"type":"FeatureCollection","features":[')
     rows = zone_set.zones.order_by("code").values_list(
         "code", "attributes", AsGeoJSON(Reverse(ForcePolygonCW("shape")), precision=15)
@@ -81,65 +77,7 @@ def as_geojson(zone_set: ZoneSet) -> IO[bytes]:
     return file
 
 
-def _labels(zone_set: ZoneSet) -> dict[str, str]:
+def labels(zone_set: ZoneSet) -> dict[str, str]:
     """Of every attribute, in their order, which PostgreSQL's JSON forgets."""
     with default_storage.open(f"{zone_set.folder}/{DESCRIPTION_FILE}") as file:
         return json.load(file)["labels"]
-
-
-@dataclass(frozen=True)
-class Spread:
-    """How one numeric attribute is spread over a zone set."""
-
-    choices: dict[str, str]  # every numeric attribute, with its label
-    attribute: str
-    values: pd.Series  # by zone id, the least first; zones without a figure are left out
-    missing: int
-
-    @property
-    def label(self) -> str:
-        return self.choices[self.attribute]
-
-    @property
-    def known(self) -> int:
-        return len(self.values)
-
-    @property
-    def median(self) -> str:
-        return figure(self.values.median())
-
-    @property
-    def extremes(self) -> list[tuple[str, list[tuple[str, str]]]]:
-        ends = {"Highest": self.values.iloc[::-1], "Lowest": self.values}
-        return [(title, list(values.head(EXTREMES).map(figure).items())) for title, values in ends.items()]
-
-    def classes(self) -> list[dict[str, Any]]:
-        """Quantiles, because a few extreme zones would leave all the others one colour on a linear scale."""
-        starts = np.unique(self.values)
-        if len(starts) > CLASSES:
-            quantiles = np.quantile(self.values, np.arange(CLASSES) / CLASSES, method="higher")
-            if (quantiles == starts[0]).sum() > 1:  # many zeros: they get one class, and the rest share the others
-                rest = self.values[self.values > starts[0]]
-                quantiles[1:] = np.quantile(rest, np.arange(CLASSES - 1) / (CLASSES - 1), method="higher")
-            starts = np.unique(quantiles)
-        return [
-            {
-                "least": float(values.min()),
-                "label": " to ".join(dict.fromkeys(map(figure, [values.min(), values.max()]))),
-                "zones": len(values),
-            }
-            for _, values in self.values.groupby(np.searchsorted(starts, self.values, side="right"))
-        ]
-
-
-def spread(zone_set: ZoneSet, asked: str | None = None) -> Spread | None:
-    """Of the attribute asked for or else the first. None if no attribute is numeric."""
-    choices = {name: label for name, label in _labels(zone_set).items() if name in zone_set.ranges}
-    if not choices:
-        return None
-    attribute = asked if asked and asked in choices else next(iter(choices))
-    with connection.cursor() as cursor:
-        query = "SELECT code, (attributes ->> %s::text)::float FROM catalog_zone WHERE zone_set_id = %s ORDER BY 2, 1"
-        cursor.execute(query, [attribute, zone_set.pk])
-        values = pd.Series(dict(cursor.fetchall()), dtype=float).dropna()
-    return Spread(choices, attribute, values, zone_set.size - len(values))

@@ -44,6 +44,13 @@ class AssetAdmin(admin.ModelAdmin):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Asset]:
         return Asset.objects.filter(deleted=None).select_related("project").defer("files")
 
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        listing = super().get_changelist_instance(request)
+        lineage = Lineage(listing.result_list)  # one query for the whole page
+        for asset in listing.result_list:
+            asset.lineage = lineage
+        return listing
+
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
 
@@ -62,10 +69,10 @@ class AssetAdmin(admin.ModelAdmin):
         return filesizeformat(asset.stored_bytes)
 
     def came_from(self, asset: Asset) -> str:
-        return _links(Lineage(asset.project, only=asset).sources(asset))
+        return _links(_lineage(asset).sources(asset))
 
     def made_into(self, asset: Asset) -> str:
-        return _links(living(Lineage(asset.project, only=asset).products(asset)))
+        return _links(living(_lineage(asset).products(asset)))
 
     def save_model(self, request: HttpRequest, obj: Asset, form: AssetForm, change: bool) -> None:
         form.store()
@@ -98,6 +105,10 @@ class AssetAdmin(admin.ModelAdmin):
                 arranging.delete(Actor.of(request), asset)
             except ValidationError as error:
                 messages.error(request, f"“{asset}” was not deleted after all. {error.messages[0]}")
+
+
+def _lineage(asset: Asset) -> Lineage:
+    return getattr(asset, "lineage", None) or Lineage([asset])
 
 
 def _links(assets: list[Asset]) -> str:

@@ -13,7 +13,7 @@ from apps.accounts.log import Actor
 from apps.accounts.models import Project
 from apps.catalog.models import Asset
 from apps.core.tags import counted
-from apps.dashboard.rendering import listed, project_page
+from apps.dashboard.rendering import project_page
 from apps.jobs import arranging, deleting
 from apps.jobs.lineage import Lineage, living
 from apps.jobs.models import Job
@@ -40,9 +40,8 @@ class MoveForm(forms.Form):
 
     def __init__(self, account: Any, asset: Asset, data: Any) -> None:
         super().__init__(data)
-        others = Project.objects.visible_to(account).exclude(pk=asset.project_id)
-        self.targets = [project.pk for project in others if project.is_editable_by(account)]
-        self.fields["project"].queryset = others.filter(pk__in=self.targets)  # type: ignore[attr-defined]
+        self.targets = Project.objects.editable_by(account).exclude(pk=asset.project_id)
+        self.fields["project"].queryset = self.targets  # type: ignore[attr-defined]
 
 
 def edit(request: HttpRequest, asset_id: int) -> HttpResponse:
@@ -88,8 +87,8 @@ def delete(request: HttpRequest, asset_id: int) -> HttpResponse:
         "asset": asset,
         "problem": problem,
         "derived": derived_assets,
-        "results": listed(results),
-        "further_results": listed(deleting.results_lost_with(derived_assets).exclude(pk__in=results)),
+        "results": results.defer("report"),
+        "further_results": deleting.results_lost_with(derived_assets).exclude(pk__in=results).defer("report"),
     }
     return project_page(request, asset.project, "delete", context)
 

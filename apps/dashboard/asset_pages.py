@@ -4,7 +4,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from apps.accounts.access import get_visible
-from apps.catalog import maps, zones
+from apps.catalog import maps, spreads
 from apps.catalog.models import Asset, Dataset, SavedModel, Upload, ZoneSet
 from apps.dashboard.rendering import listed, project_page
 from apps.forecasting.explorer import page as explorer
@@ -14,11 +14,12 @@ from apps.jobs.models import Job
 from apps.jobs.registry import kinds_taking
 
 JOBS_SHOWN = 20
+PRODUCTS_SHOWN = 20
 
 
 def zone_set(request: HttpRequest, zone_set_id: int) -> HttpResponse:
     zone_set = get_visible(request, ZoneSet, zone_set_id)
-    spread = zones.spread(zone_set, request.GET.get("attribute"))
+    spread = spreads.spread(zone_set, request.GET.get("attribute"))
     return asset_page(request, zone_set, {"map": maps.zone_set_map(zone_set, spread), "spread": spread})
 
 
@@ -42,14 +43,16 @@ def upload(request: HttpRequest, upload_id: int) -> HttpResponse:
 def asset_page(request: HttpRequest, asset: Asset, context: dict[str, Any], template: str = "") -> HttpResponse:
     made_by = Job.objects.filter(links__asset=asset, links__is_output=True).first()
     learnt_from = Dataset.objects.filter(links__job=made_by, links__is_output=False).first() if made_by else None
-    lineage = Lineage(asset.project, only=asset)
+    lineage = Lineage([asset])
+    products = living(lineage.products(asset))
     shared = {
         "asset": asset,
         "origin": getattr(asset, "origin", learnt_from and learnt_from.origin),
         "actions": kinds_taking(asset),
         "made_by": made_by,
         "sources": lineage.sources(asset),
-        "products": living(lineage.products(asset)),
+        "products": products[-PRODUCTS_SHOWN:],
+        "earlier_products": len(products[:-PRODUCTS_SHOWN]),
         "erasures": asset.erasures.order_by("-pk") if asset.type == Dataset.TYPE else [],
         "jobs": listed(Job.objects.filter(links__asset=asset, links__is_output=False))[:JOBS_SHOWN],
     }

@@ -30,7 +30,7 @@ def library(request: HttpRequest, project_id: int) -> HttpResponse:
     if type in TYPES:
         assets = assets.filter(type=type)
     page = Paginator(assets.order_by(ORDERS[order], "-pk"), PAGE_ROWS).get_page(request.GET.get("page"))  # type: ignore[arg-type]
-    lineage = Lineage(project)
+    lineage = Lineage(page)
     context = {
         "page": page,
         "rows": [(asset, lineage.sources(asset), living(lineage.products(asset))) for asset in page],

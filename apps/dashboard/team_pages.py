@@ -7,6 +7,7 @@ from django.conf import settings
 from django.contrib import messages
 from django.core.exceptions import ValidationError
 from django.core.mail import send_mail
+from django.core.paginator import Paginator
 from django.db.models.functions import Lower
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -21,6 +22,8 @@ from apps.accounts.log import Actor
 from apps.accounts.models import Invitation, Membership, Project
 from apps.core.addresses import absolute
 from apps.dashboard.rendering import project_page
+
+PAGE_ROWS = 50
 
 logger = logging.getLogger(__name__)
 
@@ -38,11 +41,11 @@ class InvitationForm(forms.ModelForm):
 
 def team(request: HttpRequest, project_id: int) -> HttpResponse:
     project = get_visible(request, Project, project_id)
-    administers = project.is_administered_by(request.user)
+    everyone = project.memberships.select_related("account").order_by(Lower("account__username"), "pk")
     context = {
-        "members": project.memberships.select_related("account").order_by(Lower("account__username")),
+        "page": Paginator(everyone, PAGE_ROWS).get_page(request.GET.get("page")),
         "roles": Membership.Role.choices,
-        "administers": administers,
+        "administers": project.is_administered_by(request.user),
         "invitations": Invitation.objects.usable().filter(project=project).select_related("sender"),
     }
     return project_page(request, project, "team", context)

@@ -1,5 +1,6 @@
 """The machines that run jobs, and the queues that they serve."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from django.db.models import Count, Min
@@ -45,8 +46,14 @@ def workers(request: HttpRequest, project_id: int) -> HttpResponse:
             }
             for name, purpose in queues.PURPOSES.items()
         ],
-        "waiting": [
-            (job, queues.why_waiting(job)) for job in queued.filter(project=project).order_by("pk")[:WAITING_SHOWN]
-        ],
+        "waiting": list(_with_reasons(queued.filter(project=project).defer("report").order_by("pk")[:WAITING_SHOWN])),
     }
     return project_page(request, project, "workers", context)
+
+
+def _with_reasons(jobs: Iterable[Job]) -> Iterator[tuple[Job, str]]:
+    """Only the first of each queue is asked why, which costs queries. The others wait for it."""
+    firsts: dict[str, Job] = {}
+    for job in jobs:
+        first = firsts.setdefault(job.queue, job)
+        yield job, queues.why_waiting(job) if job is first else f"Behind {first}."

@@ -11,7 +11,7 @@ from apps.accounts.models import Project
 from apps.core.downloads import csv_download
 from apps.dashboard.rendering import project_page
 from apps.experiments import compare_findings
-from apps.experiments.asking import asked_job
+from apps.experiments.asking import asked_jobs
 from apps.experiments.charts import COLOURS
 from apps.experiments.curves import curves
 from apps.experiments.differences import differences
@@ -72,7 +72,7 @@ def download(request: HttpRequest, project_id: int) -> HttpResponse:
 
 def _asked(request: HttpRequest, project: Project) -> list[Job]:
     """The first is the one that the others are held against: the oldest, unless the query names another."""
-    jobs = {asked_job(project, text) for text in set(request.GET.getlist("job")) - {""}}
+    jobs = asked_jobs(project, set(request.GET.getlist("job")) - {""})
     return sorted(jobs, key=lambda job: (str(job.pk) != request.GET.get("against"), job.pk))
 
 

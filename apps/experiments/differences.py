@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from apps.experiments.words import shown
-from apps.jobs.models import Job, Link
+from apps.jobs.models import Job
 
 SHORT_DIGEST = 12
 ABSENT = "n/a"  # a setting of another kind, or of a later version
@@ -53,18 +53,10 @@ def _inputs(jobs: Sequence[Job]) -> Iterator[Row]:
     taken = [{link.role: link for link in job.inputs} for job in jobs]
     for role, slot in {slot.name: slot for job in jobs for slot in job.declaration.inputs}.items():
         links = [each.get(role) for each in taken]
-        if not _are_alike(links):
+        if len({link and link.digest for link in links}) > 1:
             yield Row(
                 slot.title or str(slot.type._meta.verbose_name).capitalize(),
                 "With the digest of its content at the time.",
                 [str(link.asset) if link else "none" for link in links],
-                [(link.digest or "not recorded") if link else "" for link in links],
+                [link.digest if link else "" for link in links],
             )
-
-
-def _are_alike(links: list[Link | None]) -> bool:
-    if not (given := [link for link in links if link]) or len(given) < len(links):
-        return not given
-    digests = {link.digest for link in given}
-    # Older jobs recorded no digest, and only their assets can tell.
-    return len(digests - {""}) <= 1 and ("" not in digests or len({link.asset_id for link in given}) == 1)

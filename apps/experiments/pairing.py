@@ -83,5 +83,5 @@ def _why_untested(job: Job) -> str:
     elif job.cleared:
         reason = f"lost its test items when {job.cleared}"
     else:
-        reason = "has no scores for each person (it scored nobody, or ran before they were kept)"
+        reason = "scored nobody"
     return f"#{job.pk} {reason}, so it is in no test and its split is not checked."

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from django.core.paginator import Paginator
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Prefetch, QuerySet
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
@@ -15,7 +15,7 @@ from apps.accounts.models import Account, Project
 from apps.core.downloads import csv_download
 from apps.dashboard.rendering import listed, project_page
 from apps.experiments import sweep_findings
-from apps.experiments.asking import asked_job
+from apps.experiments.asking import asked_jobs
 from apps.experiments.forms import SweepForm, sweepable
 from apps.experiments.grid import Grid
 from apps.experiments.models import Sweep
@@ -35,8 +35,9 @@ PAGE_ROWS = 15
 def sweep_list(request: HttpRequest, project_id: int) -> HttpResponse:
     project = get_visible(request, Project, project_id)
     sweeps = Sweep.objects.filter(jobs__project=project).distinct().order_by("-pk")
-    page = Paginator(sweeps, PAGE_ROWS).get_page(request.GET.get("page"))
-    grids = [Grid(each, list(_runs(project, each).defer("report"))) for each in page]
+    runs = Prefetch("jobs", _runs(project).defer("report"))
+    page = Paginator(sweeps.prefetch_related(runs), PAGE_ROWS).get_page(request.GET.get("page"))
+    grids = [Grid(each, list(each.jobs.all())) for each in page]
     context = {"page": page, "grids": grids, "busy": any(grid.is_active for grid in grids)}
     return project_page(request, project, "experiments/sweeps", context)
 
@@ -50,7 +51,7 @@ def new_sweep(request: HttpRequest, project_id: int) -> HttpResponse:
         jobs = project.jobs.filter(kind__in=kinds, sweeps=None).exclude(links__asset__deleted__isnull=False)
         page = Paginator(listed(jobs), PAGE_ROWS).get_page(request.GET.get("page"))
         return project_page(request, project, "experiments/pick_job", {"page": page})
-    like = asked_job(project, request.GET["like"])
+    [like] = asked_jobs(project, [request.GET["like"]])
     typed = request.POST if request.method == "POST" else request.GET
     form = SweepForm(like, typed if request.method == "POST" or "first" in typed else None)
     if request.method == "POST" and (started := form.submit(cast(Account, request.user))):
@@ -107,14 +108,14 @@ def cancel(request: HttpRequest, project_id: int, sweep_id: int) -> HttpResponse
     return redirect("sweep", project_id, sweep_id)
 
 
-def _runs(project: Project, sweep: Sweep) -> QuerySet[Job]:
-    return listed(sweep.jobs.filter(project=project).order_by("pk"))
+def _runs(project: Project) -> QuerySet[Job]:
+    return listed(project.jobs.order_by("pk"))
 
 
 def _grid(request: HttpRequest, project_id: int, sweep_id: int) -> tuple[Project, Grid]:
     project = get_visible(request, Project, project_id)
     found = get_object_or_404(Sweep.objects.filter(jobs__project=project).distinct(), pk=sweep_id)
-    return project, Grid(found, list(_runs(project, found)))
+    return project, Grid(found, list(_runs(project).filter(sweeps=found)))
 
 
 def _results(grid: Grid, query: QueryDict) -> dict[str, Any]:

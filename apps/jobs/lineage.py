@@ -9,10 +9,13 @@ from apps.jobs.models import Link
 
 
 class Lineage:
-    """One project's links, read once; or `only` those that say what one asset came from and was made into."""
+    """A project's links, read once. Given assets, only the links that say what they came from and were made into."""
 
-    def __init__(self, project: Project, only: Asset | None = None) -> None:
-        links = Link.objects.filter(job__links__asset=only) if only else Link.objects.filter(job__project=project)
+    def __init__(self, scope: Project | Iterable[Asset]) -> None:
+        if isinstance(scope, Project):
+            links = Link.objects.filter(job__project=scope)
+        else:
+            links = Link.objects.filter(job__in=Link.objects.filter(asset__in=list(scope)).values("job"))
         self._of_job: dict[int, list[Link]] = defaultdict(list)
         self._of_asset: dict[int, list[Link]] = defaultdict(list)
         for link in links.select_related("asset").defer("asset__files"):

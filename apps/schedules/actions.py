@@ -1,6 +1,6 @@
 """The buttons of a schedule's page."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import cast
 
@@ -22,22 +22,12 @@ from apps.schedules.models import Run, Schedule
 
 @require_POST
 def run_now(request: HttpRequest, schedule_id: int) -> HttpResponse:
-    with _held(request, schedule_id) as schedule:
-        try:
-            firing.run_now(schedule, cast(Account, request.user))
-        except ValidationError as error:
-            messages.warning(request, error.messages[0])
-    return redirect(schedule)
+    return _start(request, schedule_id, firing.run_now)
 
 
 @require_POST
 def try_again(request: HttpRequest, schedule_id: int) -> HttpResponse:
-    with _held(request, schedule_id) as schedule:
-        try:
-            firing.try_again(schedule, cast(Account, request.user))
-        except ValidationError as error:
-            messages.warning(request, error.messages[0])
-    return redirect(schedule)
+    return _start(request, schedule_id, firing.try_again)
 
 
 @require_POST
@@ -74,6 +64,15 @@ def delete(request: HttpRequest, schedule_id: int) -> HttpResponse:
             messages.success(request, f"Deleted the schedule “{schedule}”.")
             return redirect("schedules", schedule.project_id)
     return project_page(request, schedule.project, "schedules/delete", {"schedule": schedule})
+
+
+def _start(request: HttpRequest, schedule_id: int, start: Callable[[Schedule, Account], object]) -> HttpResponse:
+    with _held(request, schedule_id) as schedule:
+        try:
+            start(schedule, cast(Account, request.user))
+        except ValidationError as error:
+            messages.warning(request, error.messages[0])
+    return redirect(schedule)
 
 
 @contextmanager

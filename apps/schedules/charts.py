@@ -1,30 +1,18 @@
 """Each metric over a schedule's runs, beside its baselines, as frontend/src/chart.ts draws them."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import cycle
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from apps.core.tags import figure
+from apps.core.tags import figure, percent
 from apps.jobs.models import Job
+from apps.jobs.registry import Kind, Measure
 from apps.schedules.models import Run
 
-# A metric's name with one of these in front is its baseline. Other prefixes name a part of the data, not a rival.
-BASELINES = {
-    "counts": ("Count linker", "var(--baseline)"),
-    "floor": ("Floor", "var(--chance)"),
-    "markov": ("Markov chain", "var(--baseline)"),
-    "shuffled": ("Shuffled", "#cc6677"),
-    "stay": ("Stay put", "#44bb99"),
-    "favourites": ("Stay put, then favourites", "#aa4499"),
-    "frequency": ("Frequency", "#cc6677"),
-    "blind_frequency": ("Frequency, blind", "#999933"),
-    "day_before": ("The day before", "#aa4499"),
-    "nearest": ("Nearest known slot", "var(--baseline)"),
-}
 OWN = "This step"
-HEADLINES = ("acc_at_1", "jsd_place_time", "jsd_place_duration", "acc_at_5", "macro_f1", "loss", "rows_kept", "people")
+BASELINE_COLOURS = ["var(--baseline)", "#44bb99", "#aa4499", "#cc6677", "#999933", "var(--chance)"]
 
 
 @dataclass
@@ -67,28 +55,29 @@ def tracks(runs: Sequence[Run]) -> list[Track]:
             settings[key], order[key] = now, (position, is_sequel)
     for track in found.values():
         names = {name for _, job in track.points for name in job.metrics}
-        track.charts = [_chart(track, name, rivals, runs) for name, rivals in with_baselines(names)]
+        track.charts = [_chart(track, measure, runs) for measure in measures(track.latest.declaration, names)]
     return [found[key] for key in sorted(found, key=order.__getitem__, reverse=True)]
 
 
-def with_baselines(names: Collection[str]) -> list[tuple[str, list[str]]]:
-    """Each metric with the prefixes of its baselines, the most telling first."""
-    groups: dict[str, list[str]] = defaultdict(list)
-    for name in sorted(names):
-        prefix = next((each for each in BASELINES if name.startswith(f"{each}_")), None)
-        if prefix and (rest := name.removeprefix(f"{prefix}_")) in names:
-            groups[rest].append(prefix)
-        else:
-            groups.setdefault(name, [])
-    return sorted(groups.items(), key=lambda pair: ([*HEADLINES, pair[0]].index(pair[0]), not pair[1], pair[0]))
+def measures(kind: Kind, names: Collection[str]) -> list[Measure]:
+    """The kind's scores, with those of their baselines that are there, and then its other metrics by name."""
+    scores = [
+        replace(measure, baselines={name: title for name, title in measure.baselines.items() if name in names})
+        for measure in (kind.scoring.measures if kind.scoring else ())
+        if measure.name in names
+    ]
+    others = set(names) - {name for measure in scores for name in (measure.name, *measure.baselines)}
+    return scores + [Measure(name, name.replace("_", " ").capitalize(), "", is_share=False) for name in sorted(others)]
 
 
-def _chart(track: Track, name: str, rivals: list[str], runs: Sequence[Run]) -> dict[str, Any]:
-    lines = {OWN: (name, "var(--model)")} | {
-        BASELINES[each][0]: (f"{each}_{name}", BASELINES[each][1]) for each in rivals
-    }
+def _chart(track: Track, measure: Measure, runs: Sequence[Run]) -> dict[str, Any]:
+    def written(value: float | None) -> str:
+        return "n/a" if value is None else percent(value) if measure.is_share else figure(value)
+
+    rivals = zip(measure.baselines.items(), cycle(BASELINE_COLOURS))
+    lines = {OWN: (measure.name, "var(--model)")} | {title: (name, colour) for (name, title), colour in rivals}
     rows = [
-        {"run": place, "line": line, "value": value, "tip": f"{metric}: {figure(value)}\n{runs[place]}\n{job}"}
+        {"run": place, "line": line, "value": value, "tip": f"{line}: {written(value)}\n{runs[place]}\n{job}"}
         for line, (metric, _) in reversed(lines.items())  # the step's own is drawn last, on top
         for place, job in track.points
         if (value := job.metrics.get(metric)) is not None
@@ -113,7 +102,7 @@ def _chart(track: Track, name: str, rivals: list[str], runs: Sequence[Run]) -> d
             "nice": True,
             "grid": True,
             "ticks": 4,
-            **({"tickFormat": "~s"} if is_count else {}),
+            **({"tickFormat": ".2~%"} if measure.is_share else {"tickFormat": "~s"} if is_count else {}),
         },
         "color": {"domain": list(lines), "range": [colour for _, colour in lines.values()]},
         "marks": [
@@ -124,8 +113,8 @@ def _chart(track: Track, name: str, rivals: list[str], runs: Sequence[Run]) -> d
     }
     latest = track.latest.metrics
     return {
-        "name": name,
+        "measure": measure,
         "spec": spec,
-        "value": latest.get(name),
-        "rivals": [(line, colour, latest.get(metric)) for line, (metric, colour) in lines.items() if line != OWN],
+        "value": written(latest.get(measure.name)),
+        "rivals": [(line, colour, written(latest.get(name))) for line, (name, colour) in lines.items() if line != OWN],
     }

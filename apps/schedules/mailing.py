@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 def recipients(schedule: Schedule) -> list[str]:
     """The owner or, where there is none any more, the analysts who could take the schedule over."""
-    editors = schedule.project.memberships.exclude(role=Membership.Role.VIEWER)
+    editors = schedule.project.memberships.filter(role__in=Membership.EDITORS)
     accounts = Account.objects.filter(memberships__in=editors, is_active=True).exclude(email="")
     if schedule.has_owner:
         accounts = accounts.filter(schedules=schedule)

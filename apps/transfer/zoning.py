@@ -4,7 +4,7 @@ from django.http import QueryDict
 
 from apps.catalog.maps import zone_set_map
 from apps.catalog.models import Upload, ZoneSet
-from apps.catalog.zones import spread
+from apps.catalog.spreads import spread
 from apps.core.tags import counted
 from apps.jobs.models import Job
 from apps.jobs.registry import Input, Kind, Output

@@ -15,7 +15,6 @@ from django.urls import reverse
 from django.utils import timezone
 from playwright.sync_api import expect
 
-from apps.catalog.models import Dataset
 from apps.jobs import guards
 from apps.jobs.models import Job
 from apps.schedules import collecting, firing, running
@@ -96,12 +95,6 @@ def run_through(team, schedule):
 
 def jobs_of(run):
     return [job for started in run.started.all() for job in started.jobs]
-
-
-def bare_dataset(team, name, people=5):
-    """Enough to be chosen, for a job that no worker will see."""
-    with transaction.atomic():
-        return Dataset.create_named(team.project, name, timezone="UTC", origin="observed", people=people)
 
 
 def exporting(source):

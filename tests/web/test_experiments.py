@@ -354,8 +354,8 @@ def test_mobility_models_are_paired_by_person_and_forget_whoever_is_erased(team)
     page = words(compared(team, first, second))
     assert "slots of 2 people" in page and "erased still count in the scores" in page
 
-    second.scored_people.all().delete()  # as a job from before they were kept
-    assert f"#{second.pk} has no scores for each person" in compared(team, first, second)
+    second.scored_people.all().delete()
+    assert f"#{second.pk} scored nobody" in compared(team, first, second)
     clear_result(first, "its data was deleted")
     page = words(compared(team, first, second))
     assert "lost its test items when its data was deleted" in page and "the difference is not tested" in page

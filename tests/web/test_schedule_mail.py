@@ -14,7 +14,8 @@ from apps.jobs.models import Job
 from apps.schedules import firing, mailing
 from apps.schedules.models import Run, Schedule
 from tests.web import schedules, servers
-from tests.web.schedules import advanced, bare_dataset, exporting, jobs_of, saved, settle
+from tests.web.planting import bare_dataset
+from tests.web.schedules import advanced, exporting, jobs_of, saved, settle
 
 held, nothing_left_firing = schedules.held, schedules.nothing_left_firing
 

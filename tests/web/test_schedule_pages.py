@@ -15,13 +15,13 @@ from apps.jobs.models import Job
 from apps.schedules import firing, mailing
 from apps.schedules.models import Schedule
 from tests.web import schedules
+from tests.web.planting import bare_dataset
 from tests.web.product import eventually
 from tests.web.samples import SMALL_CITY, city
 from tests.web.schedules import (
     RARELY,
     advanced,
     allowed,
-    bare_dataset,
     deliver,
     exporting,
     importing,

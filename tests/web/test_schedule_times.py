@@ -6,8 +6,9 @@ from itertools import islice, pairwise
 import pytest
 from django.core.exceptions import ValidationError
 
+from apps.jobs.registry import all_kinds
 from apps.schedules import times
-from apps.schedules.charts import with_baselines
+from apps.schedules.charts import measures
 from apps.schedules.series import series_key, series_name
 
 
@@ -69,13 +70,11 @@ def test_any_other_difference_parts_a_series():
     assert len({series_key(name) for name in names}) == len(names)
 
 
-def test_only_a_baseline_is_drawn_with_another_metric():
-    names = ["people", "test_people", "acc_at_1", "counts_acc_at_1", "moves_acc_at_1", "jsd_stay", "floor_jsd_stay"]
-    assert with_baselines([*names, "stay_minutes"]) == [
-        ("acc_at_1", ["counts"]),
-        ("people", []),
-        ("jsd_stay", ["floor"]),
-        ("moves_acc_at_1", []),
-        ("stay_minutes", []),
-        ("test_people", []),
+def test_a_kinds_scores_come_first_and_only_their_baselines_are_drawn_with_them():
+    names = ["people", "test_people", "acc_at_5", "acc_at_1", "counts_acc_at_1"]
+    assert [(each.title, list(each.baselines)) for each in measures(all_kinds()["train-linker"], names)] == [
+        ("ACC@1", ["counts_acc_at_1"]),
+        ("ACC@5", []),
+        ("People", []),
+        ("Test people", []),
     ]

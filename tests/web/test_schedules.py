@@ -17,11 +17,11 @@ from apps.schedules import firing, mailing, running
 from apps.schedules.models import Schedule
 from apps.schedules.series import series_key
 from tests.web import schedules
+from tests.web.planting import bare_dataset
 from tests.web.product import eventually
 from tests.web.schedules import (
     ROWS,
     advanced,
-    bare_dataset,
     exporting,
     jobs_of,
     over,
