@@ -12,6 +12,7 @@ from django.db import connection
 from playwright.sync_api import expect, sync_playwright
 
 from tests.web import product
+from tests.web.inspecting import watched
 
 # Before Django reads its settings, so that no test can touch a real installation.
 for variable in [name for name in os.environ if name.startswith(("DATABASE_URL", "REDIS_URL", "MOBILITYWEB_", "AWS_"))]:
@@ -29,10 +30,6 @@ from mobilityweb.cli.services import services  # noqa: E402
 from tests.web.team import Team  # noqa: E402
 
 expect.set_options(timeout=product.PATIENCE * 1000)
-
-# Give `wait_for_function` a function. It would `eval` a bare expression at each frame, which the policy refuses.
-REPORT_VIOLATIONS = """addEventListener("securitypolicyviolation", (event) => reportError(
-    new Error(`CSP ${event.effectiveDirective} refused ${event.blockedURI} in ${event.sourceFile}`)))"""
 
 
 @pytest.fixture(scope="session")
@@ -79,25 +76,16 @@ def browser():
 
 @pytest.fixture
 def visit(browser, site):
-    """Opens a page as a team's owner. A script error, a request to another host or a CSP violation fails the test."""
-    context = browser.new_context(base_url=site.address, viewport={"width": 1280, "height": 900})
-    context.set_default_timeout(product.PATIENCE * 1000)
-    faults = []
-    context.on("weberror", lambda error: faults.append(error.error))
-    context.add_init_script(REPORT_VIOLATIONS)
-    context.route(
-        lambda url: not url.startswith((site.address, "blob:")),
-        lambda route: (faults.append(route.request.url), route.abort()),
-    )
+    """Opens a page as a team's owner."""
+    with watched(browser, site.address) as (context, faults):
 
-    def open_page(team, url):
-        team.owner.refresh_from_db()
-        page = context.new_page()
-        page.goto(sign_in_path(team.owner))
-        page.goto(url)
-        return page
+        def open_page(team, url):
+            team.owner.refresh_from_db()
+            page = context.new_page()
+            # Not followed, since the first page would only be left again.
+            context.request.get(sign_in_path(team.owner), max_redirects=0)
+            page.goto(url)
+            return page
 
-    open_page.faults = faults
-    yield open_page
-    context.close()
-    assert not faults
+        open_page.faults = faults
+        yield open_page

@@ -1,6 +1,10 @@
 """What must hold on every page, as a browser shows it."""
 
+from contextlib import contextmanager
+
 from axe_playwright_python.sync_playwright import Axe
+
+from tests.web.product import PATIENCE
 
 AXE = Axe()
 SETTLED = """() => !document.querySelector(".htmx-request")
@@ -12,13 +16,35 @@ BARE_AXES = """() => [...document.querySelectorAll("mw-chart")].flatMap(chart =>
     return bare && !chart.querySelector(`g[aria-label="${axis}-axis label"]`);
 }).map(axis => `${chart.getAttribute("label")}: the ${axis} axis has no unit`))"""
 
+# Give `wait_for_function` a function. It would `eval` a bare expression at each frame, which the policy refuses.
+REPORT_VIOLATIONS = """addEventListener("securitypolicyviolation", (event) => reportError(
+    new Error(`CSP ${event.effectiveDirective} refused ${event.blockedURI} in ${event.sourceFile}`)))"""
 
-def flaws(page):
-    """Serious findings of axe-core, axes of bare numbers, and a page wider than its window."""
+
+@contextmanager
+def watched(browser, address):
+    """A browser's context. A script error, a request to another host or a CSP violation fails the test."""
+    context = browser.new_context(base_url=address, viewport={"width": 1280, "height": 900})
+    context.set_default_timeout(PATIENCE * 1000)
+    faults = []
+    context.on("weberror", lambda error: faults.append(error.error))
+    context.add_init_script(REPORT_VIOLATIONS)
+    context.route(
+        lambda url: not url.startswith((address, "blob:")),
+        lambda route: (faults.append(route.request.url), route.abort()),
+    )
+    yield context, faults
+    context.close()
+    assert not faults
+
+
+def flaws(page, *only):
+    """Serious findings of axe-core (by all rules, or these), axes of bare numbers, and a page wider than its window."""
     page.wait_for_function(SETTLED)
+    options = {"resultTypes": ["violations"]} | ({"runOnly": list(only)} if only else {})
     found = [
         f"{violation['id']}: {node['html'][:160]} {node['failureSummary'][:260]}"
-        for violation in AXE.run(page).response["violations"]
+        for violation in AXE.run(page, options=options).response["violations"]
         if violation["impact"] in ("serious", "critical")
         for node in violation["nodes"]
     ]

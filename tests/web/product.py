@@ -11,8 +11,10 @@ from dataclasses import dataclass
 
 import psutil
 
+from mobilityweb.embedded import addresses
+
 COMMAND = [sys.executable, "-P", "-m", "mobilityweb"]
-PATIENCE = 400  # seconds; only a fault waits this long
+PATIENCE = 300  # seconds; only a fault waits this long
 
 
 def eventually(find, seconds=PATIENCE):
@@ -90,6 +92,17 @@ def started(home, *arguments, program=COMMAND, **variables):
         if process.poll() is None:
             process.terminate()
         process.communicate(timeout=PATIENCE)
+
+
+def processes_of(home):
+    """Everything that runs for this home: the servers work inside its folders, and the rest inherit its name."""
+    folders = (str(home), str(addresses.socket_folder(home)))
+    return [
+        process
+        for process in psutil.process_iter(["cwd", "environ"])
+        if (process.info["cwd"] or "").startswith(folders)
+        or (process.info["environ"] or {}).get("MOBILITYWEB_HOME") == str(home)
+    ]
 
 
 def process_of(running, job, attempt=""):

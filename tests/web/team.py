@@ -50,6 +50,12 @@ class Script(httpx.Client):
         super().__init__(base_url=f"{address}/api/v1", headers=headers, timeout=PATIENCE, trust_env=False, **options)
 
 
+def signed_in(running):
+    visitor = Visitor(running.address)
+    visitor.get(running.link)
+    return visitor
+
+
 def new_account(**fields):
     return Account.objects.create_user(f"account-{uuid4().hex[:8]}", **fields)
 

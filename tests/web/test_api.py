@@ -11,7 +11,7 @@ from apps.accounts.models import Account, Token
 from apps.accounts.tokens import create_token
 from apps.jobs.models import Job
 from apps.jobs.registry import all_kinds
-from tests.web.product import environment, eventually
+from tests.web.product import environment, held
 from tests.web.samples import checkins_csv, everything_stored
 from tests.web.team import Script, ended
 
@@ -125,7 +125,7 @@ def test_a_running_job_has_no_result_holds_its_input_and_is_cancelled(site, team
     body = {"inputs": {"dataset": dataset.pk}}
     job = team.api.post(f"/projects/{team.project.pk}/jobs/train-linker", json=body).json()["id"]
     try:
-        eventually(lambda: site.descendant("apps.jobs.child", f"/scratch/{job}-")).suspend()
+        held(site, job)
         assert team.api.get(f"/jobs/{job}/metrics").status_code == 409
         assert "has not ended" in team.api.delete(f"/assets/{dataset.pk}").json()["message"]
     finally:

@@ -32,7 +32,7 @@ def test_from_a_file_to_a_linking_result(site, team, visit, tmp_path):
     file = tmp_path / "town.csv.gz"
     file.write_bytes(gzip.compress((checkins_csv() + "p1,never,1,1,v\n").encode()))
     page = visit(team, "/")
-    page.get_by_role("link", name="Import traces").click()
+    page.get_by_role("link", name="Import traces").first.click()
     page.locator("input[type=file]").set_input_files(file)
     expect(page.locator("mw-uploader strong")).to_have_text(file.name)
     page.get_by_role("button", name="Import traces").click()
@@ -42,7 +42,7 @@ def test_from_a_file_to_a_linking_result(site, team, visit, tmp_path):
     page.wait_for_function(DRAWN, arg="density")
     page.wait_for_function(DRAWN, arg="land")
     page.get_by_role("link", name="Train linker").click()
-    page.get_by_label("Most epochs").fill("10")
+    page.get_by_label("Most epochs").fill("6")
     page.get_by_role("button", name="Train linker").click()
 
     # The page came with no chart, and the job is held after its first epoch: so the socket brought what is seen.

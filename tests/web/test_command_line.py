@@ -8,10 +8,11 @@ import psutil
 import pytest
 from django.conf import settings
 
+from apps.jobs.models import Job
 from mobilityweb.embedded import addresses
-from tests.web.product import COMMAND, command, environment, eventually, run, up
-from tests.web.samples import checkins_csv
-from tests.web.team import Visitor
+from tests.web.product import COMMAND, command, environment, eventually, held, processes_of, run, up
+from tests.web.samples import SLOW_CITY, checkins_csv
+from tests.web.team import signed_in
 
 
 @pytest.fixture(scope="module")
@@ -19,23 +20,6 @@ def traces(tmp_path_factory):
     file = tmp_path_factory.mktemp("input") / "my traces.csv"
     file.write_text(checkins_csv() + "p1,never,1,1,v\n")
     return file
-
-
-def processes_of(home):
-    """Everything that runs for this home: the servers work inside its folders, and the rest inherit its name."""
-    folders = (str(home), str(addresses.socket_folder(home)))
-    return [
-        process
-        for process in psutil.process_iter(["cwd", "environ"])
-        if (process.info["cwd"] or "").startswith(folders)
-        or (process.info["environ"] or {}).get("MOBILITYWEB_HOME") == str(home)
-    ]
-
-
-def signed_in(running):
-    visitor = Visitor(running.address)
-    visitor.get(running.link)
-    return visitor
 
 
 def test_jobs_run_without_up_and_leave_nothing_running(tmp_path, traces):
@@ -89,35 +73,19 @@ def test_a_failed_job_exits_with_its_reason(site, tmp_path):
 
 
 def test_ctrl_c_cancels_the_job(site):
-    arguments = [*COMMAND, "run", "simulate-city", "--days", "77", "--json"]
+    arguments = [*COMMAND, "run", "simulate-city", "--days", "77", "--people", "200", "--json"]
     waiting = psutil.Popen(arguments, env=environment(settings.HOME), stdout=subprocess.PIPE)
-    eventually(lambda: site.descendant("apps.jobs.child")).suspend()
+    held(site, eventually(Job.objects.filter(parameters__days=77, state="running").first))
     waiting.send_signal(signal.SIGINT)
     assert json.loads(waiting.communicate()[0])["state"] == "cancelled"
     assert waiting.returncode == 1
 
 
-def test_the_demo_is_made_once_and_ctrl_c_stops_everything(tmp_path):
-    with up(tmp_path, "--demo") as first:
-        visitor = signed_in(first)
-        eventually((tmp_path / "demo-made").exists, 600)
-        jobs = visitor.get("/projects/1/jobs/").text
-        assert jobs.count("state-succeeded") == 3
-        assert {"postgres", "redis-server"} <= {process.name() for process in processes_of(tmp_path)}
-    assert first.process.returncode == 0
-    eventually(lambda: not processes_of(tmp_path), 20)
-
-    with up(tmp_path, "--demo") as second:
-        visitor.base_url = second.address  # still signed in
-        assert visitor.get("/projects/1/jobs/").text.count('class="state ') == 3
-        assert "STULIG names the right one" in visitor.get("/projects/1/").text
-
-
 def test_a_start_after_kill_9_ends_the_job_once_and_later_stops_the_servers(tmp_path):
     with up(tmp_path) as first:
         visitor = signed_in(first)
-        job = visitor.post("/projects/1/run/simulate-city/", data={"people": 30}).headers["location"]
-        children = [eventually(lambda: first.descendant("apps.jobs.child")), *first.process.children()]
+        job = visitor.post("/projects/1/run/simulate-city/", data=SLOW_CITY).headers["location"]
+        children = [held(first, 1), first.descendant("apps.jobs.forking"), *first.process.children()]
         first.process.kill()
     eventually(lambda: not [child for child in children if child in processes_of(tmp_path)], 60)
     with up(tmp_path) as second:

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from apps.accounts.models import Membership, Project
 from apps.catalog.models import Asset, Dataset, SavedModel
 from apps.jobs.deleting import delete
-from tests.web.product import eventually
+from tests.web.product import eventually, held
 from tests.web.samples import checkins_csv, everything_stored
 
 ONE_RECORD = "user_id,timestamp,latitude,longitude\na,2024-01-01T10:00Z,30.1,-97.7\n"
@@ -119,7 +119,7 @@ def test_one_of_a_jobs_outputs_can_go_alone(team):
 
 def test_what_a_job_is_using_is_neither_deleted_nor_moved(site, team, chain):
     job = team.start("train-linker", {"dataset": chain.dataset})
-    eventually(lambda: site.descendant("apps.jobs.child", f"/scratch/{job.pk}-")).suspend()
+    held(site, job)
     target = Project.objects.create_for(team.owner, "Elsewhere")
     try:
         assert f"{job} has not ended" in act(team.visitor, chain.dataset, "delete").text

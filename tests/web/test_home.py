@@ -1,0 +1,71 @@
+import html
+import re
+
+from playwright.sync_api import expect
+
+from apps.home.questions import routes
+from apps.jobs import states
+from apps.jobs.deleting import delete
+from tests.web.samples import checkins_csv
+from tests.web.team import ended
+
+
+def steps(team, number):
+    return [(step.title, step.state) for step in routes(team.project)[number].steps]
+
+
+def test_a_question_leads_from_an_empty_project_to_its_answer_and_moves_on_to_newer_data(team):
+    assert steps(team, 0) == [("Import traces", "next"), ("Train linker", "later")]
+    assert steps(team, 1) == [("Import traces", "next"), ("Import zones", "next"), ("Train PMT", "later")]
+    dataset = team.dataset(checkins_csv())
+    assert steps(team, 0) == [("traces", "succeeded"), ("Train linker", "next")]
+    assert steps(team, 3)[0] == ("Import traces", "next")  # check-ins show no routes
+    form = team.page(routes(team.project)[0].next_step.url)
+    assert f'value="{dataset.pk}" selected' in form
+    assert 'value="best" selected>Strongest linker' in form
+
+    failed = ended(team.start("train-linker", {"dataset": dataset}, method="counts", min_trajectories=9999))
+    assert routes(team.project)[0].next_step.url == failed.get_absolute_url()
+    assert "See why" in team.page(team.project.get_absolute_url())
+    job = team.finish("train-linker", {"dataset": dataset}, method="counts")
+    states.cancel(team.start("train-linker", {"dataset": dataset}).pk)
+    assert html.unescape(team.page(team.project.get_absolute_url())).count(job.finding) == 2  # as answer, and as news
+
+    newer = team.dataset(checkins_csv(str.upper))
+    assert (steps(team, 0), routes(team.project)[0].finding) == (
+        [(newer.name, "succeeded"), ("Train linker", "next")],
+        "",
+    )
+    delete(newer)
+    assert routes(team.project)[0].finding == job.finding
+
+
+def test_a_release_is_followed_from_model_to_copy_and_no_audit_of_another_copy_answers_it(team):
+    model = team.finish("train-generator", {"dataset": team.dataset(checkins_csv())}).outputs[0].asset
+    assert routes(team.project)[2].next_step.url.endswith(f"/run/generate/?model={model.pk}")
+    copy = team.finish("generate", {"model": model}, compare=False).outputs[0].asset
+    assert routes(team.project)[2].next_step.url.endswith(f"/run/compare/?synthetic={copy.pk}")
+    audit = team.finish("audit", {"synthetic": copy}, linker="counts")
+    assert routes(team.project)[2].finding == audit.finding
+    team.finish("generate", {"model": model}, compare=False, seed=1)
+    assert routes(team.project)[2].finding == ""
+    assert steps(team, 0)[0][0] == "traces"
+
+
+def test_a_viewer_reads_the_answers_and_is_offered_no_form(study):
+    page = study.team.member("viewer").get(study.team.project.get_absolute_url()).text
+    assert "See who is exposed" in page
+    assert not re.search(r"/run/|/schedules/new/", page)
+
+
+def test_a_form_puts_away_what_its_method_does_not_read(study, visit):
+    page = visit(study.team, f"/projects/{study.team.project.pk}/run/train-generator/")
+    epsilon, area = page.get_by_label("Epsilon"), page.locator("mw-area")
+    expect(epsilon).to_be_hidden()
+    expect(area).to_be_hidden()
+    page.get_by_label("Method").select_option("private")
+    epsilon.fill("3")
+    expect(area).to_be_visible()
+    page.get_by_label("Method").select_option("markov")
+    sent = page.evaluate("() => [...new FormData(document.querySelector('main form')).keys()]")
+    assert ("method" in sent, "epsilon" in sent) == (True, False)
