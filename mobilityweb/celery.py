@@ -1,12 +1,13 @@
 """The Celery app. `python -m mobilityweb.celery ARGUMENTS` is `celery ARGUMENTS` that dies with its parent."""
 
+import os
 import sys
 import warnings
 
 from celery import Celery
 from celery.exceptions import SecurityWarning
 
-from apps.core.processes import die_with_parent
+from apps.core.processes import die_with_parent, spare_the_collector
 
 # Celery puts the current folder first on the path, where an analyst's own `ml.py` would shadow ours.
 path_before = sys.path.copy()
@@ -18,6 +19,8 @@ app.set_default()
 
 if __name__ == "__main__":
     die_with_parent()
+    spare_the_collector()
+    os.environ["CELERY_SKIP_CHECKS"] = "1"  # they would load every page's code
     # Celery frowns on root for fear of pickled messages, and ours are JSON.
     warnings.filterwarnings("ignore", category=SecurityWarning)
     app.start(sys.argv[1:])

@@ -1,5 +1,7 @@
 """Child processes that cannot outlive their parent, however it ends."""
 
+import atexit
+import gc
 import os
 import subprocess
 import sys
@@ -17,6 +19,12 @@ def start_child(module: str, *arguments: str, **options: Any) -> subprocess.Pope
 def stop_child(child: subprocess.Popen[bytes]) -> None:
     child.kill()
     child.communicate()
+
+
+def spare_the_collector() -> None:
+    """Libraries make a million lasting objects as they load. Walking them takes a third of a start, and of an exit."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def die_with_parent() -> None:

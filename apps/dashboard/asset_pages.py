@@ -6,12 +6,12 @@ from django.shortcuts import render
 from apps.accounts.access import get_visible
 from apps.catalog import maps, spreads
 from apps.catalog.models import Asset, Dataset, SavedModel, Upload, ZoneSet
+from apps.dashboard.offers import offers
 from apps.dashboard.rendering import listed, project_page
 from apps.forecasting.explorer import page as explorer
 from apps.forecasting.explorer.loading import has_atlas
 from apps.jobs.lineage import Lineage, living
 from apps.jobs.models import Job
-from apps.jobs.registry import kinds_taking
 
 JOBS_SHOWN = 20
 PRODUCTS_SHOWN = 20
@@ -48,7 +48,7 @@ def asset_page(request: HttpRequest, asset: Asset, context: dict[str, Any], temp
     shared = {
         "asset": asset,
         "origin": getattr(asset, "origin", learnt_from and learnt_from.origin),
-        "actions": kinds_taking(asset),
+        "actions": offers(asset),
         "made_by": made_by,
         "sources": lineage.sources(asset),
         "products": products[-PRODUCTS_SHOWN:],

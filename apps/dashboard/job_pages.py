@@ -6,9 +6,9 @@ from django.http import HttpRequest, HttpResponse
 from apps.accounts.access import get_visible
 from apps.accounts.models import Project
 from apps.catalog.models import SavedModel
+from apps.dashboard.offers import offers
 from apps.dashboard.rendering import listed, project_page
 from apps.jobs.models import Job
-from apps.jobs.registry import kinds_taking
 from apps.jobs.sockets import snapshot
 
 PAGE_ROWS = 30
@@ -42,7 +42,7 @@ def job(request: HttpRequest, job_id: int) -> HttpResponse:
     }
     context["marked_models"] = SavedModel.objects.filter(links__job=job, erased_people__gt=0)
     if len(job.outputs) == 1 and not job.outputs[0].asset.deleted:
-        context |= {"asset": job.outputs[0].asset, "actions": kinds_taking(job.outputs[0].asset)}
+        context |= {"asset": job.outputs[0].asset, "actions": offers(job.outputs[0].asset)}
     if job.state == Job.State.SUCCEEDED and kind.result_context and not job.cleared:
         context |= kind.result_context(job, request.GET)
     return project_page(request, job.project, "job", context)

@@ -90,11 +90,13 @@ def _serve() -> None:
 
 
 def _import(module: str) -> None:
+    gc.disable()  # there is nothing to collect yet, and looking takes a third of the time
     with suppress(Exception):  # the job meets the same error, and reports it
         import_module(module)
         if "torch" in sys.modules:
             import_module("torch._dynamo")  # every optimiser loads it
     gc.freeze()  # or a job's first collection would copy all these pages
+    gc.enable()
 
 
 def _keep(scratch: Path, line: int, events: int) -> None:

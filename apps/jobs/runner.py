@@ -31,12 +31,9 @@ logger = logging.getLogger(__name__)
 
 
 def execute(job_id: int, worker: str = "") -> None:
-    if attempt := claim(job_id, worker):
-        carry_out(attempt)
-
-
-def carry_out(attempt: Attempt) -> None:
-    job_id = attempt.job_id
+    attempt = claim(job_id, worker)
+    if attempt is None:
+        return
     with suppress(Superseded), _heartbeat(attempt) as over:
         try:
             with scratch_folder(f"{job_id}-{attempt.number}") as scratch:

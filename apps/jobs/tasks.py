@@ -5,22 +5,17 @@ from typing import Any
 
 from celery import Task, shared_task, signals
 
-from apps.jobs import presence, states, sweeper
+from apps.jobs import erasing, presence, runner, sweeper
 from apps.jobs.models import Job, Worker
 
 
 @shared_task(name="jobs.run", bind=True)
 def run(task: Task, job_id: int) -> None:
-    if attempt := states.claim(job_id, task.request.hostname):
-        from apps.jobs.runner import carry_out  # brings in pandas and Arrow, which the page should not wait for
-
-        carry_out(attempt)
+    runner.execute(job_id, task.request.hostname)
 
 
 @shared_task(name="jobs.erase")
 def erase(erasure_id: int) -> None:
-    from apps.jobs import erasing
-
     erasing.erase(erasure_id)
 
 

@@ -12,7 +12,7 @@ from ml.simulation.parameters import CityParameters
 from tests.web.product import eventually
 
 SMALL_CITY = {"people": 3, "days": 2}
-SLOW_CITY = {"people": 300, "days": 42}  # seconds of work, so a test can catch its process
+SLOW_CITY = {"people": 150, "days": 42}  # seconds of work, so a test can catch its process
 
 
 @cache

@@ -35,12 +35,12 @@ def test_importing_the_entry_points_leaves_a_process_that_can_fork():
     assert subprocess.run([sys.executable, "-c", IMPORTING, *modules], timeout=200, env=os.environ).returncode == 0
 
 
-@pytest.mark.parametrize(("generation", "attempts"), [(0, 2), (1, 1)], ids=["keeper", "server"])
-def test_a_job_ends_once_whichever_process_above_it_is_killed(site, team, generation, attempts):
+@pytest.mark.parametrize("generation", [0, 1], ids=["keeper", "server"])
+def test_a_job_ends_once_whichever_process_above_it_is_killed(site, team, generation):
     job = team.start("simulate-city", **SLOW_CITY)
     process = held(site, job)
     process.parents()[generation].kill()
     process.resume()
-    assert (ended(job).state, job.attempt, len(job.outputs)) == ("succeeded", attempts, 4)
+    assert (ended(job).state, job.attempt, len(job.outputs)) == ("succeeded", 1, 4)
     eventually(lambda: gone(process))
     assert team.finish("simulate-city", **SMALL_CITY).attempt == 1

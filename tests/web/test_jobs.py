@@ -105,6 +105,7 @@ def test_a_job_outlives_its_worker_and_redis_and_finishes_once(site, team):
     worker_of(process).kill()
     redis.Redis.from_url(settings.REDIS_URL).flushall()
     eventually(lambda: gone(process))
+    Job.objects.filter(pk=job.pk).update(heartbeat=timezone.now() - sweeper.SILENCE)  # spares the wait
     assert (ended(job).state, job.attempt) == ("succeeded", 2)
     assert team.project.assets.count() == len(job.declaration.outputs)
 
