@@ -9,11 +9,13 @@ import pandas as pd
 from django.db import transaction
 from django.utils import timezone
 
-from apps.catalog.models import Dataset, SavedModel
-from apps.catalog.publishing import publish_dataset
+from apps.catalog import storage
+from apps.catalog.models import Dataset, SavedModel, ZoneSet
+from apps.catalog.publishing import publish, publish_dataset
 from apps.jobs.models import Job
 from apps.jobs.registry import all_kinds
 from ml.traces.records import Traces
+from ml.traces.zones import Polygons
 
 HEADER = "user_id,timestamp,latitude,longitude\n"
 
@@ -22,14 +24,20 @@ def rows(*people):
     return HEADER + "".join(f"{person},2024-01-01T10:00Z,30.1,-97.7\n" for person in people)
 
 
-def published(team, text, name="traces", zone="UTC"):
+def published(team, text, name="traces"):
     """A data set with the records of this CSV, whose times state their offset."""
     records = pd.read_csv(io.StringIO(text), dtype={"user_id": str, "venue_id": str})
     records = records.rename(columns={"user_id": "person", "timestamp": "instant", "venue_id": "venue"})
     records["instant"] = pd.to_datetime(records["instant"], utc=True, format="ISO8601")
     with TemporaryDirectory() as folder, transaction.atomic():
-        Traces(records, zone).write(source := Path(folder) / "source")
+        Traces(records, "UTC").write(source := Path(folder) / "source")
         return publish_dataset(team.project, name, source)
+
+
+def published_zones(team, zones):
+    with TemporaryDirectory() as folder, transaction.atomic():
+        Polygons(zones, "simulated").write(source := Path(folder) / "source")
+        return publish(ZoneSet, team.project, "zones", source, storage.new_folder())
 
 
 @transaction.atomic

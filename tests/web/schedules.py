@@ -82,10 +82,11 @@ def press(visitor, button, schedule):
 
 
 def over(run):
+    """It ticks too, so that no step waits for beat."""
     ended = Run.objects.exclude(state="running").filter(pk=run.pk)
     for position in range(len(run.steps)):  # patience for each step
-        eventually(lambda position=position: run.started.count() > position or ended.exists())
-    return eventually(ended.first)
+        eventually(lambda position=position: firing.tick() or run.started.count() > position or ended.exists())
+    return eventually(lambda: firing.tick() or ended.first())
 
 
 def run_through(team, schedule):

@@ -6,6 +6,7 @@ it in a table below. If its address has a new argument, add that to `values`.
 
 import json
 import re
+from functools import cache
 from uuid import uuid4
 
 import pytest
@@ -48,6 +49,8 @@ FOR_ADMINISTRATORS = {"invite", "revoke-invitation", "change-role", "remove-memb
 READING = ["GET", "HEAD", "OPTIONS"]
 METHODS = [*READING, "POST", "PUT", "PATCH", "DELETE"]
 
+forecast_in, atlas_in = cache(planted_forecast), cache(planted_model)
+
 
 def values(study, route, visitor):
     """Something real for each argument. A function is called only if the route takes it."""
@@ -79,12 +82,12 @@ def values(study, route, visitor):
         **dict.fromkeys(["zoom", "x", "y"], 0),
     }
     if route.startswith("forecast-"):
-        found["job_id"] = lambda: planted_forecast(project, study.checkins).pk
+        found["job_id"] = lambda: forecast_in(project, study.checkins).pk
     if route.startswith("entropy-"):
         job = measured_town(team)
         found |= {"job_id": job.pk, "row_id": job.exposed_trajectories.get(trajectory="north").pk}
     if route.startswith("embeddings"):
-        found |= {"model_id": lambda: planted_model(project, side=3).pk, "table": "similar"}
+        found |= {"model_id": lambda: atlas_in(project, side=3).pk, "table": "similar"}
     if route.startswith("admin"):
         owners = {"admin:accounts_project": project, "admin:catalog_asset": study.checkins}
         row = next((row for start, row in owners.items() if route.startswith(start)), team.owner)

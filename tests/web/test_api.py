@@ -11,12 +11,12 @@ from apps.accounts.models import Account, Token
 from apps.accounts.tokens import create_token
 from apps.jobs.models import Job
 from apps.jobs.registry import all_kinds
-from tests.web.product import environment, eventually
+from tests.web.planting import bare_dataset, planted, rows
+from tests.web.product import environment
 from tests.web.samples import checkins_csv, everything_stored
 from tests.web.team import Script, ended
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "link_from_a_notebook.py"
-ONE_RECORD = b"user_id,timestamp,latitude,longitude\n007,2024-01-01T10:00Z,30.1,-97.7\n"
 
 
 def every_page(api, url, **query):
@@ -100,7 +100,7 @@ def test_a_file_is_uploaded_imported_and_deleted(team):
     assert api.post("/projects", json={"name": "Pilot"}).json()["errors"][0]["field"] == "name"
     twins = api.post(f"/projects/{project}/uploads", files=[("files", ("a.csv", b"1"))] * 2).json()
     assert twins["message"].startswith("files: Two files are named")
-    upload = api.post(f"/projects/{project}/uploads", files={"files": ("a.csv", ONE_RECORD)}).json()
+    upload = api.post(f"/projects/{project}/uploads", files={"files": ("a.csv", rows("007").encode())}).json()
     body = {"inputs": {"file": upload["id"]}, "name": "Wave 1", "limits": {"max_minutes": 30}}
     started = api.post(f"/projects/{project}/jobs/import-traces", json=body | {"parameters": {"timezone": "UTC"}})
     assert started.status_code == 201
@@ -120,12 +120,10 @@ def test_a_file_is_uploaded_imported_and_deleted(team):
     assert (gone.status_code, "“Wave 1” was deleted" in gone.json()["message"]) == (410, True)
 
 
-def test_a_running_job_has_no_result_holds_its_input_and_is_cancelled(site, team):
-    dataset = team.dataset(checkins_csv())
-    body = {"inputs": {"dataset": dataset.pk}}
-    job = team.api.post(f"/projects/{team.project.pk}/jobs/train-linker", json=body).json()["id"]
+def test_a_running_job_has_no_result_holds_its_input_and_is_cancelled(team):
+    dataset = bare_dataset(team, "A")
+    job = planted(team, inputs={"dataset": dataset}, state="running").pk
     try:
-        eventually(lambda: site.descendant("apps.jobs.child", f"/scratch/{job}-")).suspend()
         assert team.api.get(f"/jobs/{job}/metrics").status_code == 409
         assert "has not ended" in team.api.delete(f"/assets/{dataset.pk}").json()["message"]
     finally:

@@ -3,7 +3,6 @@ import json
 import shutil
 import tarfile
 import threading
-from uuid import uuid4
 
 import pytest
 from django.conf import settings
@@ -12,8 +11,11 @@ from django.db import connection
 
 from apps.catalog import removals
 from apps.jobs import deleting
-from tests.web.product import command, eventually, run, up
-from tests.web.samples import checkins_csv
+from mobilityweb import backups
+from mobilityweb.embedded import servers
+from mobilityweb.home import StartError
+from tests.web.planting import bare_dataset, published, rows
+from tests.web.product import command, eventually, run, started, up
 from tests.web.team import Visitor
 
 # Of each asset: what its row says, and the digest of what a job would be given.
@@ -43,60 +45,65 @@ def digests(home, **variables):
 def backup(tmp_path_factory):
     """Of an installation that has been wiped since."""
     folder = tmp_path_factory.mktemp("backup")
-    home, archive = folder / "home", folder / "all.tar"
-    run(home, "simulate-city", "--people", 12, "--days", 35, "--name", "town")
-    training = run(home, "train-linker", "--dataset", "town checkins", "--method", "counts", "--name", "linker")
-    before = digests(home)
-    result = command(home, "backup", archive)
-    assert (result.returncode, "5 assets" in result.stdout, archive.stat().st_mode & 0o077) == (0, True, 0), result
-    assert "exists already" in command(home, "backup", archive).stderr
+    home, archive = tmp_path_factory.mktemp("home"), folder / "all.tar"
+    with servers.running(home):  # or each command would start and stop them
+        run(home, "simulate-city", "--people", 12, "--days", 35, "--name", "town")
+        training = run(home, "train-linker", "--dataset", "town checkins", "--method", "counts", "--name", "linker")
+        before = digests(home)
+        result = command(home, "backup", archive)
+        assert (result.returncode, "5 assets" in result.stdout, archive.stat().st_mode & 0o077) == (0, True, 0), result
+        assert "exists already" in command(home, "backup", archive).stderr
 
-    (lost := next(home.rglob("results/*/predictions.csv"))).unlink()
-    for arguments in (["doctor"], ["backup", folder / "lacking.tar"]):
-        result = command(home, *arguments)
-        assert (result.returncode, lost.name in result.stdout + result.stderr) == (1, True)
+        (lost := next(home.rglob("results/*/predictions.csv"))).unlink()
+        for arguments in (["doctor"], ["backup", folder / "lacking.tar"]):
+            result = command(home, *arguments)
+            assert (result.returncode, lost.name in result.stdout + result.stderr) == (1, True)
     shutil.rmtree(home)
     return archive, before, training
 
 
 def test_every_asset_comes_back_with_its_digest_and_works(backup, tmp_path):
     archive, before, training = backup
-    with up(tmp_path):  # a first start leaves a schema and an owner
-        eventually(lambda: "Every queue has a worker" in command(tmp_path, "doctor").stdout)
-        assert "Stop it" in command(tmp_path, "restore", archive).stderr
-    (packed := archive.with_suffix(".tar.gz")).write_bytes(gzip.compress(archive.read_bytes(), 1))
-    result = command(tmp_path, "restore", packed)
-    assert result.returncode == 0, result.stderr
-    assert digests(tmp_path) == before
-    assert {type for type, *_ in before.values()} == {"dataset", "zones", "model"}
-    assert "a restore would destroy" in command(tmp_path, "restore", archive).stderr
+    with servers.running(tmp_path):
+        with up(tmp_path):  # a first start leaves a schema and an owner
+            eventually(lambda: "Every queue has a worker" in command(tmp_path, "doctor").stdout)
+            assert "Stop it" in command(tmp_path, "restore", archive).stderr
+        (packed := archive.with_suffix(".tar.gz")).write_bytes(gzip.compress(archive.read_bytes(), 1))
+        result = command(tmp_path, "restore", packed)
+        assert result.returncode == 0, result.stderr
+        assert digests(tmp_path) == before
+        assert {type for type, *_ in before.values()} == {"dataset", "zones", "model"}
 
-    with up(tmp_path) as running:
-        visitor = Visitor(running.address)
-        visitor.get(running.link)
-        assert f"{training['metrics']['acc_at_1']:.1%}" in visitor.get(f"/jobs/{training['id']}/").text
-        assert visitor.get(f"/jobs/{training['id']}/files/predictions.csv").text.count("\n") > 10
+        with started(tmp_path, "web", "--port", "0"):
+            link = command(tmp_path, "sign-in").stdout.strip()
+            visitor = Visitor(link.partition("/sign-in/")[0])
+            visitor.get(link)
+            assert f"{training['metrics']['acc_at_1']:.1%}" in visitor.get(f"/jobs/{training['id']}/").text
+            assert visitor.get(f"/jobs/{training['id']}/files/predictions.csv").text.count("\n") > 10
         assert run(tmp_path, "simulate-city", "--people", 3, "--days", 2)["id"] == training["id"] + 1
 
 
-def test_a_damaged_backup_is_refused_before_anything_changes(backup, tmp_path):
-    whole = backup[0].read_bytes()
+def test_a_damaged_backup_or_a_used_installation_is_refused_before_anything_changes(backup, team, tmp_path):
+    whole, dataset = backup[0].read_bytes(), bare_dataset(team, "A")
     with tarfile.open(backup[0]) as archive:
         place = archive.getmember("database.dump").offset_data + 100
-    damaged = {
+        stored = next(name for name in archive.getnames() if name.startswith("files/"))
+    refused = {
         "database.dump is damaged": whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :],
         "not a whole backup": whole[: len(whole) // 2],
         "newer mobilityweb": whole.replace(b'{\n "format": 1,\n "version"', b'{\n "format": 9,\n "version"'),
+        "a restore would destroy": whole,
     }
-    for message, content in damaged.items():
-        (file := tmp_path / uuid4().hex).write_bytes(content)
-        result = command(tmp_path / "home", "restore", file)
-        assert (result.returncode, message in result.stderr) == (1, True), result.stderr
-    assert not (tmp_path / "home" / "files").exists()
+    for message, content in refused.items():
+        (file := tmp_path / "backup.tar").write_bytes(content)
+        with pytest.raises(StartError, match=message):
+            backups.restore(file, tmp_path)
+    assert team.project.assets.get().pk == dataset.pk
+    assert not (settings.HOME / stored).exists()
 
 
 def test_nothing_is_removed_while_a_backup_is_made(team):
-    dataset, upload = team.dataset(checkins_csv()), team.upload("a")
+    dataset, upload = published(team, rows("a")), team.upload("a")
     holding, done = threading.Event(), threading.Event()
 
     def hold():
@@ -114,4 +121,4 @@ def test_nothing_is_removed_while_a_backup_is_made(team):
         assert (settings.MEDIA_ROOT / upload.folder).exists()
     finally:
         done.set()
-    eventually(lambda: not (settings.MEDIA_ROOT / upload.folder).exists())
+    eventually(lambda: deleting.free_space() or not (settings.MEDIA_ROOT / upload.folder).exists())

@@ -15,6 +15,7 @@ from apps.catalog import density
 from apps.catalog.publishing import publish_dataset
 from apps.catalog.staging import stage
 from ml.traces.records import Traces
+from tests.web.planting import published, rows
 
 
 def publish(team, folder, timezone="UTC", **columns):
@@ -103,5 +104,5 @@ def test_simulated_data_is_labelled_wherever_it_is_shown(study, team):
     label = "These are not real people"
     for shown in (study.checkins, study.neighbourhoods, study.training, study.linking, study.model, study.team.project):
         assert label in study.team.page(shown.get_absolute_url()), shown
-    real = team.dataset("user_id,timestamp,latitude,longitude\na,2024-01-01T00:00:00Z,40.7,-74\n")
+    real = published(team, rows("a"))
     assert label not in team.page(real.get_absolute_url())

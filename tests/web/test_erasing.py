@@ -15,25 +15,36 @@ from apps.accounts.models import Project
 from apps.catalog.models import Asset, Dataset, SavedModel
 from apps.catalog.records import has_person
 from apps.catalog.uploads import save_upload
-from apps.jobs import erasing
+from apps.jobs import erasing, sweeper
 from apps.jobs.arranging import move
 from apps.jobs.deleting import delete
 from apps.jobs.erasures import find_holders, request_erasure
-from apps.jobs.models import Erasure, Job
+from apps.jobs.models import SILENCE, Erasure, Job
+from tests.web.planting import HEADER, bare_model, planted, published, rows
 from tests.web.product import eventually
 from tests.web.samples import checkins_csv, city, everything_stored, finished
 from tests.web.team import ended
-
-HEADER = "user_id,timestamp,latitude,longitude\n"
-
-
-def rows(*people):
-    return HEADER + "".join(f"{person},2024-01-01T10:00Z,30.1,-97.7\n" for person in people)
 
 
 def made(job):
     asset = job.outputs[0].asset
     return asset.subclass.objects.get(pk=asset.pk)
+
+
+def imported(team, text):
+    dataset = published(team, text)
+    planted(team, "import-traces", {"file": team.upload(text)}, outputs={"dataset": dataset})
+    return dataset
+
+
+def prepared(team, source, text):
+    planted(team, "prepare", {"dataset": source}, outputs={"dataset": (dataset := published(team, text))})
+    return dataset
+
+
+def trained(team, dataset):
+    planted(team, inputs={"dataset": dataset}, outputs={"model": (model := bare_model(team))})
+    return model
 
 
 def download(team, job, name):
@@ -50,7 +61,9 @@ def test_an_erased_person_is_left_only_in_the_marked_model(team):
     export = team.finish("export", {"dataset": derived})
     training = team.finish("train-linker", {"dataset": derived}, method="counts")
     model = made(training)
-    linking = team.finish("link", {"model": model, "dataset": team.dataset(checkins_csv(lambda name: f"new {name}"))})
+    linking = team.finish(
+        "link", {"model": model, "dataset": published(team, checkins_csv(lambda name: f"new {name}"))}
+    )
     before = download(team, training, "predictions.csv")
     assert person[1:] in team.page(f"/jobs/{linking.pk}/files/predictions.csv")
 
@@ -74,7 +87,7 @@ def test_an_erased_person_is_left_only_in_the_marked_model(team):
         assert "The model still remembers them" in team.page(warned.get_absolute_url())
     for other in (dataset, derived, erasure, *team.project.jobs.all()):
         team.page(other.get_absolute_url())
-    assert team.finish("train-linker", {"dataset": derived}, method="counts").metrics["people"] == derived.people - 1
+    assert team.finish("export", {"dataset": derived}).metrics["records"] == derived.records - theirs
 
 
 def test_a_person_goes_from_the_names_of_files_too(team):
@@ -90,7 +103,7 @@ def test_a_person_goes_from_the_names_of_files_too(team):
 
 
 def test_the_page_asks_about_other_data_sets_with_the_same_id(team, visit):
-    dataset, twin, stranger = (team.dataset(rows("007", "7", *more)) for more in ([], [], ["8"]))
+    dataset, twin, stranger = (imported(team, rows("007", "7", *more)) for more in ([], [], ["8"]))
     page = visit(team, dataset.get_absolute_url())
     page.get_by_label("Manage traces").click()
     page.get_by_role("link", name="Erase a person").click()
@@ -113,25 +126,25 @@ def test_a_fine_tuned_model_is_marked_whether_it_was_made_before_the_erasure_or_
             for day in (6, 7)
             for hour in range(24)
         ]
-        return team.dataset(HEADER + "\n".join(rows))
+        return published(team, HEADER + "\n".join(rows))
 
     def train(**inputs):
         return team.finish("train-pmt", inputs, slot_minutes=240, min_days=1, steps=1, batch=1).outputs[0].asset
 
     first, second = hourly("abc"), hourly("defghi")
     base = train(dataset=first)
-    before = train(dataset=second, model=base)
+    before = bare_model(team, method="pmt")
+    planted(team, "train-pmt", {"dataset": second, "model": base}, outputs={"model": before})
     finished(request_erasure(team.owner, first, "a"))
     after = train(dataset=second, model=base)
     assert [SavedModel.objects.get(pk=model.pk).erased_people for model in (base, before, after)] == [1, 1, 1]
 
 
 def test_an_erasure_reaches_past_a_deleted_data_set(team):
-    dataset = team.dataset(checkins_csv())
-    person = city().checkins.records["person"].iloc[0]
-    middle = made(team.finish("prepare", {"dataset": dataset}, min_records=2))
-    last = made(team.finish("prepare", {"dataset": middle}, min_records=3))
-    model = made(team.finish("train-linker", {"dataset": middle}, method="counts"))
+    person, text = "a", rows("a", "b")
+    dataset = published(team, text)
+    middle = prepared(team, dataset, text)
+    last, model = prepared(team, middle, text), trained(team, middle)
     delete(middle)
     assert [(holder.is_derived, holder.is_related) for holder in find_holders(last, person)] == [
         (False, True),
@@ -143,11 +156,10 @@ def test_an_erasure_reaches_past_a_deleted_data_set(team):
 
 
 def test_an_erasure_reaches_back_to_a_deleted_source(team):
-    source = team.dataset(checkins_csv())
-    derived = made(team.finish("prepare", {"dataset": source}, min_records=2))
-    model = made(team.finish("train-linker", {"dataset": source}, method="counts"))
+    source = published(team, rows("a", "b"))
+    derived, model = prepared(team, source, rows("a", "b")), trained(team, source)
     delete(source)
-    finished(request_erasure(team.owner, derived, city().checkins.records["person"].iloc[0]))
+    finished(request_erasure(team.owner, derived, "a"))
     assert SavedModel.objects.get(pk=model.pk).erased_people == 1
 
 
@@ -164,7 +176,7 @@ def test_a_person_goes_from_failed_jobs_and_earlier_receipts(team):
 
 
 def test_a_receipt_moves_only_with_all_that_it_names(team):
-    first, second = (team.dataset(rows("a", other)) for other in "bc")
+    first, second = (published(team, rows("a", other)) for other in "bc")
     erasure = finished(request_erasure(team.owner, first, "a", [second]))
     target = Project.objects.create_for(team.owner, "Elsewhere")
     move(Actor(team.owner), first, target)
@@ -174,7 +186,7 @@ def test_a_receipt_moves_only_with_all_that_it_names(team):
 
 
 def test_an_erasure_that_waits_for_a_job_does_not_hold_up_a_deletion(team):
-    dataset, other = team.dataset(rows("a", "b")), team.dataset(rows("c"))
+    dataset, other = team.dataset(rows("a", "b")), published(team, rows("c"))
 
     def request():
         try:
@@ -207,12 +219,14 @@ def test_a_person_with_only_rejected_rows_and_the_last_person_can_go(team):
 
 
 def test_nothing_else_touches_a_data_set_until_the_erasure_ends(team):
-    dataset = team.dataset(rows("a", "b"))
+    dataset = published(team, rows("a", "b"))
     with transaction.atomic():  # keeps the request from the workers
         erasure = request_erasure(team.owner, dataset, "a")
         for attempt in (lambda: team.start("export", {"dataset": dataset}), lambda: delete(dataset)):
             with pytest.raises(ValidationError, match="is being erased"):
                 attempt()
+        Erasure.objects.filter(pk=erasure.pk).update(created=erasure.created - SILENCE)
+    sweeper.tidy()  # its message came before the commit, and so was lost
     finished(erasure)
     team.finish("export", {"dataset": dataset})
 

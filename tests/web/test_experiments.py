@@ -8,7 +8,6 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 from django.urls import reverse
-from django.utils import timezone
 from playwright.sync_api import expect
 
 from apps.accounts.log import Actor
@@ -18,31 +17,12 @@ from apps.experiments.models import Sweep
 from apps.jobs.arranging import move
 from apps.jobs.deleting import clear_result
 from apps.jobs.erasures import request_erasure
-from apps.jobs.models import Erasure, Job
-from apps.jobs.registry import all_kinds
+from apps.jobs.models import Job
 from ml.linking.parameters import METHOD_LABELS
 from ml.paired import paired_difference
-from tests.web.product import eventually
-from tests.web.samples import checkins_csv
+from tests.web.planting import HEADER, bare_dataset, planted, published
+from tests.web.samples import checkins_csv, finished
 from tests.web.team import Team, ended
-
-
-def planted(team, kind="train-linker", inputs=None, metrics=None, state="succeeded", **settings):
-    """A job that no worker is told of, with the figures that a test needs."""
-    parameters = all_kinds()[kind].parameters(**settings).model_dump(mode="json")
-    job = team.project.jobs.create(
-        kind=kind,
-        parameters=parameters,
-        version="1",
-        state=state,
-        metrics=metrics or {},
-        cleared="it was planted",
-        heartbeat=timezone.now() + pd.Timedelta(days=1),
-        ended=None if state in Job.ACTIVE else timezone.now(),
-    )
-    for role, asset in (inputs or {}).items():
-        job.links.create(role=role, asset=asset, digest=asset.digest)
-    return job
 
 
 def sweep_of(jobs, *settings):
@@ -92,7 +72,7 @@ def compared_rows(team, *jobs):
 def lab(site):
     """STULIG's K and alpha, swept through the form. Tests may add jobs, but leave these as they are."""
     team = Team(site.address)
-    inputs = {"dataset": team.dataset(checkins_csv())}
+    inputs = {"dataset": published(team, checkins_csv())}
     like = planted(team, inputs=inputs, epochs=2, unlabelled_term=False, test_share=0.25, seed=3)
     values = {"first": "components", "first_values": "4, 1", "second": "alpha", "second_values": "0.3,2"}
     page = ask_for_sweep(team, like, **values).headers["location"]
@@ -185,7 +165,7 @@ def test_a_sweep_warns_when_its_setting_changes_the_split(lab):
 
 
 def test_the_word_all_sweeps_every_method(team):
-    like = planted(team, inputs={"dataset": team.dataset(checkins_csv())}, method="tuler")
+    like = planted(team, inputs={"dataset": bare_dataset(team, "A")}, method="tuler")
     form = SweepForm(like, {"first": "method", "first_values": " all ", "seeds": 1})
     assert form.is_valid()
     assert sorted(parameters["method"] for parameters in form.planned) == sorted(METHOD_LABELS)
@@ -215,7 +195,7 @@ def test_a_sweep_says_which_runs_do_not_read_its_setting(team):
 
 
 def test_viewers_read_a_sweep_analysts_start_and_cancel_it_and_it_follows_its_data(team):
-    dataset = team.dataset("user_id,timestamp,latitude,longitude\na,2024-01-01T10:00Z,30.1,-97.7\n")
+    dataset = bare_dataset(team, "A")
     jobs = [planted(team, inputs={"dataset": dataset}, state="queued", epochs=epochs) for epochs in (1, 2)]
     sweep, viewer, outsider = sweep_of(jobs, "epochs"), team.member("viewer"), team.outsider()
     page, cancel, new = url("sweep", team, sweep.pk), url("cancel-sweep", team, sweep.pk), url("new-sweep", team)
@@ -336,7 +316,7 @@ def test_mobility_models_are_paired_by_person_and_forget_whoever_is_erased(team)
         for day in (6, 7)
         for hour in range(24)
     ]
-    dataset = team.dataset("user_id,timestamp,latitude,longitude\n" + "\n".join(rows))
+    dataset = published(team, HEADER + "\n".join(rows))
     quick = {"slot_minutes": 240, "min_days": 1, "batch": 1}
     first, second = (team.finish("train-pmt", {"dataset": dataset}, steps=steps, **quick) for steps in (1, 8))
     found = compared_rows(team, first, second)
@@ -348,8 +328,7 @@ def test_mobility_models_are_paired_by_person_and_forget_whoever_is_erased(team)
     assert "Time a step" in page and "Next-location loss: validation" in charts(page)
 
     person = first.scored_people.first().person
-    erasure = request_erasure(team.owner, dataset, person)
-    eventually(Erasure.objects.filter(pk=erasure.pk, ended__isnull=False).exists)
+    finished(request_erasure(team.owner, dataset, person))
     assert not any(job.scored_people.filter(person=person).exists() for job in (first, second))
     page = words(compared(team, first, second))
     assert "slots of 2 people" in page and "erased still count in the scores" in page

@@ -9,19 +9,28 @@ from playwright.sync_api import expect
 from apps.accounts.models import Membership, Project
 from apps.catalog.models import Asset, Dataset, SavedModel
 from apps.jobs.deleting import delete
+from apps.jobs.models import Job
+from tests.web.planting import bare_dataset, bare_model, planted, published, rows
 from tests.web.product import eventually
 from tests.web.samples import checkins_csv, everything_stored
-
-ONE_RECORD = "user_id,timestamp,latitude,longitude\na,2024-01-01T10:00Z,30.1,-97.7\n"
 
 
 @pytest.fixture
 def chain(team):
     """A data set whose ids are like no other's, and a linker trained on it."""
     mark = uuid4().hex
-    dataset = team.dataset(checkins_csv(lambda person: f"{mark}-{person}"))
+    dataset = published(team, checkins_csv(lambda person: f"{mark}-{person}"))
     training = team.finish("train-linker", {"dataset": dataset}, method="counts")
     return SimpleNamespace(mark=mark, dataset=dataset, training=training, model=training.outputs[0].asset)
+
+
+@pytest.fixture
+def bare_chain(team):
+    """Only the rows of an import and a training."""
+    dataset, model = bare_dataset(team, "traces"), bare_model(team)
+    planted(team, "import-traces", {"file": team.upload("a")}, outputs={"dataset": dataset})
+    training = planted(team, inputs={"dataset": dataset}, outputs={"model": model})
+    return SimpleNamespace(dataset=dataset, training=training, model=model)
 
 
 def act(visitor, asset, action, **data):
@@ -47,7 +56,7 @@ def test_the_list_sorts_by_size(study):
 
 
 def test_renaming_and_describing(team):
-    first, second = team.dataset(ONE_RECORD), team.dataset(ONE_RECORD)
+    first, second = bare_dataset(team, "First"), bare_dataset(team, "Second")
     assert "already a data set named" in act(team.visitor, second, "edit", name=first.name).text
     assert "one line" in act(team.visitor, second, "edit", name="a\tb").text
     act(team.visitor, second, "edit", name="<b>Wave</b>", description="<i>Spring</i> panel")
@@ -57,8 +66,8 @@ def test_renaming_and_describing(team):
         assert "<b>Wave" not in page
 
 
-def test_a_move_takes_along_what_jobs_tie_together(team, chain):
-    apart, teammate = team.dataset(ONE_RECORD), team.member("analyst")
+def test_a_move_takes_along_what_jobs_tie_together(team, bare_chain):
+    chain, apart, teammate = bare_chain, bare_dataset(team, "Apart"), team.member("analyst")
     target = Project.objects.create_for(team.owner, "Elsewhere")
     assert chain.dataset.name in team.page(f"/assets/{chain.model.pk}/move/")
     assert act(teammate, chain.model, "move", project=target.pk).status_code == 200
@@ -87,6 +96,7 @@ def test_deleting_shows_what_depends_and_then_frees_everything(team, chain):
     act(team.visitor, chain.dataset, "delete", derived="on")
     eventually(lambda: chain.mark not in everything_stored(), 20)
     assert not (settings.MEDIA_ROOT / chain.model.folder).exists()
+    assert not chain.training.linked_trajectories.exists()
     with connection.cursor() as cursor:
         cursor.execute("SELECT relname FROM pg_class WHERE relname ~ %s", [rf"^catalog_[a-z]+_{chain.dataset.pk}$"])
         assert not cursor.fetchall()
@@ -95,13 +105,13 @@ def test_deleting_shows_what_depends_and_then_frees_everything(team, chain):
     assert finding in team.page(chain.training.get_absolute_url())
     for url in ("", "jobs/", "assets/"):
         team.page(team.project.get_absolute_url() + url)
-    assert team.dataset(ONE_RECORD).name == chain.dataset.name
+    assert bare_dataset(team, chain.dataset.name).name == chain.dataset.name
 
 
 def test_what_was_made_from_a_deleted_data_set_still_works(team, chain):
     act(team.visitor, chain.dataset, "delete")
     assert "traces (deleted)" in team.page(chain.model.get_absolute_url())
-    again = team.dataset(checkins_csv(lambda person: f"{chain.mark}-{person}"))
+    again = published(team, checkins_csv(lambda person: f"{chain.mark}-{person}"))
     assert team.finish("link", {"model": chain.model, "dataset": again}).metrics["trajectories"]
 
 
@@ -117,36 +127,38 @@ def test_one_of_a_jobs_outputs_can_go_alone(team):
     assert not (settings.MEDIA_ROOT / zones.folder).exists()
 
 
-def test_what_a_job_is_using_is_neither_deleted_nor_moved(site, team, chain):
-    job = team.start("train-linker", {"dataset": chain.dataset})
-    eventually(lambda: site.descendant("apps.jobs.child", f"/scratch/{job.pk}-")).suspend()
+def test_what_a_job_is_using_is_neither_deleted_nor_moved(team, bare_chain):
+    job = planted(team, inputs={"dataset": bare_chain.dataset}, state="running")
     target = Project.objects.create_for(team.owner, "Elsewhere")
     try:
-        assert f"{job} has not ended" in act(team.visitor, chain.dataset, "delete").text
-        assert f"{job} has not ended" in act(team.visitor, chain.model, "move", project=target.pk).text
+        assert f"{job} has not ended" in act(team.visitor, bare_chain.dataset, "delete").text
+        assert f"{job} has not ended" in act(team.visitor, bare_chain.model, "move", project=target.pk).text
     finally:
         team.visitor.post(f"/jobs/{job.pk}/cancel/")
-    assert Dataset.objects.get(project=team.project).records
+    assert Dataset.objects.filter(project=team.project).exists()
 
 
-def test_an_administrator_lists_renames_moves_and_deletes(team, chain):
+def test_an_administrator_lists_renames_moves_and_deletes(team, bare_chain):
+    chain, mark = bare_chain, uuid4().hex
+    export = planted(team, "export", {"dataset": chain.dataset}, {"records": 1, "bytes": 1})
+    Job.objects.filter(pk=export.pk).update(cleared="")
     admin, address = team.outsider(is_staff=True, is_superuser=True), f"/admin/catalog/asset/{chain.dataset.pk}"
     target = admin.account.memberships.get().project
-    details = {"name": chain.mark, "description": "", "project": team.project.pk}
+    details = {"name": mark, "description": "", "project": team.project.pk}
     assert admin.post(f"{address}/change/", data=details).status_code == 302
-    listing = admin.get("/admin/catalog/asset/", params={"q": chain.mark}).text
+    listing = admin.get("/admin/catalog/asset/", params={"q": mark}).text
     assert all(text in listing for text in ("1 result", "traces.csv", chain.model.name))
 
     admin.post(f"{address}/change/", data=details | {"project": target.pk})
     assert SavedModel.objects.get(pk=chain.model.pk).project == target
-    assert str(chain.training) in admin.get(f"{address}/delete/").text
+    assert str(export) in admin.get(f"{address}/delete/").text
     chosen = {"action": "delete_selected", "_selected_action": [chain.dataset.pk, chain.model.pk], "post": "yes"}
     admin.post("/admin/catalog/asset/", data=chosen)
-    assert not target.assets.filter(deleted=None).exists()
-    assert not chain.training.linked_trajectories.exists()
+    assert not target.assets.filter(deleted=None).exclude(type="upload").exists()
+    assert "was deleted" in Job.objects.get(pk=export.pk).cleared
 
 
 def test_running_again_says_which_input_is_gone(team):
-    team.dataset(ONE_RECORD)
+    team.dataset(rows("a"))
     again = f"/projects/{team.project.pk}/run/import-traces/"
     eventually(lambda: "Drop “traces.csv” here again" in team.page(again, like=team.project.jobs.get().pk))

@@ -40,6 +40,7 @@ def test_only_whole_plain_files_inside_the_inbox_are_taken_and_each_once(team, h
     assert Upload.objects.filter(project=team.project).count() == 1  # the failed import's copy has gone
 
     deliver(folder / "a.csv", ROWS.format("a.csv"), age=300)
+    (folder / "growing.csv").unlink()
     assert collected(team, schedule)[0].state == "skipped"
     deliver(folder / "a.csv", ROWS.format("corrected"))
     deliver(folder / "growing.csv", ROWS.format("whole"))
@@ -195,7 +196,9 @@ def test_repeating_a_scheduled_import_keeps_its_inbox_and_pattern(team, tmp_path
     for name in "abc":
         deliver(tmp_path / name / "a.csv", ROWS.format(name))
     inbox = [allowed(team, tmp_path / name) for name in "abc"][1]
-    [job] = jobs_of(run_through(team, saved(team, importing(inbox, file_pattern="a*.csv"))))
+    schedule = saved(team, importing(inbox, file_pattern="a*.csv"))
+    with guards.changing(team.project):
+        [job] = jobs_of(collected(team, schedule, "cancelled")[0])
     page = team.page(reverse("new-schedule", args=[team.project.pk]), like=job.pk)
     assert f'value="inbox:{inbox.pk}" selected' in page
     assert 'value="a*.csv"' in page

@@ -15,9 +15,9 @@ from apps.jobs.models import Job
 from apps.schedules import firing, mailing
 from apps.schedules.models import Schedule
 from tests.web import schedules
-from tests.web.planting import bare_dataset
+from tests.web.planting import bare_dataset, published_zones
 from tests.web.product import eventually
-from tests.web.samples import SMALL_CITY, city
+from tests.web.samples import city
 from tests.web.schedules import (
     RARELY,
     advanced,
@@ -46,7 +46,7 @@ def phones_csv():
 
 def test_the_weekly_recipe_makes_its_inbox_and_runs_every_method_on_the_new_file(team, visit):
     team.owner.user_permissions.add(Permission.objects.get(codename="add_inbox"))
-    zone_set = team.finish("simulate-city", **SMALL_CITY, seed=1).links.get(role="neighbourhoods").asset
+    zone_set = published_zones(team, city().neighbourhoods).asset_ptr
     page = visit(team, f"{reverse('new-schedule', args=[team.project.pk])}?recipe=weekly")
     expect(page.locator("#next-runs")).to_contain_text("At 02:00 on Monday")
     expect(page.get_by_text("Mail is not set up")).to_be_visible()

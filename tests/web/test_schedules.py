@@ -17,7 +17,7 @@ from apps.schedules import firing, mailing, running
 from apps.schedules.models import Schedule
 from apps.schedules.series import series_key
 from tests.web import schedules
-from tests.web.planting import bare_dataset
+from tests.web.planting import bare_dataset, published
 from tests.web.product import eventually
 from tests.web.schedules import (
     ROWS,
@@ -37,7 +37,7 @@ held, nothing_left_firing = schedules.held, schedules.nothing_left_firing
 
 
 def test_many_ticks_at_once_fire_once_and_submit_each_step_once(team):
-    dataset = team.dataset(ROWS.format("a"))
+    dataset = published(team, ROWS.format("a"))
     schedule = saved(team, exporting(f"asset:{dataset.pk}"), exporting(f"asset:{dataset.pk}"))
     Schedule.objects.filter(pk=schedule.pk).update(next_due=timezone.now())
 

@@ -10,12 +10,9 @@ from apps.accounts.log import Action, Actor, DownloadsMiddleware, record
 from apps.accounts.models import Project
 from apps.core.downloads import csv_download
 from apps.jobs.models import Erasure
+from tests.web.planting import published, rows
 from tests.web.product import eventually
 from tests.web.samples import everything_stored
-
-
-def records(*people):
-    return "user_id,timestamp,latitude,longitude\n" + "".join(f"{each},2024-01-01T10:00Z,30,-97\n" for each in people)
 
 
 def entries(visitor, project, **query):
@@ -25,7 +22,7 @@ def entries(visitor, project, **query):
 
 def test_the_log_says_who_did_what_and_by_which_way(team):
     viewer, admin = team.member("viewer"), team.outsider(is_staff=True, is_superuser=True)
-    dataset = team.finish("import-traces", {"file": team.upload(records("a"))}, name="=1+1 <b>").outputs[0].asset
+    dataset = published(team, rows("a"), "=1+1 <b>")
     export, target = team.finish("export", {"dataset": dataset}), Project.objects.create_for(team.owner, "Elsewhere")
     viewer.get(f"/datasets/{dataset.pk}/track.csv", params={"person": "a"})
     viewer.get(f"/jobs/{export.pk}/files/no-such-file")
@@ -67,7 +64,7 @@ def test_a_download_that_cannot_be_logged_is_not_sent():
 
 def test_an_erased_id_leaves_the_logs_that_its_assets_passed_through_and_no_other(team):
     person, admin = f"a{uuid4().hex[:12]}", team.outsider(is_staff=True, is_superuser=True)
-    importing = team.finish("import-traces", {"file": team.upload(records(person, "b"))}, name=f"of {person}")
+    importing = team.finish("import-traces", {"file": team.upload(rows(person, "b"))}, name=f"of {person}")
     dataset, target = importing.outputs[0].asset, Project.objects.create_for(team.owner, "Elsewhere")
     team.page(f"/datasets/{dataset.pk}/track.csv", person=person)
     team.page(f"/jobs/{team.finish('export', {'dataset': dataset}).pk}/files/traces.csv")

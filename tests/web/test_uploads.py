@@ -14,11 +14,10 @@ from playwright.sync_api import expect
 from apps.catalog.models import Upload
 from apps.catalog.uploads import save_upload
 from apps.jobs import sweeper
+from tests.web.planting import HEADER
 from tests.web.product import command, eventually, run
 from tests.web.samples import checkins_csv, everything_stored
 from tests.web.team import ended
-
-HEADER = "user_id,timestamp,latitude,longitude\n"
 
 
 def start(team, length):
