@@ -17,7 +17,7 @@ MOST_STEPS = 12
 
 
 def weekly(project: Project) -> list[Draft]:
-    """Every method, on what is new in the inbox. Entropy and PMT come last, since check-ins are too sparse for them."""
+    """Every method, on what is new in the inbox. Entropy and PMT come last, as check-ins are too sparse for them."""
     imported = {"dataset": f"{STEP}:1:dataset"}
     zone_set = ZoneSet.objects.filter(project=project).order_by("pk").last()
     steps: list[tuple[str, dict[str, Any]]] = [
