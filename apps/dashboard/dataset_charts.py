@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
+from apps.core.charts import Chart
 from apps.core.tags import counted, percent
 from ml.traces.profiling.profile import Distribution, Profile
 from ml.traces.stays import METRES, MINUTES
-
-Chart = dict[str, Any]
 
 MOST_TICKS = 7
 BARS = {"mark": "rectY", "x1": "from", "x2": "to", "y": "count", "fill": "var(--model)", "title": "tip", "tip": True}

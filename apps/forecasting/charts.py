@@ -1,8 +1,8 @@
-"""The charts of training and of imputation, as frontend/src/chart.ts draws them."""
+"""The charts of training and of imputation."""
 
 from typing import Any
 
-Chart = dict[str, Any]
+from apps.core.charts import Chart
 
 SHARE = {"tickFormat": ".0%", "grid": True, "label": None, "nice": True}
 PALETTE = ["var(--model)", "var(--baseline)", "var(--chance)"]

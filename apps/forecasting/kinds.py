@@ -21,7 +21,7 @@ def _dataset(help: str) -> Input:
     return Input("dataset", Dataset, help, only=Q(people__gte=1), unless=unless, as_folder=True)
 
 
-TRAIN_PMT = register(
+register(
     Kind(
         name="train-pmt",
         title="Train PMT",
@@ -46,7 +46,7 @@ TRAIN_PMT = register(
     )
 )
 
-FORECAST = register(
+register(
     Kind(
         name="forecast",
         title="Forecast",
@@ -64,7 +64,7 @@ FORECAST = register(
     )
 )
 
-IMPUTE = register(
+register(
     Kind(
         name="impute",
         title="Fill gaps",

@@ -1,11 +1,10 @@
-"""The charts of a linking result, as frontend/src/chart.ts draws them."""
+"""The charts of a linking result."""
 
 from typing import Any
 
+from apps.core.charts import Chart
 from apps.jobs.models import Job
 from ml.linking.parameters import METHOD_LABELS
-
-Chart = dict[str, Any]
 
 BASELINE = METHOD_LABELS["counts"]
 # Paul Tol's qualitative schemes, made for colour-blind readers. Past the last, they repeat; tooltips give the number.

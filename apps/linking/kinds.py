@@ -9,7 +9,7 @@ from apps.linking.results import result_context
 from apps.linking.scoring import SCORING
 from ml.linking.parameters import METHOD_LABELS, LinkParameters, TrainLinkerParameters
 
-TRAIN_LINKER = register(
+register(
     Kind(
         name="train-linker",
         title="Train linker",
@@ -38,7 +38,7 @@ TRAIN_LINKER = register(
     )
 )
 
-LINK = register(
+register(
     Kind(
         name="link",
         title="Link trajectories",

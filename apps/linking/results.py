@@ -11,11 +11,13 @@ from django.template.loader import render_to_string
 
 from apps.catalog.maps import dataset_map
 from apps.catalog.models import Dataset
+from apps.core.asking import asked
 from apps.jobs.models import Job
 from apps.linking import charts, tables
 from ml.linking.parameters import NOBODY
 
 PAGE_ROWS = 12
+MOST_LISTED = 100  # the downloads have all
 RESULTS_KEPT = 16
 SCORES = {
     "acc_at_1": ("ACC@1", "The first candidate is right."),
@@ -55,7 +57,11 @@ def _summaries(job: Job, folder: str) -> dict[str, Any]:
     if not report["scores"]:
         return context
     people = tables.people(job)
-    lists = {"people": people, "confusions": tables.confusions(job)[:50]}
+    lists = {
+        "people": people[:MOST_LISTED],
+        "all_people": len(people),
+        "confusions": tables.confusions(job)[:MOST_LISTED],
+    }
     return context | {
         "scores": [{"title": title, "help": help, **report["scores"][name]} for name, (title, help) in SCORES.items()],
         "scores_chart": charts.scores(report, {name: title for name, (title, _) in SCORES.items()}),
@@ -75,24 +81,20 @@ def _shuffled(job: Job, folder: str, matching: Q) -> list[int]:
 
 
 def _explorer(job: Job, query: QueryDict) -> dict[str, Any]:
-    # PostgreSQL refuses NUL, and no id holds one.
-    asked = {
-        name: str(query.get(name, "")).replace("\0", "").strip()
-        for name in ("person", "candidate", "outcome", "trajectory")
-    }
+    chosen = {name: asked(query, name) for name in ("person", "candidate", "outcome", "trajectory")}
     trajectories = job.linked_trajectories
-    matching = Q(**{name: asked[name] for name in ("person", "candidate") if asked[name]})
+    matching = Q(**{name: chosen[name] for name in ("person", "candidate") if chosen[name]})
     offered = {"disputed": job.report["method"] != "counts", "nobody": job.report.get("answers")}
     outcomes = {name: outcome for name, outcome in OUTCOMES.items() if offered.get(name, job.report["scores"])}
-    if asked["outcome"] in outcomes:
-        matching &= outcomes[asked["outcome"]][1]
+    if chosen["outcome"] in outcomes:
+        matching &= outcomes[chosen["outcome"]][1]
     page: Any = Paginator(_shuffled(job, job.folder, matching), PAGE_ROWS).get_page(query.get("page"))
     page.object_list = trajectories.filter(pk__in=page.object_list).order_by(MD5("trajectory"))
     return {
-        "asked": asked,
+        "asked": chosen,
         "outcomes": {name: title for name, (title, _) in outcomes.items()},
         "page": page,
-        "selected": trajectories.filter(trajectory=asked["trajectory"]).first()
-        if asked["trajectory"]
+        "selected": trajectories.filter(trajectory=chosen["trajectory"]).first()
+        if chosen["trajectory"]
         else next(iter(page), None),
     }

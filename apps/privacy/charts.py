@@ -1,9 +1,9 @@
-"""The charts of an entropy result, as frontend/src/chart.ts draws them."""
+"""The charts of an entropy result."""
 
 from itertools import pairwise
 from typing import Any
 
-Chart = dict[str, Any]
+from apps.core.charts import Chart
 
 HEIGHT = 250
 MOST_LEVEL_TICKS = 11

@@ -12,7 +12,7 @@ def _other_dataset(name: str, title: str, help: str) -> Input:
 
 
 # It has no `forget`, because the chain keeps a person's rare steps, from which their paths can be read.
-ENTROPY = register(
+register(
     Kind(
         name="entropy",
         title="Measure entropy",

@@ -6,12 +6,13 @@ import numpy as np
 from django.core.paginator import Paginator
 from django.http import QueryDict
 
+from apps.core.asking import asked
 from apps.core.tags import counted, decimal, percent
 from apps.jobs.models import Job
 from apps.privacy import charts
 from apps.privacy.loading import inspector_of
 from apps.privacy.models import ExposedTrajectory
-from apps.privacy.rankings import BITS, CLASSICAL, RANKINGS, asked
+from apps.privacy.rankings import BITS, CLASSICAL, RANKINGS
 from ml.entropy.parameters import DOUBTFUL_SPEED
 
 PAGE_ROWS = 15
@@ -39,7 +40,7 @@ def finding(job: Job) -> str:
 
 def result_context(job: Job, query: QueryDict) -> dict[str, Any]:
     context = {"report": job.report, "is_own_chain": _is_own_chain(job)}
-    if name := str(query.get("trajectory", "")).replace("\0", ""):
+    if name := asked(query, "trajectory"):
         if selected := job.exposed_trajectories.filter(trajectory=name).first():
             return context | _trajectory(job, selected)
         context["unknown"] = name

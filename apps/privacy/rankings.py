@@ -6,6 +6,7 @@ from typing import Any
 from django.db.models import F, Model, Q, QuerySet
 from django.http import QueryDict
 
+from apps.core.asking import asked
 from apps.core.tags import decimal, percent
 from apps.jobs.models import Job
 from apps.privacy.models import ExposedPerson, ExposedTrajectory
@@ -55,10 +56,6 @@ class Ranking:
         column = F(order.removeprefix("-"))
         ordered = column.desc(nulls_last=True) if order.startswith("-") else column.asc(nulls_last=True)
         return rows.order_by(ordered, "pk").values(*self.fields)
-
-
-def asked(query: QueryDict, name: str) -> str:
-    return str(query.get(name, "")).replace("\0", "").strip()  # PostgreSQL refuses NUL, and no id holds one
 
 
 BITS = (

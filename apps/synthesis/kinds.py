@@ -17,7 +17,7 @@ def _city_finding(job: Job) -> str:
     )
 
 
-SIMULATE_CITY = register(
+register(
     Kind(
         name="simulate-city",
         title="Simulate a city",

@@ -1,10 +1,10 @@
-"""The explorer's charts, as frontend/src/chart.ts draws them."""
+"""The explorer's charts."""
 
 from typing import Any
 
 import pandas as pd
 
-Chart = dict[str, Any]
+from apps.core.charts import Chart
 
 PAIR_COLOURS = {"Within A": "#7b4fc9", "Within B": "#12a594", "Between": "var(--baseline)"}
 SOURCES = {"embedding": "Embeddings", "coordinates": "Coordinates"}

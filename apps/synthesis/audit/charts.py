@@ -1,8 +1,8 @@
-"""The charts of an audit, as frontend/src/chart.ts draws them."""
+"""The charts of an audit."""
 
 from typing import Any
 
-Chart = dict[str, Any]
+from apps.core.charts import Chart
 
 GRADE_COLOURS = {"Passed": "var(--tblr-green)", "Inconclusive": "var(--chance)", "Failed": "var(--tblr-red)"}
 DASHED = {"stroke": "var(--chance)", "strokeDasharray": "4 3"}

@@ -1,11 +1,10 @@
-"""The charts of a comparison, as frontend/src/chart.ts draws them."""
+"""The charts of a comparison."""
 
 from typing import Any
 
+from apps.core.charts import Chart
 from apps.jobs.models import Job
 from apps.synthesis.comparison.words import MEASURES, side_names
-
-Chart = dict[str, Any]
 
 COLOURS = {"real": "var(--real)", "floor": "var(--chance)", "markov": "var(--baseline)", "scored": "var(--model)"}
 MOST_TICKS = 13

@@ -8,11 +8,13 @@ from django.db.models.functions import Least
 from django.http import QueryDict
 from django.urls import reverse
 
+from apps.core.asking import asked
 from apps.jobs.models import Job
 from apps.synthesis.comparison import charts, words
 from apps.synthesis.standalone import write_standalone
 
 MAP_FILE = "map.json"
+MOST_PEOPLE = 300  # to choose from; the address may name any other
 GRADES = {"close": "Close", "unclear": "Unclear", "different": "Different"}
 PAPERS_DIVERGENCES = ("place_time", "place_duration")
 
@@ -61,12 +63,13 @@ def _shared(job: Job) -> dict[str, Any]:
 
 
 def _person(job: Job, query: QueryDict) -> dict[str, Any]:
-    people = list(
-        job.compared_people.defer("portrait").order_by(Least("real_records", "synthetic_records").desc(), "person")
+    busiest = job.compared_people.defer("portrait").order_by(
+        Least("real_records", "synthetic_records").desc(), "person"
     )
-    if not people:
+    if not (people := list(busiest[:MOST_PEOPLE])):
         return {}
-    person = next((each for each in people if each.person == query.get("person")), people[0])
+    person = busiest.filter(person=asked(query, "person")).first() or people[0]
+    people += [person] * (person not in people)
     portrait = json.loads(person.portrait)
     records = {"real": person.real_records, "synthetic": person.synthetic_records}
     return {
