@@ -9,6 +9,7 @@ from typing import Any, TextIO
 FORMULA_START = r"'*[=+\-@\t\r]"
 # No spreadsheet runs these, and an apostrophe would stop an id like -85 from joining back to its source.
 SIGNED_NUMBER = r"[-+][0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?"
+ROUNDED_ID = r"\d([.,]\d+)?[eE]\+\d+"  # what a spreadsheet leaves of a long one: 1.23E+15
 _NEEDS_APOSTROPHE = re.compile(rf"(?!{SIGNED_NUMBER}\Z){FORMULA_START}")
 _HAS_APOSTROPHE = f"^'({FORMULA_START})"
 

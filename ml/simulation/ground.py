@@ -7,10 +7,11 @@ that plan on the Earth, so that streets and borders bend together and every poin
 import numpy as np
 import pandas as pd
 
+from ml.traces.geometry import KM_PER_DEGREE
+
 TIMEZONE = "America/Chicago"
 CENTRE = (-99.85, 42.2)  # open grassland in the Nebraska Sandhills, so that no real address gets a visit
 FIRST_DAY = "2024-04-01"  # a Monday
-KM_PER_DEGREE = 111.2
 
 # Amplitude (km), wavelength (km) and heading (radians). The slopes add up to less than 1, so the warp never folds.
 WAVES = [(0.55, 17.0, 0.5), (0.22, 7.1, 2.1), (0.09, 3.1, 4.0), (0.035, 1.3, 1.2), (0.015, 0.7, 2.9)]

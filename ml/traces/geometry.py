@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 
 EARTH_RADIUS = 6_371_008.8
+KM_PER_DEGREE = 111.2  # of latitude
 
 
 def cartesian(places: pd.DataFrame) -> np.ndarray:

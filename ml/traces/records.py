@@ -72,12 +72,11 @@ class Traces:
 def read_chunks(folder: Path, rows: int = CHUNK_ROWS) -> Iterator[Traces]:
     """The data set in order, about ``rows`` records at a time. No owner's records are split between two chunks."""
     description = read_description(folder)
-    for table in read_tables(folder, rows):
+    for table in _whole_owners(folder, rows):
         yield Traces(table.to_pandas(), *description)
 
 
-def read_tables(folder: Path, rows: int = CHUNK_ROWS) -> Iterator[pa.Table]:
-    """``read_chunks`` in Arrow."""
+def _whole_owners(folder: Path, rows: int) -> Iterator[pa.Table]:
     owner = owner_column(folder)
     held: list[pa.RecordBatch] = []
     for batch in read_batches(folder, rows):
@@ -109,11 +108,15 @@ def owner_column(folder: Path) -> str:
     return "person" if is_named else "trajectory"
 
 
+def records_writer(folder: Path) -> pq.ParquetWriter:
+    return pq.ParquetWriter(folder / RECORDS_FILE, SCHEMA, use_dictionary=TEXT_COLUMNS)
+
+
 def write_chunks(folder: Path, chunks: Iterable[Traces], timezone: str, origin: Origin) -> int:
     """Write the chunks, of which there may be none, as one data set, and count its records."""
     write_description(folder, timezone, origin)
     written = 0
-    with pq.ParquetWriter(folder / RECORDS_FILE, SCHEMA, use_dictionary=TEXT_COLUMNS) as file:
+    with records_writer(folder) as file:
         for chunk in chunks:
             if len(chunk.records):
                 file.write_table(pa.Table.from_pandas(chunk.records, SCHEMA, preserve_index=False), CHUNK_ROWS)
@@ -133,7 +136,7 @@ def put_in_order(folder: Path) -> None:
         unsorted = (folder / RECORDS_FILE).rename(Path(scratch) / "unsorted.parquet")
         rows = database.read_parquet(glob.escape(str(unsorted)), hive_partitioning=False)
         rows = rows.project(", ".join(name if name in rows.columns else f"NULL AS {name}" for name in SCHEMA.names))
-        with pq.ParquetWriter(folder / RECORDS_FILE, SCHEMA, use_dictionary=TEXT_COLUMNS) as file:
+        with records_writer(folder) as file:
             for batch in rows.order(order).to_arrow_reader(CHUNK_ROWS):
                 file.write_batch(batch.cast(SCHEMA))
 

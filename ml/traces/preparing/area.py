@@ -7,10 +7,10 @@ import numpy as np
 import shapely
 
 from ml.contract import InputError
+from ml.traces.geometry import KM_PER_DEGREE
 from ml.traces.zones.repairing import repair
 
 HOW = "Give the area as west,south,east,north in degrees, such as -122.52,37.70,-122.35,37.83, or as a GeoJSON polygon."
-KM_PER_DEGREE = 111.2
 
 
 def parse_area(text: str) -> shapely.Geometry:

@@ -4,40 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ml.contract import InputError, Parameters
+from ml.contract import InputError
 from ml.traces.reading.marks import find_marks
+from ml.traces.reading.names import ROLES, USUAL_NAMES, plain
 from ml.traces.reading.parameters import NO_COLUMN, ImportParameters, mention
 from ml.traces.reading.table import listed
 
-# Each role's usual names, best first. Names in one string are equally good, so a file with two of them is asked about.
-USUAL_NAMES = {
-    "person": [
-        "person personid user userid uid individual individualid participant participantid individuallocalidentifier",
-        "deviceid caid maid adid advertiserid advertisingid cuebiqid subscriberid agentid cabid taxiid vehicleid",
-        "username",
-    ],
-    "time": [
-        "utctimestamp timestamputc utctime timeutc utcdatetime datetimeutc gmttime timegmt",
-        "timestamp datetime instant trackedat checkintime recordedat eventtime locationat",
-        "unixtime unixtimestamp epoch epochtime epochms timestampms timems ts",
-        "time localtime timelocal localtimestamp timestamplocal localdatetime datetimelocal",
-        "createdat timeofday",
-    ],
-    "date": ["date utcdate dateutc localdate datelocal checkindate"],
-    "longitude": ["longitude lon lng long locationlong gpslongitude", "x easting"],
-    "latitude": ["latitude lat locationlat gpslatitude", "y northing"],
-    "point": ["geometry geom wkt thegeom"],
-    "venue": ["venueid locationid placeid poiid spotid locid", "venue poi place", "venuename placename poiname"],
-    "category": [
-        "category venuecategory categoryname venuecategoryname poicategory placecategory",
-        "categoryid venuecategoryid",
-    ],
-    "accuracy": ["accuracy horizontalaccuracy accuracym"],
-    "trajectory": ["trajectory trajectoryid trajid tid", "tripid trackid"],
-    "split": ["split"],
-    "offset": ["utcoffset utcoffsetseconds timezoneoffset tzoffset gmtoffset"],
-}
-ROLES = list(USUAL_NAMES)
 AXES = {"longitude", "latitude"}
 HEMISPHERE = r"ew|hemisphere|(gps)?(lat|latitude|lon|lng|long|longitude)(ns|ew|dir|direction|ref|hem|hemisphere)"
 # A remark in brackets that changes what the numbers mean, and what they must be.
@@ -116,23 +88,18 @@ def map_columns(names: list[str], parameters: ImportParameters) -> Columns:
 
 def _rivals(names: list[str], positions: dict[str, int], chosen: set[str]) -> Iterator[str]:
     """Other columns that put a guessed one in doubt."""
-    if {"time", "date"} <= positions.keys() - chosen and _plain(names[positions["time"]]) == "createdat":
+    if {"time", "date"} <= positions.keys() - chosen and plain(names[positions["time"]]) == "createdat":
         yield (
             f"'{names[positions['time']]}' may only say when a row was stored, and '{names[positions['date']]}' when "
             f"the person was there. Choose one with {mention('time_column')}."
         )
-    sides = [name for name in names if re.fullmatch(HEMISPHERE, _plain(name))]
+    sides = [name for name in names if re.fullmatch(HEMISPHERE, plain(name))]
     if sides and positions.keys() >= AXES and not chosen >= AXES:
         yield (
             f"The column '{sides[0]}' gives a hemisphere, which is not read. Make the coordinates negative in the "
             f"west and the south or, if they are, name them in {mention('longitude_column')} and "
             f"{mention('latitude_column')}."
         )
-
-
-def _plain(name: str) -> str:
-    """Without case, punctuation or a remark in brackets: 'Latitude (deg)' is 'latitude'."""
-    return re.sub(r"\([^()]*\)|\[[^\[\]]*\]|[\W_]", "", name.casefold())
 
 
 def _check_remark(name: str, role: str) -> None:
@@ -146,14 +113,14 @@ def _check_remark(name: str, role: str) -> None:
         )
 
 
-def _choices(parameters: Parameters) -> dict[str, str]:
-    choices = {role: getattr(parameters, f"{role}_column", None) for role in ROLES}
+def _choices(parameters: ImportParameters) -> dict[str, str]:
+    choices = {role: getattr(parameters, f"{role}_column") for role in ROLES}
     return {role: choice for role, choice in choices.items() if choice and choice != NO_COLUMN}
 
 
 def _find_chosen(names: list[str], role: str, choice: str) -> int:
     exact = [position for position, name in enumerate(names) if name == choice]
-    loose = [position for position, name in enumerate(names) if _plain(name) == _plain(choice)]
+    loose = [position for position, name in enumerate(names) if plain(name) == plain(choice)]
     numbered = [position for position in range(len(names)) if str(position + 1) == choice]
     found = exact or loose or numbered
     if len(found) != 1:
@@ -166,7 +133,7 @@ def _find_chosen(names: list[str], role: str, choice: str) -> int:
 
 def _find_usual(names: list[str], role: str, taken: set[int]) -> list[int]:
     """The columns that could play the role, best first."""
-    free = {position: _plain(name) for position, name in enumerate(names) if position not in taken}
+    free = {position: plain(name) for position, name in enumerate(names) if position not in taken}
     ranks = [[position for position, name in free.items() if name in rank.split()] for rank in USUAL_NAMES[role]]
     best = next(filter(None, ranks), [])
     if len(best) > 1 and role != "point":

@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ml.spreadsheets import ROUNDED_ID
 from ml.traces.reading.clocks import ZoneFinder, instants_of, offsets_at, one_zone
 from ml.traces.reading.plan import FIRST_YEAR, LAST_YEAR, Plan, in_kept_years
 from ml.traces.reading.time_parsing import NOT_A_COUNT, UNREADABLE
 from ml.traces.reading.workspace import Workspace
 from ml.traces.records import SCHEMA
 
-ROUNDED_ID = r"\d([.,]\d+)?[eE]\+\d+"
 SPREADSHEET_ERROR = r"#[A-Z/0]{2,9}[!?]"
 OFF_THE_GLOBE = "The latitude is not within ±90, or the longitude not within ±180"
 SKIPPED_TIME = "The local time does not exist: the clocks went forward over it"

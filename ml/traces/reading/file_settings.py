@@ -7,7 +7,16 @@ from pydantic import field_validator
 from ml.contract import Parameters, setting
 
 
-class FileSettings(Parameters):
+class ReadingParameters(Parameters):
+    """Of a kind that reads files, and so must often say which setting would settle a doubt."""
+
+    @classmethod
+    def mention(cls, name: str) -> str:
+        """A setting as a message names it, for readers of the form and of the command line alike."""
+        return f"'{cls.model_fields[name].title}' (--{name.replace('_', '-')})"
+
+
+class FileSettings(ReadingParameters):
     encoding: str | None = setting(
         None, "Encoding", "Such as cp1251. Left empty, UTF-8, UTF-16 and cp1252 are recognised.", advanced=True
     )
@@ -39,8 +48,3 @@ class FileSettings(Parameters):
         except LookupError:
             raise ValueError(f"{name!r} is not an encoding. Give a name such as utf-8 or cp1251.") from None
         return name
-
-    @classmethod
-    def mention(cls, name: str) -> str:
-        """A setting as a message names it, for readers of the form and of the command line alike."""
-        return f"'{cls.model_fields[name].title}' (--{name.replace('_', '-')})"

@@ -18,7 +18,8 @@ from ml.traces.reading.geo.points import as_points
 from ml.traces.reading.gpx import open_gpx
 from ml.traces.reading.grids import with_grid_placed
 from ml.traces.reading.limits import Limits
-from ml.traces.reading.members import ZIP, Member, list_members
+from ml.traces.reading.listing import ZIP, list_members
+from ml.traces.reading.members import Member
 from ml.traces.reading.names import Roles
 from ml.traces.reading.objects import open_json_lines
 from ml.traces.reading.parquet import PARQUET, open_parquet

@@ -1,22 +1,57 @@
 """What the names of a file's columns suggest that it holds. `columns.py` makes the final choice."""
 
+import re
 from collections.abc import Iterable
 
-from ml.traces.reading.columns import ROLES, USUAL_NAMES, _plain
 from ml.traces.reading.file_settings import FileSettings
+from ml.traces.reading.parameters import NO_COLUMN
 
+# Each role's usual names, best first. Names in one string are equally good, so a file with two of them is asked about.
+USUAL_NAMES = {
+    "person": [
+        "person personid user userid uid individual individualid participant participantid individuallocalidentifier",
+        "deviceid caid maid adid advertiserid advertisingid cuebiqid subscriberid agentid cabid taxiid vehicleid",
+        "username",
+    ],
+    "time": [
+        "utctimestamp timestamputc utctime timeutc utcdatetime datetimeutc gmttime timegmt",
+        "timestamp datetime instant trackedat checkintime recordedat eventtime locationat",
+        "unixtime unixtimestamp epoch epochtime epochms timestampms timems ts",
+        "time localtime timelocal localtimestamp timestamplocal localdatetime datetimelocal",
+        "createdat timeofday",
+    ],
+    "date": ["date utcdate dateutc localdate datelocal checkindate"],
+    "longitude": ["longitude lon lng long locationlong gpslongitude", "x easting"],
+    "latitude": ["latitude lat locationlat gpslatitude", "y northing"],
+    "point": ["geometry geom wkt thegeom"],
+    "venue": ["venueid locationid placeid poiid spotid locid", "venue poi place", "venuename placename poiname"],
+    "category": [
+        "category venuecategory categoryname venuecategoryname poicategory placecategory",
+        "categoryid venuecategoryid",
+    ],
+    "accuracy": ["accuracy horizontalaccuracy accuracym"],
+    "trajectory": ["trajectory trajectoryid trajid tid", "tripid trackid"],
+    "split": ["split"],
+    "offset": ["utcoffset utcoffsetseconds timezoneoffset tzoffset gmtoffset"],
+}
+ROLES = list(USUAL_NAMES)
 USUAL_ROLE = {name: role for role, ranks in USUAL_NAMES.items() for rank in ranks for name in rank.split()}
 MEASURES = (
     "altitude alt elevation ele z speed velocity heading bearing course hdop vdop pdop satellites sat battery occupied"
 )
 
 
+def plain(name: str) -> str:
+    """Without case, punctuation or a remark in brackets: 'Latitude (deg)' is 'latitude'."""
+    return re.sub(r"\([^()]*\)|\[[^\[\]]*\]|[\W_]", "", name.casefold())
+
+
 def usual_role(name: str) -> str | None:
-    return USUAL_ROLE.get(_plain(name))
+    return USUAL_ROLE.get(plain(name))
 
 
 def is_measure(name: str) -> bool:
-    return _plain(name) in MEASURES.split()
+    return plain(name) in MEASURES.split()
 
 
 class Roles:
@@ -24,17 +59,17 @@ class Roles:
 
     def __init__(self, settings: FileSettings) -> None:
         choices = {role: getattr(settings, f"{role}_column", None) or "" for role in ROLES}
-        chosen = {_plain(name): role for role, name in choices.items() if name != "none" and not name.isdecimal()}
+        chosen = {plain(name): role for role, name in choices.items() if name != NO_COLUMN and not name.isdecimal()}
         self._known = USUAL_ROLE | {name: role for name, role in chosen.items() if name}
 
     def of(self, name: str) -> str | None:
-        return self._known.get(_plain(name))
+        return self._known.get(plain(name))
 
     def among(self, names: Iterable[str]) -> set[str]:
         return {role for name in names if (role := self.of(name))}
 
     def count_known(self, names: Iterable[str]) -> int:
-        return len(set(map(_plain, names)) & self._known.keys())
+        return len(set(map(plain, names)) & self._known.keys())
 
     def suggest_records(self, names: Iterable[str]) -> bool:
         roles = self.among(names)

@@ -25,7 +25,7 @@ from ml.traces.reading.table import Table
 from ml.traces.reading.times import settle_times
 from ml.traces.reading.workspace import Workspace
 from ml.traces.reading.writing import write_records
-from ml.traces.records import RECORDS_FILE, Origin, write_description
+from ml.traces.records import Origin, write_description
 
 DATASET_FOLDER = "dataset"
 REJECTED_FILE = "rejected.csv"
@@ -77,7 +77,7 @@ def take_steps(table: Table, settings: ImportParameters, folder: Path, reporter:
 
         write_description(folder / DATASET_FOLDER, plan.timezone, found.origin)
         sorting = step("Sorting the records", 0.65, 0.95, rows)
-        written = write_records(workspace, folder / DATASET_FOLDER / RECORDS_FILE, plan, sorting)
+        written = write_records(workspace, folder / DATASET_FOLDER, plan, sorting)
         found.rows_kept, found.people = written.records, 0 if plan.is_anonymous else written.owners
         swapped = plan.places.swapped and "point" not in columns.positions
         found.columns = columns.swapped() if swapped else columns

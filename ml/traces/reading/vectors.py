@@ -14,7 +14,8 @@ from ml.traces.reading.geo.gdal import SIDE_SUFFIXES, open_geopackage, open_shap
 from ml.traces.reading.geo.geojson import open_geojson
 from ml.traces.reading.geo.geoparquet import with_geometry
 from ml.traces.reading.limits import Limits
-from ml.traces.reading.members import Member, Upload, blaming, list_members
+from ml.traces.reading.listing import Upload, list_members
+from ml.traces.reading.members import Member, blaming
 from ml.traces.reading.parquet import PARQUET, open_parquet
 from ml.traces.reading.table import Table
 

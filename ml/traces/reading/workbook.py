@@ -17,7 +17,8 @@ import pyarrow as pa
 from ml.contract import InputError
 from ml.traces.reading.file_settings import FileSettings
 from ml.traces.reading.headers import find_header, is_nameless
-from ml.traces.reading.members import Member, blaming, check_entry, open_zip
+from ml.traces.reading.listing import DOCUMENT_PARTS, check_entry, open_zip
+from ml.traces.reading.members import Member, blaming
 from ml.traces.reading.names import Roles
 from ml.traces.reading.table import Batch, Empty, NotData, Table, listed
 from ml.traces.reading.text import HEAD_LINES
@@ -69,7 +70,7 @@ def _load(member: Member, scratch: Path) -> Any:
     with closing(open_zip(path, member.limits)) as archive:
         parts = archive.infolist()
     names = {part.filename for part in parts}
-    if not names & {"[Content_Types].xml", "mimetype"}:
+    if not names & DOCUMENT_PARTS:
         raise InputError(
             "The file is a zip archive inside another archive. Unpack the outer one, and upload its files."
         )

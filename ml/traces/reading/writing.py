@@ -8,11 +8,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from ml.traces.reading.plan import Plan
 from ml.traces.reading.workspace import Workspace
-from ml.traces.records import SCHEMA, TEXT_COLUMNS
+from ml.traces.records import SCHEMA, records_writer
 
 
 @dataclass
@@ -24,7 +23,7 @@ class Written:
     duplicates_kept: int = 0
 
 
-def write_records(workspace: Workspace, path: Path, plan: Plan, progress: Callable[[int], None]) -> Written:
+def write_records(workspace: Workspace, folder: Path, plan: Plan, progress: Callable[[int], None]) -> Written:
     """Also makes the view `duplicates`, of the rows that were left out."""
     # Every column is in the order, so that the file's own order leaves no trace and duplicates end up side by side.
     owner = "trajectory" if plan.is_anonymous else "person"
@@ -55,7 +54,7 @@ def write_records(workspace: Workspace, path: Path, plan: Plan, progress: Callab
             yield kept, rows.select(["row"]).filter(is_dropped)
             progress(written.records)
 
-    with pq.ParquetWriter(path, SCHEMA, use_dictionary=TEXT_COLUMNS) as file:
+    with records_writer(folder) as file:
 
         def write(batch: tuple[pa.Table, pa.Table]) -> pa.Table:
             kept, duplicates = batch

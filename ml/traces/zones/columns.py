@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ml.contract import InputError
+from ml.spreadsheets import ROUNDED_ID
 from ml.traces.reading.cells import as_text
 from ml.traces.reading.table import listed
 from ml.traces.zones.parameters import mention
@@ -67,7 +68,7 @@ def as_ids(cells: pd.Series) -> pd.Series:
 
 
 def refuse_rounded(ids: pd.Series, column: str) -> None:
-    rounded = ids[ids.str.fullmatch(r"\d([.,]\d+)?[eE]\+\d+")]
+    rounded = ids[ids.str.fullmatch(ROUNDED_ID)]
     if len(rounded):
         raise InputError(
             f"The column '{column}' holds ids such as {rounded.iloc[0]}, which a spreadsheet has rounded. "

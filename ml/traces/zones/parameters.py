@@ -2,11 +2,11 @@ from typing import Literal, Self
 
 from pydantic import ValidationError, model_validator
 
-from ml.contract import InputError, Parameters, setting
-from ml.traces.reading.file_settings import FileSettings
+from ml.contract import InputError, setting
+from ml.traces.reading.file_settings import FileSettings, ReadingParameters
 
 
-class ZoneParameters(Parameters):
+class ZoneParameters(ReadingParameters):
     id_column: str | None = setting(None, "Id column", "The column that names each polygon. Empty finds it.")
     crs: str | None = setting(
         None, "Projection", "Only if the file declares none, or the wrong one: a code such as EPSG:2227."
@@ -45,8 +45,7 @@ class ZoneParameters(Parameters):
         return self
 
 
-def mention(name: str) -> str:
-    return f"'{ZoneParameters.model_fields[name].title}' (--{name.replace('_', '-')})"
+mention = ZoneParameters.mention
 
 
 def require_one_zoning(has_zone_set: bool, h3: int | None) -> None:

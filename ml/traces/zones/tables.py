@@ -12,7 +12,8 @@ import pyarrow as pa
 from ml.contract import InputError
 from ml.traces.reading.formats import Opener
 from ml.traces.reading.limits import MEGABYTE, Limits
-from ml.traces.reading.members import Member, blaming, list_members
+from ml.traces.reading.listing import list_members
+from ml.traces.reading.members import Member, blaming
 from ml.traces.reading.names import Roles
 from ml.traces.reading.table import NotData, Table, listed, numbered_batch
 from ml.traces.zones import columns
