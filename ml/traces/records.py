@@ -102,6 +102,10 @@ def read_batches(folder: Path, rows: int = CHUNK_ROWS, columns: list[str] | None
             yield batch.select(names) if absent else batch
 
 
+def count_records(folder: Path) -> int:
+    return pq.read_metadata(folder / RECORDS_FILE).num_rows
+
+
 def owner_column(folder: Path) -> str:
     """The column that says whose a record is."""
     is_named = any(batch["person"].null_count < len(batch) for batch in read_batches(folder, columns=["person"]))

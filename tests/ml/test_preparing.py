@@ -160,6 +160,11 @@ def test_an_empty_result_names_the_step(run, settings, message):
         run(track([0, 1]), **settings)
 
 
+def test_a_data_set_whose_people_were_all_erased_is_refused(run):
+    with pytest.raises(InputError, match="no records left"):
+        run(track([0])[:0], first_day="2024-01-01")
+
+
 @pytest.mark.parametrize(
     ("text", "inside", "outside"),
     [

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow.parquet as pq
 
 from ml.contract import REPORT_FILE, InputError, Metrics, Reporter
 from ml.traces.preparing.parameters import PrepareParameters
 from ml.traces.preparing.steps import Step, plan_steps
-from ml.traces.records import RECORDS_FILE, Traces, owner_column, read_chunks, read_description, write_chunks
+from ml.traces.records import Traces, count_records, owner_column, read_chunks, read_description, write_chunks
 from ml.traces.stays import GAP_HOURS
 from ml.traces.zones import Zones
 
@@ -22,7 +21,7 @@ DOUBTFUL_SHARE = 0.05  # of fixes too fast: more than this is travel, not noise
 
 
 @dataclass
-class Tally:
+class Left:
     """What is left at one point of the way. No owner is in two chunks, so counts of owners add up."""
 
     records: int = 0
@@ -46,8 +45,9 @@ def prepare(
     steps = list(plan_steps(parameters, Zones.read(zones) if zones else None, owner))
     if not steps:
         raise InputError("The result would be a copy. Set dates, an area, a zone set or a filter, or reduce to stays.")
-    total = pq.read_metadata(dataset / RECORDS_FILE).num_rows
-    tallies = [Tally() for _ in range(len(steps) + 1)]
+    if not (total := count_records(dataset)):
+        raise InputError("The data set has no records left to prepare.")
+    tallies = [Left() for _ in range(len(steps) + 1)]
     visitors: list[pd.Series] = []
 
     def prepared() -> Iterator[Traces]:
@@ -83,7 +83,7 @@ def prepare(
     return metrics
 
 
-def _funnel(steps: list[Step], tallies: list[Tally]) -> list[dict[str, Any]]:
+def _funnel(steps: list[Step], tallies: list[Left]) -> list[dict[str, Any]]:
     titles = [("start", "The data set"), *((step.name, step.title) for step in steps)]
     return [
         {
@@ -98,7 +98,7 @@ def _funnel(steps: list[Step], tallies: list[Tally]) -> list[dict[str, Any]]:
     ]
 
 
-def _notes(steps: list[Step], tallies: list[Tally]) -> Iterator[str]:
+def _notes(steps: list[Step], tallies: list[Left]) -> Iterator[str]:
     for step, before, left in zip(steps, tallies, tallies[1:], strict=False):
         if step.name == "accuracy" and before.without_accuracy == before.records:
             yield "No record states its accuracy, so that filter dropped nothing."
@@ -118,7 +118,7 @@ def _notes(steps: list[Step], tallies: list[Tally]) -> Iterator[str]:
                 yield "The records had venues of their own. The stays have places instead, and no categories."
 
 
-def _why_empty(steps: list[Step], tallies: list[Tally], timezone: str) -> str:
+def _why_empty(steps: list[Step], tallies: list[Left], timezone: str) -> str:
     culprit = int(np.argmin([tally.records for tally in tallies[1:]]))
     step, before = steps[culprit], tallies[culprit]
     message = f"Nothing is left after the step “{step.title}”. Records that reached it: {before.records:,}. "

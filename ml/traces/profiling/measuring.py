@@ -12,7 +12,7 @@ from ml.traces.profiling.calendar import Calendar
 from ml.traces.profiling.profile import LINKING_TRAJECTORIES, PMT_DAYS, PMT_OCCUPANCY, Profile
 from ml.traces.profiling.tally import Tally
 from ml.traces.profiling.tracks import SLOTS_A_DAY, Tracks
-from ml.traces.records import CHUNK_ROWS, RECORDS_FILE, Traces, owner_column, read_chunks
+from ml.traces.records import CHUNK_ROWS, Traces, count_records, owner_column, read_chunks
 
 OWNERS_FILE = "owners.parquet"
 MOVES_FOLDER = "moves"
@@ -42,7 +42,7 @@ EDGES: dict[str, list[float]] = {
 
 def measure(source: Path, out: Path, rows: int = CHUNK_ROWS) -> Profile | None:
     """The profile, unless there are no records. ``out`` gets a table of owners, and a file of moves for each chunk."""
-    survey = _Survey(owner_column(source), -(-pq.read_metadata(source / RECORDS_FILE).num_rows // BOUNDS_SAMPLE))
+    survey = _Survey(owner_column(source), -(-count_records(source) // BOUNDS_SAMPLE))
     (out / MOVES_FOLDER).mkdir()
     with pq.ParquetWriter(out / OWNERS_FILE, OWNERS) as file:
         for number, chunk in enumerate(read_chunks(source, rows)):
