@@ -1,6 +1,9 @@
 """A simulated city, as the data sets and the zone set that an analyst might be given of a real one."""
 
+from collections.abc import Callable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import geopandas as gpd
@@ -15,7 +18,7 @@ from ml.simulation.sensors import check_in, labels, track_phones
 from ml.simulation.town import Town, build_town
 from ml.simulation.trips import live
 from ml.spreadsheets import write_csv
-from ml.traces.records import Traces
+from ml.traces.records import Traces, write_chunks
 from ml.traces.zones import Polygons
 
 ANONYMOUS_DAYS = 7
@@ -25,12 +28,16 @@ ANSWERS_FILE = "answers.csv"
 @dataclass(frozen=True)
 class City:
     checkins: Traces
-    phones: Traces
+    phone_chunks: Callable[[], Iterator[Traces]]  # made when asked for, since they are most of the records
     anonymous: Traces  # the following week's check-ins, one trajectory for each person and day
     neighbourhoods: gpd.GeoDataFrame
     # The truth, which no real data set comes with:
     people: pd.DataFrame  # person, zone, home_longitude, home_latitude, income, age, employed
     answers: pd.DataFrame  # trajectory, person: who left each anonymous trajectory
+
+    @cached_property
+    def phones(self) -> Traces:
+        return Traces(pd.concat(chunk.records for chunk in self.phone_chunks()), TIMEZONE, "simulated")
 
 
 def simulate(parameters: CityParameters) -> City:
@@ -39,16 +46,18 @@ def simulate(parameters: CityParameters) -> City:
     residents = settle_residents(town, parameters.people, rng)
     trips = live(town, residents, parameters.days + ANONYMOUS_DAYS, rng)
     checkins = check_in(town, residents, trips, rng)
-    fixes = track_phones(residents, trips, parameters.days, rng)
-
     ids = labels("p", parameters.people)
-    for records in (checkins, fixes):
-        records["person"] = ids.take(records["person"])
+    checkins["person"] = ids.take(checkins["person"])
+
+    def phone_chunks() -> Iterator[Traces]:
+        for fixes in track_phones(residents, trips, parameters.days, deepcopy(rng)):  # the same fixes at every call
+            yield Traces(fixes.assign(person=ids.take(fixes["person"])), TIMEZONE, "simulated")
+
     later = checkins["day"] >= parameters.days
-    anonymous = _cut_into_days(checkins[later], rng)
+    anonymous = _cut_into_days(checkins[later], rng.spawn(1)[0])
     return City(
         checkins=Traces(checkins[~later], TIMEZONE, "simulated"),
-        phones=Traces(fixes, TIMEZONE, "simulated"),
+        phone_chunks=phone_chunks,
         anonymous=Traces(anonymous.drop(columns="person"), TIMEZONE, "simulated"),
         neighbourhoods=town.neighbourhoods,
         people=_describe(ids, town, residents),
@@ -59,9 +68,17 @@ def simulate(parameters: CityParameters) -> City:
 def simulate_city(parameters: CityParameters, out: Path, reporter: Reporter) -> Metrics:
     reporter.progress(0, "Simulating the city")
     city = simulate(parameters)
-    reporter.progress(0.8, "Writing the data sets")
+
+    def tracked() -> Iterator[Traces]:
+        done = 0
+        for chunk in city.phone_chunks():
+            yield chunk
+            done += chunk.records["person"].nunique()
+            reporter.progress(0.2 + 0.7 * done / parameters.people, "Tracking the phones")
+
+    fixes = write_chunks(out / "phones", tracked(), TIMEZONE, "simulated")
+    reporter.progress(0.9, "Writing the check-ins")
     city.checkins.write(out / "checkins")
-    city.phones.write(out / "phones")
     city.anonymous.write(out / "anonymous")
     Polygons(city.neighbourhoods, "simulated").write(out / "neighbourhoods")
     with (out / ANSWERS_FILE).open("w", encoding="utf-8", newline="") as file:
@@ -70,7 +87,7 @@ def simulate_city(parameters: CityParameters, out: Path, reporter: Reporter) -> 
     return {
         "people": parameters.people,
         "checkins": len(city.checkins.records),
-        "fixes": len(city.phones.records),
+        "fixes": fixes,
         "anonymous_trajectories": len(city.answers),
         "zones": len(city.neighbourhoods),
     }

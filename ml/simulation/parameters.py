@@ -6,7 +6,7 @@ from pydantic import model_validator
 
 from ml.contract import Parameters, seed_setting, setting
 
-MAX_PERSON_DAYS = 1_500_000  # the city is held in memory, and a phone reports some 45 times a day
+MAX_PERSON_DAYS = 1_500_000  # everyone's trips are held in memory
 
 
 class CityParameters(Parameters):

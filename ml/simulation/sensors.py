@@ -1,5 +1,7 @@
 """What gets recorded of the trips: check-ins that people choose to make, and the fixes that their phones report."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
@@ -10,7 +12,7 @@ from ml.simulation.trips import HOME
 
 BLOCK_KM = 0.7  # between main streets
 MOVING_BOOST = 8  # phones report this many times as often on the move
-PEOPLE_AT_ONCE = 1000  # bounds the memory that routes take
+PEOPLE_AT_ONCE = 1000  # bounds the memory that fixes take
 
 
 def check_in(town: Town, residents: Residents, trips: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
@@ -32,14 +34,14 @@ def check_in(town: Town, residents: Residents, trips: pd.DataFrame, rng: np.rand
     )
 
 
-def track_phones(residents: Residents, trips: pd.DataFrame, days: int, rng: np.random.Generator) -> pd.DataFrame:
+def track_phones(
+    residents: Residents, trips: pd.DataFrame, days: int, rng: np.random.Generator
+) -> Iterator[pd.DataFrame]:
     """GPS fixes over the first days, by person and time. ``person`` is a row number of ``residents``."""
-    parts = []
     for first in range(0, len(residents), PEOPLE_AT_ONCE):
         who = np.arange(first, min(first + PEOPLE_AT_ONCE, len(residents)))
         start, stop = trips["person"].searchsorted([first, first + PEOPLE_AT_ONCE])
-        parts.append(_track(residents, who, trips.iloc[start:stop], days, rng))
-    return pd.concat(parts, ignore_index=True)
+        yield _track(residents, who, trips.iloc[start:stop], days, rng)
 
 
 def labels(prefix: str, count: int) -> pd.Index:

@@ -93,6 +93,15 @@ def test_phones_tracked_in_several_batches_stay_with_their_owners(monkeypatch):
     assert share_of_night_fixes_at_home(city) > 0.9
 
 
+def test_phones_are_written_a_batch_at_a_time_and_are_the_same_whenever_asked_for(monkeypatch, tmp_path):
+    monkeypatch.setattr(sensors, "PEOPLE_AT_ONCE", 2)
+    parameters = CityParameters(people=5, days=3)
+    city, metrics = simulate(parameters), simulate_city(parameters, tmp_path, Reporter())
+    assert [chunk.records.person.nunique() for chunk in city.phone_chunks()] == [2, 2, 1]
+    pd.testing.assert_frame_equal(Traces.read(tmp_path / "phones").records, city.phones.records)
+    assert metrics["fixes"] == len(city.phones.records)
+
+
 def test_a_phone_is_where_its_owner_checks_in(city):
     checkins, fixes = (traces.records.sort_values("instant") for traces in (city.checkins, city.phones))
     pairs = pd.merge_asof(
