@@ -6,20 +6,36 @@ import pandas as pd
 
 EARTH_RADIUS = 6_371_008.8
 KM_PER_DEGREE = 111.2  # of latitude
+BLOCK_ROWS = 8192  # whose working arrays stay in the processor's cache
 
 
 def cartesian(places: pd.DataFrame) -> np.ndarray:
     """The longitude and latitude columns as [n, 3] from the Earth's centre, where no date line or pole is special."""
-    longitude = np.radians(places["longitude"].to_numpy(float))
-    latitude = np.radians(places["latitude"].to_numpy(float))
-    ring = np.cos(latitude)
-    return EARTH_RADIUS * np.stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)], axis=-1)
+    longitudes, latitudes = places["longitude"].to_numpy(float), places["latitude"].to_numpy(float)
+    points = np.empty((len(places), 3))
+    for start in range(0, len(places), BLOCK_ROWS):
+        rows = slice(start, start + BLOCK_ROWS)
+        (x, y), (ring, z) = _on_circle(longitudes[rows], 1), _on_circle(latitudes[rows], EARTH_RADIUS)
+        points[rows, 0], points[rows, 1], points[rows, 2] = ring * x, ring * y, z
+    return points
+
+
+def _on_circle(degrees: np.ndarray, radius: float) -> tuple[np.ndarray, np.ndarray]:
+    """By the tangent of half the angle, which takes numpy a fraction of the time of a cosine and a sine."""
+    tangent = np.tan(degrees * (np.pi / 360))
+    scale = 2 * radius / (1 + tangent * tangent)
+    return scale - radius, scale * tangent
+
+
+def chord(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The straight line between ``cartesian`` points, row by row. Within a town it is their distance."""
+    squares = (a - b) ** 2
+    return np.sqrt(squares[..., 0] + squares[..., 1] + squares[..., 2])  # numpy sums slowly along so short an axis
 
 
 def distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The great-circle distance between ``cartesian`` points, row by row."""
-    chord = np.linalg.norm(a - b, axis=-1)
-    return 2 * EARTH_RADIUS * np.arcsin(np.minimum(chord / (2 * EARTH_RADIUS), 1))
+    return 2 * EARTH_RADIUS * np.arcsin(np.minimum(chord(a, b) / (2 * EARTH_RADIUS), 1))
 
 
 def h3_cells(places: pd.DataFrame, resolution: int) -> np.ndarray:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 
-from ml.traces.geometry import cartesian
+from ml.traces.geometry import cartesian, chord
 
 METRES, MINUTES, GAP_HOURS = 200, 20, 6
 
@@ -31,12 +31,8 @@ def find_stays(
 
     # No run survives a step longer than its diameter. Cutting there first leaves few fixes to look at one by one.
     is_anchor = ~follows
-    is_anchor[1:] |= np.linalg.norm(np.diff(points, axis=0), axis=1) > 2 * metres
-    for first, last in zip(*_lasting_runs(is_anchor, times, least), strict=True):
-        anchor = points[first].tolist()
-        for row, point in enumerate(zip(*points[first : last + 1].T.tolist(), strict=True), int(first)):
-            if math.dist(anchor, point) > metres:
-                anchor, is_anchor[row] = point, True
+    is_anchor[1:] |= chord(points[:-1], points[1:]) > 2 * metres
+    is_anchor[_later_anchors(points, *_lasting_runs(is_anchor, times, least), metres)] = True
 
     # An anchor at the edge of a place lets noise cut one stay in two. The halves have nearly the same centre.
     first, last = _lasting_runs(is_anchor, times, least)
@@ -67,8 +63,22 @@ def continues(records: pd.DataFrame) -> np.ndarray:
     return owners.eq(owners.shift()).to_numpy(bool, na_value=False, copy=True)
 
 
+def _later_anchors(points: np.ndarray, first: np.ndarray, last: np.ndarray, metres: float) -> list[int]:
+    """Within these runs. Each anchor depends on the one before, so this is a loop, over views that copy nothing."""
+    x, y, z = (axis.data for axis in points.T)
+    anchors = []
+    for start, end in zip(first.tolist(), (last + 1).tolist(), strict=True):
+        anchor = x[start], y[start], z[start]
+        for row, point in enumerate(zip(x[start:end], y[start:end], z[start:end], strict=True), start):
+            if math.dist(anchor, point) > metres:
+                anchor = point
+                anchors.append(row)
+    return anchors
+
+
 def _lasting_runs(is_anchor: np.ndarray, times: np.ndarray, least: np.timedelta64) -> tuple[np.ndarray, np.ndarray]:
-    first, last = np.flatnonzero(is_anchor), np.flatnonzero(np.roll(is_anchor, -1))
+    is_last = np.roll(is_anchor, -1)
+    first, last = np.flatnonzero(is_anchor & ~is_last), np.flatnonzero(is_last & ~is_anchor)  # one fix is no stay
     lasting = times[last] - times[first] >= least
     return first[lasting], last[lasting]
 

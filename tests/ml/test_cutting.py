@@ -4,7 +4,7 @@ import pytest
 from pyproj import Geod
 
 from ml.traces.cutting import cut
-from ml.traces.geometry import cartesian, distance
+from ml.traces.geometry import BLOCK_ROWS, EARTH_RADIUS, cartesian, distance
 from ml.traces.records import Traces
 
 
@@ -68,3 +68,12 @@ def test_distances_agree_with_pyproj():
     a, b = (pd.DataFrame(random.uniform(-1, 1, (50, 2)) * [180, 90], columns=["longitude", "latitude"]) for _ in "ab")
     expected = Geod(ellps="WGS84").inv(a["longitude"], a["latitude"], b["longitude"], b["latitude"])[2]
     assert distance(cartesian(a), cartesian(b)) == pytest.approx(expected, rel=0.006)
+
+
+def test_points_are_exact_at_the_poles_and_the_antimeridian_and_in_every_block():
+    degrees = np.random.default_rng(0).uniform(-1, 1, (BLOCK_ROWS + 9, 2)) * [180, 90]
+    degrees[:5] = [[180, 0], [-180, 45], [0, 90], [77, -90], [0, 0]]
+    east, north = np.radians(degrees).T
+    expected = np.column_stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)])
+    points = cartesian(pd.DataFrame(degrees, columns=["longitude", "latitude"]))
+    assert np.abs(points - EARTH_RADIUS * expected).max() < 1e-7

@@ -24,6 +24,21 @@ def test_a_stay_lasts_from_its_first_fix_to_its_last():
     assert stays["longitude"][0] == pytest.approx(50 * METRE, abs=1e-7)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_the_fixes_in_stays_are_those_of_the_rule_taken_one_fix_at_a_time(seed):
+    random = np.random.default_rng(seed)
+    minutes = random.integers(1, 9, 500).cumsum()
+    metres = (random.choice([10, 120, 600], 500, p=[0.7, 0.2, 0.1]) * random.normal(size=500)).cumsum()
+    runs = [[0]]
+    for row in range(1, 500):
+        if abs(metres[row] - metres[runs[-1][0]]) > 200:
+            runs.append([])
+        runs[-1].append(row)
+    expected = [row for run in runs if minutes[run[-1]] - minutes[run[0]] >= 20 for row in run]
+    stays = find_stays(fixes(minutes, metres))
+    assert [stay.first + step for stay in stays.itertuples() for step in range(stay.fixes)] == expected != []
+
+
 def test_a_slow_walk_is_no_stay():
     assert find_stays(fixes(range(120), np.arange(120) * 15)).empty
 

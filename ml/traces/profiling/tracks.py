@@ -22,12 +22,18 @@ class Tracks:
     def __init__(self, records: pd.DataFrame) -> None:
         self.records = records
         self.owners = records["person"].to_numpy()
-        self.sizes = np.bincount(self.owners)
         self.points = cartesian(records)
         self.times = records["instant"].to_numpy("datetime64[us]")
-        self.follows = np.diff(self.owners) == 0
-        self.seconds = np.diff(self.times) / np.timedelta64(1, "s")
-        self.metres = distance(self.points[:-1], self.points[1:])
+        self.follows = self.owners[1:] == self.owners[:-1]
+        self.sizes = np.diff(np.flatnonzero(~self.follows), prepend=-1, append=len(records) - 1)
+
+    @cached_property
+    def seconds(self) -> np.ndarray:
+        return np.diff(self.times) / np.timedelta64(1, "s")
+
+    @cached_property
+    def metres(self) -> np.ndarray:
+        return distance(self.points[:-1], self.points[1:])
 
     @cached_property
     def stays(self) -> pd.DataFrame:
@@ -35,10 +41,11 @@ class Tracks:
 
     def gyration(self) -> np.ndarray:
         """Each owner's root mean square distance from their centre of mass, on the globe."""
-        centres = np.add.reduceat(self.points, self.sizes.cumsum() - self.sizes)
+        starts = self.sizes.cumsum() - self.sizes
+        centres = np.add.reduceat(self.points, starts)
         centres *= EARTH_RADIUS / np.linalg.norm(centres, axis=1, keepdims=True).clip(1e-9)
         away = distance(self.points, centres.repeat(self.sizes, axis=0))
-        return np.sqrt(np.bincount(self.owners, away**2) / self.sizes)
+        return np.sqrt(np.add.reduceat(away**2, starts) / self.sizes)
 
     def slots(self) -> tuple[np.ndarray, np.ndarray]:
         """For each owner, the half hours that hold a record, and all those from their first record to their last."""
