@@ -61,11 +61,10 @@ def choose_venues(
     town: Town, category: str, near: np.ndarray, income: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """One venue for each person, by a gravity law: popular, close by, and in a part of town that suits their purse."""
-    venues = town.venues[town.venues["category"] == category]
-    appeal = venues["appeal"].to_numpy()
-    considered = rng.choice(len(venues), (len(near), CONSIDERED), p=appeal / appeal.sum())
-    distance = np.linalg.norm(venues[["x", "y"]].to_numpy()[considered] - near[:, None], axis=2)
-    mismatch = np.abs(np.log(venues["income"].to_numpy()[considered] / income[:, None]))
+    venues = town.by_category[category]
+    considered = rng.choice(len(venues.numbers), (len(near), CONSIDERED), p=venues.shares)
+    distance = np.linalg.norm(venues.positions[considered] - near[:, None], axis=2)
+    mismatch = np.abs(np.log(venues.incomes[considered] / income[:, None]))
     utility = -distance / (COMMUTE_KM if category == "Office" else REACH_KM) - 2 * mismatch
     best = (utility + rng.gumbel(size=utility.shape)).argmax(axis=1)
-    return venues.index.to_numpy()[considered[np.arange(len(near)), best]]
+    return venues.numbers[considered[np.arange(len(near)), best]]

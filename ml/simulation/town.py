@@ -1,7 +1,9 @@
 """The built city: a centre and sub-centres, neighbourhoods, dwellings and venues. Points are on the plan, in km."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
+from typing import NamedTuple
 
 import geopandas as gpd
 import numpy as np
@@ -31,11 +33,31 @@ NAME_STARTS = ["Alder", "Bright", "Cedar", "Elm", "Fox", "Hazel", "Kings", "Lark
 NAME_ENDS = ["field", "brook", "gate", "wood", "dale", " Hill", " Heights", " Cross"]
 
 
+class Venues(NamedTuple):
+    numbers: np.ndarray  # rows of `Town.venues`
+    positions: np.ndarray
+    shares: np.ndarray  # of their appeal
+    incomes: np.ndarray
+
+
 @dataclass(frozen=True)
 class Town:
     neighbourhoods: gpd.GeoDataFrame
     dwellings: pd.DataFrame  # x, y, neighbourhood (a row number)
     venues: pd.DataFrame  # x, y, category, appeal, income (that of its surroundings)
+
+    @cached_property
+    def by_category(self) -> dict[str, Venues]:
+        """As arrays, since every outing of every day chooses among them."""
+        return {
+            category: Venues(
+                venues.index.to_numpy(),
+                venues[["x", "y"]].to_numpy(),
+                (venues["appeal"] / venues["appeal"].sum()).to_numpy(),
+                venues["income"].to_numpy(),
+            )
+            for category, venues in self.venues.groupby("category")
+        }
 
 
 def build_town(venue_count: int, rng: np.random.Generator) -> Town:
