@@ -1,6 +1,7 @@
 """The settings of an import. Each one answers a question that some files leave open."""
 
 import re
+from functools import cache
 from typing import Any, Literal
 from zoneinfo import available_timezones
 
@@ -90,8 +91,13 @@ class UnsettledError(InputError):
 
 
 def is_timezone(name: str) -> bool:
+    return name in _timezones()
+
+
+@cache  # listing them opens hundreds of files
+def _timezones() -> set[str]:
     # "localtime" is the server's own setting, which some systems list among the zones.
-    return name in available_timezones() - {"localtime", "Factory"}
+    return available_timezones() - {"localtime", "Factory"}
 
 
 mention = ImportParameters.mention

@@ -51,8 +51,9 @@ def stored(folder):
     ).read_text()
 
 
+characters = st.characters(exclude_categories=["Cs"])  # all of UTF-8, which Hypothesis takes seconds to work out
 # Any text that an import can leave in a data set.
-texts = (st.sampled_from(AWKWARD) | st.text(max_size=6) | st.text("'=-1\",;\t\n ", max_size=5)).map(
+texts = (st.sampled_from(AWKWARD) | st.text(characters, max_size=6) | st.text("'=-1\",;\t\n ", max_size=5)).map(
     lambda text: as_text(pa.array([text]), "")[0].as_py() or "x"
 )
 extras = {
