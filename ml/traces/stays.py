@@ -8,6 +8,7 @@ import pandas as pd
 from ml.traces.geometry import cartesian, chord
 
 METRES, MINUTES, GAP_HOURS = 200, 20, 6
+FEWEST_TOGETHER = 100  # runs; for fewer, a step in numpy costs more than it saves
 
 
 def find_stays(
@@ -64,16 +65,22 @@ def continues(records: pd.DataFrame) -> np.ndarray:
 
 
 def _later_anchors(points: np.ndarray, first: np.ndarray, last: np.ndarray, metres: float) -> list[int]:
-    """Within these runs. Each anchor depends on the one before, so this is a loop, over views that copy nothing."""
-    x, y, z = (axis.data for axis in points.T)
-    anchors = []
-    for start, end in zip(first.tolist(), (last + 1).tolist(), strict=True):
-        anchor = x[start], y[start], z[start]
+    """Each anchor depends on the one before. So all runs take a step together, and the longest few end one by one."""
+    found: list[int] = []
+    anchors = rows = first
+    while len(rows) >= FEWEST_TOGETHER:
+        has_left = chord(points.take(anchors, axis=0), points.take(rows, axis=0)) > metres
+        found += rows[has_left].tolist()
+        goes_on = rows < last
+        anchors, rows, last = np.where(has_left, rows, anchors)[goes_on], rows[goes_on] + 1, last[goes_on]
+
+    x, y, z = (axis.data for axis in points.T)  # views that give plain floats, and copy nothing
+    for anchor, start, end in zip(points[anchors].tolist(), rows.tolist(), (last + 1).tolist(), strict=True):
         for row, point in enumerate(zip(x[start:end], y[start:end], z[start:end], strict=True), start):
             if math.dist(anchor, point) > metres:
                 anchor = point
-                anchors.append(row)
-    return anchors
+                found.append(row)
+    return found
 
 
 def _lasting_runs(is_anchor: np.ndarray, times: np.ndarray, least: np.timedelta64) -> tuple[np.ndarray, np.ndarray]:

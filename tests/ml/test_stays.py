@@ -24,8 +24,10 @@ def test_a_stay_lasts_from_its_first_fix_to_its_last():
     assert stays["longitude"][0] == pytest.approx(50 * METRE, abs=1e-7)
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_the_fixes_in_stays_are_those_of_the_rule_taken_one_fix_at_a_time(seed):
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("together", [1, 8, 1000])
+def test_the_fixes_in_stays_are_those_of_the_rule_taken_one_fix_at_a_time(monkeypatch, seed, together):
+    monkeypatch.setattr("ml.traces.stays.FEWEST_TOGETHER", together)
     random = np.random.default_rng(seed)
     minutes = random.integers(1, 9, 500).cumsum()
     metres = (random.choice([10, 120, 600], 500, p=[0.7, 0.2, 0.1]) * random.normal(size=500)).cumsum()
