@@ -38,7 +38,7 @@ SAMPLE_SECONDS = 0.25
 TILES_A_ZOOM = 40
 MOST_TILE_MILLISECONDS = 200
 SCALE_ROWS = 10_000_000
-SCALE_GIGABYTES = 25  # of disk, for the files, the job's sort and the tables
+SCALE_GIGABYTES = 30  # of disk, for the files, the job's sort and the tables
 
 
 class Run(NamedTuple):
