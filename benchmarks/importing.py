@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
@@ -192,7 +192,7 @@ def _megabytes(command: psutil.Process) -> float:
     return total / 1e6
 
 
-SECTIONS: list[Callable[[], Iterator[Finding]]] = [speed, tiles, scale]
+SECTIONS: list[Callable[[], Iterable[Finding]]] = [speed, tiles, scale]
 
 if __name__ == "__main__":
     sys.exit(run_sections("importing", __doc__, SECTIONS))

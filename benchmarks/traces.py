@@ -3,7 +3,7 @@
 import shutil
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -178,7 +178,7 @@ def _same_stays(fixes: pa.Table, ours: pd.DataFrame, theirs: pa.Table) -> Findin
     return Finding(f"{text}; target {LEAST_AGREEMENT:.1%}", share >= LEAST_AGREEMENT)
 
 
-SECTIONS: list[Callable[[], Iterator[Finding]]] = [peer, scale]
+SECTIONS: list[Callable[[], Iterable[Finding]]] = [peer, scale]
 
 if __name__ == "__main__":
     sys.exit(run_sections("traces", __doc__, SECTIONS))
