@@ -1,6 +1,5 @@
 """The entry point that audits a generated data set."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,10 +14,10 @@ from ml.auditing.membership import membership_scores
 from ml.auditing.parameters import FEWEST_PEOPLE, AuditParameters
 from ml.auditing.statistics import Row, cases, contrast, curve, percentiles, separation
 from ml.auditing.usefulness import usefulness
-from ml.comparing.reading import Source
-from ml.contract import REPORT_FILE, InputError, Metrics, Reporter
+from ml.contract import InputError, Metrics, Reporter
+from ml.outputs import write_download, write_report
 from ml.progress import Progress
-from ml.spreadsheets import write_csv
+from ml.sources import Source
 
 PEOPLE_FILE = "people.csv"
 PEOPLE_SHOWN = 10
@@ -57,7 +56,6 @@ def audit(
         for row in rows:
             row["grade"] = "untested" if row["grade"] == "untested" else "inconclusive"
     report = {
-        "format": 1,
         "label": groups.provenance.label,
         "verdict": _worst(rows),
         "is_too_few": is_too_few,
@@ -76,7 +74,7 @@ def audit(
         "exposed": _write_people(groups, scores, strongest, out),
         "notes": [STANDS_FOR] * groups.provenance.repeats_people,
     }
-    (out / REPORT_FILE).write_text(json.dumps(report, allow_nan=False))
+    write_report(out, report)
     return _metrics(report)
 
 
@@ -103,8 +101,7 @@ def _write_people(groups: Groups, scores: pd.DataFrame, strongest: str, out: Pat
     table = pd.DataFrame({name: percentiles(scores[name], groups.is_member) for name in scores}).round(4)
     table = table.loc[scores.loc[table.index, strongest].sort_values(ascending=False, kind="stable").index]
     table.insert(0, "user_id", groups.people[table.index])
-    with (out / PEOPLE_FILE).open("w", encoding="utf-8", newline="") as file:
-        write_csv(file, list(table), table.itertuples(index=False))
+    write_download(out / PEOPLE_FILE, table)
     return [
         {"person": person, "passes": share} for person, share in table[["user_id", strongest]][:PEOPLE_SHOWN].to_numpy()
     ]

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ml.comparing.reading import Source, read_like_model, recognises, require_size
+from ml.comparing.reading import read_like_model, recognises, require_size
 from ml.contract import InputError
-from ml.forecasting.sightings import chunks_of
 from ml.linking.splitting import CONTROL, LEARNED
 from ml.linking.trajectories import Trajectories
 from ml.linking.venues import cells_for_missing_venues
+from ml.sources import Source, chunks_of
 from ml.synthesis.provenance import Provenance
 from ml.traces.geometry import h3_cells
 

@@ -2,17 +2,15 @@
 
 import numpy as np
 import pandas as pd
-from scipy.stats import t as student
 
 from ml.auditing.groups import Groups
 from ml.auditing.statistics import Row
 from ml.comparing.divergence import jsd
-from ml.comparing.reading import Source, size_of
-from ml.forecasting.sightings import chunks_of
+from ml.estimates import JACKKNIFE_GROUPS, jackknife_margin
+from ml.sources import Source, chunks_of, size_of
 from ml.traces.geometry import h3_cells
 from ml.traces.records import Traces
 
-GROUPS = 10  # of people, for the jackknife
 MOST_RECORDS = 1_000_000
 
 
@@ -21,10 +19,8 @@ def usefulness(groups: Groups, real: Source, random: np.random.Generator) -> Row
 
     The real records are taken as they are. Moved into the model's own zones, they would reward coarse ones.
     """
-    is_member, share_read = (
-        groups.is_member.set_axis(groups.people[groups.is_member.index]),
-        MOST_RECORDS / size_of(real),
-    )
+    is_member = groups.is_member.set_axis(groups.people[groups.is_member.index])
+    share_read = MOST_RECORDS / size_of(real)
     read = (_sampled(chunk, is_member.index, share_read, random) for chunk in chunks_of(real))
     ours, made = pd.concat([each for each in read if len(each)]), groups.generated_trajectories
     generated = _visits(made.records, made.table["person"].to_numpy()[made.owners], made.hours)
@@ -34,15 +30,14 @@ def usefulness(groups: Groups, real: Source, random: np.random.Generator) -> Row
     keys = [
         pd.util.hash_pandas_object(side[["district", "hour"]], index=False).to_numpy().view(np.int64) for side in sides
     ]
-    tenths = [pd.factorize(side["person"], sort=True)[0] % GROUPS for side in sides]
+    tenths = [pd.factorize(side["person"], sort=True)[0] % JACKKNIFE_GROUPS for side in sides]
 
     def share(left_out: int) -> float:
         ours, *others = (key[tenth != left_out] for key, tenth in zip(keys, tenths, strict=True))
         floor, scored = (jsd(ours, other) for other in others)
         return np.nan if floor is None or scored is None or floor > 0.999 else (1 - scored) / (1 - floor)
 
-    value, others = share(-1), [share(tenth) for tenth in range(GROUPS)]
-    margin = float(student.ppf(0.975, GROUPS - 1) * np.sqrt((GROUPS - 1) * np.var(others)))
+    value, margin = share(-1), jackknife_margin([share(tenth) for tenth in range(JACKKNIFE_GROUPS)])
     return {"value": value, "low": max(value - margin, 0), "high": value + margin} if np.isfinite(margin) else None
 
 

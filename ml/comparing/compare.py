@@ -1,6 +1,5 @@
 """The entry point that compares two data sets."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,14 +11,15 @@ from ml.comparing.layers import write_layers
 from ml.comparing.parameters import CompareParameters
 from ml.comparing.people import write_people
 from ml.comparing.places import locate
-from ml.comparing.reading import Source
 from ml.comparing.references import Pairs, make_pairs
 from ml.comparing.scores import FEWEST_PEOPLE, SERIES, score_measures, score_people
 from ml.comparing.sides import Sides, read_sides
 from ml.comparing.usefulness import score_usefulness
-from ml.contract import REPORT_FILE, Metrics, Reporter
+from ml.contract import Metrics, Reporter
 from ml.linking.trajectories import Trajectories
+from ml.outputs import write_report
 from ml.progress import Progress
+from ml.sources import Source
 from ml.synthesis.provenance import DESCRIPTION_FILE, caution
 from ml.traces.zones import Cells
 
@@ -50,7 +50,6 @@ def compare(
         if is_flattered and row["grade"] == "close" and row["gap"] < 0:  # nearer than real data: it saw the answers
             row["grade"] = "unclear"
     report = {
-        "format": 1,
         "label": provenance and provenance.label,
         "is_personal": bool(provenance and provenance.aliases is not None),
         "is_private": bool(provenance and provenance.frame),
@@ -70,7 +69,7 @@ def compare(
     if trained and sides.are_same_people:
         linking = progress.part(scored, 1, "Linking with generated trajectories")
         report["usefulness"] = score_usefulness(sides, (trained, levelled), parameters, linking)
-    (out / REPORT_FILE).write_text(json.dumps(report, allow_nan=False))
+    write_report(out, report)
     return _metrics(report)
 
 

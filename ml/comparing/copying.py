@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ml.comparing.sides import Sides
-from ml.forecasting.scores import estimate
+from ml.estimates import estimate
 from ml.linking.trajectories import Trajectories
 
 SHORTEST = 3  # records

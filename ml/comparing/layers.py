@@ -10,7 +10,7 @@ import pandas as pd
 
 from ml.comparing.places import OUTSIDE, Places
 from ml.comparing.sides import Sides
-from ml.spreadsheets import write_csv
+from ml.outputs import write_download
 from ml.traces.profiling.measuring import bulk_bounds
 from ml.traces.zones import Cells, Zones
 from ml.traces.zones.outlines import light_geojson
@@ -39,8 +39,8 @@ def write_layers(sides: Sides, places: Places, out: Path) -> dict[str, Any]:
     steps = pd.concat(tables, axis=1).fillna(0).astype(int).sort_index().reset_index()
     counts = steps.groupby(["zone", "hour"], as_index=False)[SIDES].sum()
     moves = steps[steps["zone"] != steps["to"]]
-    _write_table(out / "zone_hours.csv", counts.assign(zone=ids[counts["zone"]]))
-    _write_table(out / "flows.csv", moves.assign(zone=ids[moves["zone"]], to=ids[moves["to"]]))
+    write_download(out / "zone_hours.csv", counts.assign(zone=ids[counts["zone"]]))
+    write_download(out / "flows.csv", moves.assign(zone=ids[moves["zone"]], to=ids[moves["to"]]))
 
     shares = (counts.groupby("zone")[SIDES].sum() / counts[SIDES].sum()).sum(axis=1)
     shown = shares[ids[shares.index] != OUTSIDE].nlargest(MOST_ZONES).index
@@ -83,8 +83,3 @@ def _flows(moves: pd.DataFrame) -> dict[str, list[list[float]]]:
         largest = table.groupby("hour").head(MOST_FLOWS)[["hour", "zone", "to", "share"]].round(6)
         flows[side] = [list(row) for row in largest.itertuples(index=False)]
     return flows
-
-
-def _write_table(path: Path, table: pd.DataFrame) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        write_csv(file, list(table.columns), table.itertuples(index=False))

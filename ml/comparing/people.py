@@ -13,9 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ml.comparing.places import Places
-from ml.contract import TABLES_FOLDER
 from ml.linking.trajectories import Trajectories
-from ml.spreadsheets import write_csv
+from ml.outputs import table_file, write_rows
 
 PEOPLE_FILE = "people.csv"
 MOST_PEOPLE = 500
@@ -38,8 +37,7 @@ def write_people(real: Trajectories, synthetic: Trajectories, scores: pd.DataFra
     rows = []
     if len(scores):
         header = [name if series == "scored" else f"{series}_{name}" for name, series in scores.columns]
-        with (out / PEOPLE_FILE).open("w", encoding="utf-8", newline="") as file:
-            write_csv(file, ["user_id", *header], scores.round(6).itertuples())
+        write_rows(out / PEOPLE_FILE, ["user_id", *header], scores.round(6).itertuples())
         totals = [part.table.groupby("person")["kept"].sum()[scores.index] for part in (real, synthetic)]
         busiest = pd.concat(totals, axis=1).min(axis=1).nlargest(MOST_PEOPLE).index
         sides = [_by_person(part, busiest) for part in (real, synthetic)]
@@ -48,8 +46,7 @@ def write_people(real: Trajectories, synthetic: Trajectories, scores: pd.DataFra
             sizes = {"real_records": len(ours), "synthetic_records": len(theirs)}
             portrait = json.dumps(_portrait({"real": ours, "synthetic": theirs}, places), separators=(",", ":"))
             rows.append({"person": person, **sizes, **scores["jsd_place_time"].loc[person], "portrait": portrait})
-    (out / TABLES_FOLDER).mkdir(exist_ok=True)
-    pq.write_table(pa.Table.from_pylist(rows, SCHEMA), out / TABLES_FOLDER / "people.parquet")
+    pq.write_table(pa.Table.from_pylist(rows, SCHEMA), table_file(out, "people"))
 
 
 def _by_person(part: Trajectories, people: pd.Index) -> dict[str, pd.DataFrame]:

@@ -1,26 +1,24 @@
 """Reads generated and real data as the generator read its own, and recognises the parts of the real data."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow.parquet as pq
 
 from ml.contract import InputError
 from ml.forecasting.clock import Clock
-from ml.forecasting.sightings import Sightings, chunks_of
+from ml.forecasting.sightings import Sightings
 from ml.linking.trajectories import Trajectories, cut_trajectories
 from ml.private.frame import lots
+from ml.sources import Source, chunks_of, size_of
 from ml.synthesis.provenance import WHOLE, Cutting, Provenance
-from ml.traces.records import RECORDS_FILE, Traces
+from ml.traces.records import Traces
 from ml.traces.zones import Zones
 
 MOST_RECORDS = 6_000_000  # of each side
 RECOGNISED_SHARE = 0.95  # with less, a filter has changed the data, and what is intact is not typical
 
-Source = Traces | Path
 Reading = tuple[Trajectories, Trajectories, pd.Series]  # generated, real, and the part of each real trajectory
 
 
@@ -29,7 +27,7 @@ def read_like_model(synthetic: Iterable[Traces], real: Source, provenance: Prove
     return read(synthetic, real, provenance)
 
 
-def recognises(parts: pd.Series, provenance: Provenance, *groups: list[str]) -> bool:
+def recognises(parts: pd.Series, provenance: Provenance, *groups: Sequence[str]) -> bool:
     """Whether the real data holds something of each group of parts, and nearly all that the model knew of them."""
     names = [name for group in groups for name in group]
     known = provenance.parts.dropna()["part"].isin(names).sum()
@@ -98,10 +96,6 @@ def cut_side(chunks: Iterable[Traces], cutting: Cutting, role: str) -> Trajector
         raise InputError(f"The {role} data set has no record with a person or a trajectory, so nothing to compare.")
     whole = Traces(pd.concat([part.records for part in parts]), parts[0].timezone)
     return cut_trajectories(whole, cutting, keep_split=cutting.keep_split)
-
-
-def size_of(source: Source) -> int:
-    return len(source.records) if isinstance(source, Traces) else pq.read_metadata(source / RECORDS_FILE).num_rows
 
 
 def require_size(**sources: Source) -> None:

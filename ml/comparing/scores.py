@@ -7,17 +7,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import t as student
 
 from ml.comparing.divergence import common_share, counts_of, jsd_by_person
 from ml.comparing.measures import MEASURES, PAPER_MEASURES, Items, Measure
 from ml.comparing.references import Pairs
-from ml.forecasting.scores import estimate
+from ml.estimates import JACKKNIFE_GROUPS, estimate, jackknife_margin
 
 Row = dict[str, Any]
 
 SERIES = ("scored", "floor", "markov", "shuffled")
-GROUPS = 10  # of people, for the jackknife
 FEWEST_PEOPLE = 5  # on each side, for a margin
 RANKS = [0, 1, 3, 10, 30, 100, 300, 1000, 10_000]
 CLOSE_SHARE = 0.15
@@ -101,7 +99,7 @@ def _margin(measure: Measure, scored: list[Items], floor: list[Items]) -> float 
     """Half of a 95% interval of the gap, by leaving out a tenth of the people at a time."""
     if any(len(pd.unique(people[categories >= 0])) < FEWEST_PEOPLE for categories, people in scored):
         return None
-    gaps, groups = [], [[people % GROUPS for _, people in pair] for pair in (scored, floor)]
+    gaps, groups = [], [[people % JACKKNIFE_GROUPS for _, people in pair] for pair in (scored, floor)]
     for group in np.flatnonzero(np.bincount(np.concatenate(groups[0]))):
         ours, theirs = (
             measure.score(*(categories[of != group] for (categories, _), of in zip(pair, grouped, strict=True)))
@@ -110,7 +108,7 @@ def _margin(measure: Measure, scored: list[Items], floor: list[Items]) -> float 
         if ours is None or theirs is None:
             return None
         gaps.append(ours - theirs)
-    return float(student.ppf(0.975, len(gaps) - 1) * np.sqrt((len(gaps) - 1) * np.var(gaps)))
+    return jackknife_margin(gaps)
 
 
 def _distributions(measure: Measure, samples: dict[str, np.ndarray]) -> Row:

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ml.comparing.parameters import CompareParameters
-from ml.comparing.reading import Source, cut_side, read_like_model, recognises, require_size, size_of, unmasked
-from ml.forecasting.sightings import chunks_of
+from ml.comparing.reading import cut_side, read_like_model, recognises, require_size, unmasked
+from ml.linking.splitting import LEARNED
 from ml.linking.trajectories import Trajectories
+from ml.sources import Source, chunks_of, size_of
 from ml.synthesis.provenance import WHOLE, Provenance
 from ml.traces.records import Traces
 
 MOST_GENERATED = 2_000_000  # beyond this, generated people are left unread
-TRAINED = ["train", "validation"]
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,8 @@ def read_sides(real: Source, synthetic: Source, settings: CompareParameters) -> 
     generated, whole, parts = read_like_model(_first_people(synthetic, provenance), real, provenance)
     if size_of(synthetic) > MOST_GENERATED:
         notes.append(f"Of the generated records, those of {generated.table['person'].nunique():,} people were read.")
-    if recognises(parts, provenance, ["test"], TRAINED):
-        held_out, trained = whole.take(parts == "test"), whole.take(parts.isin(TRAINED))
+    if recognises(parts, provenance, ["test"], LEARNED):
+        held_out, trained = whole.take(parts == "test"), whole.take(parts.isin(LEARNED))
         return Sides(held_out, generated, trained, provenance, notes + provenance.notes)
     if provenance.frame and len(parts):
         return Sides(whole, generated, None, provenance, [*notes, "Nobody was held out, so everyone is compared."])

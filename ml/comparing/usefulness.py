@@ -9,10 +9,11 @@ from sklearn.metrics import f1_score
 from ml.comparing.parameters import CompareParameters
 from ml.comparing.sides import Sides
 from ml.contract import Reporter
-from ml.forecasting.scores import estimate, lead
+from ml.estimates import estimate, lead
 from ml.linking.counts import CountLinker
 from ml.linking.parameters import TrainLinkerParameters
 from ml.linking.ranking import Calibrated, rank
+from ml.linking.splitting import busiest_first
 from ml.linking.trajectories import Trajectories
 from ml.linking.venues import cells_for_missing_venues
 from ml.progress import Progress
@@ -29,7 +30,7 @@ def score_usefulness(
 ) -> dict[str, Any] | None:
     """T1 and its real counterpart take the ``levelled`` parts, and the other tests the whole ones."""
     assert sides.trained
-    people = sides.trained.table["person"].value_counts().sort_index().sort_values(ascending=False, kind="stable").index
+    people = busiest_first(sides.trained.table["person"]).index
     trained, held_out, synthetic, *halved = (
         cells_for_missing_venues(part.take(part.labels(people) >= 0))
         for part in (sides.trained, sides.real, sides.synthetic, *levelled)

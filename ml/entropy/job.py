@@ -1,6 +1,5 @@
 """The entropy job: cut, fit the chain, and score every trajectory."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ml.contract import REPORT_FILE, InputError, Metrics, Reporter
+from ml.contract import InputError, Metrics, Reporter
 from ml.entropy import people, revealing, waypoints
 from ml.entropy.chain import Chain
 from ml.entropy.cutting import States, cut_into_routes
@@ -21,7 +20,8 @@ from ml.entropy.routes import Journeys, Routes
 from ml.entropy.scoring import Scores, score
 from ml.entropy.stored import CHAIN_FILE, OUTLINES_FILE, StoredChain
 from ml.entropy.sums import Tabled, transient
-from ml.entropy.tables import listed, write_download, write_table
+from ml.entropy.tables import listed, write_table, write_with_headers
+from ml.outputs import write_report
 from ml.progress import Progress
 from ml.traces.records import read_chunks
 from ml.traces.zones.locating import Cells, Zones
@@ -79,11 +79,11 @@ def entropy(
     progress.part(0.9, 1, "Measuring people")
     persons = _people(table, journeys, parameters.seed)
     result.write(out, table, plans)
-    write_download(out / "people.csv", persons)
+    write_with_headers(out / "people.csv", persons)
     write_table(out, "people", persons)
 
     report = result.report(table, plans, persons) | {"chain": fit, "checkins": matched}
-    (out / REPORT_FILE).write_text(json.dumps(report, allow_nan=False))
+    write_report(out, report)
     return _metrics(report)
 
 

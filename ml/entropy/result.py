@@ -11,7 +11,7 @@ from scipy import sparse
 from ml.entropy import summary
 from ml.entropy.routes import Journeys
 from ml.entropy.scoring import Scores
-from ml.entropy.tables import ZONES_FILE, per_point, write_download, write_table
+from ml.entropy.tables import ZONES_FILE, per_point, write_table, write_with_headers
 
 
 @dataclass(frozen=True)
@@ -46,11 +46,11 @@ class Result:
         routes, minutes = self.journeys.routes, self.journeys.points["minutes"].to_numpy()
         points = {"states": routes.states, "shown": self.scores.is_revealed, "levels": self.levels, "minutes": minutes}
         write_table(out, "trajectories", table, **{name: per_point(routes, each) for name, each in points.items()})
-        write_download(out / "trajectories.csv", table.join(plans))
+        write_with_headers(out / "trajectories.csv", table.join(plans))
 
         places = self.centres.rename_axis("zone").reset_index()
         given = pd.Series(self.scores.alone).groupby(routes.states).agg(given_away_bits="mean", points="count")
-        write_download(out / ZONES_FILE, places.join(given).fillna({"points": 0}).astype({"points": int}))
+        write_with_headers(out / ZONES_FILE, places.join(given).fillna({"points": 0}).astype({"points": int}))
 
         found = np.flatnonzero(self.levels > self.threshold)
         waypoints = [
@@ -58,7 +58,9 @@ class Result:
             pd.DataFrame({"point": routes.positions[found], "ratio": self.levels[found], "minutes": minutes[found]}),
             places.iloc[routes.states[found]],
         ]
-        write_download(out / "waypoints.csv", pd.concat([part.reset_index(drop=True) for part in waypoints], axis=1))
+        write_with_headers(
+            out / "waypoints.csv", pd.concat([part.reset_index(drop=True) for part in waypoints], axis=1)
+        )
 
     def report(self, table: pd.DataFrame, plans: pd.DataFrame, people: pd.DataFrame) -> dict[str, Any]:
         routes, is_scored = self.journeys.routes, table["reason"] == ""
@@ -68,7 +70,6 @@ class Result:
         minutes = self.journeys.points["minutes"].to_numpy()[inner]
         west, south, east, north = self.centres.iloc[routes.states].quantile([0.02, 0.98]).to_numpy().ravel()
         return {
-            "format": 1,
             "records": self.journeys.records,
             "outside": self.journeys.outside,
             "trajectories": len(table),

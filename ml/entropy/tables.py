@@ -7,19 +7,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ml.contract import TABLES_FOLDER
 from ml.entropy.routes import Routes
-from ml.spreadsheets import write_csv
+from ml.outputs import table_file, write_download
 
 ZONES_FILE = "zones.csv"
 HEADERS = {"trajectory": "trajectory_id", "person": "user_id"}
 
 
-def write_download(path: Path, table: pd.DataFrame) -> None:
-    """A missing figure is an empty cell."""
-    with path.open("w", encoding="utf-8", newline="") as file:
-        rows = table.astype(object).where(table.notna(), "").itertuples(index=False)
-        write_csv(file, [HEADERS.get(name, name) for name in table], rows)
+def write_with_headers(file: Path, table: pd.DataFrame) -> None:
+    write_download(file, table.rename(columns=HEADERS))
 
 
 def write_table(out: Path, name: str, table: pd.DataFrame, **lists: pa.Array) -> None:
@@ -28,8 +24,7 @@ def write_table(out: Path, name: str, table: pd.DataFrame, **lists: pa.Array) ->
     for column, values in table.items():
         is_whole, is_real = pd.api.types.is_integer_dtype(values), pd.api.types.is_float_dtype(values)
         columns[column] = pa.array(values, pa.int32() if is_whole else pa.float64() if is_real else pa.string())
-    (out / TABLES_FOLDER).mkdir(exist_ok=True)
-    pq.write_table(pa.table(columns | lists), out / TABLES_FOLDER / f"{name}.parquet")
+    pq.write_table(pa.table(columns | lists), table_file(out, name))
 
 
 def per_point(routes: Routes, values: np.ndarray) -> pa.Array:

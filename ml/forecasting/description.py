@@ -1,6 +1,5 @@
 """What a saved model says about itself, which can be read without torch."""
 
-import json
 from dataclasses import asdict, dataclass
 from datetime import date
 from pathlib import Path
@@ -8,14 +7,12 @@ from typing import Any, Self
 
 import pandas as pd
 
-from ml.contract import InputError
 from ml.forecasting.clock import MINUTES_A_DAY, Clock
 from ml.forecasting.parameters import METHOD_LABELS
 from ml.forecasting.shapes import Shape
+from ml.models import read_model_file, write_model_file
 from ml.traces.zones import Cells, Polygons, Zones
 
-FORMAT = 1
-DESCRIPTION_FILE = "model.json"
 VOCABULARY_FILE = "vocabulary.parquet"
 PEOPLE_FILE = "people.parquet"
 
@@ -44,12 +41,9 @@ class Description:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        file = folder / DESCRIPTION_FILE
-        stored = json.loads(file.read_text()) if file.exists() else {}
-        if stored.get("type") not in METHOD_LABELS:
-            raise InputError("This is not a mobility model. Choose one that “Train PMT” made.")
-        if stored["format"] > FORMAT:
-            raise InputError("A newer version of mobilityweb saved this model. Upgrade to use it.")
+        stored = read_model_file(
+            folder, METHOD_LABELS, "This is not a mobility model. Choose one that “Train PMT” made."
+        )
         return cls(
             Shape(**stored["shape"]),
             Zones.read(folder) if stored["h3"] is None else Cells(stored["h3"]),
@@ -61,17 +55,15 @@ class Description:
         )
 
     def save(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        stored = {
-            "format": FORMAT,
-            "type": self.shape.method,
-            "h3": self.zones.resolution if isinstance(self.zones, Cells) else None,
-            "shape": asdict(self.shape),
-            "settings": self.settings,
-            "timezone": self.timezone,
-            "first_day": self.first_day.isoformat(),
-        }
-        (folder / DESCRIPTION_FILE).write_text(json.dumps(stored, indent=2))
+        write_model_file(
+            folder,
+            self.shape.method,
+            h3=self.zones.resolution if isinstance(self.zones, Cells) else None,
+            shape=asdict(self.shape),
+            settings=self.settings,
+            timezone=self.timezone,
+            first_day=self.first_day.isoformat(),
+        )
         self.vocabulary.to_parquet(folder / VOCABULARY_FILE, index=False)
         self.people.to_parquet(folder / PEOPLE_FILE, index=False)
         if isinstance(self.zones, Polygons):

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ml.estimates import estimate, lead
 from ml.forecasting import baselines
 from ml.forecasting.baseline_names import DESCRIPTIONS
 from ml.forecasting.baselines import ranks_among
@@ -12,7 +13,6 @@ from ml.forecasting.generating import history_length
 from ml.forecasting.guessing import guess
 from ml.forecasting.model import Model
 from ml.forecasting.outlook import look_ahead, score_outlooks, seen_before
-from ml.forecasting.scores import estimate, lead
 from ml.forecasting.sequences import Sequences
 from ml.progress import Progress
 

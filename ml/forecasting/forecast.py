@@ -1,6 +1,5 @@
 """The entry point that continues each person's sequence."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ml.contract import REPORT_FILE, InputError, Metrics, Reporter
+from ml.contract import InputError, Metrics, Reporter
 from ml.devices import best_device, device_name
 from ml.forecasting.familiarity import check_familiarity
 from ml.forecasting.generating import history_length
@@ -17,18 +16,16 @@ from ml.forecasting.outlook import Outlook, look_ahead, score_outlooks
 from ml.forecasting.parameters import ForecastParameters
 from ml.forecasting.scores import head_counts
 from ml.forecasting.sequences import Sequences
-from ml.forecasting.sightings import Sightings, chunks_of
+from ml.forecasting.sightings import Sightings
+from ml.outputs import write_download, write_report, write_rows
 from ml.progress import Progress
-from ml.spreadsheets import write_csv
-from ml.traces.records import Traces, read_description
+from ml.sources import Source, chunks_of, timezone_of
 
 SMALLEST_COUNT = 0.001  # of people in a zone, that is still written
 MOST_ROWS = 20_000_000  # people times slots
 
 
-def forecast(
-    parameters: ForecastParameters, out: Path, reporter: Reporter, *, model: Path, dataset: Traces | Path
-) -> Metrics:
+def forecast(parameters: ForecastParameters, out: Path, reporter: Reporter, *, model: Path, dataset: Source) -> Metrics:
     progress, device = Progress(reporter), best_device()
     reporter.device(device_name(device))
     progress.part(0, 0.1, "Making sequences")
@@ -64,20 +61,19 @@ def forecast(
     shapes = description.zones.shapes(counts["zone"].unique())
     shapes.rename("geometry").rename_axis("zone").reset_index().to_parquet(out / "zones.parquet")
     report = {
-        "format": 1,
         "label": description.shape.label,
         "people": len(sequences),
         "left_out": len(sightings.people) - len(sequences),
         "trained_on": int(sequences.people.isin(description.learnt_from).sum()),
         "paths": parameters.paths,
         "slot_minutes": clock.minutes,
-        "timezone": dataset.timezone if isinstance(dataset, Traces) else read_description(dataset)[0],
+        "timezone": timezone_of(dataset),
         "times": _times(times),
         "seen": (outlook.truth >= 0).sum(axis=0).tolist(),
         "scores": score_outlooks([outlook], description.shape.label),
     }
     report["notes"] = cautions + list(_notes(report, length * clock.minutes / 60, sightings.filled_records))
-    (out / REPORT_FILE).write_text(json.dumps(report, allow_nan=False))
+    write_report(out, report)
     return {"people": len(sequences), "slots": steps} | _score_metrics(report["scores"])
 
 
@@ -96,8 +92,8 @@ def _write_people(out: Path, sequences: Sequences, outlook: Outlook, times: list
                 [person] * len(times), times, likeliest, chances, surest, names[outlook.truth[row]], strict=True
             )
 
-    with (out / "forecast.csv").open("w", encoding="utf-8", newline="") as file:
-        write_csv(file, ["user_id", "local_time", "zone", "probability", "greedy_zone", "observed_zone"], rows())
+    header = ["user_id", "local_time", "zone", "probability", "greedy_zone", "observed_zone"]
+    write_rows(out / "forecast.csv", header, rows())
 
 
 def _write_counts(out: Path, zones: pd.Index, outlook: Outlook, times: np.ndarray) -> pd.DataFrame:
@@ -111,8 +107,7 @@ def _write_counts(out: Path, zones: pd.Index, outlook: Outlook, times: np.ndarra
     table = pd.DataFrame({"step": steps, "local_time": times[steps], "zone": zones[codes]})
     table = table.assign(**{name: layer[steps, codes] for name, layer in layers.items()})
     table.to_parquet(out / "zone_counts.parquet", index=False)
-    with (out / "zone_counts.csv").open("w", encoding="utf-8", newline="") as file:
-        write_csv(file, list(table), table.assign(local_time=_times(times[steps])).itertuples(index=False))
+    write_download(out / "zone_counts.csv", table.assign(local_time=_times(times[steps])))
     return table
 
 

@@ -1,6 +1,5 @@
 """The entry point that fills the gaps of a data set, and checks itself on slots that it hides."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -9,9 +8,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow.parquet as pq
 
-from ml.contract import REPORT_FILE, InputError, Metrics, Reporter
+from ml.contract import InputError, Metrics, Reporter
 from ml.devices import best_device, device_name
 from ml.forecasting.examining import answer_hidden, score_filling
 from ml.forecasting.familiarity import check_familiarity
@@ -19,8 +17,10 @@ from ml.forecasting.guessing import guess
 from ml.forecasting.model import Model
 from ml.forecasting.parameters import ImputeParameters
 from ml.forecasting.sequences import MISSING, Sequences
-from ml.forecasting.sightings import Sightings, chunks_of
-from ml.traces.records import RECORDS_FILE, Traces, read_description, write_chunks
+from ml.forecasting.sightings import Sightings
+from ml.outputs import DATASET_FOLDER, write_report
+from ml.sources import Source, chunks_of, origin_of, size_of, timezone_of
+from ml.traces.records import Traces, write_chunks
 
 CHUNK_RECORDS = 50_000
 MOST_TRIALS = 200_000  # hidden slots
@@ -28,9 +28,7 @@ TRIAL_SHIFT_DAYS = 3
 BANDS = 10
 
 
-def impute(
-    parameters: ImputeParameters, out: Path, reporter: Reporter, *, model: Path, dataset: Traces | Path
-) -> Metrics:
+def impute(parameters: ImputeParameters, out: Path, reporter: Reporter, *, model: Path, dataset: Source) -> Metrics:
     device = best_device()
     reporter.device(device_name(device))
     filler = Filler(Model.load(model, device), parameters)
@@ -38,10 +36,7 @@ def impute(
         raise InputError(
             f"The longest gap is shorter than the model's slots of {filler.model.description.clock.minutes} minutes."
         )
-    if isinstance(dataset, Traces):
-        timezone, origin, total = dataset.timezone, dataset.origin, len(dataset.records)
-    else:
-        (timezone, origin), total = read_description(dataset), pq.read_metadata(dataset / RECORDS_FILE).num_rows
+    origin, total = origin_of(dataset), size_of(dataset)
 
     def chunks() -> Iterator[Traces]:
         done = 0
@@ -51,9 +46,9 @@ def impute(
             yield filler.fill(chunk)
 
     # Simulated people must not come to look like real ones with a few gaps filled.
-    write_chunks(out / "dataset", chunks(), timezone, "imputed" if origin == "observed" else origin)
+    write_chunks(out / DATASET_FOLDER, chunks(), timezone_of(dataset), "imputed" if origin == "observed" else origin)
     report = filler.report()
-    (out / REPORT_FILE).write_text(json.dumps(report, allow_nan=False))
+    write_report(out, report)
     metrics = {name: report[name] for name in ("observed", "filled", "occupancy_before", "occupancy_after")}
     if trial := report["trial"]:
         metrics |= {"accuracy": trial["model"]["value"], "nearest_accuracy": trial["nearest"]["value"]}
@@ -147,7 +142,6 @@ class Filler:
         if not counts["filled"]:
             raise InputError(self._why_nothing())
         report: dict[str, Any] = {
-            "format": 1,
             "label": self.model.description.shape.label,
             "slot_minutes": self.model.description.clock.minutes,
             **counts,

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from ml.estimates import estimate
 from ml.forecasting.baseline_names import DESCRIPTIONS
 from ml.forecasting.baselines import frequent_zones
 from ml.forecasting.generating import generate, history_length, paths_at_once
 from ml.forecasting.model import Model
-from ml.forecasting.scores import count_errors, estimate, head_counts, ngram_matches
+from ml.forecasting.scores import count_errors, head_counts, ngram_matches
 from ml.forecasting.sequences import Sequences
 from ml.sampling import greedy, sampler
 

@@ -1,16 +1,16 @@
 """The preview beside the form: how many people pass the filter, and what would let more through."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ml.contract import REPORT_FILE, InputError, Metrics, Reporter
+from ml.contract import InputError, Metrics, Reporter
 from ml.forecasting.cohort import deal
 from ml.forecasting.parameters import TrainPmtParameters
 from ml.forecasting.study import make_study
-from ml.traces.records import Traces
+from ml.outputs import write_report
+from ml.sources import Source
 from ml.traces.zones import Cells
 
 OCCUPANCY_BINS = 20
@@ -21,7 +21,7 @@ def preview_training(
     out: Path,
     reporter: Reporter,
     *,
-    dataset: Traces | Path,
+    dataset: Source,
     zones: Path | None = None,
     model: Path | None = None,
 ) -> Metrics:
@@ -49,5 +49,5 @@ def preview_training(
             report["parts"] = {name: int((parts == name).sum()) for name in ("train", "validation", "test")}
         except InputError as error:
             report["problem"], report["asks"] = str(error), ["folds", "fold"]
-    (out / REPORT_FILE).write_text(json.dumps(report))
+    write_report(out, report)
     return {"people": report["passing"]}

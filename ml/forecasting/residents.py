@@ -8,7 +8,7 @@ import pandas as pd
 
 from ml.contract import InputError
 from ml.forecasting.sequences import Sequences
-from ml.spreadsheets import write_csv
+from ml.outputs import write_rows
 from ml.traces.zones import Polygons, Zones
 
 USUAL_NAMES = (
@@ -52,8 +52,7 @@ def describe_sample(sequences: Sequences, population: pd.Series | None, out: Pat
     table["people"] = homes(sequences).reindex(table.index, fill_value=0)
     if table["population"].sum() <= 0:
         return None
-    with (out / RESIDENTS_FILE).open("w", encoding="utf-8", newline="") as file:
-        write_csv(file, ["zone", "population", "sampled_people"], table.itertuples())
+    write_rows(out / RESIDENTS_FILE, ["zone", "population", "sampled_people"], table.itertuples())
     varies = (table.nunique() > 1).all()
     return {
         "attribute": population.name,

@@ -1,41 +1,9 @@
-"""Means with intervals, and the paper's measures of a forecast."""
+"""The paper's measures of a forecast."""
 
 import numpy as np
 import pandas as pd
-from scipy.stats import t as student
-
-Estimate = dict[str, float | None]  # value, low and high
 
 BUSIEST_SHARE = 0.25
-
-
-def estimate(
-    amounts: np.ndarray,
-    owners: np.ndarray,
-    weights: np.ndarray | None = None,
-    bounds: tuple[float, float] = (0, 1),
-) -> Estimate | None:
-    """The sum of the amounts over the sum of the weights, which are otherwise 1. NaN amounts are left out.
-
-    The 95% interval takes people as independent, not their slots. One person gives none, nor do people who all agree.
-    """
-    kept = ~np.isnan(amounts)
-    above = np.bincount(owners[kept], amounts[kept])
-    below = np.bincount(owners[kept], None if weights is None else weights[kept])
-    people = int((below > 0).sum())
-    if not people:
-        return None
-    value = float(above.sum() / below.sum())
-    spread = float(((above - value * below) ** 2).sum())
-    if people < 2 or spread == 0:
-        return {"value": value, "low": None, "high": None}
-    margin = float(student.ppf(0.975, people - 1) * np.sqrt(spread * people / (people - 1)) / below.sum())
-    return {"value": value, "low": max(value - margin, bounds[0]), "high": min(value + margin, bounds[1])}
-
-
-def lead(ours: np.ndarray, theirs: np.ndarray, owners: np.ndarray) -> Estimate | None:
-    """The paired difference between two accuracies."""
-    return estimate(ours.astype(float) - theirs, owners, bounds=(-1, 1))
 
 
 def ngram_matches(paths: np.ndarray, truth: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:

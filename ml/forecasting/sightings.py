@@ -1,8 +1,7 @@
 """Records reduced to the last zone in each slot. Only slots that hold a record take up memory here."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -11,15 +10,10 @@ import pandas as pd
 from ml.contract import InputError
 from ml.forecasting.clock import Clock
 from ml.forecasting.sequences import ELSEWHERE, MISSING, Sequences
-from ml.traces.records import CHUNK_ROWS, Traces, read_chunks
+from ml.traces.records import Traces
 from ml.traces.zones import Zones
 
 MOST_SLOTS = 150_000_000  # up to 90 bytes each while a job works on them
-
-
-def chunks_of(dataset: Traces | Path, rows: int = CHUNK_ROWS) -> Iterator[Traces]:
-    """A job streams its data set from a folder; a notebook passes it whole."""
-    return iter([dataset]) if isinstance(dataset, Traces) else read_chunks(dataset, rows)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,9 +11,9 @@ from ml.forecasting.cohort import Census
 from ml.forecasting.description import Description
 from ml.forecasting.parameters import DEFAULT_H3, TrainPmtParameters
 from ml.forecasting.residents import population_of
-from ml.forecasting.sightings import Sightings, chunks_of
+from ml.forecasting.sightings import Sightings
+from ml.sources import Source, chunks_of
 from ml.traces.profiling.profile import SLOT_MINUTES
-from ml.traces.records import Traces
 from ml.traces.zones import Cells, Polygons, Zones
 from ml.traces.zones.parameters import require_one_zoning
 
@@ -30,7 +30,7 @@ class Study:
         return self.base.learnt_from if self.base else pd.Index([], dtype=str)
 
 
-def make_study(settings: TrainPmtParameters, dataset: Traces | Path, zones: Path | None, model: Path | None) -> Study:
+def make_study(settings: TrainPmtParameters, dataset: Source, zones: Path | None, model: Path | None) -> Study:
     require_one_zoning(zones is not None, settings.h3)
     chosen = Zones.read(zones) if zones else settings.h3 and Cells(settings.h3)
     base = Description.load(model) if model else None

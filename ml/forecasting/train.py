@@ -1,6 +1,5 @@
 """The entry point that trains a mobility model, and tests it on people whom it has not seen."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ml.contract import REPORT_FILE, TABLES_FOLDER, InputError, Metrics, Reporter
+from ml.contract import InputError, Metrics, Reporter
 from ml.devices import best_device, device_name, memory_of
 from ml.embeddings.atlas import write_atlas
 from ml.forecasting import examining
@@ -26,10 +25,10 @@ from ml.forecasting.sequences import Sequences
 from ml.forecasting.shapes import Shape
 from ml.forecasting.silence import Silence
 from ml.forecasting.study import Study, make_study
+from ml.outputs import MODEL_FOLDER, table_file, write_report
 from ml.progress import Progress
-from ml.traces.records import Traces, read_description
+from ml.sources import Source, timezone_of
 
-MODEL_FOLDER = "model"
 FEW_TEST_PEOPLE = 10
 MANY_STRANGE_SLOTS = 0.01
 
@@ -39,7 +38,7 @@ def train_pmt(
     out: Path,
     reporter: Reporter,
     *,
-    dataset: Traces | Path,
+    dataset: Source,
     zones: Path | None = None,
     model: Path | None = None,
 ) -> Metrics:
@@ -66,7 +65,7 @@ def train_pmt(
     predictor, predicting = school.predictor(progress.part(0.02, 0.58, "Learning to predict"))
     imputer, filling = school.imputer(predictor, progress.part(0.58, 0.86, "Learning to fill gaps"))
     settings = parameters.model_dump() | {name: getattr(plan.shape, name) for name in ("method", "variant", "size")}
-    timezone = dataset.timezone if isinstance(dataset, Traces) else read_description(dataset)[0]
+    timezone = timezone_of(dataset)
     first_day = pd.Timestamp(sequences.clock.start_of(int(np.median(parts.train.firsts)))).date()
     description = Description(plan.shape, study.zones, vocabulary, _people(parts, study), settings, timezone, first_day)
     markov, silence = Markov.fit(parts.train, len(vocabulary)), Silence.fit(parts.train, len(vocabulary))
@@ -78,7 +77,6 @@ def train_pmt(
     progress.part(0.98, 1, "Mapping the embedding")
     vectors = predictor.zones.detach().cpu().numpy()
     report |= {
-        "format": 1,
         "label": shape.label,
         "size": plan.shape.size,
         "weights": sum(each.numel() for each in predictor.parameters()),
@@ -96,7 +94,7 @@ def train_pmt(
         "atlas": write_atlas(out / MODEL_FOLDER, out, study.zones, vocabulary, vectors, parameters.seed),
         "notes": list(_notes(study, plan, parts, tested, predicting.step + filling.step)),
     }
-    (out / REPORT_FILE).write_text(json.dumps(report, allow_nan=False))
+    write_report(out, report)
     return _metrics(report)
 
 
@@ -141,8 +139,7 @@ def _people(parts: Parts, study: Study) -> pd.DataFrame:
 def _examine(model: Model, test: Sequences, plan: Plan, seed: int, out: Path, progress: Progress) -> dict[str, Any]:
     slots = plan.spare_slots
     scores, tallies = examining.next_location(model, test, progress.part(0, 0.3, "Testing predictions"))
-    (out / TABLES_FOLDER).mkdir(exist_ok=True)
-    tallies.to_parquet(out / TABLES_FOLDER / "people.parquet", index=False)
+    tallies.to_parquet(table_file(out, "people"), index=False)
     return {
         "next": scores,
         "history": examining.by_history(model, test, slots / 3, seed, progress.part(0.3, 0.4, "Testing cold starts")),

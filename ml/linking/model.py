@@ -1,32 +1,28 @@
 """A linking model as a folder: the method's linker, the count linker, and what both were trained on."""
 
-import json
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Self
 
 import pandas as pd
 
-from ml.contract import InputError
-from ml.linking.best.linker import BestLinker
 from ml.linking.counts import CountLinker
-from ml.linking.neural import NeuralLinker
 from ml.linking.parameters import NETWORKS, TrainLinkerParameters
-from ml.linking.ranking import Calibrated, Linker, Temperature
+from ml.linking.ranking import Calibrated, Temperature
 from ml.linking.venues import Venues
+from ml.models import read_model_file, write_model_file
 
-FORMAT = 1
-DESCRIPTION_FILE = "model.json"
 PEOPLE_FILE = "people.parquet"
 SPLIT_FILE = "split.parquet"
 DIVERGENCES_FILE = "divergences.json"
 SPLIT_COLUMNS = ["person", "part", "started", "utc_offset", "ended", "length", "fingerprint"]
 
-LOADERS: dict[str, Callable[[Path], Linker]] = {
-    **dict.fromkeys(NETWORKS, NeuralLinker.load),
-    "counts": CountLinker.load,
-    "best": BestLinker.load,
+# By name, so that a count linker is read without torch.
+LOADERS = {
+    **dict.fromkeys(NETWORKS, "ml.linking.neural:NeuralLinker"),
+    "counts": "ml.linking.counts:CountLinker",
+    "best": "ml.linking.best.linker:BestLinker",
 }
 
 
@@ -41,32 +37,29 @@ class Model:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        file = folder / DESCRIPTION_FILE
-        description = json.loads(file.read_text()) if file.exists() else {}
-        if description.get("type") not in LOADERS:
-            raise InputError("This model is not a linker. Choose one that 'Train linker' made.")
-        if description["format"] != FORMAT:
-            raise InputError("Another version of the program saved this model. Train it again.")
+        description = read_model_file(
+            folder, LOADERS, "This model is not a linker. Choose one that “Train linker” made."
+        )
         return cls(
             TrainLinkerParameters(**description["settings"]),
             description["timezone"],
             pd.Index(pd.read_parquet(folder / PEOPLE_FILE)["person"]),
             pd.read_parquet(folder / SPLIT_FILE),
-            Calibrated(LOADERS[description["type"]](folder), Temperature(**description["temperature"])),
+            Calibrated(
+                resolve_name(LOADERS[description["type"]]).load(folder), Temperature(**description["temperature"])
+            ),
             Calibrated(CountLinker.load(folder), Temperature(**description["counts_temperature"])),
         )
 
     def save(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        description = {
-            "format": FORMAT,
-            "type": self.settings.method,
-            "settings": self.settings.model_dump(),
-            "timezone": self.timezone,
-            "temperature": self.method.temperature._asdict(),
-            "counts_temperature": self.counts.temperature._asdict(),
-        }
-        (folder / DESCRIPTION_FILE).write_text(json.dumps(description, indent=2))
+        write_model_file(
+            folder,
+            self.settings.method,
+            settings=self.settings.model_dump(),
+            timezone=self.timezone,
+            temperature=self.method.temperature._asdict(),
+            counts_temperature=self.counts.temperature._asdict(),
+        )
         pd.DataFrame({"person": self.people}).to_parquet(folder / PEOPLE_FILE)
         self.split.to_parquet(folder / SPLIT_FILE)
         self.method.linker.save(folder)

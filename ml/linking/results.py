@@ -1,6 +1,5 @@
 """Link trajectories with a model, and write the table, the download and the report."""
 
-import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
-from ml.contract import REPORT_FILE, TABLES_FOLDER, Metrics
+from ml.contract import Metrics
 from ml.linking.best.linker import BestLinker
 from ml.linking.best.reasons import reasons
 from ml.linking.latent_map import latent_map
@@ -20,10 +19,10 @@ from ml.linking.scores import INTERVAL_METHOD, Scorer
 from ml.linking.strangers import judge_answers, stranger_probabilities
 from ml.linking.tables import trajectory_table, with_reasons, with_strangers, write_predictions
 from ml.linking.trajectories import Trajectories
+from ml.outputs import table_file, write_report
 from ml.progress import Progress
 
 PREDICTIONS_FILE = "predictions.csv"
-TABLE_FILE = "trajectories.parquet"
 FEWEST_FOR_INTERVALS = 20  # people
 
 
@@ -77,14 +76,12 @@ def write_results(
         table = with_strangers(table, strange)
         answers = judge_answers(strange, theirs.probabilities[:, 0], labels >= 0, truth.strangers)
         answers["expected_share"] = settings.stranger_share
-    (out / TABLES_FOLDER).mkdir(parents=True, exist_ok=True)
-    pq.write_table(table, out / TABLES_FOLDER / TABLE_FILE)
+    pq.write_table(table, table_file(out, "trajectories"))
     write_predictions(out / PREDICTIONS_FILE, table)
 
     scored = labels[labels >= 0]
     scorer = Scorer(labels, people, seed) if len(scored) else None
     report = {
-        "format": 1,
         "method": model.settings.method,
         "label": METHOD_LABELS[model.settings.method],
         "split": model.settings.split,
@@ -100,7 +97,7 @@ def write_results(
         **vars(background),
         "notes": background.notes + _about_strangers(model, truth, ours) + _cautions(model, background, ours, labels),
     }
-    (out / REPORT_FILE).write_text(json.dumps(report, indent=2, allow_nan=False))
+    write_report(out, report)
     progress.part(1, 1, "Done")
     return _metrics(report)
 

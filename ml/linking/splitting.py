@@ -57,8 +57,8 @@ def make_study(dataset: Traces, settings: TrainLinkerParameters) -> Study:
         )
     if not (trajectories.table["part"] == "train").any():
         raise InputError("No trajectory is left to train on. Mark some records that have a person 'train'.")
-    labelled = trajectories.part("train", "validation").table
-    return Study(trajectories, _busiest_first(labelled["person"]).index, funnel.steps)
+    labelled = trajectories.part(*LEARNED).table
+    return Study(trajectories, busiest_first(labelled["person"]).index, funnel.steps)
 
 
 def _keep_busy_people(funnel: Funnel, settings: TrainLinkerParameters) -> None:
@@ -66,7 +66,7 @@ def _keep_busy_people(funnel: Funnel, settings: TrainLinkerParameters) -> None:
     given = settings.split == "given"
     fewest = settings.min_trajectories or 1 if given else max(2, settings.min_trajectories or FEWEST_TRAJECTORIES)
     table = funnel.left.table
-    counts = _busiest_first(table.loc[table["part"] != "test", "person"])
+    counts = busiest_first(table.loc[table["part"] != "test", "person"])
     enough = counts.index[counts >= fewest]
     if len(enough) < 2:
         raise InputError(
@@ -84,7 +84,7 @@ def _keep_busy_people(funnel: Funnel, settings: TrainLinkerParameters) -> None:
     keep(enough[: settings.max_people], f"The {settings.max_people:,} people with the most trajectories")
 
 
-def _busiest_first(people: pd.Series) -> pd.Series:
+def busiest_first(people: pd.Series) -> pd.Series:
     return people.value_counts().sort_index().sort_values(ascending=False, kind="stable")
 
 
@@ -107,7 +107,7 @@ def _parts(table: pd.DataFrame, settings: TrainLinkerParameters) -> pd.Series:
 def _with_control(table: pd.DataFrame, settings: TrainLinkerParameters) -> pd.Series:
     """Drawn after every filter, so that chance alone tells the control from the rest. Two people always remain."""
     learned = table["part"].isin(LEARNED)
-    people = _busiest_first(table.loc[learned, "person"]).index
+    people = busiest_first(table.loc[learned, "person"]).index
     size = min(max(round(settings.control_share * len(people)), 1), len(people) - 2)
     left_out = table["person"].isin(np.random.default_rng(settings.seed).permutation(people)[:size])
     return table["part"].mask(left_out & learned, CONTROL).mask(left_out & ~learned, CONTROL_TEST)

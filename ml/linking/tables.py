@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from ml.linking.parameters import NOBODY
 from ml.linking.ranking import CANDIDATES, Ranking
 from ml.linking.trajectories import Trajectories
-from ml.spreadsheets import write_csv
+from ml.outputs import write_rows
 
 SCHEMA = pa.schema(
     [
@@ -103,8 +103,7 @@ def write_predictions(file: Path, table: pa.Table) -> None:
         columns |= {"nobody_known": pc.greater(strange, NOBODY), "stranger_probability": strange}
     if "reasons" in table.column_names:
         columns["reasons"] = pa.array(map(_in_words, *(table[name].to_pylist() for name, *_ in REASON_COLUMNS)))
-    with file.open("w", encoding="utf-8", newline="") as opened:
-        write_csv(opened, list(columns), zip(*(column.to_pylist() for column in columns.values()), strict=True))
+    write_rows(file, list(columns), zip(*(column.to_pylist() for column in columns.values()), strict=True))
 
 
 def _in_words(reasons: list[str], shares: list[float], others: list[float]) -> str:

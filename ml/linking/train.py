@@ -17,10 +17,9 @@ from ml.linking.results import Background, Truth, write_results
 from ml.linking.shortlist import Regions, describe_shortlists
 from ml.linking.splitting import CONTROL_TEST, LEARNED, PARTS, Study, make_study
 from ml.linking.timing import Timing
+from ml.outputs import MODEL_FOLDER
 from ml.progress import Progress
 from ml.traces.records import Traces
-
-MODEL_FOLDER = "model"
 
 
 def train_linker(parameters: TrainLinkerParameters, out: Path, reporter: Reporter, *, dataset: Traces) -> Metrics:
@@ -96,7 +95,7 @@ def _describe_training(history: History) -> dict[str, float]:
 
 
 def _test_shortlists(study: Study, settings: TrainLinkerParameters) -> dict[str, float] | None:
-    labelled, test = study.trajectories.part("train", "validation"), study.trajectories.part("test")
+    labelled, test = study.trajectories.part(*LEARNED), study.trajectories.part("test")
     labels = test.labels(study.people)
     if (labels < 0).all():
         return None
@@ -120,7 +119,7 @@ def _notes(settings: TrainLinkerParameters, study: Study, *, transductive: bool)
         notes.append("A random split tests on the same weeks that it trains on, which flatters every linker.")
     if (study.trajectories.records["file_venue"] == "").any():
         notes.append("Where a record names no venue, its H3 cell (about 130 m across) stands in for one.")
-    tested, learned = (study.trajectories.part(*names).table for names in (["test"], ["train", "validation"]))
+    tested, learned = (study.trajectories.part(*names).table for names in (["test"], LEARNED))
     if copies := tested["fingerprint"].isin(learned["fingerprint"]).sum():
         notes.append(
             f"{copies:,} of the {len(tested):,} test trajectories have the very times and places of one in training, "

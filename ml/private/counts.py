@@ -1,20 +1,19 @@
 """The entry point that exports counts by zone and flows between zones, with noise or without the small cells."""
 
-import json
 from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from ml.contract import REPORT_FILE, Metrics, Reporter
-from ml.forecasting.sightings import chunks_of
+from ml.contract import Metrics, Reporter
+from ml.outputs import write_download, write_report
 from ml.private.frame import Frame
 from ml.private.noise import Budget, Noisy, drawn_once
 from ml.private.parameters import CountsParameters
 from ml.private.release import LINKED_ZONES
 from ml.private.tallies import MOVE, UNITS, steps_of, tally
-from ml.spreadsheets import write_csv
+from ml.sources import Source, chunks_of
 from ml.traces.records import Traces
 
 ZONES_FILE, FLOWS_FILE = "zone-counts.csv", "flows.csv"
@@ -22,7 +21,7 @@ SHARES = {"zones": 0.5, "moves": 0.5}
 
 
 def export_counts(
-    parameters: CountsParameters, out: Path, reporter: Reporter, *, dataset: Traces | Path, zones: Path | None = None
+    parameters: CountsParameters, out: Path, reporter: Reporter, *, dataset: Source, zones: Path | None = None
 ) -> Metrics:
     reporter.progress(0, "Counting")
     frame, chunks, figures = Frame.of(parameters, zones), chunks_of(dataset), {}
@@ -33,10 +32,9 @@ def export_counts(
         visits, flows = _suppressed(chunks, frame, parameters.min_people)
     visits = visits.join(frame.centres.round(6), on="zone").assign(zone=frame.ids[visits["zone"]])
     flows = flows.assign(**{end: frame.ids[flows[end]] for end in ("origin", "destination")})
-    for name, table in ((ZONES_FILE, visits), (FLOWS_FILE, flows)):
-        with (out / name).open("w", encoding="utf-8", newline="") as file:
-            write_csv(file, list(table), table.itertuples(index=False))
-    (out / REPORT_FILE).write_text(json.dumps({"format": 1}))
+    write_download(out / ZONES_FILE, visits)
+    write_download(out / FLOWS_FILE, flows)
+    write_report(out, {})
     return {"zones": len(visits), "flows": len(flows), **figures}
 
 

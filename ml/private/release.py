@@ -1,6 +1,5 @@
 """The private generator's model: noisy tables, and the public settings. It holds nothing else of the data."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Self
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
-from ml.contract import InputError
+from ml.models import read_model_file, write_model_file
 from ml.private.frame import Frame
 from ml.private.noise import Budget, Noisy
 from ml.private.parameters import NOISY_FILE
@@ -18,8 +17,7 @@ from ml.private.tallies import PARTS, UNITS, tally
 from ml.traces.geometry import cartesian
 from ml.traces.records import Traces
 
-FORMAT = 1
-DESCRIPTION_FILE = "model.json"
+PUBLIC = ("timezone", "epsilon", "cap", "scales")
 SHARES = {
     "people": 0.04,
     "starts": 0.05,
@@ -63,16 +61,11 @@ class Release:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        stored = json.loads((folder / DESCRIPTION_FILE).read_text())
-        if stored["format"] > FORMAT:
-            raise InputError("A newer version of mobilityweb saved this model. Upgrade to use it.")
-        public = {name: stored[name] for name in ("timezone", "epsilon", "cap", "scales")}
-        return cls(Frame.read(folder), tables=load_file(folder / NOISY_FILE), **public)
+        stored = read_model_file(folder, ["private"], "This model is not a private generator.")
+        return cls(Frame.read(folder), tables=load_file(folder / NOISY_FILE), **{name: stored[name] for name in PUBLIC})
 
     def save(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        public = {name: getattr(self, name) for name in ("timezone", "epsilon", "cap", "scales")}
-        (folder / DESCRIPTION_FILE).write_text(json.dumps({"format": FORMAT, "type": "private", **public}, indent=2))
+        write_model_file(folder, "private", **{name: getattr(self, name) for name in PUBLIC})
         self.frame.write(folder)
         save_file(self.tables, folder / NOISY_FILE)
 

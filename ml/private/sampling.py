@@ -6,13 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ml.contract import InputError
 from ml.private.habits import Habits
-from ml.private.parameters import YEARS
 from ml.private.release import Release
 from ml.private.tallies import END, GAP_SECONDS, MOVE, PARTS, STAY, TRAJECTORIES
 from ml.synthesis.chains import Table
-from ml.synthesis.order import CHUNK_RECORDS, Order, new_ids, require_defaults, require_size
+from ml.synthesis.order import CHUNK_RECORDS, Order, new_ids, require_defaults, require_size, require_year
 from ml.synthesis.parameters import PRIVATE_LABEL, GenerateParameters
 from ml.synthesis.provenance import Provenance
 from ml.traces.cutting import HOURS
@@ -32,8 +30,7 @@ def from_release(folder: Path, settings: GenerateParameters, dataset: object) ->
     unused = ("trajectories", "like", "length", "component", "prefix_hours", "gaps", "temperature", "nucleus")
     require_defaults(settings, PRIVATE_LABEL, *unused)
     frame, random, habits = release.frame, np.random.default_rng(settings.seed), Habits.of(release)
-    if settings.start and settings.start.year not in YEARS:
-        raise InputError(f"Choose a first day from {YEARS[0]} to {YEARS[-1]}.")
+    require_year(settings.start or frame.first_day)
     days = pd.date_range(settings.start or frame.first_day, periods=settings.days or frame.days)
     counts = _trajectory_counts(release, settings.people, len(days), random)
     records = int(counts.sum() * min(habits.steps.sum() / habits.steps[:, END].sum(), LONGEST))

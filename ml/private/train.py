@@ -1,19 +1,18 @@
 """Fits the private generator. Its metrics and its report, like its model, follow from the noisy tables alone."""
 
-import json
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from ml.contract import REPORT_FILE, Metrics, Reporter
-from ml.forecasting.sightings import chunks_of
+from ml.contract import Metrics, Reporter
+from ml.outputs import MODEL_FOLDER, write_report
 from ml.private.frame import Frame
 from ml.private.noise import Budget, drawn_once
 from ml.private.release import SHARES, Release, measure
 from ml.private.tallies import UNITS
+from ml.sources import Source, chunks_of, timezone_of
 from ml.synthesis.parameters import PRIVATE_LABEL, TrainGeneratorParameters
-from ml.traces.records import Traces, read_description
 
 CLEAR_SCALES = 5  # noise alone passes this in one cell of 300
 MOSTLY_NOISE = (
@@ -22,15 +21,15 @@ MOSTLY_NOISE = (
 
 
 def train_private(
-    settings: TrainGeneratorParameters, out: Path, reporter: Reporter, dataset: Traces | Path, zones: Path | None
+    settings: TrainGeneratorParameters, out: Path, reporter: Reporter, dataset: Source, zones: Path | None
 ) -> Metrics:
     reporter.progress(0, "Counting, and drawing the noise")
     frame = replace(Frame.of(settings, zones), control_share=settings.control_share, seed=settings.seed)
     budget = Budget(settings.spends, SHARES)
     tables = drawn_once(lambda: measure(chunks_of(dataset), frame, settings.cap, budget), reporter)
-    timezone = dataset.timezone if isinstance(dataset, Traces) else read_description(dataset)[0]
+    timezone = timezone_of(dataset)
     release = Release(frame, timezone, settings.spends, settings.cap, budget.scales, tables)
-    release.save(out / "model")
+    release.save(out / MODEL_FOLDER)
 
     rows = {
         name: {
@@ -43,6 +42,6 @@ def train_private(
         for name, share in SHARES.items()
     }
     is_faint = rows["zones"]["clear"] < 2 * rows["zones"]["by_chance"] + min(5, len(frame.ids))
-    report = {"format": 1, "label": PRIVATE_LABEL, "tables": rows, "notes": [MOSTLY_NOISE] * bool(is_faint)}
-    (out / REPORT_FILE).write_text(json.dumps(report))
+    report = {"label": PRIVATE_LABEL, "tables": rows, "notes": [MOSTLY_NOISE] * bool(is_faint)}
+    write_report(out, report)
     return {"epsilon": settings.spends, "people": round(release.people.sum()), "zones": len(frame.ids)}

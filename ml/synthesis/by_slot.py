@@ -15,28 +15,26 @@ from ml.forecasting.familiarity import check_familiarity
 from ml.forecasting.generating import generate, history_length, paths_at_once
 from ml.forecasting.model import Model
 from ml.forecasting.sequences import MISSING, Sequences
-from ml.forecasting.sightings import Sightings, chunks_of
+from ml.forecasting.sightings import Sightings
 from ml.forecasting.silence import HOURS, Spells
 from ml.sampling import Choose, sampler
-from ml.synthesis.order import CHUNK_RECORDS, Order, new_ids, require_defaults, require_size
+from ml.sources import Source, chunks_of
+from ml.synthesis.order import CHUNK_RECORDS, Order, new_ids, require_defaults, require_size, require_year
 from ml.synthesis.parameters import GenerateParameters
 from ml.synthesis.provenance import Provenance
-from ml.traces.records import Traces
 
 DAYS = 7
 MOST_PEOPLE_UNASKED = 1000
-YEARS = range(1971, 2200)
 CONTINUES_TEST = "Some generated people continue held-out ones, which flatters a comparison with those."
 
 
-def from_mobility_model(folder: Path, settings: GenerateParameters, dataset: Traces | Path | None) -> Order:
+def from_mobility_model(folder: Path, settings: GenerateParameters, dataset: Source | None) -> Order:
     model = Model.load(folder, best_device())
     description, network, clock = model.description, model.predictor, model.description.clock
     require_defaults(settings, description.shape.label, "trajectories", "like", "length", "component")
     random, steps = np.random.default_rng(settings.seed), (settings.days or DAYS) * clock.day
     day = settings.start or description.first_day + timedelta(days=1 + -(-(settings.prefix_hours or 0) // 24))
-    if day.year not in YEARS:
-        raise InputError(f"Choose a first day from {YEARS[0]} to {YEARS[-1]}.")
+    require_year(day)
     start = int(clock.slot_of(day))
     notes: list[str] = []
 
@@ -108,9 +106,7 @@ def _live(
     return np.stack(zones, axis=1), np.stack(silent, axis=1)
 
 
-def _prefixes(
-    description: Description, dataset: Traces | Path | None, start: int, length: int
-) -> tuple[Sequences, list[str]]:
+def _prefixes(description: Description, dataset: Source | None, start: int, length: int) -> tuple[Sequences, list[str]]:
     if dataset is None:
         raise InputError("A prefix needs real people to continue. Choose a data set.")
     sightings = Sightings.read(chunks_of(dataset), description.zones, description.clock).located()

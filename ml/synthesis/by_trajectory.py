@@ -12,7 +12,7 @@ from ml.linking.model import DIVERGENCES_FILE, Model
 from ml.linking.network import Autoencoder
 from ml.linking.neural import NeuralLinker
 from ml.linking.sampling import Sampler
-from ml.linking.splitting import LEARNED
+from ml.linking.splitting import LEARNED, PARTS
 from ml.linking.timing import Timing
 from ml.linking.venues import CELL_RESOLUTION, Venues
 from ml.synthesis.classical import Classical
@@ -23,7 +23,7 @@ from ml.traces.cutting import positions_within
 from ml.traces.geometry import h3_cells
 from ml.traces.zones import Cells
 
-PARTS = {"training": ["train", "validation"], "held-out": ["test"], "all": ["train", "validation", "test"]}
+LIKE = {"training": LEARNED, "held-out": ("test",), "all": PARTS}
 TRANSDUCTIVE = (
     "The model was transductive: it saw the held-out trajectories too, without their people, which flatters it. "
     "For a strict test, train it with “Transductive” off."
@@ -105,7 +105,7 @@ def _order(
 def _real_trajectories(model: Model | Classical, settings: GenerateParameters) -> pd.DataFrame:
     split = model.split
     known = split["person"].isin(split["person"][split["part"].isin(LEARNED)])
-    real = split[known & split["part"].isin(PARTS[settings.like])].sort_values(["person", "started"], kind="stable")
+    real = split[known & split["part"].isin(LIKE[settings.like])].sort_values(["person", "started"], kind="stable")
     if real.empty:
         raise InputError("The held-out part names none of the model's people. Generate in place of the training part.")
     by_zone = real["started"].dt.tz_convert(model.timezone).dt.tz_localize(None)

@@ -1,6 +1,5 @@
 """A classical generator as a folder: where people go, when, and the split that it was fitted on."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -8,16 +7,15 @@ from typing import Self
 import pandas as pd
 from safetensors.numpy import load_file, save_file
 
-from ml.contract import InputError
-from ml.linking.model import DESCRIPTION_FILE, SPLIT_FILE
-from ml.linking.neural import VENUES_FILE
+from ml.linking.model import SPLIT_FILE
 from ml.linking.timing import Timing
 from ml.linking.venues import Venues
+from ml.models import read_model_file, write_model_file
 from ml.synthesis.chains import HiddenMarkov, Markov
 from ml.synthesis.exploration import Exploration
 from ml.synthesis.parameters import TrainGeneratorParameters
 
-FORMAT = 1
+VENUES_FILE = "venues.parquet"
 ARRAYS_FILE = "arrays.safetensors"
 
 Router = Markov | HiddenMarkov | Exploration
@@ -35,9 +33,7 @@ class Classical:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        description = json.loads((folder / DESCRIPTION_FILE).read_text())
-        if description["format"] > FORMAT:
-            raise InputError("A newer version of mobilityweb saved this model. Upgrade to use it.")
+        description = read_model_file(folder, ROUTERS, "This model is not a classical generator.")
         return cls(
             TrainGeneratorParameters(**description["settings"]),
             description["timezone"],
@@ -48,14 +44,7 @@ class Classical:
         )
 
     def save(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        description = {
-            "format": FORMAT,
-            "type": self.settings.method,
-            "settings": self.settings.model_dump(),
-            "timezone": self.timezone,
-        }
-        (folder / DESCRIPTION_FILE).write_text(json.dumps(description, indent=2))
+        write_model_file(folder, self.settings.method, settings=self.settings.model_dump(), timezone=self.timezone)
         self.split.to_parquet(folder / SPLIT_FILE)
         self.venues.table.to_parquet(folder / VENUES_FILE)
         self.timing.save(folder)

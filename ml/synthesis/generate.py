@@ -4,12 +4,14 @@ import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from ml.contract import REPORT_FILE, InputError, Metrics, Reporter
+from ml.contract import InputError, Metrics, Reporter
 from ml.devices import best_device, device_name
 from ml.forecasting.parameters import METHOD_LABELS as MOBILITY_LABELS
 from ml.linking.parameters import GENERATIVE
+from ml.outputs import DATASET_FOLDER, write_report
 from ml.private.sampling import from_release
 from ml.progress import Progress
+from ml.sources import Source
 from ml.synthesis.by_slot import from_mobility_model
 from ml.synthesis.by_trajectory import from_classical, from_linker
 from ml.synthesis.order import Order
@@ -17,8 +19,7 @@ from ml.synthesis.parameters import CLASSICAL_LABELS, GenerateParameters
 from ml.synthesis.provenance import caution
 from ml.traces.records import Traces, write_chunks
 
-DATASET_FOLDER = "dataset"
-ORDERS: dict[str, Callable[[Path, GenerateParameters, Traces | Path | None], Order]] = {
+ORDERS: dict[str, Callable[[Path, GenerateParameters, Source | None], Order]] = {
     **dict.fromkeys(GENERATIVE, from_linker),
     **dict.fromkeys(MOBILITY_LABELS, from_mobility_model),
     **dict.fromkeys(CLASSICAL_LABELS, from_classical),
@@ -27,7 +28,7 @@ ORDERS: dict[str, Callable[[Path, GenerateParameters, Traces | Path | None], Ord
 
 
 def generate(
-    parameters: GenerateParameters, out: Path, reporter: Reporter, *, model: Path, dataset: Traces | Path | None = None
+    parameters: GenerateParameters, out: Path, reporter: Reporter, *, model: Path, dataset: Source | None = None
 ) -> Metrics:
     """Only a prefix reads ``dataset``."""
     method = json.loads((model / "model.json").read_text())["type"]
@@ -48,10 +49,9 @@ def generate(
     records = write_chunks(out / DATASET_FOLDER, chunks(), order.timezone, "generated")
     order.provenance.write(out / DATASET_FOLDER)
     report = {
-        "format": 1,
         "label": order.provenance.label,
         "notes": order.notes,
         "caution": caution([path.name for path in (out / DATASET_FOLDER).iterdir()]),
     }
-    (out / REPORT_FILE).write_text(json.dumps(report))
+    write_report(out, report)
     return {"people": order.people, "records": records}

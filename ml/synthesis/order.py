@@ -3,12 +3,14 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from ml.contract import InputError
+from ml.private.parameters import YEARS
 from ml.synthesis.parameters import MOST_RECORDS, GenerateParameters
 from ml.synthesis.provenance import Provenance
 
@@ -49,3 +51,8 @@ def require_defaults(settings: GenerateParameters, label: str, *names: str) -> N
 def require_size(records: float) -> None:
     if records > MOST_RECORDS:
         raise InputError(f"That would be about {records:,.0f} records, and {MOST_RECORDS:,} is the most. Ask for less.")
+
+
+def require_year(first_day: date) -> None:
+    if first_day.year not in YEARS:
+        raise InputError(f"Choose a first day from {YEARS[0]} to {YEARS[-1]}.")

@@ -1,24 +1,24 @@
 """The entry point that fits a classical or a private generator."""
 
-import json
 from pathlib import Path
 
 import numpy as np
 
-from ml.contract import REPORT_FILE, InputError, Metrics, Reporter
+from ml.contract import InputError, Metrics, Reporter
 from ml.linking.model import SPLIT_COLUMNS
-from ml.linking.splitting import make_study
+from ml.linking.splitting import LEARNED, make_study
 from ml.linking.timing import Timing
 from ml.linking.venues import Venues
+from ml.outputs import MODEL_FOLDER, write_report
 from ml.private.train import train_private
 from ml.progress import Progress
+from ml.sources import Source
 from ml.synthesis.chains import HiddenMarkov, Markov
 from ml.synthesis.classical import Classical, Router
 from ml.synthesis.exploration import Exploration
 from ml.synthesis.parameters import CLASSICAL_LABELS, TrainGeneratorParameters
 from ml.traces.records import Traces
 
-MODEL_FOLDER = "model"
 MOST_EMISSIONS = 20_000_000
 
 
@@ -27,7 +27,7 @@ def train_generator(
     out: Path,
     reporter: Reporter,
     *,
-    dataset: Traces | Path,
+    dataset: Source,
     zones: Path | None = None,
 ) -> Metrics:
     parameters.check(["zones"] if zones else [])
@@ -40,7 +40,7 @@ def _train_classical(parameters: TrainGeneratorParameters, out: Path, reporter: 
     progress = Progress(reporter)
     progress.part(0, 0.2, "Cutting trajectories")
     study = make_study(dataset, parameters.study)
-    train = study.trajectories.part("train", "validation")
+    train = study.trajectories.part(*LEARNED)
     venues = Venues.visited_in(train)
     places, figures = venues.find(train), {}
     fitting = progress.part(0.2, 1, "Fitting")
@@ -61,7 +61,7 @@ def _train_classical(parameters: TrainGeneratorParameters, out: Path, reporter: 
     split = study.trajectories.table[SPLIT_COLUMNS]
     Classical(parameters, dataset.timezone, split, venues, Timing.fit(train), router).save(out / MODEL_FOLDER)
 
-    report = {"format": 1, "label": CLASSICAL_LABELS[parameters.method], "funnel": study.funnel}
-    (out / REPORT_FILE).write_text(json.dumps(report))
+    report = {"label": CLASSICAL_LABELS[parameters.method], "funnel": study.funnel}
+    write_report(out, report)
     sizes = {"trajectories": len(train), "records": len(places), "held_out": len(study.trajectories.part("test"))}
     return {"people": len(study.people), "places": len(venues), **sizes, **figures}

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ml.forecasting.scores import estimate
+from ml.estimates import estimate
 from ml.paired import holm, paired_difference
 
 

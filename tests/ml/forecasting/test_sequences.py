@@ -12,7 +12,8 @@ from ml.forecasting.lessons import Lessons
 from ml.forecasting.parameters import TrainPmtParameters
 from ml.forecasting.preview import preview_training
 from ml.forecasting.sequences import ELSEWHERE, MISSING
-from ml.forecasting.sightings import Sightings, chunks_of
+from ml.forecasting.sightings import Sightings
+from ml.sources import chunks_of
 from ml.traces.records import Traces
 from ml.traces.zones import Cells, Polygons
 from tests.ml.forecasting.making import CELLS, commuters, records, shaken, written
