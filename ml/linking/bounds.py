@@ -1,4 +1,4 @@
-"""What training maximises: equations 9, 12 and 13 of the paper. Shapes are named as in ``network``."""
+"""What training maximises: equations 9, 12 and 13 of the paper. Shapes are named as in ``stulig``."""
 
 import math
 from typing import NamedTuple

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ml.linking.network import Architecture, Classifier, Network, Stulig
+from ml.linking.layers import Architecture
+from ml.linking.network import Network
 from ml.linking.parameters import TrainLinkerParameters
+from ml.linking.stulig import Classifier, Stulig
 from ml.linking.tuler import RecurrentArchitecture, Tuler
 from ml.linking.tulvae import Tulvae
 

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from ml.devices import one_thread
 from ml.linking.batches import Batch
-from ml.linking.network import HOURS, Autoencoder
-from ml.linking.timing import Timing
+from ml.linking.network import Autoencoder
+from ml.linking.timing import HOURS, Timing
 from ml.sampling import Choose, sampler
 
 BATCH_TRAJECTORIES = 2048

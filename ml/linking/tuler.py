@@ -1,6 +1,6 @@
 """TULER (Gao et al., 2017) and its hierarchical form (Zhou et al., 2018): a recurrent network reads venue vectors.
 
-Shapes are named as in ``network``.
+Shapes are named as in ``stulig``.
 """
 
 from dataclasses import dataclass
@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
 from ml.linking.batches import Batch
-from ml.linking.network import Architecture, Dropout, Network, RecordEmbedding, VenueEmbedding
+from ml.linking.layers import Architecture, Dropout, RecordEmbedding, VenueEmbedding
+from ml.linking.network import Network
 
 CELLS: dict[str, type[nn.LSTM] | type[nn.GRU]] = {"lstm": nn.LSTM, "gru": nn.GRU}
 

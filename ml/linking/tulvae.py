@@ -3,7 +3,7 @@
     generative model   p(T, u, z) = p(u) p(z) p(T | u, z), with a standard normal p(z)
     inference model    q(u, z | T) = q(u | T) q(z | T, u)
 
-Its bounds are those of ``bounds``, with one KL term. Shapes are named as in ``network``.
+Its bounds are those of ``bounds``, with one KL term. Shapes are named as in ``stulig``.
 """
 
 from collections.abc import Iterator
@@ -12,7 +12,9 @@ from dataclasses import replace
 from torch import Tensor, nn
 
 from ml.linking.batches import Batch
-from ml.linking.network import Autoencoder, Decoder, Gaussian, Latents
+from ml.linking.decoder import Decoder
+from ml.linking.layers import Gaussian
+from ml.linking.network import Autoencoder, Latents
 from ml.linking.tuler import Reader, RecurrentArchitecture, RecurrentClassifier
 
 

@@ -13,8 +13,8 @@ from ml.devices import one_thread
 from ml.linking import fitting
 from ml.linking.batches import Batch
 from ml.linking.bounds import labelled_bound, unlabelled_bound
+from ml.linking.layers import Gaussian
 from ml.linking.methods import architecture, new_network
-from ml.linking.network import Gaussian
 from ml.linking.parameters import BASELINE_LABELS, GENERATIVE, TrainLinkerParameters
 from ml.traces.records import Traces
 

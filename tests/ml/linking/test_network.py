@@ -9,9 +9,10 @@ from torch.distributions import Categorical, Independent, MixtureSameFamily, Nor
 from ml.devices import one_thread
 from ml.linking.batches import Batch
 from ml.linking.bounds import labelled_bound, labelled_loss, unlabelled_bound, unlabelled_loss
+from ml.linking.layers import Architecture, Gaussian
 from ml.linking.model import Model
-from ml.linking.network import Architecture, Gaussian, Stulig
 from ml.linking.splitting import make_study
+from ml.linking.stulig import Stulig
 
 VENUES, PEOPLE = 7, 4
 EVERYONE = torch.arange(PEOPLE).expand(3, -1)
