@@ -10,6 +10,7 @@ from ml.contract import Reporter
 from ml.linking.counts import CountLinker
 from ml.linking.parameters import TrainLinkerParameters
 from ml.linking.ranking import Calibrated, calibrate, rank
+from ml.linking.splitting import Parts
 from ml.linking.trajectories import Trajectories
 from ml.progress import Progress
 
@@ -64,7 +65,6 @@ def _fit(
         trial = calibrate(CountLinker.fit(train, people), validation, validation.labels(people), len(people))
         return Calibrated(CountLinker.fit(lessons, people), trial.temperature)
     from ml.linking.best.fitting import fit_best  # only this needs torch
-    from ml.linking.fitting import Parts
 
     parts = Parts(train, validation, lessons.anonymous().take(slice(0)), people)
     training = TrainLinkerParameters(method="best", seed=settings.seed)

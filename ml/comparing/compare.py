@@ -14,7 +14,6 @@ from ml.comparing.places import locate
 from ml.comparing.references import Pairs, make_pairs
 from ml.comparing.scores import FEWEST_PEOPLE, SERIES, score_measures, score_people
 from ml.comparing.sides import Sides, read_sides
-from ml.comparing.usefulness import score_usefulness
 from ml.contract import Metrics, Reporter
 from ml.linking.trajectories import Trajectories
 from ml.outputs import write_report
@@ -67,6 +66,8 @@ def compare(
         "notes": sides.notes + list(_notes(sides, pairs)),
     }
     if trained and sides.are_same_people:
+        from ml.comparing.usefulness import score_usefulness  # only this needs scikit-learn
+
         linking = progress.part(scored, 1, "Linking with generated trajectories")
         report["usefulness"] = score_usefulness(sides, (trained, levelled), parameters, linking)
     write_report(out, report)

@@ -13,7 +13,7 @@ from ml.estimates import estimate, lead
 from ml.linking.counts import CountLinker
 from ml.linking.parameters import TrainLinkerParameters
 from ml.linking.ranking import Calibrated, rank
-from ml.linking.splitting import busiest_first
+from ml.linking.splitting import Parts, busiest_first
 from ml.linking.trajectories import Trajectories
 from ml.linking.venues import cells_for_missing_venues
 from ml.progress import Progress
@@ -74,7 +74,7 @@ def _halves(part: Trajectories) -> tuple[Trajectories, Trajectories]:
 def _fit(lessons: Trajectories, people: pd.Index, settings: CompareParameters, progress: Progress) -> Calibrated:
     if settings.linker == "counts":
         return Calibrated(CountLinker.fit(lessons, people))
-    from ml.linking.fitting import Parts, fit_network  # only this needs torch
+    from ml.linking.fitting import fit_network  # only this needs torch
 
     validates = np.random.default_rng(settings.seed).permutation(len(lessons)) % VALIDATING == 0
     parts = Parts(lessons.take(~validates), lessons.take(validates), lessons.anonymous().take(slice(0)), people)

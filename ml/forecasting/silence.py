@@ -9,7 +9,6 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 from scipy.special import expit
-from sklearn.linear_model import LogisticRegression
 
 from ml.forecasting.sequences import Sequences
 
@@ -50,6 +49,8 @@ class Silence:
 
     @classmethod
     def fit(cls, train: Sequences, zones: int) -> Self:
+        from sklearn.linear_model import LogisticRegression  # a second to import, which using a model is spared
+
         train, width = train.at_most(MOST_SLOTS, 0), 2 + HOURS + len(SPELLS) + zones + 1
         now = np.flatnonzero(train.positions[1:] > 0)
         hours = (train.slots[now] + 1) % train.clock.day * HOURS // train.clock.day

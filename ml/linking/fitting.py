@@ -19,6 +19,7 @@ from ml.linking.neural import NeuralLinker
 from ml.linking.parameters import METHOD_LABELS, TrainLinkerParameters
 from ml.linking.ranking import Calibrated, calibrate, rank
 from ml.linking.shortlist import Regions
+from ml.linking.splitting import Parts
 from ml.linking.trainer import Lesson, Trainer
 from ml.linking.trajectories import Trajectories
 from ml.linking.venues import Venues
@@ -32,16 +33,6 @@ CHECKPOINT = "linker.safetensors"
 CHECKPOINT_SECONDS = 30
 
 
-@dataclass(frozen=True)
-class Parts:
-    """What a method may learn from. ``unlabelled`` is anonymous, and empty unless the run is transductive."""
-
-    train: Trajectories
-    validation: Trajectories
-    unlabelled: Trajectories
-    people: pd.Index
-
-
 @dataclass
 class History:
     closing_epochs: int
@@ -53,6 +44,14 @@ class History:
 
     def has_stalled(self) -> bool:
         return bool(self.scores) and bool(np.argmax(self.scores) < len(self.scores) - PATIENCE)
+
+    def summary(self) -> dict[str, float]:
+        return {
+            "epochs": len(self.seconds) - self.closing_epochs,
+            "best_epoch": self.best_epoch,
+            "closing_epochs": self.closing_epochs,
+            "epoch_seconds": float(np.median(self.seconds)),
+        }
 
 
 @one_thread()

@@ -6,11 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ml.contract import InputError, Metrics, Reporter
-from ml.devices import device_name
-from ml.linking.best.linker import BestLinker
 from ml.linking.funnel import Funnel
 from ml.linking.model import Model
-from ml.linking.neural import NeuralLinker
 from ml.linking.parameters import LinkParameters
 from ml.linking.results import Background, Truth, write_results
 from ml.linking.shortlist import REACH_METRES
@@ -26,10 +23,7 @@ def link(parameters: LinkParameters, out: Path, reporter: Reporter, *, model: Pa
     progress = Progress(reporter)
     progress.part(0, 0.2, "Cutting trajectories")
     saved = Model.load(model)
-    linker = saved.method.linker
-    if isinstance(linker, BestLinker):
-        linker = linker.classifier.linker
-    reporter.device(device_name(linker.network.device) if isinstance(linker, NeuralLinker) else "CPU")
+    reporter.device(_device(saved))
 
     funnel = Funnel(dataset, saved.settings, keep_split=saved.settings.split == "given")
     lengths = funnel.left.table["length"]
@@ -66,6 +60,14 @@ def link(parameters: LinkParameters, out: Path, reporter: Reporter, *, model: Pa
     linking = progress.part(0.2, 1, "Linking")
     truth = Truth(labels, strangers)
     return write_results(out, saved, trajectories, truth, background, settings=parameters, progress=linking)
+
+
+def _device(model: Model) -> str:
+    if model.settings.method == "counts":
+        return "CPU"
+    from ml.devices import best_device, device_name  # only this needs torch
+
+    return device_name(best_device())
 
 
 def _was_learned(model: Model, trajectories: Trajectories, same_ids: bool) -> np.ndarray:

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
@@ -31,6 +32,12 @@ class Linker(Protocol):
         """
 
     def save(self, folder: Path) -> None: ...
+
+
+@runtime_checkable
+class Explaining(Protocol):
+    def reasons(self, trajectories: Trajectories, people: np.ndarray) -> pd.DataFrame:
+        """What points from each trajectory to the person who is given for it."""
 
 
 class Temperature(NamedTuple):

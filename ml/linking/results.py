@@ -9,12 +9,9 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from ml.contract import Metrics
-from ml.linking.best.linker import BestLinker
-from ml.linking.best.reasons import reasons
-from ml.linking.latent_map import latent_map
 from ml.linking.model import Model
-from ml.linking.parameters import METHOD_LABELS, LinkParameters, TrainLinkerParameters
-from ml.linking.ranking import FEWEST_TO_CALIBRATE, Ranking, rank
+from ml.linking.parameters import GENERATIVE, METHOD_LABELS, LinkParameters, TrainLinkerParameters
+from ml.linking.ranking import FEWEST_TO_CALIBRATE, Explaining, Ranking, rank
 from ml.linking.scores import INTERVAL_METHOD, Scorer
 from ml.linking.strangers import judge_answers, stranger_probabilities
 from ml.linking.tables import trajectory_table, with_reasons, with_strangers, write_predictions
@@ -65,11 +62,11 @@ def write_results(
         theirs = rank(model.counts, trajectories, labels, people, progress.part(0.1, 0.2, "Linking by counts"))
 
     progress.part(0.2, 0.9, "Mapping the latent space")
-    latents = latent_map(model.method.linker, trajectories, seed)
+    latents = _latents(model, trajectories, seed)
     progress.part(0.9, 1, "Writing the results")
     table = trajectory_table(trajectories, model.people, ours, theirs, latents)
-    if isinstance(linker := model.method.linker, BestLinker):
-        table = with_reasons(table, reasons(linker.witness.habits, trajectories, ours.candidates[:, 0]))
+    if isinstance(linker := model.method.linker, Explaining):
+        table = with_reasons(table, linker.reasons(trajectories, ours.candidates[:, 0]))
     answers = None
     if ours.strangeness is not None:
         strange = stranger_probabilities(ours.strangeness, settings.stranger_share)
@@ -100,6 +97,15 @@ def write_results(
     write_report(out, report)
     progress.part(1, 1, "Done")
     return _metrics(report)
+
+
+def _latents(model: Model, trajectories: Trajectories, seed: int) -> pd.DataFrame:
+    columns = ["component", "x", "y"]
+    if model.settings.method not in GENERATIVE:
+        return pd.DataFrame(np.nan, range(len(trajectories)), columns)
+    from ml.linking.latent_map import latent_map  # only this needs torch
+
+    return latent_map(model.method.linker, trajectories, seed).reindex(columns=columns)
 
 
 def _about_strangers(model: Model, truth: Truth, ranking: Ranking) -> list[str]:

@@ -27,6 +27,16 @@ class Study:
     funnel: list[dict[str, Any]]
 
 
+@dataclass(frozen=True)
+class Parts:
+    """What a method may learn from. ``unlabelled`` is anonymous, and empty unless the run is transductive."""
+
+    train: Trajectories
+    validation: Trajectories
+    unlabelled: Trajectories
+    people: pd.Index
+
+
 def make_study(dataset: Traces, settings: TrainLinkerParameters) -> Study:
     given = settings.split == "given"
     if dataset.records["person"].isna().all():

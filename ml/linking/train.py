@@ -6,16 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from ml.contract import Metrics, Reporter
-from ml.linking.best.fitting import fit_best
 from ml.linking.best.rehearsal import comes_later
 from ml.linking.counts import CountLinker
-from ml.linking.fitting import History, Parts, fit_network
 from ml.linking.model import DIVERGENCES_FILE, SPLIT_COLUMNS, Model
 from ml.linking.parameters import GENERATIVE, METHOD_LABELS, TrainLinkerParameters
 from ml.linking.ranking import Calibrated, calibrate, rank
 from ml.linking.results import Background, Truth, write_results
 from ml.linking.shortlist import Regions, describe_shortlists
-from ml.linking.splitting import CONTROL_TEST, LEARNED, PARTS, Study, make_study
+from ml.linking.splitting import CONTROL_TEST, LEARNED, PARTS, Parts, Study, make_study
 from ml.linking.timing import Timing
 from ml.outputs import MODEL_FOLDER
 from ml.progress import Progress
@@ -48,17 +46,21 @@ def train_linker(parameters: TrainLinkerParameters, out: Path, reporter: Reporte
     if parameters.method == "counts":
         reporter.device("CPU")
     elif parameters.method == "best":
+        from ml.linking.best.fitting import fit_best  # torch takes seconds to import, and counts need none
+
         by_time = _tests_the_future(study, parameters)
         method, history = fit_best(parts, parameters, reporter, fitting, counts_accuracy, by_time=by_time)
         test = study.trajectories.part("test", CONTROL_TEST)
     else:
+        from ml.linking.fitting import fit_network
+
         method, history = fit_network(parts, parameters, reporter, fitting, counts_accuracy)
     model = Model(parameters, dataset.timezone, study.people, study.trajectories.table[SPLIT_COLUMNS], method, counts)
     model.save(out / MODEL_FOLDER)
     if history and parameters.method in GENERATIVE:
         Timing.fit(parts.train.joined(parts.validation)).save(out / MODEL_FOLDER)
         (out / MODEL_FOLDER / DIVERGENCES_FILE).write_text(json.dumps(history.divergences))
-    training = _describe_training(history) if history else None
+    training = history.summary() if history else None
 
     shortlist = _test_shortlists(study, parameters) if parameters.shortlists_by_region else None
     notes = _notes(parameters, study, transductive=transductive)
@@ -83,15 +85,6 @@ def _fit_counts(parts: Parts) -> tuple[Calibrated, float]:
     trial, truth = CountLinker.fit(parts.train, parts.people), parts.validation.labels(parts.people)
     accuracy = (rank(Calibrated(trial), parts.validation, truth, len(parts.people)).ranks == 1).mean()
     return Calibrated(final, calibrate(trial, parts.validation, truth, len(parts.people)).temperature), float(accuracy)
-
-
-def _describe_training(history: History) -> dict[str, float]:
-    return {
-        "epochs": len(history.seconds) - history.closing_epochs,
-        "best_epoch": history.best_epoch,
-        "closing_epochs": history.closing_epochs,
-        "epoch_seconds": float(np.median(history.seconds)),
-    }
 
 
 def _test_shortlists(study: Study, settings: TrainLinkerParameters) -> dict[str, float] | None:

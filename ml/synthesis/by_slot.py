@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 
 from ml.contract import InputError
-from ml.devices import best_device
+from ml.devices import best_device, device_name
 from ml.forecasting.description import Description
 from ml.forecasting.familiarity import check_familiarity
 from ml.forecasting.generating import generate, history_length, paths_at_once
@@ -79,7 +79,8 @@ def from_mobility_model(folder: Path, settings: GenerateParameters, dataset: Sou
         zones=description.zones,
         notes=[CONTINUES_TEST] * bool(aliases is not None and aliases["person"].isin(held_out).any()),
     )
-    return Order(provenance, description.timezone, len(rows), len(rows) * int(exists.sum()), chunks(), notes)
+    records = len(rows) * int(exists.sum())
+    return Order(provenance, description.timezone, len(rows), records, chunks(), notes, device_name(network.device))
 
 
 def _live(

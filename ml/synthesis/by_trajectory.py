@@ -1,6 +1,5 @@
 """Generates a trajectory in place of each real one: with its person, its day and its length, and nothing else of it."""
 
-import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -8,12 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ml.contract import InputError
-from ml.linking.model import DIVERGENCES_FILE, Model
-from ml.linking.network import Autoencoder
-from ml.linking.neural import NeuralLinker
-from ml.linking.sampling import Sampler
+from ml.linking.model import Model
 from ml.linking.splitting import LEARNED, PARTS
-from ml.linking.timing import Timing
 from ml.linking.venues import CELL_RESOLUTION, Venues
 from ml.synthesis.classical import Classical
 from ml.synthesis.order import CHUNK_RECORDS, Order, new_ids, require_defaults, require_size
@@ -24,32 +19,10 @@ from ml.traces.geometry import h3_cells
 from ml.traces.zones import Cells
 
 LIKE = {"training": LEARNED, "held-out": ("test",), "all": PARTS}
-TRANSDUCTIVE = (
-    "The model was transductive: it saw the held-out trajectories too, without their people, which flatters it. "
-    "For a strict test, train it with “Transductive” off."
-)
 SHAPED_LIKE_TEST = "The generated trajectories took their days and lengths from held-out ones, which flatters them."
 
 # From a table of trajectories (person, and length) to the venue and the time of each record.
 Draw = Callable[[pd.DataFrame, np.random.Generator], tuple[np.ndarray, np.ndarray]]
-
-
-def from_linker(folder: Path, settings: GenerateParameters, dataset: object) -> Order:
-    model = Model.load(folder)
-    linker = model.method.linker
-    assert isinstance(linker, NeuralLinker) and isinstance(linker.network, Autoencoder)
-    components = linker.network.shape.components
-    if settings.component is not None and settings.component >= components:
-        label = GENERATOR_LABELS[model.settings.method]
-        raise InputError(f"The components are 0 to {components - 1}." if components else f"{label} has no components.")
-    sampler = Sampler(linker.network, Timing.load(folder), settings.temperature, settings.nucleus, settings.component)
-
-    def draw(plan: pd.DataFrame, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        return sampler.draw(model.people.get_indexer(plan["person"]), plan["length"].to_numpy(), random)
-
-    divergences = json.loads((folder / DIVERGENCES_FILE).read_text())
-    notes = [TRANSDUCTIVE] * model.settings.is_transductive
-    return _order(folder, settings, model, linker.venues, draw, divergences, notes)
 
 
 def from_classical(folder: Path, settings: GenerateParameters, dataset: object) -> Order:
@@ -60,10 +33,10 @@ def from_classical(folder: Path, settings: GenerateParameters, dataset: object) 
         lengths = plan["length"].to_numpy()
         return model.router.places(plan["number"].to_numpy(), lengths, random), model.timing.free(lengths, random)
 
-    return _order(folder, settings, model, model.venues, draw, [], [])
+    return in_place_of_real(folder, settings, model, model.venues, draw, [], [])
 
 
-def _order(
+def in_place_of_real(
     folder: Path,
     settings: GenerateParameters,
     model: Model | Classical,

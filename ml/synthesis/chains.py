@@ -1,20 +1,12 @@
 """The paper's two classical baselines. Each is one model for everyone, and knows nothing of the time."""
 
-import logging
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from hmmlearn.hmm import CategoricalHMM
 from scipy import sparse
-from sklearn.cluster import KMeans
 
 from ml.traces.cutting import positions_within
-
-ROUNDS = 30
-MOST_FITTED_RECORDS = 200_000
-PSEUDO_COUNT = 0.01
 
 
 class Table:
@@ -66,39 +58,6 @@ class Markov:
 class HiddenMarkov:
     moves: np.ndarray  # [states + 1, states]; the last row starts a trajectory
     emissions: np.ndarray  # [states, places]
-
-    @classmethod
-    def fit(
-        cls,
-        places: np.ndarray,
-        lengths: np.ndarray,
-        points: np.ndarray,
-        states: int,
-        seed: int,
-        progress: Callable[[float], None],
-    ) -> Self:
-        """By Baum and Welch, from states that are districts: from random ones it takes far longer to find those."""
-        states, visits = min(states, len(np.unique(points, axis=0))), np.bincount(places, minlength=len(points))
-        districts = KMeans(states, random_state=seed).fit_predict(points, sample_weight=visits)
-        emissions = visits * np.where(districts == np.arange(states)[:, None], 1, 1e-3)
-        logging.getLogger("hmmlearn").setLevel(logging.ERROR)  # it warns whenever places outnumber records
-        priors = {"startprob_prior": 1 + PSEUDO_COUNT, "transmat_prior": 1 + PSEUDO_COUNT}
-        model = CategoricalHMM(
-            states,
-            n_features=len(points),
-            n_iter=1,
-            init_params="",
-            implementation="scaling",
-            emissionprob_prior=1 + PSEUDO_COUNT / len(points),
-            **priors,
-        )
-        model.startprob_, model.transmat_ = np.full(states, 1 / states), (np.eye(states) + 1 / states) / 2
-        model.emissionprob_ = emissions / emissions.sum(axis=1, keepdims=True)
-        kept = np.arange(len(lengths)) % -(-len(places) // MOST_FITTED_RECORDS) == 0
-        for done in range(ROUNDS):
-            model.fit(places[np.repeat(kept, lengths), None], lengths[kept])
-            progress((done + 1) / ROUNDS)
-        return cls(np.vstack([model.transmat_, model.startprob_]), model.emissionprob_)
 
     def places(self, people: np.ndarray, lengths: np.ndarray, random: np.random.Generator) -> np.ndarray:
         states = walk(Table(self.moves), lengths, random, np.arange(len(self.emissions)))

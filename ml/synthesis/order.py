@@ -27,6 +27,7 @@ class Order:
     records: int  # at most
     chunks: Iterator[pd.DataFrame]
     notes: Sequence[str] = ()
+    device: str = "CPU"
 
 
 def new_ids(count: int, model: Path, settings: GenerateParameters) -> np.ndarray:

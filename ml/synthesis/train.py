@@ -13,7 +13,7 @@ from ml.outputs import MODEL_FOLDER, write_report
 from ml.private.train import train_private
 from ml.progress import Progress
 from ml.sources import Source
-from ml.synthesis.chains import HiddenMarkov, Markov
+from ml.synthesis.chains import Markov
 from ml.synthesis.classical import Classical, Router
 from ml.synthesis.exploration import Exploration
 from ml.synthesis.parameters import CLASSICAL_LABELS, TrainGeneratorParameters
@@ -53,7 +53,11 @@ def _train_classical(parameters: TrainGeneratorParameters, out: Path, reporter: 
             if parameters.states * len(venues) > MOST_EMISSIONS:
                 most = MOST_EMISSIONS // len(venues)
                 raise InputError(f"With {len(venues):,} places, choose at most {most:,} hidden states.")
-            router = HiddenMarkov.fit(places, train.lengths, venues.points, parameters.states, parameters.seed, fitting)
+            from ml.synthesis.baum_welch import fit_hidden_markov
+
+            router = fit_hidden_markov(
+                places, train.lengths, venues.points, parameters.states, parameters.seed, fitting
+            )
             figures = {"states": len(router.emissions)}
         case "epr":
             router = Exploration.fit(places, train.labels(study.people)[train.owners], venues.points)

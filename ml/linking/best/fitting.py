@@ -11,9 +11,10 @@ from ml.linking.best.evidence import Witness
 from ml.linking.best.linker import ACROSS_TIME, WITHIN_ONE_TIME, BestLinker
 from ml.linking.best.rehearsal import STRANGER, rehearse
 from ml.linking.best.teaching import teach
-from ml.linking.fitting import History, Parts, fit_network
+from ml.linking.fitting import History, fit_network
 from ml.linking.parameters import TrainLinkerParameters
 from ml.linking.ranking import FEWEST_TO_CALIBRATE, Calibrated
+from ml.linking.splitting import Parts
 from ml.progress import Progress
 
 ROUNDS = 2  # of rehearsals; who plays a stranger in one sways how sure its re-rankers are

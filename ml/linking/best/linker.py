@@ -15,6 +15,7 @@ from torch import nn
 from ml.devices import one_thread
 from ml.linking.best.evidence import Case, Witness
 from ml.linking.best.habits import Habits
+from ml.linking.best.reasons import reasons
 from ml.linking.best.reranker import Reranker
 from ml.linking.counts import CountLinker
 from ml.linking.neural import NeuralLinker
@@ -95,6 +96,9 @@ class BestLinker:
             return scores
         log_odds = torch.stack([it.stranger for it in verdicts]).mean(dim=0).numpy()
         return np.column_stack([scores, log_odds - np.log(self.stranger_share / (1 - self.stranger_share))])
+
+    def reasons(self, trajectories: Trajectories, people: np.ndarray) -> pd.DataFrame:
+        return reasons(self.witness.habits, trajectories, people)
 
 
 def _over_everyone(shortlisted: np.ndarray, case: Case) -> np.ndarray:

@@ -8,7 +8,8 @@ from ml.contract import InputError
 from ml.forecasting.silence import Silence, Spells
 from ml.sampling import sampler
 from ml.synthesis import by_trajectory
-from ml.synthesis.chains import HiddenMarkov, Markov
+from ml.synthesis.baum_welch import fit_hidden_markov
+from ml.synthesis.chains import Markov
 from ml.synthesis.exploration import Exploration
 from ml.synthesis.generate import generate
 from ml.synthesis.parameters import GenerateParameters, TrainGeneratorParameters
@@ -141,7 +142,7 @@ def test_the_chain_walks_only_where_people_did_and_starts_anew_at_a_dead_end():
 def test_the_hidden_chain_learns_an_order_that_its_districts_do_not_start_with():
     random, points = np.random.default_rng(0), np.array([[0.0, 0], [0, 1], [900, 0], [900, 1]])
     places, lengths = np.tile([0, 2], 1000) + random.integers(2, size=2000), np.full(200, 10)
-    drawn = HiddenMarkov.fit(places, lengths, points, 2, 0, lambda share: None).places(lengths, lengths, random)
+    drawn = fit_hidden_markov(places, lengths, points, 2, 0, lambda share: None).places(lengths, lengths, random)
     assert (drawn // 2 == places // 2).mean() > 0.98
     assert set(drawn) == {0, 1, 2, 3}
 
