@@ -12,6 +12,7 @@ from scipy.special import expit, logit
 from ml.entropy.chain import Chain
 from ml.entropy.paths import LEAST_WEIGHT, Paths
 from ml.entropy.routes import Routes
+from ml.entropy.solving import solver_for
 from ml.entropy.sums import Solved
 
 SAMPLE = 500
@@ -35,7 +36,8 @@ class Legs:
 
     def expected_steps(self, chain: Chain) -> float:
         """The mean length of the chain's paths between the same ends. Its trips must end."""
-        solved = Solved(chain.steps, chain.steps, precision=PRECISION)  # a surprise of one bit a step counts the steps
+        # A surprise of one bit a step counts the steps.
+        solved = Solved(chain.steps, chain.steps, solver=solver_for(chain.steps, PRECISION))
         both = solved.at(np.append(self.sources, self.destinations), np.tile(self.destinations, 2))
         arrivals, returns = map(Paths.solved, np.split(both, 2, axis=1))
         weight, steps = (arrivals * returns.undone()).sums

@@ -30,7 +30,7 @@ class Series:
         return total
 
 
-def solver(steps: sparse.csr_array, precision: float = EXACT) -> Solver:
+def solver_for(steps: sparse.csr_array, precision: float = EXACT) -> Solver:
     """Factors stay sparse where steps join neighbours. Jumps fill them in, but make for short trips and series."""
     if 0 < (going_on := steps.sum(axis=1).max()) < 1 - 1e-9:
         terms = np.log(precision) / np.log(going_on)

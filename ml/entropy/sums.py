@@ -7,12 +7,13 @@ from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from ml.entropy.chain import Chain
-from ml.entropy.solving import EXACT, solver
+from ml.entropy.elimination import Elimination
+from ml.entropy.solving import Solver, solver_for
 
-BLOCK = 64  # columns that are solved together
+BLOCK = 256  # columns that are solved together
 Tell = Callable[[float], None]
 
 
@@ -39,11 +40,11 @@ class Solved:
         steps: sparse.csr_array,
         surprises: sparse.csr_array,
         returns: np.ndarray | None = None,
-        precision: float = EXACT,
+        solver: Solver | None = None,
     ) -> None:
         """``returns`` are the sums from each state to itself, if they are known, since each would cost two solves."""
         self.steps, self.surprises, self.returns = steps, surprises, returns
-        self._solver = solver(steps, precision)
+        self._solver = solver or solver_for(steps)
 
     def towards(self, targets: np.ndarray) -> np.ndarray:
         """[weight and surprise, every source, targets]"""
@@ -78,23 +79,11 @@ class Tabled:
     """Every sum at once, in 16 bytes for each pair of states."""
 
     def __init__(self, steps: sparse.csr_array, surprises: sparse.csr_array, tell: Tell = silent) -> None:
-        states = steps.shape[0]
-        # Inverted in place, and as its transpose, whose diagonal is never smaller than an entry below it. The slope
-        # breaks ties, so that LAPACK takes every pivot there.
-        slope = np.linspace(2, 1, states)
-        system = ((sparse.eye_array(states) - steps) @ sparse.diags_array(slope)).toarray(order="C")
-        visits = linalg.inv(system.T, overwrite_a=True, check_finite=False, assume_a="general").T
-        visits *= slope[:, None]
-        self._surprises = np.empty_like(visits)
-        for start in range(0, states, 16 * BLOCK):
-            tell((1 + start / states) / 2)
-            rows = slice(start, start + 16 * BLOCK)
-            np.matmul(visits[rows] @ surprises, visits, out=self._surprises[rows])
-        # Not by taking 1 away, which would round a rare return to nothing.
-        sources, targets = steps.nonzero()
-        returns = np.bincount(sources, steps[sources, targets] * visits[targets, sources], states)
-        np.fill_diagonal(visits, returns)
-        self._weights = visits
+        solved, states = Solved(steps, surprises, solver=Elimination(steps)), np.arange(steps.shape[0])
+        self._sums = np.empty((2, len(states), len(states)))
+        for start in range(0, len(states), BLOCK):
+            tell(start / len(states))
+            self._sums[..., start : start + BLOCK] = solved.towards(states[start : start + BLOCK])
 
     def at(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return np.stack([self._weights[sources, targets], self._surprises[sources, targets]])
+        return np.stack([table[sources, targets] for table in self._sums])

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from ml.entropy import solving
+from ml.entropy import elimination, solving
 from ml.entropy.chain import Chain
 from ml.entropy.fitting import Legs, fit_going_on
 from ml.entropy.order import Heading, Order
@@ -52,7 +52,7 @@ def test_series_agree_with_the_slides_three_steps(seed, monkeypatch):
     monkeypatch.setattr(solving, "SERIES_PER_FACTORING", -1)
     steps, random = 0.9 * plain.random_steps(seed), np.random.default_rng(seed)
     chain = Chain.of(steps)
-    assert isinstance(solving.solver(chain.steps), solving.Series) == steps.any()
+    assert isinstance(solving.solver_for(chain.steps), solving.Series) == steps.any()
     order = Order(chain, Solved(*transient(chain)))
     for source, place, destination in random.integers(len(steps), size=(8, 3)):
         via = [place] * int(place != destination)
@@ -64,11 +64,30 @@ def test_series_agree_with_the_slides_three_steps(seed, monkeypatch):
             assert found_visits == pytest.approx(0 * found_visits if visits is None else visits, abs=1e-7)
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_eliminating_states_changes_no_sum_however_small_and_keeps_empty_ones_empty(seed, monkeypatch):
+    monkeypatch.setattr(elimination, "SMALL_CORE", 1 + seed % 3)
+    monkeypatch.setattr(elimination, "SPARSE_COST", 0.1)
+    steps, _ = transient(Chain.of(plain.random_steps(seed) ** (1 + 9 * (seed % 5 == 0))))
+    ends = np.eye(steps.shape[0])
+    for side in "NT":
+        expected = solving.solver_for(steps).solve(ends, side)
+        np.testing.assert_allclose(elimination.Elimination(steps).solve(ends, side), expected, rtol=1e-10)
+
+
+def test_a_town_of_roads_is_tabled_from_a_small_core():
+    road = sparse.diags_array([1.0, 1.0], offsets=[-1, 1], shape=(30, 30))
+    chain = Chain.fitted(sparse.kronsum(road, road, format="csr"))
+    assert len(elimination.Elimination(transient(chain)[0])._slope) < chain.states / 2
+    segments = np.random.default_rng(0).integers(chain.states, size=(3, 200))
+    assert Order(chain).segments(*segments) == close(Order(chain, Solved(*transient(chain))).segments(*segments))
+
+
 def test_only_a_jumpy_chain_whose_trips_end_is_summed_as_a_series():
     jumps = sparse.random_array((3000, 3000), density=0.002, rng=0, format="csr")
     road = sparse.diags_array([1.0, 1.0], offsets=[-1, 1], shape=(3000, 3000), format="csr")
     chains = [Chain.fitted(jumps, 0.7), Chain.fitted(jumps, 0.9999), Chain.fitted(road, 0.7)]
-    assert [isinstance(solving.solver(chain.steps), solving.Series) for chain in chains] == [True, False, False]
+    assert [isinstance(solving.solver_for(chain.steps), solving.Series) for chain in chains] == [True, False, False]
 
 
 def test_a_sum_over_no_paths_is_exactly_zero():
