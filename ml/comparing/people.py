@@ -4,6 +4,7 @@ The portraits would undo the new ids, so they go to a table that only the projec
 """
 
 import json
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -49,20 +50,27 @@ def write_people(real: Trajectories, synthetic: Trajectories, scores: pd.DataFra
     pq.write_table(pa.Table.from_pylist(rows, SCHEMA), table_file(out, "people"))
 
 
-def _by_person(part: Trajectories, people: pd.Index) -> dict[str, pd.DataFrame]:
+def _by_person(part: Trajectories, people: pd.Index) -> dict[str, np.recarray]:
+    """Not as data frames, which are slow in their hundreds."""
     part = part.take(part.table["person"].isin(people))
-    records = part.records.assign(trajectory=part.owners, hour=part.hours)
-    return dict(iter(records.groupby(part.table["person"].to_numpy()[part.owners])))
+    records = part.records[["place", "longitude", "latitude"]].assign(trajectory=part.owners, hour=part.hours)
+    rows = records.to_records(index=False)
+    return {
+        person: rows[own] for person, own in records.groupby(part.table["person"].array[part.owners]).indices.items()
+    }
 
 
-def _portrait(sides: dict[str, pd.DataFrame], places: Places) -> dict[str, Any]:
-    shares = pd.concat([records["place"].value_counts(normalize=True) for records in sides.values()], axis=1)
-    top = shares.sum(axis=1).nlargest(MOST_PLACES).index
-    portrait: dict[str, Any] = {"places": list(places.names[top])}
+def _portrait(sides: dict[str, np.recarray], places: Places) -> dict[str, Any]:
+    shares: Counter[int] = Counter()
+    for records in sides.values():
+        visits = Counter(records["place"].tolist()).most_common()
+        shares.update({place: count / len(records) for place, count in visits})
+    top = [place for place, _ in shares.most_common(MOST_PLACES)]
+    portrait: dict[str, Any] = {"places": places.names[top].tolist()}
     for side, records in sides.items():
-        row, drawn = top.get_indexer(records["place"]), records.iloc[:MOST_RECORDS]
-        counts = np.bincount((row * 24 + records["hour"])[row >= 0], minlength=len(top) * 24)
-        points = drawn[["longitude", "latitude"]].to_numpy().round(5)
+        counts = [np.bincount(records["hour"][records["place"] == place], minlength=24).tolist() for place in top]
+        drawn = records[:MOST_RECORDS]
+        points = np.column_stack([drawn["longitude"], drawn["latitude"]]).round(5)
         tracks = np.split(points, np.flatnonzero(np.diff(drawn["trajectory"])) + 1)
-        portrait[side] = {"counts": counts.reshape(-1, 24).tolist(), "tracks": [track.tolist() for track in tracks]}
+        portrait[side] = {"counts": counts, "tracks": [track.tolist() for track in tracks]}
     return portrait

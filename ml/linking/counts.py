@@ -63,16 +63,30 @@ class CountLinker:
         self.people.to_parquet(folder / PEOPLE_FILE)
 
     def log_scores(self, trajectories: Trajectories) -> np.ndarray:
+        """Nearly everyone has been in a record's wide cells, but many records share those. Few have been at its venue
+        or in its smallest cell, so these enter as a sparse correction, and no table of records by people is made.
+        """
         places, likelihoods = self._likelihoods
-        venue, *cells = (
-            likelihoods[places.get_indexer(place)] for place in _places(trajectories, self.venues.find(trajectories))
-        )
-        at_place = sum(cells, start=venue).toarray()  # [records, people]
-        hours = self.people[HOUR_COLUMNS].to_numpy(float).T  # [24, people]
+        scales = _places(trajectories, self.venues.find(trajectories))
+        rows = np.column_stack([places.get_indexer(place) for place in scales]) % likelihoods.shape[0]
+        areas, area = np.unique(rows[:, 2:], axis=0, return_inverse=True)
+        wide = _sum_of_rows(likelihoods, areas).toarray() + FLOOR  # [areas, people]
+
+        terms = np.vstack([np.log(wide), self._log_hours])
+        met = np.tile(trajectories.owners, 2), np.append(area, len(areas) + trajectories.hours)
+        scores = sparse.csr_array((np.ones(2 * len(rows)), met), (len(trajectories), len(terms))) @ terms
+        near = _sum_of_rows(likelihoods, rows[:, :2]).tocoo()  # [records, people]
+        corrections = np.log1p(near.data / wide[area[near.row], near.col])
+        np.add.at(scores.ravel(), trajectories.owners[near.row] * len(self.people) + near.col, corrections)
+        scores += np.log(np.maximum(self.people["trajectories"].to_numpy(), FLOOR))
+        return scores
+
+    @cached_property
+    def _log_hours(self) -> np.ndarray:
+        """[24, people]: the log of each hour's smoothed share."""
+        hours = self.people[HOUR_COLUMNS].to_numpy(float).T
         hours = convolve1d(hours, [HOUR_SPILL, 1 - 2 * HOUR_SPILL, HOUR_SPILL], axis=0, mode="wrap") + HOUR_SMOOTHING
-        by_record = np.log(at_place + FLOOR) + np.log(hours / hours.sum(axis=0))[trajectories.hours]
-        prior = np.log(np.maximum(self.people["trajectories"].to_numpy(), FLOOR))
-        return np.add.reduceat(by_record, trajectories.starts) + prior
+        return np.log(hours / hours.sum(axis=0))
 
     @cached_property
     def _likelihoods(self) -> tuple[pd.Index, sparse.csr_array]:
@@ -80,6 +94,12 @@ class CountLinker:
         rows, places = pd.factorize(self.visits["place"])
         shape = (len(places) + 1, len(self.people))
         return places, sparse.csr_array((self.visits["likelihood"], (rows, self.visits["person"])), shape)
+
+
+def _sum_of_rows(table: sparse.csr_array, rows: np.ndarray) -> sparse.csr_array:
+    """A row for each row of ``rows``."""
+    first, *others = (table[column] for column in rows.T)
+    return sum(others, start=first)
 
 
 def _places(trajectories: Trajectories, venue: np.ndarray) -> list[np.ndarray]:

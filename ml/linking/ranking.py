@@ -93,12 +93,9 @@ def rank(
 def highest(scores: np.ndarray, count: int) -> np.ndarray:
     """The first columns of a stable sort from high to low, without sorting thousands of people for each row."""
     count = min(count, scores.shape[1])
-    last = np.partition(scores, -count, axis=1)[:, [-count]]
-    above, tied = scores > last, scores == last
-    room = count - above.sum(axis=1, keepdims=True)
-    columns = np.nonzero(above | (tied & (tied.cumsum(axis=1, dtype=np.int32) <= room)))[1].reshape(-1, count)
-    order = np.argsort(-np.take_along_axis(scores, columns, axis=1), axis=1, kind="stable")
-    return np.take_along_axis(columns, order, axis=1)
+    rows, columns = np.divmod(np.flatnonzero(scores >= np.partition(scores, -count)[:, [-count]]), scores.shape[1])
+    firsts = np.searchsorted(rows, np.arange(len(scores)))
+    return columns[np.lexsort((-scores[rows, columns], rows))[firsts[:, None] + np.arange(count)]]
 
 
 def calibrate(linker: Linker, held_out: Trajectories, labels: np.ndarray, people: int) -> Calibrated:
