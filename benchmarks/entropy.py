@@ -152,5 +152,7 @@ def _solved(chain: Chain, source: int, target: int, destination: int) -> tuple[f
     return surprises[source] / weight + np.log2(weight), seconds
 
 
+SECTIONS = [coverage, speed, memory, clicks, waypoints]
+
 if __name__ == "__main__":
-    sys.exit(run_sections("entropy", __doc__, [coverage, speed, memory, clicks, waypoints]))
+    sys.exit(run_sections("entropy", __doc__, SECTIONS))

@@ -12,7 +12,7 @@ import pandas as pd
 import torch
 
 from benchmarks.data import block_groups, imported
-from benchmarks.forecasting_speed import generation, gpu, training
+from benchmarks.forecasting_speed import generation, gpt2, gpu, training
 from benchmarks.reporting import Finding, run_sections
 from ml.contract import REPORT_FILE, Metrics, Reporter
 from ml.devices import best_device, device_name
@@ -89,12 +89,13 @@ def _train(dataset: Traces, zones: Path | None, **settings: Any) -> Metrics:
     wall, cpu = time.perf_counter(), time.process_time()
     with TemporaryDirectory() as out:
         metrics = train_pmt(TrainPmtParameters(**settings), Path(out), Reporter(), dataset=dataset, zones=zones)
-        metrics["distance_spearman_all"] = json.loads((Path(out) / REPORT_FILE).read_text())["atlas"][
-            "distance_spearman_all"
-        ]
+        atlas = json.loads((Path(out) / REPORT_FILE).read_text())["atlas"]
+    metrics["distance_spearman_all"] = atlas["distance_spearman_all"]
     return metrics | {"wall_seconds": time.perf_counter() - wall, "cpu_seconds": time.process_time() - cpu}
 
 
+SECTIONS = [training, generation, gpt2, gpu, campus, cabs_memory, cabs_paper, others]
+
 if __name__ == "__main__":
     print(f"torch {torch.__version__} on {device_name(best_device())}")
-    sys.exit(run_sections("forecasting", __doc__, [training, generation, gpu, campus, cabs_memory, cabs_paper, others]))
+    sys.exit(run_sections("forecasting", __doc__, SECTIONS))

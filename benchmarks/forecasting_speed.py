@@ -1,10 +1,14 @@
-"""The fast path beside plain PyTorch. These sections of benchmarks/forecasting.py need no data."""
+"""The fast path beside plain PyTorch and GPT-2. These sections of benchmarks/forecasting.py need no data."""
 
 import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
+from importlib.metadata import version
+from importlib.util import find_spec
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -27,6 +31,8 @@ ZONES, OCCUPANCY = 3500, 0.75  # the paper's Boston
 WEEK, TWO_MONTHS, DAY = 336, 2832, 48
 DROPOUT = SMOOTHING = 0.1
 SMALL = Shape("pmt", "paper", "small", ZONES, WEEK, DAY, smoothing=SMOOTHING)
+VARIANTS = ("paper", "memory")
+KERNELS = ("sdpa", "eager")  # of GPT-2's attention, on a CPU
 ROUNDS = 9
 FEW_PEOPLE = 16  # the target is for a full batch, as a forecast makes them
 GENERATION_TARGET = 20
@@ -59,6 +65,49 @@ class Peer(nn.Module):
         self.optimizer.step()
 
 
+class Gpt2:
+    """Hugging Face's, with random weights. It has PMT's ReLU, and dropout only where PMT has it, which both suit it."""
+
+    def __init__(self, shape: Shape, dropout: float, attention: str) -> None:
+        width, hidden, layers, heads = shape.dimensions
+        self.library = import_module("transformers")  # only this benchmark needs it
+        config = self.library.GPT2Config(
+            vocab_size=shape.zones + 1,
+            n_positions=shape.context,
+            n_embd=width,
+            n_inner=hidden,
+            n_layer=layers,
+            n_head=heads,
+            activation_function="relu",
+            embd_pdrop=dropout,
+            resid_pdrop=dropout,
+            attn_pdrop=0.0,
+            bos_token_id=None,
+            eos_token_id=None,
+        )
+        self.model = self.library.AutoModelForCausalLM.from_config(config, attn_implementation=attention)
+        self.optimizer = torch.optim.Adam(self.model.parameters(), betas=(0.9, 0.99), eps=1e-9, fused=True)
+
+    def step(self, lessons: Lessons, random: np.random.Generator) -> None:
+        """It is spared label smoothing and the running mean of the weights, which PMT's step includes."""
+        codes, _, targets, _ = map(torch.from_numpy, lessons.batch(random))
+        logits = self.model.train()(codes + 1, use_cache=False).logits.flatten(0, 1)
+        loss = nn.functional.cross_entropy(logits, targets.flatten() + 1, ignore_index=MISSING + 1)
+        self.optimizer.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
+        self.optimizer.step()
+
+    @torch.inference_mode()
+    def generate(self, history: torch.Tensor, cache_class: str) -> None:
+        """A bare loop, which is quicker than its own ``generate``."""
+        room = {"max_cache_len": WEEK + DAY} if cache_class == "StaticCache" else {}
+        cache, codes = getattr(self.library, cache_class)(config=self.model.config, **room), history + 1
+        self.model.eval()
+        for _ in range(DAY):
+            codes = self.model(codes, past_key_values=cache, logits_to_keep=1).logits.argmax(-1)
+
+
 def training() -> Iterator[Finding]:
     cases = [
         ("its defaults", WEEK, DROPOUT, DROPOUT, 2.0),
@@ -68,7 +117,7 @@ def training() -> Iterator[Finding]:
     ]
     for name, context, dropout, attention_dropout, target in cases:
         shape, windows = replace(SMALL, context=context), max(8 * WEEK // context, 1)
-        paper, memory = (_learner(replace(shape, variant=each), windows, dropout) for each in ("paper", "memory"))
+        paper, memory = (_learner(replace(shape, variant=each), windows, dropout) for each in VARIANTS)
         peer = partial(Peer(shape, dropout, attention_dropout).step, paper.course.lessons, np.random.default_rng(0))
         with one_thread():
             ours, with_memory, theirs = (windows * context / each for each in _race(paper.step, memory.step, peer))
@@ -80,7 +129,7 @@ def training() -> Iterator[Finding]:
 
 
 def generation() -> Iterator[Finding]:
-    for variant in ("paper", "memory"):
+    for variant in VARIANTS:
         torch.manual_seed(0)
         network = Network(replace(SMALL, variant=variant, context=WEEK + DAY)).eval()
         for name, weights in network.body.named_parameters():  # untrained, it would name one zone for ever
@@ -98,6 +147,50 @@ def generation() -> Iterator[Finding]:
                 f"({len(paths['cached'].unique())} distinct)" + (f"; target {target}" if target else ""),
                 same and theirs / ours >= target if target else None,
             )
+
+
+def gpt2() -> Iterator[Finding]:
+    """GPT-2 gets the quickest of its kernels and caches. The target is for ``paper``, which has its shape."""
+    if not find_spec("transformers"):
+        yield Finding("transformers is not installed, so nothing was measured")
+        return
+    yield Finding(f"transformers {version('transformers')}")
+    with one_thread():
+        for context, dropout in [(WEEK, DROPOUT), (WEEK, 0.0), (TWO_MONTHS, DROPOUT)]:
+            shape, windows = replace(SMALL, context=context), max(8 * WEEK // context, 1)
+            ours = [_learner(replace(shape, variant=each), windows, dropout) for each in VARIANTS]
+            theirs = {
+                kernel: partial(Gpt2(shape, dropout, kernel).step, ours[0].course.lessons, np.random.default_rng(0))
+                for kernel in KERNELS
+            }
+            title = f"training on {windows} x {context:,} slots, dropout {dropout}"
+            yield _against(title, windows * context, [each.step for each in ours], theirs, rounds=5)
+        shape = replace(SMALL, context=WEEK + DAY)
+        networks = [Network(replace(shape, variant=each)) for each in VARIANTS]
+        for people in (FEW_PEOPLE, paths_at_once(networks[0])):
+            history = torch.from_numpy(_sequences(people, WEEK).codes).long().view(-1, WEEK)
+            theirs = {
+                f"{kernel} and {cache}": partial(Gpt2(shape, 0, kernel).generate, history, cache)
+                for kernel, cache in product(KERNELS, ("DynamicCache", "StaticCache"))
+            }
+            title = f"generating {DAY} slots from a week for {people} people"
+            yield _against(title, people * DAY, [partial(_cached, each, history, {}) for each in networks], theirs, 3)
+
+
+def _against(
+    title: str,
+    tokens: int,
+    ours: Sequence[Callable[[], object]],
+    theirs: Mapping[str, Callable[[], object]],
+    rounds: int,
+) -> Finding:
+    paper, memory, *rates = (tokens / each for each in _race(*ours, *theirs.values(), rounds=rounds))
+    rate, name = max(zip(rates, theirs, strict=True))
+    return Finding(
+        f"{title}: {paper:,.0f} tokens/s ({memory:,.0f} with the memory), GPT-2 with {name} {rate:,.0f}: "
+        f"{paper / rate:.2f} times ({memory / rate:.2f}); target above 1",
+        paper > rate,
+    )
 
 
 def gpu() -> Iterator[Finding]:

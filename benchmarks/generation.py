@@ -131,5 +131,7 @@ def _summary(metrics: Metrics) -> str:
     return "\n    ".join(["generated / floor / Markov / shuffled", *lines])
 
 
+SECTIONS = [stulig, transductive, classical, cabs, campus, memory]
+
 if __name__ == "__main__":
-    sys.exit(run_sections("generation", __doc__, [stulig, transductive, classical, cabs, campus, memory]))
+    sys.exit(run_sections("generation", __doc__, SECTIONS))

@@ -1,9 +1,8 @@
 """Linking accuracy and speed: MOBILITYWEB_BENCH_DATA=FOLDER python -m benchmarks.linking [SECTION ...]"""
 
-import argparse
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,7 +11,7 @@ import pandas as pd
 import torch
 
 from benchmarks.data import imported
-from benchmarks.reporting import Finding, report
+from benchmarks.reporting import Finding, run_sections
 from benchmarks.running import alone
 from ml.contract import Metrics, Reporter
 from ml.devices import best_device, device_name
@@ -39,31 +38,32 @@ COUNTS_YARDSTICKS = {
 }
 COUNTS_TOLERANCE = 0.5
 BEST_TARGETS = dict(zip(COUNTS_YARDSTICKS, (53.5, 52.7, 57.5, 98.8, 95.8), strict=True))
+SEEDS = 3
 MOST_CALIBRATION_ERROR = 0.03
 MANY_PEOPLE = 10_000
 SHORTLIST_SPEED_UP = 5
 CABS = 20  # the first by id
 
 
-def counts(seeds: int) -> Iterator[Finding]:
+def counts() -> Iterator[Finding]:
     for name, yardsticks in COUNTS_YARDSTICKS.items():
         targets = [yardstick - COUNTS_TOLERANCE for yardstick in yardsticks]
         yield _accuracy(name, 1, *targets, method="counts")
 
 
-def stulig(seeds: int) -> Iterator[Finding]:
+def stulig() -> Iterator[Finding]:
     for name, targets in STULIG_TARGETS.items():
-        yield _accuracy(name, seeds, *targets)
+        yield _accuracy(name, SEEDS, *targets)
 
 
-def stul(seeds: int) -> Iterator[Finding]:
+def stul() -> Iterator[Finding]:
     for name in STULIG_TARGETS:
-        yield _accuracy(name, seeds, method="stul")
+        yield _accuracy(name, SEEDS, method="stul")
 
 
-def best(seeds: int) -> Iterator[Finding]:
+def best() -> Iterator[Finding]:
     for name, target in BEST_TARGETS.items():
-        runs = _runs(name, seeds, method="best")
+        runs = _runs(name, SEEDS, method="best")
         yield Finding(f"{name}: {_summary(runs)}; target {target:.2f}", 100 * runs["acc_at_1"].mean() >= target)
         errors = runs["calibration_error"]
         yield Finding(
@@ -73,7 +73,7 @@ def best(seeds: int) -> Iterator[Finding]:
         )
 
 
-def strangers(seeds: int) -> Iterator[Finding]:
+def strangers() -> Iterator[Finding]:
     datasets = {
         "gowalla-nyc": (imported("checkins/gowalla-nyc.txt.gz", "America/New_York"), "chronological"),
         "marc-gowalla": (_linking_file("marc-gowalla"), "given"),
@@ -84,7 +84,7 @@ def strangers(seeds: int) -> Iterator[Finding]:
         yield Finding(f"{name}: {aucs}; {_summary(pd.DataFrame([run]))}")
 
 
-def scale(seeds: int) -> Iterator[Finding]:
+def scale() -> Iterator[Finding]:
     with TemporaryDirectory() as name:
         simulate(CityParameters(people=MANY_PEOPLE)).checkins.write(source := Path(name) / "checkins")
         settings = TrainLinkerParameters(method="best", max_people=MANY_PEOPLE, min_trajectories=2)
@@ -100,28 +100,28 @@ def _train_on_folder(settings: TrainLinkerParameters, out: Path, reporter: Repor
     return train_linker(settings, out, reporter, dataset=Traces.read(dataset))
 
 
-def baselines(seeds: int) -> Iterator[Finding]:
+def baselines() -> Iterator[Finding]:
     """The paper's table III. The last run shows how much of STULIG's lead comes from its inputs alone."""
     name = "stulig-gowalla-112"
     rows: dict[str, dict[str, Any]] = {METHOD_LABELS[each]: {"method": each} for each in TABLE_METHODS}
     rows["Bi-TULER with hours and positions"] = {"method": "bi-tuler", "venues_only": False}
     for label, settings in rows.items():
-        yield Finding(f"{name}, {label}: {_summary(_runs(name, seeds, **settings), TABLE_SCORES)}")
+        yield Finding(f"{name}, {label}: {_summary(_runs(name, 1, **settings), TABLE_SCORES)}")
 
 
-def labelled_only(seeds: int) -> Iterator[Finding]:
+def labelled_only() -> Iterator[Finding]:
     for name in STULIG_TARGETS:
-        yield _accuracy(name, seeds, unlabelled_term=False)
+        yield _accuracy(name, SEEDS, unlabelled_term=False)
 
 
-def shortlist(seeds: int) -> Iterator[Finding]:
+def shortlist() -> Iterator[Finding]:
     dataset = _linking_file("stulig-gowalla-201")
     short, full = (_train(dataset, split="given", epochs=2, shortlist=on)["epoch_seconds"] for on in (True, False))
     text = f"an epoch takes {short:.1f} s, and {full:.1f} s over all people: {full / short:.1f} times as long"
     yield Finding(f"{text}; target {SHORTLIST_SPEED_UP}", full / short >= SHORTLIST_SPEED_UP)
 
 
-def other_files(seeds: int) -> Iterator[Finding]:
+def other_files() -> Iterator[Finding]:
     dataset = imported("checkins/gowalla-nyc.txt.gz", "America/New_York")
     yield Finding(f"gowalla-nyc: {_summary(pd.DataFrame([_train(dataset)]))}")
     for name in COUNTS_YARDSTICKS:
@@ -129,7 +129,7 @@ def other_files(seeds: int) -> Iterator[Finding]:
             yield _accuracy(name, 1)
 
 
-def stays(seeds: int) -> Iterator[Finding]:
+def stays() -> Iterator[Finding]:
     cabs = imported("gps/sf-cabs.parquet", "America/Los_Angeles")
     first_cabs = cabs.records["person"].isin(sorted(cabs.records["person"].unique())[:CABS])
     datasets = {
@@ -145,22 +145,7 @@ def stays(seeds: int) -> Iterator[Finding]:
             yield Finding(f"{name}, {len(dataset.records):,} {form}: {_summary(pd.DataFrame([_train(dataset)]))}")
 
 
-SECTIONS: dict[str, Callable[[int], Iterator[Finding]]] = {
-    section.__name__.replace("_", "-"): section
-    for section in (
-        counts,
-        stulig,
-        stul,
-        best,
-        strangers,
-        scale,
-        baselines,
-        labelled_only,
-        shortlist,
-        other_files,
-        stays,
-    )
-}
+SECTIONS = [counts, stulig, stul, best, strangers, scale, baselines, labelled_only, shortlist, other_files, stays]
 
 
 def _runs(name: str, seeds: int, **settings: Any) -> pd.DataFrame:
@@ -200,18 +185,6 @@ def _linking_file(name: str) -> Traces:
     return imported(f"linking/{name}.csv.gz", "UTC")
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.linking", description=__doc__)
-    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"{', '.join(SECTIONS)} (default: all)")
-    parser.add_argument("--seeds", type=int, default=3, help="trainings to average (default: 3)")
-    arguments = parser.parse_args()
-    if not set(arguments.sections) <= set(SECTIONS) or arguments.seeds < 1:
-        parser.error(f"give at least one seed, and sections among {', '.join(SECTIONS)}")
-
-    print(f"torch {torch.__version__} on {device_name(best_device())}")
-    met = [report(name, SECTIONS[name](arguments.seeds)) for name in arguments.sections or SECTIONS]
-    return 0 if all(met) else 1
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    print(f"torch {torch.__version__} on {device_name(best_device())}")
+    sys.exit(run_sections("linking", __doc__, SECTIONS))

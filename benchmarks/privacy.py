@@ -115,5 +115,7 @@ def _risk(metrics: Metrics) -> str:
     return f"membership AUC {auc}{hits} on {people}; usefulness {metrics['usefulness']:.0%}; {verdict}"
 
 
+SECTIONS = [nyc, simulated, audits]
+
 if __name__ == "__main__":
-    sys.exit(run_sections("privacy", __doc__, [nyc, simulated, audits]))
+    sys.exit(run_sections("privacy", __doc__, SECTIONS))
