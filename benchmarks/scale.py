@@ -24,11 +24,12 @@ from ml.entropy.parameters import EntropyParameters
 from ml.forecasting.parameters import ForecastParameters, ImputeParameters, TrainPmtParameters
 from ml.linking.parameters import LinkParameters, TrainLinkerParameters
 from ml.private.parameters import CountsParameters
-from ml.simulation.city import simulate_city
+from ml.simulation.city import simulate
 from ml.simulation.parameters import CityParameters
 from ml.sources import size_of
 from ml.synthesis.parameters import GenerateParameters, TrainGeneratorParameters
 from ml.traces.records import Traces
+from ml.traces.zones import Polygons
 
 PEOPLE = {"checkins": 300, "phones": 50}  # at the usual size
 DAYS = 42
@@ -201,7 +202,10 @@ def _in_zones(city: Path) -> dict[str, Path]:
 
 @cache
 def _city(sensor: str, times: int) -> Path:
-    simulate_city(CityParameters(people=times * PEOPLE[sensor], days=DAYS), out := _new_folder(), Reporter())
+    city, out = simulate(CityParameters(people=times * PEOPLE[sensor], days=DAYS)), _new_folder()
+    getattr(city, sensor).write(out / sensor)
+    city.anonymous.write(out / "anonymous")
+    Polygons(city.neighbourhoods, "simulated").write(out / "neighbourhoods")
     return out
 
 

@@ -84,7 +84,8 @@ def _cut(traces: Traces, states: States, parameters: EntropyParameters) -> Journ
 
 
 def _too_fast(records: pd.DataFrame, arrivals: np.ndarray) -> int:
-    before, after = records.iloc[arrivals - 1], records.iloc[arrivals]
+    fixes = records[["instant", "longitude", "latitude"]]
+    before, after = fixes.iloc[arrivals - 1], fixes.iloc[arrivals]
     hours = (after["instant"].array - before["instant"].array) / pd.Timedelta(hours=1)
     return int((~is_possible(distance(cartesian(before), cartesian(after)), 1000 * DOUBTFUL_SPEED * hours)).sum())
 

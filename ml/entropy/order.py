@@ -113,6 +113,8 @@ class Order:
 
         def restoring(paths: Between, hub: str, hubs: np.ndarray) -> Between:
             """Each departure from the hub, which ``transient`` halved, counts twice."""
+            if (hubs < 0).all():
+                return paths
             has_hub = (hubs >= 0) & (hubs != targets) & (hubs != destinations)
             places[hub] = np.where(has_hub, hubs, destinations)
 
@@ -126,11 +128,13 @@ class Order:
 
             return restored
 
+        paths, target = stopping(every, "destination", np.array(True)), "destination"
+        if (is_on_the_way := targets != destinations).any():
+            paths, target = stopping(paths, "target", is_on_the_way), "target"
         # The hubs come last, since their sums are huge and a later subtraction would cancel.
-        paths = stopping(stopping(every, "destination", np.array(True)), "target", targets != destinations)
         own_hubs, island_hubs = self.chain.hubs[:, destinations]
-        first = restoring(restoring(paths, "own hub", own_hubs), "island hub", island_hubs)("source", "target")
-        goes_on = (targets == destinations) | (every("target", "destination").sums[0] > 0)
-        is_possible = goes_on & (every("source", "target").sums[0] > 0)
+        first = restoring(restoring(paths, "own hub", own_hubs), "island hub", island_hubs)("source", target)
+        goes_on = ~is_on_the_way | (every(target, "destination").sums[0] > 0)
+        is_possible = goes_on & (every("source", target).sums[0] > 0)
         bits = np.where(is_possible, entropy(*first.sums), np.nan)
         return bits, np.where(is_possible, np.where(np.isnan(bits), np.inf, first.error()), 0)

@@ -71,4 +71,6 @@ def ratio(conditional: np.ndarray, whole: np.ndarray) -> np.ndarray:
 
 
 def _product(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.stack([first[0] * second[0], first[0] * second[1] + first[1] * second[0]])
+    product = first[0] * second
+    product[1] += first[1] * second[0]
+    return product

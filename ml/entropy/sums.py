@@ -80,10 +80,14 @@ class Tabled:
 
     def __init__(self, steps: sparse.csr_array, surprises: sparse.csr_array, tell: Tell = silent) -> None:
         solved, states = Solved(steps, surprises, solver=Elimination(steps)), np.arange(steps.shape[0])
-        self._sums = np.empty((2, len(states), len(states)))
+        self._sums = np.empty((len(states), len(states), 2))  # a pair's two sums cost one miss of the cache
         for start in range(0, len(states), BLOCK):
             tell(start / len(states))
-            self._sums[..., start : start + BLOCK] = solved.towards(states[start : start + BLOCK])
+            block = slice(start, start + BLOCK)
+            self._sums[:, block, 0], self._sums[:, block, 1] = solved.towards(states[block])
+        self._returns = self._sums[states, states].T.copy()
 
     def at(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return np.stack([table[sources, targets] for table in self._sums])
+        if sources is targets:
+            return self._returns.take(sources, axis=1)
+        return self._sums.reshape(-1, 2).take(sources.astype(np.int64) * len(self._sums) + targets, axis=0).T.copy()
