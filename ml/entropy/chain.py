@@ -67,9 +67,9 @@ class Chain:
 
     def _traffic(self) -> np.ndarray:
         """Visits by trips that start everywhere. Rounded, so that every machine breaks a tie alike."""
-        arrivals, visits = np.ones(self.states), np.zeros(self.states)
+        arrivals, visits, onward = np.ones(self.states), np.zeros(self.states), self.steps.T
         for _ in range(TRAFFIC_STEPS):
-            visits += (arrivals := self.steps.T @ arrivals)
+            visits += (arrivals := onward @ arrivals)
         return visits.round(3)
 
     def reaching(self, destination: int) -> np.ndarray:

@@ -94,8 +94,9 @@ def test_a_sum_over_no_paths_is_exactly_zero():
     for steps in map(plain.random_steps, range(1, 600, 2)):
         pairs = np.indices(steps.shape).reshape(2, -1)
         has_path = (steps @ np.linalg.matrix_power(np.eye(len(steps)) + steps, len(steps))).ravel() > 0
+        finite = transient(Chain.of(steps))
         for sums in (Tabled, Solved):
-            assert ((sums(*transient(Chain.of(steps))).at(*pairs)[0] != 0) == has_path).all()
+            assert ((sums(*finite).at(*pairs)[0] != 0) == has_path).all()
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -12,6 +12,7 @@ from ml.simulation.city import simulate
 from ml.simulation.parameters import CityParameters
 from ml.traces.cutting import cut
 from ml.traces.records import Traces
+from tests.ml.linking.hurrying import hurried
 
 
 class Run(Reporter):
@@ -57,9 +58,10 @@ def marked(town):
 
 @pytest.fixture(scope="session")
 def train(tmp_path_factory):
-    def run(dataset, **settings):
+    def run(dataset, *, learns=False, mapped=30, **settings):
         parameters = TrainLinkerParameters(**{"epochs": 1} | settings)
-        return Run(train_linker, parameters, tmp_path_factory.mktemp("train"), dataset=dataset)
+        with hurried(learns=learns, mapped=mapped):
+            return Run(train_linker, parameters, tmp_path_factory.mktemp("train"), dataset=dataset)
 
     return run
 
@@ -67,14 +69,15 @@ def train(tmp_path_factory):
 @pytest.fixture(scope="session")
 def apply(tmp_path_factory):
     def run(model, dataset, **settings):
-        return Run(link, LinkParameters(**settings), tmp_path_factory.mktemp("link"), model=model, dataset=dataset)
+        with hurried(learns=False):
+            return Run(link, LinkParameters(**settings), tmp_path_factory.mktemp("link"), model=model, dataset=dataset)
 
     return run
 
 
 @pytest.fixture(scope="session")
 def trained(train, marked):
-    return train(marked, split="given", epochs=8)
+    return train(marked, split="given", epochs=5, learns=True, mapped=2000)
 
 
 @pytest.fixture(scope="session")

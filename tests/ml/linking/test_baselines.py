@@ -49,7 +49,7 @@ def batch():
 
 @pytest.fixture(scope="module")
 def baseline(train, marked):
-    return cache(lambda method: train(marked, split="given", method=method, epochs=3))
+    return cache(lambda method: train(marked, split="given", method=method, epochs=3, learns=True))
 
 
 def test_no_two_baselines_are_the_same_network():

@@ -31,7 +31,7 @@ def crowd():
 
 @pytest.fixture(scope="module")
 def best(train, crowd):
-    return train(crowd, method="best", epochs=4, control_share=0.2)
+    return train(crowd, method="best", epochs=4, learns=True, control_share=0.2)
 
 
 def as_trajectories(dataset):

@@ -85,7 +85,7 @@ def test_the_switches_reach_the_training(train, marked):
 
 
 def test_phone_traces_without_venues_train_and_link(train, apply, town):
-    run = train(town.phones, max_length=4, test_share=0.1)
+    run = train(town.phones, max_length=4, test_share=0.1, learns=True)
     assert run.metrics["acc_at_1"] > 2 / run.metrics["people"]
     assert run.table["venues"].map(len).max() == 4 < run.table["length"].max()
     assert "H3 cell" in run.notes

@@ -20,6 +20,7 @@ from ml.synthesis.provenance import Provenance
 from ml.synthesis.train import train_generator
 from ml.traces.records import Traces
 from tests.ml.forecasting.making import commuters
+from tests.ml.linking.hurrying import hurried
 
 
 @pytest.fixture(scope="session")
@@ -47,8 +48,9 @@ def model(run, checkins):
             settings = TrainPmtParameters(method=method, slot_minutes=60, context=56, steps=steps, batch=8)
             return run(train_pmt, settings, dataset=commuters()).out / "model"
         if method in METHOD_LABELS:
-            settings = TrainLinkerParameters(method=method, epochs=8 if method == "stulig" else 1, transductive=False)
-            return run(train_linker, settings, dataset=checkins).out / "model"
+            settings = TrainLinkerParameters(method=method, epochs=6 if method == "stulig" else 1, transductive=False)
+            with hurried(learns=method == "stulig"):
+                return run(train_linker, settings, dataset=checkins).out / "model"
         return run(train_generator, TrainGeneratorParameters(method=method, states=4), dataset=checkins).out / "model"
 
     return trained

@@ -18,6 +18,7 @@ from ml.synthesis.provenance import Provenance
 from ml.synthesis.train import train_generator
 from ml.traces.records import Traces
 from tests.ml.forecasting.making import commuters
+from tests.ml.linking.hurrying import hurried
 
 PEOPLE = 2400
 QUICK = AuditParameters(linker="counts")
@@ -108,7 +109,9 @@ def test_coarse_zones_cost_usefulness(run, city):
 
 
 def test_too_few_people_are_inconclusive_even_under_the_strongest_linker(run, generated, checkins):
-    report = run(audit, AuditParameters(), synthetic=generated("markov").folder, real=checkins).report
+    synthetic = generated("markov").folder
+    with hurried(learns=False):
+        report = run(audit, AuditParameters(), synthetic=synthetic, real=checkins).report
     assert (report["verdict"], report["is_too_few"], report["counts"]) == ("inconclusive", True, [23, 6])
     assert report["membership"]["attacks"]["places"]["hits"] is None
     assert report["tests"]["linking"]["chance"] == 1 / 29
@@ -116,14 +119,14 @@ def test_too_few_people_are_inconclusive_even_under_the_strongest_linker(run, ge
 
 def test_an_audit_needs_a_control_and_the_models_own_data(run, generated, checkins):
     with pytest.raises(InputError, match="held nobody out"):
-        run(audit, QUICK, synthetic=generated("stulig").folder, real=checkins)
+        run(audit, QUICK, synthetic=generated("stul").folder, real=checkins)
     strangers = replace(checkins, records=checkins.records.assign(person="x" + checkins.records["person"]))
     with pytest.raises(InputError, match="Choose its training data"):
         run(audit, QUICK, synthetic=generated("markov").folder, real=strangers)
 
 
 def test_a_mobility_model_is_audited_on_the_people_whom_it_was_tested_on(run, generated):
-    made = generated("pmt")
+    made = generated("lstm")
     report = run(audit, QUICK, synthetic=made.folder, real=commuters()).report
     assert report["counts"] == [(made.provenance.parts["part"] == part).sum() for part in ("train", "test")]
 

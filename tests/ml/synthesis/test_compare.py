@@ -17,6 +17,7 @@ from ml.synthesis.train import train_generator
 from ml.traces.cutting import cut
 from ml.traces.records import Traces, write_chunks
 from tests.ml.forecasting.making import commuters, records
+from tests.ml.linking.hurrying import hurried
 
 
 def changed(dataset, **columns):
@@ -258,5 +259,7 @@ def test_a_grade_claims_no_more_than_the_sample_can_show(gap, margin, floor, cei
 def test_stulig_can_be_the_linker_of_the_tests(compared, run, checkins):
     few = replace(checkins, records=checkins.records[pd.factorize(checkins.records["person"])[0] < 3])
     model = run(train_generator, TrainGeneratorParameters(), dataset=few).out / "model"
-    metrics = compared(few, run(generate, GenerateParameters(), model=model).out / "dataset", linker="stulig").metrics
+    synthetic = run(generate, GenerateParameters(), model=model).out / "dataset"
+    with hurried(learns=True):
+        metrics = compared(few, synthetic, linker="stulig").metrics
     assert metrics["real_acc_at_1"] > 0.8 > metrics["t1_acc_at_1"]  # a chain for everyone hides who is who

@@ -1,0 +1,22 @@
+import subprocess
+import sys
+
+WITHOUT_NETWORKS = [
+    "auditing.audit",
+    "comparing.compare",
+    "entropy.job",
+    "forecasting.preview",
+    "linking.link",
+    "linking.train",
+    "private.counts",
+    "private.sampling",
+    "synthesis.by_trajectory",
+    "synthesis.generate",
+    "synthesis.train",
+]
+
+
+def test_a_job_that_runs_no_network_does_not_wait_for_torch():
+    modules = ", ".join(f"ml.{name}" for name in WITHOUT_NETWORKS)
+    script = f"import sys, {modules}; print('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "False\n"
