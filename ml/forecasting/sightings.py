@@ -86,8 +86,12 @@ def _last_zones(records: pd.DataFrame, zones: Zones) -> pd.DataFrame:
     """A row for each person and slot. Its zone is that of the last record that lies in one."""
     key = ["person", "slot"]
     records = records[[*key, "instant", "longitude", "latitude"]]
-    records = records.sort_values(list(records.columns), ignore_index=True)
-    slots = records.groupby(key, sort=False).ngroup().to_numpy()
+    keys = [pd.factorize(records["person"], sort=True)[0], records["slot"].to_numpy(), records["instant"].array.asi8]
+    keys += [records["longitude"].to_numpy(), records["latitude"].to_numpy()]
+    order = slice(None) if _is_sorted(keys) else np.lexsort(keys[::-1])  # a stored data set nearly always is
+    records = records.iloc[order].reset_index(drop=True)
+    person, slot = (each[order] for each in keys[:2])
+    slots = np.cumsum((np.diff(person, prepend=-1) != 0) | (np.diff(slot, prepend=0) != 0)) - 1
     last = records[np.diff(slots, append=-1) != 0].reset_index(drop=True)
     found = np.array(zones.locate(last["longitude"], last["latitude"]), object)
     # Locating is the slow part, so a slot's other records are tried only where its last one lies in no zone.
@@ -96,3 +100,13 @@ def _last_zones(records: pd.DataFrame, zones: Zones) -> pd.DataFrame:
     second_best = pd.Series(np.array(others, object)).groupby(slots[again]).last()
     found[second_best.index] = second_best
     return last[key].assign(zone=pd.array(found, dtype=str))
+
+
+def _is_sorted(keys: list[np.ndarray]) -> bool:
+    """By the first, then by the second, and so on."""
+    is_tied = np.True_
+    for steps in map(np.diff, keys):
+        if (is_tied & (steps < 0)).any():
+            return False
+        is_tied = is_tied & (steps == 0)
+    return True

@@ -29,7 +29,7 @@ class Scorer:
         self.support = np.bincount(self.labels, minlength=people)
         # How often each person is drawn. Row 0 is the data as they are. Those without a trajectory weigh 1 throughout.
         present = np.flatnonzero(self.support)
-        self.weights = np.ones((1 + RESAMPLES, people), np.float32)
+        self.weights = np.ones((1 + RESAMPLES, people))
         self.weights[1:, present] = np.random.default_rng(seed).multinomial(
             len(present), np.full(len(present), 1 / len(present)), RESAMPLES
         )
@@ -114,7 +114,7 @@ class Scorer:
 
     def _ratio(self, above: np.ndarray, below: np.ndarray) -> np.ndarray:
         """Either has a value for each person, or for each draw and person."""
-        top, bottom = ((self.weights * values.astype(np.float64)).sum(axis=1) for values in (above, below))
+        top, bottom = (np.vecdot(self.weights, values.astype(np.float64)) for values in (above, below))
         return top / np.where(bottom > 0, bottom, np.nan)
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from ml.contract import Reporter
 from ml.devices import one_thread
+from ml.forecasting import examining
 from ml.forecasting.parameters import TrainPmtParameters
 from ml.forecasting.train import train_pmt
 from tests.ml.forecasting.making import commuters
@@ -28,7 +29,12 @@ def run(tmp_path_factory):
 def train(run):
     def train_quickly(dataset=None, model=None, zones=None, **settings):
         parameters = TrainPmtParameters(**QUICK | settings)
-        return run(train_pmt, parameters, dataset=dataset or commuters(), model=model, zones=zones)
+        with pytest.MonkeyPatch.context() as patch:
+            if parameters.steps <= QUICK["steps"]:  # it has learnt nothing that a long examination could show
+                patch.setattr(examining, "REMOVED", (0.5,))
+                patch.setattr(examining, "FORECAST_PATHS", 1)
+                patch.setattr(examining, "HISTORY_HOURS", (2,))
+            return run(train_pmt, parameters, dataset=dataset or commuters(), model=model, zones=zones)
 
     return train_quickly
 

@@ -6,7 +6,6 @@ import pytest
 import torch
 
 from ml.contract import InputError
-from ml.forecasting import examining
 from ml.forecasting.model import Model
 from ml.traces.records import Traces
 from ml.traces.zones import Cells, Polygons
@@ -77,9 +76,7 @@ def test_imputation_starts_from_the_predictors_weights(train):
     assert gap.abs().max() <= 0.0101  # its one step of Adam
 
 
-def test_the_longest_context_works(train, monkeypatch):
-    monkeypatch.setattr(examining, "REMOVED", (0.5,))
-    monkeypatch.setattr(examining, "FORECAST_PATHS", 1)
+def test_the_longest_context_works(train):
     result = train(commuters(3, 60), slot_minutes=30, min_occupancy=0.3, context=2832, batch=1, steps=1)
     assert result.report["context"] == 2832
     assert result.report["next"]["all"]["slots"] > 1000
