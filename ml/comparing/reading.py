@@ -52,7 +52,7 @@ def _by_trajectory(synthetic: Iterable[Traces], real: Source, provenance: Proven
     """The real trajectories are recognised by their people and fingerprints."""
     assert provenance.cutting
     generated = unmasked(cut_side(synthetic, provenance.cutting, "synthetic"), provenance)
-    people = provenance.parts["person"].dropna()
+    people = provenance.parts["person"].dropna().unique()
     theirs = [replace(chunk, records=chunk.records[chunk.records["person"].isin(people)]) for chunk in chunks_of(real)]
     if not any(len(chunk.records) for chunk in theirs):
         return generated, generated, pd.Series([], dtype="str")

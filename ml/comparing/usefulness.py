@@ -12,7 +12,7 @@ from ml.contract import Reporter
 from ml.estimates import estimate, lead
 from ml.linking.counts import CountLinker
 from ml.linking.parameters import TrainLinkerParameters
-from ml.linking.ranking import Calibrated, rank
+from ml.linking.ranking import Linker, firsts_and_ranks
 from ml.linking.splitting import Parts, busiest_first
 from ml.linking.trajectories import Trajectories
 from ml.linking.venues import cells_for_missing_venues
@@ -51,13 +51,13 @@ def score_usefulness(
         linker = _fit(lessons, people, settings, progress.part(number / len(trials), (number + 1) / len(trials)))
         for name, test in tests.items():
             truth = test.labels(people)
-            ranking = rank(linker, test, truth, len(people))
-            hits[name] = ranking.ranks == 1
+            firsts, ranks = firsts_and_ranks(linker, test, truth, len(people))
+            hits[name] = ranks == 1
             rows[name] = {
                 "trajectories": len(test),
                 "acc_at_1": estimate(hits[name].astype(float), truth),
-                "acc_at_5": float((ranking.ranks <= 5).mean()),
-                "macro_f1": float(f1_score(truth, ranking.candidates[:, 0], labels=np.unique(truth), average="macro")),
+                "acc_at_5": float((ranks <= 5).mean()),
+                "macro_f1": float(f1_score(truth, firsts, labels=np.unique(truth), average="macro")),
                 "commonest": float((truth == 0).mean()),
             }
     for name in ("t3", "replaced"):
@@ -71,12 +71,12 @@ def _halves(part: Trajectories) -> tuple[Trajectories, Trajectories]:
     return part.take(is_early), part.take(~is_early)
 
 
-def _fit(lessons: Trajectories, people: pd.Index, settings: CompareParameters, progress: Progress) -> Calibrated:
+def _fit(lessons: Trajectories, people: pd.Index, settings: CompareParameters, progress: Progress) -> Linker:
     if settings.linker == "counts":
-        return Calibrated(CountLinker.fit(lessons, people))
+        return CountLinker.fit(lessons, people)
     from ml.linking.fitting import fit_network  # only this needs torch
 
     validates = np.random.default_rng(settings.seed).permutation(len(lessons)) % VALIDATING == 0
     parts = Parts(lessons.take(~validates), lessons.take(validates), lessons.anonymous().take(slice(0)), people)
     training = TrainLinkerParameters(transductive=False, seed=settings.seed)
-    return fit_network(parts, training, Reporter(), progress, 0.0)[0]
+    return fit_network(parts, training, Reporter(), progress, 0.0)[0].linker

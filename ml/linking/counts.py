@@ -63,30 +63,28 @@ class CountLinker:
         self.people.to_parquet(folder / PEOPLE_FILE)
 
     def log_scores(self, trajectories: Trajectories) -> np.ndarray:
-        """Nearly everyone has been in a record's wide cells, but many records share those. Few have been at its venue
-        or in its smallest cell, so these enter as a sparse correction, and no table of records by people is made.
-        """
+        """A sum of rows: the prior, and for each record that of its hour and that of its spot, or set of places."""
         places, likelihoods = self._likelihoods
         scales = _places(trajectories, self.venues.find(trajectories))
         rows = np.column_stack([places.get_indexer(place) for place in scales]) % likelihoods.shape[0]
-        areas, area = np.unique(rows[:, 2:], axis=0, return_inverse=True)
+        spots, spot = np.unique(rows, axis=0, return_inverse=True)
+        # Many spots share their wide cells, and few people have been at a spot's venue or in its smallest cell.
+        areas, area = np.unique(spots[:, 2:], axis=0, return_inverse=True)
         wide = _sum_of_rows(likelihoods, areas).toarray() + FLOOR  # [areas, people]
+        near = _sum_of_rows(likelihoods, spots[:, :2]).tocoo()  # [spots, people]
+        terms = np.vstack([np.log(wide), self._by_hour_and_prior])[np.append(area, len(areas) + np.arange(25))]
+        terms[near.row, near.col] = np.log(near.data + wide[area[near.row], near.col])
 
-        terms = np.vstack([np.log(wide), self._log_hours])
-        met = np.tile(trajectories.owners, 2), np.append(area, len(areas) + trajectories.hours)
-        scores = sparse.csr_array((np.ones(2 * len(rows)), met), (len(trajectories), len(terms))) @ terms
-        near = _sum_of_rows(likelihoods, rows[:, :2]).tocoo()  # [records, people]
-        corrections = np.log1p(near.data / wide[area[near.row], near.col])
-        np.add.at(scores.ravel(), trajectories.owners[near.row] * len(self.people) + near.col, corrections)
-        scores += np.log(np.maximum(self.people["trajectories"].to_numpy(), FLOOR))
-        return scores
+        whose = np.concatenate([trajectories.owners, trajectories.owners, np.arange(len(trajectories))])
+        which = np.concatenate([spot, len(spots) + trajectories.hours, np.full(len(trajectories), len(terms) - 1)])
+        return sparse.csr_array((np.ones(len(whose)), (whose, which))) @ terms
 
     @cached_property
-    def _log_hours(self) -> np.ndarray:
-        """[24, people]: the log of each hour's smoothed share."""
+    def _by_hour_and_prior(self) -> np.ndarray:
+        """[25, people]: the logs of each hour's smoothed share, and of the number of trajectories."""
         hours = self.people[HOUR_COLUMNS].to_numpy(float).T
         hours = convolve1d(hours, [HOUR_SPILL, 1 - 2 * HOUR_SPILL, HOUR_SPILL], axis=0, mode="wrap") + HOUR_SMOOTHING
-        return np.log(hours / hours.sum(axis=0))
+        return np.log(np.vstack([hours / hours.sum(axis=0), np.maximum(self.people["trajectories"], FLOOR)]))
 
     @cached_property
     def _likelihoods(self) -> tuple[pd.Index, sparse.csr_array]:

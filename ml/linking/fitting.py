@@ -17,7 +17,7 @@ from ml.linking.methods import architecture, new_network
 from ml.linking.network import Autoencoder, Network
 from ml.linking.neural import NeuralLinker
 from ml.linking.parameters import METHOD_LABELS, TrainLinkerParameters
-from ml.linking.ranking import Calibrated, calibrate, rank
+from ml.linking.ranking import Calibrated, calibrate, firsts_and_ranks
 from ml.linking.shortlist import Regions
 from ml.linking.splitting import Parts
 from ml.linking.trainer import Lesson, Trainer
@@ -98,7 +98,7 @@ def fit_network(
     convergence = Convergence(linker, parts.train, parts.validation, parts.people) if decodes else None
     while (epoch := trainer.epochs + 1) <= settings.epochs and not history.has_stalled():
         run_epoch(lesson, epoch - 1, f"Epoch {epoch} of at most {settings.epochs}")
-        ranks = rank(Calibrated(linker), parts.validation, truth, len(parts.people)).ranks
+        _, ranks = firsts_and_ranks(linker, parts.validation, truth, len(parts.people))
         accuracies = {label: float((ranks == 1).mean()), "Count linker": counts_accuracy}
         chart("Validation accuracy", accuracies)
         if convergence:

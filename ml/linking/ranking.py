@@ -8,7 +8,6 @@ from typing import NamedTuple, Protocol, runtime_checkable
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
 
 from ml.linking.trajectories import Trajectories
 from ml.linking.venues import Venues
@@ -49,8 +48,11 @@ class Temperature(NamedTuple):
     of_one_record: float = 1.0
     power_of_length: float = 0.0
 
+    def divisors(self, lengths: np.ndarray) -> np.ndarray:
+        return self.of_one_record * lengths[:, None] ** self.power_of_length
+
     def applied(self, scores: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        return scores / (self.of_one_record * lengths[:, None] ** self.power_of_length)
+        return scores / self.divisors(lengths)
 
 
 @dataclass(frozen=True)
@@ -74,20 +76,36 @@ def rank(
     people: int,
     progress: Callable[[float], None] = lambda share: None,
 ) -> Ranking:
-    """Equal scores keep the order of the people, so the true person neither wins nor loses a tie for being true."""
     pieces = []
     for rows, columns in _scores_in_chunks(calibrated.linker, trajectories, people):
         scores, added = columns[:, :people], columns[:, people:].T.copy()
         best = highest(scores, CANDIDATES)
-        tempered = calibrated.temperature.applied(scores, trajectories.lengths[rows])
-        probabilities = np.take_along_axis(softmax(tempered, axis=1), best, axis=1)
-        truth = labels[rows, None]
-        true_scores = np.take_along_axis(scores, truth, axis=1)
-        ahead = (scores > true_scores) | ((scores == true_scores) & (np.arange(people) < truth))
-        ranks = np.where(labels[rows] >= 0, ahead.sum(axis=1) + 1, 0)
-        pieces.append((best, probabilities, ranks, *added))
+        tops = np.take_along_axis(scores, best, axis=1)
+        divisors = calibrated.temperature.divisors(trajectories.lengths[rows])
+        probabilities = np.exp((tops - tops[:, :1]) / divisors) / _total_odds(scores - tops[:, :1], divisors)
+        pieces.append((best, probabilities, _ranks(scores, labels[rows]), *added))
         progress((rows[-1] + 1) / len(trajectories))
     return Ranking(*(np.concatenate(column) for column in zip(*pieces, strict=True)))
+
+
+def firsts_and_ranks(
+    linker: Linker, trajectories: Trajectories, labels: np.ndarray, people: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The first candidates and the ranks of a ``Ranking``, without the cost of its probabilities."""
+    pieces = [
+        (scores[:, :people].argmax(axis=1), _ranks(scores[:, :people], labels[rows]))
+        for rows, scores in _scores_in_chunks(linker, trajectories, people)
+    ]
+    firsts, ranks = map(np.concatenate, zip(*pieces, strict=True))
+    return firsts, ranks
+
+
+def _ranks(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Equal scores keep the order of the people, so the true person neither wins nor loses a tie for being true."""
+    true_scores = np.take_along_axis(scores, labels[:, None], axis=1)
+    rows, columns = np.divmod(np.flatnonzero(scores == true_scores), scores.shape[1])
+    tied_ahead = np.bincount(rows[columns < labels[rows]], minlength=len(scores))
+    return np.where(labels >= 0, (scores > true_scores).sum(axis=1, dtype=np.int32) + tied_ahead + 1, 0)
 
 
 def highest(scores: np.ndarray, count: int) -> np.ndarray:
@@ -104,17 +122,25 @@ def calibrate(linker: Linker, held_out: Trajectories, labels: np.ndarray, people
         return Calibrated(linker)
     sample = slice(None, None, -(-len(held_out) * people // CHUNK_CELLS))
     scores = np.concatenate([scores for _, scores in _scores_in_chunks(linker, held_out.take(sample), people)])
-    truth = np.arange(len(scores)), labels[sample]
+    scores -= scores.max(axis=1, keepdims=True)
+    true_scores = np.take_along_axis(scores, labels[sample, None], axis=1)
 
     def temperature(point: np.ndarray) -> Temperature:
         return Temperature(float(np.exp(point[0])), float(point[1]))
 
     def loss(point: np.ndarray) -> float:
-        return -log_softmax(temperature(point).applied(scores, held_out.lengths[sample]), axis=1)[truth].mean()
+        divisors = temperature(point).divisors(held_out.lengths[sample])
+        return float((np.log(_total_odds(scores, divisors)) - true_scores / divisors).mean())
 
     # Without the lower bounds, a validation part with no mistake in it would turn every probability into 0 or 1.
     best = minimize(loss, [0.0, 0.5], bounds=[(np.log(0.5), np.log(200)), (0, 1.5)])
     return Calibrated(linker, temperature(best.x))
+
+
+def _total_odds(behind: np.ndarray, divisors: np.ndarray) -> np.ndarray:
+    """A softmax's denominator, from scores whose highest is 0. No more of it is needed."""
+    odds = behind / divisors
+    return np.exp(odds, out=odds).sum(axis=1, keepdims=True)
 
 
 def chunks(trajectories: Trajectories, people: int) -> list[np.ndarray]:
@@ -128,4 +154,4 @@ def _scores_in_chunks(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     anonymous = trajectories.anonymous()
     for rows in chunks(anonymous, people):
-        yield rows, linker.log_scores(anonymous.take(rows)).astype(np.float64)
+        yield rows, linker.log_scores(anonymous.take(rows)).astype(np.float64, copy=False)

@@ -10,7 +10,7 @@ from ml.linking.best.rehearsal import comes_later
 from ml.linking.counts import CountLinker
 from ml.linking.model import DIVERGENCES_FILE, SPLIT_COLUMNS, Model
 from ml.linking.parameters import GENERATIVE, METHOD_LABELS, TrainLinkerParameters
-from ml.linking.ranking import Calibrated, calibrate, rank
+from ml.linking.ranking import Calibrated, calibrate, firsts_and_ranks
 from ml.linking.results import Background, Truth, write_results
 from ml.linking.shortlist import Regions, describe_shortlists
 from ml.linking.splitting import CONTROL_TEST, LEARNED, PARTS, Parts, Study, make_study
@@ -83,7 +83,7 @@ def _fit_counts(parts: Parts) -> tuple[Calibrated, float]:
     if not len(parts.validation):
         return Calibrated(final), 0.0
     trial, truth = CountLinker.fit(parts.train, parts.people), parts.validation.labels(parts.people)
-    accuracy = (rank(Calibrated(trial), parts.validation, truth, len(parts.people)).ranks == 1).mean()
+    accuracy = (firsts_and_ranks(trial, parts.validation, truth, len(parts.people))[1] == 1).mean()
     return Calibrated(final, calibrate(trial, parts.validation, truth, len(parts.people)).temperature), float(accuracy)
 
 

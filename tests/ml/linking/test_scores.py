@@ -4,7 +4,7 @@ import pytest
 from sklearn.metrics import precision_recall_fscore_support, top_k_accuracy_score
 
 from ml.linking.parameters import TrainLinkerParameters
-from ml.linking.ranking import Calibrated, calibrate, highest, rank
+from ml.linking.ranking import Calibrated, calibrate, firsts_and_ranks, highest, rank
 from ml.linking.scores import Scorer
 from ml.linking.trajectories import cut_trajectories
 
@@ -66,6 +66,15 @@ def test_chance_is_what_guessing_scores(score):
     labels = random.choice(10, 20_000, p=np.arange(1, 11) / 55)
     for figures in score(random.random((20_000, 10)), labels).values():
         assert figures["model"]["value"] == pytest.approx(figures["chance"], abs=0.012)
+
+
+def test_firsts_and_ranks_are_those_of_a_stable_sort(numbered):
+    random = np.random.default_rng(0)
+    scores, labels = random.choice([0, 1, 2.5], (200, 12)), random.integers(12, size=200)
+    order = np.argsort(-scores, axis=1, kind="stable")
+    firsts, ranks = firsts_and_ranks(Given(scores), numbered(200), labels, 12)
+    assert (firsts == order[:, 0]).all()
+    assert (order[np.arange(200), ranks - 1] == labels).all()
 
 
 def test_a_tie_is_not_a_hit(score):
