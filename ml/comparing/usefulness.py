@@ -9,10 +9,11 @@ from sklearn.metrics import f1_score
 from ml.comparing.parameters import CompareParameters
 from ml.comparing.sides import Sides
 from ml.contract import Reporter
-from ml.forecasting.scores import estimate, lead
+from ml.estimates import estimate, lead
 from ml.linking.counts import CountLinker
 from ml.linking.parameters import TrainLinkerParameters
-from ml.linking.ranking import Calibrated, rank
+from ml.linking.ranking import Linker, firsts_and_ranks
+from ml.linking.splitting import Parts, busiest_first
 from ml.linking.trajectories import Trajectories
 from ml.linking.venues import cells_for_missing_venues
 from ml.progress import Progress
@@ -29,7 +30,7 @@ def score_usefulness(
 ) -> dict[str, Any] | None:
     """T1 and its real counterpart take the ``levelled`` parts, and the other tests the whole ones."""
     assert sides.trained
-    people = sides.trained.table["person"].value_counts().sort_index().sort_values(ascending=False, kind="stable").index
+    people = busiest_first(sides.trained.table["person"]).index
     trained, held_out, synthetic, *halved = (
         cells_for_missing_venues(part.take(part.labels(people) >= 0))
         for part in (sides.trained, sides.real, sides.synthetic, *levelled)
@@ -50,13 +51,13 @@ def score_usefulness(
         linker = _fit(lessons, people, settings, progress.part(number / len(trials), (number + 1) / len(trials)))
         for name, test in tests.items():
             truth = test.labels(people)
-            ranking = rank(linker, test, truth, len(people))
-            hits[name] = ranking.ranks == 1
+            firsts, ranks = firsts_and_ranks(linker, test, truth, len(people))
+            hits[name] = ranks == 1
             rows[name] = {
                 "trajectories": len(test),
                 "acc_at_1": estimate(hits[name].astype(float), truth),
-                "acc_at_5": float((ranking.ranks <= 5).mean()),
-                "macro_f1": float(f1_score(truth, ranking.candidates[:, 0], labels=np.unique(truth), average="macro")),
+                "acc_at_5": float((ranks <= 5).mean()),
+                "macro_f1": float(f1_score(truth, firsts, labels=np.unique(truth), average="macro")),
                 "commonest": float((truth == 0).mean()),
             }
     for name in ("t3", "replaced"):
@@ -70,12 +71,12 @@ def _halves(part: Trajectories) -> tuple[Trajectories, Trajectories]:
     return part.take(is_early), part.take(~is_early)
 
 
-def _fit(lessons: Trajectories, people: pd.Index, settings: CompareParameters, progress: Progress) -> Calibrated:
+def _fit(lessons: Trajectories, people: pd.Index, settings: CompareParameters, progress: Progress) -> Linker:
     if settings.linker == "counts":
-        return Calibrated(CountLinker.fit(lessons, people))
-    from ml.linking.fitting import Parts, fit_network  # only this needs torch
+        return CountLinker.fit(lessons, people)
+    from ml.linking.fitting import fit_network  # only this needs torch
 
     validates = np.random.default_rng(settings.seed).permutation(len(lessons)) % VALIDATING == 0
     parts = Parts(lessons.take(~validates), lessons.take(validates), lessons.anonymous().take(slice(0)), people)
     training = TrainLinkerParameters(transductive=False, seed=settings.seed)
-    return fit_network(parts, training, Reporter(), progress, 0.0)[0]
+    return fit_network(parts, training, Reporter(), progress, 0.0)[0].linker

@@ -63,16 +63,28 @@ class CountLinker:
         self.people.to_parquet(folder / PEOPLE_FILE)
 
     def log_scores(self, trajectories: Trajectories) -> np.ndarray:
+        """A sum of rows: the prior, and for each record that of its hour and that of its spot, or set of places."""
         places, likelihoods = self._likelihoods
-        venue, *cells = (
-            likelihoods[places.get_indexer(place)] for place in _places(trajectories, self.venues.find(trajectories))
-        )
-        at_place = sum(cells, start=venue).toarray()  # [records, people]
-        hours = self.people[HOUR_COLUMNS].to_numpy(float).T  # [24, people]
+        scales = _places(trajectories, self.venues.find(trajectories))
+        rows = np.column_stack([places.get_indexer(place) for place in scales]) % likelihoods.shape[0]
+        spots, spot = np.unique(rows, axis=0, return_inverse=True)
+        # Many spots share their wide cells, and few people have been at a spot's venue or in its smallest cell.
+        areas, area = np.unique(spots[:, 2:], axis=0, return_inverse=True)
+        wide = _sum_of_rows(likelihoods, areas).toarray() + FLOOR  # [areas, people]
+        near = _sum_of_rows(likelihoods, spots[:, :2]).tocoo()  # [spots, people]
+        terms = np.vstack([np.log(wide), self._by_hour_and_prior])[np.append(area, len(areas) + np.arange(25))]
+        terms[near.row, near.col] = np.log(near.data + wide[area[near.row], near.col])
+
+        whose = np.concatenate([trajectories.owners, trajectories.owners, np.arange(len(trajectories))])
+        which = np.concatenate([spot, len(spots) + trajectories.hours, np.full(len(trajectories), len(terms) - 1)])
+        return sparse.csr_array((np.ones(len(whose)), (whose, which))) @ terms
+
+    @cached_property
+    def _by_hour_and_prior(self) -> np.ndarray:
+        """[25, people]: the logs of each hour's smoothed share, and of the number of trajectories."""
+        hours = self.people[HOUR_COLUMNS].to_numpy(float).T
         hours = convolve1d(hours, [HOUR_SPILL, 1 - 2 * HOUR_SPILL, HOUR_SPILL], axis=0, mode="wrap") + HOUR_SMOOTHING
-        by_record = np.log(at_place + FLOOR) + np.log(hours / hours.sum(axis=0))[trajectories.hours]
-        prior = np.log(np.maximum(self.people["trajectories"].to_numpy(), FLOOR))
-        return np.add.reduceat(by_record, trajectories.starts) + prior
+        return np.log(np.vstack([hours / hours.sum(axis=0), np.maximum(self.people["trajectories"], FLOOR)]))
 
     @cached_property
     def _likelihoods(self) -> tuple[pd.Index, sparse.csr_array]:
@@ -80,6 +92,12 @@ class CountLinker:
         rows, places = pd.factorize(self.visits["place"])
         shape = (len(places) + 1, len(self.people))
         return places, sparse.csr_array((self.visits["likelihood"], (rows, self.visits["person"])), shape)
+
+
+def _sum_of_rows(table: sparse.csr_array, rows: np.ndarray) -> sparse.csr_array:
+    """A row for each row of ``rows``."""
+    first, *others = (table[column] for column in rows.T)
+    return sum(others, start=first)
 
 
 def _places(trajectories: Trajectories, venue: np.ndarray) -> list[np.ndarray]:

@@ -1,6 +1,5 @@
 """Link trajectories with a model, and write the table, the download and the report."""
 
-import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -9,21 +8,18 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
-from ml.contract import REPORT_FILE, TABLES_FOLDER, Metrics
-from ml.linking.best.linker import BestLinker
-from ml.linking.best.reasons import reasons
-from ml.linking.latent_map import latent_map
+from ml.contract import Metrics
 from ml.linking.model import Model
-from ml.linking.parameters import METHOD_LABELS, LinkParameters, TrainLinkerParameters
-from ml.linking.ranking import FEWEST_TO_CALIBRATE, Ranking, rank
+from ml.linking.parameters import GENERATIVE, METHOD_LABELS, LinkParameters, TrainLinkerParameters
+from ml.linking.ranking import FEWEST_TO_CALIBRATE, Explaining, Ranking, rank
 from ml.linking.scores import INTERVAL_METHOD, Scorer
 from ml.linking.strangers import judge_answers, stranger_probabilities
 from ml.linking.tables import trajectory_table, with_reasons, with_strangers, write_predictions
 from ml.linking.trajectories import Trajectories
+from ml.outputs import table_file, write_report
 from ml.progress import Progress
 
 PREDICTIONS_FILE = "predictions.csv"
-TABLE_FILE = "trajectories.parquet"
 FEWEST_FOR_INTERVALS = 20  # people
 
 
@@ -66,25 +62,23 @@ def write_results(
         theirs = rank(model.counts, trajectories, labels, people, progress.part(0.1, 0.2, "Linking by counts"))
 
     progress.part(0.2, 0.9, "Mapping the latent space")
-    latents = latent_map(model.method.linker, trajectories, seed)
+    latents = _latents(model, trajectories, seed)
     progress.part(0.9, 1, "Writing the results")
     table = trajectory_table(trajectories, model.people, ours, theirs, latents)
-    if isinstance(linker := model.method.linker, BestLinker):
-        table = with_reasons(table, reasons(linker.witness.habits, trajectories, ours.candidates[:, 0]))
+    if isinstance(linker := model.method.linker, Explaining):
+        table = with_reasons(table, linker.reasons(trajectories, ours.candidates[:, 0]))
     answers = None
     if ours.strangeness is not None:
         strange = stranger_probabilities(ours.strangeness, settings.stranger_share)
         table = with_strangers(table, strange)
         answers = judge_answers(strange, theirs.probabilities[:, 0], labels >= 0, truth.strangers)
         answers["expected_share"] = settings.stranger_share
-    (out / TABLES_FOLDER).mkdir(parents=True, exist_ok=True)
-    pq.write_table(table, out / TABLES_FOLDER / TABLE_FILE)
+    pq.write_table(table, table_file(out, "trajectories"))
     write_predictions(out / PREDICTIONS_FILE, table)
 
     scored = labels[labels >= 0]
     scorer = Scorer(labels, people, seed) if len(scored) else None
     report = {
-        "format": 1,
         "method": model.settings.method,
         "label": METHOD_LABELS[model.settings.method],
         "split": model.settings.split,
@@ -100,9 +94,18 @@ def write_results(
         **vars(background),
         "notes": background.notes + _about_strangers(model, truth, ours) + _cautions(model, background, ours, labels),
     }
-    (out / REPORT_FILE).write_text(json.dumps(report, indent=2, allow_nan=False))
+    write_report(out, report)
     progress.part(1, 1, "Done")
     return _metrics(report)
+
+
+def _latents(model: Model, trajectories: Trajectories, seed: int) -> pd.DataFrame:
+    columns = ["component", "x", "y"]
+    if model.settings.method not in GENERATIVE:
+        return pd.DataFrame(np.nan, range(len(trajectories)), columns)
+    from ml.linking.latent_map import latent_map  # only this needs torch
+
+    return latent_map(model.method.linker, trajectories, seed).reindex(columns=columns)
 
 
 def _about_strangers(model: Model, truth: Truth, ranking: Ranking) -> list[str]:

@@ -13,8 +13,8 @@ from ml.devices import one_thread
 from ml.linking import fitting
 from ml.linking.batches import Batch
 from ml.linking.bounds import labelled_bound, unlabelled_bound
+from ml.linking.layers import Gaussian
 from ml.linking.methods import architecture, new_network
-from ml.linking.network import Gaussian
 from ml.linking.parameters import BASELINE_LABELS, GENERATIVE, TrainLinkerParameters
 from ml.traces.records import Traces
 
@@ -49,7 +49,7 @@ def batch():
 
 @pytest.fixture(scope="module")
 def baseline(train, marked):
-    return cache(lambda method: train(marked, split="given", method=method, epochs=3))
+    return cache(lambda method: train(marked, split="given", method=method, epochs=3, learns=True))
 
 
 def test_no_two_baselines_are_the_same_network():
