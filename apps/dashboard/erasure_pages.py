@@ -9,6 +9,7 @@ from django.shortcuts import redirect
 from apps.accounts.access import get_visible, require_editor
 from apps.accounts.models import Account
 from apps.catalog.models import Dataset
+from apps.core.asking import asked
 from apps.dashboard.rendering import project_page
 from apps.jobs.erasures import find_holders, request_erasure
 from apps.jobs.models import Erasure
@@ -17,7 +18,7 @@ from apps.jobs.models import Erasure
 def erase(request: HttpRequest, dataset_id: int) -> HttpResponse:
     dataset = get_visible(request, Dataset, dataset_id)
     require_editor(request.user, dataset.project)
-    person = request.GET.get("person", "").replace("\0", "").strip()
+    person = asked(request.GET, "person")
     holders = find_holders(dataset, person) if person else []
     context: dict[str, Any] = {"asset": dataset, "person": person, "holders": holders}
     if request.method == "POST" and person:

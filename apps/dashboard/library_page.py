@@ -11,6 +11,7 @@ from apps.accounts.access import get_visible, require_editor
 from apps.accounts.log import Action, Actor, record
 from apps.accounts.models import Project
 from apps.catalog.models import Dataset, SavedModel, Upload, ZoneSet
+from apps.core.asking import asked
 from apps.dashboard.rendering import project_page
 from apps.jobs.lineage import Lineage, living
 from apps.jobs.models import SavedMapping
@@ -23,7 +24,7 @@ ORDERS = {"made": "-pk", "name": Lower("name"), "size": "-stored_bytes"}
 def library(request: HttpRequest, project_id: int) -> HttpResponse:
     project = get_visible(request, Project, project_id)
     assets = project.assets.filter(deleted=None).defer("files")
-    search, type = request.GET.get("search", "").replace("\0", ""), request.GET.get("type")
+    search, type = asked(request.GET, "search"), request.GET.get("type")
     order = request.GET["order"] if request.GET.get("order") in ORDERS else "made"
     for word in search.split():
         assets = assets.filter(Q(name__icontains=word) | Q(description__icontains=word))

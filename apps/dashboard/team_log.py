@@ -7,6 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from apps.accounts.access import get_visible, require_administrator
 from apps.accounts.log import Action
 from apps.accounts.models import LogEntry, Project
+from apps.core.asking import asked
 from apps.core.downloads import csv_download
 from apps.dashboard.rendering import project_page
 
@@ -36,6 +37,6 @@ def download(request: HttpRequest, project_id: int) -> HttpResponse:
 def _entries(request: HttpRequest, project: Project) -> QuerySet[LogEntry]:
     require_administrator(request.user, project)
     entries = project.log.filter(action__in=TOPICS.get(request.GET.get("topic", ""), Action.values))
-    for word in request.GET.get("search", "").replace("\0", "").split():
+    for word in asked(request.GET, "search").split():
         entries = entries.filter(Q(*((f"{column}__icontains", word) for column in COLUMNS), _connector=Q.OR))
     return entries

@@ -17,8 +17,13 @@ from apps.jobs.models import Job
 class Axis:
     name: str
     title: str
+    unit: str
     values: list[Any]
     names: Mapping[Any, str]  # of the values that have a better one than what is typed
+
+    @property
+    def heading(self) -> str:
+        return f"{self.title} ({self.unit})" if self.unit else self.title
 
     @property
     def is_numeric(self) -> bool:
@@ -67,11 +72,13 @@ class Grid:
     def axes(self) -> list[Axis]:
         kind = self.jobs[0].declaration
         titles = {setting.name: setting.title for setting in kind.settings}
+        units = {each.name: each.unit for each in kind.settings if each.unit not in each.title.lower()}
         labels = getattr(kind.parameters, "value_labels", {})
         axes = [
             Axis(
                 name,
                 titles.get(name, name),
+                units.get(name, ""),
                 list(dict.fromkeys(job.parameters[name] for job in self.jobs)),
                 labels.get(name, {}),
             )
@@ -119,4 +126,6 @@ class Grid:
         return list(cells.values())
 
     def describe(self, cell: Cell) -> str:
-        return " and ".join(assigned(axis.title, axis.label(cell.values[axis.name])) for axis in self.axes)
+        return " and ".join(
+            f"{assigned(axis.title, axis.label(cell.values[axis.name]))} {axis.unit}".rstrip() for axis in self.axes
+        )

@@ -2,15 +2,16 @@ import { jsonAttribute } from "./dom";
 
 /** Puts away the fields that the chosen method does not read. */
 export function hideUnused(): void {
-  const choice = document.querySelector<HTMLSelectElement>("select[data-unused]");
-  if (!choice?.form) return;
-  const unused = jsonAttribute<Record<string, string[]>>(choice, "data-unused");
-  for (const name of new Set(Object.values(unused).flat())) {
-    const field = choice.form.elements.namedItem(name) as HTMLInputElement | null;
-    const row = field?.closest<HTMLElement>(".mb-3");
-    if (!field || !row) continue;
-    row.hidden = unused[choice.value]?.includes(name) ?? false;
-    // A box that is not sent would count as unticked, where any other field takes its default.
-    field.disabled = Boolean(row.hidden) && field.type !== "checkbox";
+  for (const choice of document.querySelectorAll<HTMLSelectElement>("select[data-unused]")) {
+    const unused = jsonAttribute<Record<string, string[]>>(choice, "data-unused");
+    const prefix = choice.name.replace(/[^-]*$/, ""); // a schedule's steps share one form
+    for (const name of new Set(Object.values(unused).flat())) {
+      const field = choice.form?.elements.namedItem(prefix + name) as HTMLInputElement | null;
+      const row = field?.closest<HTMLElement>(".mb-3");
+      if (!field || !row) continue;
+      row.hidden = unused[choice.value]?.includes(name) ?? false;
+      // A box that is not sent would count as unticked, where any other field takes its default.
+      field.disabled = Boolean(row.hidden) && field.type !== "checkbox";
+    }
   }
 }

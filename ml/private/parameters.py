@@ -99,6 +99,10 @@ class CountsParameters(Parameters):
     def spends(self) -> float:
         return (self.epsilon or DEFAULT_EPSILON) if self.protection == "noise" else 0.0
 
+    @property
+    def unused(self) -> set[str]:
+        return {"min_people"} if self.protection == "noise" else {"epsilon", "cap"}
+
     def check(self, inputs: Collection[str]) -> None:
         if self.epsilon and not self.spends:
             raise InputError("Suppression adds no noise, so it has no epsilon. Choose noise, or leave it empty.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from datetime import date
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from ml.contract import InputError, Parameters, seed_setting, setting
 from ml.forecasting.parameters import METHOD_LABELS as MOBILITY_LABELS
@@ -28,11 +28,13 @@ def _as_in_counts(name: str) -> Any:
 
 
 class TrainGeneratorParameters(Parameters):
+    value_labels: ClassVar = {"method": CLASSICAL_LABELS | {"private": PRIVATE_LABEL}}
+
     method: Literal["markov", "hmm", "epr", "private"] = setting(
         "markov",
         "Method",
-        "A Markov chain, a hidden Markov model, or exploration and return. Only private has differential privacy, and "
-        "only it takes epsilon, the days, and a zone set or an area.",
+        "A Markov chain, a hidden Markov model, or exploration and return. Only the private chain has differential "
+        "privacy, and only it takes epsilon, the days, and a zone set or an area.",
     )
     epsilon: float | None = epsilon_setting("For private: ")
     first_day: date | None = _as_in_counts("first_day")
@@ -81,7 +83,7 @@ class TrainGeneratorParameters(Parameters):
     def unused(self) -> set[str]:
         if self.method == "private":
             return set(type(self).model_fields) - {"method", "control_share", "seed", *PRIVATE_SETTINGS}
-        return {*PRIVATE_SETTINGS} | ({"states"} if self.method != "hmm" else set())
+        return {*PRIVATE_SETTINGS, "zones"} | ({"states"} if self.method != "hmm" else set())
 
     def check(self, inputs: Collection[str]) -> None:
         """An epsilon that was passed over in silence would let someone share a plain model as a private one."""
