@@ -2,8 +2,6 @@
 
 from typing import Any
 
-Chart = dict[str, Any]
-
 COLOURS = [f"var(--run-{number})" for number in range(8)]
 BASELINE_COLOUR = "var(--baseline)"
 DASHED = {"strokeDasharray": "5 4", "strokeWidth": 1.5}

@@ -6,7 +6,8 @@ from typing import Any
 
 from django.db.models import F
 
-from apps.experiments.charts import BASELINE_COLOUR, COLOURS, DASHED, Chart, legend, value_axis, value_format
+from apps.core.charts import Chart
+from apps.experiments.charts import BASELINE_COLOUR, COLOURS, DASHED, legend, value_axis, value_format
 from apps.jobs.models import Event, Job
 
 Curve = dict[int, float]  # by step

@@ -36,6 +36,10 @@ class Axis:
     def label(self, value: Any) -> str:
         return self.names.get(value) or shown(value)
 
+    def describe(self, value: Any) -> str:
+        text = assigned(self.title, self.label(value))
+        return f"{text} {self.unit}" if self.unit and value is not None else text
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -126,6 +130,4 @@ class Grid:
         return list(cells.values())
 
     def describe(self, cell: Cell) -> str:
-        return " and ".join(
-            f"{assigned(axis.title, axis.label(cell.values[axis.name]))} {axis.unit}".rstrip() for axis in self.axes
-        )
+        return " and ".join(axis.describe(cell.values[axis.name]) for axis in self.axes)

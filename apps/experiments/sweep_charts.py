@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from apps.experiments.charts import BASELINE_COLOUR, COLOURS, DASHED, Chart, legend, value_axis, value_format
+from apps.core.charts import Chart
+from apps.experiments.charts import BASELINE_COLOUR, COLOURS, DASHED, legend, value_axis, value_format
 from apps.experiments.grid import Axis, Cell, Grid
 from apps.experiments.scores import Yardstick
 from apps.experiments.words import assigned
@@ -94,11 +95,11 @@ def _is_crowded(axis: Axis) -> bool:
 
 def _scale(axis: Axis) -> dict[str, Any]:
     if not axis.is_numeric:
-        return {"label": axis.title, "type": "point", "domain": axis.labels, "tickRotate": -35 * _is_crowded(axis)}
+        return {"label": axis.heading, "type": "point", "domain": axis.labels, "tickRotate": -35 * _is_crowded(axis)}
     first, last = axis.values[0], axis.values[-1]
     is_log = first > 0 and last / first >= LOG_RATIO
     return {
-        "label": f"{axis.title}, log scale" if is_log else axis.title,
+        "label": f"{axis.heading}, log scale" if is_log else axis.heading,
         "type": "log" if is_log else "linear",
         "domain": [first, last],
         "ticks": axis.values,

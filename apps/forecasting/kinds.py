@@ -74,7 +74,7 @@ register(
         entry_point="ml.forecasting.impute:impute",
         queue="gpu",
         inputs=(_model("A trained mobility model."), _dataset("It stays as it is.")),
-        outputs=(Output("dataset", Dataset, "{dataset}, imputed"),),
+        outputs=(Output("dataset", Dataset, "{dataset}, imputed", Dataset.Origin.IMPUTED),),
         result_template="forecasting/impute.html",
         result_context=impute_context,
         finding=impute_finding,

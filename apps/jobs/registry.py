@@ -41,6 +41,7 @@ class Output:
     name: str
     type: type[Asset]
     default_name: str  # a format string over the job's inputs and parameters
+    origin: str = ""  # of a data set, unless it keeps that of the one that the job took
 
 
 @dataclass(frozen=True)

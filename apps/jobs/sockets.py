@@ -33,7 +33,7 @@ def snapshot(job: Job, after: int = 0) -> dict[str, Any]:
         "progress": job.progress,
         "stage": why_waiting(job) if job.state == Job.State.QUEUED else job.stage,
         "secondsLeft": job.seconds_left,
-        "secondsSpent": job.elapsed and job.elapsed.total_seconds(),
+        "secondsSpent": None if job.elapsed is None else job.elapsed.total_seconds(),
         "device": job.device,
         "events": [
             {"number": event.number, "attempt": event.attempt, "time": event.created.isoformat(), **event.data}

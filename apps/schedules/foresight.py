@@ -4,17 +4,8 @@ from collections.abc import Sequence
 
 from django.db.models import Value
 
-from apps.catalog.models import Dataset
 from apps.jobs.registry import Input
 from apps.schedules.chain import STEP, Draft
-
-# Any other kind's data set keeps the origin of the one that it took.
-ORIGINS = {
-    "import-traces": Dataset.Origin.OBSERVED,
-    "simulate-city": Dataset.Origin.SIMULATED,
-    "generate": Dataset.Origin.GENERATED,
-    "impute": Dataset.Origin.IMPUTED,
-}
 
 
 def may_suit(slot: Input, source: str, earlier: Sequence[Draft]) -> bool:
@@ -34,4 +25,5 @@ def _maker(source: str, earlier: Sequence[Draft]) -> Draft | None:
 def _origin(source: str, earlier: Sequence[Draft]) -> str | None:
     if not (maker := _maker(source, earlier)):
         return None
-    return ORIGINS.get(maker.kind.name) or _origin(maker.values.get("dataset") or "", earlier[: earlier.index(maker)])
+    declared = next((output.origin for output in maker.kind.outputs if output.origin), None)
+    return declared or _origin(maker.values.get("dataset") or "", earlier[: earlier.index(maker)])

@@ -27,9 +27,9 @@ register(
         entry_point="ml.simulation.city:simulate_city",
         queue="cpu",
         outputs=(
-            Output("checkins", Dataset, "Simulated check-ins"),
-            Output("phones", Dataset, "Simulated phone traces"),
-            Output("anonymous", Dataset, "Simulated anonymous week"),
+            Output("checkins", Dataset, "Simulated check-ins", Dataset.Origin.SIMULATED),
+            Output("phones", Dataset, "Simulated phone traces", Dataset.Origin.SIMULATED),
+            Output("anonymous", Dataset, "Simulated anonymous week", Dataset.Origin.SIMULATED),
             Output("neighbourhoods", ZoneSet, "Simulated neighbourhoods"),
         ),
         result_template="synthesis/city_result.html",

@@ -60,7 +60,7 @@ IMPORT_TRACES = Kind(
             "GPX, packed or not. Several files make one data set.",
         ),
     ),
-    outputs=(Output("dataset", Dataset, "{file.stem}"),),
+    outputs=(Output("dataset", Dataset, "{file.stem}", Dataset.Origin.OBSERVED),),
     result_template="transfer/import_result.html",
     result_context=_import_context,
     finding=_import_finding,

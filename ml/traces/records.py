@@ -92,14 +92,9 @@ def _whole_owners(folder: Path, rows: int) -> Iterator[pa.Table]:
 
 
 def read_batches(folder: Path, rows: int = CHUNK_ROWS, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
-    """The records in the file's order, cut anywhere. A column that is newer than the file is null."""
+    """The records in the file's order, cut anywhere."""
     with pq.ParquetFile(folder / RECORDS_FILE, pre_buffer=False) as file:  # buffering would keep the whole file
-        names = columns or SCHEMA.names
-        absent = [SCHEMA.field(name) for name in names if name not in file.schema_arrow.names]
-        for batch in filter(len, file.iter_batches(rows, columns=columns, use_threads=False)):
-            for field in absent:
-                batch = batch.append_column(field, pa.nulls(len(batch), field.type))
-            yield batch.select(names) if absent else batch
+        yield from filter(len, file.iter_batches(rows, columns=columns, use_threads=False))
 
 
 def count_records(folder: Path) -> int:

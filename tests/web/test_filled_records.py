@@ -3,18 +3,15 @@
 import io
 
 import pandas as pd
-import pyarrow.parquet as pq
 import pytest
-from django.core.management import call_command
-from django.db import connection, transaction
+from django.db import transaction
 from playwright.sync_api import expect
 
-from apps.catalog import records
 from apps.catalog.models import Dataset
 from apps.catalog.publishing import publish_dataset
 from apps.catalog.staging import stage
 from apps.jobs.erasures import request_erasure
-from ml.traces.records import RECORDS_FILE, Traces
+from ml.traces.records import Traces
 from tests.web.product import eventually
 
 PROBABILITIES = [None, 0.7, 0.25, None]
@@ -62,26 +59,3 @@ def test_the_page_the_track_and_its_download_tell_filled_records_apart(team, fil
     page.wait_for_function(f"() => new Set({drawn}.map((dot) => dot.properties.filled)).size == 2")
     page.get_by_label("Time", exact=True).press("ArrowRight")
     expect(page.locator(".map-slider output")).not_to_contain_text("filled")
-
-
-def test_a_database_and_a_cache_from_before_the_column_keep_working(team, tmp_path):
-    dataset = publish(team, tmp_path, [None] * 4)
-    cached = stage(dataset, tmp_path) / RECORDS_FILE
-    pq.write_table(pq.read_table(cached).drop_columns("probability"), cached)
-    del dataset.profile["filled_records"]
-    dataset.save()
-    # Undone at the end, since going back drops the marks of other tests' data sets.
-    with transaction.atomic():
-        call_command("migrate", "catalog", "0002", verbosity=0)
-        with connection.cursor() as cursor:
-            columns = connection.introspection.get_table_description(cursor, records.partition(dataset))
-        assert "probability" not in [column.name for column in columns]
-        call_command("migrate", verbosity=0)
-        assert records.track(dataset, "a", 0, 9).records["probability"].isna().tolist() == [True] * 4
-        transaction.set_rollback(True)
-
-    assert "A model filled in 0" not in team.page(dataset.get_absolute_url())
-    assert "imputed" not in team.page(f"{dataset.get_absolute_url()}track.csv")
-    exported = team.finish("export", {"dataset": dataset})
-    assert exported.metrics["records"] == 8
-    assert "probability" not in [column["name"] for column in exported.report["columns"]]

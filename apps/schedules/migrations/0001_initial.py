@@ -76,8 +76,6 @@ class Migration(migrations.Migration):
                         choices=[
                             ("waiting", "The e-mail has not been sent yet."),
                             ("sent", "An e-mail was sent."),
-                            ("unsure", "The mail server has not confirmed the e-mail."),
-                            ("told", "No e-mail was sent: one about this schedule went out within the last day."),
                             ("not-set-up", "No e-mail was sent: mail is not set up."),
                             ("no-address", "No e-mail was sent: there was no address to send it to."),
                             ("refused", "No e-mail was sent: the mail server did not take it."),
