@@ -3,7 +3,7 @@
 import argparse
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,7 +31,7 @@ def report(section: str, findings: Iterable[Finding]) -> bool:
     return all_met
 
 
-def run_sections(module: str, description: str, sections: list[Callable[[], Iterable[Finding]]]) -> int:
+def run_sections(module: str, description: str, sections: Sequence[Callable[[], Iterable[Finding]]]) -> int:
     """Run those that the command line names, and return its exit status."""
     named = {section.__name__.replace("_", "-"): section for section in sections}
     parser = argparse.ArgumentParser(prog=f"python -m benchmarks.{module}", description=description)

@@ -31,6 +31,10 @@ class Question:
     settings: Mapping[str, Any] = field(default_factory=dict)  # for the first kind's form
     explores_zones: bool = False
 
+    @property
+    def first_kind(self) -> str:
+        return next(iter(self.kinds))
+
 
 QUESTIONS = (
     Question(
@@ -111,25 +115,28 @@ def routes(project: Project) -> list[Route]:
 
 def _suggested(question: Question, suiting: Mapping[Dataset, Mapping[str, str]]) -> Dataset | None:
     """The newest of those that suit it best."""
-    kind = question.suits or next(iter(question.kinds))
+    kind = question.suits or question.first_kind
     ranked = (dataset for wanted in ("yes", "partly") for dataset, suits in suiting.items() if suits[kind] == wanted)
     return next(ranked, None)
 
 
 def _route(project: Project, question: Question, dataset: Dataset | None) -> Route:
     """It follows the latest job of the first kind, unless a data set that suits has arrived since."""
-    first = _latest(project, next(iter(question.kinds)))
+    first = _latest(project, question.first_kind)
     if first and dataset and first.created < dataset.created:
         first = None
     inputs: dict[str, Asset | None] = {"dataset": dataset}
+    zones = dataset and _zones_around(dataset)
     if question.explores_zones:
-        inputs["zones"] = dataset and _zones_around(dataset)
+        inputs["zones"] = zones
     if first:
         inputs = {link.role: link.asset for link in first.inputs if link.role in inputs}
 
     jobs = {job.kind: job for job in _following(project, question, first)}
     steps = [_input_step(project, role, asset) for role, asset in inputs.items()]
     query = {role: asset.pk for role, asset in inputs.items() if asset} | dict(question.settings)
+    if zones and any(slot.name == "zones" for slot in all_kinds()[question.first_kind].inputs):
+        query["zones"] = zones.pk
     made = None
     for name, role in question.kinds.items():
         kind = all_kinds()[name]
@@ -176,7 +183,10 @@ def _zones_around(dataset: Dataset) -> ZoneSet | None:
 def _input_step(project: Project, role: str, asset: Asset | None) -> Step:
     if asset:
         return Step(asset.name, Job.State.SUCCEEDED, asset.get_absolute_url())
-    return _form_step(project, all_kinds()["import-zones" if role == "zones" else "import-traces"], {})
+    kind = all_kinds()["import-zones" if role == "zones" else "import-traces"]
+    if job := project.jobs.filter(kind=kind.name, state__in=Job.ACTIVE).first():
+        return Step(kind.title, job.state, job.get_absolute_url())
+    return _form_step(project, kind, {})
 
 
 def _form_step(project: Project, kind: Kind, query: Mapping[str, Any]) -> Step:

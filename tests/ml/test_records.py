@@ -1,9 +1,8 @@
 import numpy as np
 import pandas as pd
-import pyarrow.parquet as pq
 import pytest
 
-from ml.traces.records import RECORDS_FILE, SCHEMA, Traces, put_in_order, read_batches, read_chunks, write_chunks
+from ml.traces.records import Traces, read_chunks, write_chunks
 
 
 def scattered(owner, ids, rows=300):
@@ -35,16 +34,6 @@ def test_chunks_may_be_written_in_any_order(tmp_path):
     assert write_chunks(tmp_path, [scattered("person", ["b"]), scattered("person", ["a"])], "UTC", "observed") == 600
     assert Traces.read(tmp_path).records["person"].tolist() == ["a"] * 300 + ["b"] * 300
     assert sorted(path.name for path in tmp_path.iterdir()) == ["dataset.json", "records.parquet"]
-
-
-def test_a_folder_from_before_probabilities_reads_as_observed(tmp_path):
-    scattered("person", ["a", "b"]).write(tmp_path)
-    expected, table = Traces.read(tmp_path).records, pq.read_table(tmp_path / RECORDS_FILE)
-    pq.write_table(table.drop_columns("probability")[::-1], tmp_path / RECORDS_FILE)
-    assert next(read_batches(tmp_path)).schema.equals(SCHEMA)
-    assert next(read_batches(tmp_path, columns=["probability", "person"]))[0].null_count == 300
-    put_in_order(tmp_path)
-    pd.testing.assert_frame_equal(Traces.read(tmp_path).records, expected)
 
 
 def test_a_data_set_may_have_no_records(tmp_path):

@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 from apps.home.questions import routes
 from apps.jobs import states
 from apps.jobs.deleting import delete
+from tests.web.planting import planted
 from tests.web.samples import checkins_csv
 from tests.web.team import ended
 
@@ -17,6 +18,9 @@ def steps(team, number):
 def test_a_question_leads_from_an_empty_project_to_its_answer_and_moves_on_to_newer_data(team):
     assert steps(team, 0) == [("Import traces", "next"), ("Train linker", "later")]
     assert steps(team, 1) == [("Import traces", "next"), ("Import zones", "next"), ("Train PMT", "later")]
+    importing = planted(team, "import-traces", state="running")
+    assert steps(team, 0)[0] == ("Import traces", "running")
+    states.cancel(importing.pk)
     dataset = team.dataset(checkins_csv())
     assert steps(team, 0) == [("traces", "succeeded"), ("Train linker", "next")]
     assert steps(team, 3)[0] == ("Import traces", "next")  # check-ins show no routes
