@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -152,7 +152,7 @@ def _solved(chain: Chain, source: int, target: int, destination: int) -> tuple[f
     return surprises[source] / weight + np.log2(weight), seconds
 
 
-SECTIONS = [coverage, speed, memory, clicks, waypoints]
+SECTIONS: list[Callable[[], Iterable[Finding]]] = [coverage, speed, memory, clicks, waypoints]
 
 if __name__ == "__main__":
     sys.exit(run_sections("entropy", __doc__, SECTIONS))

@@ -3,7 +3,7 @@
 import json
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -94,7 +94,16 @@ def _train(dataset: Traces, zones: Path | None, **settings: Any) -> Metrics:
     return metrics | {"wall_seconds": time.perf_counter() - wall, "cpu_seconds": time.process_time() - cpu}
 
 
-SECTIONS = [training, generation, gpt2, gpu, campus, cabs_memory, cabs_paper, others]
+SECTIONS: list[Callable[[], Iterable[Finding]]] = [
+    training,
+    generation,
+    gpt2,
+    gpu,
+    campus,
+    cabs_memory,
+    cabs_paper,
+    others,
+]
 
 if __name__ == "__main__":
     print(f"torch {torch.__version__} on {device_name(best_device())}")

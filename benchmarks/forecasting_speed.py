@@ -105,7 +105,7 @@ class Gpt2:
         cache, codes = getattr(self.library, cache_class)(config=self.model.config, **room), history + 1
         self.model.eval()
         for _ in range(DAY):
-            codes = self.model(codes, past_key_values=cache, logits_to_keep=1).logits.argmax(-1)
+            codes = self.model(codes, cache=cache, logits_to_keep=1).logits.argmax(-1)
 
 
 def training() -> Iterator[Finding]:

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -131,7 +131,7 @@ def _summary(metrics: Metrics) -> str:
     return "\n    ".join(["generated / floor / Markov / shuffled", *lines])
 
 
-SECTIONS = [stulig, transductive, classical, cabs, campus, memory]
+SECTIONS: list[Callable[[], Iterable[Finding]]] = [stulig, transductive, classical, cabs, campus, memory]
 
 if __name__ == "__main__":
     sys.exit(run_sections("generation", __doc__, SECTIONS))

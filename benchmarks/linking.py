@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -145,7 +145,19 @@ def stays() -> Iterator[Finding]:
             yield Finding(f"{name}, {len(dataset.records):,} {form}: {_summary(pd.DataFrame([_train(dataset)]))}")
 
 
-SECTIONS = [counts, stulig, stul, best, strangers, scale, baselines, labelled_only, shortlist, other_files, stays]
+SECTIONS: list[Callable[[], Iterable[Finding]]] = [
+    counts,
+    stulig,
+    stul,
+    best,
+    strangers,
+    scale,
+    baselines,
+    labelled_only,
+    shortlist,
+    other_files,
+    stays,
+]
 
 
 def _runs(name: str, seeds: int, **settings: Any) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -115,7 +115,7 @@ def _risk(metrics: Metrics) -> str:
     return f"membership AUC {auc}{hits} on {people}; usefulness {metrics['usefulness']:.0%}; {verdict}"
 
 
-SECTIONS = [nyc, simulated, audits]
+SECTIONS: list[Callable[[], Iterable[Finding]]] = [nyc, simulated, audits]
 
 if __name__ == "__main__":
     sys.exit(run_sections("privacy", __doc__, SECTIONS))

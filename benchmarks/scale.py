@@ -7,7 +7,7 @@ since those would hide the growth of a small job.
 import multiprocessing
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from importlib import import_module
@@ -240,7 +240,7 @@ def _megabytes(field: str) -> float:
     return int(Path("/proc/self/status").read_text().partition(f"{field}:")[2].split()[0]) / 1024
 
 
-SECTIONS = [
+SECTIONS: list[Callable[[], Iterable[Finding]]] = [
     train_linker,
     link,
     train_pmt,
