@@ -152,7 +152,7 @@ def generation() -> Iterator[Finding]:
 def gpt2() -> Iterator[Finding]:
     """GPT-2 gets the quickest of its kernels and caches. The target is for ``paper``, which has its shape."""
     if not find_spec("transformers"):
-        yield Finding("transformers is not installed, so nothing was measured")
+        yield Finding("transformers is not installed, so nothing was measured", False)
         return
     yield Finding(f"transformers {version('transformers')}")
     with one_thread():

@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import pyarrow.parquet as pq
-
-from ml.traces.records import CHUNK_ROWS, RECORDS_FILE, Origin, Traces, read_chunks, read_description
+from ml.traces.records import CHUNK_ROWS, Origin, Traces, count_records, read_chunks, read_description
 
 Source = Traces | Path
 
@@ -15,7 +13,7 @@ def chunks_of(source: Source, rows: int = CHUNK_ROWS) -> Iterator[Traces]:
 
 
 def size_of(source: Source) -> int:
-    return len(source.records) if isinstance(source, Traces) else pq.read_metadata(source / RECORDS_FILE).num_rows
+    return len(source.records) if isinstance(source, Traces) else count_records(source)
 
 
 def timezone_of(source: Source) -> str:
