@@ -24,7 +24,7 @@ from apps.jobs.submit import submit
 
 DONE_MARKER = "demo-made"
 POLL_SECONDS = 0.2
-CROWD = {"name": "Large city", "people": 3000, "days": 7}  # privacy's noise would drown sixty people
+CROWD: dict[str, Any] = {"name": "Large city", "people": 3000, "days": 7}  # noise would drown sixty people
 
 
 class Abandoned(Exception):

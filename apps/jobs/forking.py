@@ -67,7 +67,7 @@ def _running_server() -> socket.socket:
                 command = [sys.executable, "-P", "-m", __name__]
                 environment = ENVIRONMENT | os.environ
                 process = subprocess.Popen(
-                    command, stdin=theirs, stdout=subprocess.DEVNULL, env=environment, start_new_session=True
+                    command, stdin=theirs.fileno(), stdout=subprocess.DEVNULL, env=environment, start_new_session=True
                 )
             _server = process, ours
         return _server[1]

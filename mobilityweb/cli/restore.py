@@ -17,8 +17,7 @@ def main(argv: list[str]) -> int:
     if not path.is_file():
         raise StartError(f"There is no file {path}.")
     with services(migrate=False):
-        from apps.dashboard.demo import DONE_MARKER
-
+        from apps.home.demo import DONE_MARKER
         from mobilityweb import backups
 
         try:
