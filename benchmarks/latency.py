@@ -53,8 +53,9 @@ def first_event() -> Iterator[Finding]:
                 text = f"{kind}: shown as running after {max(running):.2f} s at most (target: 1)"
                 yield Finding(f"{text}, over {REPEATS} jobs", max(running) < 1)
                 yield Finding(
-                    f"{kind}: its own first report after {max(reporting[1:]):.2f} s at most, "
-                    f"and {reporting[0]:.2f} s for a worker's first job, which imports the code"
+                    f"{kind}: its own first report after {max(reporting[1:]):.2f} s at most (target: 1), "
+                    f"and {reporting[0]:.2f} s for a worker's first job, which imports the code",
+                    max(reporting[1:]) < 1,
                 )
 
 

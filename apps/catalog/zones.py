@@ -14,7 +14,7 @@ from django.core.files.storage import default_storage
 from django.db import connection
 
 from apps.accounts.models import Project
-from apps.catalog.models import Zone, ZoneSet
+from apps.catalog.models import Dataset, Zone, ZoneSet
 from ml.traces.zones import Zones, antimeridian
 from ml.traces.zones.locating import DESCRIPTION_FILE
 
@@ -58,6 +58,13 @@ def _without_giants(shapes: np.ndarray) -> np.ndarray:
 def _multipolygon(wkb: bytes) -> MultiPolygon:
     shape = GEOSGeometry(memoryview(wkb), srid=4326)
     return shape if isinstance(shape, MultiPolygon) else MultiPolygon(shape)
+
+
+def zones_around(dataset: Dataset) -> ZoneSet | None:
+    """The project's newest that reaches the bulk of the data."""
+    area = shapely.multipoints([dataset.bounds[:2], dataset.bounds[2:]]).envelope
+    newest = ZoneSet.objects.filter(project=dataset.project_id).order_by("-pk")
+    return next((zones for zones in newest if area.intersects(shapely.box(*zones.bounds))), None)
 
 
 def as_geojson(zone_set: ZoneSet) -> IO[bytes]:

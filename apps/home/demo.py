@@ -26,6 +26,8 @@ DONE_MARKER = "demo-made"
 POLL_SECONDS = 0.2
 CROWD: dict[str, Any] = {"name": "Large city", "people": 3000, "days": 7}  # noise would drown sixty people
 
+_filling: set[int] = set()  # projects' ids
+
 
 class Abandoned(Exception):
     """A step failed or was cancelled, as its page says, or what it made is gone."""
@@ -39,7 +41,12 @@ def start_demo() -> None:
         threading.Thread(target=_make_once, args=(Demo(owner, project),), daemon=True).start()
 
 
+def is_filling(project: Project) -> bool:
+    return project.pk in _filling
+
+
 def _make_once(demo: "Demo") -> None:
+    _filling.add(demo.project.pk)
     try:
         with suppress(Abandoned, ValidationError, PermissionDenied):
             demo.make()
@@ -47,6 +54,7 @@ def _make_once(demo: "Demo") -> None:
     except DatabaseError:
         pass  # the servers are stopping
     finally:
+        _filling.clear()
         connection.close()
 
 

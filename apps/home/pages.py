@@ -6,6 +6,7 @@ from apps.accounts.access import get_visible
 from apps.accounts.models import Project
 from apps.catalog.models import Dataset, SavedModel, ZoneSet
 from apps.dashboard.rendering import LAST_PROJECT, listed, project_page
+from apps.home import demo
 from apps.home.questions import routes
 from apps.jobs.models import Job
 from apps.jobs.registry import all_kinds
@@ -27,6 +28,7 @@ def overview(request: HttpRequest, project_id: int) -> HttpResponse:
     schedule = project.schedules.order_by("-pk").first()
     context = {
         "routes": routes(project),
+        "demo_is_filling": demo.is_filling(project),
         "schedule": schedule,
         "last_run": schedule and schedule.runs.first(),
         "active": Paginator(listed(active).order_by("pk"), ROWS_SHOWN).page(1),

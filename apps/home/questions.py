@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import shapely
+from django.db.models import QuerySet
 from django.urls import reverse
 from django.utils.http import urlencode
 
 from apps.accounts.models import Project
-from apps.catalog.models import Asset, Dataset, ZoneSet
+from apps.catalog.models import Asset, Dataset
+from apps.catalog.zones import zones_around
 from apps.dashboard.rendering import listed
 from apps.jobs.models import Job
 from apps.jobs.registry import Kind, all_kinds
@@ -114,25 +115,29 @@ def routes(project: Project) -> list[Route]:
 
 
 def _suggested(question: Question, suiting: Mapping[Dataset, Mapping[str, str]]) -> Dataset | None:
-    """The newest of those that suit it best."""
+    """The newest of those that suit it best. The analyst's own come before the demo's."""
     kind = question.suits or question.first_kind
     ranked = (dataset for wanted in ("yes", "partly") for dataset, suits in suiting.items() if suits[kind] == wanted)
-    return next(ranked, None)
+    return min(ranked, key=lambda dataset: dataset.origin != Dataset.Origin.OBSERVED, default=None)
 
 
 def _route(project: Project, question: Question, dataset: Dataset | None) -> Route:
     """It follows the latest job of the first kind, unless a data set that suits has arrived since."""
-    first = _latest(project, question.first_kind)
+    is_own = dataset and dataset.origin == Dataset.Origin.OBSERVED
+    jobs = (
+        project.jobs.exclude(links__asset__dataset__origin=Dataset.Origin.SIMULATED) if is_own else project.jobs.all()
+    )
+    first = _latest(jobs, question.first_kind)
     if first and dataset and first.created < dataset.created:
         first = None
     inputs: dict[str, Asset | None] = {"dataset": dataset}
-    zones = dataset and _zones_around(dataset)
+    zones = dataset and zones_around(dataset)
     if question.explores_zones:
         inputs["zones"] = zones
     if first:
         inputs = {link.role: link.asset for link in first.inputs if link.role in inputs}
 
-    jobs = {job.kind: job for job in _following(project, question, first)}
+    found = {job.kind: job for job in _following(project, question, first)}
     steps = [_input_step(project, role, asset) for role, asset in inputs.items()]
     query = {role: asset.pk for role, asset in inputs.items() if asset} | dict(question.settings)
     if zones and any(slot.name == "zones" for slot in all_kinds()[question.first_kind].inputs):
@@ -140,15 +145,15 @@ def _route(project: Project, question: Question, dataset: Dataset | None) -> Rou
     made = None
     for name, role in question.kinds.items():
         kind = all_kinds()[name]
-        if job := jobs.get(name):
-            steps.append(Step(kind.title, job.state, job.get_absolute_url()))
+        if job := found.get(name):
+            steps.append(Step(kind.title, Job.State.FAILED if job.alarm else job.state, job.get_absolute_url()))
             made = job.outputs[0].asset if job.outputs else made
         elif all(step.state == Job.State.SUCCEEDED for step in steps):
             steps.append(_form_step(project, kind, {role: made.pk} if made else query))
         else:
             steps.append(Step(kind.title, "later"))
 
-    answer = jobs.get(question.answered_by)
+    answer = found.get(question.answered_by)
     if answer is None or answer.state != Job.State.SUCCEEDED:
         return Route(question, steps, "", "")
     if question.explores_zones and made:
@@ -160,7 +165,7 @@ def _following(project: Project, question: Question, job: Job | None) -> Iterato
     """This job, and for each later kind the latest that took what was made before it."""
     made = None
     for name in question.kinds:
-        job = _latest(project, name, made) if made else job
+        job = _latest(project.jobs.filter(links__asset=made), name) if made else job
         if job:
             yield job
             made = job.outputs[0].asset if job.outputs else made
@@ -168,16 +173,10 @@ def _following(project: Project, question: Question, job: Job | None) -> Iterato
             return
 
 
-def _latest(project: Project, kind: str, taking: Asset | None = None) -> Job | None:
-    jobs = project.jobs.filter(kind=kind, cleared="", sweeps=None).exclude(state=Job.State.CANCELLED)
+def _latest(jobs: QuerySet[Job], kind: str) -> Job | None:
+    jobs = jobs.filter(kind=kind, cleared="", sweeps=None).exclude(state=Job.State.CANCELLED)
     jobs = jobs.exclude(links__asset__deleted__isnull=False)
-    return listed(jobs.filter(links__asset=taking) if taking else jobs).first()
-
-
-def _zones_around(dataset: Dataset) -> ZoneSet | None:
-    area = shapely.multipoints([dataset.bounds[:2], dataset.bounds[2:]]).envelope
-    newest = ZoneSet.objects.filter(project=dataset.project_id).order_by("-pk")[:ASSETS_WEIGHED]
-    return next((zones for zones in newest if area.intersects(shapely.box(*zones.bounds))), None)
+    return listed(jobs).first()
 
 
 def _input_step(project: Project, role: str, asset: Asset | None) -> Step:

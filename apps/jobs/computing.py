@@ -71,6 +71,7 @@ def compute(
         with os.fdopen(write_end, "wb"):
             child = JobProcess(request["entry_point"], scratch, write_end)
         (watch := _Watch(child, over, allowance)).start()
+        is_ending = False
         try:
             # A line without its end was cut short by the death of the process.
             for message in (json.loads(line) for line in messages if line.endswith(b"\n")):
@@ -86,8 +87,10 @@ def compute(
                         file.unlink()
                     case event:
                         listener.add_event({"type": event, **message})
+            is_ending = True  # by itself, and its status says how
         finally:
-            child.kill()
+            if not is_ending:
+                child.kill()
             status = child.wait()
             watch.needed = False
     if watch.breach:

@@ -123,7 +123,7 @@ def _keep(scratch: Path, line: int, events: int) -> None:
 def _work(scratch: Path, events: int) -> None:
     os.setsid()
     os.set_inheritable(events, False)
-    die_with_parent()  # in case the keeper is killed
+    die_with_parent()  # ends it with the worker, should the keeper be gone
     child.main(scratch, events)
 
 
@@ -134,6 +134,7 @@ def _exit_after(function: Callable[..., None], *arguments: object) -> None:
         os._exit(0)
     except BaseException:
         traceback.print_exc()
+        sys.stderr.flush()
     finally:
         os._exit(1)
 

@@ -57,10 +57,15 @@ class Allowance:
 
 
 def _memory_mb(pid: int) -> int:
-    """Of a process and its helpers, without the mapped files that the kernel can take back."""
-    held = 0
+    """Of a process and its helpers, without the libraries that it was forked with."""
     with suppress(psutil.NoSuchProcess):
-        for process in (first := psutil.Process(pid), *first.children(recursive=True)):
-            memory = process.memory_info()
-            held += memory.rss - getattr(memory, "shared", 0)
-    return ceil(held / MB)
+        first = psutil.Process(pid)
+        held = sum(map(_private_bytes, (first, *first.children(recursive=True))))
+        return ceil((held - _private_bytes(first.parent())) / MB)
+    return 0
+
+
+def _private_bytes(process: psutil.Process) -> int:
+    """Without the mapped files that the kernel can take back."""
+    memory = process.memory_info()
+    return int(memory.rss - getattr(memory, "shared", 0))

@@ -118,6 +118,11 @@ class Job(models.Model):
         describe = self.declaration.finding
         return describe(self) if describe and self.state == self.State.SUCCEEDED else ""
 
+    @property
+    def alarm(self) -> str:
+        judge = self.declaration.alarm
+        return judge(self) if judge and self.state == self.State.SUCCEEDED else ""
+
     def draft_folders(self, attempt: int) -> dict[str, str]:
         """Where an attempt puts each output's files and, under "", its own. Whoever takes over can so remove them."""
         roles = ["", *(output.name for output in self.declaration.outputs)]

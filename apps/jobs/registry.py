@@ -118,6 +118,7 @@ class Measure:
     baselines: Mapping[str, str] = field(default_factory=dict)  # metrics with their titles; the strongest is shown
     is_share: bool = True
     lower_is_better: bool = False
+    unit: str = ""
 
 
 @dataclass(frozen=True)
@@ -160,6 +161,7 @@ class Kind:
     tables: Mapping[str, type[Model]] = field(default_factory=dict)  # where the rows of tables/NAME.parquet go
     result_context: Callable[[Any, Any], dict[str, Any]] | None = None  # from the job and the page's query
     finding: Callable[[Any], str] | None = None  # the job's result in one plain sentence
+    alarm: Callable[[Any], str] | None = None  # why nothing may be built on this job's result, where that is so
     preview: Preview | None = None
     # Raises InputError, before the job is stored, for inputs and parameters that do not go together.
     check: Callable[[Mapping[str, Asset], Any], None] | None = None

@@ -72,7 +72,13 @@ def measures(kind: Kind, names: Collection[str]) -> list[Measure]:
 
 def _chart(track: Track, measure: Measure, runs: Sequence[Run]) -> dict[str, Any]:
     def written(value: float | None) -> str:
-        return "n/a" if value is None else percent(value) if measure.is_share else figure(value)
+        return (
+            "n/a"
+            if value is None
+            else percent(value)
+            if measure.is_share
+            else f"{figure(value)} {measure.unit}".strip()
+        )
 
     rivals = zip(measure.baselines.items(), cycle(BASELINE_COLOURS))
     lines = {OWN: (measure.name, "var(--model)")} | {title: (name, colour) for (name, title), colour in rivals}
@@ -87,7 +93,7 @@ def _chart(track: Track, measure: Measure, runs: Sequence[Run]) -> dict[str, Any
     position = {"data": rows, "x": "run", "y": "value"}
     spec = {
         "height": 170,
-        "marginTop": 12,
+        "marginTop": 22,
         "marginRight": 24,
         "marginBottom": 34,
         "x": {
@@ -97,7 +103,8 @@ def _chart(track: Track, measure: Measure, runs: Sequence[Run]) -> dict[str, Any
             "tickLabels": [f"{each.day} {each:%b}\n{each:%H:%M}" for each in local],
         },
         "y": {
-            "label": None,
+            "label": None if measure.is_share else measure.unit.capitalize() or measure.title,
+            "labelArrow": "none",
             "zero": True,
             "nice": True,
             "grid": True,
@@ -107,7 +114,7 @@ def _chart(track: Track, measure: Measure, runs: Sequence[Run]) -> dict[str, Any
         "color": {"domain": list(lines), "range": [colour for _, colour in lines.values()]},
         "marks": [
             {"mark": "ruleX", "data": track.changes, "strokeDasharray": "3 3", "stroke": "var(--chance)"},
-            {"mark": "line", **position, "stroke": "line"},
+            {"mark": "line", **position, "z": "line", "stroke": "line"},
             {"mark": "dot", **position, "fill": "line", "r": 3 if last < 30 else 1.5, "title": "tip", "tip": True},
         ],
     }

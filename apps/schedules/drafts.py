@@ -6,7 +6,8 @@ from django.core.exceptions import BadRequest
 from django.http import QueryDict
 
 from apps.accounts.models import Project
-from apps.catalog.models import Upload, ZoneSet
+from apps.catalog.models import Dataset, Upload
+from apps.catalog.zones import zones_around
 from apps.jobs.models import Job
 from apps.jobs.registry import all_kinds
 from apps.schedules import choices
@@ -19,15 +20,17 @@ MOST_STEPS = 12
 def weekly(project: Project) -> list[Draft]:
     """Every method, on what is new in the inbox. Entropy and PMT come last, as check-ins are too sparse for them."""
     imported = {"dataset": f"{STEP}:1:dataset"}
-    zone_set = ZoneSet.objects.filter(project=project).order_by("pk").last()
+    originals = Dataset.objects.filter(Dataset.IS_ORIGINAL, project=project).order_by("origin", "-pk")  # observed first
+    zone_set = (like := originals.first()) and zones_around(like)
+    zoned = imported | ({"zones": f"{ASSET}:{zone_set.pk}"} if zone_set else {})
     steps: list[tuple[str, dict[str, Any]]] = [
         ("import-traces", choices.likeliest(project, all_kinds()["import-traces"], [])),
-        ("train-linker", imported),
-        ("train-generator", imported),
+        ("train-linker", imported | {"method": "best"}),
+        ("train-generator", zoned | {"method": "private"}),
         ("generate", {"model": f"{STEP}:3:model"}),
         ("audit", {"synthetic": f"{STEP}:4:dataset"}),
-        ("entropy", imported),
-        ("train-pmt", imported | ({"zones": f"{ASSET}:{zone_set.pk}"} if zone_set else {})),
+        ("entropy", zoned | {"attacker": "steps"}),
+        ("train-pmt", zoned),
     ]
     return [Draft(key, all_kinds()[kind], values) for key, (kind, values) in enumerate(steps, 1)]
 

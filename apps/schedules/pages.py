@@ -122,7 +122,11 @@ def _steps(run: Run) -> Iterator[dict[str, Any]]:
     for position, step in enumerate(run.chain):
         if position not in started:
             is_next = run.state == Run.State.RUNNING and position == len(started)
-            remark = "waiting for its files" if is_next and run.errand_due else "not started"
+            remark = (
+                "waiting until its files have lain unchanged for a minute"
+                if is_next and run.errand_due
+                else "not started"
+            )
             yield {"title": step.declaration.title, "remark": remark}
         for job in started[position].jobs if position in started else ():
             is_here = job.project_id == run.schedule.project_id

@@ -35,6 +35,10 @@ def advance(run: Run) -> None:
             what = f"Step {last.position + 1}, {stopped},"
             failed = stopped.state == Job.State.FAILED
             return end(run, Run.State(stopped.state), f"{what} {'failed' if failed else 'was cancelled'}.")
+        if alarming := next((job for job in jobs if job.alarm), None):
+            return end(
+                run, Run.State.FAILED, f"Step {last.position + 1}, {alarming}, raised an alarm. {alarming.alarm}"
+            )
         if passed_over := last.job.report.get("passed_over"):
             note = f"Step {last.position + 1} passed over {counted(len(passed_over), 'file')}, which its job lists."
             if note not in run.note:  # a step that waits comes here again
@@ -91,7 +95,7 @@ def reopen(run: Run, account: Account) -> None:
     """With the schedule's steps as they are now. Those at the start that succeeded, and were not edited, stay done."""
     kept = 0
     for started, was, now in zip(run.started.all(), run.steps, run.schedule.steps, strict=False):
-        if was != now or any(job.state != Job.State.SUCCEEDED for job in started.jobs):
+        if was != now or any(job.state != Job.State.SUCCEEDED or job.alarm for job in started.jobs):
             break
         kept += 1
     run.started.filter(position__gte=kept).delete()

@@ -158,7 +158,7 @@ function lines(title: string, unit: string, points: Point[]): ChartSpec {
     },
     color: { domain: names, range: colours(names, shares), legend: true },
     marks: [
-      { mark: "line", ...place, stroke: "line", strokeWidth: 2 },
+      { mark: "line", ...place, z: "line", stroke: "line", strokeWidth: 2 },
       { mark: "dot", ...place, fill: "line", r, tip: { format: { y: shares ? ".1%" : ".4~r" } } },
     ],
   };

@@ -160,7 +160,7 @@ def test_a_worker_that_is_stopped_on_purpose_costs_no_try(team):
 
 
 def test_a_job_over_its_memory_limit_is_stopped_and_not_tried_again(team):
-    team.visitor.post(f"/projects/{team.project.pk}/run/simulate-city/", data=SLOW_CITY | {"max_memory_mb": 30})
+    team.visitor.post(f"/projects/{team.project.pk}/run/simulate-city/", data={"people": 2000, "max_memory_mb": 30})
     job = team.project.jobs.get()
     assert (ended(job).state, job.attempt, job.outputs) == ("failed", 1, [])
     assert "over its memory limit of 30 MB" in job.error

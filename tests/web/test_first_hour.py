@@ -124,9 +124,13 @@ def test_what_one_trip_gives_away_if_two_of_its_points_are_published(page):
 
 def test_every_monday_on_the_newest_file_and_a_word_when_it_fails(page):
     question(page, "every Monday").get_by_role("link", name="Set up a schedule").click()
+    expect(page.get_by_role("region", name="Step 3").get_by_label("Method")).to_have_value("private")
     expect(page.locator("#next-runs")).to_contain_text("on Monday")
     assert flaws(page) == []
-    deliver(save_weekly(page, {}) / "week.csv", "These are minutes,of a meeting\nand not,traces\n")
+    deliver(
+        save_weekly(page, {3: {"First day": "2024-01-01", "Last day": "2024-12-31"}}) / "week.csv",
+        "These are minutes,of a meeting\nand not,traces\n",
+    )
     schedule = page.url
     page.get_by_role("button", name="Run now").click()
     page.goto("/")

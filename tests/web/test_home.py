@@ -51,9 +51,20 @@ def test_a_release_is_followed_from_model_to_copy_and_no_audit_of_another_copy_a
     assert routes(team.project)[2].next_step.url.endswith(f"/run/compare/?synthetic={copy.pk}")
     audit = team.finish("audit", {"synthetic": copy}, linker="counts")
     assert routes(team.project)[2].finding == audit.finding
+    planted(team, "compare", {"synthetic": copy})
+    assert steps(team, 2)[-2:] == [("Audit", "succeeded"), ("Export", "next")]
+    team.project.jobs.filter(pk=audit.pk).update(metrics=audit.metrics | {"failed": 1})
+    assert steps(team, 2)[-2:] == [("Audit", "failed"), ("Export", "later")]
     team.finish("generate", {"model": model}, compare=False, seed=1)
     assert routes(team.project)[2].finding == ""
     assert steps(team, 0)[0][0] == "traces"
+
+
+def test_a_later_job_on_simulated_people_does_not_take_the_question_from_real_ones(team):
+    real = team.dataset(checkins_csv())
+    simulated = team.finish("simulate-city", people=12, days=35).outputs[0].asset
+    team.finish("train-linker", {"dataset": simulated}, method="counts")
+    assert steps(team, 0) == [(real.name, "succeeded"), ("Train linker", "next")]
 
 
 def test_a_viewer_reads_the_answers_and_is_offered_no_form(study):

@@ -73,7 +73,7 @@ def test_the_weekly_recipe_makes_its_inbox_and_runs_every_method_on_the_new_file
         [real],
         [real],
         [generated.outputs[0].asset, real],
-        [real],
+        [real, zone_set],
         [real, zone_set],
     ]
 

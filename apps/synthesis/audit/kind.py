@@ -88,6 +88,7 @@ AUDIT = Kind(
     result_template="synthesis/audit/page.html",
     result_context=page_context,
     finding=finding,
+    alarm=lambda job: "The generated data gives people away." if job.metrics.get("failed") else "",
     write_document=write_report,
     scoring=SCORING,
 )

@@ -17,6 +17,7 @@ SCORING = Scoring(
             {f"floor_{name}": "Floor"},
             is_share=False,
             lower_is_better=True,
+            unit="bits" if name.startswith("jsd_") else "",
         )
         for name, wording in MEASURES.items()
     )
