@@ -12,7 +12,9 @@ from django.utils import timezone
 
 from apps.accounts.log import Actor
 from apps.accounts.models import Membership
+from apps.catalog.models import Dataset
 from apps.jobs import arranging, deleting, guards, states
+from apps.jobs.models import Job
 from apps.schedules import firing, mailing, running
 from apps.schedules.models import Schedule
 from apps.schedules.series import series_key
@@ -135,6 +137,19 @@ def test_a_job_that_does_not_succeed_ends_the_run(team, held, state, mail, of_se
     run = advanced(run)
     assert (run.state, run.mail, run.started.count()) == (state, mail, 1)
     assert str(job) in run.reason
+
+
+def test_a_copy_that_fails_its_audit_fails_the_run_and_is_not_exported(team, held):
+    copy = bare_dataset(team, "Copy")
+    Dataset.objects.filter(pk=copy.pk).update(origin="generated")
+    schedule = saved(team, ("audit", {"synthetic": f"asset:{copy.pk}"}), exporting(f"asset:{copy.pk}"))
+    held()
+    [audit] = jobs_of(run := firing.run_now(schedule, team.owner))
+    Job.objects.filter(pk=audit.pk).update(metrics={"failed": 1})
+    settle(audit)
+    run = advanced(run)
+    assert (run.state, run.mail, jobs_of(run)) == ("failed", "waiting", [audit])
+    assert "gives people away" in run.reason
 
 
 def test_the_newest_of_a_series_leaves_out_what_this_run_made(team, held):
