@@ -56,6 +56,7 @@ class Uploader extends HTMLElement {
       headers,
       chunkSize: CHUNK_BYTES,
       retryDelays: RETRY_DELAYS,
+      removeFingerprintOnSuccess: true,
       fingerprint: () => fingerprint([endpoint, ...files.map((file) => [pathOf(file), file.size, file.lastModified])]),
       onShouldRetry: (error) => [0, 409, 502, 503, 504].includes(error.originalResponse?.getStatus() ?? 0),
       onProgress: (sent, total) => this.#show(sent / (total || 1), `${megabytes(sent)} of ${megabytes(total)} MB`),
