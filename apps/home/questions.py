@@ -28,6 +28,7 @@ class Question:
     kinds: Mapping[str, str]  # in order, each with the input that takes what the steps before it made
     answered_by: str
     answer_button: str
+    answer_query: str = ""
     suits: str = ""  # the kind by whose verdict a data set is suggested, if not the first
     settings: Mapping[str, Any] = field(default_factory=dict)  # for the first kind's form
     explores_zones: bool = False
@@ -80,6 +81,7 @@ QUESTIONS = (
         settings={"attacker": "steps"},
         answered_by="entropy",
         answer_button="Pick a trip",
+        answer_query="?show=short#ranking",  # the longest have the most to give away, and are days of driving
     ),
 )
 
@@ -158,7 +160,7 @@ def _route(project: Project, question: Question, dataset: Dataset | None) -> Rou
         return Route(question, steps, "", "")
     if question.explores_zones and made:
         return Route(question, steps, "", reverse("embeddings", args=[made.pk]))
-    return Route(question, steps, answer.finding, answer.get_absolute_url())
+    return Route(question, steps, answer.finding, answer.get_absolute_url() + question.answer_query)
 
 
 def _following(project: Project, question: Question, job: Job | None) -> Iterator[Job]:

@@ -93,6 +93,7 @@ RANKINGS = {
         ("origin", "destination", "unseen_steps", "reason"),
         {
             "revealing": ("With revealed points", Q(reason="", revealed__gt=0)),
+            "short": ("Short trips: 3 to 30 steps", Q(reason="", steps__range=(3, 30))),
             "fell": ("Entropy fell", Q(given_away_bits__gt=0)),
             "rose": ("Entropy rose", Q(given_away_bits__lt=0)),
             "certain": ("No bits left", Q(conditional_bits=0)),
