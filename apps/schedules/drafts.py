@@ -6,7 +6,7 @@ from django.core.exceptions import BadRequest
 from django.http import QueryDict
 
 from apps.accounts.models import Project
-from apps.catalog.models import Dataset, Upload
+from apps.catalog.models import Dataset, Upload, ZoneSet
 from apps.catalog.zones import zones_around
 from apps.jobs.models import Job
 from apps.jobs.registry import all_kinds
@@ -21,7 +21,8 @@ def weekly(project: Project) -> list[Draft]:
     """Every method, on what is new in the inbox. Entropy and PMT come last, as check-ins are too sparse for them."""
     imported = {"dataset": f"{STEP}:1:dataset"}
     originals = Dataset.objects.filter(Dataset.IS_ORIGINAL, project=project).order_by("origin", "-pk")  # observed first
-    zone_set = (like := originals.first()) and zones_around(like)
+    like = originals.first()
+    zone_set = zones_around(like) if like else ZoneSet.objects.filter(project=project).order_by("pk").last()
     zoned = imported | ({"zones": f"{ASSET}:{zone_set.pk}"} if zone_set else {})
     steps: list[tuple[str, dict[str, Any]]] = [
         ("import-traces", choices.likeliest(project, all_kinds()["import-traces"], [])),

@@ -51,7 +51,7 @@ def test_a_release_is_followed_from_model_to_copy_and_no_audit_of_another_copy_a
     assert routes(team.project)[2].next_step.url.endswith(f"/run/compare/?synthetic={copy.pk}")
     audit = team.finish("audit", {"synthetic": copy}, linker="counts")
     assert routes(team.project)[2].finding == audit.finding
-    planted(team, "compare", {"synthetic": copy})
+    team.finish("compare", {"real": audit.links.get(role="real").asset, "synthetic": copy})
     assert steps(team, 2)[-2:] == [("Audit", "succeeded"), ("Export", "next")]
     team.project.jobs.filter(pk=audit.pk).update(metrics=audit.metrics | {"failed": 1})
     assert steps(team, 2)[-2:] == [("Audit", "failed"), ("Export", "later")]
@@ -67,8 +67,9 @@ def test_a_later_job_on_simulated_people_does_not_take_the_question_from_real_on
     assert steps(team, 0) == [(real.name, "succeeded"), ("Train linker", "next")]
 
 
-def test_a_viewer_reads_the_answers_and_is_offered_no_form(study):
-    page = study.team.member("viewer").get(study.team.project.get_absolute_url()).text
+def test_a_viewer_reads_the_answers_and_is_offered_no_form(team):
+    team.finish("train-linker", {"dataset": team.dataset(checkins_csv())}, method="counts")
+    page = team.member("viewer").get(team.project.get_absolute_url()).text
     assert "See who is exposed" in page
     assert not re.search(r"/run/|/schedules/new/", page)
 

@@ -79,4 +79,5 @@ def test_an_audit_takes_only_the_data_that_the_model_learnt_from(audits):
         team.start("audit", {"synthetic": audits.real})
     prepared = made(team.finish("prepare", {"dataset": audits.sampled[1]}, min_records=2))
     job = team.finish("audit", {"synthetic": prepared}, linker="counts")
+    team.project.jobs.filter(pk=job.pk).update(cleared="other tests count the audits")
     assert job.links.get(role="real").asset_id == audits.real.pk
