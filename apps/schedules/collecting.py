@@ -100,7 +100,7 @@ def _go_on(run: Run, batches: dict[str, Batch], saved: dict[str, Upload], proble
     if problem:
         running.refuse(run, problem)
     elif empty := next((batch for batch in batches.values() if not batch.pieces), None):
-        running.end(run, Run.State.SKIPPED, f"Nothing was new in the inbox “{empty.inbox}”.")
+        running.skip(run, f"Nothing was new in the inbox “{empty.inbox}”.")
     else:
         running.start_step(run, saved)
 

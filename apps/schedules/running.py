@@ -23,6 +23,7 @@ from apps.schedules.models import Run, Schedule
 from apps.schedules.series import all_series
 
 LOOK_AGAIN = timedelta(seconds=10)
+TRIED_AGAIN = "tried it again."
 
 
 def advance(run: Run) -> None:
@@ -83,6 +84,13 @@ def refuse(run: Run, why: str) -> None:
     end(run, Run.State.FAILED, f"Step {position + 1}, {run.chain[position].declaration.title}, could not start. {why}")
 
 
+def skip(run: Run, why: str) -> None:
+    """A run that was tried again fails instead, or its failure would vanish with nothing mended."""
+    if TRIED_AGAIN in run.note:
+        return refuse(run, why)
+    end(run, Run.State.SKIPPED, why)
+
+
 def cancel(run: Run) -> None:
     for started in run.started.all():
         states.cancel(started.job_id)
@@ -99,7 +107,7 @@ def reopen(run: Run, account: Account) -> None:
             break
         kept += 1
     run.started.filter(position__gte=kept).delete()
-    run.add_note(f"It failed, and {account} tried it again.")
+    run.add_note(f"It failed, and {account} {TRIED_AGAIN}")
     run.steps, run.account, run.mail = run.schedule.steps, account, ""
     run.state, run.reason, run.ended = Run.State.RUNNING, "", None
     _save(run)

@@ -47,6 +47,19 @@ def test_only_whole_plain_files_inside_the_inbox_are_taken_and_each_once(team, h
     assert collected(team, schedule)[1] == ["a.csv", "growing.csv"]
 
 
+def test_trying_again_with_an_emptied_inbox_leaves_the_run_failed(team, held, tmp_path):
+    deliver(tmp_path / "a.csv", ROWS.format("a"))
+    schedule = saved(team, importing(allowed(team, tmp_path)))
+    held()
+    run, _ = collected(team, schedule, "failed")
+    (tmp_path / "a.csv").unlink()
+    firing.try_again(schedule, team.owner)
+    collecting.collect(run.pk)
+    run.refresh_from_db()
+    assert (run.state, "Nothing was new" in run.reason) == ("failed", True)
+    assert team.project.schedules.failures()
+
+
 def test_a_file_that_changes_or_becomes_a_link_after_the_listing_is_not_copied(tmp_path):
     for name in ["in/grows.csv", "in/deep/a.csv", "in/b.csv"]:
         deliver(tmp_path / name, "first")
