@@ -1,10 +1,13 @@
 """Whose the records are: a data set's people or, if it is anonymous, its trajectories."""
 
+from collections.abc import Collection, Iterable
 from datetime import date
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow.parquet as pq
+from django.db import connection
 
 from apps.catalog.bulk import BATCH_ROWS
 from apps.catalog.models import Dataset
@@ -33,6 +36,15 @@ def load(dataset: Dataset, measured: Path) -> int:
 def find(dataset: Dataset, id: str) -> Owner | None:
     rows = OWNERS.select(dataset, "SELECT * FROM {table} WHERE id = %s", [id]) if _is_storable(id) else []
     return Owner(*rows[0]) if rows else None
+
+
+def holding(datasets: Iterable[Dataset], people: Collection[str]) -> list[Dataset]:
+    """Those that have records of any of these people."""
+    named = [each for each in datasets if each.people]
+    tests = [f"EXISTS (SELECT FROM {OWNERS.of(each)} WHERE id = ANY(%(ids)s))" for each in named]
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT ARRAY[{', '.join(tests)}]::boolean[]", {"ids": list(filter(_is_storable, people))})
+        return list(compress(named, cursor.fetchone()[0]))
 
 
 def search(dataset: Dataset, text: str, most: int) -> tuple[list[Owner], int]:

@@ -7,7 +7,6 @@ import pandas as pd
 import pyarrow as pa
 from django.db import connection
 
-from apps.catalog import owners
 from apps.catalog.bulk import BATCH_ROWS, copy_out
 from apps.catalog.models import Dataset
 from apps.catalog.tables import Table
@@ -59,10 +58,6 @@ def export(dataset: Dataset, folder: Path) -> None:
     write_description(folder, dataset.timezone, dataset.origin)  # type: ignore[arg-type]
     copy_out(f"SELECT {SELECTED} FROM {partition(dataset)}", SCHEMA, folder / RECORDS_FILE)
     put_in_order(folder)  # rows nearly always come back as they were loaded, but nothing promises it
-
-
-def has_person(dataset: Dataset, person: str) -> bool:
-    return bool(dataset.people) and owners.find(dataset, person) is not None
 
 
 def track(dataset: Dataset, owner: str, first: int, most: int) -> Traces:

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from apps.accounts.log import subject_of
 from apps.accounts.models import LogEntry, Project
-from apps.catalog import records, storage
+from apps.catalog import owners, records, storage
 from apps.catalog.models import NAME_LENGTH, Asset, Dataset, SavedModel, Upload
 from apps.catalog.publishing import empty_dataset, fill_dataset, keep_provenance
 from apps.catalog.staging import purge_cache
@@ -65,11 +65,9 @@ def _erase(erasure: Erasure, scratch: Path) -> Iterator[str]:
     for each, provenance in provenances.items():
         if not provenance.is_traceable(provenances.values()):
             yield f"“{each}” may still stand for the person: the generated data that tells how is gone. Delete it."
-    holders = [
-        each
-        for each in datasets
-        if (each in provenances and provenances[each].names_any(ids)) or any(records.has_person(each, id) for id in ids)
-    ]
+    standing_for = [each for each, provenance in provenances.items() if provenance.names_any(ids)]
+    named_in = {*standing_for, *owners.holding(datasets, ids)}
+    holders = [each for each in datasets if each in named_in]
 
     # Nobody can tell any more whether a deleted data set held them.
     held = [*holders, *(each for each in assets if each.deleted and each.type == Dataset.TYPE)]

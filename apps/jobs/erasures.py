@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from apps.accounts.access import require_editor
 from apps.accounts.log import Action, Actor, record
 from apps.accounts.models import Account
+from apps.catalog import owners
 from apps.catalog.models import Asset, Dataset, Upload
-from apps.catalog.records import has_person
 from apps.jobs import guards, states
 from apps.jobs.lineage import Lineage, reach
 from apps.jobs.models import Erasure
@@ -35,8 +35,7 @@ def find_holders(dataset: Dataset, person: str) -> list[Holder]:
     related = {asset.pk for asset in reach([dataset], kin)}
     return [
         Holder(each, each.pk in derived, each.pk in related)
-        for each in Dataset.objects.filter(project=dataset.project).order_by("pk")
-        if has_person(each, person)
+        for each in owners.holding(Dataset.objects.filter(project=dataset.project).order_by("pk"), [person])
     ]
 
 
@@ -60,7 +59,7 @@ def request_erasure(account: Account, dataset: Dataset, person: str, others: Col
         assets = [*datasets, *models, *dataset.project.assets.filter(type=Upload.TYPE, digest__in=files)]
         guards.require_no_job(assets)
         spared = Dataset.objects.filter(project=dataset.project).exclude(pk__in=[each.pk for each in datasets])
-        left = sum(has_person(each, person) for each in spared)
+        left = len(owners.holding(spared, [person]))
         receipt = [f"Data sets that were not ticked, and still have records under this id: {left:,}."] if left else []
         erasure = Erasure.objects.create(project=dataset.project, account=account, person=person, receipt=receipt)
         erasure.assets.set(asset.pk for asset in assets)

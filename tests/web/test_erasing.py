@@ -8,12 +8,13 @@ from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.files.base import ContentFile
 from django.db import connection, transaction
+from django.test.utils import CaptureQueriesContext
 from playwright.sync_api import expect
 
 from apps.accounts.log import Actor
 from apps.accounts.models import Project
 from apps.catalog.models import Asset, Dataset, SavedModel
-from apps.catalog.records import has_person
+from apps.catalog.owners import holding
 from apps.catalog.uploads import save_upload
 from apps.jobs import erasing, sweeper
 from apps.jobs.arranging import move
@@ -114,8 +115,10 @@ def test_the_page_asks_about_other_data_sets_with_the_same_id(team, visit):
     page.get_by_role("button", name="Erase this person").click()
     expect(page.locator(".finding")).to_contain_text("has ended")
     expect(page.locator("#erasure")).to_contain_text("still have records under this id: 1.")
-    assert [has_person(each, "007") for each in (dataset, twin, stranger)] == [False, False, True]
-    assert has_person(dataset, "7")
+    with CaptureQueriesContext(connection) as queries:
+        assert holding([dataset, twin, stranger], ["007", "\0"]) == [stranger]
+    assert len(queries) == 1
+    assert holding([dataset], ["7"])
 
 
 def test_a_fine_tuned_model_is_marked_whether_it_was_made_before_the_erasure_or_after(team):
@@ -151,7 +154,7 @@ def test_an_erasure_reaches_past_a_deleted_data_set(team):
         (True, True),
     ]
     finished(request_erasure(team.owner, dataset, person))
-    assert not has_person(last, person)
+    assert not holding([last], [person])
     assert SavedModel.objects.get(pk=model.pk).erased_people == 1
 
 
@@ -238,5 +241,5 @@ def test_an_erasure_that_fails_changes_nothing(team):
     erasure.assets.set(Asset.objects.filter(project=team.project))
     erasing.erase(erasure.pk)
     assert "Nothing was erased" in team.page(erasure.get_absolute_url())
-    assert has_person(dataset, "a")
+    assert holding([dataset], ["a"])
     assert Dataset.objects.get(pk=dataset.pk).digest == dataset.digest

@@ -11,7 +11,7 @@ from django.core.files.storage import default_storage
 from playwright.sync_api import expect
 
 from apps.catalog.models import Dataset
-from apps.catalog.records import has_person
+from apps.catalog.owners import holding
 from apps.jobs.deleting import delete
 from apps.jobs.erasures import request_erasure
 from apps.jobs.registry import kinds_taking
@@ -190,7 +190,7 @@ def test_erasing_a_person_erases_whoever_was_generated_in_their_place(team):
     for old in (generated, prepared, second):
         new = Dataset.objects.get(pk=old.pk)
         assert new.people == len(aliases(new)) == old.people - 1
-        assert not any(has_person(new, id) for id in ids)
+        assert not holding([new], ids)
     comparison.refresh_from_db()
     assert (comparison.files, comparison.compared_people.count()) == ([], 0)
     assert team.finish("compare", {"real": real, "synthetic": generated}).report["sizes"]["trained"]
