@@ -106,6 +106,12 @@ class Dataset(Asset):
     class Meta:
         verbose_name = "data set"
 
+    @classmethod
+    def originals(cls, project: Project) -> models.QuerySet["Dataset"]:
+        """The newest first, and the analyst's own before simulated ones."""
+        own_first = models.Case(models.When(origin=cls.Origin.OBSERVED, then=0), default=1)
+        return cls.objects.filter(cls.IS_ORIGINAL, project=project).order_by(own_first, "-pk")
+
 
 class ZoneSet(Asset):
     TYPE = "zones"

@@ -34,11 +34,7 @@ def job(request: HttpRequest, job_id: int) -> HttpResponse:
         "job": job,
         "kind": kind,
         "snapshot": snapshot(job),
-        "settings": [
-            (setting, setting.label(job.parameters[setting.name]))
-            for setting in kind.settings
-            if setting.name in job.parameters.keys() - kind.unused(job.parameters)
-        ],
+        "settings": kind.used(job.parameters),
     }
     context["marked_models"] = SavedModel.objects.filter(links__job=job, erased_people__gt=0)
     if len(job.outputs) == 1 and not job.outputs[0].asset.deleted:

@@ -1,6 +1,6 @@
 """A sweep's runs by the values of its settings, and one score over each cell's seeds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
@@ -11,19 +11,13 @@ from apps.experiments.scores import Score, Yardstick
 from apps.experiments.sweeping import SEED
 from apps.experiments.words import assigned, shown
 from apps.jobs.models import Job
+from apps.jobs.registry import Setting
 
 
 @dataclass(frozen=True)
 class Axis:
-    name: str
-    title: str
-    unit: str
+    setting: Setting
     values: list[Any]
-    names: Mapping[Any, str]  # of the values that have a better one than what is typed
-
-    @property
-    def heading(self) -> str:
-        return f"{self.title} ({self.unit})" if self.unit else self.title
 
     @property
     def is_numeric(self) -> bool:
@@ -34,11 +28,11 @@ class Axis:
         return [self.label(value) for value in self.values]
 
     def label(self, value: Any) -> str:
-        return self.names.get(value) or shown(value)
+        return self.setting.labels.get(value) or shown(value)
 
     def describe(self, value: Any) -> str:
-        text = assigned(self.title, self.label(value))
-        return f"{text} {self.unit}" if self.unit and value is not None else text
+        text, unit = assigned(self.setting.title, self.label(value)), self.setting.unit_to_add
+        return f"{text} {unit}" if unit and value is not None else text
 
 
 @dataclass(frozen=True)
@@ -74,18 +68,9 @@ class Grid:
 
     @cached_property
     def axes(self) -> list[Axis]:
-        kind = self.jobs[0].declaration
-        titles = {setting.name: setting.title for setting in kind.settings}
-        units = {each.name: each.unit for each in kind.settings if each.unit not in each.title.lower()}
-        labels = getattr(kind.parameters, "value_labels", {})
+        settings = {setting.name: setting for setting in self.jobs[0].declaration.settings}
         axes = [
-            Axis(
-                name,
-                titles.get(name, name),
-                units.get(name, ""),
-                list(dict.fromkeys(job.parameters[name] for job in self.jobs)),
-                labels.get(name, {}),
-            )
+            Axis(settings[name], list(dict.fromkeys(job.parameters[name] for job in self.jobs)))
             for name in self.sweep.settings
         ]
         for axis in axes:
@@ -95,7 +80,7 @@ class Grid:
 
     @property
     def title(self) -> str:
-        return " and ".join(axis.title for axis in self.axes)
+        return " and ".join(axis.setting.title for axis in self.axes)
 
     @property
     def seeds(self) -> int:
@@ -119,15 +104,15 @@ class Grid:
         return [(state, count) for state, count in counts if count]
 
     def place(self, job: Job) -> tuple[int, ...]:
-        return tuple(axis.values.index(job.parameters[axis.name]) for axis in self.axes)
+        return tuple(axis.values.index(job.parameters[axis.setting.name]) for axis in self.axes)
 
     def cells(self, yardstick: Yardstick) -> list[Cell]:
         cells: dict[tuple[int, ...], Cell] = {}
         for job in sorted(self.jobs, key=self.place):
             if score := yardstick.score(job):
-                values = {axis.name: job.parameters[axis.name] for axis in self.axes}
+                values = {axis.setting.name: job.parameters[axis.setting.name] for axis in self.axes}
                 cells.setdefault(self.place(job), Cell(values, {})).scores[job] = score
         return list(cells.values())
 
     def describe(self, cell: Cell) -> str:
-        return " and ".join(axis.describe(cell.values[axis.name]) for axis in self.axes)
+        return " and ".join(axis.describe(cell.values[axis.setting.name]) for axis in self.axes)

@@ -33,7 +33,7 @@ def score_table(grid: Grid, measures: Sequence[Measure], *, same_items: bool) ->
         cells = grid.cells(yardstick)
         best = _best(measure, cells) if same_items else None
         for cell in cells:
-            labels = [axis.label(cell.values[axis.name]) for axis in grid.axes]
+            labels = [axis.label(cell.values[axis.setting.name]) for axis in grid.axes]
             _, entries = rows.setdefault(grid.place(next(iter(cell.scores))), (labels, [Entry()] * len(measures)))
             entries[column] = Entry(cell.mean, cell.mean.value == best)
         texts = {cell.mean.baseline_text for cell in cells}

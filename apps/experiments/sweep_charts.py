@@ -20,7 +20,7 @@ def sweep_charts(
     for axis in grid.axes:
         other = next((each for each in grid.axes if each is not axis), None)
         if other is None or len(other.values) <= len(COLOURS):  # the cap on runs leaves one chart at least
-            yield f"{yardstick.measure.title} by {axis.title}", _chart(axis, other, yardstick, cells, intervals)
+            yield f"{yardstick.measure.title} by {axis.setting.title}", _chart(axis, other, yardstick, cells, intervals)
 
 
 def _chart(axis: Axis, other: Axis | None, yardstick: Yardstick, cells: Sequence[Cell], intervals: bool) -> Chart:
@@ -28,7 +28,9 @@ def _chart(axis: Axis, other: Axis | None, yardstick: Yardstick, cells: Sequence
     lines = {measure.title: list(cells)}
     if other:
         lines = {
-            assigned(other.title, other.label(value)): [cell for cell in cells if cell.values[other.name] == value]
+            assigned(other.setting.title, other.label(value)): [
+                cell for cell in cells if cell.values[other.setting.name] == value
+            ]
             for value in other.values
         }
     colours = dict(zip(lines, COLOURS, strict=False))
@@ -49,7 +51,7 @@ def _chart(axis: Axis, other: Axis | None, yardstick: Yardstick, cells: Sequence
     # One unseen mark holds the tooltip, since each mark with its own would show them all at once.
     tip = {"format": {"y": value_format(is_share=measure.is_share), "x": False}}
     everything = [point for points in means.values() for point in points]
-    channels = {axis.title: "label", "seeds": "seeds"} | ({"with": "line"} if other else {})
+    channels = {axis.setting.title: "label", "seeds": "seeds"} | ({"with": "line"} if other else {})
     marks.append({"mark": "dot", "data": everything, "x": "x", "y": "value", "r": 0, "channels": channels, "tip": tip})
     return {
         "height": 340,
@@ -63,7 +65,7 @@ def _chart(axis: Axis, other: Axis | None, yardstick: Yardstick, cells: Sequence
 
 
 def _point(axis: Axis, cell: Cell) -> dict[str, Any]:
-    value, mean = cell.values[axis.name], cell.mean
+    value, mean = cell.values[axis.setting.name], cell.mean
     return {
         "x": value if axis.is_numeric else axis.label(value),
         "label": axis.label(value),
@@ -95,11 +97,16 @@ def _is_crowded(axis: Axis) -> bool:
 
 def _scale(axis: Axis) -> dict[str, Any]:
     if not axis.is_numeric:
-        return {"label": axis.heading, "type": "point", "domain": axis.labels, "tickRotate": -35 * _is_crowded(axis)}
+        return {
+            "label": axis.setting.heading,
+            "type": "point",
+            "domain": axis.labels,
+            "tickRotate": -35 * _is_crowded(axis),
+        }
     first, last = axis.values[0], axis.values[-1]
     is_log = first > 0 and last / first >= LOG_RATIO
     return {
-        "label": f"{axis.heading}, log scale" if is_log else axis.heading,
+        "label": f"{axis.setting.heading}, log scale" if is_log else axis.setting.heading,
         "type": "log" if is_log else "linear",
         "domain": [first, last],
         "ticks": axis.values,

@@ -49,7 +49,7 @@ def split_changers(grid: Grid) -> set[str]:
 
 
 def split_warning(grid: Grid, changers: set[str]) -> str:
-    if not (titles := [f"“{axis.title}”" for axis in grid.axes if axis.name in changers]):
+    if not (titles := [f"“{axis.setting.title}”" for axis in grid.axes if axis.setting.name in changers]):
         return ""
     return (
         f"The split changes with {get_text_list([*titles], 'and')}: these runs were tested on different items. "
@@ -69,8 +69,9 @@ def notes(grid: Grid, cells: Sequence[Cell], changers: set[str]) -> Iterator[str
     if not kind.scoring or not kind.scoring.held_out:
         yield "This kind keeps no test items, so nothing checks that the runs were measured on the same data."
     for axis in grid.axes:
-        if idle := sum(axis.name in kind.unused(job.parameters) for job in grid.jobs):
-            yield f"“{axis.title}” has no effect on {idle} of the {len(grid.jobs)} runs, given their other settings."
+        setting = axis.setting
+        if idle := sum(setting.name in kind.unused(job.parameters) for job in grid.jobs):
+            yield f"“{setting.title}” has no effect on {idle} of the {len(grid.jobs)} runs, given their other settings."
     if all(len(cell.scores) == 1 for cell in cells) and SEED in grid.jobs[0].parameters:
         yield "Each figure rests on one seed, so a small difference may be the seed's and not the setting's."
     if len({len(cell.scores) for cell in cells}) > 1:

@@ -126,7 +126,7 @@ def _results(grid: Grid, query: QueryDict) -> dict[str, Any]:
     runs = [
         {
             "job": job,
-            "values": [axis.label(job.parameters[axis.name]) for axis in grid.axes],
+            "values": [axis.label(job.parameters[axis.setting.name]) for axis in grid.axes],
             "score": yardstick and yardstick.score(job),
             "split": split_of(job),
         }
@@ -150,7 +150,7 @@ def _results(grid: Grid, query: QueryDict) -> dict[str, Any]:
         "has_counts": any(run["split"] for run in runs),
         "cells": [
             {
-                "values": [axis.label(cell.values[axis.name]) for axis in grid.axes],
+                "values": [axis.label(cell.values[axis.setting.name]) for axis in grid.axes],
                 "mean": cell.mean,
                 "seeds": len(cell.scores),
                 "spread": span(yardstick.measure, cell.least, cell.most),

@@ -1,6 +1,6 @@
 """The questions that analysts come with, the jobs that answer each, and how far a project has got."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +9,7 @@ from django.urls import reverse
 from django.utils.http import urlencode
 
 from apps.accounts.models import Project
-from apps.catalog.models import Asset, Dataset
+from apps.catalog.models import Asset, Dataset, ZoneSet
 from apps.catalog.zones import zones_around
 from apps.dashboard.rendering import listed
 from apps.jobs.models import Job
@@ -108,12 +108,16 @@ class Route:
 
 
 def routes(project: Project) -> list[Route]:
-    originals = Dataset.objects.filter(Dataset.IS_ORIGINAL, project=project)
     suiting = {
         dataset: {verdict.kind: verdict.suits for verdict in verdicts(Profile.model_validate(dataset.profile))}
-        for dataset in originals.order_by("-pk")[:ASSETS_WEIGHED]
+        for dataset in Dataset.originals(project)[:ASSETS_WEIGHED]
     }
-    return [_route(project, question, _suggested(question, suiting)) for question in QUESTIONS]
+    suggested = [_suggested(question, suiting) for question in QUESTIONS]
+    zones = {dataset: zones_around(dataset) if dataset else None for dataset in set(suggested)}
+    return [
+        _route(project, question, dataset, zones[dataset])
+        for question, dataset in zip(QUESTIONS, suggested, strict=True)
+    ]
 
 
 def _suggested(question: Question, suiting: Mapping[Dataset, Mapping[str, str]]) -> Dataset | None:
@@ -123,7 +127,7 @@ def _suggested(question: Question, suiting: Mapping[Dataset, Mapping[str, str]])
     return min(ranked, key=lambda dataset: dataset.origin != Dataset.Origin.OBSERVED, default=None)
 
 
-def _route(project: Project, question: Question, dataset: Dataset | None) -> Route:
+def _route(project: Project, question: Question, dataset: Dataset | None, zones: ZoneSet | None) -> Route:
     """It follows the latest job of the first kind, unless a data set that suits has arrived since."""
     is_own = dataset and dataset.origin == Dataset.Origin.OBSERVED
     jobs = (
@@ -133,21 +137,22 @@ def _route(project: Project, question: Question, dataset: Dataset | None) -> Rou
     if first and dataset and first.created < dataset.created:
         first = None
     inputs: dict[str, Asset | None] = {"dataset": dataset}
-    zones = dataset and zones_around(dataset)
     if question.explores_zones:
         inputs["zones"] = zones
     if first:
         inputs = {link.role: link.asset for link in first.inputs if link.role in inputs}
 
-    found = {job.kind: job for job in _following(project, question, first)}
     steps = [_input_step(project, role, asset) for role, asset in inputs.items()]
     query = {role: asset.pk for role, asset in inputs.items() if asset} | dict(question.settings)
     if zones and any(slot.name == "zones" for slot in all_kinds()[question.first_kind].inputs):
         query["zones"] = zones.pk
-    made = None
+    made = answer = None
     for name, role in question.kinds.items():
         kind = all_kinds()[name]
-        if job := found.get(name):
+        job = _latest(project.jobs.filter(links__asset=made), name) if made else None
+        job = first if name == question.first_kind else job
+        answer = job if name == question.answered_by else answer
+        if job:
             steps.append(Step(kind.title, Job.State.FAILED if job.alarm else job.state, job.get_absolute_url()))
             made = job.outputs[0].asset if job.outputs else made
         elif all(step.state == Job.State.SUCCEEDED for step in steps):
@@ -155,24 +160,11 @@ def _route(project: Project, question: Question, dataset: Dataset | None) -> Rou
         else:
             steps.append(Step(kind.title, "later"))
 
-    answer = found.get(question.answered_by)
     if answer is None or answer.state != Job.State.SUCCEEDED:
         return Route(question, steps, "", "")
     if question.explores_zones and made:
         return Route(question, steps, "", reverse("embeddings", args=[made.pk]))
     return Route(question, steps, answer.finding, answer.get_absolute_url() + question.answer_query)
-
-
-def _following(project: Project, question: Question, job: Job | None) -> Iterator[Job]:
-    """This job, and for each later kind the latest that took what was made before it."""
-    made = None
-    for name in question.kinds:
-        job = _latest(project.jobs.filter(links__asset=made), name) if made else job
-        if job:
-            yield job
-            made = job.outputs[0].asset if job.outputs else made
-        if made is None:
-            return
 
 
 def _latest(jobs: QuerySet[Job], kind: str) -> Job | None:

@@ -140,7 +140,7 @@ class JobForm(forms.Form):
 
 def _field(setting: Setting) -> forms.Field:
     options: dict[str, Any] = {
-        "label": f"{setting.title} ({setting.unit})" if setting.unit not in setting.title.lower() else setting.title,
+        "label": setting.heading,
         "help_text": setting.help,
         "initial": setting.default,
         "required": False,

@@ -59,6 +59,15 @@ class Setting:
     widget: str  # "date", "datetime", "area" or "column" where a plain box will not do
     labels: Mapping[str, str] = field(hash=False)  # of the choices that have a better name than what is typed
 
+    @property
+    def unit_to_add(self) -> str:
+        """Empty where the title already says it."""
+        return "" if self.unit in self.title.lower() else self.unit
+
+    @property
+    def heading(self) -> str:
+        return f"{self.title} ({self.unit})" if self.unit_to_add else self.title
+
     def label(self, value: Any) -> Any:
         return self.labels.get(value, value) if self.labels else value
 
@@ -190,6 +199,11 @@ class Kind:
         """The settings that have no effect on such a run. Its parameters may name them in a property, ``unused``."""
         # Not validated, since an old job's values may no longer pass.
         return set(getattr(self.parameters.model_construct(**parameters), "unused", ()))
+
+    def used(self, parameters: Mapping[str, Any]) -> list[tuple[Setting, Any]]:
+        """The settings that shaped such a run, each with its value as pages name it."""
+        names = parameters.keys() - self.unused(parameters)
+        return [(each, each.label(parameters[each.name])) for each in self.settings if each.name in names]
 
     def changed(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
         """Those of the parameters that differ from their default."""

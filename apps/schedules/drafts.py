@@ -20,8 +20,7 @@ MOST_STEPS = 12
 def weekly(project: Project) -> list[Draft]:
     """Every method, on what is new in the inbox. Entropy and PMT come last, as check-ins are too sparse for them."""
     imported = {"dataset": f"{STEP}:1:dataset"}
-    originals = Dataset.objects.filter(Dataset.IS_ORIGINAL, project=project).order_by("origin", "-pk")  # observed first
-    like = originals.first()
+    like = Dataset.originals(project).first()
     zone_set = zones_around(like) if like else ZoneSet.objects.filter(project=project).order_by("pk").last()
     zoned = imported | ({"zones": f"{ASSET}:{zone_set.pk}"} if zone_set else {})
     steps: list[tuple[str, dict[str, Any]]] = [

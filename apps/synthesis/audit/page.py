@@ -6,7 +6,6 @@ from typing import Any
 from django.http import QueryDict
 
 from apps.jobs.models import Job, Link
-from apps.jobs.registry import Setting
 from apps.synthesis.audit import charts, words
 from apps.synthesis.audit.history import making_of
 from apps.synthesis.standalone import write_standalone
@@ -40,13 +39,9 @@ def page_context(job: Job, query: QueryDict | None = None) -> dict[str, Any]:
 
 def write_report(job: Job, out: Path) -> None:
     """It leaves out the most exposed people, so it names nobody."""
-    history = [(each, _settings(each)) for each in [job, *making_of(_inputs(job)["synthetic"].asset)]]
+    jobs = [job, *making_of(_inputs(job)["synthetic"].asset)]
+    history = [(each, each.declaration.used(each.parameters)) for each in jobs]
     write_standalone("synthesis/audit/report.html", job, page_context(job) | {"history": history}, out)
-
-
-def _settings(job: Job) -> list[tuple[Setting, Any]]:
-    unused = job.declaration.unused(job.parameters)
-    return [(each, job.parameters.get(each.name)) for each in job.declaration.settings if each.name not in unused]
 
 
 def _inputs(job: Job) -> dict[str, Link]:
