@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+import geopandas
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -27,6 +28,8 @@ from ml.traces.reading.importer import import_traces
 from ml.traces.reading.parameters import ImportParameters
 from ml.traces.records import read_chunks
 from ml.traces.stays import METRES, MINUTES, find_stays
+from ml.traces.zones.importer import import_zones
+from ml.traces.zones.parameters import ZoneParameters
 
 MOST_TIMES_THE_PEER = 2
 REPEATS = 5
@@ -96,6 +99,20 @@ def scale() -> Iterator[Finding]:
             yield from growth(kind, *costs)
 
 
+def zones() -> Iterator[Finding]:
+    """Copies of the block groups, side by side in rows of ten."""
+    groups, costs = geopandas.read_file(data_file("zones/bay-area-block-groups.zip")), []
+    for copies in (10, 100):
+        shifted = (
+            groups.assign(GEOID=f"{copy}-" + groups["GEOID"], geometry=groups.translate(copy % 10 * 3, copy // 10 * 2))
+            for copy in range(copies)
+        )
+        with TemporaryDirectory() as name:
+            pd.concat(shifted).to_file(file := Path(name) / "zones.gpkg")
+            costs.append(_cost(import_zones, ZoneParameters(), Path(name), file=file))
+    yield from growth("import-zones", *costs)
+
+
 def growth(title: str, small: Cost, large: Cost) -> Iterator[Finding]:
     work = large.records / small.records
     yield Finding(f"{title}: {small.records:,.0f} records, then {large.records:,.0f}, which is {work:.1f} times")
@@ -106,7 +123,7 @@ def growth(title: str, small: Cost, large: Cost) -> Iterator[Finding]:
 
 def _cost(job: Callable[..., Metrics], parameters: Parameters, out: Path, **inputs: Path) -> Cost:
     metrics, _, megabytes = alone(partial(_with_cpu_seconds, job), parameters, out, **inputs)
-    records = sum(metrics.get(name, 0) for name in ("fixes", "checkins", "records_read", "records"))
+    records = sum(metrics.get(name, 0) for name in ("fixes", "checkins", "records_read", "records", "features_read"))
     return Cost(records, metrics["cpu_seconds"], megabytes)
 
 
@@ -178,7 +195,7 @@ def _same_stays(fixes: pa.Table, ours: pd.DataFrame, theirs: pa.Table) -> Findin
     return Finding(f"{text}; target {LEAST_AGREEMENT:.1%}", share >= LEAST_AGREEMENT)
 
 
-SECTIONS: list[Callable[[], Iterable[Finding]]] = [peer, scale]
+SECTIONS: list[Callable[[], Iterable[Finding]]] = [peer, scale, zones]
 
 if __name__ == "__main__":
     sys.exit(run_sections("traces", __doc__, SECTIONS))
