@@ -5,6 +5,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from playwright.sync_api import expect
 
+from tests.web.inspecting import flaws
 from tests.web.product import eventually, held, process_of
 from tests.web.samples import SLOW_CITY, checkins_csv
 from tests.web.team import ended
@@ -113,6 +114,7 @@ def test_cancel_from_the_page(site, team, visit):
     job = team.start("simulate-city", **SLOW_CITY)
     held(site, job)
     page = visit(team, job.get_absolute_url())
+    assert flaws(page) == []
     page.get_by_role("button", name="Cancel").click()
     expect(page.locator("h1")).to_contain_text("Cancelled")
 
