@@ -1,7 +1,10 @@
 import pyogrio
 import pytest
 
+from apps.core.processes import spare_the_collector
 from ml.traces.reading.geo import gdal
+
+spare_the_collector()
 
 
 @pytest.fixture(autouse=True)
