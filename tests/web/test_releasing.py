@@ -54,6 +54,14 @@ def test_an_audit_is_started_from_the_data_and_sets_all_generators_side_by_side(
     expect(page.locator("#generators [aria-label=dot] circle")).to_have_count(2)
 
 
+def test_the_job_that_made_a_copy_shows_the_verdict_on_that_copy(audits, visit):
+    for copy, audit in zip(audits.sampled, audits.jobs, strict=True):
+        page = visit(audits.team, copy.links.get(is_output=True).job.get_absolute_url())
+        expect(page.locator("#audit .state")).to_have_text(audit.report["verdict"].capitalize())
+        link = page.get_by_role("link", name="Open the latest audit")
+        expect(link).to_have_attribute("href", audit.get_absolute_url())
+
+
 def test_an_audits_report_stands_alone_and_names_nobody(audits, browser, tmp_path):
     job = audits.jobs[1]
     (report := tmp_path / "report.html").write_text(audits.team.page(f"/jobs/{job.pk}/files/report.html"))
