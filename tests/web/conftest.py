@@ -69,7 +69,10 @@ def mobility(site):
 def browser():
     """One for each test, since Playwright keeps an event loop in this thread, under which no job can be announced."""
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium") or shutil.which("chromium-browser"))
+        yield playwright.chromium.launch(
+            executable_path=shutil.which("chromium") or shutil.which("chromium-browser"),
+            args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],  # no page can reach another host
+        )
         # Django keeps another connection while an event loop runs. It would outlive a test's restart of the database.
         connection.close()
 

@@ -29,10 +29,8 @@ def watched(browser, address):
     faults = []
     context.on("weberror", lambda error: faults.append(error.error))
     context.add_init_script(REPORT_VIOLATIONS)
-    context.route(
-        lambda url: not url.startswith((address, "blob:")),
-        lambda route: (faults.append(route.request.url), route.abort()),
-    )
+    # Listening, because a route would turn off the browser's cache.
+    context.on("request", lambda request: request.url.startswith((address, "blob:")) or faults.append(request.url))
     yield context, faults
     context.close()
     assert not faults

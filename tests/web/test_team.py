@@ -203,3 +203,4 @@ def test_the_street_map_may_load_its_style(study, visit):
     page.route("https://tiles.openfreemap.org/**", lambda route: route.fulfill(json=style))
     page.get_by_role("button", name="Street map").click()
     page.wait_for_function("() => document.querySelector('mw-map').map.getLayer('streets')")
+    assert visit.faults.pop().startswith("https://tiles.openfreemap.org/")
