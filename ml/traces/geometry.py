@@ -1,23 +1,34 @@
 """Points on the globe. Angles are degrees (WGS 84) and lengths are metres."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
 import h3
 import numpy as np
 import pandas as pd
 
 EARTH_RADIUS = 6_371_008.8
 KM_PER_DEGREE = 111.2  # of latitude
-BLOCK_ROWS = 8192  # whose working arrays stay in the processor's cache
+BLOCK_ROWS = 32_768  # whose working arrays stay in the processor's cache
 
 
 def cartesian(places: pd.DataFrame) -> np.ndarray:
     """The longitude and latitude columns as [n, 3] from the Earth's centre, where no date line or pole is special."""
     longitudes, latitudes = places["longitude"].to_numpy(float), places["latitude"].to_numpy(float)
     points = np.empty((len(places), 3))
-    for start in range(0, len(places), BLOCK_ROWS):
-        rows = slice(start, start + BLOCK_ROWS)
+
+    def fill(rows: slice) -> None:
         (x, y), (ring, z) = _on_circle(longitudes[rows], 1), _on_circle(latitudes[rows], EARTH_RADIUS)
         points[rows, 0], points[rows, 1], points[rows, 2] = ring * x, ring * y, z
+
+    in_blocks(fill, len(places))
     return points
+
+
+def in_blocks(work: Callable[[slice], None], rows: int) -> None:
+    """On two threads, since numpy computes without the interpreter's lock."""
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(work, (slice(start, start + BLOCK_ROWS) for start in range(0, rows, BLOCK_ROWS))))
 
 
 def _on_circle(degrees: np.ndarray, radius: float) -> tuple[np.ndarray, np.ndarray]:

@@ -5,10 +5,12 @@ import pytest
 from ml.simulation.city import simulate
 from ml.simulation.parameters import CityParameters
 from ml.traces import cutting
+from ml.traces.geometry import BLOCK_ROWS
 from ml.traces.profiling.flows import count_flows
 from ml.traces.profiling.measuring import MOVES_FOLDER, measure
 from ml.traces.profiling.suitability import verdicts
 from ml.traces.profiling.tally import Tally
+from ml.traces.profiling.tracks import Tracks
 from ml.traces.records import Traces
 from ml.traces.zones import Cells
 
@@ -58,6 +60,15 @@ def test_the_figures_agree_with_plain_pandas(city, profile):
 
 def test_the_size_of_a_chunk_changes_nothing(city, profile):
     assert profile(city.checkins, rows=50) == profile(city.checkins)
+
+
+def test_gyration_is_whole_for_owners_who_span_blocks():
+    sizes, reach = np.array([BLOCK_ROWS - 2, BLOCK_ROWS + 8, 4]), np.array([0.01, 0.03, 0.02])
+    person = np.arange(3).repeat(sizes)
+    east = person + reach[person] * (-1) ** np.arange(len(person))
+    instant = pd.date_range("2024-01-01", periods=len(person), freq="s")
+    records = pd.DataFrame({"person": person, "instant": instant, "longitude": east, "latitude": 0.0})
+    assert Tracks(records).gyration() == pytest.approx(reach * METRES_A_DEGREE, rel=1e-4)
 
 
 def test_no_step_leads_to_the_next_person_or_the_long_way_round(profile):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ml.traces import cutting, stays
-from ml.traces.geometry import EARTH_RADIUS, cartesian, distance
+from ml.traces.geometry import EARTH_RADIUS, cartesian, distance, in_blocks
 from ml.traces.profiling.profile import FAR_DAYS, ROUTE_JUMPS, ROUTE_METRES, ROUTE_MINUTES, SLOT_MINUTES
 
 SLOTS_A_DAY = 24 * 60 // SLOT_MINUTES
@@ -44,8 +44,13 @@ class Tracks:
         starts = self.sizes.cumsum() - self.sizes
         centres = np.add.reduceat(self.points, starts)
         centres *= EARTH_RADIUS / np.linalg.norm(centres, axis=1, keepdims=True).clip(1e-9)
-        away = distance(self.points, centres.repeat(self.sizes, axis=0))
-        return np.sqrt(np.add.reduceat(away**2, starts) / self.sizes)
+        squares = np.empty(len(self.points))
+
+        def fill(rows: slice) -> None:
+            squares[rows] = distance(self.points[rows], centres.take(self.owners[rows], axis=0)) ** 2
+
+        in_blocks(fill, len(squares))
+        return np.sqrt(np.add.reduceat(squares, starts) / self.sizes)
 
     def slots(self) -> tuple[np.ndarray, np.ndarray]:
         """For each owner, the half hours that hold a record, and all those from their first record to their last."""
