@@ -149,7 +149,7 @@ def _route(project: Project, question: Question, dataset: Dataset | None, zones:
     made = answer = None
     for name, role in question.kinds.items():
         kind = all_kinds()[name]
-        job = _latest(project.jobs.filter(links__asset=made), name) if made else None
+        job = _latest(project.jobs.filter(links__asset=made, links__role=role), name) if made else None
         job = first if name == question.first_kind else job
         answer = job if name == question.answered_by else answer
         if job:

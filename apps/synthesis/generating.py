@@ -50,7 +50,8 @@ def _comparison(job: Job) -> Sequel | None:
 
 def _latest_audit(job: Job, query: QueryDict) -> dict[str, Any]:
     audits = Job.objects.filter(kind=AUDIT.name, state=Job.State.SUCCEEDED, cleared="", project=job.project_id)
-    return {"audit": audits.filter(links__asset__in=[link.asset_id for link in job.outputs]).first()}
+    copies = [link.asset_id for link in job.outputs]
+    return {"audit": audits.filter(links__role="synthetic", links__asset__in=copies).first()}
 
 
 TRAIN_GENERATOR = Kind(

@@ -44,6 +44,13 @@ def test_a_question_leads_from_an_empty_project_to_its_answer_and_moves_on_to_ne
     assert routes(team.project)[0].finding == job.finding
 
 
+def test_a_comparison_that_takes_the_copy_for_real_is_no_step_of_its_release(team):
+    model = team.finish("train-generator", {"dataset": team.dataset(checkins_csv())}).outputs[0].asset
+    earlier, copy = (team.finish("generate", {"model": model}, compare=False, seed=n).outputs[0].asset for n in (0, 1))
+    team.finish("compare", {"real": copy, "synthetic": earlier})
+    assert routes(team.project)[2].next_step.url.endswith(f"/run/compare/?synthetic={copy.pk}")
+
+
 def test_a_release_is_followed_from_model_to_copy_and_no_audit_of_another_copy_answers_it(team):
     model = team.finish("train-generator", {"dataset": team.dataset(checkins_csv())}).outputs[0].asset
     assert routes(team.project)[2].next_step.url.endswith(f"/run/generate/?model={model.pk}")

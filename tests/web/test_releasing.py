@@ -62,6 +62,16 @@ def test_the_job_that_made_a_copy_shows_the_verdict_on_that_copy(audits, visit):
         expect(link).to_have_attribute("href", audit.get_absolute_url())
 
 
+def test_a_copy_does_not_take_the_verdict_on_a_copy_of_it(audits):
+    team, copy = audits.team, audits.sampled[1]
+    model = made(team.finish("train-generator", {"dataset": copy}, control_share=0.4))
+    second = made(team.finish("generate", {"model": model}, compare=False))
+    other = team.finish("audit", {"synthetic": second}, linker="counts")
+    page = team.page(copy.links.get(is_output=True).job.get_absolute_url())
+    assert f'href="{other.get_absolute_url()}"' not in page
+    assert f'href="{audits.jobs[1].get_absolute_url()}">Open the latest audit' in page
+
+
 def test_an_audits_report_stands_alone_and_names_nobody(audits, browser, tmp_path):
     job = audits.jobs[1]
     (report := tmp_path / "report.html").write_text(audits.team.page(f"/jobs/{job.pk}/files/report.html"))
