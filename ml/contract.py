@@ -52,6 +52,15 @@ def seed_setting() -> Any:
     return setting(0, "Seed", "The same seed and data give the same result.", advanced=True, ge=0, le=2**31 - 1)
 
 
+def include_filled_setting() -> Any:
+    return setting(
+        False,
+        "Include filled records",
+        "Count the records that a model filled in as if they had been observed.",
+        advanced=True,
+    )
+
+
 class Reporter:
     """Where an entry point says how it is doing. This one says and keeps nothing, which suits notebooks and tests."""
 

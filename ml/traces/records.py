@@ -7,7 +7,7 @@ import glob
 import json
 import tempfile
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
 
@@ -61,6 +61,11 @@ class Traces:
 
     def write(self, folder: Path) -> None:
         write_chunks(folder, [self], self.timezone, self.origin)
+
+    def observed(self) -> Self:
+        """Without the records that a model filled in."""
+        is_observed = self.records["probability"].isna()
+        return self if is_observed.all() else replace(self, records=self.records[is_observed])
 
     def local_times(self) -> pd.Series:
         """What the clock showed at each record: by its own offset, or else by the data set's time zone."""
