@@ -51,7 +51,7 @@ def simulated() -> Iterator[Finding]:
 def audits() -> Iterator[Finding]:
     """The generators that promise nothing, under the whole audit."""
     trainings: dict[str, tuple[Any, Any]] = {
-        "Markov chain": (train_generator, TrainGeneratorParameters()),
+        "Markov chain": (train_generator, TrainGeneratorParameters(method="markov")),
         "STULIG": (train_linker, TrainLinkerParameters(transductive=False, control_share=0.2)),
     }
     for label, (train, settings) in trainings.items():

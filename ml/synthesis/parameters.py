@@ -31,10 +31,10 @@ class TrainGeneratorParameters(Parameters):
     value_labels: ClassVar = {"method": CLASSICAL_LABELS | {"private": PRIVATE_LABEL}}
 
     method: Literal["markov", "hmm", "epr", "private"] = setting(
-        "markov",
+        "private",
         "Method",
-        "A Markov chain, a hidden Markov model, or exploration and return. Only the private chain has differential "
-        "privacy, and only it takes epsilon, the days, and a zone set or an area.",
+        "Only the private chain has differential privacy, and makes data to share. It needs the days, and a zone set "
+        "or an area. The others are baselines for the networks, and repeat the people whom they learnt from.",
     )
     epsilon: float | None = epsilon_setting("For private: ")
     first_day: date | None = _as_in_counts("first_day")

@@ -171,12 +171,12 @@ def test_each_asset_offers_compare_once_and_on_its_own_side(sampled):
 def test_erasing_a_person_erases_whoever_was_generated_in_their_place(team):
     first, person = city().checkins.records["person"].iloc[0], uuid4().hex
     real = team.dataset(checkins_csv(lambda name: person if name == first else name))
-    model = made(team.finish("train-generator", {"dataset": real}, control_share=0))
+    model = made(team.finish("train-generator", {"dataset": real}, method="markov", control_share=0))
     other = team.dataset(checkins_csv(lambda name: f"other {name}"))
     generating = team.finish("generate", {"model": model, "dataset": other})
     generated, comparison = made(generating), ended(generating.sequels.get())
     prepared = made(team.finish("prepare", {"dataset": generated}, min_records=2))
-    second_model = made(team.finish("train-generator", {"dataset": prepared}, control_share=0))
+    second_model = made(team.finish("train-generator", {"dataset": prepared}, method="markov", control_share=0))
     second = made(team.finish("generate", {"model": second_model}, compare=False))
     team.finish("train-linker", {"dataset": generated}, method="counts")
     alias = aliases(generated)[person]

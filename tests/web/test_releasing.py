@@ -18,7 +18,7 @@ def audits(site):
     town = {link.role: link.asset for link in team.finish("simulate-city", people=150, days=28, seed=1).outputs}
     real, zones = town["checkins"], town["neighbourhoods"]
     private = team.finish("train-generator", {"dataset": real, "zones": zones}, method="private", epsilon=3, **DAYS)
-    plain = team.finish("train-generator", {"dataset": real}, control_share=0.4)
+    plain = team.finish("train-generator", {"dataset": real}, method="markov", control_share=0.4)
     sampled = [
         made(team.finish("generate", {"model": made(training)}, compare=False, name=name))
         for training, name in ((private, "Private"), (plain, HOSTILE))
@@ -64,7 +64,7 @@ def test_the_job_that_made_a_copy_shows_the_verdict_on_that_copy(audits, visit):
 
 def test_a_copy_does_not_take_the_verdict_on_a_copy_of_it(audits):
     team, copy = audits.team, audits.sampled[1]
-    model = made(team.finish("train-generator", {"dataset": copy}, control_share=0.4))
+    model = made(team.finish("train-generator", {"dataset": copy}, method="markov", control_share=0.4))
     second = made(team.finish("generate", {"model": model}, compare=False))
     other = team.finish("audit", {"synthetic": second}, linker="counts")
     page = team.page(copy.links.get(is_output=True).job.get_absolute_url())

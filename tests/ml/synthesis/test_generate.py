@@ -48,7 +48,7 @@ def test_each_person_gets_as_many_whole_trajectories_as_long_as_their_real_ones(
 
 def test_records_keep_a_clock_of_their_own(run, checkins):
     real = Traces(checkins.records.assign(utc_offset=-6 * 3600), "UTC")
-    model = run(train_generator, TrainGeneratorParameters(), dataset=real).out / "model"
+    model = run(train_generator, TrainGeneratorParameters(method="markov"), dataset=real).out / "model"
     made = Traces.read(run(generate, GenerateParameters(), model=model).out / "dataset")
     assert set(made.records["utc_offset"]) == {-6 * 3600}
     assert jsd(*(each.records["instant"].dt.hour.to_numpy() for each in (real, made))) < 0.02

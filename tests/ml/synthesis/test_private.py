@@ -162,7 +162,7 @@ def test_the_frame_must_be_stated(changes, message):
 
 def test_an_epsilon_is_never_passed_over():
     with pytest.raises(InputError, match="markov is not private"):
-        TrainGeneratorParameters(epsilon=1).check([])
+        TrainGeneratorParameters(method="markov", epsilon=1).check([])
     with pytest.raises(InputError, match="no epsilon"):
         CountsParameters(protection="suppression", epsilon=1, **BOUNDS).check([])
 
