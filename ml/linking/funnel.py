@@ -12,7 +12,11 @@ from ml.traces.records import Traces
 
 
 class Funnel:
-    def __init__(self, dataset: Traces, settings: TrainLinkerParameters, *, keep_split: bool) -> None:
+    def __init__(self, dataset: Traces, settings: TrainLinkerParameters, *, include_filled: bool) -> None:
+        whole, dataset = dataset, dataset if include_filled else dataset.observed()
+        filled = len(whole.records) - len(dataset.records)
+        if filled == len(whole.records):
+            raise InputError("A model filled in every record of this data set. Switch on 'Include filled records'.")
         has_id = dataset.records["trajectory"].notna()
         unusable = int((dataset.records["person"].isna() & ~has_id).sum())
         if unusable == len(dataset.records):
@@ -21,7 +25,7 @@ class Funnel:
                 "Import it with a person column or a trajectory column."
             )
         self.steps: list[dict[str, Any]] = []
-        self.left: Trajectories = cut_trajectories(dataset, settings, keep_split=keep_split)
+        self.left: Trajectories = cut_trajectories(dataset, settings, keep_split=settings.split == "given")
         self._max_length = settings.max_length
 
         rule = f"every {settings.cut_hours} hours and at jumps over {settings.cut_kilometres:g} km"
@@ -31,7 +35,8 @@ class Funnel:
             step = "The file's own trajectories"
         else:
             step = f"The file's own trajectories, and other records cut {rule}"
-        self.note(step + (f", less {unusable:,} records with neither person nor trajectory" if unusable else ""))
+        left_out = {"filled records": filled, "records with neither person nor trajectory": unusable}
+        self.note(step + "".join(f", less {count:,} {what}" for what, count in left_out.items() if count))
 
     def note(self, step: str, *, records: str = "length") -> None:
         table = self.left.table

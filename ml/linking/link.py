@@ -25,7 +25,7 @@ def link(parameters: LinkParameters, out: Path, reporter: Reporter, *, model: Pa
     saved = Model.load(model)
     reporter.device(_device(saved))
 
-    funnel = Funnel(dataset, saved.settings, keep_split=saved.settings.split == "given")
+    funnel = Funnel(dataset, saved.settings, include_filled=parameters.include_filled)
     lengths = funnel.left.table["length"]
     if lengths.max() < parameters.min_records:
         raise InputError(

@@ -41,7 +41,8 @@ class Model:
             folder, LOADERS, "This model is not a linker. Choose one that “Train linker” made."
         )
         return cls(
-            TrainLinkerParameters(**description["settings"]),
+            # A model that lacks this setting learnt from every record.
+            TrainLinkerParameters(**{"include_filled": True} | description["settings"]),
             description["timezone"],
             pd.Index(pd.read_parquet(folder / PEOPLE_FILE)["person"]),
             pd.read_parquet(folder / SPLIT_FILE),
@@ -55,7 +56,7 @@ class Model:
         write_model_file(
             folder,
             self.settings.method,
-            settings=self.settings.model_dump(),
+            settings=self.settings.model_dump() | {"control_share": self.settings.effective_control_share},
             timezone=self.timezone,
             temperature=self.method.temperature._asdict(),
             counts_temperature=self.counts.temperature._asdict(),

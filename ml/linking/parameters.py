@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar, Literal
 
-from ml.contract import Parameters, seed_setting, setting
+from ml.contract import Parameters, include_filled_setting, seed_setting, setting
 
 # In the order of the paper's table III, which a sweep over all of them keeps.
 Method = Literal[
@@ -42,6 +42,8 @@ METHOD_LABELS: dict[str, str] = {
 }
 NETWORKS = ("stulig", "stul", *BASELINE_LABELS)
 GENERATIVE = ("stulig", "stul", "tulvae")
+GENERATIVE_CONTROL = 0.2  # of the people, for a method whose samples may be audited
+MOST_PEOPLE = 20_000  # scoring everyone against everyone grows with the square of this
 NOBODY = 0.5  # the answer is "nobody I know" above this probability of a stranger
 
 # The methods that read a setting, where not all do.
@@ -75,9 +77,9 @@ class TrainLinkerParameters(Parameters):
     value_labels: ClassVar = {"method": METHOD_LABELS}
 
     method: Method = setting(
-        "stulig",
+        "best",
         "Method",
-        "The strongest linker names the most people, gives its reasons and can answer “nobody I know”. STULIG is the "
+        "The strongest linker names the most people and can answer “nobody I know”. STULIG is the "
         "paper's network and also generates, STUL is its simpler variant, and counts the baseline that runs with all. "
         "The TULERs and TULVAE are the recurrent networks that the paper compares with.",
     )
@@ -86,8 +88,14 @@ class TrainLinkerParameters(Parameters):
         "Split",
         "Test on each person's latest trajectories, on random ones (which flatters), or on those that the file marks.",
     )
-    max_people: int = setting(
-        300, "Most people", "Keep the people with the most trajectories.", unit="people", ge=2, le=20_000
+    max_people: int | None = setting(
+        None,
+        "Most people",
+        "Keep only this many, those with the most trajectories. "
+        f"Empty keeps everyone, or {MOST_PEOPLE:,} at random where there are more.",
+        unit="people",
+        ge=2,
+        le=MOST_PEOPLE,
     )
     epochs: int = setting(
         24,
@@ -122,20 +130,21 @@ class TrainLinkerParameters(Parameters):
         ge=0.02,
         le=0.5,
     )
-    control_share: float = setting(
-        0.0,
+    control_share: float | None = setting(
+        None,
         "Control share",
         "The share of people who are left out altogether, at random. "
-        "An audit of generated data needs them, and the strongest linker meets them as strangers.",
+        "An audit of generated data needs them, and the strongest linker meets them as strangers. "
+        f"Empty means {GENERATIVE_CONTROL} for STULIG, STUL and TULVAE, which generate, and 0 for the others.",
         advanced=True,
         ge=0,
         le=0.5,
     )
     stranger_share: float = _stranger_share()
     transductive: bool = setting(
-        True,
+        False,
         "Transductive",
-        "Learn from the test trajectories too, without their people, as the paper does.",
+        "Learn from the test trajectories too, without their people, as the paper does. It flatters generated data.",
         advanced=True,
     )
 
@@ -215,7 +224,14 @@ class TrainLinkerParameters(Parameters):
         ge=10,
         le=50_000,
     )
+    include_filled: bool = include_filled_setting()
     seed: int = seed_setting()
+
+    @property
+    def effective_control_share(self) -> float:
+        if self.control_share is not None:
+            return self.control_share
+        return GENERATIVE_CONTROL if self.method in GENERATIVE else 0.0
 
     @property
     def is_transductive(self) -> bool:
@@ -224,11 +240,11 @@ class TrainLinkerParameters(Parameters):
 
     @property
     def has_unlabelled_term(self) -> bool:
-        return self.unlabelled_term and "unlabelled_term" not in self.unused
+        return self.transductive and self.unlabelled_term and "unlabelled_term" not in self.unused
 
     @property
     def shortlists_by_region(self) -> bool:
-        return "region_metres" not in self.unused
+        return self.transductive and "region_metres" not in self.unused
 
     @property
     def unused(self) -> set[str]:
@@ -236,7 +252,8 @@ class TrainLinkerParameters(Parameters):
         names = {name for name, methods in READ_BY.items() if self.method not in methods}
         chain = ["transductive", "unlabelled_term", "shortlist", "shortlist_size", "region_metres"]
         for place, switch in enumerate(chain[:3]):
-            if not getattr(self, switch):
+            # A form gives only the method, and must offer what a switch could still turn on.
+            if switch in self.model_fields_set and not getattr(self, switch):
                 names.update(chain[place + 1 :])
         return names
 
@@ -256,4 +273,5 @@ class LinkParameters(Parameters):
         le=10_000,
     )
     stranger_share: float = _stranger_share()
+    include_filled: bool = include_filled_setting()
     seed: int = seed_setting()

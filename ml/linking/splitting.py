@@ -8,7 +8,7 @@ import pandas as pd
 
 from ml.contract import InputError
 from ml.linking.funnel import Funnel
-from ml.linking.parameters import TrainLinkerParameters
+from ml.linking.parameters import MOST_PEOPLE, TrainLinkerParameters
 from ml.linking.trajectories import Trajectories
 from ml.linking.venues import cells_for_missing_venues
 from ml.traces.records import Traces
@@ -50,16 +50,16 @@ def make_study(dataset: Traces, settings: TrainLinkerParameters) -> Study:
             "Import the file with one, or choose the chronological split."
         )
 
-    funnel = Funnel(dataset, settings, keep_split=given)
+    funnel = Funnel(dataset, settings, include_filled=settings.include_filled)
     if given:
         funnel.keep(funnel.left.table["part"].isin(PARTS), "Marked as train, validation or test")
     _keep_busy_people(funnel, settings)
     trajectories = cells_for_missing_venues(funnel.finish())
     trajectories = trajectories.with_table(part=_parts(trajectories.table, settings))
-    if settings.control_share:
+    if control_share := settings.effective_control_share:
         trajectories = trajectories.with_table(part=_with_control(trajectories.table, settings))
         funnel.left = trajectories.part(*PARTS)
-        funnel.note(f"Less {settings.control_share:.0%} of the people, left out as a control", records="kept")
+        funnel.note(f"Less {control_share:.0%} of the people, left out as a control", records="kept")
 
     if not (trajectories.table["part"] == "test").any():
         raise InputError(
@@ -91,7 +91,11 @@ def _keep_busy_people(funnel: Funnel, settings: TrainLinkerParameters) -> None:
 
     keep(counts.index, "Trajectories that have a person")
     keep(enough, f"People with at least {fewest} trajectories")
-    keep(enough[: settings.max_people], f"The {settings.max_people:,} people with the most trajectories")
+    if settings.max_people:
+        keep(enough[: settings.max_people], f"The {settings.max_people:,} people with the most trajectories")
+    else:  # the busiest are the easiest to name, and would not stand for the rest
+        drawn = np.random.default_rng(settings.seed).permutation(len(enough))[:MOST_PEOPLE]
+        keep(enough[drawn], f"{MOST_PEOPLE:,} people, drawn at random")
 
 
 def busiest_first(people: pd.Series) -> pd.Series:
@@ -118,7 +122,7 @@ def _with_control(table: pd.DataFrame, settings: TrainLinkerParameters) -> pd.Se
     """Drawn after every filter, so that chance alone tells the control from the rest. Two people always remain."""
     learned = table["part"].isin(LEARNED)
     people = busiest_first(table.loc[learned, "person"]).index
-    size = min(max(round(settings.control_share * len(people)), 1), len(people) - 2)
+    size = min(max(round(settings.effective_control_share * len(people)), 1), len(people) - 2)
     left_out = table["person"].isin(np.random.default_rng(settings.seed).permutation(people)[:size])
     return table["part"].mask(left_out & learned, CONTROL).mask(left_out & ~learned, CONTROL_TEST)
 

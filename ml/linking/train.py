@@ -63,7 +63,7 @@ def train_linker(parameters: TrainLinkerParameters, out: Path, reporter: Reporte
     training = history.summary() if history else None
 
     shortlist = _test_shortlists(study, parameters) if parameters.shortlists_by_region else None
-    notes = _notes(parameters, study, transductive=transductive)
+    notes = _notes(parameters, study)
     background = Background(study.funnel, transductive, sizes, shortlist, training, notes)
     testing = progress.part(fitted, 1, "Testing")
     truth = Truth.of(test, study.people)
@@ -96,7 +96,7 @@ def _test_shortlists(study: Study, settings: TrainLinkerParameters) -> dict[str,
     return describe_shortlists(regions.shortlists(test, settings.shortlist_size), labels)
 
 
-def _notes(settings: TrainLinkerParameters, study: Study, *, transductive: bool) -> list[str]:
+def _notes(settings: TrainLinkerParameters, study: Study) -> list[str]:
     notes, label = [], METHOD_LABELS[settings.method]
     fields = {name: field for name, field in TrainLinkerParameters.model_fields.items() if name in settings.unused}
     if changed := [f"“{field.title}”" for name, field in fields.items() if getattr(settings, name) != field.default]:
@@ -106,8 +106,6 @@ def _notes(settings: TrainLinkerParameters, study: Study, *, transductive: bool)
             f"{label} links by venues alone, as published, while STULIG and the count linker also see hours and "
             "positions. Switch off “Baselines see venues only” to compare them on the same inputs."
         )
-    if not transductive and settings.method in GENERATIVE and settings.unlabelled_term:
-        notes.append("The run is not transductive, so there were no trajectories for the unlabelled term.")
     if settings.split == "random":
         notes.append("A random split tests on the same weeks that it trains on, which flatters every linker.")
     if (study.trajectories.records["file_venue"] == "").any():

@@ -58,8 +58,11 @@ def marked(town):
 
 @pytest.fixture(scope="session")
 def train(tmp_path_factory):
+    """By the paper's protocol, which runs the most code, unless the settings say otherwise."""
+
     def run(dataset, *, learns=False, mapped=30, **settings):
-        parameters = TrainLinkerParameters(**{"epochs": 1} | settings)
+        paper = {"method": "stulig", "transductive": True, "control_share": 0}
+        parameters = TrainLinkerParameters(**paper | {"epochs": 1} | settings)
         with hurried(learns=learns, mapped=mapped):
             return Run(train_linker, parameters, tmp_path_factory.mktemp("train"), dataset=dataset)
 
