@@ -93,7 +93,7 @@ def _give_way() -> None:
 def run(request: dict[str, Any], reporter: PipeReporter) -> None:
     try:
         parameters = pkgutil.resolve_name(request["parameters_class"])(**request["parameters"])
-        inputs = {name: _load(*source) for name, source in request["inputs"].items()}
+        inputs = {name: _load(*source) for name, source in request["inputs"].items()} | request["arguments"]
         metrics = pkgutil.resolve_name(request["entry_point"])(parameters, Path(request["out"]), reporter, **inputs)
         reporter.send(
             "result",

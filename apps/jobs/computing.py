@@ -54,6 +54,7 @@ def make_request(
         "parameters_class": f"{kind.parameters.__module__}:{kind.parameters.__name__}",
         "parameters": parameters,
         "inputs": {role: [str(stage(asset, scratch)), as_traces[role]] for role, asset in inputs.items()},
+        "arguments": kind.arguments(inputs) if kind.arguments else {},
         "out": str(scratch / OUT_FOLDER),
         "resumed": str(scratch / RESUMED_FOLDER),
         "handover": str(scratch / HANDOVER_FOLDER),

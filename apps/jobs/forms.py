@@ -40,6 +40,7 @@ class JobForm(forms.Form):
                 widget=forms.HiddenInput if slot.type is Upload else forms.Select,
                 error_messages=dict.fromkeys(["required", "invalid_choice"], f"Choose a {noun}."),
             )
+        self._preselect()
         settings = (*kind.settings, *LIMIT_SETTINGS)
         self.advanced = {setting.name for setting in settings if setting.advanced}
         self.widgets = {setting.name: setting.widget for setting in kind.settings}
@@ -123,6 +124,15 @@ class JobForm(forms.Form):
             return self.fields[name].to_python(self[name].value())
         except ValidationError:
             return None
+
+    def _preselect(self) -> None:
+        if self.is_bound:
+            return
+        named = [slot.name for slot in self.kind.inputs if slot.name in self.initial]
+        given = {name: asset for name in named if (asset := self.chosen(name))}
+        for slot in self.kind.inputs:
+            if slot.preselect and slot.name not in given and (asset := slot.preselect(given)):
+                self.initial[slot.name] = asset.pk
 
     def _mark_unused(self) -> None:
         """Tell the page which fields to put away for each value of the first choice, such as the method."""

@@ -24,6 +24,7 @@ class Input:
     required: bool = True
     as_folder: bool = False  # a data set arrives as its folder, not as `Traces`, for a job that streams it
     fallback: Callable[[Mapping[str, Asset]], Asset | None] | None = None  # from the other inputs, if none is chosen
+    preselect: Callable[[Mapping[str, Asset]], Asset | None] | None = None  # on a new form, from its other inputs
     suggested: Q = field(default_factory=Q)  # the assets whose pages offer to fill this input; they are listed first
     title: str = ""  # on the form, where the name of its type does not tell it apart
 
@@ -174,6 +175,8 @@ class Kind:
     preview: Preview | None = None
     # Raises InputError, before the job is stored, for inputs and parameters that do not go together.
     check: Callable[[Mapping[str, Asset], Any], None] | None = None
+    # Further keyword arguments of the entry point, as JSON: what only lineage knows of the inputs.
+    arguments: Callable[[Mapping[str, Asset]], dict[str, Any]] | None = None
     sequel: Callable[[Any], Sequel | None] | None = None  # from the job, once it has its outputs
     write_document: Callable[[Any, Path], None] | None = None  # adds a download that needs templates to the job's files
     # Takes a person out of the job's tables, its `report`, and a local copy of its files. Without it, an erasure
