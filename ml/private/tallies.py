@@ -40,6 +40,7 @@ def _steps(records: pd.DataFrame, frame: Frame) -> pd.DataFrame:
     seconds = -records["instant"].diff(-1).dt.total_seconds().fillna(0)
     columns = {
         "person": pd.factorize(records["person"])[0],
+        "id": records["person"],
         "is_first": np.diff(number, prepend=-1) != 0,
         "weekday": records["local"].dt.day_of_week,
         "hour": records["local"].dt.hour,
@@ -67,23 +68,28 @@ def tally(chunks: Iterable[Traces], frame: Frame, cap: int) -> Tallies:
     }
     tallies = {name: sparse.csr_array(shape, dtype=np.int64) for name, shape in shapes.items()}
     for steps in steps_of(chunks, frame):
-        firsts, onward, moves = (
-            steps[which] for which in (steps["is_first"], steps["step"] != END, steps["step"] == MOVE)
-        )
-        busyness = np.digitize(np.bincount(firsts["person"]), TRAJECTORIES[1:-1])
-        tallies["people"] += sparse.csr_array(UNITS * np.bincount(busyness, minlength=shapes["people"][1])[None])
-        for name, items, row, column in [
-            ("starts", firsts, firsts["weekday"], firsts["hour"]),
-            ("steps", steps, steps["hour"], steps["step"]),
-            ("gaps", onward, onward["step"] - STAY, onward["gap"]),
-            ("jumps", moves, 0 * moves["jump"], moves["jump"]),
-            ("zones", steps, 0 * steps["zone"], steps["zone"]),
-            ("hours", steps, steps["zone"], steps["hour"]),
-            ("moves", moves, moves["zone"], moves["onward"]),
-            ("moves_by_part", moves, moves["hour"] // HOURS * zones + moves["zone"], moves["onward"]),
-        ]:
-            tallies[name] += sparse.csr_array((weights(items["person"], cap), (row, column)), shapes[name])
+        for name, added in contributions(steps, zones, cap):
+            tallies[name] += sparse.csr_array((added["weight"], (added["row"], added["column"])), shapes[name])
     return tallies
+
+
+def contributions(steps: pd.DataFrame, zones: int, cap: int) -> Iterator[tuple[str, pd.DataFrame]]:
+    """For each table, what is added to it: the person's id, the row, the column and the weight."""
+    firsts, onward, moves = (steps[which] for which in (steps["is_first"], steps["step"] != END, steps["step"] == MOVE))
+    people = firsts.assign(trajectories=firsts.groupby("person")["person"].transform("size")).drop_duplicates("person")
+    for name, items, row, column in [
+        ("people", people, 0, np.digitize(people["trajectories"], TRAJECTORIES[1:-1])),
+        ("starts", firsts, firsts["weekday"], firsts["hour"]),
+        ("steps", steps, steps["hour"], steps["step"]),
+        ("gaps", onward, onward["step"] - STAY, onward["gap"]),
+        ("jumps", moves, 0, moves["jump"]),
+        ("zones", steps, 0, steps["zone"]),
+        ("hours", steps, steps["zone"], steps["hour"]),
+        ("moves", moves, moves["zone"], moves["onward"]),
+        ("moves_by_part", moves, moves["hour"] // HOURS * zones + moves["zone"], moves["onward"]),
+    ]:
+        weight = UNITS if name == "people" else weights(items["person"], cap)
+        yield name, items[["id"]].assign(row=row, column=column, weight=weight)
 
 
 def weights(people: pd.Series, cap: int) -> np.ndarray:
