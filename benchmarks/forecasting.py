@@ -16,14 +16,19 @@ from benchmarks.forecasting_speed import generation, gpt2, gpu, training
 from benchmarks.reporting import Finding, run_sections
 from ml.contract import REPORT_FILE, Metrics, Reporter
 from ml.devices import best_device, device_name
-from ml.forecasting.parameters import TrainPmtParameters
+from ml.forecasting.description import Description
+from ml.forecasting.forecast import forecast
+from ml.forecasting.parameters import ForecastParameters, TrainPmtParameters
 from ml.forecasting.train import train_pmt
+from ml.outputs import MODEL_FOLDER
 from ml.traces.records import Traces
 
-BASELINES = ("stay", "favourites", "frequency", "blind_frequency", "markov")
+BASELINES = ("stay", "favourites", "past_frequency", "frequency", "blind_frequency", "markov")
 TOPS = ("acc_at_1", "acc_at_3", "acc_at_10")
 STAY_TOLERANCE = 0.002
+LEARNT_DAYS = 7
 SPEARMAN_TARGET = -0.15
+PAPERS_PROTOCOL = {"test_days": 0}  # people alone are held out; every section but `held-out` uses it
 
 
 def campus() -> Iterator[Finding]:
@@ -37,6 +42,36 @@ def campus() -> Iterator[Finding]:
     yield _above(mean, "acc_at_3", "favourites_acc_at_3")
     for removed in (50, 90):
         yield _above(mean, f"imputation_acc_{removed}", f"nearest_imputation_acc_{removed}")
+
+
+def held_out() -> Iterator[Finding]:
+    """With no flags. It ends with what the hours that the model learnt would score, if they were scored."""
+    dataset = imported("gps/campus-phones.csv.gz", "America/New_York")
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        metrics = train_pmt(TrainPmtParameters(), folder, Reporter(), dataset=dataset)
+        yield Finding(
+            f"training: {_accuracies(metrics, 'acc_at_1')}; with three guesses: {_accuracies(metrics, 'acc_at_3')}"
+        )
+        yield from _forecasts(folder / MODEL_FOLDER, dataset, folder)
+
+
+def _forecasts(model: Path, dataset: Traces, out: Path) -> Iterator[Finding]:
+    metrics = forecast(ForecastParameters(), out, Reporter(), model=model, dataset=dataset)
+    yield Finding(f"forecast of {metrics['slots_scored']:,.0f} held-out slots: {_accuracies(metrics, 'accuracy')}")
+    yield _above(metrics, "accuracy", "stay_accuracy")
+    cutoff, days = pd.Timestamp(Description.load(model).cutoff), []
+    for start in pd.date_range(end=cutoff, periods=LEARNT_DAYS + 1, inclusive="left"):
+        forecast(ForecastParameters(start=start), out, Reporter(), model=model, dataset=dataset)
+        days.append(pd.read_csv(out / "forecast.csv").dropna(subset="observed_zone"))
+    rows = pd.concat(days)
+    for is_learnt, is_right in (rows["zone"] == rows["observed_zone"]).groupby(rows["learnt"]):
+        whose = "people whom it learnt" if is_learnt else "other people"
+        yield Finding(f"on {LEARNT_DAYS} learnt days, {whose}: {100 * is_right.mean():.2f} of {len(is_right):,} slots")
+
+
+def _accuracies(metrics: Metrics, measure: str) -> str:
+    return ", ".join(f"{name} {100 * value:.2f}" for name, value in metrics.items() if name.endswith(measure))
 
 
 def cabs_memory() -> Iterator[Finding]:
@@ -88,7 +123,9 @@ def _summary(metrics: Metrics) -> str:
 def _train(dataset: Traces, zones: Path | None, **settings: Any) -> Metrics:
     wall, cpu = time.perf_counter(), time.process_time()
     with TemporaryDirectory() as out:
-        metrics = train_pmt(TrainPmtParameters(**settings), Path(out), Reporter(), dataset=dataset, zones=zones)
+        metrics = train_pmt(
+            TrainPmtParameters(**PAPERS_PROTOCOL | settings), Path(out), Reporter(), dataset=dataset, zones=zones
+        )
         atlas = json.loads((Path(out) / REPORT_FILE).read_text())["atlas"]
     metrics["distance_spearman_all"] = atlas["distance_spearman_all"]
     return metrics | {"wall_seconds": time.perf_counter() - wall, "cpu_seconds": time.process_time() - cpu}
@@ -100,6 +137,7 @@ SECTIONS: list[Callable[[], Iterable[Finding]]] = [
     gpt2,
     gpu,
     campus,
+    held_out,
     cabs_memory,
     cabs_paper,
     others,

@@ -28,20 +28,21 @@ def forecast_finding(job: Job) -> str:
     report, scores = job.report, job.report["scores"]
     start, hours = datetime.fromisoformat(report["times"][0]), len(report["times"]) * report["slot_minutes"] / 60
     period = f"{f'{hours:g} hours' if hours != 1 else 'hour'} from {start.day} {start:%b %Y, %H:%M}"
+    forecast = f"{report['label']} forecast the zones of {counted(report['people'], 'person,people')} for the {period}"
     if not scores:
-        return (
-            f"{report['label']} forecast the zones of {counted(report['people'], 'person,people')} for the {period}; "
-            "the data set does not say what happened then, so there is no score."
-        )
+        if report.get("unscored_people"):
+            return f"{forecast}. There is no score, because the model learnt the records that it would be scored on."
+        return f"{forecast}; the data set does not say what happened then, so there is no score."
     shares = {row["name"]: row["accuracy"]["value"] for row in scores["rows"] if row["accuracy"]}
     # Staying put is an easy mark where people move a lot, so the best baseline is named too.
     best = max((name for name in BASELINES if name in shares), key=lambda name: shares[name])
     against = " and ".join(f"{percent(shares[name])} for {BASELINES[name]}" for name in dict.fromkeys(["stay", best]))
-    people, slots = counted(scores["people"], "person,people"), counted(scores["slots"], "known position")
-    return (
-        f"Over the {period}, {report['label']} names the right zone for {percent(shares['sampled'])} of {slots} "
-        f"of {people}, against {against}."
-    )
+    position = "held-out position" if "unscored_people" in report else "known position"
+    people, slots = counted(scores["people"], "person,people"), counted(scores["slots"], position)
+    score = f"the right zone for {percent(shares['sampled'])} of {slots} of {people}, against {against}."
+    if starts := report.get("backtest_starts"):
+        return f"{forecast}. Tried on {counted(len(starts), 'earlier day')}, it named {score}"
+    return f"Over the {period}, {report['label']} names {score}"
 
 
 def forecast_context(job: Job, query: QueryDict) -> dict[str, Any]:
@@ -51,11 +52,14 @@ def forecast_context(job: Job, query: QueryDict) -> dict[str, Any]:
         "zones": reverse("forecast-zones", args=[job.pk]),
         "counts": reverse("forecast-counts", args=[job.pk]),
         **{key: report[key] for key in ("times", "seen", "people")},
+        "unscored": report.get("unscored_people", 0),
     }
     return {
         "report": report,
         "scores": report["scores"],
         "forecast": forecast if COUNTS_FILE in job.files else None,
+        "backtest_starts": [datetime.fromisoformat(each) for each in report.get("backtest_starts", [])],
+        "scored_learnt_people": report["scores"] and report["scores"]["people"] - report.get("scored_new_people", 0),
         "is_known": any(report["seen"]),
         "map": {"bounds": dataset.bounds} if dataset and dataset.bounds else {},
     }

@@ -18,6 +18,8 @@ def impute_finding(job: Job) -> str:
         f"{report['label']} filled {counted(report['filled'], 'slot')}, which raises occupancy from "
         f"{percent(report['occupancy_before'])} to {percent(report['occupancy_after'])}"
     )
+    if not trial and report.get("hidden_learnt"):
+        return f"{done}. There is no check, because the model learnt the records that it would be checked on."
     if not trial:
         return f"{done}. There were too few records to check it on."
     return (

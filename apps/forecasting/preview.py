@@ -1,5 +1,6 @@
 """What the form of a training shows before it is launched."""
 
+from datetime import datetime
 from itertools import groupby
 from typing import Any
 
@@ -11,6 +12,7 @@ def preview_context(form: Any, report: dict[str, Any]) -> dict[str, Any]:
         return {}
     by_length = groupby(report["alternatives"], key=lambda row: row["slot_minutes"])
     return {
+        "cutoff": report.get("cutoff") and datetime.fromisoformat(report["cutoff"]),
         "occupancy_chart": charts.histogram(report["occupancy"], "Occupancy", "People", report["min_occupancy"]),
         "alternatives": [list(rows) for _, rows in by_length],
     }

@@ -4,13 +4,16 @@ from typing import Any
 
 from apps.forecasting.training_page import SCORES
 from apps.jobs.registry import HeldOut, Measure, Scoring
-from ml.forecasting.baseline_names import DESCRIPTIONS
+from ml.forecasting.baseline_names import DESCRIPTIONS, WITH_HINDSIGHT
 
 GUESSES = {"acc_at_1": "The first guess", "acc_at_3": "One of three guesses", "acc_at_10": "One of ten guesses"}
 
 
 def _measure(name: str, title: str, help: str, *, is_error: bool = False) -> Measure:
-    baselines = {f"{baseline}_{name}": label for baseline, (label, _) in DESCRIPTIONS.items()}
+    labels = {baseline: label for baseline, (label, _) in DESCRIPTIONS.items() if baseline not in WITH_HINDSIGHT}
+    if name not in SCORES:  # a forecast's frequency baseline reads only the past
+        labels["frequency"] = "Frequency"
+    baselines = {f"{baseline}_{name}": label for baseline, label in labels.items()}
     return Measure(name, title, help, baselines, is_share=not is_error, lower_is_better=is_error)
 
 
@@ -42,7 +45,7 @@ TRAINING = Scoring(
 
 FORECAST = Scoring(
     (
-        _measure("accuracy", "Accuracy", "The share of slots whose zone is forecast rightly."),
+        _measure("accuracy", "Accuracy", "The share of held-out slots whose zone is forecast rightly."),
         _measure("rmse", "RMSE", "The error in the number of people in a zone. Lower is better.", is_error=True),
     ),
     intervals=_forecast_intervals,

@@ -1,5 +1,6 @@
 """The result of training a mobility model. The page's query picks the slots and the score that are shown."""
 
+from datetime import datetime
 from typing import Any
 
 from django.http import QueryDict
@@ -8,6 +9,7 @@ from apps.catalog.models import SavedModel
 from apps.core.tags import counted, percent
 from apps.forecasting import charts
 from apps.jobs.models import Job
+from ml.forecasting.baseline_names import WITH_HINDSIGHT
 
 SUBSETS = {
     "all": ("All day", "Every slot whose zone is known."),
@@ -18,6 +20,7 @@ SCORES = {"acc_at_1": "Acc@1", "acc_at_3": "Acc@3", "acc_at_10": "Acc@10"}
 RIVALS = {
     "stay": "staying put",
     "favourites": "staying put and then trying favourite places",
+    "past_frequency": "each person's most frequent zones so far",
     "frequency": "each person's most frequent zones, counted with hindsight",
     "blind_frequency": "each person's most frequent zones",
     "markov": "a Markov chain",
@@ -44,8 +47,9 @@ def training_finding(job: Job) -> str:
         ours, theirs = (percent(rows[name][score]["value"]) for name in ("model", lead["over"]))
         return f"{ours}{unit}, {verdict(lead)} {RIVALS[lead['over']]} ({theirs})"
 
+    unseen = "whom it never saw, on later dates than it learnt" if report.get("dates_unseen") else "whom it never saw"
     return (
-        f"For {counted(table['people'], 'person,people')} whom it never saw, {report['label']} names the next zone in "
+        f"For {counted(table['people'], 'person,people')} {unseen}, {report['label']} names the next zone in "
         f"{compared('acc_at_1', ' of slots')}; with three guesses, in {compared('acc_at_3')}."
     )
 
@@ -61,6 +65,7 @@ def training_context(job: Job, query: QueryDict) -> dict[str, Any]:
             for name, (title, help) in SUBSETS.items()
             if report["next"][name]
         ],
+        "cutoff": report.get("cutoff") and datetime.fromisoformat(report["cutoff"]),
         "score": score,
         "score_titles": SCORES,
         "history_chart": report["history"] and charts.by_history(report, score),
@@ -75,7 +80,9 @@ def training_context(job: Job, query: QueryDict) -> dict[str, Any]:
 
 def _table(table: dict[str, Any]) -> dict[str, Any]:
     rows = [
-        row | {"scores": [{"is_rival": table["leads"][name]["over"] == row["name"], **row[name]} for name in SCORES]}
+        row
+        | {"scores": [{"is_rival": table["leads"][name]["over"] == row["name"], **row[name]} for name in SCORES]}
+        | {"has_hindsight": row["name"] in WITH_HINDSIGHT}
         for row in table["rows"]
     ]
     return table | {"rows": rows, "leads": [table["leads"][name] for name in SCORES]}

@@ -14,6 +14,7 @@ interface About {
   times: string[]; // local
   seen: number[];
   people: number;
+  unscored: number; // whose true zones the model learnt, and who are not among the seen
 }
 
 const LABELS: Record<Count, string> = {
@@ -147,7 +148,7 @@ class Forecast extends HTMLElement {
   }
 
   #draw(): void {
-    const { times, seen, people } = this.#about;
+    const { times, seen, people, unscored } = this.#about;
     const step = this.#slider.valueAsNumber;
     const known = seen[step] ?? 0;
     // What happened is set only beside the forecast of the same people.
@@ -164,9 +165,10 @@ class Forecast extends HTMLElement {
     );
     const all = `${formatNumber(people)} ${people === 1 ? "person" : "people"}`;
     this.#slider.ariaValueText = this.#part("time").textContent = longTime(times[step] ?? "");
-    this.#part("left-note").textContent = compares ? `${formatNumber(known)} of ${all}, whose true zone is known` : all;
+    const usable = unscored ? "known and was not learnt" : "known";
+    this.#part("left-note").textContent = compares ? `${formatNumber(known)} of ${all}, whose true zone is ${usable}` : all;
     this.#part("right-title").textContent = LABELS[pair[1]];
-    this.#part("right-note").textContent = known ? "the same people" : "since nobody's true zone is known at this time";
+    this.#part("right-note").textContent = known ? "the same people" : `since nobody's true zone at this time is ${usable}`;
     this.#drawCharts();
   }
 

@@ -39,6 +39,24 @@ def favourite_ranks(sequences: Sequences) -> np.ndarray:
     return ranks
 
 
+def past_frequency_ranks(sequences: Sequences, wanted: np.ndarray) -> np.ndarray:
+    """The frequency model on the person's earlier slots alone. Of two zones that tie, the more recent comes first."""
+    ranks, halves = np.full(len(sequences.codes), MISSED), sequences.clock.is_daytime(sequences.slots).astype(int)
+    for offset, length in zip(sequences.offsets.tolist(), sequences.lengths.tolist(), strict=True):
+        indices = offset + np.flatnonzero(sequences.codes[offset : offset + length] >= 0)
+        zones, codes = np.unique(sequences.codes[indices], return_inverse=True)
+        # A visit in the same half of the day outweighs all those in the other, which only break ties.
+        scores, latest = np.zeros((2, len(zones)), np.int64), np.zeros(len(zones))
+        for index, code, half in zip(indices.tolist(), codes.tolist(), halves[indices].tolist(), strict=True):
+            if wanted[index] and scores[half, code]:
+                order = scores[half] + latest
+                ranks[index] = np.count_nonzero(order >= order[code])
+            scores[half, code] += length
+            scores[1 - half, code] += 1
+            latest[code] = (index - offset) / length
+    return ranks[wanted]
+
+
 def _frequencies(sequences: Sequences) -> tuple[np.ndarray, np.ndarray]:
     """[rows, night or day, GUESSES + 1] zones and their visits, most first. The other half of the day breaks ties."""
     known = sequences.known

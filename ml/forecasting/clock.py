@@ -31,6 +31,10 @@ class Clock:
     def start_of(self, slots: Any) -> np.ndarray:
         return A_MONDAY + np.asarray(slots) * np.timedelta64(self.minutes, "m")
 
+    def text_of(self, slots: Any) -> Any:
+        """When the slot starts, or a list for several, as in 2008-06-01T09:00."""
+        return np.datetime_as_string(self.start_of(slots), "m").tolist()
+
     def is_daytime(self, slots: np.ndarray) -> np.ndarray:
         minute = slots % self.day * self.minutes
         return (minute >= DAYTIME[0]) & (minute < DAYTIME[1])

@@ -1,7 +1,6 @@
-"""Who is dense enough to learn from, and who is held out."""
+"""Who is dense enough to learn from."""
 
-import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -11,11 +10,9 @@ import pandas as pd
 from ml.contract import InputError
 from ml.forecasting.clock import Clock
 from ml.forecasting.parameters import SLOT_LENGTHS, TrainPmtParameters
-from ml.forecasting.sequences import Sequences
 from ml.forecasting.sightings import Sightings
 from ml.traces.profiling.profile import FAR_DAYS, PMT_PEOPLE
 
-VALIDATION_SHARE = 0.15
 OCCUPANCIES = (0.5, 0.4, 0.3, 0.2, 0.1)
 ENOUGH_PEOPLE = 20
 
@@ -112,43 +109,7 @@ class Census:
                 )
         return "Longer slots would not help either. Data like this, such as check-ins, suits linking better."
 
-    def sequences(self) -> Sequences:
+    def passing_sightings(self) -> Sightings:
         if problem := self.problem():
             raise InputError(problem[0])
-        return self._located.where(self._located.table["person"].isin(self.passing.index)).sequences()
-
-
-@dataclass(frozen=True)
-class Parts:
-    train: Sequences
-    validation: Sequences
-    test: Sequences
-
-    def coded_by(self, vocabulary: pd.Index) -> "Parts":
-        return replace(self, **{name: part.coded_by(vocabulary) for name, part in vars(self).items()})
-
-
-def deal(people: pd.Index, settings: TrainPmtParameters, already_learnt: pd.Index) -> np.ndarray:
-    """The part of each person. Those whom a saved model has learnt from are never tested on."""
-    keys = [hashlib.sha256(f"{settings.seed} {person}".encode()).digest() for person in people]
-    order = np.array(sorted(range(len(people)), key=keys.__getitem__), int)
-    is_fresh = ~people.isin(already_learnt)[order]
-    in_fold = np.arange(len(order)) % settings.folds == settings.fold - 1
-    test, others = order[in_fold & is_fresh], np.append(order[~in_fold & is_fresh], order[~is_fresh])
-    if not len(test) and in_fold.any():
-        raise InputError(
-            "The saved model has learnt from everyone in the test fold, so nobody is left to test on. "
-            "Choose its own fold and seed, or data with other people."
-        )
-    if not len(test) or len(others) < 2:
-        raise InputError(
-            f"{len(people)} people do not fill {settings.folds} folds and a validation part. Choose 3 folds."
-        )
-    parts = np.full(len(people), "train", object)
-    parts[test], parts[others[: max(1, round(VALIDATION_SHARE * len(others)))]] = "test", "validation"
-    return parts
-
-
-def split(sequences: Sequences, settings: TrainPmtParameters, already_learnt: pd.Index) -> Parts:
-    parts = deal(sequences.people, settings, already_learnt)
-    return Parts(*(sequences.take(parts == name) for name in ("train", "validation", "test")))
+        return self._located.where(self._located.table["person"].isin(self.passing.index))

@@ -1,20 +1,23 @@
 """What a saved model says about itself, which can be read without torch."""
 
 from dataclasses import asdict, dataclass
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from ml.forecasting.clock import MINUTES_A_DAY, Clock
 from ml.forecasting.parameters import METHOD_LABELS
 from ml.forecasting.shapes import Shape
+from ml.forecasting.sightings import Sightings
 from ml.models import read_model_file, write_model_file
 from ml.traces.zones import Cells, Polygons, Zones
 
 VOCABULARY_FILE = "vocabulary.parquet"
 PEOPLE_FILE = "people.parquet"
+LEARNT_FILE = "learnt.parquet"
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +29,8 @@ class Description:
     settings: dict[str, Any]
     timezone: str
     first_day: date  # on which most training people had begun
+    cutoff: datetime | None  # the local time from which its own training read nothing
+    learnt: pd.DataFrame  # person, fingerprint and the last_slot that was read, for each training that led to it
 
     @property
     def clock(self) -> Clock:
@@ -37,21 +42,37 @@ class Description:
 
     @property
     def learnt_from(self) -> pd.Index:
-        return pd.Index(self.people["person"][self.people["part"] != "test"])
+        return pd.Index(self.learnt["person"].unique())
+
+    def last_learnt(self, sightings: Sightings) -> pd.Series:
+        """By id, the last slot that it learnt of each person: -inf for a new one, and inf where it does not say.
+
+        People are recognised by their id or, under another one, by having the very same sightings.
+        """
+        by_id, by_print = (self.learnt.groupby(key)["last_slot"].max() for key in ("person", "fingerprint"))
+        renamed = sightings.fingerprints().map(by_print).reindex(sightings.people)
+        return np.fmax(by_id.reindex(sightings.people, fill_value=-np.inf), renamed)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         stored = read_model_file(
             folder, METHOD_LABELS, "This is not a mobility model. Choose one that “Train PMT” made."
         )
+        people = pd.read_parquet(folder / PEOPLE_FILE)
+        if (folder / LEARNT_FILE).exists():
+            learnt = pd.read_parquet(folder / LEARNT_FILE)
+        else:  # no date can be ruled out for the people whom it learnt
+            learnt = people.query("part != 'test'").drop(columns="part").assign(last_slot=np.inf)
         return cls(
             Shape(**stored["shape"]),
             Zones.read(folder) if stored["h3"] is None else Cells(stored["h3"]),
             pd.read_parquet(folder / VOCABULARY_FILE),
-            pd.read_parquet(folder / PEOPLE_FILE),
+            people,
             stored["settings"],
             stored["timezone"],
             date.fromisoformat(stored["first_day"]),
+            datetime.fromisoformat(stored["cutoff"]) if stored.get("cutoff") else None,
+            learnt,
         )
 
     def save(self, folder: Path) -> None:
@@ -63,8 +84,10 @@ class Description:
             settings=self.settings,
             timezone=self.timezone,
             first_day=self.first_day.isoformat(),
+            cutoff=self.cutoff and self.cutoff.isoformat(),
         )
         self.vocabulary.to_parquet(folder / VOCABULARY_FILE, index=False)
         self.people.to_parquet(folder / PEOPLE_FILE, index=False)
+        self.learnt.to_parquet(folder / LEARNT_FILE, index=False)
         if isinstance(self.zones, Polygons):
             self.zones.write(folder)

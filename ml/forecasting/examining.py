@@ -1,4 +1,7 @@
-"""The paper's three tests on held-out people, each beside its baselines."""
+"""The paper's three tests on held-out people, each beside its baselines.
+
+Slots from ``since`` on are scored. Earlier ones are only history, which every method may read.
+"""
 
 from typing import Any, NamedTuple
 
@@ -7,7 +10,7 @@ import pandas as pd
 
 from ml.estimates import estimate, lead
 from ml.forecasting import baselines
-from ml.forecasting.baseline_names import DESCRIPTIONS
+from ml.forecasting.baseline_names import DESCRIPTIONS, WITH_HINDSIGHT
 from ml.forecasting.baselines import ranks_among
 from ml.forecasting.generating import history_length
 from ml.forecasting.guessing import guess
@@ -36,16 +39,21 @@ def answer_next(model: Model, sequences: Sequences, wanted: np.ndarray, progress
         "model": Answers(guesses.ranks, guesses.losses),
         "stay": Answers(ranks_among(previous[:, None], truth)),
         "favourites": Answers(baselines.favourite_ranks(sequences)[wanted]),
-        "frequency": Answers(ranks_among(baselines.frequent_guesses(sequences, wanted), truth)),
-        "blind_frequency": Answers(baselines.blind_frequency_ranks(sequences, wanted)),
         "markov": Answers(ranks_among(model.markov.guesses(previous), truth), model.markov.losses(previous, truth)),
     }
 
 
-def next_location(model: Model, sequences: Sequences, progress: Progress) -> tuple[dict[str, Any], pd.DataFrame]:
+def next_location(
+    model: Model, sequences: Sequences, since: int, progress: Progress
+) -> tuple[dict[str, Any], pd.DataFrame]:
     """The scores of each subset of the slots, and each person's tally."""
-    wanted = sequences.predictable
-    answers, owners = answer_next(model, sequences, wanted, progress), sequences.owners[wanted]
+    wanted = sequences.predictable & (sequences.slots >= since)
+    owners = sequences.owners[wanted]
+    answers = answer_next(model, sequences, wanted, progress) | {
+        "past_frequency": Answers(baselines.past_frequency_ranks(sequences, wanted)),
+        "frequency": Answers(ranks_among(baselines.frequent_guesses(sequences, wanted), sequences.codes[wanted])),
+        "blind_frequency": Answers(baselines.blind_frequency_ranks(sequences, wanted)),
+    }
     subsets = {
         "all": np.full(len(owners), True),
         "daytime": sequences.clock.is_daytime(sequences.slots[wanted]),
@@ -80,23 +88,27 @@ def _table(model: Model, answers: dict[str, Answers], owners: np.ndarray, among:
         row: dict[str, Any] = {"name": name, "label": descriptions[name][0], "help": descriptions[name][1]}
         row["loss"] = None if losses is None else estimate(losses[among], owners, bounds=(0, np.inf))
         rows.append(row | {f"acc_at_{top}": estimate((ranks[among] <= top) * 1.0, owners) for top in TOPS})
+    rivals = [row for row in rows[1:] if row["name"] not in WITH_HINDSIGHT]
     for top in TOPS:
-        rival = max(rows[1:], key=lambda row: row[f"acc_at_{top}"]["value"])
+        rival = max(rivals, key=lambda row: row[f"acc_at_{top}"]["value"])
         ours, theirs = (answers[name].ranks[among] <= top for name in ("model", rival["name"]))
         leads[f"acc_at_{top}"] = {"over": rival["name"], **(lead(ours, theirs, owners) or {})}
     return {"slots": len(owners), "people": len(np.unique(owners)), "rows": rows, "leads": leads}
 
 
-def by_history(model: Model, sequences: Sequences, slots: float, seed: int, progress: Progress) -> list[dict[str, Any]]:
+def by_history(
+    model: Model, sequences: Sequences, since: int, slots: float, seed: int, progress: Progress
+) -> list[dict[str, Any]]:
     """Sequences are cut at random, so that a short history is met at every hour and on every day."""
     random, clock, context = np.random.default_rng(seed), sequences.clock, model.description.shape.context
     ends = sorted({min(max(clock.slots_in(hours), 1), context) for hours in HISTORY_HOURS} | {context})
     bands = []
     for number, (shorter, longest) in enumerate(zip([0, *ends], ends, strict=False)):
         has_room = sequences.positions + shorter + 1 < sequences.lengths[sequences.rows]
+        has_room &= sequences.slots + longest >= since
         starts = random.permutation(np.flatnonzero(has_room))[: max(1, int(slots / len(ends) / (longest + 1)))]
         cut = sequences.cut(sequences.rows[starts], sequences.positions[starts], longest + 1)
-        wanted = cut.predictable & (cut.positions > shorter)
+        wanted = cut.predictable & (cut.positions > shorter) & (cut.slots >= since)
         if not wanted.any():
             continue
         answers = answer_next(model, cut, wanted, progress.part(number / len(ends), (number + 1) / len(ends)))
@@ -111,14 +123,14 @@ def by_history(model: Model, sequences: Sequences, slots: float, seed: int, prog
     return bands
 
 
-def answer_hidden(model: Model, sequences: Sequences, hidden: np.ndarray) -> dict[str, np.ndarray]:
-    """Whether each way of filling is right about the hidden slots, which are known ones; and the model's confidence."""
-    shown, truth = sequences.without(hidden), sequences.codes[hidden]
-    guesses = guess(model.imputer, shown, hidden)
+def answer_hidden(model: Model, sequences: Sequences, hidden: np.ndarray, scored: np.ndarray) -> dict[str, np.ndarray]:
+    """Whether each way of filling is right about the scored ones of the hidden slots; and the model's confidence."""
+    shown, truth = sequences.without(hidden), sequences.codes[scored]
+    guesses = guess(model.imputer, shown, scored)
     return {
         "model": guesses.codes == truth,
-        "nearest": baselines.nearest_known(shown, hidden) == truth,
-        "frequency": baselines.frequent_guesses(shown, hidden)[:, 0] == truth,
+        "nearest": baselines.nearest_known(shown, scored) == truth,
+        "frequency": baselines.frequent_guesses(shown, scored)[:, 0] == truth,
         "confidence": guesses.chances,
     }
 
@@ -132,25 +144,27 @@ def score_filling(rights: dict[str, np.ndarray], owners: np.ndarray) -> dict[str
     }
 
 
-def imputation(model: Model, sequences: Sequences, seed: int, progress: Progress) -> list[dict[str, Any]]:
+def imputation(model: Model, sequences: Sequences, since: int, seed: int, progress: Progress) -> list[dict[str, Any]]:
     draws, rows = np.random.default_rng(seed).random(len(sequences.codes)), []
     for number, share in enumerate(REMOVED):
         progress(number / len(REMOVED))
-        if (hidden := sequences.known & (draws < share)).any():
-            rows.append(
-                {"removed": share} | score_filling(answer_hidden(model, sequences, hidden), sequences.owners[hidden])
-            )
+        hidden = sequences.known & (draws < share)
+        if (scored := hidden & (sequences.slots >= since)).any():
+            rights = answer_hidden(model, sequences, hidden, scored)
+            rows.append({"removed": share} | score_filling(rights, sequences.owners[scored]))
     return rows
 
 
-def forecasts(model: Model, sequences: Sequences, slots: float, seed: int, progress: Progress) -> list[dict[str, Any]]:
+def forecasts(
+    model: Model, sequences: Sequences, since: int, slots: float, seed: int, progress: Progress
+) -> list[dict[str, Any]]:
     """From the morning of days at random, for people who were seen in the day before and in the day after."""
     clock, shape, random = sequences.clock, model.description.shape, np.random.default_rng(seed)
     cost = clock.day * (FORECAST_PATHS + 1) * (2 + shape.context / 128)  # of one person's day, in slots of a plain pass
     recent, affordable = min(clock.day, history_length(shape)), max(int(slots / cost), 1)
     mornings = np.unique(sequences.slots[sequences.known] // clock.day) * clock.day + clock.slots_in(FORECAST_FROM)
     outlooks, done = [], 0
-    for start in random.permutation(mornings).tolist():
+    for start in random.permutation(mornings[mornings >= since]).tolist():
         rows = np.intersect1d(
             seen_before(sequences, start, recent), seen_before(sequences, start + clock.day, clock.day)
         )

@@ -1,6 +1,6 @@
-"""The entry point that continues each person's sequence."""
+"""The entry point that continues each person's sequence, and scores it on what the model never learnt."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,8 @@ import pandas as pd
 
 from ml.contract import InputError, Metrics, Reporter
 from ml.devices import best_device, device_name
+from ml.forecasting.backtest import backtest, earlier_starts
+from ml.forecasting.clock import Clock
 from ml.forecasting.familiarity import check_familiarity
 from ml.forecasting.generating import history_length
 from ml.forecasting.model import Model
@@ -39,7 +41,7 @@ def forecast(parameters: ForecastParameters, out: Path, reporter: Reporter, *, m
     start = int(clock.slot_of(parameters.start) if parameters.start else slots.max() + 1)
     recent = people[slots.between(start - length, start - 1)].unique()
     if not len(recent):
-        first, last, asked = _times(clock.start_of([slots.min(), slots.max(), start]))
+        first, last, asked = clock.text_of([slots.min(), slots.max(), start])
         raise InputError(
             f"Nobody was seen in the {length * clock.minutes / 60:g} hours before {asked}. The records in the model's "
             f"zones run from {first} to {last}. Choose a start that follows some of them."
@@ -52,51 +54,83 @@ def forecast(parameters: ForecastParameters, out: Path, reporter: Reporter, *, m
     spanned = int((start - sequences.firsts).sum())
     cautions = list(check_familiarity(description, int((past < description.shape.zones).sum()), len(past), spanned))
 
-    rows, sampling = np.arange(len(sequences)), progress.part(0.1, 0.95, "Sampling futures")
-    outlook = look_ahead(trained, sequences, rows, start, steps, parameters.paths, parameters.seed, sampling)
+    # A model that has learnt someone's later hours knows their future, so theirs is kept out of every score.
+    last_learnt = description.last_learnt(sightings)
+    is_learnt, rows = last_learnt[sequences.people].to_numpy() >= start, np.arange(len(sequences))
+    unseen = sequences.without(is_learnt[sequences.rows] & (sequences.slots >= start))
+    observed = sequences.windows(rows, start - sequences.firsts, steps)
+    sampled = 0.95 if parameters.start else 0.4
+    sampling = progress.part(0.1, sampled, "Sampling futures")
+    outlook = look_ahead(trained, unseen, rows, start, steps, parameters.paths, parameters.seed, sampling)
+    if parameters.start:
+        outlooks, ids = {start: outlook}, sequences.people
+        withheld = sequences.people[is_learnt & (observed >= 0).any(axis=1)]
+    else:
+        testing = progress.part(sampled, 0.95, "Scoring on the days before")
+        starts = earlier_starts(start, steps, clock)
+        outlooks, ids = backtest(trained, sightings, last_learnt, starts, steps, parameters, testing)
+        withheld = sequences.people[last_learnt[sequences.people].to_numpy() >= starts[0]]
+
     progress.part(0.95, 1, "Writing the forecast")
-    times = clock.start_of(start + np.arange(steps))
-    _write_people(out, sequences, outlook, _times(times))
-    counts = _write_counts(out, sequences.zones, outlook, times)
+    slots_ahead = start + np.arange(steps)
+    _write_people(out, sequences, outlook, observed, is_learnt, clock.text_of(slots_ahead))
+    counts = _write_counts(out, sequences, outlook, slots_ahead)
     shapes = description.zones.shapes(counts["zone"].unique())
     shapes.rename("geometry").rename_axis("zone").reset_index().to_parquet(out / "zones.parquet")
     report = {
         "label": description.shape.label,
         "people": len(sequences),
         "left_out": len(sightings.people) - len(sequences),
-        "trained_on": int(sequences.people.isin(description.learnt_from).sum()),
+        "trained_on": int((last_learnt[sequences.people] > -np.inf).sum()),
         "paths": parameters.paths,
         "slot_minutes": clock.minutes,
         "timezone": timezone_of(dataset),
-        "times": _times(times),
+        "times": clock.text_of(slots_ahead),
         "seen": (outlook.truth >= 0).sum(axis=0).tolist(),
-        "scores": score_outlooks([outlook], description.shape.label),
+        "scores": score_outlooks(list(outlooks.values()), description.shape.label),
+        "backtest_starts": [] if parameters.start else clock.text_of(np.array(sorted(outlooks), int)),
+        "scored_new_people": _new_people(outlooks.values(), last_learnt[ids].to_numpy()),
+        "unscored_people": len(withheld),
     }
     report["notes"] = cautions + list(_notes(report, length * clock.minutes / 60, sightings.filled_records))
+    if len(withheld):
+        report["notes"].append(_why_unscored(last_learnt[withheld], clock))
     write_report(out, report)
     return {"people": len(sequences), "slots": steps} | _score_metrics(report["scores"])
 
 
-def _times(times: np.ndarray) -> list[str]:
-    return list(map(str, np.datetime_as_string(times, "m")))
+def _new_people(outlooks: Iterable[Outlook], last_learnt: np.ndarray) -> int:
+    """How many of those who were scored the model has never learnt from."""
+    scored = {row for each in outlooks for row in each.rows[(each.truth >= 0).any(axis=1)]}
+    return int(np.isneginf(last_learnt[list(scored)]).sum())
 
 
-def _write_people(out: Path, sequences: Sequences, outlook: Outlook, times: list[str]) -> None:
+def _why_unscored(last_learnt: pd.Series, clock: Clock) -> str:
+    people = f"People who are forecast but not scored: {len(last_learnt):,}."
+    if np.isinf(latest := last_learnt.max()):
+        return f"{people} The model learnt from them, and does not record on which dates. Train it again to score them."
+    until = clock.text_of(int(latest) + 1)
+    return f"{people} The model learnt their records up to {until}, and only a start from then on scores them all."
+
+
+def _write_people(
+    out: Path, sequences: Sequences, outlook: Outlook, observed: np.ndarray, is_learnt: np.ndarray, times: list[str]
+) -> None:
     names = np.append(sequences.zones.to_numpy(object), ["", ""])  # for the negative codes
 
     def rows() -> Iterator[tuple[Any, ...]]:
         for row, person in enumerate(sequences.people):
             likeliest, surest = (names[outlook.paths[name][row]] for name in ("sampled", "greedy"))
-            chances = outlook.chances[row].round(4).tolist()
-            yield from zip(
-                [person] * len(times), times, likeliest, chances, surest, names[outlook.truth[row]], strict=True
-            )
+            chances, learnt = outlook.chances[row].round(4).tolist(), "true" if is_learnt[row] else "false"
+            for cells in zip(times, likeliest, chances, surest, names[observed[row]], strict=True):
+                yield person, *cells, learnt
 
-    header = ["user_id", "local_time", "zone", "probability", "greedy_zone", "observed_zone"]
+    header = ["user_id", "local_time", "zone", "probability", "greedy_zone", "observed_zone", "learnt"]
     write_rows(out / "forecast.csv", header, rows())
 
 
-def _write_counts(out: Path, zones: pd.Index, outlook: Outlook, times: np.ndarray) -> pd.DataFrame:
+def _write_counts(out: Path, sequences: Sequences, outlook: Outlook, slots: np.ndarray) -> pd.DataFrame:
+    zones, clock = sequences.zones, sequences.clock
     layers = {
         "expected": outlook.expected.astype(float).round(4),
         "expected_seen": outlook.expected_seen.astype(float).round(4),
@@ -104,10 +138,10 @@ def _write_counts(out: Path, zones: pd.Index, outlook: Outlook, times: np.ndarra
         "day_before": head_counts(outlook.paths["day_before"], len(zones)),
     }
     steps, codes = np.nonzero(np.sum(list(layers.values()), axis=0) >= SMALLEST_COUNT)
-    table = pd.DataFrame({"step": steps, "local_time": times[steps], "zone": zones[codes]})
+    table = pd.DataFrame({"step": steps, "local_time": clock.start_of(slots[steps]), "zone": zones[codes]})
     table = table.assign(**{name: layer[steps, codes] for name, layer in layers.items()})
     table.to_parquet(out / "zone_counts.parquet", index=False)
-    write_download(out / "zone_counts.csv", table.assign(local_time=_times(times[steps])))
+    write_download(out / "zone_counts.csv", table.assign(local_time=clock.text_of(slots[steps])))
     return table
 
 
@@ -117,17 +151,12 @@ def _notes(report: dict[str, Any], history_hours: float, filled_records: int) ->
             f"People who were not seen in the {history_hours:g} hours before the start are in no count: "
             f"{report['left_out']:,}."
         )
-    if report["scores"] and report["trained_on"]:
-        yield (
-            f"The model learnt from {report['trained_on']:,} of these {report['people']:,} people. If it learnt these "
-            "very hours, the scores here are too good. Its training's page has scores on people whom it never saw."
-        )
     if filled_records:
         yield f"Records that were filled in by a model were left out: {filled_records:,}."
 
 
 def _score_metrics(scores: dict[str, Any] | None) -> Metrics:
-    metrics: Metrics = {}
+    metrics: Metrics = {"people_scored": scores["people"], "slots_scored": scores["slots"]} if scores else {}
     for row in scores["rows"] if scores else []:
         prefix = "" if row["name"] == "sampled" else f"{row['name']}_"
         metrics |= {f"{prefix}accuracy": row["accuracy"]["value"], f"{prefix}rmse": row["rmse"]}

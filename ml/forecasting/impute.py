@@ -1,4 +1,4 @@
-"""The entry point that fills the gaps of a data set, and checks itself on slots that it hides."""
+"""The entry point that fills the gaps of a data set, and checks itself on hidden slots that the model never learnt."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -82,6 +82,7 @@ class Filler:
         filled = self._records(observed, sequences, np.flatnonzero(wanted)[sure], guesses.codes[sure])
         filled = filled.assign(probability=guesses.chances[sure].astype(np.float32)).dropna(subset="instant")
 
+        last_learnt = description.last_learnt(sightings)
         spans = sightings.table.groupby("person")["slot"]
         self.counts.update(
             observed=len(observed.records),
@@ -93,11 +94,11 @@ class Filler:
             familiar=int((sequences.known & (sequences.codes < description.shape.zones)).sum()),
             spanned=int((spans.max() - spans.min() + 1).sum()),
             people=len(sightings.people),
-            trained_on=int(sightings.people.isin(description.learnt_from).sum()),
+            trained_on=int((last_learnt > -np.inf).sum()),
         )
         self.histogram += np.histogram(filled["probability"], BANDS, (0, 1))[0]
         if sum(map(len, self.trials)) < MOST_TRIALS:
-            self._try_out(sequences, wanted)
+            self._try_out(sequences, wanted, last_learnt[sequences.people].to_numpy())
         return Traces(pd.concat([observed.records, Traces(filled).records]))
 
     def _gaps(self, sequences: Sequences) -> np.ndarray:
@@ -127,15 +128,17 @@ class Filler:
         instants = by_offset.fillna(by_zone.dt.tz_convert("UTC")).dt.as_unit("us")
         return filled.assign(instant=instants.where(instants < filled["instant"]))
 
-    def _try_out(self, sequences: Sequences, gaps: np.ndarray) -> None:
+    def _try_out(self, sequences: Sequences, gaps: np.ndarray, last_learnt: np.ndarray) -> None:
         """Hide known slots behind copies of the real gaps, some days on. Slots hidden one by one would be too easy."""
         days = sequences.lengths[sequences.rows] // sequences.clock.day
         shift = np.minimum(days // 2, TRIAL_SHIFT_DAYS) * sequences.clock.day
         sources = sequences.offsets[sequences.rows] + (sequences.positions - shift) % sequences.lengths[sequences.rows]
         hidden = sequences.known & gaps[sources]
-        if hidden.any():
-            rights = answer_hidden(self.model, sequences, hidden)
-            self.trials.append(pd.DataFrame(rights).assign(person=sequences.people[sequences.rows[hidden]]))
+        scored = hidden & (sequences.slots > last_learnt[sequences.rows])
+        self.counts.update(hidden_learnt=int((hidden & ~scored).sum()))
+        if scored.any():
+            rights = answer_hidden(self.model, sequences, hidden, scored)
+            self.trials.append(pd.DataFrame(rights).assign(person=sequences.people[sequences.rows[scored]]))
 
     def report(self) -> dict[str, Any]:
         counts = self.counts
@@ -172,15 +175,6 @@ class Filler:
     def _notes(self) -> Iterator[str]:
         counts = self.counts
         yield from check_familiarity(self.model.description, counts["familiar"], counts["located"], counts["spanned"])
-        yield (
-            "A filled record lies at the centre of its zone, so jumps, speeds and stays measured on this data set "
-            "are partly made up."
-        )
-        if counts["trained_on"] and self.trials:
-            yield (
-                f"The model learnt from {counts['trained_on']:,} of these {counts['people']:,} people, which flatters "
-                "the check on hidden slots."
-            )
         if sum(map(len, self.trials)) >= MOST_TRIALS:
             yield f"The check takes people in the order of their ids, and ends once it has {MOST_TRIALS:,} slots."
         if counts["replaced"]:

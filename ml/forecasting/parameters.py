@@ -83,6 +83,16 @@ class TrainPmtParameters(Parameters):
     )
     folds: int = setting(3, "Folds", "People are dealt into this many groups.", advanced=True, ge=2, le=100)
     fold: int = setting(1, "Test fold", "The group that is held out and tested on.", advanced=True, ge=1, le=100)
+    test_days: int | None = setting(
+        None,
+        "Held-out days",
+        "The last days, which the model does not learn and is tested on. Empty takes about a fifth of the data. "
+        "0 holds out people alone, as the paper does.",
+        unit="days",
+        advanced=True,
+        ge=0,
+        le=3660,
+    )
     population: str | None = setting(
         None,
         "Population attribute",
@@ -138,7 +148,8 @@ class ForecastParameters(Parameters):
     start: datetime | None = setting(
         None,
         "Start",
-        "Local time. Only earlier records are read, and later ones score the forecast. Empty starts after the last.",
+        "Local time. Only earlier records are read, and later ones score the forecast. Empty starts after the last "
+        "record, and scores the same forecast from each of the days before.",
         widget="datetime",
     )
     hours: int = setting(24, "Hours", "How far to look ahead.", unit="hours", ge=1, le=168)

@@ -8,7 +8,6 @@ import torch
 
 from ml.forecasting.baseline_names import DESCRIPTIONS
 from ml.forecasting.baselines import nearest_known
-from ml.forecasting.cohort import Parts
 from ml.forecasting.guessing import Guesses, guess
 from ml.forecasting.lessons import Lessons
 from ml.forecasting.model import Model
@@ -18,6 +17,7 @@ from ml.forecasting.parameters import TrainPmtParameters
 from ml.forecasting.planning import IMPUTATION_STEPS, Plan
 from ml.forecasting.sequences import Sequences
 from ml.forecasting.shapes import Shape
+from ml.forecasting.splitting import Parts
 from ml.forecasting.trainer import Course, Record, Validate
 from ml.progress import Progress
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ml.contract import InputError, Metrics, Reporter
-from ml.forecasting.cohort import deal
 from ml.forecasting.parameters import TrainPmtParameters
+from ml.forecasting.splitting import CutoffError
 from ml.forecasting.study import make_study
 from ml.outputs import write_report
 from ml.sources import Source
@@ -45,9 +45,11 @@ def preview_training(
         report["problem"], report["asks"] = problem
     else:
         try:
-            parts = deal(sightings.people[census.passing.index], parameters, study.already_learnt)
-            report["parts"] = {name: int((parts == name).sum()) for name in ("train", "validation", "test")}
+            split = study.split()
+            report["parts"] = split.sizes()
+            report["cutoff"] = None if split.cutoff is None else sightings.clock.text_of(split.cutoff)
         except InputError as error:
-            report["problem"], report["asks"] = str(error), ["folds", "fold"]
+            asks = ["test_days", "fold"] if isinstance(error, CutoffError) else ["folds", "fold"]
+            report["problem"], report["asks"] = str(error), asks
     write_report(out, report)
     return {"people": report["passing"]}

@@ -45,6 +45,11 @@ class Sequences:
         return self.firsts[self.rows] + self.positions
 
     @property
+    def lasts(self) -> np.ndarray:
+        """The slot at which each row ends."""
+        return self.firsts + self.lengths - 1
+
+    @property
     def known(self) -> np.ndarray:
         return self.codes >= 0
 

@@ -12,6 +12,7 @@ from ml.forecasting.description import Description
 from ml.forecasting.parameters import DEFAULT_H3, TrainPmtParameters
 from ml.forecasting.residents import population_of
 from ml.forecasting.sightings import Sightings
+from ml.forecasting.splitting import Split, make_split
 from ml.sources import Source, chunks_of
 from ml.traces.profiling.profile import SLOT_MINUTES
 from ml.traces.zones import Cells, Polygons, Zones
@@ -28,6 +29,9 @@ class Study:
     @property
     def already_learnt(self) -> pd.Index:
         return self.base.learnt_from if self.base else pd.Index([], dtype=str)
+
+    def split(self) -> Split:
+        return make_split(self.census.passing_sightings(), self.census.settings, self.already_learnt)
 
 
 def make_study(settings: TrainPmtParameters, dataset: Source, zones: Path | None, model: Path | None) -> Study:

@@ -1,4 +1,4 @@
-"""The entry point that trains a mobility model, and tests it on people whom it has not seen."""
+"""The entry point that trains a mobility model, and tests it on people and dates that it has not seen."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,7 +14,6 @@ from ml.devices import best_device, device_name, memory_of
 from ml.embeddings.atlas import write_atlas
 from ml.forecasting import examining
 from ml.forecasting.baselines import Markov
-from ml.forecasting.cohort import Parts, split
 from ml.forecasting.description import Description
 from ml.forecasting.model import Model
 from ml.forecasting.parameters import LONGEST_CONTEXT, SHORTEST_CONTEXT, TrainPmtParameters
@@ -24,6 +23,7 @@ from ml.forecasting.residents import describe_sample
 from ml.forecasting.sequences import Sequences
 from ml.forecasting.shapes import Shape
 from ml.forecasting.silence import Silence
+from ml.forecasting.splitting import PARTS, Parts, Split
 from ml.forecasting.study import Study, make_study
 from ml.outputs import MODEL_FOLDER, table_file, write_report
 from ml.progress import Progress
@@ -47,8 +47,8 @@ def train_pmt(
     processes = _processes(parameters, device)
     progress.part(0, 0.02, "Making sequences")
     study = make_study(parameters, dataset, zones, model)
-    sequences = study.census.sequences()
-    parts = split(sequences, parameters, study.already_learnt)
+    split = study.split()
+    sequences, parts = split.sightings.sequences(), split.parts()
     vocabulary = _vocabulary(parts.train, study.base)
     parts = parts.coded_by(pd.Index(vocabulary["zone"]))
     shape = _shape(parameters, study.base, parts.train, len(vocabulary))
@@ -67,13 +67,21 @@ def train_pmt(
     settings = parameters.model_dump() | {name: getattr(plan.shape, name) for name in ("method", "variant", "size")}
     timezone = timezone_of(dataset)
     first_day = pd.Timestamp(sequences.clock.start_of(int(np.median(parts.train.firsts)))).date()
-    description = Description(plan.shape, study.zones, vocabulary, _people(parts, study), settings, timezone, first_day)
+    cutoff = None if split.cutoff is None else sequences.clock.start_of(split.cutoff).item()
+    people = _people(split, study)
+    learnt = _learnt(parts, people, study.base)
+    description = Description(
+        plan.shape, study.zones, vocabulary, people, settings, timezone, first_day, cutoff, learnt
+    )
     markov, silence = Markov.fit(parts.train, len(vocabulary)), Silence.fit(parts.train, len(vocabulary))
     trained = Model(description, predictor, imputer, markov, silence)
     trained.save(out / MODEL_FOLDER)
 
-    tested = parts.test.at_most(plan.test_slots, parameters.seed)
-    report = _examine(trained, tested, plan, parameters.seed, out, progress.part(0.86, 0.98))
+    since = int(sequences.firsts.min()) if split.cutoff is None else split.cutoff
+    testable = parts.test.take(parts.test.lasts >= since)
+    # Their history is read, but it is the scored slots that take the time.
+    tested = testable.at_most(plan.test_slots / np.mean(testable.slots >= since), parameters.seed)
+    report = _examine(trained, tested, since, plan, parameters.seed, out, progress.part(0.86, 0.98))
     progress.part(0.98, 1, "Mapping the embedding")
     vectors = predictor.zones.detach().cpu().numpy()
     report |= {
@@ -83,7 +91,9 @@ def train_pmt(
         "context": shape.context,
         "slot_minutes": sequences.clock.minutes,
         "zones": len(vocabulary),
-        "parts": {name: len(part) for name, part in vars(parts).items()},
+        "parts": split.sizes(),
+        "cutoff": None if split.cutoff is None else sequences.clock.text_of(split.cutoff),
+        "dates_unseen": bool(learnt["last_slot"].max() < since),  # a saved model may have learnt them
         "funnel": study.census.funnel(),
         "occupancy": float(study.census.passing["occupancy"].mean()),
         "steps": predicting.step,
@@ -92,7 +102,10 @@ def train_pmt(
         "step_seconds": predicting.seconds / predicting.step,
         "sample": describe_sample(sequences, study.population, out),
         "atlas": write_atlas(out / MODEL_FOLDER, out, study.zones, vocabulary, vectors, parameters.seed),
-        "notes": list(_notes(study, plan, parts, tested, predicting.step + filling.step)),
+        "notes": [
+            *_test_notes(split, len(testable), tested, since, shape),
+            *_notes(study, plan, predicting.step + filling.step),
+        ],
     }
     write_report(out, report)
     return _metrics(report)
@@ -129,43 +142,63 @@ def _shape(settings: TrainPmtParameters, base: Description | None, train: Sequen
     )
 
 
-def _people(parts: Parts, study: Study) -> pd.DataFrame:
-    groups = [*((name, part.people) for name, part in vars(parts).items()), ("earlier", study.already_learnt)]
-    table = pd.concat(pd.DataFrame({"person": people, "part": name}) for name, people in groups)
+def _people(split: Split, study: Study) -> pd.DataFrame:
+    groups = {name: split.ids(name) for name in PARTS} | {
+        "earlier": study.already_learnt,
+        "unused": split.ids("unused"),
+    }
+    table = pd.concat(pd.DataFrame({"person": people, "part": name}) for name, people in groups.items())
     fingerprints = study.census.sightings.fingerprints().reindex(table["person"], fill_value=0)
     return table.assign(fingerprint=fingerprints.to_numpy()).drop_duplicates("person")
 
 
-def _examine(model: Model, test: Sequences, plan: Plan, seed: int, out: Path, progress: Progress) -> dict[str, Any]:
+def _learnt(parts: Parts, people: pd.DataFrame, base: Description | None) -> pd.DataFrame:
+    """Validation people count, since they chose the weights."""
+    ends = pd.concat(
+        pd.DataFrame({"person": part.people, "last_slot": part.lasts.astype(float)})
+        for part in (parts.train, parts.validation)
+    )
+    own = people[["person", "fingerprint"]].merge(ends)
+    return pd.concat([base.learnt, own]).drop_duplicates() if base else own
+
+
+def _examine(
+    model: Model, test: Sequences, since: int, plan: Plan, seed: int, out: Path, progress: Progress
+) -> dict[str, Any]:
     slots = plan.spare_slots
-    scores, tallies = examining.next_location(model, test, progress.part(0, 0.3, "Testing predictions"))
+    scores, tallies = examining.next_location(model, test, since, progress.part(0, 0.3, "Testing predictions"))
     tallies.to_parquet(table_file(out, "people"), index=False)
+    to_fill = test.at_most(max(slots / 8, plan.test_slots / 16) / np.mean(test.slots >= since), seed)
     return {
         "next": scores,
-        "history": examining.by_history(model, test, slots / 3, seed, progress.part(0.3, 0.4, "Testing cold starts")),
-        "imputation": examining.imputation(
-            model,
-            test.at_most(max(slots / 8, plan.test_slots / 16), seed),
-            seed,
-            progress.part(0.4, 0.65, "Testing imputation"),
+        "history": examining.by_history(
+            model, test, since, slots / 3, seed, progress.part(0.3, 0.4, "Testing cold starts")
         ),
-        "forecasts": examining.forecasts(model, test, slots, seed, progress.part(0.65, 1, "Testing forecasts")),
+        "imputation": examining.imputation(model, to_fill, since, seed, progress.part(0.4, 0.65, "Testing imputation")),
+        "forecasts": examining.forecasts(model, test, since, slots, seed, progress.part(0.65, 1, "Testing forecasts")),
     }
 
 
-def _notes(study: Study, plan: Plan, parts: Parts, tested: Sequences, steps: int) -> Iterator[str]:
-    if steps < (planned := plan.steps + plan.imputation_steps):
-        yield f"The time budget ended the training after {steps:,} of {planned:,} steps, so a repeat may differ."
-    if len(tested) < len(parts.test):
-        yield f"To keep to the time, {len(tested):,} of the {len(parts.test):,} test people were drawn and scored."
+def _test_notes(split: Split, testable: int, tested: Sequences, since: int, shape: Shape) -> Iterator[str]:
+    if unused := len(split.ids("unused")):
+        yield f"People who only appear on the held-out dates, and so were not learnt from: {unused:,}."
+    if gone := len(split.ids("test")) - testable:
+        yield f"Test people who are not seen on the held-out dates, and so in no score: {gone:,}."
+    if len(tested) < testable:
+        yield f"To keep to the time, {len(tested):,} of the {testable:,} test people were drawn and scored."
     if len(tested) < FEW_TEST_PEOPLE:
         yield f"Test people: only {len(tested)}. Another fold may give quite different scores."
-    if (strange := np.mean(tested.codes[tested.known] >= plan.shape.zones)) >= MANY_STRANGE_SLOTS:
-        reach = "can only stay in or return to such a zone" if plan.shape.has_memory else "can never name such a zone"
+    if (strange := np.mean(tested.codes[tested.known & (tested.slots >= since)] >= shape.zones)) >= MANY_STRANGE_SLOTS:
+        reach = "can only stay in or return to such a zone" if shape.has_memory else "can never name such a zone"
         yield (
             f"Test people spend {strange:.1%} of their slots in zones that no training person visited. The model "
             f"{reach}. These slots count in the accuracies, but not in the loss."
         )
+
+
+def _notes(study: Study, plan: Plan, steps: int) -> Iterator[str]:
+    if steps < (planned := plan.steps + plan.imputation_steps):
+        yield f"The time budget ended the training after {steps:,} of {planned:,} steps, so a repeat may differ."
     if study.base:
         yield "This model was fine-tuned from a saved one. People whom that one learnt from, by id, were not tested on."
     if filled := study.census.sightings.filled_records:
@@ -174,7 +207,7 @@ def _notes(study: Study, plan: Plan, parts: Parts, tested: Sequences, steps: int
 
 def _metrics(report: dict[str, Any]) -> Metrics:
     figures = {name: report[name] for name in ("zones", "weights", "steps", "training_seconds", "step_seconds")}
-    figures |= {"people": sum(report["parts"].values()), "test_people": report["parts"]["test"]}
+    figures |= {"people": report["funnel"][-1]["people"], "test_people": report["parts"]["test"]}
     figures |= {name: report["atlas"][name] for name in ("distance_spearman", "distance_pearson")}
     for subset, table in report["next"].items():
         for row in table["rows"] if table and subset == "all" else table["rows"][:1] if table else []:

@@ -79,6 +79,21 @@ def test_a_forecast_past_the_data_says_that_it_has_no_score(team, dataset):
     assert 'id="scores"' not in page
 
 
+def test_a_forecast_says_what_its_score_rests_on_or_why_it_has_none(team, dataset):
+    def text(**report):
+        page = team.page(planted_forecast(team.project, dataset, **report).get_absolute_url())
+        return " ".join(page.split())
+
+    withheld = text(scores=None, seen=[0, 0, 0], unscored_people=3)
+    assert "There is no score, because the model learnt the records" in withheld
+    assert "run it again with a start that lies before" not in withheld
+    earlier = text(backtest_starts=["2024-04-29T23:00", "2024-04-30T23:00"], unscored_people=0, scored_new_people=1)
+    assert "Tried on 2 earlier days, it named the right zone for 66.7% of 3 held-out positions" in earlier
+    assert "made again from 23:00 on 29 Apr, 30 Apr, each time" in earlier
+    assert "1 person whom it never saw and 1 person whom it learnt from, on later dates." in earlier
+    assert "never learnt" not in text()  # a report that does not say whom it scored
+
+
 def test_an_erasure_takes_the_counts_too_if_the_person_is_in_them(team, dataset):
     job = planted_forecast(team.project, dataset)
     url = job.get_absolute_url()

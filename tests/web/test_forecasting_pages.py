@@ -22,6 +22,7 @@ def test_the_form_counts_who_passes_and_says_what_to_change(mobility, visit):
     page.fill("#id_min_occupancy", "0.3")
     page.locator("#id_min_occupancy").blur()
     expect(page.locator("#preview")).to_contain_text(f"{mobility.training.metrics['people']} of 30 people pass")
+    expect(page.locator("#preview")).to_contain_text("on are held out")
     expect(page.get_by_role("alert")).to_have_count(0)
 
 
@@ -36,8 +37,10 @@ def test_the_result_page_sets_every_score_beside_its_baselines(mobility, visit):
     page = visit(mobility.team, job.get_absolute_url())
     expect(page.locator(".finding")).to_contain_text(percent(metrics["acc_at_1"]))
     rows = page.locator("#all + tbody tr")
-    for number, prefix in enumerate(["", "stay_", "favourites_", "frequency_", "blind_frequency_", "markov_"]):
+    for number, prefix in enumerate(["", "stay_", "favourites_", "markov_", "past_frequency_", "frequency_"]):
         expect(rows.nth(number).locator("td").nth(5)).to_contain_text(percent(metrics[f"{prefix}acc_at_3"]))
+    expect(page.locator(".finding")).to_contain_text("whom it never saw, on later dates than it learnt")
+    expect(page.locator("#method")).to_contain_text("People and dates are held out")
     expect(page.locator("#moves + tbody tr").first).to_contain_text(percent(metrics["moves_acc_at_10"]))
     expect(page.locator("#imputation [aria-label=dot] circle")).to_have_count(15)
     expect(page.locator("#sample [aria-label=dot] circle")).to_have_count(job.report["sample"]["zones"])

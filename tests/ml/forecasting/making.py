@@ -16,6 +16,7 @@ from ml.traces.records import Traces
 
 DESIGNS = [("pmt", "paper"), ("pmt", "memory"), ("lstm", "memory"), ("deepmove", "memory")]
 CELLS = sorted(h3.grid_disk(h3.latlng_to_cell(48.2, 16.37, 8), 3))
+CUTOFF = "2024-05-13"  # of a training on `commuters()`
 VOCABULARY = 7
 ZONES = 9  # so two are outside the vocabulary
 

@@ -60,6 +60,12 @@ def test_frequency_tells_day_from_night():
     assert baselines.frequent_guesses(sequences, sequences.known)[[2, 3], :4].tolist() == [[0, 1, 2, -1], [1, 2, 0, -1]]
 
 
+def test_frequency_so_far_counts_earlier_slots_of_that_half_of_the_day_first():
+    sequences = written("aabb.cacb", "b", first=12)  # from 6:00, so the first three are by night
+    ranks = baselines.past_frequency_ranks(sequences, sequences.known)
+    assert ranks.tolist() == [MISSED, 1, MISSED, 2, MISSED, 3, 3, 3, MISSED]
+
+
 def test_blind_frequency_does_not_count_the_scored_slot():
     sequences = written("aaaabbbcc.ddde")
     assert baselines.blind_frequency_ranks(sequences, sequences.known).tolist() == [1] * 4 + [3] * 3 + [4] * 2 + [

@@ -6,13 +6,14 @@ import pytest
 
 from ml.contract import InputError
 from ml.forecasting.clock import Clock
-from ml.forecasting.cohort import Census, deal
+from ml.forecasting.cohort import Census
 from ml.forecasting.guessing import guess
 from ml.forecasting.lessons import Lessons
 from ml.forecasting.parameters import TrainPmtParameters
 from ml.forecasting.preview import preview_training
 from ml.forecasting.sequences import ELSEWHERE, MISSING
 from ml.forecasting.sightings import Sightings
+from ml.forecasting.splitting import deal, make_split
 from ml.sources import chunks_of
 from ml.traces.records import Traces
 from ml.traces.zones import Cells, Polygons
@@ -93,7 +94,7 @@ def test_sparse_data_gets_advice_that_works(run):
 )
 def test_other_obstacles_are_named(traces, zones, words):
     with pytest.raises(InputError, match=words):
-        Census(read(traces, zones, 60), TrainPmtParameters()).sequences()
+        Census(read(traces, zones, 60), TrainPmtParameters()).passing_sightings()
 
 
 def test_three_folds_test_everyone_once_whatever_their_order():
@@ -102,6 +103,47 @@ def test_three_folds_test_everyone_once_whatever_their_order():
     assert (sum(parts == "test" for parts in folds) == 1).all()
     assert (deal(people[::-1], TrainPmtParameters(), NOBODY)[::-1] == folds[0]).all()
     assert (deal(people, TrainPmtParameters(seed=1), NOBODY) != folds[0]).any()
+
+
+def split_of(traces, minutes=60, **settings):
+    split = make_split(read(traces, minutes=minutes), TrainPmtParameters(**settings), NOBODY)
+    return split, split.sightings.clock.text_of(split.cutoff)
+
+
+@pytest.mark.parametrize(
+    ("days", "cutoff"),
+    [(1, "2024-05-06T18:00"), (2, "2024-05-07T00:00"), (7, "2024-05-12T00:00"), (30, "2024-05-30T00:00")],
+)
+def test_about_a_fifth_of_the_dates_is_held_out_however_short_the_data(days, cutoff):
+    hours = pd.date_range("2024-05-06", periods=24 * days, freq="h")
+    split, found = split_of(records((person, hour, 0) for person in "abc" for hour in hours))
+    parts = split.parts()
+    assert found == cutoff
+    assert [*parts.train.lasts, *parts.validation.lasts] == [split.cutoff - 1] * 2
+    assert parts.test.lengths.tolist() == [len(hours)]
+
+
+def test_the_cutoff_leaves_something_to_test_and_nobody_is_trained_on_who_came_after_it():
+    traces = commuters()
+    split, _ = split_of(traces)
+    person, day = traces.records["person"], traces.records["instant"].dt.day
+    late = split.ids("validation")[0]
+    uneven = Traces(traces.records[~(person.isin(split.ids("test")) & (day > 10)) & ~((person == late) & (day < 12))])
+    split, cutoff = split_of(uneven)
+    assert (cutoff, list(split.ids("unused"))) == ("2024-05-10T00:00", [late])
+    assert split.sizes() == {"train": 6, "validation": 1, "test": 4}
+    with pytest.raises(InputError, match="No test person is seen from 2024-05-13 on"):
+        split_of(uneven, test_days=2)
+
+
+def test_the_preview_names_the_cutoff_or_asks_for_fewer_days(run):
+    fits, too_many = (
+        run(preview_training, TrainPmtParameters(slot_minutes=60, test_days=days), dataset=commuters()).report
+        for days in (1, 9)
+    )
+    assert fits["cutoff"] == "2024-05-14T00:00"
+    assert "lower “Held-out days”" in too_many["problem"]
+    assert too_many["asks"] == ["test_days", "fold"]
 
 
 @pytest.mark.parametrize("two_way", [False, True])

@@ -7,11 +7,14 @@ import torch
 
 from ml.contract import InputError
 from ml.forecasting.model import Model
+from ml.forecasting.sightings import Sightings
 from ml.traces.records import Traces
 from ml.traces.zones import Cells, Polygons
-from tests.ml.forecasting.making import CELLS, DESIGNS, commuters
+from tests.ml.forecasting.making import CELLS, CUTOFF, DESIGNS, commuters, records
 
 CPU = torch.device("cpu")
+LEARNT_FILES = [f"{name}.safetensors" for name in ("predictor", "imputer", "silence")]
+LEARNT_FILES += ["vocabulary.parquet", "transitions.parquet"]
 
 
 def people_of(result, part):
@@ -32,9 +35,12 @@ def test_it_learns_to_go_to_work_and_back_to_a_home_that_it_never_saw(trained):
     assert day["sampled"]["rmse"] < day["stay"]["rmse"]
 
 
-def test_stay_put_is_scored_on_the_test_people_as_one_would_by_hand(trained):
+@pytest.mark.parametrize(("days", "since"), [(None, CUTOFF), (0, "2024-05-06"), (3, "2024-05-12")])
+def test_stay_put_is_scored_on_the_test_people_and_the_held_out_days_as_one_would_by_hand(train, trained, days, since):
+    trained = trained if days is None else train(test_days=days)
     tested = commuters().records.query("person in @people", local_dict={"people": people_of(trained, "test")})
-    earlier = tested.groupby("person")["latitude"].shift().dropna()
+    earlier = tested.groupby("person")["latitude"].shift()[tested["instant"] >= since].dropna()
+    assert trained.report["dates_unseen"] == (days != 0)
     assert trained.report["next"]["all"]["slots"] == len(earlier)
     assert trained.metrics["stay_acc_at_1"] == pytest.approx((tested["latitude"][earlier.index] == earlier).mean())
 
@@ -53,13 +59,38 @@ def test_each_test_persons_tally_adds_up_to_the_scores_and_knows_its_questions(t
     assert (coarser["fingerprint"] != ours["fingerprint"]).all()
 
 
-def test_nothing_of_the_test_people_reaches_the_model(train):
-    first, records = train(), commuters().records
-    is_tested = records["person"].isin(people_of(first, "test"))
-    second = train(Traces(records.assign(latitude=records["latitude"] + is_tested * (records.index % 3))))
+def test_nothing_of_the_test_people_or_the_held_out_dates_reaches_the_model(train):
+    first, rows = train(), commuters().records
+    is_tested = rows["person"].isin(people_of(first, "test")) | (rows["instant"] >= CUTOFF)
+    second = train(Traces(rows.assign(latitude=rows["latitude"] + is_tested * (rows.index % 3))))
     assert first.metrics["acc_at_1"] != second.metrics["acc_at_1"]
-    for name in ("predictor.safetensors", "imputer.safetensors", "vocabulary.parquet", "transitions.parquet"):
+    assert first.report["best_step"] == second.report["best_step"]
+    for name in LEARNT_FILES:
         assert (first.model / name).read_bytes() == (second.model / name).read_bytes()
+
+
+def test_every_table_scores_the_held_out_dates_alone(train):
+    """Everyone stays in one zone until the cutoff, and then changes zone in every slot, so staying put always fails."""
+    hours = pd.date_range("2024-05-06", "2024-05-14 23:00", freq="h")
+    rows = (
+        (person, hour, 1 + step % 30 if hour >= pd.Timestamp(CUTOFF) else 0)
+        for person in "abc"
+        for step, hour in enumerate(hours)
+    )
+    report = train(records(rows)).report
+    assert report["next"]["all"]["slots"] == report["next"]["moves"]["slots"] == 48
+    assert {band["acc_at_1"]["favourites"]["value"] for band in report["history"]} == {0}
+    assert report["imputation"][0]["nearest"]["value"] == 0
+    assert report["forecasts"][0]["days"] <= 2
+
+
+def test_no_lead_is_over_a_baseline_that_reads_later_slots(train):
+    hours = pd.date_range("2024-05-06", "2024-05-12 23:00", freq="h")
+    rows = ((person, hour, 1 + step % 30 if step % 2 else 35) for person in "abc" for step, hour in enumerate(hours))
+    table = train(records(rows), test_days=0).report["next"]["all"]
+    scores = {row["name"]: row["acc_at_10"]["value"] for row in table["rows"][1:]}
+    assert max(scores, key=scores.get) == "frequency"
+    assert not {lead["over"] for lead in table["leads"].values()} & {"frequency", "blind_frequency"}
 
 
 @pytest.mark.parametrize(("method", "variant"), [design for design in DESIGNS if design != ("pmt", "memory")])
@@ -77,7 +108,7 @@ def test_imputation_starts_from_the_predictors_weights(train):
 
 
 def test_the_longest_context_works(train):
-    result = train(commuters(3, 60), slot_minutes=30, min_occupancy=0.3, context=2832, batch=1, steps=1)
+    result = train(commuters(3, 60), test_days=0, slot_minutes=30, min_occupancy=0.3, context=2832, batch=1, steps=1)
     assert result.report["context"] == 2832
     assert result.report["next"]["all"]["slots"] > 1000
 
@@ -93,6 +124,15 @@ def test_fine_tuning_keeps_what_was_learnt_and_tests_on_new_people_only(train, t
     assert after.vocabulary["people"][0] <= 1  # a home, whose person is in both data sets
     assert not people_of(tuned, "test") & set(before.learnt_from)
     assert set(before.learnt_from) < set(after.learnt_from)
+
+
+def test_fine_tuning_on_earlier_dates_remembers_the_later_ones_that_were_learnt(train, trained):
+    early = Traces(commuters().records.query("instant < '2024-05-11T00:00Z'"))
+    tuned = train(early, trained.model, min_days=4)
+    before, after = (Model.load(result.model, CPU).description for result in (trained, tuned))
+    assert (str(after.cutoff), tuned.report["dates_unseen"]) == ("2024-05-10 00:00:00", False)
+    sightings = Sightings.read([commuters()], after.zones, after.clock)
+    assert after.last_learnt(sightings).equals(before.last_learnt(sightings))
 
 
 @pytest.mark.parametrize(

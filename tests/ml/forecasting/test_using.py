@@ -1,12 +1,15 @@
 """Forecasting and imputing with a trained model."""
 
+import json
 import shutil
 
 import h3
+import numpy as np
 import pandas as pd
 import pytest
 
 from ml.contract import InputError
+from ml.forecasting import backtest
 from ml.forecasting import impute as imputing
 from ml.forecasting.description import Description
 from ml.forecasting.forecast import forecast
@@ -14,7 +17,7 @@ from ml.forecasting.impute import impute
 from ml.forecasting.parameters import ForecastParameters, ImputeParameters
 from ml.traces.records import Traces
 from ml.traces.zones import Cells, Polygons
-from tests.ml.forecasting.making import CELLS, commuters, records
+from tests.ml.forecasting.making import CELLS, CUTOFF, commuters, records
 
 STRANGERS = commuters(6, prefix="=q", first_home=20)
 START = "2024-05-12T07:00"
@@ -36,6 +39,81 @@ def fill(run, trained):
         return result
 
     return filled
+
+
+@pytest.fixture
+def undated(trained, tmp_path):
+    """The model, without the record of the dates that it learnt."""
+    folder = shutil.copytree(trained.model, tmp_path / "undated")
+    (folder / "learnt.parquet").unlink()
+    stored = json.loads((folder / "model.json").read_text())
+    del stored["cutoff"], stored["settings"]["test_days"]
+    (folder / "model.json").write_text(json.dumps(stored))
+    return folder
+
+
+def only(traces, model, parts):
+    people = pd.read_parquet(model / "people.parquet").query("part in @parts")["person"]
+    return Traces(traces.records[traces.records["person"].isin(people)])
+
+
+def test_on_dates_that_it_learnt_everyone_is_forecast_and_only_the_other_people_are_scored(look, trained):
+    result = look(commuters(), start=START, hours=24, paths=2)  # it runs on past the cutoff
+    rows = pd.read_csv(result.out / "forecast.csv").dropna(subset="observed_zone")
+    unseen = rows[~rows["learnt"]]
+    assert (rows["user_id"].nunique(), result.report["unscored_people"]) == (12, 8)
+    assert set(unseen["user_id"]) == set(only(commuters(), trained.model, ["test"]).records["person"])
+    assert (result.metrics["people_scored"], result.metrics["slots_scored"]) == (4, len(unseen))
+    assert result.metrics["accuracy"] == pytest.approx((unseen["zone"] == unseen["observed_zone"]).mean())
+    counts = pd.read_parquet(result.out / "zone_counts.parquet").sum(numeric_only=True)
+    assert counts[["expected", "expected_seen", "observed"]].tolist() == pytest.approx(
+        [12 * 24, len(unseen), len(unseen)], rel=0.01
+    )
+
+
+def test_people_who_were_learnt_get_no_score_before_the_cutoff_even_under_other_ids(look, trained):
+    learnt = only(commuters(), trained.model, ["train", "validation"])
+    for traces in (learnt, Traces(learnt.records.assign(person="x" + learnt.records["person"]))):
+        result = look(traces, start=START, hours=2, paths=1)
+        assert (result.report["scores"], result.metrics) == (None, {"people": 8, "slots": 2})
+        assert f"learnt their records up to {CUTOFF}T00:00" in result.report["notes"][-1]
+    later = look(learnt, start=CUTOFF, paths=1).report
+    assert (later["scores"]["people"], later["scored_new_people"], later["unscored_people"]) == (8, 0, 0)
+
+
+def test_with_no_start_the_future_is_forecast_and_the_days_before_score_it(look, monkeypatch):
+    monkeypatch.setattr(backtest, "DAYS", 3)
+    result = look(commuters(), paths=2)
+    days = [look(commuters(), start=start, paths=2).metrics for start in result.report["backtest_starts"]]
+    assert result.report["times"][0] == "2024-05-15T00:00"
+    assert result.report["backtest_starts"] == [f"2024-05-{day}T00:00" for day in (12, 13, 14)]
+    assert [day["people_scored"] for day in days] == [4, 12, 12]
+    slots = [day["slots_scored"] for day in days]
+    assert (result.metrics["slots_scored"], result.report["scored_new_people"]) == (sum(slots), 4)
+    stay = np.average([day["stay_accuracy"] for day in days], weights=slots)
+    assert result.metrics["accuracy"] > 0.85 > result.metrics["stay_accuracy"] == pytest.approx(stay)
+
+
+def test_a_model_that_records_no_dates_forecasts_the_same_and_is_scored_on_new_people_alone(run, look, undated):
+    settings = {"start": CUTOFF, "hours": 4, "paths": 2}
+    dated, result = (
+        look(commuters(), **settings),
+        run(forecast, ForecastParameters(**settings), model=undated, dataset=commuters()),
+    )
+    pd.testing.assert_frame_equal(
+        *(pd.read_csv(each.out / "forecast.csv").drop(columns="learnt") for each in (dated, result))
+    )
+    assert (dated.metrics["people_scored"], result.metrics["people_scored"]) == (12, 4)
+    assert "does not record on which dates" in result.report["notes"][-1]
+
+
+def test_filling_is_checked_only_on_what_the_model_did_not_learn(fill, trained, undated):
+    learnt = only(commuters(), trained.model, ["train", "validation"])
+    dated, blind = fill(learnt).report, fill(learnt, undated)
+    assert 0 < dated["trial"]["slots"] < dated["hidden_learnt"] / 2  # two days of nine
+    assert blind.report["hidden_learnt"] == dated["trial"]["slots"] + dated["hidden_learnt"]
+    assert "accuracy" not in blind.metrics
+    assert fill(Traces(learnt.records[learnt.records["instant"] < CUTOFF])).report["trial"] is None
 
 
 def test_a_forecast_puts_everyone_somewhere_and_is_compared_on_those_who_were_seen(look):
@@ -76,7 +154,7 @@ def test_filled_records_join_the_trajectory_before_them_and_simulated_data_stays
 
 def test_a_forecast_starts_after_the_last_record_even_years_after_the_training(look):
     later = STRANGERS.records.assign(instant=STRANGERS.records["instant"] + pd.Timedelta(weeks=520))
-    now, then = look(STRANGERS), look(Traces(later))
+    now, then = look(STRANGERS, paths=2, hours=6), look(Traces(later), paths=2, hours=6)
     assert now.report["times"][0] == "2024-05-15T00:00"
     guesses = (pd.read_csv(each.out / "forecast.csv").drop(columns="local_time") for each in (now, then))
     pd.testing.assert_frame_equal(*guesses)
