@@ -13,8 +13,10 @@ from apps.core.asking import asked
 from apps.dashboard.rendering import project_page
 from apps.jobs.erasures import find_holders, request_erasure
 from apps.jobs.models import Erasure
+from apps.jobs.submissions import accepted_once
 
 
+@accepted_once
 def erase(request: HttpRequest, dataset_id: int) -> HttpResponse:
     dataset = get_visible(request, Dataset, dataset_id)
     require_editor(request.user, dataset.project)

@@ -16,10 +16,12 @@ from apps.dashboard.rendering import project_page
 from apps.jobs.forms import JobForm
 from apps.jobs.models import Job, SavedMapping
 from apps.jobs.registry import all_kinds
+from apps.jobs.submissions import accepted_once
 
 PAGE_HEADER = "X-Preview-Page"
 
 
+@accepted_once
 def run(request: HttpRequest, project_id: int, kind_name: str) -> HttpResponse:
     """The query fills the form: field by field, from a saved `mapping`, or with all that the job `like` took."""
     project = get_visible(request, Project, project_id)

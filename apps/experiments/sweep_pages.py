@@ -28,6 +28,7 @@ from apps.experiments.words import span
 from apps.jobs import states
 from apps.jobs.models import Job
 from apps.jobs.registry import all_kinds
+from apps.jobs.submissions import accepted_once
 
 PAGE_ROWS = 15
 
@@ -42,6 +43,7 @@ def sweep_list(request: HttpRequest, project_id: int) -> HttpResponse:
     return project_page(request, project, "experiments/sweeps", context)
 
 
+@accepted_once
 def new_sweep(request: HttpRequest, project_id: int) -> HttpResponse:
     """Of the job `like`. With the form's fields in the query, it checks them and starts nothing."""
     project = get_visible(request, Project, project_id)

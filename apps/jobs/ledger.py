@@ -1,24 +1,42 @@
-"""The privacy budget. Data sets that come from one file hold the same people, so they share one account."""
+"""The privacy budget. Each person has one, whatever file, data set or project their records are in."""
 
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from django.conf import settings
-from django.db.models import Q
+from django.db import connection
+from django.db.models import Q, QuerySet
 
 from apps.catalog.models import Asset, Dataset, Upload
+from apps.catalog.owners import OWNERS
 from apps.jobs import guards
 from apps.jobs.lineage import Lineage, reach
 from apps.jobs.models import Charge, Job, Link
 from apps.jobs.registry import all_kinds
 from ml.contract import InputError
+from ml.private.guarantee import describe_epsilon
 from ml.private.parameters import NOISY_FILE
+
+SIMULATION = "job "  # starts the root of simulated people
+# Case and leading zeros are left out, since a spreadsheet or a vendor's new export can change them.
+DIGEST = """('x' || encode(sha256(convert_to(ltrim(lower(id COLLATE "C"), '0'), 'UTF8')), 'hex'))::bit(64)::bigint"""
+RECORD = f"""
+    INSERT INTO jobs_releasedperson (digest, job_id) SELECT {DIGEST}, %s FROM {{table}} ON CONFLICT DO NOTHING
+"""
+HISTORIES = f"""
+    SELECT DISTINCT array_agg(job_id ORDER BY job_id) FROM jobs_releasedperson
+    WHERE digest IN (SELECT {DIGEST} FROM {{table}}) GROUP BY digest
+"""
 
 
 @dataclass(frozen=True)
 class Ledger:
-    dataset: Asset
+    """What has been spent on a data set's people. They are known by their ids, and by the file that they came in."""
+
+    dataset: Dataset
 
     @cached_property
     def roots(self) -> list[str]:
@@ -33,44 +51,88 @@ class Ledger:
         family = reach([self.dataset], kin)
         firsts = [each for each in family if each.type == Dataset.TYPE and not lineage.sources(each)]
         makers = Link.objects.filter(asset__in=firsts, is_output=True).values_list("job", flat=True)
-        return sorted({*(each.digest for each in family), *(f"job {pk}" for pk in makers)})
+        return sorted({*(each.digest for each in family), *(f"{SIMULATION}{pk}" for pk in makers)})
+
+    @property
+    def goes_by_id(self) -> bool:
+        """Every simulation numbers its people from 1, and they are nobody else."""
+        return bool(self.dataset.people) and not any(root.startswith(SIMULATION) for root in self.roots)
+
+    @cached_property
+    def histories(self) -> list[set[int]]:
+        """The jobs that drew on one person's budget, or wait to. People with the same jobs have one entry."""
+        by_id = OWNERS.select(self.dataset, HISTORIES) if self.goes_by_id else []
+        # A release that was moved counts where it was made and where it is.
+        here = Charge.objects.filter(Q(project=self.dataset.project_id) | Q(job__project=self.dataset.project_id))
+        by_file = set(here.filter(roots__overlap=self.roots).values_list("job", flat=True))
+        waiting = _waiting().filter(project=self.dataset.project_id)
+        by_file.update(job.pk for job in waiting if set(ledger_of(job).roots) & set(self.roots))
+        return [by_file.union(jobs) for (jobs,) in by_id] or [by_file]
 
     @cached_property
     def charges(self) -> list[Charge]:
-        """A release that was moved counts where it was made and where it is."""
-        here = Charge.objects.filter(Q(project=self.dataset.project_id) | Q(job__project=self.dataset.project_id))
-        if not here.exists():  # every data set's page asks, and the roots take the whole project's lineage
+        if not Charge.objects.exists():  # every data set's page asks, and the roots take the whole project's lineage
             return []
-        return list(here.filter(roots__overlap=self.roots).select_related("job__account", "dataset"))
+        return list(
+            Charge.objects.filter(job__in=set().union(*self.histories)).select_related("job__account", "dataset")
+        )
+
+    @property
+    def own_charges(self) -> list[Charge]:
+        return [charge for charge in self.charges if charge.job.project_id == self.dataset.project_id]
+
+    @property
+    def spent_elsewhere(self) -> float:
+        """All that this project is told of the others' releases."""
+        return self._most(_by_job([charge for charge in self.charges if charge not in self.own_charges]))
 
     @property
     def spent(self) -> float:
-        return round(sum(charge.epsilon for charge in self.charges), 6)
+        """On the person who has least left."""
+        return self._most(_by_job(self.charges)) if self.charges else 0
+
+    @property
+    def meaning(self) -> str:
+        return describe_epsilon(self.spent)
 
     @property
     def limit(self) -> int:
         return int(settings.MAX_EPSILON)
 
-    def promised(self) -> float:
-        """To jobs that wait for their first try."""
-        spending = [name for name, kind in all_kinds().items() if kind.can_spend]
-        waiting = self.dataset.project.jobs.filter(state__in=Job.ACTIVE, kind__in=spending, charges=None)
-        return sum(job.spends for job in waiting if job.spends and set(ledger_of(job).roots) & set(self.roots))
+    def require_room(self, epsilon: float, waiting: Mapping[int, float]) -> None:
+        """`waiting` has the epsilon of each job that is not charged yet."""
+        bound = self._most({**_by_job(self.charges), **waiting})
+        if round(bound + epsilon, 6) <= self.limit:
+            return
+        promised = f", and jobs that wait will spend {bound - self.spent:g}" if bound > self.spent else ""
+        raise InputError(
+            f"Each person of “{self.dataset}” has a privacy budget of {self.limit}, over all files and projects that "
+            f"hold their id. Releases have spent {self.spent:g} of it{promised}, so epsilon {epsilon:g} is too much. "
+            "A model that exists can generate for free. If other people have the same ids, give each source's ids a "
+            "prefix. An administrator sets the budget with MOBILITYWEB_MAX_EPSILON."
+        )
 
-    def require_room(self, epsilon: float, promised: float = 0) -> None:
-        if round(self.spent + promised + epsilon, 6) > self.limit:
-            waiting = f", and jobs that wait will spend {promised:g}" if promised else ""
-            raise InputError(
-                f"The people of “{self.dataset}” have a privacy budget of {self.limit}. Releases have spent "
-                f"{self.spent:g} of it{waiting}, so epsilon {epsilon:g} is too much. A model that exists can generate "
-                "for free. An administrator sets the budget with MOBILITYWEB_MAX_EPSILON."
-            )
+    def _most(self, epsilons: Mapping[int, float]) -> float:
+        return round(max(sum(epsilons.get(job, 0) for job in jobs) for jobs in self.histories), 6)
 
 
-def admit(dataset: Asset, epsilon: float) -> None:
-    """Call it while `guards.changing` holds the project."""
-    ledger = Ledger(dataset)
-    ledger.require_room(epsilon, ledger.promised())
+def _waiting() -> QuerySet[Job]:
+    spending = [name for name, kind in all_kinds().items() if kind.can_spend]
+    return Job.objects.filter(state__in=Job.ACTIVE, kind__in=spending, charges=None)
+
+
+def _by_job(charges: list[Charge]) -> dict[int, float]:
+    epsilons: dict[int, float] = defaultdict(float)
+    for charge in charges:
+        epsilons[charge.job_id] += charge.epsilon
+    return epsilons
+
+
+def admit(job: Job) -> None:
+    """Hold a new job's epsilon for it. Call it while `guards.changing` holds the project."""
+    ledger = _locked_ledger(job)
+    ledger.require_room(job.spends, {other.pk: other.spends for other in _waiting().exclude(pk=job.pk)})
+    _record_people(job, ledger)
 
 
 def charge(job: Job, attempt: int, resumed: Path) -> None:
@@ -78,12 +140,27 @@ def charge(job: Job, attempt: int, resumed: Path) -> None:
     if (resumed / NOISY_FILE).exists():
         return
     with guards.changing(job.project):
-        ledger = ledger_of(job)
-        ledger.require_room(job.spends)
+        ledger = _locked_ledger(job)
+        ledger.require_room(job.spends, {})
+        _record_people(job, ledger)
         job.charges.create(
             project=job.project, attempt=attempt, dataset=ledger.dataset, roots=ledger.roots, epsilon=job.spends
         )
 
 
 def ledger_of(job: Job) -> Ledger:
-    return Ledger(next(link.asset for link in job.inputs if link.role == "dataset"))
+    return Ledger(Dataset.objects.get(links__job=job, links__role="dataset", links__is_output=False))
+
+
+def _locked_ledger(job: Job) -> Ledger:
+    """Until the transaction ends, no other project spends or holds any budget."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended('ledger', 0))")
+    return ledger_of(job)
+
+
+def _record_people(job: Job, ledger: Ledger) -> None:
+    """All of the data set's, since who has records within the area and the days is itself private."""
+    if ledger.goes_by_id:
+        with connection.cursor() as cursor:
+            cursor.execute(RECORD.format(table=OWNERS.of(ledger.dataset)), [job.pk])

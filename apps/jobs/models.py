@@ -203,6 +203,27 @@ class Charge(models.Model):
         return f"{self.job}: epsilon {self.epsilon:g}"
 
 
+class ReleasedPerson(models.Model):
+    """Someone whose privacy budget a job draws on. It outlasts deletions and erasures, so it holds no id."""
+
+    pk = models.CompositePrimaryKey("digest", "job_id")
+    digest = models.BigIntegerField(help_text="Of their id")
+    job = models.ForeignKey(Job, models.CASCADE, related_name="released_people")
+
+    def __str__(self) -> str:
+        return f"{self.job_id}/{self.digest}"
+
+
+class Submission(models.Model):
+    """A form that has been accepted, and the page that it led to."""
+
+    key = models.CharField(max_length=64, primary_key=True, help_text="SHA-256 of all that was sent")
+    location = models.TextField()
+
+    def __str__(self) -> str:
+        return self.location
+
+
 class SavedMapping(models.Model):
     """The settings that read one source's files, kept for its next file."""
 

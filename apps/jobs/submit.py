@@ -19,6 +19,7 @@ from apps.jobs.registry import Kind, Output, Sequel
 from ml.contract import InputError, Parameters
 
 NAME_RULE = f"A name is one line of at most {NAME_LENGTH} characters."
+MARKED = "learnt from a person who has been erased since, and would bring them back. Train it again."
 
 
 def submit(
@@ -45,13 +46,16 @@ def submit(
             raise ValidationError(errors)
         try:
             _check_together(kind, {role: asset for role, asset in inputs.items() if asset}, complete)
+            job = _enqueue(kind, inputs, project=project, account=account, parameters=complete, name=name, **own_limits)
+            if job.spends:
+                ledger.admit(job)
         except InputError as error:
             raise ValidationError({NON_FIELD_ERRORS: str(error)}) from error
         if save_mapping:
             project.mappings.update_or_create(
                 kind=kind.name, name=save_mapping, defaults={"parameters": kind.changed(complete)}
             )
-        return _enqueue(kind, inputs, project=project, account=account, parameters=complete, name=name, **own_limits)
+        return job
 
 
 def _check_together(kind: Kind, inputs: Mapping[str, Asset], values: Mapping[str, Any]) -> None:
@@ -59,8 +63,6 @@ def _check_together(kind: Kind, inputs: Mapping[str, Asset], values: Mapping[str
     parameters.check(list(inputs))
     if kind.check:
         kind.check(inputs, parameters)
-    if parameters.spends:
-        ledger.admit(inputs["dataset"], parameters.spends)
 
 
 def submit_sequel(job: Job, sequel: Sequel) -> Job:
@@ -118,8 +120,10 @@ def _input_errors(project: Project, kind: Kind, inputs: Mapping[str, Asset]) -> 
         try:
             guards.require_present(asset)
             guards.require_no_erasure([asset])
-            if not slot.candidates(project).filter(pk=asset.pk).exists():
+            if not slot.type.objects.filter(slot.only, pk=asset.pk).exists():
                 raise ValidationError(f"“{asset}” {slot.unless}")
+            if not slot.candidates(project).filter(pk=asset.pk).exists():
+                raise ValidationError(f"“{asset}” {MARKED}")
         except ValidationError as error:
             errors[slot.name] = error.messages[0]
     return errors

@@ -17,6 +17,7 @@ from apps.dashboard.rendering import project_page
 from apps.jobs import guards
 from apps.jobs.models import Job
 from apps.jobs.registry import all_kinds
+from apps.jobs.submissions import accepted_once
 from apps.jobs.submit import asked_name
 from apps.schedules import drafts, times
 from apps.schedules.chain import Draft, Step
@@ -29,6 +30,7 @@ NIGHTLY, MONDAYS = "0 2 * * *", "0 2 * * MON"
 COMMON_TIMES = [NIGHTLY, "0 * * * *", "*/15 * * * *", "0 6 * * MON-FRI", MONDAYS, "0 2 1 * *"]
 
 
+@accepted_once
 def new(request: HttpRequest, project_id: int) -> HttpResponse:
     """With `like`, its one step repeats that job. With `recipe=weekly`, it runs every method on Mondays."""
     project = get_visible(request, Project, project_id)

@@ -18,10 +18,11 @@ PATIENCE = 300  # seconds; only a fault waits this long
 
 
 def eventually(find, seconds=PATIENCE):
-    deadline = time.monotonic() + seconds
+    start = time.monotonic()
     while not (found := find()):
-        assert time.monotonic() < deadline, f"Still not true after {seconds} s"
-        time.sleep(0.05)
+        waited = time.monotonic() - start
+        assert waited < seconds, f"Still not true after {seconds} s"
+        time.sleep(min(0.05 + waited / 50, 0.3))  # asking takes processor time from the job that is waited for
     return found
 
 

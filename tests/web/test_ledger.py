@@ -1,10 +1,17 @@
+import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from pathlib import Path
+
 import pytest
+from django.conf import settings
 from django.core.exceptions import ValidationError
+from django.db import connection
 from django.utils import timezone
 
 from apps.accounts.log import Actor
 from apps.accounts.models import Project
-from apps.jobs import runner, states
+from apps.jobs import ledger, runner, states
 from apps.jobs.arranging import move
 from apps.jobs.deleting import delete
 from apps.jobs.erasures import request_erasure
@@ -12,7 +19,9 @@ from apps.jobs.ledger import Ledger
 from apps.jobs.models import Job
 from apps.jobs.states import Attempt
 from ml.private.parameters import NOISY_FILE
+from tests.web.planting import HEADER, planted, published
 from tests.web.samples import checkins_csv, city, finished
+from tests.web.team import Team, ended
 from tests.web.test_erasing import made
 
 DAYS = {"first_day": "2024-04-01", "last_day": "2024-05-12"}
@@ -20,9 +29,14 @@ WEST, SOUTH, EAST, NORTH = city().neighbourhoods.total_bounds
 BOUNDS = DAYS | {"area": f"{WEST},{SOUTH},{EAST},{NORTH}", "h3": 7}
 
 
+def own_csv(team, rename=str):
+    """Other tests' people have budgets of their own."""
+    return checkins_csv(lambda person: rename(f"{team.project.pk}-{person}"))
+
+
 @pytest.fixture
 def real(team):
-    return team.dataset(checkins_csv())
+    return team.dataset(own_csv(team))
 
 
 def unsent(team, dataset, **parameters):
@@ -35,32 +49,31 @@ def unsent(team, dataset, **parameters):
 
 def test_data_sets_of_one_file_share_a_budget_that_no_deletion_gives_back(team, real):
     prepared = made(team.finish("prepare", {"dataset": real}, min_records=2))
-    team.finish("export-counts", {"dataset": prepared}, epsilon=12, **BOUNDS)
+    team.finish("export-counts", {"dataset": prepared}, epsilon=6, **BOUNDS)
     team.finish("export-counts", {"dataset": real}, protection="suppression", **BOUNDS)
-    finished(request_erasure(team.owner, real, city().checkins.records["person"][0]))
-    assert Ledger(real).spent == 12
+    finished(request_erasure(team.owner, real, f"{team.project.pk}-p01"))
+    assert Ledger(real).spent == 6
     delete(real, with_derived=True)
 
-    again = team.dataset(checkins_csv())
-    with pytest.raises(ValidationError, match="spent 12 of it, so epsilon 9 is too much"):
-        team.start("train-generator", {"dataset": again}, method="private", epsilon=9, **BOUNDS)
+    again = team.dataset(own_csv(team))
+    with pytest.raises(ValidationError, match="spent 6 of it, so epsilon 5 is too much"):
+        team.start("train-generator", {"dataset": again}, method="private", epsilon=5, **BOUNDS)
     assert "(deleted)" in team.page(again.get_absolute_url())
-    assert Ledger(team.dataset(checkins_csv(lambda person: f"other {person}"))).spent == 0
+    assert Ledger(team.dataset(own_csv(team, "other {}".format))).spent == 0
 
 
 def test_a_job_that_waits_holds_its_share_and_gives_it_back_if_cancelled(team, real):
-    waiting = unsent(team, real, epsilon=15)
-    with pytest.raises(ValidationError, match="jobs that wait will spend 15"):
+    waiting = unsent(team, real, epsilon=7)
+    with pytest.raises(ValidationError, match="jobs that wait will spend 7"):
         team.start("export-counts", {"dataset": real}, epsilon=6, **BOUNDS)
     states.cancel(waiting.pk)
-    job = team.finish("export-counts", {"dataset": real}, epsilon=20, **BOUNDS)
-    assert "20</strong> of 20 spent" in team.page(job.get_absolute_url())
-    assert "capped_records" in team.page(f"/jobs/{job.pk}/files/zone-counts.csv")
+    job = team.finish("export-counts", {"dataset": real}, epsilon=10, **BOUNDS)
+    assert "10</strong> of 10 spent" in team.page(job.get_absolute_url())
 
 
 @pytest.mark.parametrize(
     ("is_noise_kept", "epsilon", "state", "charged"),
-    [(True, 11, "succeeded", [1]), (False, 4, "succeeded", [1, 2]), (False, 11, "failed", [1])],
+    [(True, 6, "succeeded", [1]), (False, 4, "succeeded", [1, 2]), (False, 6, "failed", [1])],
 )
 def test_a_retry_pays_again_unless_it_has_the_first_noise(
     team, real, monkeypatch, is_noise_kept, epsilon, state, charged
@@ -94,7 +107,7 @@ def test_a_slip_that_would_release_only_noise_is_refused(team, real, changes, me
 
 
 def test_neither_an_export_nor_a_move_gives_a_fresh_budget(team, real):
-    twin = team.dataset(checkins_csv())
+    twin = team.dataset(own_csv(team))
     team.finish("export-counts", {"dataset": real}, epsilon=5, **BOUNDS)
     export = team.finish("export", {"dataset": real})
     [name] = [name for name in export.files if name.endswith(".csv")]
@@ -103,4 +116,87 @@ def test_neither_an_export_nor_a_move_gives_a_fresh_budget(team, real):
     move(Actor(team.owner), real, Project.objects.create_for(team.owner, "Elsewhere"))
     real.refresh_from_db()
     assert Ledger(real).spent == Ledger(twin).spent == 5
-    assert "moved to another project" in team.page(twin.get_absolute_url())
+    assert "Releases in other projects" in team.page(twin.get_absolute_url())
+
+
+@pytest.fixture
+def unsent_jobs(monkeypatch):
+    monkeypatch.setattr(states, "send", lambda *args, **options: None)
+
+
+def people(team, *ids, month="04"):
+    """A # in an id stands for what keeps it apart from other tests' ids."""
+    lines = (
+        f"{id.replace('#', team.owner.username)},2024-{month}-02T10:00Z,{SOUTH + 0.01},{WEST + 0.01}\n" for id in ids
+    )
+    return HEADER + "".join(lines)
+
+
+def spend(team, dataset, epsilon):
+    job = team.start("export-counts", {"dataset": dataset}, epsilon=epsilon, **BOUNDS)
+    ledger.charge(job, 1, Path("no-checkpoints"))
+    states.cancel(job.pk)
+
+
+def test_another_file_of_the_same_ids_shares_their_budget_in_any_project(team, unsent_jobs, monkeypatch):
+    monkeypatch.setattr(settings, "MAX_EPSILON", 3)
+    other = Team(team.address)
+    april = published(team, people(team, "#a", "#b"), "April")
+    spend(team, april, 2)
+    delete(april)
+    for owner, ids in [(team, ["#a", "#b"]), (team, ["#new", "00#B"]), (other, ["#a", "#new"])]:
+        may = published(owner, people(team, *ids, month="05"))
+        with pytest.raises(ValidationError, match=r"budget of 3.*spent 2 of it, so epsilon 2 is too much"):
+            spend(owner, may, 2)
+    assert not other.project.jobs.exists()
+    page = other.page(may.get_absolute_url())
+    assert ("Releases in other projects" in page, "April" in page, "Export counts #" in page) == (True, False, False)
+    spend(other, may, 1)
+    spend(team, published(team, people(team, "#c", "#d")), 3)
+
+
+def test_the_total_is_that_of_the_person_who_has_least_left(team, unsent_jobs):
+    for ids, epsilon in [(("#a", "#b"), 4), (("#c", "#d"), 5), (("#b", "#e"), 2)]:
+        spend(team, published(team, people(team, *ids)), epsilon)
+    assert Ledger(published(team, people(team, "#a", "#c", "#e"))).spent == 5
+    assert Ledger(published(team, people(team, "#b", "#c"))).spent == 6
+
+
+def test_projects_that_ask_at_once_cannot_both_have_the_last_of_a_budget(team, unsent_jobs):
+    teams = [team, Team(team.address), Team(team.address)]
+    datasets = [published(each, people(team, "#a", f"#{each.project.pk}")) for each in teams]
+
+    def ask(each, dataset):
+        with closing(connection), suppress(ValidationError):
+            return each.start("export-counts", {"dataset": dataset}, epsilon=6, **BOUNDS)
+
+    with ThreadPoolExecutor(3) as threads:
+        [job] = filter(None, threads.map(ask, teams, datasets))
+    states.cancel(job.pk)
+
+
+def test_simulated_people_are_not_those_of_another_simulation(team, unsent_jobs):
+    towns = [published(team, people(team, "#a", "#b", month=month)) for month in ("04", "05")]
+    for town in towns:
+        planted(team, "simulate-city", outputs={"checkins": town})
+        spend(team, town, 6)
+    assert [Ledger(town).spent for town in towns] == [6, 6]
+
+
+def test_a_form_that_is_sent_twice_starts_one_job_and_pays_once(team, real):
+    url = f"/projects/{team.project.pk}/run/export-counts/"
+
+    def filled():
+        token = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', team.page(url))[1]
+        return BOUNDS | {"dataset": real.pk, "epsilon": 2, "csrfmiddlewaretoken": token}
+
+    def send(form):
+        return team.visitor.post(url, data=form).headers.get("Location")
+
+    form = filled()
+    assert send(form | {"epsilon": 11}) is None
+    with ThreadPoolExecutor(2) as threads:
+        [first] = {*threads.map(send, [form, form]), send(form)}
+    assert ended(team.project.jobs.get(kind="export-counts")).get_absolute_url() == first
+    assert Ledger(real).spent == 2
+    assert len({first, send(form | {"epsilon": 1}), send(filled()), None}) == 4

@@ -1,0 +1,37 @@
+"""A form starts its work once, however often a double click or a reload sends it."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+
+from apps.jobs.models import Submission
+
+
+def accepted_once(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    """For a view that redirects when it accepts its form. The same form, sent again, leads to the same page."""
+
+    @wraps(view)
+    def guarded(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        # Django masks the token anew for each page that it serves, so the token tells two copies of a form apart.
+        if "csrfmiddlewaretoken" not in request.POST:
+            return view(request, *args, **kwargs)
+        sent = json.dumps([request.user.pk, request.get_full_path(), list(request.POST.lists())])
+        with transaction.atomic():
+            # The second of two requests waits here until the first has ended.
+            submission, is_new = Submission.objects.get_or_create(key=hashlib.sha256(sent.encode()).hexdigest())
+            if not is_new:
+                return HttpResponseRedirect(submission.location)
+            response = view(request, *args, **kwargs)
+            if isinstance(response, HttpResponseRedirect):
+                submission.location = response.url
+                submission.save()
+            else:
+                submission.delete()
+            return response
+
+    return guarded
