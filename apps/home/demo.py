@@ -70,7 +70,7 @@ class Demo:
         checkins, phones, anonymous, neighbourhoods = (link.asset for link in city.outputs)
         self._run("train-linker", {"dataset": checkins}, method="counts")
         in_zones = {"dataset": phones, "zones": neighbourhoods}
-        self._run("entropy", in_zones, attacker="steps")
+        self._run("entropy", in_zones)
         self._release(crowd.outputs[0].asset, crowd.outputs[-1].asset)
         self._import_again(anonymous, neighbourhoods)
         linker = _made(self._run("train-linker", {"dataset": checkins}, method="stulig", epochs=10))
@@ -87,7 +87,7 @@ class Demo:
         dataset, inputs = Dataset.objects.get(pk=checkins.pk), {"dataset": checkins, "zones": neighbourhoods}
         # The simulation's calendar is no secret. With real data, the days must not come from the records.
         days = {"first_day": str(dataset.first_day), "last_day": str(dataset.last_day)}
-        generator = _made(self._run("train-generator", inputs, method="private", epsilon=3, **days))
+        generator = _made(self._run("train-generator", inputs, epsilon=3, **days))
         synthetic = _made(self._run("generate", {"model": generator}))
         self._run("audit", {"synthetic": synthetic}, linker="counts")
         self._run("export-counts", inputs, protection="noise", **days)

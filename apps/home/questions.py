@@ -1,7 +1,7 @@
 """The questions that analysts come with, the jobs that answer each, and how far a project has got."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from django.db.models import QuerySet
@@ -30,7 +30,6 @@ class Question:
     answer_button: str
     answer_query: str = ""
     suits: str = ""  # the kind by whose verdict a data set is suggested, if not the first
-    settings: Mapping[str, Any] = field(default_factory=dict)  # for the first kind's form
     explores_zones: bool = False
 
     @property
@@ -44,7 +43,6 @@ QUESTIONS = (
         icon="fingerprint",
         how="A linker learns each person's habits, and then tries to name them from trajectories that it has not seen.",
         kinds={"train-linker": "dataset"},
-        settings={"method": "best"},
         answered_by="train-linker",
         answer_button="See who is exposed",
     ),
@@ -69,7 +67,6 @@ QUESTIONS = (
             "export": "dataset",
         },
         suits="train-linker",
-        settings={"method": "private"},
         answered_by="audit",
         answer_button="Read the audit",
     ),
@@ -78,7 +75,6 @@ QUESTIONS = (
         icon="route",
         how="Score every trajectory of phones or vehicles. Then open one, and click the places to reveal.",
         kinds={"entropy": "dataset"},
-        settings={"attacker": "steps"},
         answered_by="entropy",
         answer_button="Pick a trip",
         answer_query="?show=short#ranking",  # the longest have the most to give away, and are days of driving
@@ -143,7 +139,7 @@ def _route(project: Project, question: Question, dataset: Dataset | None, zones:
         inputs = {link.role: link.asset for link in first.inputs if link.role in inputs}
 
     steps = [_input_step(project, role, asset) for role, asset in inputs.items()]
-    query = {role: asset.pk for role, asset in inputs.items() if asset} | dict(question.settings)
+    query = {role: asset.pk for role, asset in inputs.items() if asset}
     if zones and any(slot.name == "zones" for slot in all_kinds()[question.first_kind].inputs):
         query["zones"] = zones.pk
     made = answer = None

@@ -25,11 +25,11 @@ def weekly(project: Project) -> list[Draft]:
     zoned = imported | ({"zones": f"{ASSET}:{zone_set.pk}"} if zone_set else {})
     steps: list[tuple[str, dict[str, Any]]] = [
         ("import-traces", choices.likeliest(project, all_kinds()["import-traces"], [])),
-        ("train-linker", imported | {"method": "best"}),
-        ("train-generator", zoned | {"method": "private"}),
+        ("train-linker", imported),
+        ("train-generator", zoned),
         ("generate", {"model": f"{STEP}:3:model"}),
         ("audit", {"synthetic": f"{STEP}:4:dataset"}),
-        ("entropy", zoned | {"attacker": "steps"}),
+        ("entropy", zoned),
         ("train-pmt", zoned),
     ]
     return [Draft(key, all_kinds()[kind], values) for key, (kind, values) in enumerate(steps, 1)]

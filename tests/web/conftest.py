@@ -49,7 +49,7 @@ def study(site):
     team = Team(site.address)
     city = team.finish("simulate-city", people=12, days=35, seed=1)
     made = {link.role: link.asset for link in city.outputs}
-    training = team.finish("train-linker", {"dataset": made["checkins"]}, epochs=4)
+    training = team.finish("train-linker", {"dataset": made["checkins"]}, method="stulig", control_share=0, epochs=4)
     model = training.outputs[0].asset
     linking = team.finish("link", {"model": model, "dataset": made["anonymous"]})
     return SimpleNamespace(team=team, city=city, training=training, linking=linking, model=model, **made)
