@@ -11,9 +11,9 @@ from apps.jobs.registry import Input, Kind, Output, Preview, names_nobody, regis
 from ml.forecasting.parameters import METHOD_LABELS, ForecastParameters, ImputeParameters, TrainPmtParameters
 
 
-def _model(help: str, *, required: bool = True) -> Input:
-    only = Q(method__in=METHOD_LABELS)
-    return Input("model", SavedModel, help, only=only, unless="is not a mobility model.", required=required)
+def _model(help: str, *, to_fine_tune: bool = False) -> Input:
+    only, unless = Q(method__in=METHOD_LABELS), "is not a mobility model."
+    return Input("model", SavedModel, help, only, unless, required=not to_fine_tune, takes_marked=not to_fine_tune)
 
 
 def _dataset(help: str) -> Input:
@@ -33,7 +33,7 @@ register(
         inputs=(
             _dataset("Phones or vehicles that report through the day."),
             Input("zones", ZoneSet, "Such as census block groups. Without one, H3 cells are used.", required=False),
-            _model("To fine-tune: start from this one, and keep its zones, slots and size.", required=False),
+            _model("To fine-tune: start from this one, and keep its zones, slots and size.", to_fine_tune=True),
         ),
         outputs=(Output("model", SavedModel, "{dataset} mobility model"),),
         tables={"people": ScoredPerson},

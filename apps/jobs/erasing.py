@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from django.db import connection, transaction
-from django.db.models import F, Q
+from django.db.models import Q
 from django.utils import timezone
 
 from apps.accounts.log import subject_of
@@ -21,6 +21,7 @@ from apps.core.tags import counted
 from apps.jobs.deleting import bury, clear_result, discard
 from apps.jobs.forgetting import hidden
 from apps.jobs.lineage import Lineage
+from apps.jobs.marking import mark
 from apps.jobs.models import Erasure, Job
 from ml.contract import REPORT_FILE
 from ml.synthesis.provenance import Provenance, with_aliases
@@ -72,10 +73,9 @@ def _erase(erasure: Erasure, scratch: Path) -> Iterator[str]:
     # Nobody can tell any more whether a deleted data set held them.
     held = [*holders, *(each for each in assets if each.deleted and each.type == Dataset.TYPE)]
     made = [model.pk for model in lineage.models_of(held)]
-    models = SavedModel.objects.filter(pk__in=made)
-    models.update(erased_people=F("erased_people") + 1)
-    for model in models:
-        yield f"Marked the model “{model}”, which still remembers the person. Delete it, or train it again."
+    for model in SavedModel.objects.select_for_update(no_key=True).filter(pk__in=made).order_by("pk"):
+        mark(model, ids, Path(mkdtemp(dir=scratch)), f"{_new_files(erasure)}/model-{model.pk}")
+        yield f"Marked the model “{model}”. It cannot name the person, but it remembers their habits. Train it again."
 
     # An import's rejected rows may name a person who has no record.
     uploads = [each for each in assets if each.type == Upload.TYPE]

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from django.db.models import Case, Model, Q, QuerySet, When
 
 from apps.accounts.models import Project
-from apps.catalog.models import Asset, Dataset
+from apps.catalog.models import Asset, Dataset, SavedModel
 from ml.contract import Parameters
 
 
@@ -27,6 +27,11 @@ class Input:
     preselect: Callable[[Mapping[str, Asset]], Asset | None] | None = None  # on a new form, from its other inputs
     suggested: Q = field(default_factory=Q)  # the assets whose pages offer to fill this input; they are listed first
     title: str = ""  # on the form, where the name of its type does not tell it apart
+    takes_marked: bool = False  # a model that remembers an erased person, since the job passes on nothing of its people
+
+    @property
+    def condition(self) -> Q:
+        return self.only & Q(erased_people=0) if self.type is SavedModel and not self.takes_marked else self.only
 
     def candidates(self, project: Project) -> QuerySet[Any]:
         """The newest first, except that what a model made comes after the data sets that it stands for."""
@@ -34,7 +39,7 @@ class Input:
         if self.type is Dataset:
             preferences.append(Dataset.IS_ORIGINAL)
         order = [Case(When(preferred, then=0), default=1) for preferred in preferences]
-        return self.type.objects.filter(self.only, project=project).order_by(*order, "-pk")
+        return self.type.objects.filter(self.condition, project=project).order_by(*order, "-pk")
 
 
 @dataclass(frozen=True)
@@ -248,7 +253,9 @@ def kinds_taking(asset: Asset) -> list[tuple[Kind, Input]]:
         if asset.type == slot.type.TYPE
     ]
     # One query for all, since most pages ask.
-    tests = [Case(When(Q(pk=asset.pk) & slot.only & slot.suggested, then=True), default=False) for _, slot in pairs]
+    tests = [
+        Case(When(Q(pk=asset.pk) & slot.condition & slot.suggested, then=True), default=False) for _, slot in pairs
+    ]
     rows = asset.subclass.objects.filter(pk=asset.pk).values_list("pk", *tests)
     taking = [pair for place, pair in enumerate(pairs, 1) if any(row[place] for row in rows)]
     return sorted(taking, key=lambda pair: not pair[1].required)

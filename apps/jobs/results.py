@@ -32,7 +32,6 @@ def publish_results(job: Job, attempt: Attempt, out: Path, metrics: Metrics) -> 
                     output.type, job.project, _name(job, output), out / output.name, own_folders[output.name]
                 )
                 Link.objects.create(job=job, asset=asset, role=output.name, is_output=True, digest=asset.digest)
-            _pass_on_marks(job)
             for name, model in kind.tables.items():
                 _load_table(job, model._meta.db_table, out / TABLES_FOLDER / f"{name}.parquet")
             job.metrics, job.report = metrics, json.loads(report_file.read_text()) if report_file.exists() else {}
@@ -48,12 +47,6 @@ def publish_results(job: Job, attempt: Attempt, out: Path, metrics: Metrics) -> 
             for each in own_folders.values():
                 storage.delete(each)
         raise
-
-
-def _pass_on_marks(job: Job) -> None:
-    """A fine-tuned model remembers the erased people whom its source remembers."""
-    if source := SavedModel.objects.filter(links__job=job, links__is_output=False).first():
-        SavedModel.objects.filter(links__job=job, links__is_output=True).update(erased_people=source.erased_people)
 
 
 def _pass_on_provenance(job: Job, made: Path) -> None:

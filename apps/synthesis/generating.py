@@ -94,8 +94,8 @@ GENERATE = Kind(
             "model",
             SavedModel,
             "From “Train linker” (STULIG, STUL or TULVAE), “Train PMT” or “Train generator”.",
-            only=Q(method__in=GENERATOR_LABELS, erased_people=0),
-            unless="cannot generate: it only links, or it would bring back an erased person.",
+            only=Q(method__in=GENERATOR_LABELS),
+            unless="cannot generate: it only links.",
         ),
         Input(
             "dataset",

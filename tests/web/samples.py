@@ -34,7 +34,7 @@ def checkins_csv(rename=lambda person: person):
     )
 
 
-def everything_stored(but=()):
+def everything_stored():
     """Every row of every table, and every file outside the servers' own folders, as one text."""
     texts = []
     with connection.cursor() as cursor:
@@ -45,9 +45,8 @@ def everything_stored(but=()):
     for folder in ("files", "cache", "scratch", "incoming"):
         for path in (settings.HOME / folder).rglob("*"):
             with suppress(FileNotFoundError, IsADirectoryError):
-                if not any(part in str(path) for part in but):
-                    is_table = path.suffix == ".parquet" and folder in ("files", "cache")
-                    texts += [str(path), str(pq.read_table(path).to_pydict() if is_table else path.read_bytes())]
+                is_table = path.suffix == ".parquet" and folder in ("files", "cache")
+                texts += [str(path), str(pq.read_table(path).to_pydict() if is_table else path.read_bytes())]
     return "\n".join(texts)
 
 

@@ -3,6 +3,7 @@ import io
 from concurrent.futures import ThreadPoolExecutor
 from uuid import uuid4
 
+import pandas as pd
 import pytest
 from django.conf import settings
 from django.core.exceptions import ValidationError
@@ -69,7 +70,7 @@ def test_an_erased_person_is_left_only_in_the_marked_model(team):
     assert person[1:] in team.page(f"/jobs/{linking.pk}/files/predictions.csv")
 
     erasure = finished(request_erasure(team.owner, dataset, person))
-    eventually(lambda: person[1:] not in everything_stored(but=[model.folder, model.digest]), 20)
+    eventually(lambda: person[1:] not in everything_stored(), 20)
 
     theirs = (records["person"] == first).sum()
     for old in (dataset, derived):
@@ -85,7 +86,10 @@ def test_an_erased_person_is_left_only_in_the_marked_model(team):
     assert team.visitor.get(f"/jobs/{export.pk}/files/traces.csv").status_code == 404
     assert not (settings.MEDIA_ROOT / waiting.folder).exists()
     for warned in (model, training, linking):
-        assert "The model still remembers them" in team.page(warned.get_absolute_url())
+        assert "The model still remembers their habits" in team.page(warned.get_absolute_url())
+    with pytest.raises(ValidationError, match="erased since, and would bring them back"):
+        team.start("link", {"model": model, "dataset": derived})
+    assert "/run/link/" not in team.page(model.get_absolute_url())
     for other in (dataset, derived, erasure, *team.project.jobs.all()):
         team.page(other.get_absolute_url())
     assert team.finish("export", {"dataset": derived}).metrics["records"] == derived.records - theirs
@@ -121,7 +125,7 @@ def test_the_page_asks_about_other_data_sets_with_the_same_id(team, visit):
     assert holding([dataset], ["7"])
 
 
-def test_a_fine_tuned_model_is_marked_whether_it_was_made_before_the_erasure_or_after(team):
+def test_a_marked_model_still_forecasts_but_passes_nobody_on_to_another_model(team):
     def hourly(people):
         rows = [
             f"{person},2024-05-{day:02}T{hour:02}:00Z,48.2,16.3"
@@ -134,13 +138,18 @@ def test_a_fine_tuned_model_is_marked_whether_it_was_made_before_the_erasure_or_
     def train(**inputs):
         return team.finish("train-pmt", inputs, slot_minutes=240, min_days=1, steps=1, batch=1).outputs[0].asset
 
-    first, second = hourly("abc"), hourly("defghi")
+    first, second = hourly(["1", "2", "3"]), hourly("defghi")
     base = train(dataset=first)
     before = bare_model(team, method="pmt")
     planted(team, "train-pmt", {"dataset": second, "model": base}, outputs={"model": before})
-    finished(request_erasure(team.owner, first, "a"))
-    after = train(dataset=second, model=base)
-    assert [SavedModel.objects.get(pk=model.pk).erased_people for model in (base, before, after)] == [1, 1, 1]
+    finished(request_erasure(team.owner, first, "1"))
+    assert [SavedModel.objects.get(pk=model.pk).erased_people for model in (base, before)] == [1, 1]
+    people = pd.read_parquet(io.BytesIO(team.visitor.get(f"/models/{base.pk}/files/people.parquet").content))
+    assert sorted(people["person"]) == ["(erased 1.1)", "2", "3"]
+    with pytest.raises(ValidationError, match="erased since"):
+        train(dataset=second, model=base)
+    forecast = team.finish("forecast", {"dataset": second, "model": base}, hours=4)
+    assert {row["user_id"] for row in download(team, forecast, "forecast.csv")} == set("defghi")
 
 
 def test_an_erasure_reaches_past_a_deleted_data_set(team):

@@ -184,9 +184,8 @@ def test_erasing_a_person_erases_whoever_was_generated_in_their_place(team):
 
     finished(request_erasure(team.owner, real, person))
     marked = team.project.assets.filter(savedmodel__erased_people=1)
-    spared = [name for each in marked for name in (each.folder, each.digest)]
     assert len(marked) == 3
-    eventually(lambda: not any(id in everything_stored(but=spared) for id in ids), 20)
+    eventually(lambda: not any(id in everything_stored() for id in ids), 20)
     for old in (generated, prepared, second):
         new = Dataset.objects.get(pk=old.pk)
         assert new.people == len(aliases(new)) == old.people - 1
@@ -194,7 +193,7 @@ def test_erasing_a_person_erases_whoever_was_generated_in_their_place(team):
     comparison.refresh_from_db()
     assert (comparison.files, comparison.compared_people.count()) == ([], 0)
     assert team.finish("compare", {"real": real, "synthetic": generated}).report["sizes"]["trained"]
-    with pytest.raises(ValidationError, match="bring back an erased person"):
+    with pytest.raises(ValidationError, match="would bring them back"):
         team.start("generate", {"model": model})
 
     for each in (prepared, generated):
