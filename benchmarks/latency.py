@@ -48,7 +48,10 @@ def first_event() -> Iterator[Finding]:
         with signed_in() as client:
             while "No worker serves" in client.get("/projects/1/workers/").text:
                 time.sleep(0.2)
-            for kind, form in {"simulate-city": {"people": 20}, "train-linker": {"dataset": 1, "epochs": 1}}.items():
+            for kind, form in {
+                "simulate-city": {"people": 20},
+                "train-linker": {"dataset": 1, "method": "stulig", "epochs": 1},
+            }.items():
                 running, reporting = zip(*(_watch(client, kind, form) for _ in range(REPEATS)), strict=True)
                 text = f"{kind}: shown as running after {max(running):.2f} s at most (target: 1)"
                 yield Finding(f"{text}, over {REPEATS} jobs", max(running) < 1)

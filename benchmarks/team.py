@@ -149,7 +149,7 @@ def _team() -> tuple[str, Any, Any]:
 def _training() -> Iterator[Any]:
     from apps.jobs import states
 
-    job = _submit("train-linker", {"dataset": _team()[1]}, epochs=200)
+    job = _submit("train-linker", {"dataset": _team()[1]}, method="stulig", max_people=300, epochs=200)
     try:
         while not job.events.filter(data__type="metric").exists():
             time.sleep(0.5)

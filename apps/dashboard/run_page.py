@@ -11,7 +11,7 @@ from django.utils.http import urlencode
 from apps.accounts.access import get_visible, require_editor
 from apps.accounts.models import Account, Project
 from apps.catalog import uploads
-from apps.catalog.maps import dataset_map
+from apps.catalog.maps import backdrop, dataset_map
 from apps.dashboard.rendering import project_page
 from apps.jobs.forms import JobForm
 from apps.jobs.models import Job, SavedMapping
@@ -48,7 +48,8 @@ def run(request: HttpRequest, project_id: int, kind_name: str) -> HttpResponse:
     }
     if form.area_field():
         dataset = form.chosen("dataset") or form.fields["dataset"].queryset.first()  # type: ignore[attr-defined]
-        context["map"] = dataset and dataset_map(dataset)
+        # An area that is drawn around the records would give the outermost away.
+        context["map"] = dataset and (backdrop(project, dataset.bounds) if kind.can_spend else dataset_map(dataset))
     return project_page(request, project, "run", context)
 
 

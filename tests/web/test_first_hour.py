@@ -148,7 +148,7 @@ def test_every_page_is_sound_in_light_at_1280_and_in_dark_at_1920(demo, page):
     assets = {sort: address for address, sort in re.findall(r'href="(/(datasets|zones|models)/\d+/)"', made)[::-1]}
     linkers = "&".join(f"job={address.split('/')[2]}" for address, title in demo.jobs if title == "Train linker")
     lists = ["", "assets/", "jobs/", "sweeps/1/", f"runs/?{linkers}", "schedules/", "workers/", "team/"]
-    forms = ["run/import-traces/", "run/train-generator/?method=private", "run/train-pmt/"]
+    forms = ["run/import-traces/", "run/train-generator/", "run/train-pmt/"]
     others = [f"/projects/1/{path}" for path in lists + forms] + ["/account/", "/api/v1/docs"]
     results["Train linker"] = next(address for address, title in demo.jobs if title == "Train linker")  # STULIG's
     found = {}

@@ -45,14 +45,14 @@ def test_a_question_leads_from_an_empty_project_to_its_answer_and_moves_on_to_ne
 
 
 def test_a_comparison_that_takes_the_copy_for_real_is_no_step_of_its_release(team):
-    model = team.finish("train-generator", {"dataset": team.dataset(checkins_csv())}).outputs[0].asset
+    model = team.finish("train-generator", {"dataset": team.dataset(checkins_csv())}, method="markov").outputs[0].asset
     earlier, copy = (team.finish("generate", {"model": model}, compare=False, seed=n).outputs[0].asset for n in (0, 1))
     team.finish("compare", {"real": copy, "synthetic": earlier})
     assert routes(team.project)[2].next_step.url.endswith(f"/run/compare/?synthetic={copy.pk}")
 
 
 def test_a_release_is_followed_from_model_to_copy_and_no_audit_of_another_copy_answers_it(team):
-    model = team.finish("train-generator", {"dataset": team.dataset(checkins_csv())}).outputs[0].asset
+    model = team.finish("train-generator", {"dataset": team.dataset(checkins_csv())}, method="markov").outputs[0].asset
     assert routes(team.project)[2].next_step.url.endswith(f"/run/generate/?model={model.pk}")
     copy = team.finish("generate", {"model": model}, compare=False).outputs[0].asset
     assert routes(team.project)[2].next_step.url.endswith(f"/run/compare/?synthetic={copy.pk}")
@@ -84,11 +84,10 @@ def test_a_viewer_reads_the_answers_and_is_offered_no_form(team):
 def test_a_form_puts_away_what_its_method_does_not_read(study, visit):
     page = visit(study.team, f"/projects/{study.team.project.pk}/run/train-generator/")
     epsilon, area = page.get_by_label("Epsilon"), page.locator("mw-area")
-    expect(epsilon).to_be_hidden()
-    expect(area).to_be_hidden()
-    page.get_by_label("Method").select_option("private")
     epsilon.fill("3")
     expect(area).to_be_visible()
     page.get_by_label("Method").select_option("markov")
+    expect(epsilon).to_be_hidden()
+    expect(area).to_be_hidden()
     sent = page.evaluate("() => [...new FormData(document.querySelector('main form')).keys()]")
     assert ("method" in sent, "epsilon" in sent) == (True, False)

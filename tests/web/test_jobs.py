@@ -32,7 +32,10 @@ def stored_files():
 
 
 def test_a_job_stores_every_default_and_its_seed(study):
-    assert study.training.parameters == all_kinds()["train-linker"].parameters(epochs=4).model_dump()
+    assert (
+        study.training.parameters
+        == all_kinds()["train-linker"].parameters(method="stulig", control_share=0, epochs=4).model_dump()
+    )
     assert "seed" in study.training.parameters
     assert study.training.device
 

@@ -87,7 +87,19 @@ def test_machines_that_share_no_disk_import_train_show_back_up_and_forget(cluste
     homes, shared, visitor = cluster.homes, cluster.shared, cluster.visitor
     (tmp_path / "town.csv.gz").write_bytes(gzip.compress(checkins_csv().encode()))
     imported = run(homes["terminal"], "import-traces", "--file", tmp_path / "town.csv.gz", "--name", "town", **shared)
-    trained = run(homes["terminal"], "train-linker", "--dataset", "town", "--epochs", 2, "--out", tmp_path, **shared)
+    trained = run(
+        homes["terminal"],
+        "train-linker",
+        "--dataset",
+        "town",
+        "--method",
+        "stulig",
+        "--epochs",
+        2,
+        "--out",
+        tmp_path,
+        **shared,
+    )
     page = visitor.get(f"/jobs/{trained['id']}/").text
     assert re.search(rf"gpu\d*@\S+:{cluster.up['gpu-worker'].process.pid}\b", page)
     assert f"{trained['metrics']['acc_at_1']:.1%}" in page

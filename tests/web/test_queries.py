@@ -85,7 +85,9 @@ class Rows:
         job = self.new_job(
             "train-generator",
             {"dataset": self.dataset, "zones": self.zones},
-            parameters=all_kinds()["train-generator"].parameters(states=number + 2).model_dump(mode="json"),
+            parameters=all_kinds()["train-generator"]
+            .parameters(method="markov", states=number + 2)
+            .model_dump(mode="json"),
             metrics=dict.fromkeys(["trajectories", "people", "places", "held_out"], number),
             report={"label": "Markov chain"},
         )

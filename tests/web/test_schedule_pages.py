@@ -195,7 +195,10 @@ def test_viewers_read_and_outsiders_see_nothing(team):
 
 def test_charts_mark_an_edit_and_leave_out_a_job_that_was_moved(team):
     source = f"asset:{bare_dataset(team, 'A').pk}"
-    schedule, elsewhere = saved(team, ("train-generator", {"dataset": source})), Team(team.address).project
+    schedule, elsewhere = (
+        saved(team, ("train-generator", {"dataset": source, "method": "markov"})),
+        Team(team.address).project,
+    )
     with guards.changing(team.project):
         for seed, people, project in [(0, 11, team.project), (1, 12, team.project), (1, 13, elsewhere)]:
             schedule.steps[0]["parameters"]["seed"] = seed

@@ -179,7 +179,7 @@ def test_the_newest_of_a_series_leaves_out_what_this_run_made(team, held):
 
 def test_an_unsuitable_newest_fails_and_no_older_one_is_taken(team, held):
     bare_dataset(team, "phone-4711 2026-01")
-    schedule = saved(team, ("train-generator", {"dataset": f"series:{series_key('phone-4711')}"}))
+    schedule = saved(team, ("train-generator", {"dataset": f"series:{series_key('phone-4711')}", "method": "markov"}))
     held()
     bare_dataset(team, "phone-4711 2026-02", people=1)
     run = firing.run_now(schedule, team.owner)
