@@ -34,7 +34,8 @@ class AssetName(Schema):
 class DatasetFacts(Schema):
     origin: models.Dataset.Origin
     timezone: str
-    records: int
+    records: int = Field(description="Without the filled ones")
+    filled_records: int = Field(description="That a model filled in")
     people: int
     venues: int
     first_day: date | None

@@ -1,6 +1,7 @@
 """Counts of records in the squares of the map, at every zoom, so that no tile ever holds raw points."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -21,6 +22,7 @@ CELLS = Table(
     "tile bigint, records bigint, longitude float8, latitude float8, across smallint, down smallint",
     "(tile)",
 )
+CELLS_WITH_FILLED = replace(CELLS, noun="cell_with_filled")  # only where there are any
 SCHEMA = pa.schema(
     dict.fromkeys(["tile", "records"], pa.int64())
     | dict.fromkeys(["longitude", "latitude"], pa.float64())
@@ -29,29 +31,29 @@ SCHEMA = pa.schema(
 
 # DuckDB counts the cells. `east` and `south` are shares of the world's map.
 MERCATOR = f"""
-    CREATE MACRO east(longitude) AS least((longitude + 180) / 360, 1 - 1e-12);
-    CREATE MACRO south(latitude) AS
+    CREATE OR REPLACE MACRO east(longitude) AS least((longitude + 180) / 360, 1 - 1e-12);
+    CREATE OR REPLACE MACRO south(latitude) AS
         (1 - asinh(tan(radians(least(greatest(latitude, -{MERCATOR_LIMIT}), {MERCATOR_LIMIT})))) / pi()) / 2
 """
 FINEST_CELLS = f"""
-    CREATE TABLE cells_{MAX_ZOOM} AS
+    CREATE TABLE {{cells}}_{MAX_ZOOM} AS
     SELECT floor(east(longitude) * {1 << MAX_ZOOM + CELL_BITS})::int AS x,
            floor(south(latitude) * {1 << MAX_ZOOM + CELL_BITS})::int AS y,
            count(*) AS records, avg(longitude) AS longitude, avg(latitude) AS latitude
-    FROM records GROUP BY 1, 2
+    FROM records WHERE probability IS NULL OR {{include_filled}} GROUP BY 1, 2
 """
 COARSER_CELLS = """
-    CREATE TABLE cells_{zoom} AS
+    CREATE TABLE {cells}_{zoom} AS
     SELECT x >> 1 AS x, y >> 1 AS y, sum(records)::bigint AS records,
            weighted_avg(longitude, records) AS longitude, weighted_avg(latitude, records) AS latitude
-    FROM cells_{finer} GROUP BY 1, 2
+    FROM {cells}_{finer} GROUP BY 1, 2
 """
 STORED_CELLS = f"""
     SELECT {{first}} + ((x >> {CELL_BITS})::bigint << {MAX_ZOOM}) + (y >> {CELL_BITS}) AS tile,
            records, longitude, latitude,
            floor((east(longitude) * {{tiles}} - (x >> {CELL_BITS})) * {1 << EXTENT_BITS})::smallint AS across,
            floor((south(latitude) * {{tiles}} - (y >> {CELL_BITS})) * {1 << EXTENT_BITS})::smallint AS down
-    FROM cells_{{zoom}} ORDER BY tile
+    FROM {{cells}}_{{zoom}} ORDER BY tile
 """
 TILE = f"""
     SELECT ST_AsMVT(cells, 'density', {1 << EXTENT_BITS})
@@ -59,32 +61,39 @@ TILE = f"""
 """
 
 
-def count(database: DuckDBPyConnection) -> list[int]:
+def count(database: DuckDBPyConnection, *, include_filled: bool = False) -> list[int]:
     """Count the view `records` into cells, and return the fullest cell's count at each zoom."""
+    cells = _table(include_filled).noun
     database.execute(MERCATOR)
-    database.execute(FINEST_CELLS)
+    database.execute(FINEST_CELLS.format(cells=cells, include_filled=include_filled))
     for zoom in reversed(range(MAX_ZOOM)):
-        database.execute(COARSER_CELLS.format(zoom=zoom, finer=zoom + 1))
-    peaks = (f"SELECT coalesce(max(records), 0) FROM cells_{zoom}" for zoom in range(MAX_ZOOM + 1))
+        database.execute(COARSER_CELLS.format(cells=cells, zoom=zoom, finer=zoom + 1))
+    peaks = (f"SELECT coalesce(max(records), 0) FROM {cells}_{zoom}" for zoom in range(MAX_ZOOM + 1))
     return [database.execute(query).fetchall()[0][0] for query in peaks]
 
 
-def load(dataset: Dataset, database: DuckDBPyConnection) -> int:
+def load(dataset: Dataset, database: DuckDBPyConnection, *, include_filled: bool = False) -> int:
+    table = _table(include_filled)
+
     def batches() -> Iterator[pa.RecordBatch]:
         for zoom in range(MAX_ZOOM + 1):
-            query = STORED_CELLS.format(zoom=zoom, first=_key(zoom, 0, 0), tiles=1 << zoom)
+            query = STORED_CELLS.format(cells=table.noun, zoom=zoom, first=_key(zoom, 0, 0), tiles=1 << zoom)
             yield from (batch.cast(SCHEMA) for batch in database.sql(query).to_arrow_reader(BATCH_ROWS))
 
-    return CELLS.load(dataset, SCHEMA, batches())
+    return table.load(dataset, SCHEMA, batches())
 
 
-def tile(dataset: Dataset, zoom: int, x: int, y: int) -> bytes:
-    return bytes(CELLS.select(dataset, TILE, [_key(zoom, x, y)])[0][0])
+def tile(dataset: Dataset, zoom: int, x: int, y: int, *, include_filled: bool = False) -> bytes:
+    return bytes(_table(include_filled).select(dataset, TILE, [_key(zoom, x, y)])[0][0])
 
 
-def cells(dataset: Dataset, zoom: int) -> list[tuple[Any, ...]]:
+def cells(dataset: Dataset, zoom: int, *, include_filled: bool = False) -> list[tuple[Any, ...]]:
     query = "SELECT longitude, latitude, records FROM {table} WHERE tile >= %s AND tile < %s"
-    return CELLS.select(dataset, query, [_key(zoom, 0, 0), _key(zoom + 1, 0, 0)])
+    return _table(include_filled).select(dataset, query, [_key(zoom, 0, 0), _key(zoom + 1, 0, 0)])
+
+
+def _table(include_filled: bool) -> Table:
+    return CELLS_WITH_FILLED if include_filled else CELLS
 
 
 def _key(zoom: int, x: int, y: int) -> int:

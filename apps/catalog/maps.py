@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 from django.contrib.gis.geos import Polygon
 from django.db import connection
+from django.http import QueryDict
 from django.urls import reverse
 
 from apps.accounts.models import Project
@@ -12,6 +13,8 @@ from apps.catalog import density
 from apps.catalog.models import Asset, Dataset, ZoneSet
 from apps.catalog.spreads import Spread
 
+FILLED_KEY = "include-filled"
+FILLED_QUERY = f"{FILLED_KEY}=on"
 ZONE_TILE = """
     SELECT ST_AsMVT(zones, 'zones') FROM (
         SELECT
@@ -37,15 +40,22 @@ def zone_tile(zone_set: ZoneSet, zoom: int, x: int, y: int, *, attribute: str | 
         return bytes(cursor.fetchone()[0])
 
 
-def dataset_map(dataset: Dataset) -> dict[str, Any]:
-    if not dataset.records:
+def includes_filled(dataset: Dataset, query: QueryDict) -> bool:
+    """Whether the address asks for the filled records of a data set that has any."""
+    return bool(dataset.filled_records) and query.get(FILLED_KEY) == "on"
+
+
+def dataset_map(dataset: Dataset, *, include_filled: bool = False) -> dict[str, Any]:
+    if not dataset.bounds:
         return {}
+    filled = dataset.filled_records if include_filled else 0
+    download = reverse("density-download", args=[dataset.pk, 0]).replace("/0.csv", "/{z}.csv")
     layer = {
-        "tiles": _tiles(dataset),
-        "peaks": dataset.density_peaks,
-        "records": dataset.records,
+        "tiles": _tiles(dataset) + (f"&{FILLED_QUERY}" if filled else ""),
+        "peaks": dataset.density_peaks_with_filled if filled else dataset.density_peaks,
+        "records": dataset.records + filled,
         "cellBits": density.CELL_BITS,
-        "download": reverse("density-download", args=[dataset.pk, 0]).replace("/0.csv", "/{z}.csv"),
+        "download": download + (f"?{FILLED_QUERY}" if filled else ""),
     }
     return backdrop(dataset.project, dataset.bounds) | {"density": layer}
 

@@ -94,7 +94,8 @@ class Dataset(Asset):
 
     timezone = models.CharField(max_length=64)
     origin = models.CharField(max_length=20, choices=Origin)
-    records = models.BigIntegerField(default=0)
+    records = models.BigIntegerField(default=0, help_text="Without the filled ones")
+    filled_records = models.BigIntegerField(default=0, help_text="That a model filled in")
     people = models.BigIntegerField(default=0)
     venues = models.BigIntegerField(default=0)
     first_day = models.DateField(null=True)
@@ -102,6 +103,7 @@ class Dataset(Asset):
     profile = models.JSONField(null=True, help_text="The figures of its page, unless it has no records")
     bounds = ArrayField(models.FloatField(), default=list, help_text="West, south, east, north of the bulk of it")
     density_peaks = ArrayField(models.BigIntegerField(), default=list, help_text="The fullest cell at each zoom")
+    density_peaks_with_filled = ArrayField(models.BigIntegerField(), default=list)
 
     class Meta:
         verbose_name = "data set"

@@ -3,6 +3,7 @@
 import io
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -13,23 +14,25 @@ from apps.catalog import storage
 from apps.catalog.models import Dataset, ZoneSet
 from apps.catalog.tables import Table
 from ml.traces.profiling.flows import Flows, count_flows
-from ml.traces.profiling.measuring import MOVES_FOLDER
+from ml.traces.profiling.measuring import MOVES_FOLDER, MOVES_WITH_FILLED_FOLDER
 from ml.traces.zones import Cells, Zones
 
 # Moves are only ever read whole, so a row is a Parquet file. Unlike one in storage, it commits with the records.
 MOVES = Table("moves", "chunk bigint GENERATED ALWAYS AS IDENTITY, file bytea STORAGE EXTERNAL")
+MOVES_WITH_FILLED = replace(MOVES, noun="moves_with_filled")  # only where there are any
 SCHEMA = pa.schema({"file": pa.binary()})
 
 Zoning = ZoneSet | int  # or a resolution of H3
 
 
-def load(dataset: Dataset, measured: Path) -> int:
-    files = (measured / MOVES_FOLDER).iterdir()
-    return MOVES.load(dataset, SCHEMA, (pa.record_batch([[path.read_bytes()]], SCHEMA) for path in files))
+def load(dataset: Dataset, measured: Path, *, include_filled: bool = False) -> int:
+    table, folder = (MOVES_WITH_FILLED, MOVES_WITH_FILLED_FOLDER) if include_filled else (MOVES, MOVES_FOLDER)
+    files = (measured / folder).iterdir()
+    return table.load(dataset, SCHEMA, (pa.record_batch([[path.read_bytes()]], SCHEMA) for path in files))
 
 
-def flows(dataset: Dataset, zoning: Zoning) -> Flows:
-    return _flows(dataset, dataset.digest, zoning)
+def flows(dataset: Dataset, zoning: Zoning, *, include_filled: bool = False) -> Flows:
+    return _flows(dataset, dataset.digest, zoning, MOVES_WITH_FILLED if include_filled else MOVES)
 
 
 @lru_cache(maxsize=2)
@@ -42,12 +45,12 @@ def zones(zoning: Zoning) -> Zones:
 
 
 @lru_cache(maxsize=8)
-def _flows(dataset: Dataset, digest: str, zoning: Zoning) -> Flows:
+def _flows(dataset: Dataset, digest: str, zoning: Zoning, table: Table) -> Flows:
     """The digest is there for the cache's key: erasing a person changes it."""
-    return count_flows(_chunks(dataset), zones(zoning))
+    return count_flows(_chunks(dataset, table), zones(zoning))
 
 
-def _chunks(dataset: Dataset) -> Iterator[pd.DataFrame]:
-    for chunk in MOVES.select(dataset, "SELECT chunk FROM {table}"):
-        [(file,)] = MOVES.select(dataset, "SELECT file FROM {table} WHERE chunk = %s", chunk)
+def _chunks(dataset: Dataset, table: Table) -> Iterator[pd.DataFrame]:
+    for chunk in table.select(dataset, "SELECT chunk FROM {table}"):
+        [(file,)] = table.select(dataset, "SELECT file FROM {table} WHERE chunk = %s", chunk)
         yield pd.read_parquet(io.BytesIO(file))

@@ -14,7 +14,7 @@ from apps.catalog.models import Dataset
 from apps.catalog.tables import Table
 from ml.traces.profiling import measuring
 
-OWNERS = Table("owner", "id text, records bigint, first_day date, last_day date", "USING hash (id)")
+OWNERS = Table("owner", "id text, records bigint, first_day date, last_day date, filled bigint", "USING hash (id)")
 SEARCH = """
     SELECT *, count(*) OVER () FROM {table} WHERE strpos(lower(id), lower(%(text)s)) > 0
     ORDER BY id = %(text)s DESC, records DESC, id LIMIT %(most)s
@@ -23,9 +23,10 @@ SEARCH = """
 
 class Owner(NamedTuple):
     id: str
-    records: int
+    records: int  # observed
     first_day: date
     last_day: date
+    filled: int = 0
 
 
 def load(dataset: Dataset, measured: Path) -> int:

@@ -3,22 +3,27 @@
 import glob
 import json
 import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from django.db import transaction
 from duckdb import DuckDBPyConnection
 
 from apps.accounts.models import Project
 from apps.catalog import density, moves, owners, records, storage
 from apps.catalog.models import Asset, Dataset, SavedModel, ZoneSet
 from apps.catalog.zones import publish_zones
+from apps.core.scratch import scratch_folder
 from ml.synthesis import provenance
 from ml.traces.profiling.measuring import measure
 from ml.traces.profiling.profile import Profile
 from ml.traces.records import RECORDS_FILE, open_duckdb, read_description
 
 DUCKDB_MEMORY = "300MB"
+DERIVED = (owners.OWNERS, density.CELLS, density.CELLS_WITH_FILLED, moves.MOVES, moves.MOVES_WITH_FILLED)
 
 
 def publish(type: type[Asset], project: Project, name: str, source: Path, folder: str) -> Asset:
@@ -46,43 +51,69 @@ def keep_provenance(dataset: Dataset, source: Path, folder: str) -> None:
 
 def fill_dataset(dataset: Dataset, source: Path) -> None:
     """Give a new or emptied data set the records of this folder, and all that derives from them."""
-    with (
-        tempfile.TemporaryDirectory(dir=source.parent) as name,
-        open_duckdb(scratch := Path(name), DUCKDB_MEMORY) as database,
-        ThreadPoolExecutor(1) as thread,
-    ):
+    with _workspace(source) as (scratch, database), ThreadPoolExecutor(1) as thread:
         # PostgreSQL keeps one core busy with the records, which leaves another for the figures.
+        digest = thread.submit(storage.digest, source)
         surveying = thread.submit(_survey, dataset, source, scratch, database)
-        dataset.stored_bytes = records.load(dataset, source)
+        size = records.load(dataset, source)
         surveying.result()
-        dataset.stored_bytes += density.load(dataset, database)
-        dataset.stored_bytes += owners.load(dataset, scratch) + moves.load(dataset, scratch)
+        dataset.digest, dataset.stored_bytes = digest.result(), size + _load_derived(dataset, scratch, database)
     dataset.save()
     records.attach(dataset)
 
 
 def empty_dataset(dataset: Dataset) -> None:
     """Free the records and all that derives from them."""
-    for table in (records.RECORDS, density.CELLS, owners.OWNERS, moves.MOVES):
+    for table in (records.RECORDS, *DERIVED):
         table.drop(dataset)
     _describe(dataset, None)
-    dataset.venues, dataset.stored_bytes, dataset.density_peaks = 0, 0, []
+    dataset.venues, dataset.stored_bytes, dataset.density_peaks, dataset.density_peaks_with_filled = 0, 0, [], []
     dataset.save()
+
+
+def recount_filled() -> None:
+    """Measure again each data set whose figures take filled records for observed. Its records and digest stay."""
+    for dataset in Dataset.objects.filter(filled_records=0, profile__filled_records__gt=0, deleted=None):
+        with scratch_folder("recount") as folder, transaction.atomic():
+            records.export(dataset, source := folder / "dataset")
+            with _workspace(source) as (scratch, database):
+                _survey(dataset, source, scratch, database)
+                for table in DERIVED:
+                    table.drop(dataset)
+                dataset.stored_bytes = records.RECORDS.size(dataset) + _load_derived(dataset, scratch, database)
+            dataset.save()
+
+
+@contextmanager
+def _workspace(source: Path) -> Iterator[tuple[Path, DuckDBPyConnection]]:
+    with tempfile.TemporaryDirectory(dir=source.parent) as name, open_duckdb(Path(name), DUCKDB_MEMORY) as database:
+        yield Path(name), database
 
 
 def _survey(dataset: Dataset, source: Path, scratch: Path, database: DuckDBPyConnection) -> None:
     """All that needs no PostgreSQL."""
-    dataset.digest = storage.digest(source)
     _describe(dataset, measure(source, scratch))
     database.read_parquet(glob.escape(str(source / RECORDS_FILE)), hive_partitioning=False).create_view("records")
-    [(dataset.venues,)] = database.execute("SELECT count(DISTINCT venue) FROM records").fetchall()
+    venues = "SELECT count(DISTINCT venue) FROM records WHERE probability IS NULL"
+    [(dataset.venues,)] = database.execute(venues).fetchall()
     dataset.density_peaks = density.count(database)
+    if dataset.filled_records:
+        dataset.density_peaks_with_filled = density.count(database, include_filled=True)
+
+
+def _load_derived(dataset: Dataset, scratch: Path, database: DuckDBPyConnection) -> int:
+    size = owners.load(dataset, scratch) + density.load(dataset, database) + moves.load(dataset, scratch)
+    if dataset.filled_records:
+        size += density.load(dataset, database, include_filled=True) + moves.load(dataset, scratch, include_filled=True)
+    return size
 
 
 def _describe(dataset: Dataset, profile: Profile | None) -> None:
     dataset.profile = profile and profile.model_dump(mode="json")
-    dataset.records = profile.period.records if profile else 0
-    dataset.people = profile.owners if profile and profile.owner == "person" else 0
+    dataset.records = profile.observed_records if profile else 0
+    dataset.filled_records = profile.filled_records if profile else 0
+    # Someone with nothing but filled records is still named here, and an erasure must find them.
+    dataset.people = (profile.with_filled or profile).owners if profile and profile.owner == "person" else 0
     dataset.first_day = profile.period.first_day if profile else None
     dataset.last_day = profile.period.last_day if profile else None
     dataset.bounds = profile.bounds if profile else []

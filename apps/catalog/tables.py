@@ -29,7 +29,11 @@ class Table:
             copy_in(name, schema, batches, freeze=True)
             if self.index:
                 cursor.execute(f"CREATE INDEX ON {name} {self.index}")
-            cursor.execute("SELECT pg_total_relation_size(%s)", [name])
+        return self.size(dataset)
+
+    def size(self, dataset: Dataset) -> int:
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_total_relation_size(%s)", [self.of(dataset)])
             return int(cursor.fetchone()[0])
 
     def drop(self, dataset: Dataset) -> None:

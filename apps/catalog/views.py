@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from django.core.files.storage import default_storage
@@ -12,7 +13,9 @@ from apps.core.downloads import csv_download, file_download
 
 
 def dataset_tile(request: HttpRequest, dataset_id: int, **address: int) -> HttpResponse:
-    return _tile(request, density.tile, get_visible(request, Dataset, dataset_id), **address)
+    dataset = get_visible(request, Dataset, dataset_id)
+    draw = partial(density.tile, include_filled=maps.includes_filled(dataset, request.GET))
+    return _tile(request, draw, dataset, **address)
 
 
 def zone_set_tile(request: HttpRequest, zone_set_id: int, **address: int) -> HttpResponse:
@@ -31,7 +34,8 @@ def density_download(request: HttpRequest, dataset_id: int, zoom: int) -> HttpRe
     dataset = get_visible(request, Dataset, dataset_id)
     if zoom > density.MAX_ZOOM:
         raise Http404
-    return csv_download(f"density-zoom-{zoom}.csv", ["longitude", "latitude", "records"], density.cells(dataset, zoom))
+    cells = density.cells(dataset, zoom, include_filled=maps.includes_filled(dataset, request.GET))
+    return csv_download(f"density-zoom-{zoom}.csv", ["longitude", "latitude", "records"], cells)
 
 
 def zones_download(request: HttpRequest, zone_set_id: int) -> HttpResponseBase:

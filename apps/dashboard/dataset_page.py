@@ -1,7 +1,7 @@
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 
 from apps.accounts.access import get_visible
 from apps.catalog import maps
@@ -24,26 +24,31 @@ def dataset(request: HttpRequest, dataset_id: int) -> HttpResponse:
     dataset = get_visible(request, Dataset, dataset_id)
     if not dataset.profile:
         return asset_page(request, dataset, {})
-    profile, view = Profile.model_validate(dataset.profile), request.GET.get("view", "")
+    if not dataset.records and not maps.includes_filled(dataset, request.GET):  # there is nothing else to show
+        return redirect(f"{request.path}?{request.GET.urlencode()}&{maps.FILLED_QUERY}".replace("?&", "?"))
+    include_filled, view = maps.includes_filled(dataset, request.GET), request.GET.get("view", "")
+    profile = _profile(dataset, include_filled)
     view = view if view in PANELS else "density"
     context: dict[str, Any] = {
         "asset": dataset,
         "project": dataset.project,
         "can_edit": dataset.project.is_editable_by(request.user),
         "profile": profile,
+        "include_filled": include_filled,
+        "filled_query": maps.FILLED_QUERY if include_filled else "",
         "view": view,
         "views": {"density": "Density", "flows": "Flows", "track": "One track"},
         "panel": PANELS[view](dataset, request.GET) if view in PANELS else {"layers": {}},
-        "verdicts": [(verdict, all_kinds().get(verdict.kind)) for verdict in verdicts(profile)],
+        "verdicts": [(verdict, all_kinds().get(verdict.kind)) for verdict in verdicts(_profile(dataset, False))],
     }
     if request.headers.get("HX-Target") == "panel":
         return render(request, "dashboard/dataset/panel.html", context)
     charts = {
-        "finding": _finding(profile),
+        "finding": _finding(profile, include_filled),
         "caution": caution(dataset.files) if dataset.origin == Dataset.Origin.GENERATED else "",
         "ledger": Ledger(dataset),
-        "filled_share": profile.filled_records / profile.period.records,
-        "map": maps.dataset_map(dataset),
+        "filled_share": dataset.filled_records / (dataset.records + dataset.filled_records),
+        "map": maps.dataset_map(dataset, include_filled=include_filled),
         "timeline": dataset_charts.timeline(profile),
         "week": dataset_charts.week(profile),
         "distributions": dataset_charts.distributions(profile),
@@ -52,14 +57,21 @@ def dataset(request: HttpRequest, dataset_id: int) -> HttpResponse:
 
 
 def figures(request: HttpRequest, dataset_id: int) -> HttpResponse:
-    profile = get_visible(request, Dataset, dataset_id).profile
-    rows = dataset_charts.figure_rows(Profile.model_validate(profile)) if profile else []
+    dataset = get_visible(request, Dataset, dataset_id)
+    include_filled = maps.includes_filled(dataset, request.GET)
+    rows = dataset_charts.figure_rows(_profile(dataset, include_filled)) if dataset.records or include_filled else []
     return csv_download("figures.csv", ["figure", "from", "to", "unit", "count"], rows)
 
 
-def _finding(profile: Profile) -> str:
+def _profile(dataset: Dataset, include_filled: bool) -> Profile:
+    profile = Profile.model_validate(dataset.profile)
+    return (include_filled and profile.with_filled) or profile
+
+
+def _finding(profile: Profile, include_filled: bool) -> str:
+    noun = "observed or filled record" if include_filled else "observed record" if profile.filled_records else "record"
     period, each, step = profile.period, *(profile.distributions[name].median for name in ("records", "interval"))
-    records, days = counted(period.records, "record"), counted((period.last_day - period.first_day).days + 1, "day")
+    records, days = counted(period.records, noun), counted((period.last_day - period.first_day).days + 1, "day")
     if each is None:
         return f"{records} over {days}."
     whose = counted(profile.owners, "person,people" if profile.owner == "person" else "trajectory,trajectories")

@@ -25,7 +25,7 @@ def panel(dataset: Dataset, query: QueryDict) -> dict[str, Any]:
     choices = _zonings(dataset)
     key = _chosen(dataset, choices, query)
     zoning = choices[key][1]
-    flows = moves.flows(dataset, zoning)
+    flows = moves.flows(dataset, zoning, include_filled=maps.includes_filled(dataset, query))
     between = flows.between
     drawn, zones = between.head(FLOWS_DRAWN), moves.zones(zoning)
     ids = sorted({*drawn["origin"], *drawn["destination"]})
@@ -56,7 +56,8 @@ def panel(dataset: Dataset, query: QueryDict) -> dict[str, Any]:
 def download(request: HttpRequest, dataset_id: int) -> HttpResponse:
     dataset = get_visible(request, Dataset, dataset_id)
     choices = _zonings(dataset)
-    table = moves.flows(dataset, choices[_chosen(dataset, choices, request.GET)][1]).table
+    zoning = choices[_chosen(dataset, choices, request.GET)][1]
+    table = moves.flows(dataset, zoning, include_filled=maps.includes_filled(dataset, request.GET)).table
     header = ["origin", "destination", "moves", "people" if dataset.people else "trajectories"]
     return csv_download("flows.csv", header, table.itertuples(index=False))
 

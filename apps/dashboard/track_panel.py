@@ -12,7 +12,7 @@ from apps.catalog import owners, records
 from apps.catalog.models import Dataset
 from apps.core.downloads import csv_download
 from ml.traces.geometry import cartesian, distance
-from ml.traces.reading.marks import IMPUTED_COLUMN, PROBABILITY_COLUMN
+from ml.traces.reading.marks import IMPUTED_COLUMN, PROBABILITY_COLUMN, TIMEZONE_COLUMN
 from ml.traces.records import Traces
 from ml.traces.stays import GAP_HOURS
 
@@ -28,7 +28,7 @@ def panel(dataset: Dataset, query: QueryDict) -> dict[str, Any]:
     if owner := _chosen(dataset, query, listed):
         page, traces = _read(dataset, owner, query)
         context |= {"owner": owner, "page": page, "layers": {"journey": _journey(traces)}}
-        context |= {"leaps": _leaps(traces), "top_speed": TOP_SPEED, "filled": traces.records["probability"].count()}
+        context |= {"leaps": _leaps(traces.observed()), "top_speed": TOP_SPEED}
     return context
 
 
@@ -45,10 +45,11 @@ def download(request: HttpRequest, dataset_id: int) -> HttpResponse:
         "venue_id": traces.records["venue"].fillna(""),
         "local_time": [time.isoformat() for time in traces.local_times()],
     }
-    if dataset.profile and dataset.profile.get("filled_records"):
+    if dataset.filled_records:
         probabilities = traces.records["probability"]
         columns[IMPUTED_COLUMN] = probabilities.notna().map({True: "true", False: "false"})
         columns[PROBABILITY_COLUMN] = ["" if np.isnan(each) else each for each in probabilities.to_numpy()]
+        columns[TIMEZONE_COLUMN] = [dataset.timezone] * len(probabilities)  # without it, an import ignores the marks
     return csv_download("track.csv", list(columns), zip(*columns.values(), strict=True))
 
 
@@ -62,7 +63,7 @@ def _chosen(dataset: Dataset, query: QueryDict, listed: list[owners.Owner] | Non
 
 
 def _read(dataset: Dataset, owner: owners.Owner, query: QueryDict) -> tuple[Page[int], Traces]:
-    page = Paginator(range(owner.records), PAGE_RECORDS).get_page(query.get("page"))
+    page = Paginator(range(owner.records + owner.filled), PAGE_RECORDS).get_page(query.get("page"))
     return page, records.track(dataset, owner.id, page.start_index() - 1, PAGE_RECORDS)
 
 

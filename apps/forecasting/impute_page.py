@@ -31,6 +31,6 @@ def impute_finding(job: Job) -> str:
 def impute_context(job: Job, query: QueryDict) -> dict[str, Any]:
     return {
         "report": job.report,
-        "map": dataset_map(Dataset.objects.get(links__job=job, links__is_output=True)),
+        "map": dataset_map(Dataset.objects.get(links__job=job, links__is_output=True), include_filled=True),
         "probability_chart": charts.histogram(job.report["histogram"], "Probability", "Filled records"),
     }

@@ -18,17 +18,18 @@ def _finding(job: Job) -> str:
     metrics, first, last = job.metrics, job.report["funnel"][0], job.report["funnel"][-1]
     read, owners = counted(first["records"], "record"), counted(first["owners"], OWNERS[job.report["owner"]])
     whose = f", for {last['owners']:,} of {owners}" if first["owners"] else ""
+    filled = f" Of what is left, {metrics['filled_kept']:,} are marked as filled." if "filled_kept" in metrics else ""
     if job.parameters["stays"]:
         stays, places = counted(last["records"], "stay"), counted(metrics["places"], "place")
-        return f"Reduced {read} to {stays} at {places} ({metrics['places_shared']:,} shared){whose}."
-    return f"Kept {last['records']:,} of {read} ({percent(last['records'] / first['records'])}){whose}."
+        return f"Reduced {read} to {stays} at {places} ({metrics['places_shared']:,} shared){whose}.{filled}"
+    return f"Kept {last['records']:,} of {read} ({percent(last['records'] / first['records'])}){whose}.{filled}"
 
 
 def _context(job: Job, query: QueryDict) -> dict[str, Any]:
     made = Dataset.objects.filter(links__job=job, links__is_output=True).first()
     funnel, area = job.report["funnel"], job.parameters["area"]
     return {
-        "map": made and dataset_map(made),
+        "map": made and dataset_map(made, include_filled=True),
         "area": area and shapely.to_geojson(parse_area(area)),
         "owners": OWNERS[job.report["owner"]].partition(",")[2],
         "funnel": [step | {"share": step["records"] / funnel[0]["records"]} for step in funnel],

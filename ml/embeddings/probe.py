@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import cho_factor, cho_solve
 from scipy.spatial.distance import cdist
+from scipy.special import stdtrit
 from threadpoolctl import threadpool_limits
 
 from ml.contract import InputError
@@ -28,6 +29,18 @@ class Probed:
     scores: pd.DataFrame  # R² on each held-out half
     predictions: pd.DataFrame  # for each zone that took part, its mean over the halves that held it out
     known: int  # the zones with a figure
+
+
+def lead(scores: pd.DataFrame) -> dict[str, float]:
+    """How far the embeddings' R² is ahead of the coordinates', with a 95% interval.
+
+    The halves share their zones, so more of them add little. The corrected resampled t-test allows for that by adding
+    the ratio of test to training zones, here 1, to the usual 1 / halves.
+    """
+    gaps = scores["embedding"] - scores["coordinates"]
+    margin = float(stdtrit(len(gaps) - 1, 0.975) * np.sqrt(gaps.var() * (1 / len(gaps) + 1)))
+    value = float(gaps.mean())
+    return {"value": value, "low": value - margin, "high": value + margin}
 
 
 def probe(space: Space, values: np.ndarray, seed: int) -> Probed:

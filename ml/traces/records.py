@@ -106,6 +106,10 @@ def count_records(folder: Path) -> int:
     return pq.read_metadata(folder / RECORDS_FILE).num_rows
 
 
+def count_filled(folder: Path) -> int:
+    return sum(len(batch) - batch["probability"].null_count for batch in read_batches(folder, columns=["probability"]))
+
+
 def owner_column(folder: Path) -> str:
     """The column that says whose a record is."""
     is_named = any(batch["person"].null_count < len(batch) for batch in read_batches(folder, columns=["person"]))

@@ -43,6 +43,7 @@ def schema_problem() -> str:
 
 def bring_up_to_date() -> None:
     from apps.accounts.owner import ensure_owner
+    from apps.catalog.publishing import recount_filled
     from apps.jobs.models import Worker
 
     # In the database, since several machines may start at once.
@@ -53,6 +54,7 @@ def bring_up_to_date() -> None:
                 raise StartError(IN_USE)
             call_command("migrate", verbosity=0)
         require_current()
+        recount_filled()
         ensure_owner()
 
 

@@ -195,3 +195,19 @@ def test_an_area_is_a_box_or_geojson(text, inside, outside):
 def test_bad_settings_are_refused_with_the_remedy(settings):
     with pytest.raises(pydantic.ValidationError, match=r"west,south,east,north|Swap them"):
         PrepareParameters(**settings)
+
+
+def test_filled_records_make_no_stay_and_push_out_no_fix_unless_they_are_asked_for(run):
+    fixes = track([0, 0, 0, 50, 0], [0, 10, 30, 31, 32], probability=np.float32([None, None, 0.5, None, 0.4]))
+    assert run(fixes, max_speed=200)[0]["longitude"].tolist() == [0, 0, pytest.approx(50 * KILOMETRE)]
+    with pytest.raises(InputError, match="Nothing is left after the step “Stays"):
+        run(fixes, stays=True)
+    stays, report = run(fixes, stays=True, include_filled=True)
+    assert (stays["probability"].tolist(), report["filled_kept"]) == ([0.5], 1)
+
+
+def test_with_no_setting_it_takes_the_filled_records_out_again(tmp_path):
+    Traces(track([0, 1, 2], probability=np.float32([None, 0.5, None])), "UTC", "imputed").write(tmp_path / "in")
+    entry.prepare(PrepareParameters(), tmp_path, Reporter(), tmp_path / "in")
+    made = Traces.read(tmp_path / "dataset")
+    assert (len(made.records), made.records["probability"].count(), made.origin) == (2, 0, "observed")

@@ -136,3 +136,17 @@ def test_each_sort_of_data_gets_its_methods(city, profile):
     minutes = pd.date_range("2024-01-01", periods=8 * 24 * 20, freq="3min")
     drives = [(str(cab), time, 2 + step % 40 / 100, 48) for cab in range(20) for step, time in enumerate(minutes)]
     assert suits(traces(*drives)) == ["partly", "yes", "yes"]
+
+
+def test_filled_records_change_no_figure_or_verdict_and_are_measured_apart(city, profile):
+    records = city.phones.records
+    is_filled = (records.index % 3 == 0) | (records["person"] == records["person"][0])
+    marked = records.assign(probability=np.where(is_filled, np.float32(0.5), np.float32("nan")))
+    whole, observed = profile(Traces(records)), profile(Traces(records[~is_filled]))
+    found = profile(Traces(marked), rows=2000)
+    assert found.model_copy(update={"filled_records": 0, "with_filled": None}) == observed
+    assert found.with_filled.model_copy(update={"filled_records": 0}) == whole
+    assert (found.filled_records, found.observed_records) == (is_filled.sum(), (~is_filled).sum())
+    assert verdicts(found) == verdicts(observed) != verdicts(whole)
+    owners = pd.read_parquet(profile.out / "owners.parquet")
+    assert (len(owners), owners["records"].sum(), owners["filled"].sum()) == (24, (~is_filled).sum(), is_filled.sum())

@@ -101,7 +101,7 @@ def test_the_embeddings_download(town, tmp_path):
     [
         ({"view": "groups", **SHOPS}, "Each group is more alike within"),
         ({"view": "groups", "a-attribute": ODD_NAME, "b-attribute": ODD_NAME}, "Neither group holds together"),
-        ({"view": "probe"}, "The embeddings predict shops better than coordinates do, in 100 of 100"),
+        ({"view": "probe"}, "The embeddings predict shops better than coordinates do: the embeddings' lead"),
         ({"view": "probe", "attribute": "hills"}, "Coordinates predict hills better"),
         ({"view": "probe", "attribute": ODD_NAME}, f"nor the coordinates predict {ODD_NAME} reliably."),
     ],

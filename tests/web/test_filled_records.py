@@ -1,14 +1,15 @@
-"""Records that a model filled in keep their mark wherever they go."""
+"""Records that a model filled in keep their mark wherever they go, and count only where that is asked for."""
 
 import io
 
 import pandas as pd
 import pytest
-from django.db import transaction
+from django.db import connection, transaction
 from playwright.sync_api import expect
 
+from apps.catalog import density, moves, owners
 from apps.catalog.models import Dataset
-from apps.catalog.publishing import publish_dataset
+from apps.catalog.publishing import publish_dataset, recount_filled
 from apps.catalog.staging import stage
 from apps.jobs.erasures import request_erasure
 from ml.traces.records import Traces
@@ -39,18 +40,84 @@ def marks(asset, scratch):
 
 def test_the_mark_survives_postgis_a_preparation_and_an_erasure(team, filled, tmp_path):
     assert marks(filled, tmp_path) == [*PROBABILITIES, *[None] * 4]
-    stays = team.finish("prepare", {"dataset": filled}, stays=True).outputs[0].asset
+    stays = team.finish("prepare", {"dataset": filled}, stays=True, include_filled=True).outputs[0].asset
     assert marks(stays, tmp_path) == [0.7, 0.25, None, None]
     erasure = request_erasure(team.owner, filled, "b")
     eventually(lambda: erasure.refresh_from_db() or erasure.ended)
     assert marks(filled, tmp_path) == PROBABILITIES
 
 
+def totals(team, dataset, **query):
+    """Of the records on the map and in the chart over time, and of the moves."""
+
+    def table(name):
+        return pd.read_csv(io.StringIO(team.page(dataset.get_absolute_url() + name, **query)))
+
+    figures = table("figures.csv")
+    over_time = figures["count"][figures["figure"] == figures["figure"][0]]
+    return [table("density/14.csv")["records"].sum(), over_time.sum(), table("flows.csv")["moves"].sum()]
+
+
+def test_filled_records_count_only_when_they_are_asked_for(team, tmp_path, visit):
+    dataset = publish(team, tmp_path, [None, None, 0.7, 0.25])  # so the first person's move is made up
+    url = dataset.get_absolute_url()
+    assert totals(team, dataset) == [6, 6, 1]
+    assert totals(team, dataset, **{"include-filled": "on"}) == [8, 8, 2]
+    facts = team.api.get(f"/assets/{dataset.pk}").json()["dataset"]
+    assert (facts["records"], facts["filled_records"]) == (6, 2)
+    assert "and 2 filled" in team.page(team.project.get_absolute_url())
+
+    page = visit(team, url)
+    drawn = "document.querySelector('mw-map').map?.querySourceFeatures('density', {sourceLayer: 'density'})"
+    counted = f"(records) => {drawn}?.reduce((sum, cell) => sum + cell.properties.records, 0) == records"
+    expect(page.locator(".finding")).to_contain_text("6 observed records of 2 people")
+    page.wait_for_function(counted, arg=6)
+    page.get_by_role("link", name="Include them").click()
+    expect(page.locator(".finding")).to_contain_text("8 observed or filled records")
+    page.wait_for_function(counted, arg=8)
+    page.get_by_role("link", name="Flows").click()
+    expect(page.locator("#panel dd").first).to_have_text("2")
+
+
+def test_someone_with_only_filled_records_is_still_found_and_such_a_data_set_opens(team, tmp_path):
+    dataset = publish(team, tmp_path, [0.5] * 4)
+    assert (dataset.people, owners.holding([dataset], ["a"])) == (2, [dataset])
+    erasure = request_erasure(team.owner, dataset, "b")
+    eventually(lambda: erasure.refresh_from_db() or erasure.ended)
+    dataset.refresh_from_db()
+    assert (dataset.records, dataset.filled_records, dataset.people) == (0, 4, 1)
+    response = team.visitor.get(dataset.get_absolute_url(), follow_redirects=True)
+    assert "A model filled in every record" in response.text
+
+
+def test_a_stored_data_set_that_counts_its_filled_records_is_measured_again(team, tmp_path):
+    dataset = publish(team, tmp_path, [None, None, 0.7, 0.25])
+    right = Dataset.objects.values().get(pk=dataset.pk)
+    whole = {key: value for key, value in dataset.profile["with_filled"].items() if key != "with_filled"}
+    with transaction.atomic(), connection.cursor() as cursor:
+        for table, with_filled in [(density.CELLS, density.CELLS_WITH_FILLED), (moves.MOVES, moves.MOVES_WITH_FILLED)]:
+            table.drop(dataset)
+            cursor.execute(f"ALTER TABLE {with_filled.of(dataset)} RENAME TO {table.of(dataset)}")
+        cursor.execute(f"ALTER TABLE {owners.OWNERS.of(dataset)} DROP COLUMN filled")
+        stale = {"records": 8, "filled_records": 0, "profile": whole, "density_peaks_with_filled": []}
+        Dataset.objects.filter(pk=dataset.pk).update(**stale)
+
+    recount_filled()
+    assert Dataset.objects.values().get(pk=dataset.pk) == right
+    assert totals(team, dataset) == [6, 6, 1]
+    assert totals(team, dataset, **{"include-filled": "on"}) == [8, 8, 2]
+    assert (owners.find(dataset, "a").records, owners.find(dataset, "a").filled) == (2, 2)
+
+
 def test_the_page_the_track_and_its_download_tell_filled_records_apart(team, filled, visit):
     url = filled.get_absolute_url()
-    track = pd.read_csv(io.StringIO(team.page(f"{url}track.csv", person="a")), dtype=str, keep_default_na=False)
+    text = team.page(f"{url}track.csv", person="a")
+    track = pd.read_csv(io.StringIO(text), dtype=str, keep_default_na=False)
     assert list(track["imputed"]) == ["false", "true", "true", "false"]
     assert list(track["probability"]) == ["", "0.7", "0.25", ""]
+
+    again = team.dataset(text)
+    assert (again.records, again.filled_records) == (2, 2)
 
     page = visit(team, f"{url}?view=track&person=a&at=2")
     expect(page.get_by_role("note")).to_contain_text("filled in 2 of the 8 records")

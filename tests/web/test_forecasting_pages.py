@@ -72,7 +72,9 @@ def test_imputing_makes_a_data_set_whose_export_marks_each_filled_record(mobilit
     team = mobility.team
     job = team.finish("impute", {"model": mobility.model, "dataset": mobility.phones}, longest_gap=3)
     made = job.outputs[0].asset.dataset
-    assert (made.origin, made.records) == ("simulated", mobility.phones.dataset.records + job.metrics["filled"])
+    original = mobility.phones.dataset
+    assert (made.origin, made.records, made.filled_records) == ("simulated", original.records, job.metrics["filled"])
+    assert made.profile | {"filled_records": 0, "with_filled": None} == original.profile
     page = team.page(job.get_absolute_url())
     assert percent(job.metrics["accuracy"]) in page
     assert percent(job.metrics["nearest_accuracy"]) in page

@@ -4,9 +4,9 @@ import pandas as pd
 
 from apps.core.tags import counted, decimal
 from ml.embeddings.groups import Measure
+from ml.embeddings.probe import lead
 from ml.embeddings.stored import FEWEST_VISITS, Atlas
 
-CLEAR_SHARE = 0.9  # of the halves
 LEAST_R2 = 0.02
 FEWEST_IN_GROUP = 10
 
@@ -44,11 +44,12 @@ def of_groups(means: pd.DataFrame, smallest: int) -> str:
 
 
 def of_probe(measure: Measure, scores: pd.DataFrame) -> str:
-    wins, halves = int((scores["embedding"] > scores["coordinates"]).sum()), len(scores)
     if (scores.mean() - scores.std()).max() < LEAST_R2:
         return f"Neither the embeddings nor the coordinates predict {measure} reliably."
-    if wins >= CLEAR_SHARE * halves:
-        return f"The embeddings predict {measure} better than coordinates do, in {wins} of {halves} halves."
-    if halves - wins >= CLEAR_SHARE * halves:
-        return f"Coordinates predict {measure} better than the embeddings do, in {halves - wins} of {halves} halves."
-    return f"Embeddings and coordinates predict {measure} about as well; embeddings win {wins} of {halves} halves."
+    gap = lead(scores)
+    interval = f"the embeddings' lead in R² is {decimal(gap['low'])} to {decimal(gap['high'])} (95% interval)"
+    if gap["low"] > 0:
+        return f"The embeddings predict {measure} better than coordinates do: {interval}."
+    if gap["high"] < 0:
+        return f"Coordinates predict {measure} better than the embeddings do: {interval}."
+    return f"Neither embeddings nor coordinates predict {measure} clearly better: {interval}."

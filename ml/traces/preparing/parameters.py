@@ -3,7 +3,7 @@ from typing import Self
 
 from pydantic import field_validator, model_validator
 
-from ml.contract import Parameters, setting
+from ml.contract import Parameters, include_filled_setting, setting
 from ml.traces.preparing.area import parse_area
 from ml.traces.stays import GAP_HOURS, METRES, MINUTES
 
@@ -55,6 +55,7 @@ class PrepareParameters(Parameters):
         ge=5,
         le=13,
     )
+    include_filled: bool = include_filled_setting()
 
     @field_validator("area")
     @classmethod

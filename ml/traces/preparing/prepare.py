@@ -12,7 +12,15 @@ import pandas as pd
 from ml.contract import REPORT_FILE, InputError, Metrics, Reporter
 from ml.traces.preparing.parameters import PrepareParameters
 from ml.traces.preparing.steps import Step, plan_steps
-from ml.traces.records import Traces, count_records, owner_column, read_chunks, read_description, write_chunks
+from ml.traces.records import (
+    Traces,
+    count_filled,
+    count_records,
+    owner_column,
+    read_chunks,
+    read_description,
+    write_chunks,
+)
 from ml.traces.stays import GAP_HOURS
 from ml.traces.zones import Zones
 
@@ -42,7 +50,11 @@ def prepare(
     parameters: PrepareParameters, out: Path, reporter: Reporter, dataset: Path, zones: Path | None = None
 ) -> Metrics:
     owner, (timezone, origin) = owner_column(dataset), read_description(dataset)
-    steps = list(plan_steps(parameters, Zones.read(zones) if zones else None, owner))
+    steps = list(
+        plan_steps(parameters, Zones.read(zones) if zones else None, owner, has_filled=count_filled(dataset) > 0)
+    )
+    if origin == "imputed" and not parameters.include_filled:
+        origin = "observed"
     if not steps:
         raise InputError("The result would be a copy. Set dates, an area, a zone set or a filter, or reduce to stays.")
     if not (total := count_records(dataset)):
@@ -73,6 +85,8 @@ def prepare(
 
     read, kept = tallies[0], tallies[-1]
     metrics: Metrics = {"records_read": read.records, "records_kept": kept.records}
+    if filled := count_filled(out / "dataset"):
+        metrics["filled_kept"] = filled
     if owner == "person":
         metrics |= {"people_read": read.owners, "people_kept": kept.owners}
     if parameters.stays:

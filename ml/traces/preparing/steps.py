@@ -25,7 +25,9 @@ class Step:
     apply: Callable[[Traces], Traces]
 
 
-def plan_steps(settings: PrepareParameters, zones: Polygons | None, owner: str) -> Iterator[Step]:
+def plan_steps(settings: PrepareParameters, zones: Polygons | None, owner: str, *, has_filled: bool) -> Iterator[Step]:
+    if has_filled and not settings.include_filled:
+        yield Step("observed", "Observed, not filled in", "Choose “Include filled records”.", Traces.observed)
     first, last, accuracy, speed = settings.first_day, settings.last_day, settings.max_accuracy, settings.max_speed
     if first or last:
         days = [f"{word} {day.day} {day:%b %Y}" for word, day in (("from", first), ("to", last)) if day]

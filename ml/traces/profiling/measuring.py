@@ -12,11 +12,13 @@ from ml.traces.profiling.calendar import Calendar
 from ml.traces.profiling.profile import LINKING_TRAJECTORIES, PMT_DAYS, PMT_OCCUPANCY, Profile
 from ml.traces.profiling.tally import Tally
 from ml.traces.profiling.tracks import SLOTS_A_DAY, Tracks
-from ml.traces.records import CHUNK_ROWS, Traces, count_records, owner_column, read_chunks
+from ml.traces.records import CHUNK_ROWS, Traces, count_filled, count_records, owner_column, read_chunks
 
 OWNERS_FILE = "owners.parquet"
-MOVES_FOLDER = "moves"
-OWNERS = pa.schema({"id": pa.string(), "records": pa.int64(), "first_day": pa.date32(), "last_day": pa.date32()})
+MOVES_FOLDER, MOVES_WITH_FILLED_FOLDER = "moves", "moves-with-filled"
+OWNERS = pa.schema(
+    {"id": pa.string(), "records": pa.int64(), "first_day": pa.date32(), "last_day": pa.date32(), "filled": pa.int64()}
+)
 
 BULK_QUANTILES, CORE_QUANTILES = [0.02, 0.98], [0.05, 0.95]
 MOST_STRETCH = 5  # of the core by the rest of the bulk
@@ -41,26 +43,43 @@ EDGES: dict[str, list[float]] = {
 
 
 def measure(source: Path, out: Path, rows: int = CHUNK_ROWS) -> Profile | None:
-    """The profile, unless there are no records. ``out`` gets a table of owners, and a file of moves for each chunk."""
-    survey = _Survey(owner_column(source), -(-count_records(source) // BOUNDS_SAMPLE))
-    (out / MOVES_FOLDER).mkdir()
+    """The profile, unless there are no records. ``out`` gets a table of owners, and a file of moves for each chunk.
+
+    A data set with filled records is measured twice, without them and with them.
+    """
+    owner, total, filled = owner_column(source), count_records(source), count_filled(source)
+    whole = _Survey(owner, total, out / (MOVES_WITH_FILLED_FOLDER if filled else MOVES_FOLDER))
+    observed = _Survey(owner, total - filled, out / MOVES_FOLDER) if filled else None
     with pq.ParquetWriter(out / OWNERS_FILE, OWNERS) as file:
         for number, chunk in enumerate(read_chunks(source, rows)):
-            records = survey.add_records(chunk)
-            if len(records):
-                owners, tracks = survey.add_owners(records)
+            if owners := whole.add(chunk, number):
                 file.write_table(owners)
-                survey.add_tracks(tracks).to_parquet(out / MOVES_FOLDER / f"{number}.parquet", compression="lz4")
-    return survey.profile() if survey.sample else None
+            if observed:
+                observed.add(chunk.observed(), number)
+    if not total:
+        return None
+    if not observed:
+        return whole.profile()
+    profile = (observed if filled < total else whole).profile()
+    return profile.model_copy(update={"filled_records": filled, "with_filled": whole.profile()})
 
 
 class _Survey:
-    def __init__(self, owner: str, stride: int) -> None:
-        self.owner, self.stride = owner, stride
+    def __init__(self, owner: str, records: int, moves: Path) -> None:
+        self.owner, self.stride, self.moves = owner, -(-records // BOUNDS_SAMPLE), moves
+        moves.mkdir()
         self.sample: list[np.ndarray] = []
         self.calendar = Calendar()
         self.counts: Counter[str] = Counter()
         self.tallies = {name: Tally(edges) for name, edges in EDGES.items()}
+
+    def add(self, chunk: Traces, number: int) -> pa.Table | None:
+        """Count the chunk, write its moves, and return its owners."""
+        if chunk.records.empty or (records := self.add_records(chunk)).empty:
+            return None
+        owners, tracks = self.add_owners(records)
+        self.add_tracks(tracks).to_parquet(self.moves / f"{number}.parquet", compression="lz4")
+        return owners
 
     def add_records(self, chunk: Traces) -> pd.DataFrame:
         """Count what needs no owner, and return the records that have one."""
@@ -76,7 +95,14 @@ class _Survey:
         sizes = np.bincount(numbers)
         self.tallies["records"].add(sizes)
         days, starts = records["local"].to_numpy("datetime64[D]"), sizes.cumsum() - sizes
-        owners = [ids.array, sizes, np.minimum.reduceat(days, starts), np.maximum.reduceat(days, starts)]
+        filled = np.bincount(numbers[records["probability"].notna()], minlength=len(ids))
+        owners = [
+            ids.array,
+            sizes - filled,
+            np.minimum.reduceat(days, starts),
+            np.maximum.reduceat(days, starts),
+            filled,
+        ]
 
         # Nothing says which of two positions at one instant came first, so tracks take only one of them.
         instants = records["instant"].to_numpy("datetime64[us]")

@@ -54,3 +54,9 @@ class Profile(BaseModel):
     linkable_owners: int = 0
     occupied_owners: int = 0
     routes: int = 0
+    # Where a model filled records in, the figures above leave those out, unless there are no others. These count them.
+    with_filled: "Profile | None" = None
+
+    @property
+    def observed_records(self) -> int:
+        return (self.with_filled or self).period.records - self.filled_records

@@ -29,7 +29,11 @@ class Verdict:
 
 
 def verdicts(profile: Profile) -> list[Verdict]:
-    return [_linking(profile), _forecasting(profile), _entropy(profile)]
+    """By the observed records, since the methods leave filled ones out."""
+    found = [_linking(profile), _forecasting(profile), _entropy(profile)]
+    if not profile.observed_records:
+        return [Verdict(each.method, each.kind, "no", "A model filled in every record.") for each in found]
+    return found
 
 
 def _linking(profile: Profile) -> Verdict:
@@ -52,8 +56,6 @@ def _forecasting(profile: Profile) -> Verdict:
     method = ("Forecasting (PMT)", "train-pmt")
     if profile.owner != "person":
         return Verdict(*method, "no", "It names no people, so there is nobody to follow for days.")
-    if profile.filled_records:
-        return Verdict(*method, "partly", "Filled records are left out of a training, so go by the original data set.")
     people = (
         f"People seen in over {PMT_OCCUPANCY:.0%} of their half hours, for {PMT_DAYS} days or more: "
         f"{profile.occupied_owners:,} of {profile.owners:,}."

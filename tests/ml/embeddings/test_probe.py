@@ -1,10 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from ml.contract import InputError
 from ml.embeddings import probe as probing
 from ml.embeddings.groups import Measure
-from ml.embeddings.probe import probe
+from ml.embeddings.probe import lead, probe
 
 
 def scores(atlas, *measure):
@@ -14,6 +15,13 @@ def scores(atlas, *measure):
 def test_what_only_the_embeddings_know_beats_the_coordinates(planted):
     found = scores(planted.atlas, "shops", "homes")
     assert len(found) == 100 and found["embedding"].mean() > 0.9 and found["coordinates"].mean() < 0.05
+
+
+def test_winning_nine_in_ten_overlapping_halves_is_no_clear_lead(planted):
+    gaps = np.random.default_rng(0).normal(0.03, 0.02, 100)
+    narrow = lead(pd.DataFrame({"embedding": 0.5 + gaps, "coordinates": 0.5}))
+    assert (gaps > 0).mean() > 0.9 and narrow["low"] < 0 < narrow["value"]
+    assert lead(scores(planted.atlas, "shops", "homes"))["low"] > 0.5
 
 
 def test_the_baseline_follows_hills_that_no_plane_fits(planted):
