@@ -10,6 +10,8 @@ from typing import Any
 from benchmarks.data import block_groups, imported
 from benchmarks.reporting import Finding, run_sections
 from benchmarks.running import alone
+from ml.auditing.audit import audit
+from ml.auditing.parameters import AuditParameters
 from ml.comparing.compare import compare
 from ml.comparing.parameters import CompareParameters
 from ml.contract import Metrics, Reporter
@@ -27,14 +29,25 @@ CHECKINS = {
     "attntul-gowalla": ("linking/attntul-gowalla.csv.gz", "UTC", "given"),
     "gowalla-nyc": ("checkins/gowalla-nyc.txt.gz", "America/New_York", "chronological"),
 }
+BUSIEST = {"max_people": 300, "control_share": 0}
 DURATION_RATIO, COPYING_POINTS, T3_POINTS = 1.15, 5, 2
 MILLION = 1_000_000
 MOST_GROWTH = 1.25  # of the peak memory, for four times the records
 
 
 def stulig() -> Iterator[Finding]:
-    """Strict: the model never sees the held-out trajectories."""
+    """On the 300 busiest people, with no control."""
     return _stulig(transductive=False)
+
+
+def defaults() -> Iterator[Finding]:
+    """STULIG with no other setting, compared and audited."""
+    dataset = imported(*CHECKINS["gowalla-nyc"][:2])
+    metrics = _score(train_linker, TrainLinkerParameters(method="stulig"), dataset, is_audited=True)
+    yield Finding(_summary(metrics))
+    for score in ("jsd_place_time", "jsd_place_duration"):
+        ours, floor = metrics[score], metrics[f"floor_{score}"]
+        yield Finding(f"{score} {ours:.4f}; target not below the floor, {floor:.4f}", ours >= floor)
 
 
 def transductive() -> Iterator[Finding]:
@@ -44,7 +57,7 @@ def transductive() -> Iterator[Finding]:
 def classical() -> Iterator[Finding]:
     for name, (file, timezone, split) in CHECKINS.items():
         for method in CLASSICAL_LABELS:
-            settings = TrainGeneratorParameters.model_validate({"method": method, "split": split, "control_share": 0})
+            settings = TrainGeneratorParameters.model_validate({"method": method, "split": split, **BUSIEST})
             yield Finding(f"{name}, {method}: {_summary(_score(train_generator, settings, imported(file, timezone)))}")
 
 
@@ -67,9 +80,9 @@ def memory() -> Iterator[Finding]:
     phones = imported("gps/campus-phones.csv.gz", "America/New_York")
     fours = [{"trajectories": millions * MILLION // 4, "length": 4} for millions in (1, 4, 16)]
     trials: list[tuple[Callable[..., Metrics], Any, Traces, list[dict[str, int]]]] = [
-        (train_linker, TrainLinkerParameters(epochs=1), checkins, fours[:1]),
+        (train_linker, TrainLinkerParameters(method="stulig", epochs=1, control_share=0), checkins, fours[:1]),
         (train_pmt, TrainPmtParameters(h3=9, steps=10), phones, [{"people": -(-MILLION // 336), "gaps": False}]),
-        (train_generator, TrainGeneratorParameters(control_share=0), checkins, fours),
+        (train_generator, TrainGeneratorParameters(method="markov", control_share=0), checkins, fours),
     ]
     peaks = []
     for train, settings, dataset, orders in trials:
@@ -88,7 +101,9 @@ def memory() -> Iterator[Finding]:
 
 def _stulig(*, transductive: bool) -> Iterator[Finding]:
     for name, (file, timezone, split) in CHECKINS.items():
-        settings = TrainLinkerParameters.model_validate({"split": split, "transductive": transductive})
+        settings = TrainLinkerParameters.model_validate(
+            {"method": "stulig", "split": split, "transductive": transductive, **BUSIEST}
+        )
         metrics = _score(train_linker, settings, imported(file, timezone))
         yield Finding(f"{name}: {_summary(metrics)}")
         for score in ("person_jsd_place_time", "person_jsd_place_duration"):
@@ -108,7 +123,9 @@ def _below(metrics: Metrics, name: str, limit: float, what: str) -> Finding:
     return Finding(f"{name} {metrics[name]:.4f}; target below {what} {limit:.4f}", metrics[name] < limit)
 
 
-def _score(train: Callable[..., Metrics], settings: Any, dataset: Traces, **inputs: Path) -> Metrics:
+def _score(
+    train: Callable[..., Metrics], settings: Any, dataset: Traces, *, is_audited: bool = False, **inputs: Path
+) -> Metrics:
     with TemporaryDirectory() as name:
         out = Path(name)
         train(settings, out, Reporter(), dataset=dataset, **inputs)
@@ -116,7 +133,10 @@ def _score(train: Callable[..., Metrics], settings: Any, dataset: Traces, **inpu
         generate(GenerateParameters(), out, Reporter(), model=out / "model")
         generated = time.perf_counter()
         metrics = compare(CompareParameters(), out, Reporter(), real=dataset, synthetic=out / "dataset")
-    return metrics | {"generate_seconds": generated - start, "compare_seconds": time.perf_counter() - generated}
+        metrics |= {"generate_seconds": generated - start, "compare_seconds": time.perf_counter() - generated}
+        if is_audited:
+            metrics |= audit(AuditParameters(), out, Reporter(), synthetic=out / "dataset", real=dataset)
+    return metrics
 
 
 def _summary(metrics: Metrics) -> str:
@@ -131,7 +151,7 @@ def _summary(metrics: Metrics) -> str:
     return "\n    ".join(["generated / floor / Markov / shuffled", *lines])
 
 
-SECTIONS: list[Callable[[], Iterable[Finding]]] = [stulig, transductive, classical, cabs, campus, memory]
+SECTIONS: list[Callable[[], Iterable[Finding]]] = [defaults, stulig, transductive, classical, cabs, campus, memory]
 
 if __name__ == "__main__":
     sys.exit(run_sections("generation", __doc__, SECTIONS))

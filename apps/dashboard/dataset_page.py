@@ -13,7 +13,7 @@ from apps.dashboard.asset_pages import asset_page
 from apps.dashboard.dataset_charts import as_duration, as_number
 from apps.jobs.ledger import Ledger
 from apps.jobs.registry import all_kinds
-from ml.synthesis.provenance import caution
+from apps.synthesis.history import caution_of
 from ml.traces.profiling.profile import Profile
 from ml.traces.profiling.suitability import verdicts
 
@@ -45,7 +45,7 @@ def dataset(request: HttpRequest, dataset_id: int) -> HttpResponse:
         return render(request, "dashboard/dataset/panel.html", context)
     charts = {
         "finding": _finding(profile, include_filled),
-        "caution": caution(dataset.files) if dataset.origin == Dataset.Origin.GENERATED else "",
+        "caution": caution_of(dataset),
         "ledger": Ledger(dataset),
         "filled_share": dataset.filled_records / (dataset.records + dataset.filled_records),
         "map": maps.dataset_map(dataset, include_filled=include_filled),

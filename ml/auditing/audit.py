@@ -11,38 +11,46 @@ from ml.auditing.copies import EXACT, copy_distances
 from ml.auditing.groups import Groups, read_groups
 from ml.auditing.linking import link_generated
 from ml.auditing.membership import membership_scores
-from ml.auditing.parameters import FEWEST_PEOPLE, AuditParameters
-from ml.auditing.statistics import Row, cases, contrast, curve, percentiles, separation
+from ml.auditing.parameters import FEWEST_PEOPLE, WORST_FIRST, AuditParameters
+from ml.auditing.personal import personal_data
+from ml.auditing.statistics import Row, best_auc, cases, contrast, curve, percentiles, separation
+from ml.auditing.tables import table_scores
 from ml.auditing.usefulness import usefulness
 from ml.contract import InputError, Metrics, Reporter
 from ml.outputs import write_download, write_report
+from ml.private.release import Release
 from ml.progress import Progress
-from ml.sources import Source
+from ml.sources import Source, chunks_of
 
 PEOPLE_FILE = "people.csv"
+TABLES = "tables"
 PEOPLE_SHOWN = 10
 FEWEST_STRETCHES = 5  # of a person, or chance could repeat most of them
-WORST_FIRST = ("failed", "inconclusive", "passed")
-STANDS_FOR = (
-    "Each generated person has the days and the trajectory lengths of one member. No attack here uses that, so the "
-    "data stays personal even if all of them fail."
-)
 
 
 def audit(
-    parameters: AuditParameters, out: Path, reporter: Reporter, *, synthetic: Path, real: Source | None = None
+    parameters: AuditParameters,
+    out: Path,
+    reporter: Reporter,
+    *,
+    synthetic: Path,
+    real: Source | None = None,
+    model: Path | None = None,
 ) -> Metrics:
+    """``real`` is what the model was trained on. Only a private ``model`` is read: no other may be handed out."""
     progress, random = Progress(reporter), np.random.default_rng(parameters.seed)
     quick = 0.2 if parameters.linker == "best" else 0.8
     progress.part(0, quick / 3, "Reading both data sets")
     if real is None:
         raise InputError("The data that the model was trained on is gone. Import it again, and choose it as “Real”.")
-    groups = read_groups(synthetic, real, random)
-    is_member = groups.is_member
+    groups = read_groups(synthetic, real, random, include_filled=parameters.include_filled)
+    is_member, is_private = groups.is_member, groups.provenance.frame is not None
 
     progress.part(quick / 3, quick, "Attacking members and control")
     distances = copy_distances(groups.targets, groups.generated, random)
     scores = membership_scores(groups, distances)
+    if is_private and model:
+        scores[TABLES] = table_scores(Release.load(model), chunks_of(real), groups.people)[scores.index].round(9)
     attacks = {name: separation(scores[name], is_member) for name in scores}
     strongest = max(attacks, key=lambda name: attacks[name]["auc"]["value"])
     tests = dict(_disclosures(groups, distances, random))
@@ -55,24 +63,30 @@ def audit(
     if is_too_few := min(counts) < FEWEST_PEOPLE:
         for row in rows:
             row["grade"] = "untested" if row["grade"] == "untested" else "inconclusive"
+    personal, lacks_tables = personal_data(groups), is_private and not model
+    # The tables may have left before their model was deleted, so deleting it must not turn a failure into a pass.
+    unknown = [{"grade": "inconclusive"}] * lacks_tables
     report = {
         "label": groups.provenance.label,
-        "verdict": _worst(rows),
+        "verdict": _worst([*rows, *personal.values(), *unknown]),
         "is_too_few": is_too_few,
-        "is_private": groups.provenance.frame is not None,
+        "is_private": is_private,
+        "lacks_tables": lacks_tables,
         "is_personal": groups.provenance.aliases is not None,
         "counts": counts,
         "generated": {"people": int(groups.generated["person"].nunique()), "records": len(groups.generated)},
         "membership": {
             "strongest": strongest,
+            "auc": best_auc(attacks.values()),
+            "samples_auc": best_auc([row for name, row in attacks.items() if name != TABLES]),
             "attacks": attacks,
             "grade": _worst(list(attacks.values())),
             "curve": curve(scores[strongest], is_member),
         },
+        "personal": personal,
         "tests": tests,
-        "usefulness": usefulness(groups, real, random),
+        "usefulness": usefulness(groups, real, random, include_filled=parameters.include_filled),
         "exposed": _write_people(groups, scores, strongest, out),
-        "notes": [STANDS_FOR] * groups.provenance.repeats_people,
     }
     write_report(out, report)
     return _metrics(report)
@@ -108,9 +122,14 @@ def _write_people(groups: Groups, scores: pd.DataFrame, strongest: str, out: Pat
 
 
 def _metrics(report: Row) -> Metrics:
-    best = report["membership"]["attacks"][report["membership"]["strongest"]]
-    metrics = {"membership_auc": best["auc"]["value"], "chance_auc": 0.5}
-    metrics |= {f"membership_auc_{end}": best["auc"][end] for end in ("low", "high")}
+    membership = report["membership"]
+    best = membership["attacks"][membership["strongest"]]
+    metrics = {"membership_auc": membership["auc"]["value"], "chance_auc": 0.5}
+    metrics |= {f"membership_auc_{end}": membership["auc"][end] for end in ("low", "high")}
+    metrics["samples_auc"] = membership["samples_auc"]["value"]
+    if tables := membership["attacks"].get(TABLES):
+        metrics["tables_auc"] = tables["auc"]["value"]
+    metrics |= {name: row["count"] for name, row in report["personal"].items()}
     metrics |= dict(zip(("members", "control"), report["counts"], strict=True))
     metrics |= {grade: int(report["verdict"] == grade) for grade in WORST_FIRST}
     for name, figure in (("membership_hits", best["hits"]), ("usefulness", report["usefulness"])):

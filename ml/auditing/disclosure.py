@@ -5,10 +5,10 @@ import pandas as pd
 
 from ml.auditing.groups import AXES, Groups
 from ml.auditing.likeness import incidence, look_alikes, products
+from ml.auditing.parameters import FEW_VISITORS
 from ml.traces.geometry import distance
 
 DRAWS = 5
-FEW_VISITORS = 3
 RIGHT_METRES = 500
 
 

@@ -1,19 +1,22 @@
 """Who is attacked: the members, whom the model learnt from, and the control, whom chance kept from it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from ml.comparing.reading import read_like_model, recognises, require_size
+from ml.comparing.reading import read_generated, read_like_model, read_records, require_size
 from ml.contract import InputError
 from ml.linking.splitting import CONTROL, LEARNED
 from ml.linking.trajectories import Trajectories
-from ml.linking.venues import cells_for_missing_venues
-from ml.sources import Source, chunks_of
+from ml.linking.venues import CELL_RESOLUTION, cells_for_missing_venues
+from ml.private.guarantee import epsilon_in
+from ml.sources import Source
 from ml.synthesis.provenance import Provenance
 from ml.traces.geometry import h3_cells
+from ml.traces.records import Traces
 
 MOST_TARGETS = 5000  # of each side
 AXES = ["x", "y", "z"]
@@ -30,60 +33,94 @@ class Groups:
     generated: pd.DataFrame
     people: pd.Index  # the id of each real person's number
     is_member: pd.Series  # by number, of the people who are attacked
+    visitors: pd.Series  # by place: how many people of the whole real data set went there
 
     @property
     def targets(self) -> pd.DataFrame:
         return self.real[self.real["person"].isin(self.is_member.index)]
 
 
-def read_groups(synthetic: Path, real: Source, random: np.random.Generator) -> Groups:
+def read_groups(synthetic: Path, real: Source, random: np.random.Generator, *, include_filled: bool) -> Groups:
     provenance = Provenance.read(synthetic)
     if provenance is None:
         raise InputError("This data set was not generated here, so nothing says whom its model learnt from.")
-    # A model of trajectories tests on its own people. The others test on people whom they never saw.
-    members, control = (list(LEARNED), [CONTROL]) if provenance.repeats_people else (["train"], ["test"])
+    members, control = _parts(provenance)
+    require_size(synthetic=synthetic)
+    # Whoever gets the generated data gets its filled records too, so they are always attacked.
+    generated = read_generated(read_records(synthetic, include_filled=True), provenance)
+    whole = read_like_model(real, provenance, include_filled=include_filled)
+    if not (whole.real and whole.recognises(members, control)):
+        raise InputError(
+            "The real data set does not hold the model's members and its control. Choose its training data."
+        )
+
+    reading = whole.before_cutoff()
+    known = reading.part(*members, *control)
+    # Venues count only where both sides name them. Dropping that column must not pass an audit.
+    has_venues = all((side.records["venue"] != "").any() for side in (known, generated))
+    known, generated = (_with_places(side, has_venues) for side in (known, generated))
+    people = pd.Index(known.table["person"].unique()).sort_values()
+    is_member = pd.Series(people.isin(reading.part(*members).table["person"]))
+    targets = is_member.sample(frac=1, random_state=random).groupby(is_member).head(MOST_TARGETS).sort_index()
+
+    records, places = _records(known.joined(generated))
+    ours, theirs = records[: len(known.records)], records[len(known.records) :]
+    ours = ours.assign(person=people.get_indexer(ours["person"]))
+    theirs = theirs.assign(person=pd.factorize(theirs["person"])[0])
+    ours, theirs = (each.sort_values(["person", "instant"], ignore_index=True) for each in (ours, theirs))
+    everyone: Iterable[Traces]
+    if provenance.zones:
+        everyone = [Traces(whole.real.records.assign(person=whole.real.table["person"].array[whole.real.owners]))]
+    else:  # the reading holds only the model's people
+        everyone = read_records(real, include_filled=include_filled)
+    visitors = _visitors(everyone, has_venues).reindex(places, fill_value=0).reset_index(drop=True)
+    return Groups(provenance, known, generated, ours, theirs, people, targets, visitors)
+
+
+def _parts(provenance: Provenance) -> tuple[list[str], list[str]]:
+    """The members' and the control's. A model of trajectories tests on its own people, and the others on strangers."""
+    if epsilon_in(provenance.label) and not provenance.frame:
+        raise InputError(
+            "Another model added to this private data, so its guarantee is gone, and no control was kept from both. "
+            "Audit and share the data set that it was made from."
+        )
+    members, control = (["train"], ["test"]) if provenance.zones else (list(LEARNED), [CONTROL])
     if not (provenance.frame.control_share if provenance.frame else provenance.parts["part"].isin(control).any()):
         raise InputError(
             "The model held nobody out, so there is no control to judge the attacks by. "
             "Train it again with a “Control share” (--control-share) such as 0.2, and generate from that."
         )
-    require_size(synthetic=synthetic)
-    generated, whole, parts = read_like_model(chunks_of(synthetic), real, provenance)
-    if not recognises(parts, provenance, members, control):
-        raise InputError(
-            "The real data set does not hold the model's members and its control. Choose its training data."
-        )
-
-    is_known = parts.isin(members + control)
-    known, generated = _with_places(whole.take(is_known), generated)
-    people = pd.Index(known.table["person"].unique()).sort_values()
-    is_member = pd.Series(people.isin(whole.table["person"][parts.isin(members)]))
-    targets = is_member.sample(frac=1, random_state=random).groupby(is_member).head(MOST_TARGETS).sort_index()
-    records = _records(known.joined(generated))
-    ours, theirs = records[: len(known.records)], records[len(known.records) :]
-    ours = ours.assign(person=people.get_indexer(ours["person"]))
-    theirs = theirs.assign(person=pd.factorize(theirs["person"])[0])
-    ours, theirs = (each.sort_values(["person", "instant"], ignore_index=True) for each in (ours, theirs))
-    return Groups(provenance, known, generated, ours, theirs, people, targets)
+    return members, control
 
 
-def _with_places(*sides: Trajectories) -> list[Trajectories]:
-    """Venues count only where both sides name them. Dropping that column must not pass an audit."""
-    if any((side.records["venue"] == "").all() for side in sides):
-        sides = tuple(side.with_venues(np.full(len(side.records), "")) for side in sides)
-    return [cells_for_missing_venues(side) for side in sides]
+def _with_places(side: Trajectories, has_venues: bool) -> Trajectories:
+    return cells_for_missing_venues(side if has_venues else side.with_venues(np.full(len(side.records), "")))
 
 
-def _records(both: Trajectories) -> pd.DataFrame:
+def _visitors(chunks: Iterable[Traces], has_venues: bool) -> pd.Series:
+    """By the name of the place. No person is in two chunks."""
+    counts = []
+    for chunk in chunks:
+        records = chunk.records
+        places = records["venue"].astype("str").fillna("").to_numpy(object, copy=True)
+        is_cell = (places == "") | (not has_venues)
+        places[is_cell] = h3_cells(records[is_cell], CELL_RESOLUTION)
+        counts.append(records["person"].groupby(places).nunique())
+    return pd.concat(counts).groupby(level=0).sum()
+
+
+def _records(both: Trajectories) -> tuple[pd.DataFrame, pd.Index]:
+    """With the name of each place's number."""
     records, local = both.records, both.records["local"]
+    place, places = pd.factorize(records["venue"])
     columns = {
         "person": both.table["person"].to_numpy()[both.owners],
         "instant": records["instant"],
         "weekday": local.dt.day_of_week,
         "hour": both.hours,
         "minute": (local - local.dt.normalize()).dt.total_seconds() / 60,
-        "place": pd.factorize(records["venue"])[0],
+        "place": place,
         "block": pd.factorize(h3_cells(records, 9))[0],  # about 350 m across
         "district": pd.factorize(h3_cells(records, 8))[0],  # about 900 m
     }
-    return pd.DataFrame(columns | dict(zip(AXES, both.points.T, strict=True)))
+    return pd.DataFrame(columns | dict(zip(AXES, both.points.T, strict=True))), places

@@ -1,5 +1,6 @@
 """Members beside the control, with 95% intervals that take people as independent."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -85,7 +86,21 @@ def separation(scores: pd.Series, is_member: pd.Series) -> Row:
     auc, variance = ours.mean(), _padded(ours)[1] + _padded(theirs)[1]
     hits = _hits(members, control) if len(control) >= FEWEST_FOR_HITS else None
     grade = "failed" if hits and hits["low"] > HARMFUL_LEAD else _grade(auc - 0.5, variance, HARMFUL_LEAD)
-    return {"auc": _interval(auc, auc, variance), "hits": hits, "grade": grade}
+    return {"auc": _interval(auc, auc, variance), "error": variance**0.5, "hits": hits, "grade": grade}
+
+
+def best_auc(attacks: Collection[Row]) -> Row:
+    """The highest AUC, with a 95% interval for the highest true one.
+
+    Luck in any attack can lift the lower end, so that end takes Bonferroni's correction. The upper end needs none: it
+    is at least that of the attack which is truly best.
+    """
+    z = norm.isf(norm.sf(Z) / len(attacks))
+    return {
+        "value": max(each["auc"]["value"] for each in attacks),
+        "low": max(0.0, *(float(each["auc"]["value"] - z * each["error"]) for each in attacks)),
+        "high": max(each["auc"]["high"] for each in attacks),
+    }
 
 
 def _hits(members: np.ndarray, control: np.ndarray) -> Row:

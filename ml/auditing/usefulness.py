@@ -6,22 +6,24 @@ import pandas as pd
 from ml.auditing.groups import Groups
 from ml.auditing.statistics import Row
 from ml.comparing.divergence import jsd
+from ml.comparing.reading import read_records
 from ml.estimates import JACKKNIFE_GROUPS, jackknife_margin
-from ml.sources import Source, chunks_of, size_of
+from ml.sources import Source, size_of
 from ml.traces.geometry import h3_cells
 from ml.traces.records import Traces
 
 MOST_RECORDS = 1_000_000
 
 
-def usefulness(groups: Groups, real: Source, random: np.random.Generator) -> Row | None:
+def usefulness(groups: Groups, real: Source, random: np.random.Generator, *, include_filled: bool) -> Row | None:
     """How much of the control's districts by hour the generated records share, over how much the members' do.
 
     The real records are taken as they are. Moved into the model's own zones, they would reward coarse ones.
     """
     is_member = groups.is_member.set_axis(groups.people[groups.is_member.index])
     share_read = MOST_RECORDS / size_of(real)
-    read = (_sampled(chunk, is_member.index, share_read, random) for chunk in chunks_of(real))
+    chunks = read_records(real, include_filled=include_filled)
+    read = (_sampled(chunk, is_member.index, share_read, random) for chunk in chunks)
     ours, made = pd.concat([each for each in read if len(each)]), groups.generated_trajectories
     generated = _visits(made.records, made.table["person"].to_numpy()[made.owners], made.hours)
     members, control = (ours[ours["person"].map(is_member) == side] for side in (True, False))

@@ -6,20 +6,22 @@ from typing import Any
 
 import pandas as pd
 
+from ml.comparing.areas import far_shares
 from ml.comparing.copying import score_copying
 from ml.comparing.layers import write_layers
-from ml.comparing.parameters import CompareParameters
+from ml.comparing.parameters import ELSEWHERE_SHARE, CompareParameters
 from ml.comparing.people import write_people
 from ml.comparing.places import locate
 from ml.comparing.references import Pairs, make_pairs
-from ml.comparing.scores import FEWEST_PEOPLE, SERIES, score_measures, score_people
+from ml.comparing.scores import FEWEST_PEOPLE, SERIES, regrade, score_measures, score_people
 from ml.comparing.sides import Sides, read_sides
+from ml.comparing.volume import score_volume
 from ml.contract import Metrics, Reporter
 from ml.linking.trajectories import Trajectories
 from ml.outputs import write_report
 from ml.progress import Progress
 from ml.sources import Source
-from ml.synthesis.provenance import DESCRIPTION_FILE, caution
+from ml.synthesis.provenance import DESCRIPTION_FILE, NO_GUARANTEE, STILL_PERSONAL, caution_in
 from ml.traces.zones import Cells
 
 WORTH_A_NOTE = 0.95
@@ -33,27 +35,33 @@ def compare(
     real: Source,
     synthetic: Source,
     zones: Path | None = None,
+    is_training_data: bool = False,
 ) -> Metrics:
-    """Pass a generated data set as its folder, which says what its model held out."""
+    """Pass a generated data set as its folder, which says what its model held out.
+
+    A private model's cannot say what it was trained on. Its control is held out only if ``real`` ``is_training_data``.
+    """
     progress, scored = Progress(reporter), 0.6 if parameters.linker == "counts" else 0.05
     progress.part(0, scored / 2, "Reading both data sets")
-    sides, places = locate(read_sides(real, synthetic, parameters), parameters, zones)
+    sides = read_sides(real, synthetic, parameters, is_training_data=is_training_data)
+    sides, places = locate(sides, parameters, zones)
     progress.part(scored / 2, scored, "Scoring")
     pairs, provenance = make_pairs(sides, len(places.zone_ids), parameters.seed), sides.provenance
     trained, levelled = pairs.levelled
     rows = list(score_measures(pairs, names_people=sides.names_people, has_real_floor=trained is not None))
     person_rows, by_person = score_people(pairs) if sides.names_people else ([], pd.DataFrame())
     write_people(sides.real, levelled, by_person, places, out)
-    is_flattered = bool(provenance and provenance.notes and trained)
-    for row in rows + person_rows:
-        if is_flattered and row["grade"] == "close" and row["gap"] < 0:  # nearer than real data: it saw the answers
-            row["grade"] = "unclear"
+    far = far_shares(sides.real, sides.synthetic)
+    regrade(rows + person_rows, is_flattered=sides.is_flattered, is_elsewhere=max(far.values()) > ELSEWHERE_SHARE)
     report = {
         "label": provenance and provenance.label,
         "is_personal": bool(provenance and provenance.aliases is not None),
         "is_private": bool(provenance and provenance.frame),
         "caution": _caution(real, synthetic),
-        "is_flattered": is_flattered,
+        "is_flattered": sides.is_flattered,
+        "is_imputation": sides.is_imputation,
+        "volume": score_volume(sides),
+        "far": far,
         "slot_minutes": provenance and provenance.slot_minutes,
         "sizes": {"real": _size(sides.real), "synthetic": _size(levelled), "trained": trained and _size(trained)},
         "are_venues": places.are_venues,
@@ -75,8 +83,9 @@ def compare(
 
 
 def _caution(*sources: Source) -> str:
-    files = [path.name for source in sources if isinstance(source, Path) for path in source.iterdir()]
-    return caution(files) if DESCRIPTION_FILE in files else ""
+    """The graver one, if both are generated."""
+    found = [caution_in(each) for each in sources if isinstance(each, Path) and (each / DESCRIPTION_FILE).exists()]
+    return next((each for each in (STILL_PERSONAL, NO_GUARANTEE, *found[::-1]) if each in found), "")
 
 
 def _size(part: Trajectories) -> dict[str, int]:
@@ -91,13 +100,14 @@ def _notes(sides: Sides, pairs: Pairs) -> Iterator[str]:
             "for the floor. The maps show them all."
         )
     if any(sample["person"].nunique() < FEWEST_PEOPLE for sample in pairs.scored):
-        yield f"With fewer than {FEWEST_PEOPLE} people on a side, the scores have no margin and are not graded."
+        yield f"With fewer than {FEWEST_PEOPLE} people on a side, the scores have no margin."
     if not sides.names_people:
         yield "Some records name no person, so the scores that follow people are left out."
 
 
 def _metrics(report: dict[str, Any]) -> Metrics:
     metrics = {f"{side}_records": report["sizes"][side]["records"] for side in ("real", "synthetic")}
+    metrics |= {f"{row['name']}_change": row["change"] for row in report["volume"]["rows"]}
     for row in report["scores"]:
         names = {series: row["name"] if series == "scored" else f"{series}_{row['name']}" for series in SERIES}
         metrics |= {name: row[series] for series, name in names.items() if row.get(series) is not None}

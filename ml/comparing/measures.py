@@ -109,3 +109,4 @@ MEASURES = {
     "common_flows": Measure(_column("flow"), score=common_share),
 }
 PAPER_MEASURES = ["jsd_place_time", "jsd_place_duration"]
+PLACE_MEASURES = [*PAPER_MEASURES, "jsd_density", "common_flows"]

@@ -2,9 +2,12 @@
 
 from typing import Literal
 
-from ml.contract import Parameters, seed_setting, setting
+from ml.contract import Parameters, include_filled_setting, seed_setting, setting
 
 DEFAULT_H3 = 8
+# Data sets cover different areas if over this share of either's records lies this far from every record of the other.
+ELSEWHERE_SHARE, FAR_KILOMETRES = 0.5, 20
+VOLUME_ALLOWANCE = 0.05  # a count that changes by more is different
 
 
 class CompareParameters(Parameters):
@@ -16,7 +19,7 @@ class CompareParameters(Parameters):
         le=12,
     )
     same_ids: bool = setting(
-        True, "The same id is the same person", "Switch this off if each data set has pseudonyms of its own."
+        True, "The same id is the same person", "Unless the records plainly show otherwise. Off never matches ids."
     )
     venues: bool = setting(
         True, "Places are venues", "Where both data sets name them. Off takes zones as places.", advanced=True
@@ -27,4 +30,5 @@ class CompareParameters(Parameters):
         "For the tests of linking on generated data. Counts takes seconds; STULIG, the paper's, is trained six times.",
         advanced=True,
     )
+    include_filled: bool = include_filled_setting()
     seed: int = seed_setting()

@@ -59,7 +59,7 @@ def _use_venues(sides: Sides) -> tuple[bool, list[str]]:
     named = replace(sides.real, records=sides.real.records[sides.real.records["venue"] != ""])
     venues = Venues.visited_in(named)
     if (venues.find(sides.synthetic) < 0).all():
-        return True, ["The two data sets share no venue. If each has its own numbering, turn “Places are venues” off."]
+        return False, ["The two data sets share no venue id, so places are zones."]
     if not venues.share_numbering_with(sides.synthetic):
         return False, ["The same venue ids lie at other points in the two data sets, so places are zones."]
     return True, []

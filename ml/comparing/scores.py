@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ml.comparing.divergence import common_share, counts_of, jsd_by_person
-from ml.comparing.measures import MEASURES, PAPER_MEASURES, Items, Measure
+from ml.comparing.measures import MEASURES, PAPER_MEASURES, PLACE_MEASURES, Items, Measure
 from ml.comparing.references import Pairs
 from ml.estimates import JACKKNIFE_GROUPS, estimate, jackknife_margin
 
@@ -93,6 +93,19 @@ def judge(gap: float, margin: float | None, floor: float, ceiling: float | None)
     elif margin is not None and gap <= allowance and gap + margin <= 3 * allowance and floor < SATURATED:
         grade = "close"
     return {"gap": gap, "margin": margin, "allowance": allowance, "grade": grade}
+
+
+def regrade(rows: list[Row], *, is_flattered: bool, is_elsewhere: bool) -> None:
+    """What one score's gap and margin cannot show."""
+    is_density_different = any(row["name"] == "jsd_density" and row["grade"] == "different" for row in rows)
+    for row in rows:
+        name = row["name"]
+        if is_flattered and row["grade"] == "close" and row["gap"] < 0:  # nearer than real data: it saw the answers
+            row["grade"] = "unclear"
+        # Splitting zones by venue, hour or duration cannot lower a divergence, though a high floor can hide it.
+        inherits = is_density_different and name in PAPER_MEASURES and row["grade"] == "unclear" and row["gap"] > 0
+        if inherits or (is_elsewhere and name.removeprefix("person_") in PLACE_MEASURES):
+            row["grade"] = "different"
 
 
 def _margin(measure: Measure, scored: list[Items], floor: list[Items]) -> float | None:

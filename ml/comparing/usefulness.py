@@ -78,5 +78,5 @@ def _fit(lessons: Trajectories, people: pd.Index, settings: CompareParameters, p
 
     validates = np.random.default_rng(settings.seed).permutation(len(lessons)) % VALIDATING == 0
     parts = Parts(lessons.take(~validates), lessons.take(validates), lessons.anonymous().take(slice(0)), people)
-    training = TrainLinkerParameters(transductive=False, seed=settings.seed)
+    training = TrainLinkerParameters(method="stulig", transductive=False, seed=settings.seed)
     return fit_network(parts, training, Reporter(), progress, 0.0)[0].linker

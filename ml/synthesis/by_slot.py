@@ -70,14 +70,18 @@ def from_mobility_model(folder: Path, settings: GenerateParameters, dataset: Sou
             times = instants[exists].tz_convert("UTC")[slot]
             yield centres.iloc[paths[person, slot]].assign(person=ids[first + person], instant=times)
 
-    held_out = description.people["person"][description.people["part"] == "test"]
+    # Someone whom the model learnt before it was fine-tuned is no stranger to it.
+    is_test = description.people["part"] == "test"
+    was_learnt = is_test & description.people["person"].isin(description.learnt_from)
+    held_out = description.people["person"][is_test & ~was_learnt]
     provenance = Provenance(
         description.shape.label,
-        description.people,
+        description.people.assign(part=description.people["part"].mask(was_learnt, "unused")),
         aliases,
         slot_minutes=clock.minutes,
         zones=description.zones,
         notes=[CONTINUES_TEST] * bool(aliases is not None and aliases["person"].isin(held_out).any()),
+        cutoff=description.cutoff,
     )
     records = len(rows) * int(exists.sum())
     return Order(provenance, description.timezone, len(rows), records, chunks(), notes, device_name(network.device))

@@ -13,7 +13,7 @@ from ml.progress import Progress
 from ml.sources import Source
 from ml.synthesis.order import Order
 from ml.synthesis.parameters import CLASSICAL_LABELS, GenerateParameters
-from ml.synthesis.provenance import caution
+from ml.synthesis.provenance import caution_in
 from ml.traces.records import Traces, write_chunks
 
 # By name, so that only a network's sampler imports torch.
@@ -46,7 +46,7 @@ def generate(
     report = {
         "label": order.provenance.label,
         "notes": order.notes,
-        "caution": caution([path.name for path in (out / DATASET_FOLDER).iterdir()]),
+        "caution": caution_in(out / DATASET_FOLDER),
     }
     write_report(out, report)
     return {"people": order.people, "records": records}

@@ -7,6 +7,7 @@ import json
 import sys
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Self
 
@@ -14,6 +15,7 @@ import pandas as pd
 
 from ml.contract import InputError
 from ml.private.frame import FRAME_FILE, Frame
+from ml.private.guarantee import describe_epsilon, epsilon_in
 from ml.traces.cutting import HOURS, KILOMETRES
 from ml.traces.zones import Cells, Polygons, Zones, locating
 
@@ -60,6 +62,7 @@ class Provenance:
     divergences: list[dict[str, float]] = field(default_factory=list)  # by epoch
     notes: list[str] = field(default_factory=list)  # what flatters a comparison with the held-out part
     frame: Frame | None = None  # of a private model, which knows no parts but has a rule for them
+    cutoff: datetime | None = None  # the local time from which a mobility model read nothing
 
     @classmethod
     def of_release(cls, label: str, frame: Frame) -> Self:
@@ -87,6 +90,7 @@ class Provenance:
             stored["divergences"],
             stored["notes"],
             frame,
+            datetime.fromisoformat(stored["cutoff"]) if stored.get("cutoff") else None,
         )
 
     def write(self, folder: Path) -> None:
@@ -98,6 +102,7 @@ class Provenance:
             "h3": self.zones.resolution if isinstance(self.zones, Cells) else None,
             "divergences": self.divergences,
             "notes": self.notes,
+            "cutoff": self.cutoff and self.cutoff.isoformat(),
         }
         (folder / DESCRIPTION_FILE).write_text(json.dumps(stored))
         self.parts.to_parquet(folder / PARTS_FILE, index=False)
@@ -146,6 +151,18 @@ def with_aliases(person: str, provenances: Iterable[Provenance]) -> list[str]:
     return sorted(ids)
 
 
-def caution(files: list[str]) -> str:
-    """What to tell anyone who holds a generated data set with these files."""
-    return STILL_PERSONAL if ALIASES_FILE in files else GUARANTEE if FRAME_FILE in files else NO_GUARANTEE
+def guarantee(label: str) -> str:
+    """What a private model of this label promises."""
+    epsilon = epsilon_in(label)
+    return f"{describe_epsilon(epsilon)} {GUARANTEE}" if epsilon else GUARANTEE
+
+
+def caution(files: list[str], label: str) -> str:
+    """What to tell anyone who holds a generated data set with these files, from a model of this label."""
+    return STILL_PERSONAL if ALIASES_FILE in files else guarantee(label) if FRAME_FILE in files else NO_GUARANTEE
+
+
+def caution_in(folder: Path) -> str:
+    file = folder / DESCRIPTION_FILE
+    label = json.loads(file.read_text())["label"] if file.exists() else ""
+    return caution([path.name for path in folder.iterdir()], label)

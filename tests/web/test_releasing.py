@@ -34,7 +34,7 @@ def test_a_private_model_shows_its_guarantee_and_generating_spends_nothing(audit
     for dataset in (audits.real, audits.town["phones"], audits.sampled[0]):
         page.goto(dataset.get_absolute_url())
         expect(page.locator("#ledger .card-header")).to_contain_text("3 of 20 spent")
-    expect(page.get_by_role("note")).to_have_text(GUARANTEE)
+    expect(page.get_by_role("note")).to_contain_text(GUARANTEE)
 
 
 def test_an_audit_is_started_from_the_data_and_sets_all_generators_side_by_side(audits, visit):

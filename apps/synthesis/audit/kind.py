@@ -3,18 +3,25 @@ from typing import Any
 
 from django.db.models import Q
 
-from apps.catalog.models import Asset, Dataset
+from apps.catalog.models import Asset, Dataset, SavedModel
 from apps.jobs.registry import Input, Kind, Measure, Scoring
-from apps.synthesis.audit.history import training_link
 from apps.synthesis.audit.page import page_context, write_report
-from apps.synthesis.audit.words import TESTS, finding
+from apps.synthesis.audit.words import TESTS, finding, headline_auc
+from apps.synthesis.history import is_linked, linked_dataset, model_link, training_link
 from ml.auditing.parameters import AuditParameters
 from ml.contract import InputError
 
+IS_PRIVATE = Q(method="private")
+
 
 def _training_data(inputs: Mapping[str, Asset]) -> Asset | None:
-    link = training_link(inputs["synthetic"]) if inputs.get("synthetic") else None
-    return Dataset.objects.filter(pk=link.asset_id).first() if link else None
+    synthetic = inputs.get("synthetic")
+    return synthetic and linked_dataset(training_link(synthetic), synthetic)
+
+
+def _private_model(inputs: Mapping[str, Asset]) -> Asset | None:
+    link = model_link(inputs["synthetic"]) if inputs.get("synthetic") else None
+    return SavedModel.objects.filter(IS_PRIVATE, pk=link.asset_id).first() if link else None
 
 
 def _check(inputs: Mapping[str, Asset], parameters: AuditParameters) -> None:
@@ -24,13 +31,14 @@ def _check(inputs: Mapping[str, Asset], parameters: AuditParameters) -> None:
         raise InputError(
             f"The model learnt from “{link.asset}”, which is gone. Import it again, and choose it as “Real”."
         )
-    if link and real and real.pk != link.asset_id and real.digest != link.digest:
+    if link and real and not is_linked(link, real):
         raise InputError(f"The model learnt from “{link.asset}”, and “{real}” holds other records. Choose the former.")
+    if (model := inputs.get("model")) and not is_linked(model_link(inputs["synthetic"]), model):
+        raise InputError(f"“{model}” did not generate “{inputs['synthetic']}”. Leave the model to be found by itself.")
 
 
 def _intervals(report: dict[str, Any]) -> dict[str, Any]:
-    strongest = report["membership"]["attacks"][report["membership"]["strongest"]]
-    intervals = {"membership_auc": strongest["auc"], "usefulness": report["usefulness"]}
+    intervals = {"membership_auc": headline_auc(report), "usefulness": report["usefulness"]}
     intervals |= {name: row.get("members") for name, row in report["tests"].items()}
     return {name: interval for name, interval in intervals.items() if interval}
 
@@ -82,6 +90,17 @@ AUDIT = Kind(
             fallback=_training_data,
             suggested=Q(pk=None),
             title="Real",
+        ),
+        Input(
+            "model",
+            SavedModel,
+            "A private model's tables may be handed out, so they are attacked too. Automatic is the data's own model.",
+            only=IS_PRIVATE,
+            unless="is not private. Its files name people, so there is nothing to attack: never hand them out.",
+            required=False,
+            takes_marked=True,
+            fallback=_private_model,
+            suggested=Q(pk=None),
         ),
     ),
     check=_check,

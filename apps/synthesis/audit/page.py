@@ -7,7 +7,7 @@ from django.http import QueryDict
 
 from apps.jobs.models import Job, Link
 from apps.synthesis.audit import charts, words
-from apps.synthesis.audit.history import making_of
+from apps.synthesis.history import making_of
 from apps.synthesis.standalone import write_standalone
 
 MOST_RIVALS = 30
@@ -26,7 +26,11 @@ def page_context(job: Job, query: QueryDict | None = None) -> dict[str, Any]:
         "attacks": [
             membership["attacks"][name] | {"name": name, "title": title, "help": help}
             for name, (title, help) in words.ATTACKS.items()
+            if name in membership["attacks"]
         ],
+        "auc": words.headline_auc(report),
+        "personal": words.personal_data(report),
+        "guarantee": words.guarantee(report),
         "tests": [
             report["tests"][name] | {"name": name, "title": title, "help": help}
             for name, (title, help) in words.TESTS.items()
@@ -69,7 +73,7 @@ def _rivals(job: Job) -> list[dict[str, Any]]:
             "label": each.report["label"],
             "verdict": each.report["verdict"],
             "use": each.report["usefulness"],
-            "risk": each.report["membership"]["attacks"][each.report["membership"]["strongest"]]["auc"],
+            "risk": words.headline_auc(each.report),
         }
         for number, (synthetic, each) in enumerate(sorted(shown, key=lambda pair: pair[0].pk), 1)
     ]

@@ -1,27 +1,59 @@
+from collections.abc import Mapping
+
 from django.db.models import Q
 
-from apps.catalog.models import Dataset, ZoneSet
+from apps.catalog.models import Asset, Dataset, ZoneSet
+from apps.jobs.lineage import Lineage
 from apps.jobs.registry import Input, Kind, Measure, Scoring
 from apps.synthesis.comparison.page import page_context, write_report
 from apps.synthesis.comparison.words import MEASURES, finding
+from apps.synthesis.history import is_linked, linked_dataset, source_link, training_link
 from apps.synthesis.models import ComparedPerson
 from ml.comparing.parameters import CompareParameters
+from ml.contract import InputError
 
 IS_GENERATED = Q(origin=Dataset.Origin.GENERATED)
+IN_BITS = " A divergence in bits, so lower is closer."
 SCORING = Scoring(
     tuple(
         Measure(
             name,
             wording.title,
-            f"{wording.help} A divergence in bits, so lower is closer. The floor is what real data scores.",
+            f"{wording.help}{IN_BITS * ('jsd_' in name)} The floor is what real data scores.",
             {f"floor_{name}": "Floor"},
             is_share=False,
-            lower_is_better=True,
-            unit="bits" if name.startswith("jsd_") else "",
+            lower_is_better="jsd_" in name,
+            unit="bits" if "jsd_" in name else "",
         )
         for name, wording in MEASURES.items()
     )
 )
+
+
+def _own_real_data(inputs: Mapping[str, Asset]) -> Asset | None:
+    synthetic = inputs.get("synthetic")
+    return synthetic and linked_dataset(source_link(synthetic), synthetic)
+
+
+def _counterpart(inputs: Mapping[str, Asset]) -> Asset | None:
+    """The newest data set generated from the real one, or else the newest other that is no copy of anything."""
+    if not (real := inputs.get("real")):
+        return None
+    copies = Dataset.objects.filter(pk__in=[each.pk for each in Lineage(real.project).generated_from([real])])
+    own = next((each for each in copies.order_by("-pk") if is_linked(training_link(each), real)), None)
+    return own or Dataset.objects.filter(~IS_GENERATED, project=real.project_id).exclude(pk=real.pk).first()
+
+
+def _check(inputs: Mapping[str, Asset], parameters: CompareParameters) -> None:
+    if "real" not in inputs:
+        link = source_link(synthetic := inputs["synthetic"])
+        cause = f"came from “{link.asset}”, which is gone" if link else "was not made from another data set here"
+        raise InputError(f"“{synthetic}” {cause}. Choose the data set to compare it with as “Real” (--real).")
+
+
+def _lineage(inputs: Mapping[str, Asset]) -> dict[str, bool]:
+    return {"is_training_data": is_linked(training_link(inputs["synthetic"]), inputs["real"])}
+
 
 # It has no `forget`: its counts by zone and hour, less the records that stay, would be the erased person's visits.
 COMPARE = Kind(
@@ -36,8 +68,11 @@ COMPARE = Kind(
         Input(
             "real",
             Dataset,
-            "The reference: real data, or last month's.",
+            "The reference, such as last month's data. Automatic is the data that the other was made from.",
+            required=False,
             as_folder=True,
+            fallback=_own_real_data,
+            preselect=_own_real_data,
             suggested=~IS_GENERATED,
             title="Real",
         ),
@@ -46,11 +81,14 @@ COMPARE = Kind(
             Dataset,
             "Generated data, or any other.",
             as_folder=True,
+            preselect=_counterpart,
             suggested=IS_GENERATED,
             title="Synthetic",
         ),
-        Input("zones", ZoneSet, "For the maps and flows. Without one, H3 cells.", required=False, suggested=Q(pk=None)),
+        Input("zones", ZoneSet, "For the maps and moves. Without one, H3 cells.", required=False, suggested=Q(pk=None)),
     ),
+    check=_check,
+    arguments=_lineage,
     tables={"people": ComparedPerson},
     result_template="synthesis/comparison/page.html",
     result_context=page_context,

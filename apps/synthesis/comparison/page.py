@@ -12,6 +12,7 @@ from apps.core.asking import asked
 from apps.jobs.models import Job
 from apps.synthesis.comparison import charts, words
 from apps.synthesis.standalone import write_standalone
+from ml.synthesis.provenance import GUARANTEE, guarantee
 
 MAP_FILE = "map.json"
 MOST_PEOPLE = 300  # to choose from; the address may name any other
@@ -42,7 +43,8 @@ def _shared(job: Job) -> dict[str, Any]:
         "report": report,
         "sides": words.side_names(job),
         "inputs": {link.role: link.asset for link in job.inputs},
-        "caution": report["caution"],
+        "caution": guarantee(report["label"] or "") if report["caution"] == GUARANTEE else report["caution"],
+        "volumes": [row | {"verdict": GRADES[row["grade"]]} for row in words.volumes(report)],
         "verdict": words.verdict(report),
         "scores": scores,
         "unscored": [each.title for name, each in words.MEASURES.items() if all(row["name"] != name for row in scores)],

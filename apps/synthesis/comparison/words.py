@@ -6,6 +6,8 @@ from django.utils.text import get_text_list
 
 from apps.core.tags import counted, percent, points
 from apps.jobs.models import Job
+from ml.comparing.parameters import ELSEWHERE_SHARE, FAR_KILOMETRES
+from ml.private.guarantee import WEAK_ABOVE, epsilon_in
 
 Report = dict[str, Any]
 
@@ -24,56 +26,72 @@ RANK = "by rank (end of each bin)"
 MEASURES = {
     "jsd_place_time": Wording(
         "Place by hour, p(c)",
-        "Records at each place in each hour of the day.",
-        "how busy each place is at each hour",
+        "The share of records at each place in each hour of the day.",
+        "each place's share of the records, hour by hour",
         f"Pairs of place and hour {RANK}",
     ),
     "jsd_place_duration": Wording(
         "Place by duration, p(c, d)",
-        "Records at each place, by the time until the next record.",
-        "the time spent at each place",
+        "The share of records at each place, by the time until the next record.",
+        "each place's share of the records, by the time until the next one",
         f"Pairs of place and duration {RANK}",
     ),
     "person_jsd_place_time": Wording(
         "p(c) of each person",
         "The same within each person; mean over people.",
-        "each person's places and hours",
+        "how each person's records are shared among places and hours",
         "A person's divergence in bits (end of each bin)",
     ),
     "person_jsd_place_duration": Wording(
         "p(c, d) of each person",
         "The same within each person; mean over people.",
-        "each person's time at their places",
+        "how each person's records are shared among places and times until the next",
         "A person's divergence in bits (end of each bin)",
     ),
-    "jsd_density": Wording("Density", "Records in each zone: what a heat map shows.", "heat maps", f"Zones {RANK}"),
-    "jsd_hour": Wording("Hour of day", "Records in each local hour.", "the rhythm of the day", "Local hour"),
-    "jsd_jump": Wording(
-        "Jump length", "From a record to the next of its trajectory.", "trip distances", "Jump (end of each bin)"
+    "jsd_density": Wording(
+        "Density", "The share of records in each zone.", "heat maps of each zone's share", f"Zones {RANK}"
     ),
-    "jsd_speed": Wording("Speed", "A jump's length over its time.", "travel times", "km/h (end of each bin)"),
+    "jsd_hour": Wording(
+        "Hour of day", "The share of records in each local hour.", "each hour's share of the records", "Local hour"
+    ),
+    "jsd_jump": Wording(
+        "Distance between records",
+        "In a straight line, from a record to the next of its trajectory.",
+        "the distance from one record to the next",
+        "Distance (end of each bin)",
+    ),
+    "jsd_speed": Wording(
+        "Speed between records",
+        "That distance over the time between them, stays included.",
+        "the speed from one record to the next",
+        "km/h (end of each bin)",
+    ),
     "jsd_gyration": Wording(
         "Radius of gyration",
         "How far a person's records lie from their centre.",
-        "how far people range",
+        "how far a person's records spread",
         "Radius (end of each bin)",
     ),
     "jsd_stay": Wording(
-        "Stay length",
-        "From arriving at a place until seen at another.",
-        "the length of stays",
-        "Stay (end of each bin)",
+        "Time until seen elsewhere",
+        "From a first record at a place to the first at another, travel included.",
+        "the time until a person is seen elsewhere",
+        "Time (end of each bin)",
     ),
     "jsd_places_a_day": Wording(
-        "Places a day", "Different places of a person on a day with records.", "the number of places in a day", "Places"
+        "Places a day",
+        "Different places of a person on a day with records.",
+        "the number of places where a person is seen in a day",
+        "Places",
     ),
     "common_flows": Wording(
-        "Common share of flows",
-        "The share of moves between zones that both have. Higher is closer.",
-        "flows between zones",
-        f"Flows {RANK}",
+        "Common share of moves",
+        "Of the steps from a record to the next in another zone, the share that both have. Higher is closer.",
+        "each pair of zones' share of the moves between records",
+        f"Pairs of zones {RANK}",
     ),
 }
+VOLUMES = {"records": "records", "people": "people", "days": "days with records", "records_a_day": "records a day"}
 LIKENESSES = {
     "places": "The same places, in order",
     "hours": "The same places at the same hours",
@@ -99,7 +117,8 @@ def side_names(job: Job) -> dict[str, str]:
 
 
 def finding(job: Job) -> str:
-    scores, label = job.report["scores"], job.report["label"]
+    report = job.report
+    scores, label = report["scores"], report["label"]
     grades = [row["grade"] for row in scores]
     start = f"{label} matches real data" if label else "The two data sets are alike"
     rest = [
@@ -110,26 +129,68 @@ def finding(job: Job) -> str:
         ]
         if grade in grades
     ]
-    counts = get_text_list([f"{start} in {grades.count('close')} of {counted(len(scores), 'score')}", *rest], "and")
-    copies = " It copies its training data." if label and _is_copying(job.report) else ""
-    flattered = (
-        " This is no strict test, since the held-out part shaped the generated data."
-        if job.report["is_flattered"]
-        else ""
-    )
+    close = f"{start} in {grades.count('close')} of {counted(len(scores), 'score')} of shares"
+    shares, volume = f"{get_text_list([close, *rest], 'and')}.", _volume(job)
+    sentences = [
+        _areas(job),
+        "One data set is the other with its gaps filled." * report.get("is_imputation", False),
+        *([shares, volume] if label else [volume, shares]),
+        f"Places by hour diverge by {scores[0]['scored']:.3f} bits, against a floor of {scores[0]['floor']:.3f}.",
+        "It copies its training data." * bool(label and _is_copying(report)),
+        "This is no strict test, since the real side shaped the generated data." * report["is_flattered"],
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def _subjects(job: Job) -> dict[str, str]:
+    """The sides, as a sentence names them."""
+    return {
+        side: name if name.startswith("“") else f"the {name.lower()} data" for side, name in side_names(job).items()
+    }
+
+
+def _areas(job: Job) -> str:
+    names = _subjects(job)
+    far = job.report.get("far", dict.fromkeys(names, 0))
+    other, side = sorted(names, key=far.__getitem__)
+    if far[side] <= ELSEWHERE_SHARE:
+        return ""
     return (
-        f"{counts}. Places by hour diverge by {scores[0]['scored']:.3f} bits, "
-        f"against a floor of {scores[0]['floor']:.3f}.{copies}{flattered}"
+        f"They cover different areas: {percent(far[side])} of the records of {names[side]} lie over "
+        f"{FAR_KILOMETRES} km from every record of {names[other]}."
     )
+
+
+def _volume(job: Job) -> str:
+    if "volume" not in job.report:
+        return ""
+    names, rows = _subjects(job), [row for row in job.report["volume"]["rows"] if row["name"] != "days"]
+    reference = "its training data" if job.report["sizes"]["trained"] else names["real"]
+    changes = get_text_list([f"{_change(row['change'])} {VOLUMES[row['name']]}" for row in rows], "and")
+    return f"Against {reference}, {names['synthetic']} has {changes}."
+
+
+def _change(change: float) -> str:
+    if change >= 1:
+        return f"{1 + change:,.1f} times as many"
+    return f"{percent(abs(change))} {'more' if change > 0 else 'fewer'}" if change else "as many"
+
+
+def volumes(report: Report) -> list[dict[str, Any]]:
+    return [
+        row | {"title": VOLUMES[row["name"]], "words": _change(row["change"])}
+        for row in report.get("volume", {}).get("rows", [])
+    ]
 
 
 def verdict(report: Report) -> list[dict[str, Any]]:
     """A column for each grade."""
     uses: dict[str, list[str]] = {"close": [], "different": [], "unclear": []}
-    if report.get("is_private"):
-        uses["close"].append("sharing the generated records, within the guarantee that their epsilon gives")
-    elif report["label"]:
-        uses["different"].append(f"sharing as anonymous data: {_risk(report)}")
+    if report["label"] and (risk := _risk(report)):
+        uses["different"].append(f"sharing as anonymous data: {risk}")
+    for row in volumes(report):
+        if row["name"] != "days":
+            uses[row["grade"]].append(f"the number of {row['title']} ({row['words']})")
     for row in report["scores"]:
         uses[row["grade"]].append(MEASURES[row["name"]].use)
     if report["usefulness"]:
@@ -149,6 +210,9 @@ def _is_copying(report: Report) -> bool:
 
 
 def _risk(report: Report) -> str:
+    if report.get("is_private"):  # no score says that data is safe, so a sound epsilon is not listed as a use
+        epsilon = epsilon_in(report["label"]) or 0
+        return f"epsilon {epsilon:g} is too high to rely on" * (epsilon > WEAK_ABOVE)
     if _is_copying(report):
         return "it repeats its training data"
     if report["usefulness"]:

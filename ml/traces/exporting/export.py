@@ -47,7 +47,7 @@ def export(parameters: ExportParameters, out: Path, reporter: Reporter, *, datas
 
     caution = ""
     if read_description(dataset)[1] == "generated":
-        caution = provenance.caution([file.name for file in dataset.iterdir()])
+        caution = provenance.caution_in(dataset)
         (out / NOTICE_FILE).write_text(f"{path.name} holds generated records. {caution}\n", encoding="utf-8")
 
     report = {

@@ -48,7 +48,7 @@ def model(run, checkins):
             settings = TrainPmtParameters(method=method, slot_minutes=60, context=56, steps=steps, batch=8)
             return run(train_pmt, settings, dataset=commuters()).out / "model"
         if method in METHOD_LABELS:
-            settings = TrainLinkerParameters(method=method, epochs=6 if method == "stulig" else 1, transductive=False)
+            settings = TrainLinkerParameters(method=method, epochs=6 if method == "stulig" else 1, control_share=0)
             with hurried(learns=method == "stulig"):
                 return run(train_linker, settings, dataset=checkins).out / "model"
         return run(train_generator, TrainGeneratorParameters(method=method, states=4), dataset=checkins).out / "model"
@@ -69,9 +69,24 @@ def generated(run, model):
 
 
 @pytest.fixture(scope="session")
+def private_copy(run):
+    def release(real, **settings):
+        """The folders of a private model of a simulated city, and of its sample."""
+        points, days = real.records[["longitude", "latitude"]], real.local_times().dt.date
+        area = ",".join(map(str, [*points.min(), *points.max()]))
+        bounds = {"area": area, "first_day": days.min(), "last_day": days.max()}
+        training = TrainGeneratorParameters(method="private", **bounds, **settings)
+        model = run(train_generator, training, dataset=real).out / "model"
+        return model, run(generate, GenerateParameters(), model=model).out / "dataset"
+
+    return release
+
+
+@pytest.fixture(scope="session")
 def compared(run):
-    def score(real, synthetic, **settings):
-        made = run(compare, CompareParameters(**settings), real=real, synthetic=synthetic)
+    def score(real, synthetic, is_training_data=False, **settings):
+        inputs = {"real": real, "synthetic": synthetic, "is_training_data": is_training_data}
+        made = run(compare, CompareParameters(**settings), **inputs)
         made.grades = {row["name"]: row["grade"] for row in made.report["scores"]}
         return made
 

@@ -9,10 +9,11 @@ from scipy.spatial.distance import jensenshannon
 
 from ml.comparing import reading, sides
 from ml.comparing.divergence import common_share, jsd, jsd_by_person
-from ml.comparing.scores import judge
+from ml.comparing.scores import judge, regrade
 from ml.contract import InputError
 from ml.synthesis.generate import generate
 from ml.synthesis.parameters import GenerateParameters, TrainGeneratorParameters
+from ml.synthesis.provenance import NO_GUARANTEE
 from ml.synthesis.train import train_generator
 from ml.traces.cutting import cut
 from ml.traces.records import Traces, write_chunks
@@ -26,6 +27,13 @@ def changed(dataset, **columns):
 
 def divergences(metrics):
     return {name: value for name, value in metrics.items() if name.startswith(("jsd_", "person_jsd_"))}
+
+
+def with_filled(dataset):
+    """A filled record two kilometres east, a minute after each third observed one."""
+    some = dataset.records[::3]
+    filled = some.assign(instant=some["instant"] + pd.Timedelta(minutes=1), longitude=some["longitude"] + 0.03)
+    return replace(dataset, records=pd.concat([dataset.records, filled.assign(probability=0.5, venue=None)]))
 
 
 def failed(comparison):
@@ -258,8 +266,103 @@ def test_a_grade_claims_no_more_than_the_sample_can_show(gap, margin, floor, cei
 
 def test_stulig_can_be_the_linker_of_the_tests(compared, run, checkins):
     few = replace(checkins, records=checkins.records[pd.factorize(checkins.records["person"])[0] < 3])
-    model = run(train_generator, TrainGeneratorParameters(), dataset=few).out / "model"
+    model = run(train_generator, TrainGeneratorParameters(method="markov"), dataset=few).out / "model"
     synthetic = run(generate, GenerateParameters(), model=model).out / "dataset"
     with hurried(learns=True):
         metrics = compared(few, synthetic, linker="stulig").metrics
     assert metrics["real_acc_at_1"] > 0.8 > metrics["t1_acc_at_1"]  # a chain for everyone hides who is who
+
+
+def test_a_private_copy_has_a_held_out_part_only_in_its_own_training_data(compared, private_copy, checkins, generated):
+    _, copy = private_copy(checkins, epsilon=17, control_share=0.4)
+    own, other = compared(checkins, copy, is_training_data=True), compared(checkins, copy)
+    assert own.report["sizes"]["real"]["people"] < 20
+    assert own.report["sizes"]["trained"]
+    assert (other.report["sizes"]["trained"], other.metrics["real_records"]) == (None, len(checkins.records))
+    assert "not the one that the model was trained and tested on" in other.report["notes"][0]
+    assert "Epsilon 17 for each person is next to no guarantee" in own.report["caution"]
+    assert compared(generated("pmt").folder, copy).report["caution"] == NO_GUARANTEE
+
+
+def test_a_few_of_a_mobility_models_people_are_not_its_held_out_part(compared, generated):
+    made, whole = generated("pmt"), commuters()
+    few = made.provenance.parts.groupby("part").head(2)["person"]
+    report = compared(replace(whole, records=whole.records[whole.records["person"].isin(few)]), made.folder).report
+    assert (report["sizes"]["trained"], report["is_flattered"]) == (None, True)
+
+
+@pytest.mark.parametrize("people", [1, 3, 30])
+def test_two_cities_are_different_however_few_their_people(compared, checkins, people):
+    table = checkins.records[pd.factorize(checkins.records["person"])[0] < people]
+    visits_home = np.arange(len(table)) % 200 == 0
+    away = table.assign(person="x" + table["person"], longitude=table["longitude"] + 3 * ~visits_home, venue=None)
+    result = compared(checkins, replace(checkins, records=away))
+    assert 0.95 < result.metrics["jsd_place_time"] < 1
+    assert failed(result) >= {"jsd_place_time", "jsd_place_duration", "jsd_density", "common_flows"}
+
+
+@pytest.mark.parametrize(("density", "expected"), [("different", "different"), ("close", "unclear")])
+def test_a_high_floor_does_not_hide_in_places_by_hour_what_the_density_shows(density, expected):
+    rows = [{"name": "jsd_place_time", **judge(0.004, 0.003, 0.99, 0.995)}, {"name": "jsd_density", "grade": density}]
+    regrade(rows, is_flattered=False, is_elsewhere=False)
+    assert rows[0]["grade"] == expected
+
+
+def test_a_fall_in_volume_is_measured_though_the_shares_are_alike(compared, checkins):
+    result = compared(checkins, replace(checkins, records=checkins.records.sample(frac=0.853, random_state=0)))
+    assert result.grades["jsd_density"] == "close"
+    changes = [result.metrics[f"{name}_change"] for name in ("records", "records_a_day", "people")]
+    assert changes == pytest.approx([-0.147, -0.147, 0], abs=0.015)
+    grades = {row["name"]: row["grade"] for row in result.report["volume"]["rows"]}
+    assert grades == {"records": "different", "records_a_day": "different", "people": "close", "days": "close"}
+
+
+def test_a_shorter_period_has_fewer_records_and_as_many_a_day(compared, checkins):
+    days = checkins.local_times().dt.date
+    weeks = [replace(checkins, records=checkins.records[days.isin(sorted(set(days))[:length])]) for length in (56, 28)]
+    metrics = compared(*weeks).metrics
+    assert [metrics[f"{name}_change"] for name in ("records", "days", "records_a_day")] == pytest.approx(
+        [-0.5, -0.5, 0], abs=0.05
+    )
+
+
+def test_the_volume_of_generated_data_is_held_against_its_training_part(compared, generated, checkins):
+    assert compared(checkins, generated("markov").folder).metrics["records_change"] == 0
+
+
+def test_filled_records_count_only_when_asked_for(compared, checkins):
+    other = replace(checkins, records=checkins.records[::2])
+    filled = with_filled(other)
+    plain, unasked = compared(checkins, other), compared(checkins, filled)
+    assert unasked.metrics == plain.metrics
+    assert "are left out" in unasked.report["notes"][0]
+    assert compared(checkins, filled, include_filled=True).metrics["synthetic_records"] == len(filled.records)
+
+
+def test_an_imputed_data_set_beside_its_source_is_judged_by_its_filled_records(compared, checkins):
+    result = compared(checkins, with_filled(checkins))
+    assert result.report["is_imputation"]
+    assert result.metrics["records_change"] == pytest.approx(1 / 3, abs=0.001)
+    assert result.grades["jsd_jump"] == "different"
+
+
+def test_the_held_out_part_is_found_whether_or_not_the_model_read_filled_records(compared, generated, run, checkins):
+    filled = with_filled(checkins)
+    usual = compared(checkins, copy := generated("markov").folder)
+    assert compared(filled, copy).metrics == usual.metrics
+    assert compared(filled, copy, include_filled=True).metrics == usual.metrics
+
+    as_observed = changed(filled, probability=np.nan)
+    model = run(train_generator, TrainGeneratorParameters(method="markov"), dataset=as_observed).out / "model"
+    copy = run(generate, GenerateParameters(), model=model).out / "dataset"
+    without, included = (compared(filled, copy, include_filled=asked).report["sizes"] for asked in (False, True))
+    assert without["trained"]
+    assert without["real"]["records"] / included["real"]["records"] == pytest.approx(3 / 4, abs=0.03)
+
+
+def test_ids_and_venues_that_each_data_set_numbers_by_itself_are_not_matched(compared, checkins):
+    table, people = checkins.records, checkins.records["person"].unique()
+    others = table["person"].map(dict(zip(people, np.roll(people, 1), strict=True)))
+    result = compared(checkins, changed(checkins, person=others, venue="x" + table["venue"]))
+    assert "person_jsd_place_time" not in result.metrics
+    assert (result.metrics["jsd_place_time"], failed(result)) == (0, set())

@@ -132,7 +132,7 @@ def test_moves_depend_on_the_hour_and_sampling_follows_its_seed(run, town):
     first, again = (run(generate, GenerateParameters(), model=model) for _ in range(2))
     records = Traces.read(first.out / "dataset").records
     pd.testing.assert_frame_equal(records, Traces.read(again.out / "dataset").records)
-    assert first.report["caution"] == GUARANTEE
+    assert first.report["caution"].endswith(GUARANTEE)
     assert first.metrics["people"] == pytest.approx(480, rel=0.1)
     assert records["instant"].between(START, START + pd.Timedelta(days=7)).all()
 

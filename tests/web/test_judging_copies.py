@@ -1,0 +1,89 @@
+"""Which inputs a comparison and an audit find by themselves, and what their pages then say."""
+
+from types import SimpleNamespace
+
+import pytest
+from django.core.exceptions import ValidationError
+
+from apps.jobs.deleting import delete
+from apps.jobs.forms import JobForm
+from apps.synthesis.comparison.kind import COMPARE
+from tests.web.samples import checkins_csv
+from tests.web.team import Team, ended
+from tests.web.test_erasing import made
+
+DAYS = {"first_day": "2024-04-01", "last_day": "2024-05-12"}
+
+
+@pytest.fixture(scope="module")
+def town(site):
+    """A private copy, and a newer data set of the same town that its model never saw."""
+    team = Team(site.address)
+    assets = {link.role: link.asset for link in team.finish("simulate-city", people=60, days=14, seed=2).outputs}
+    real, zones = assets["checkins"], assets["neighbourhoods"]
+    model = made(team.finish("train-generator", {"dataset": real, "zones": zones}, epsilon=7, **DAYS))
+    generating = team.finish("generate", {"model": model})
+    return SimpleNamespace(
+        team=team,
+        real=real,
+        other=assets["phones"],
+        model=model,
+        copy=made(generating),
+        comparison=ended(generating.sequels.get()),
+    )
+
+
+def test_the_form_opens_with_a_copy_and_its_own_real_data_from_either_side(town):
+    def opened(**query):
+        form = JobForm(town.team.project, COMPARE, initial=query)
+        return [getattr(form.chosen(name), "pk", None) for name in ("real", "synthetic")]
+
+    assert opened(synthetic=town.copy.pk) == opened(real=town.real.pk) == [town.real.pk, town.copy.pk]
+    assert opened(real=town.other.pk, synthetic=town.copy.pk) == [town.other.pk, town.copy.pk]
+    assert opened(real=town.other.pk)[1] not in (town.copy.pk, town.other.pk)
+    page = town.team.page(f"/projects/{town.team.project.pk}/run/compare/?synthetic={town.copy.pk}")
+    assert f'<option value="{town.real.pk}" selected>' in page
+
+
+def test_only_the_models_own_data_has_a_held_out_part(town):
+    team = town.team
+    own, other = (team.finish("compare", {"synthetic": town.copy} | real) for real in ({}, {"real": town.other}))
+    assert own.links.get(role="real").asset_id == town.real.pk
+    assert own.metrics == town.comparison.metrics
+    assert "the held-out part of" in team.page(own.get_absolute_url())
+    page = team.page(other.get_absolute_url())
+    assert "the held-out part of" not in page
+    assert "Epsilon 7 for each person is next to no guarantee" in page
+    assert "Sharing as anonymous data: epsilon 7 is too high" in page
+    with pytest.raises(ValidationError, match="Choose the data set to compare it with"):
+        team.start("compare", {"synthetic": town.real})
+
+
+def test_a_fall_in_volume_leads_the_finding_and_no_heading_claims_trips(team):
+    header, *rows = checkins_csv().splitlines()
+    kept = [row for number, row in enumerate(rows) if number % 7]
+    inputs = {"real": team.dataset(checkins_csv()), "synthetic": team.dataset("\n".join([header, *kept]))}
+    job = team.finish("compare", inputs)
+    assert "14.3% fewer records" in job.finding.partition("The two data sets")[0]
+    page = team.page(job.get_absolute_url())
+    assert "The number of records (14.3% fewer)" in page.partition("Different in")[2].partition("Cannot tell")[0]
+    assert not any(words in page.lower() for words in ("how busy", "trip distances", "travel times"))
+
+
+def test_an_audit_finds_the_model_and_says_so_when_it_is_gone(town):
+    team = town.team
+    job = team.finish("audit", {"synthetic": town.copy}, linker="counts")
+    assert job.links.get(role="model").asset_id == town.model.pk
+    page = team.page(job.get_absolute_url())
+    assert f"{job.metrics['tables_auc']:.3f}" in page.partition('id="membership-tables"')[2].partition("</tr>")[0]
+    assert "Epsilon 7 for each person is next to no guarantee" in page
+
+    inputs = {link.role: link.asset for link in town.model.links.get(is_output=True).job.inputs}
+    second = made(team.finish("train-generator", inputs, epsilon=1, control_share=0.5, **DAYS))
+    with pytest.raises(ValidationError, match="did not generate"):
+        team.start("audit", {"synthetic": town.copy, "model": second})
+    copy = made(team.finish("generate", {"model": second}, compare=False))
+    delete(second)
+    job = team.finish("audit", {"synthetic": copy}, linker="counts")
+    assert "its tables were not attacked" in job.finding
+    assert not job.metrics["passed"]
