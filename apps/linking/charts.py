@@ -25,6 +25,36 @@ def _colours(names: list[str]) -> dict[str, Any]:
     return {"domain": names, "range": [special.get(name, "var(--model)") for name in names], "legend": True}
 
 
+def naming(report: dict[str, Any]) -> Chart:
+    linkers, curve = _linkers(report), report["naming"]["curve"]
+    labels = [f"{step['limit']:,}" if step["limit"] else "All" for step in curve]
+    rows = [
+        {"step": position, "records": labels[position], "linker": linker, **step[key]}
+        for linker, key in reversed(linkers.items())
+        for position, step in enumerate(curve)
+    ]
+    place = {"data": rows, "x": "step"}
+    tip = {"format": {"y": ".1%", "x": False}}
+    return {
+        "height": 320,
+        "marginBottom": 40,
+        "x": {
+            "label": "Most records held of each person",
+            "ticks": list(range(len(curve))),
+            "tickLabels": labels,
+            "inset": 12,
+        },
+        "y": SHARE | {"label": "People named"},
+        "color": _colours([*linkers, "Chance"]),
+        "marks": [
+            {"mark": "ruleY", "data": [report["naming"]["chance"]], "stroke": "var(--chance)", "strokeWidth": 2},
+            {"mark": "areaY", **place, "y1": "low", "y2": "high", "fill": "linker", "fillOpacity": 0.18},
+            {"mark": "line", **place, "y": "value", "stroke": "linker", "strokeWidth": 2},
+            {"mark": "dot", **place, "y": "value", "fill": "linker", "channels": {"records": "records"}, "tip": tip},
+        ],
+    }
+
+
 def scores(report: dict[str, Any], titles: dict[str, str]) -> Chart:
     linkers = _linkers(report)
     estimates = [

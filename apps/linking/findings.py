@@ -7,22 +7,40 @@ from apps.jobs.models import Job
 
 
 def training_finding(job: Job) -> str:
-    return _accuracy(job.report, "test trajectory,test trajectories")
+    report = job.report
+    if pooled := pooled_score(report):
+        return _naming(report, pooled, "held-out records")
+    return _accuracy(report, "test trajectory,test trajectories") if report["scores"] else _unchecked(report)
 
 
 def link_finding(job: Job) -> str:
     report = job.report
+    if pooled := pooled_score(report):
+        return _naming(report, pooled, "new records")
     if report["scores"]:
         return _accuracy(report, "trajectory whose person it knows,trajectories whose person it knows")
-    return (
-        f"{_subject(report)} ranked {report['people']:,} candidates for "
-        f"{counted(report['trajectories'], 'trajectory,trajectories')}. "
-        "There is no known person to score them against, so the links cannot be checked."
-    )
+    return _unchecked(report)
+
+
+def pooled_score(report: dict[str, Any]) -> dict[str, Any] | None:
+    """The share of people named from all their records. A result may have assessed nobody, or hold no such figures."""
+    curve = report.get("naming", {}).get("curve")
+    return curve[-1] if curve else None
 
 
 def _subject(report: dict[str, Any]) -> str:
     return f"The {report['label'].lower()}" if report["method"] in ("counts", "best") else str(report["label"])
+
+
+def _naming(report: dict[str, Any], score: dict[str, Any], records: str) -> str:
+    naming = report["naming"]
+    claim = (
+        f"{_subject(report)} names {percent(score['model']['value'])} of "
+        f"{counted(naming['assessed'], 'person,people')} from each one's {records} together"
+    )
+    others = naming["people"] - naming["assessed"]
+    rest = f"; {counted(others, 'other')} could not be assessed" if others else ""
+    return f"{claim}{_beside_baseline(report, score, naming['chance'])}{rest}."
 
 
 def _accuracy(report: dict[str, Any], noun: str) -> str:
@@ -31,8 +49,12 @@ def _accuracy(report: dict[str, Any], noun: str) -> str:
         f"{_subject(report)} names the right one of {report['people']:,} people for "
         f"{percent(score['model']['value'])} of {counted(report['scored'], noun)}"
     )
+    return f"{claim}{_beside_baseline(report, score, score.get('chance'))}."
+
+
+def _beside_baseline(report: dict[str, Any], score: dict[str, Any], chance: float | None) -> str:
     if report["method"] == "counts":
-        return f"{claim}; chance gives {percent(score['chance'])}."
+        return f"; chance gives {percent(chance)}"
     difference = score["difference"]
     verdict = (
         "better than"
@@ -41,4 +63,14 @@ def _accuracy(report: dict[str, Any], noun: str) -> str:
         if difference["high"] < 0
         else "not clearly different from"
     )
-    return f"{claim}, which is {verdict} counting visits ({percent(score['counts']['value'])})."
+    return f", which is {verdict} counting visits ({percent(score['counts']['value'])})"
+
+
+def _unchecked(report: dict[str, Any]) -> str:
+    linked = counted(report["trajectories"], "trajectory,trajectories")
+    if pseudonyms := report.get("naming", {}).get("pooled"):
+        linked += f" and {counted(pseudonyms, 'pseudonym')}"
+    return (
+        f"{_subject(report)} ranked {report['people']:,} candidates for {linked}. "
+        "There is no known person to score them against, so the links cannot be checked."
+    )

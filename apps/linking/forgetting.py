@@ -8,12 +8,13 @@ from ml.spreadsheets import protect
 
 
 def forget(job: Job, person: str, files: Path) -> None:
-    """Their own trajectories go. Where they were a candidate for another's, the place stays without name or reasons."""
+    """Their own rows go. Where they were a candidate for another's, the place stays without name or reasons."""
     rows = job.linked_trajectories
-    rows.filter(person=person).delete()
     rows.filter(candidate=person).update(reasons=None, reason_shares=None, reason_others=None)
-    for column in ("candidate", "counts_candidate"):
-        rows.filter(**{column: person}).update(**{column: ERASED})
+    for table in (rows, job.linked_people):
+        table.filter(person=person).delete()
+        for column in ("candidate", "counts_candidate"):
+            table.filter(**{column: person}).update(**{column: ERASED})
     replaced = Func(F("candidates"), Value(person), Value(ERASED), function="array_replace")
     rows.filter(candidates__contains=[person]).update(candidates=replaced)
 
@@ -23,4 +24,5 @@ def forget(job: Job, person: str, files: Path) -> None:
         names_someone = column.endswith("_user_id") or column.startswith("candidate_")
         return ERASED if names_someone and row[column] == protect(person) else row[column]
 
-    forget_in_csv(files / "predictions.csv", person, owner="user_id", change=unnamed)
+    for download in sorted(files.glob("*.csv")):
+        forget_in_csv(download, person, owner="user_id", change=unnamed)

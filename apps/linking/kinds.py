@@ -4,16 +4,18 @@ from apps.catalog.models import Dataset, SavedModel
 from apps.jobs.registry import Input, Kind, Output, register
 from apps.linking.findings import link_finding, training_finding
 from apps.linking.forgetting import forget
-from apps.linking.models import LinkedTrajectory
+from apps.linking.models import LinkedPerson, LinkedTrajectory
 from apps.linking.results import result_context
 from apps.linking.scoring import SCORING
 from ml.linking.parameters import METHOD_LABELS, LinkParameters, TrainLinkerParameters
+
+TABLES = {"trajectories": LinkedTrajectory, "people": LinkedPerson}
 
 register(
     Kind(
         name="train-linker",
         title="Train linker",
-        help="Learn to tell who left a trajectory, and measure how often that succeeds on trajectories held back.",
+        help="Learn each person's habits, and measure how many people that names from records held back.",
         icon="fingerprint",
         parameters=TrainLinkerParameters,
         entry_point="ml.linking.train:train_linker",
@@ -29,7 +31,7 @@ register(
             ),
         ),
         outputs=(Output("model", SavedModel, "{dataset} {method}"),),
-        tables={"trajectories": LinkedTrajectory},
+        tables=TABLES,
         result_template="linking/result.html",
         result_context=result_context,
         finding=training_finding,
@@ -42,7 +44,7 @@ register(
     Kind(
         name="link",
         title="Link trajectories",
-        help="Rank the people that a trained linker knows, for each trajectory of another data set.",
+        help="Rank the people that a trained linker knows, for each trajectory and pseudonym of another data set.",
         icon="link",
         parameters=LinkParameters,
         entry_point="ml.linking.link:link",
@@ -53,7 +55,7 @@ register(
             ),
             Input("dataset", Dataset, "The trajectories to link. Where it names their people, the links are scored."),
         ),
-        tables={"trajectories": LinkedTrajectory},
+        tables=TABLES,
         result_template="linking/result.html",
         result_context=result_context,
         finding=link_finding,

@@ -24,8 +24,7 @@ class LinkedTrajectory(models.Model):
     counts_candidate = models.TextField()
     counts_probability = models.FloatField()
 
-    # Only the strongest linker fills these.
-    stranger_probability = models.FloatField(null=True)
+    stranger_probability = models.FloatField(null=True)  # only the strongest linker gives one
     reasons = ArrayField(models.TextField(), null=True, help_text="Places and hours that point to the candidate")
     reason_shares = ArrayField(models.FloatField(), null=True, help_text="Of the candidate's labelled records")
     reason_others = ArrayField(models.FloatField(), null=True, help_text="Of everyone else's")
@@ -58,3 +57,22 @@ class LinkedTrajectory(models.Model):
     def visits(self) -> list[dict[str, object]]:
         columns = zip(self.longitudes, self.latitudes, self.times, self.venues, strict=True)
         return [{"position": [east, north], "time": time, "venue": venue} for east, north, time, venue in columns]
+
+
+class LinkedPerson(models.Model):
+    """Someone in a job's data set, and whom their pooled trajectories point to. From `tables/people.parquet`."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="linked_people")
+    person = models.TextField()
+    why_not_assessed = models.TextField(null=True)  # noqa: DJ001
+    records = models.IntegerField(help_text="In the data set")
+    pooled_records = models.IntegerField()
+
+    candidate = models.TextField(null=True)  # noqa: DJ001
+    margin = models.FloatField(null=True, help_text="Over the next candidate, in log-likelihood")
+    rank = models.IntegerField(null=True, help_text="Of the person themselves, from 1")
+    counts_candidate = models.TextField(null=True)  # noqa: DJ001
+    counts_rank = models.IntegerField(null=True)
+
+    def __str__(self) -> str:
+        return self.person

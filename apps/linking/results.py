@@ -44,8 +44,21 @@ def result_context(job: Job, query: QueryDict) -> dict[str, Any]:
         "has_baseline": report["method"] != "counts",
         "split": SPLITS.get(report["split"]) if report["parts"] else None,
         "map": dataset_map(dataset) | {"muted": True},
+        **_naming(job),
         **_summaries(job, job.folder),
         **_explorer(job, query),
+    }
+
+
+def _naming(job: Job) -> dict[str, Any]:
+    if not (naming := job.report.get("naming")):
+        return {}
+    shown = Q(rank=1) if naming["curve"] else Q(candidate__isnull=False)
+    return {
+        "naming": naming,
+        "not_assessed": naming["people"] - naming["assessed"],
+        "naming_chart": charts.naming(job.report),
+        "surest": job.linked_people.filter(shown).order_by("-margin", "person")[:MOST_LISTED],
     }
 
 
@@ -94,6 +107,7 @@ def _explorer(job: Job, query: QueryDict) -> dict[str, Any]:
         "asked": chosen,
         "outcomes": {name: title for name, (title, _) in outcomes.items()},
         "page": page,
+        "pooled": job.linked_people.filter(person=chosen["person"]).first() if chosen["person"] else None,
         "selected": trajectories.filter(trajectory=chosen["trajectory"]).first()
         if chosen["trajectory"]
         else next(iter(page), None),

@@ -9,9 +9,11 @@ from django.db.models.expressions import RawSQL
 from apps.jobs.models import Job
 from apps.jobs.registry import HeldOut, Measure, Scoring
 from apps.linking.charts import BASELINE
+from apps.linking.findings import pooled_score
 from apps.linking.results import SCORES
 from apps.linking.tables import SCORED
 
+MEASURES = {"people_named": ("People named", "The first candidate for all of a person's records is right.")} | SCORES
 # Not a trajectory's name, which may be a mere number, nor its middle, which a setting may thin.
 FINGERPRINT = "hashtextextended(ROW(started, ended, length, longitudes[1], latitudes[1])::text, 0)"
 
@@ -29,9 +31,14 @@ def _tallies(job: Job) -> Iterable[Mapping[str, Any]]:
     )
 
 
+def _intervals(report: dict[str, Any]) -> dict[str, Any]:
+    scores = {"people_named": pooled_score(report)} | (report["scores"] or {})
+    return {name: score["model"] for name, score in scores.items() if score}
+
+
 SCORING = Scoring(
-    tuple(Measure(name, title, help, {f"counts_{name}": BASELINE}) for name, (title, help) in SCORES.items()),
-    intervals=lambda report: {name: score["model"] for name, score in (report["scores"] or {}).items()},
+    tuple(Measure(name, title, help, {f"counts_{name}": BASELINE}) for name, (title, help) in MEASURES.items()),
+    intervals=_intervals,
     held_out=HeldOut("trajectory,trajectories", ("acc_at_1", "acc_at_5"), _tallies),
     pace=Measure("epoch_seconds", "Time an epoch", "The median, without validation.", is_share=False),
     baseline_lines=(BASELINE,),

@@ -4,11 +4,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.stats import binomtest
 
 from ml.contract import InputError, Metrics, Reporter
 from ml.linking.funnel import Funnel
 from ml.linking.model import Model
 from ml.linking.parameters import LinkParameters
+from ml.linking.pooling import Pools, rank_and_pool
 from ml.linking.results import Background, Truth, write_results
 from ml.linking.shortlist import REACH_METRES
 from ml.linking.splitting import LEARNED
@@ -17,6 +19,7 @@ from ml.progress import Progress
 from ml.traces.records import Traces
 
 SLACK = pd.Timedelta(hours=1)  # times are often rounded to the hour
+SAME_IDS_LEVEL = 0.001  # how often ids that match by accident may pass for the same people's
 
 
 def link(parameters: LinkParameters, out: Path, reporter: Reporter, *, model: Path, dataset: Traces) -> Metrics:
@@ -32,7 +35,8 @@ def link(parameters: LinkParameters, out: Path, reporter: Reporter, *, model: Pa
             f"No trajectory has {parameters.min_records} records; the longest has {lengths.max()}. "
             "Lower 'Shortest trajectory'."
         )
-    funnel.keep(lengths >= parameters.min_records, f"Trajectories of at least {parameters.min_records} records")
+    enough = f"of at least {parameters.min_records} records"
+    funnel.keep(lengths >= parameters.min_records, f"Trajectories {enough}", f"No trajectory {enough}")
     as_cut = funnel.finish()
     venues = saved.venues
     trajectories = venues.adopt(as_cut)
@@ -41,24 +45,21 @@ def link(parameters: LinkParameters, out: Path, reporter: Reporter, *, model: Pa
     notes = _cautions(saved, trajectories, dataset.timezone)
     if not venues.share_numbering_with(as_cut) and (as_cut.records["venue"] != "").any():
         notes.append("This data set does not use the model's venue ids, so venues were matched by position.")
-    labels, strangers = Truth.of(trajectories, saved.people)
-    if not parameters.same_ids:
-        labels, strangers = np.full_like(labels, -1), np.zeros_like(strangers)
-    if (learned := _was_learned(saved, trajectories, parameters.same_ids)).any():
-        labels = np.where(learned, -1, labels)
+    truth, same_ids = Truth.of(trajectories, saved.people, funnel.roster), parameters.same_ids
+    if same_ids and parameters.check_ids and (doubt := _doubt_about_ids(saved, trajectories, parameters.seed)):
+        notes.append(doubt)
+        same_ids = False
+    if not same_ids:
+        truth = truth.under_pseudonyms()
+    if (learned := _was_learned(saved, trajectories, same_ids)).any():
+        truth = truth.without(learned) if same_ids else truth
         notes.append(
             f"{learned.sum():,} of these trajectories are, or lie within an hour of, ones that the model was trained "
             "on with their people. Linking them proves nothing, and they are not scored."
         )
-    if (labels >= 0).any():
-        notes.append(
-            "The scores assume that an id means the same person here as in training. If this data set has pseudonyms "
-            "of its own, they are far too low: run again with 'People have the same ids' off (--no-same-ids)."
-        )
-    seen = _was_tested(saved, trajectories) & (labels >= 0)
+    seen = _was_tested(saved, trajectories) & (truth.labels >= 0)
     background = Background(funnel.steps, saved.settings.is_transductive and bool(seen.any()), notes=notes)
     linking = progress.part(0.2, 1, "Linking")
-    truth = Truth(labels, strangers)
     return write_results(out, saved, trajectories, truth, background, settings=parameters, progress=linking)
 
 
@@ -68,6 +69,24 @@ def _device(model: Model) -> str:
     from ml.devices import best_device, device_name  # only this needs torch
 
     return device_name(best_device())
+
+
+def _doubt_about_ids(model: Model, trajectories: Trajectories, seed: int) -> str | None:
+    """Two files that both number their people from 1 share ids, and scores against those would call the data safe."""
+    matching = trajectories.take(trajectories.labels(model.people) >= 0)
+    if not len(matching):
+        return None
+    pools = Pools.of(matching.table["person"], matching.lengths, seed)
+    _, pooled = rank_and_pool(model.counts, matching, matching.labels(model.people), pools, model.prior)
+    named, ids = int((pooled.ranks[:, -1] == 1).sum()), len(pools.pseudonyms)
+    by_chance = binomtest(named, ids, 1 / len(model.people), alternative="greater").pvalue
+    if named > ids / 2 or by_chance < SAME_IDS_LEVEL:  # a handful of people cannot reach the level
+        return None
+    return (
+        f"Of the ids that are also a candidate's, {named:,} of {ids:,} move most like that candidate, as chance might "
+        "have it. So the ids are taken for pseudonyms, and nothing is scored. If they do mean the same people, run "
+        "again with “Check the ids” off (--no-check-ids)."
+    )
 
 
 def _was_learned(model: Model, trajectories: Trajectories, same_ids: bool) -> np.ndarray:

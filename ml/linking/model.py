@@ -5,11 +5,13 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Self
 
+import numpy as np
 import pandas as pd
 
 from ml.linking.counts import CountLinker
 from ml.linking.parameters import NETWORKS, TrainLinkerParameters
 from ml.linking.ranking import Calibrated, Temperature
+from ml.linking.splitting import LEARNED
 from ml.linking.venues import Venues
 from ml.models import read_model_file, write_model_file
 
@@ -65,6 +67,12 @@ class Model:
         self.split.to_parquet(folder / SPLIT_FILE)
         self.method.linker.save(folder)
         self.counts.linker.save(folder)
+
+    @property
+    def prior(self) -> np.ndarray:
+        """Each candidate's share of the labelled trajectories."""
+        learned = self.split.loc[self.split["part"].isin(LEARNED), "person"]
+        return learned.value_counts(normalize=True).reindex(self.people).to_numpy()
 
     @property
     def venues(self) -> Venues:

@@ -262,7 +262,15 @@ class LinkParameters(Parameters):
     same_ids: bool = setting(
         True,
         "People have the same ids as in training",
-        "The links are then scored against them. Switch this off if the data set has pseudonyms of its own.",
+        "The links are then scored against them, unless the ids turn out to match only by accident. "
+        "Off takes every id for a pseudonym.",
+    )
+    check_ids: bool = setting(
+        True,
+        "Check the ids",
+        "Take the ids for pseudonyms if the links agree with them no better than chance. "
+        "Switch this off if you know that they are the same, as in a copy that was made hard to link.",
+        advanced=True,
     )
     min_records: int = setting(
         1,

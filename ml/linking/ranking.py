@@ -75,15 +75,19 @@ def rank(
     labels: np.ndarray,
     people: int,
     progress: Callable[[float], None] = lambda share: None,
+    on_chunk: Callable[[np.ndarray, np.ndarray], None] | None = None,
 ) -> Ranking:
+    """``on_chunk`` gets each run of rows with its calibrated scores, which are too many to keep."""
     pieces = []
-    for rows, columns in _scores_in_chunks(calibrated.linker, trajectories, people):
+    for rows, columns in scores_in_chunks(calibrated.linker, trajectories, people):
         scores, added = columns[:, :people], columns[:, people:].T.copy()
         best = highest(scores, CANDIDATES)
         tops = np.take_along_axis(scores, best, axis=1)
         divisors = calibrated.temperature.divisors(trajectories.lengths[rows])
         probabilities = np.exp((tops - tops[:, :1]) / divisors) / _total_odds(scores - tops[:, :1], divisors)
-        pieces.append((best, probabilities, _ranks(scores, labels[rows]), *added))
+        pieces.append((best, probabilities, true_ranks(scores, labels[rows]), *added))
+        if on_chunk:
+            on_chunk(rows, scores / divisors)
         progress((rows[-1] + 1) / len(trajectories))
     return Ranking(*(np.concatenate(column) for column in zip(*pieces, strict=True)))
 
@@ -93,14 +97,14 @@ def firsts_and_ranks(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The first candidates and the ranks of a ``Ranking``, without the cost of its probabilities."""
     pieces = [
-        (scores[:, :people].argmax(axis=1), _ranks(scores[:, :people], labels[rows]))
-        for rows, scores in _scores_in_chunks(linker, trajectories, people)
+        (scores[:, :people].argmax(axis=1), true_ranks(scores[:, :people], labels[rows]))
+        for rows, scores in scores_in_chunks(linker, trajectories, people)
     ]
     firsts, ranks = map(np.concatenate, zip(*pieces, strict=True))
     return firsts, ranks
 
 
-def _ranks(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def true_ranks(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Equal scores keep the order of the people, so the true person neither wins nor loses a tie for being true."""
     true_scores = np.take_along_axis(scores, labels[:, None], axis=1)
     rows, columns = np.divmod(np.flatnonzero(scores == true_scores), scores.shape[1])
@@ -121,7 +125,7 @@ def calibrate(linker: Linker, held_out: Trajectories, labels: np.ndarray, people
     if len(held_out) < FEWEST_TO_CALIBRATE:
         return Calibrated(linker)
     sample = slice(None, None, -(-len(held_out) * people // CHUNK_CELLS))
-    scores = np.concatenate([scores for _, scores in _scores_in_chunks(linker, held_out.take(sample), people)])
+    scores = np.concatenate([scores for _, scores in scores_in_chunks(linker, held_out.take(sample), people)])
     scores -= scores.max(axis=1, keepdims=True)
     true_scores = np.take_along_axis(scores, labels[sample, None], axis=1)
 
@@ -149,7 +153,7 @@ def chunks(trajectories: Trajectories, people: int) -> list[np.ndarray]:
     return np.split(np.arange(len(trajectories)), np.flatnonzero(np.diff(chunk)) + 1)
 
 
-def _scores_in_chunks(
+def scores_in_chunks(
     linker: Linker, trajectories: Trajectories, people: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     anonymous = trajectories.anonymous()

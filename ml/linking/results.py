@@ -9,9 +9,12 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from ml.contract import Metrics
+from ml.linking.counts import CountLinker
 from ml.linking.model import Model
 from ml.linking.parameters import GENERATIVE, METHOD_LABELS, LinkParameters, TrainLinkerParameters
-from ml.linking.ranking import FEWEST_TO_CALIBRATE, Explaining, Ranking, rank
+from ml.linking.people import describe_naming, people_table, write_people
+from ml.linking.pooling import Pools, rank_and_pool
+from ml.linking.ranking import FEWEST_TO_CALIBRATE, Explaining, Ranking
 from ml.linking.scores import INTERVAL_METHOD, Scorer
 from ml.linking.strangers import judge_answers, stranger_probabilities
 from ml.linking.tables import trajectory_table, with_reasons, with_strangers, write_predictions
@@ -38,11 +41,24 @@ class Background:
 class Truth(NamedTuple):
     labels: np.ndarray  # the true person of each trajectory that is to be scored, and -1 for the others
     strangers: np.ndarray  # whether it is known to be of someone who is not a candidate
+    pseudonyms: pd.Series  # the id under which it is pooled with others, if any
+    roster: pd.DataFrame  # as a funnel leaves it
 
     @classmethod
-    def of(cls, trajectories: Trajectories, people: pd.Index) -> Self:
-        labels = trajectories.labels(people)
-        return cls(labels, trajectories.table["person"].notna().to_numpy() & (labels < 0))
+    def of(cls, trajectories: Trajectories, people: pd.Index, roster: pd.DataFrame) -> Self:
+        labels, ids = trajectories.labels(people), trajectories.table["person"]
+        return cls(labels, ids.notna().to_numpy() & (labels < 0), ids, roster)
+
+    def under_pseudonyms(self) -> Self:
+        """The ids still say which trajectories belong together, but not whose they are."""
+        roster = self.roster.fillna({"why_not_assessed": "A pseudonym, so there is no known person to check against"})
+        return self._replace(
+            labels=np.full_like(self.labels, -1), strangers=np.zeros_like(self.strangers), roster=roster
+        )
+
+    def without(self, which: np.ndarray) -> Self:
+        """These trajectories are neither scored nor pooled."""
+        return self._replace(labels=np.where(which, -1, self.labels), pseudonyms=self.pseudonyms.mask(which))
 
 
 def write_results(
@@ -56,17 +72,24 @@ def write_results(
     progress: Progress,
 ) -> Metrics:
     people, labels, seed = len(model.people), truth.labels, settings.seed
-    ours = rank(model.method, trajectories, labels, people, progress.part(0, 0.1, "Linking"))
-    theirs = ours
+    counts = model.counts.linker
+    assert isinstance(counts, CountLinker)
+    pools = Pools.of(truth.pseudonyms, trajectories.lengths, seed)
+    linked = 0.1 if model.settings.method in GENERATIVE else 0.8  # the share of the time; a t-SNE takes long
+    linking = progress.part(0, linked, "Linking")
+    ours, pooled = theirs, counts_pooled = rank_and_pool(
+        model.method, trajectories, labels, pools, model.prior, linking
+    )
     if model.settings.method != "counts":
-        theirs = rank(model.counts, trajectories, labels, people, progress.part(0.1, 0.2, "Linking by counts"))
+        linking = progress.part(linked, linked + 0.05, "Linking by counts")
+        theirs, counts_pooled = rank_and_pool(model.counts, trajectories, labels, pools, model.prior, linking)
 
-    progress.part(0.2, 0.9, "Mapping the latent space")
+    progress.part(linked + 0.05, 0.9, "Mapping the latent space")
     latents = _latents(model, trajectories, seed)
     progress.part(0.9, 1, "Writing the results")
     table = trajectory_table(trajectories, model.people, ours, theirs, latents)
-    if isinstance(linker := model.method.linker, Explaining):
-        table = with_reasons(table, linker.reasons(trajectories, ours.candidates[:, 0]))
+    explaining = model.method.linker if isinstance(model.method.linker, Explaining) else counts
+    table = with_reasons(table, explaining.reasons(trajectories, ours.candidates[:, 0]))
     answers = None
     if ours.strangeness is not None:
         strange = stranger_probabilities(ours.strangeness, settings.stranger_share)
@@ -75,6 +98,8 @@ def write_results(
         answers["expected_share"] = settings.stranger_share
     pq.write_table(table, table_file(out, "trajectories"))
     write_predictions(out / PREDICTIONS_FILE, table)
+    everyone = people_table(truth.roster, model.people, pools, pooled, counts_pooled)
+    write_people(out, everyone)
 
     scored = labels[labels >= 0]
     scorer = Scorer(labels, people, seed) if len(scored) else None
@@ -85,12 +110,13 @@ def write_results(
         "people": people,
         "trajectories": len(trajectories),
         "scored": len(scored),
+        "naming": describe_naming(everyone, pools, pooled, counts_pooled) | {"chance": 1 / people},
         "scores": scorer.compare(ours, theirs) if scorer else None,
         "calibration_error": scorer.calibration_errors(ours, theirs) if scorer else None,
         "answers": answers,
         "interval_method": INTERVAL_METHOD,
         "by_length": scorer.by_length(ours, theirs, trajectories.table["length"].to_numpy()) if scorer else [],
-        "unseen_venue_share": float((model.counts.linker.venues.find(trajectories) < 0).mean()),
+        "unseen_venue_share": float((counts.venues.find(trajectories) < 0).mean()),
         **vars(background),
         "notes": background.notes + _about_strangers(model, truth, ours) + _cautions(model, background, ours, labels),
     }
@@ -140,7 +166,7 @@ def _cautions(model: Model, background: Background, ranking: Ranking, labels: np
         if right < expected / 2:
             notes.append(
                 f"The linker expected {expected:.0%} of its links to be right, and {right:.0%} are. "
-                "Either people's habits have changed, or the ids do not mean the same people as in training."
+                "Either people's habits have changed, or some ids do not mean the same people as in training."
             )
     if 0 < (people := len(np.unique(scored))) < FEWEST_FOR_INTERVALS:
         notes.append(f"The number of people scored is only {people}, so the intervals are rough and may be too narrow.")
@@ -149,6 +175,10 @@ def _cautions(model: Model, background: Background, ranking: Ranking, labels: np
 
 def _metrics(report: dict[str, Any]) -> Metrics:
     metrics = {"people": report["people"], "trajectories": report["trajectories"], "scored": report["scored"]}
+    naming = report["naming"]
+    metrics |= {"people_assessed": naming["assessed"], "people_not_assessed": naming["people"] - naming["assessed"]}
+    for pooled in naming["curve"][-1:]:
+        metrics |= {"people_named": pooled["model"]["value"], "counts_people_named": pooled["counts"]["value"]}
     for name, score in (report["scores"] or {}).items():
         metrics |= {name: score["model"]["value"], f"counts_{name}": score["counts"]["value"]}
     if errors := report["calibration_error"]:

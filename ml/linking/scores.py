@@ -118,6 +118,17 @@ class Scorer:
         return top / np.where(bottom > 0, bottom, np.nan)
 
 
+def compare_shares(ours: np.ndarray, theirs: np.ndarray) -> dict[str, Interval]:
+    """Of people who are each right or wrong once, by the model and by the count linker."""
+    low, high = _paired_bounds(ours, theirs)
+    lead = float(ours.mean() - theirs.mean())
+    return {
+        "model": _share_interval(np.array([ours.mean()]), len(ours)),
+        "counts": _share_interval(np.array([theirs.mean()]), len(theirs)),
+        "difference": _widened({"value": lead, "low": lead, "high": lead}, low, high),
+    }
+
+
 def _harmonic_mean(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return 2 * a * b / np.where(a + b > 0, a + b, 1)
 

@@ -18,6 +18,7 @@ PARTS = (*LEARNED, "test")
 # Of the people who are left out: what would have been learned, and what would have been tested on.
 CONTROL, CONTROL_TEST = "control", "control-test"
 FEWEST_TRAJECTORIES = 10
+NOT_AMONG = "Not among the"
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Study:
     trajectories: Trajectories  # each with its part
     people: pd.Index  # the candidates, busiest first: a linker's scores come in this order, and it breaks their ties
     funnel: list[dict[str, Any]]
+    roster: pd.DataFrame  # as a funnel leaves it
 
 
 @dataclass(frozen=True)
@@ -52,14 +54,17 @@ def make_study(dataset: Traces, settings: TrainLinkerParameters) -> Study:
 
     funnel = Funnel(dataset, settings, include_filled=settings.include_filled)
     if given:
-        funnel.keep(funnel.left.table["part"].isin(PARTS), "Marked as train, validation or test")
+        funnel.keep(
+            funnel.left.table["part"].isin(PARTS), "Marked as train, validation or test", "In no part of the split"
+        )
     _keep_busy_people(funnel, settings)
     trajectories = cells_for_missing_venues(funnel.finish())
     trajectories = trajectories.with_table(part=_parts(trajectories.table, settings))
     if control_share := settings.effective_control_share:
         trajectories = trajectories.with_table(part=_with_control(trajectories.table, settings))
         funnel.left = trajectories.part(*PARTS)
-        funnel.note(f"Less {control_share:.0%} of the people, left out as a control", records="kept")
+        step = f"Less {control_share:.0%} of the people, left out as a control"
+        funnel.note(step, "Left out at random, as a control", records="kept")
 
     if not (trajectories.table["part"] == "test").any():
         raise InputError(
@@ -68,7 +73,7 @@ def make_study(dataset: Traces, settings: TrainLinkerParameters) -> Study:
     if not (trajectories.table["part"] == "train").any():
         raise InputError("No trajectory is left to train on. Mark some records that have a person 'train'.")
     labelled = trajectories.part(*LEARNED).table
-    return Study(trajectories, busiest_first(labelled["person"]).index, funnel.steps)
+    return Study(trajectories, busiest_first(labelled["person"]).index, funnel.steps, funnel.roster)
 
 
 def _keep_busy_people(funnel: Funnel, settings: TrainLinkerParameters) -> None:
@@ -84,18 +89,19 @@ def _keep_busy_people(funnel: Funnel, settings: TrainLinkerParameters) -> None:
             f"this data set has {len(enough)}. Lower 'Fewest trajectories', or use a data set with more records."
         )
 
-    def keep(people: pd.Index, step: str) -> None:
+    def keep(people: pd.Index, step: str, why: str | None = None) -> None:
         table = funnel.left.table
         which = table["person"].isin(people) | (table["part"] == "test")
-        funnel.keep(which, f"{step} in training (the test part stays whole)" if given else step)
+        funnel.keep(which, f"{step} in training (the test part stays whole)" if given else step, why)
 
     keep(counts.index, "Trajectories that have a person")
-    keep(enough, f"People with at least {fewest} trajectories")
+    keep(enough, f"People with at least {fewest} trajectories", f"Fewer than {fewest} trajectories")
     if settings.max_people:
-        keep(enough[: settings.max_people], f"The {settings.max_people:,} people with the most trajectories")
+        busiest = f"{settings.max_people:,} people with the most trajectories"
+        keep(enough[: settings.max_people], f"The {busiest}", f"{NOT_AMONG} {busiest}")
     else:  # the busiest are the easiest to name, and would not stand for the rest
         drawn = np.random.default_rng(settings.seed).permutation(len(enough))[:MOST_PEOPLE]
-        keep(enough[drawn], f"{MOST_PEOPLE:,} people, drawn at random")
+        keep(enough[drawn], f"{MOST_PEOPLE:,} people, drawn at random", f"{NOT_AMONG} {MOST_PEOPLE:,} drawn at random")
 
 
 def busiest_first(people: pd.Series) -> pd.Series:

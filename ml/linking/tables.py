@@ -72,7 +72,7 @@ def trajectory_table(
 
 
 def with_reasons(table: pa.Table, reasons: pd.DataFrame) -> pa.Table:
-    """``reasons`` is as ``ml.linking.best.reasons`` gives it."""
+    """``reasons`` is as ``ml.linking.reasons`` gives it."""
     lengths = np.bincount(reasons["trajectory"], minlength=len(table))
     for name, column, kind in REASON_COLUMNS:
         table = table.append_column(name, _lists(pa.array(reasons[column].tolist(), kind), lengths))
@@ -101,8 +101,7 @@ def write_predictions(file: Path, table: pa.Table) -> None:
     if "stranger_probability" in table.column_names:
         strange = table["stranger_probability"]
         columns |= {"nobody_known": pc.greater(strange, NOBODY), "stranger_probability": strange}
-    if "reasons" in table.column_names:
-        columns["reasons"] = pa.array(map(_in_words, *(table[name].to_pylist() for name, *_ in REASON_COLUMNS)))
+    columns["reasons"] = pa.array(map(_in_words, *(table[name].to_pylist() for name, *_ in REASON_COLUMNS)))
     write_rows(file, list(columns), zip(*(column.to_pylist() for column in columns.values()), strict=True))
 
 

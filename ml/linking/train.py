@@ -13,7 +13,7 @@ from ml.linking.parameters import GENERATIVE, METHOD_LABELS, TrainLinkerParamete
 from ml.linking.ranking import Calibrated, calibrate, firsts_and_ranks
 from ml.linking.results import Background, Truth, write_results
 from ml.linking.shortlist import Regions, describe_shortlists
-from ml.linking.splitting import CONTROL_TEST, LEARNED, PARTS, Parts, Study, make_study
+from ml.linking.splitting import CONTROL_TEST, LEARNED, NOT_AMONG, PARTS, Parts, Study, make_study
 from ml.linking.timing import Timing
 from ml.outputs import MODEL_FOLDER
 from ml.progress import Progress
@@ -22,7 +22,7 @@ from ml.traces.records import Traces
 
 def train_linker(parameters: TrainLinkerParameters, out: Path, reporter: Reporter, *, dataset: Traces) -> Metrics:
     # Where preparing ends and where testing starts, as shares of the time.
-    prepared, fitted = (0.4, 0.6) if parameters.method == "counts" else (0.01, 0.95)
+    prepared, fitted = {"counts": (0.4, 0.6), "best": (0.01, 0.85)}.get(parameters.method, (0.01, 0.95))
     progress = Progress(reporter)
     progress.part(0, prepared, "Cutting trajectories")
     study = make_study(dataset, parameters)
@@ -66,7 +66,7 @@ def train_linker(parameters: TrainLinkerParameters, out: Path, reporter: Reporte
     notes = _notes(parameters, study)
     background = Background(study.funnel, transductive, sizes, shortlist, training, notes)
     testing = progress.part(fitted, 1, "Testing")
-    truth = Truth.of(test, study.people)
+    truth = Truth.of(test, study.people, study.roster)
     return write_results(out, model, test, truth, background, settings=parameters, progress=testing)
 
 
@@ -105,6 +105,11 @@ def _notes(settings: TrainLinkerParameters, study: Study) -> list[str]:
         notes.append(
             f"{label} links by venues alone, as published, while STULIG and the count linker also see hours and "
             "positions. Switch off “Baselines see venues only” to compare them on the same inputs."
+        )
+    if settings.max_people and study.roster["why_not_assessed"].str.startswith(NOT_AMONG).any():
+        notes.append(
+            "Only the busiest people were kept, and they are the easiest to name. Leave “Most people” empty to assess "
+            "everyone with enough records."
         )
     if settings.split == "random":
         notes.append("A random split tests on the same weeks that it trains on, which flatters every linker.")

@@ -69,6 +69,11 @@ class Trajectories:
         records = self.records.iloc[_evenly_spaced(self.starts, self.lengths, kept)].reset_index(drop=True)
         return type(self)(self.table.assign(kept=kept), records)
 
+    def heads(self, lengths: np.ndarray) -> Self:
+        """The first records of each trajectory."""
+        records = self.records.iloc[np.repeat(self.starts, lengths) + positions_within(lengths)]
+        return type(self)(self.table.assign(kept=lengths), records.reset_index(drop=True))
+
     def part(self, *names: str) -> Self:
         return self.take(self.table["part"].isin(names))
 

@@ -3,13 +3,16 @@ import html
 import io
 import re
 from collections import Counter
+from operator import itemgetter
 
 import pandas as pd
 import pytest
 
+from apps.experiments.scores import Yardstick, declared_measures
+from apps.jobs.erasures import request_erasure
 from apps.jobs.models import Job
 from apps.linking.findings import training_finding
-from tests.web.samples import checkins_csv
+from tests.web.samples import checkins_csv, finished
 
 
 def download(team, job, path):
@@ -27,11 +30,58 @@ def predictions(study):
     )
 
 
-def test_the_finding_states_the_accuracy_of_the_predictions(study, predictions):
+def test_the_page_leads_with_the_people_named_and_has_the_trajectories_below(study, predictions):
     page = study.team.page(study.training.get_absolute_url())
-    assert f"for {predictions['right'].mean():.1%} of {len(predictions):,} test trajectories" in page
-    assert f"counting visits ({study.training.metrics['counts_acc_at_1']:.1%})" in page
+    people = download(study.team, study.training, "files/people.csv").query("assessed")
+    assert f"names {people['named'].mean():.1%} of {len(people):,} people" in page
+    assert f"counting visits ({(people['counts_rank'] == 1).mean():.1%})" in page
+    above, below = page.split('id="scores"')
+    assert 'id="naming"' in above
+    assert f">{predictions['right'].mean():.1%}</strong>" in below
+    assert 'id="reasons"' in below
     assert "chronological split" in page
+
+
+def test_a_sweep_reads_the_people_named_with_their_interval_and_baseline(study):
+    jobs = [study.training]
+    score = Yardstick.of(declared_measures(jobs)[0], jobs).score(study.training)
+    assert (score.value, score.baseline) == itemgetter("people_named", "counts_people_named")(study.training.metrics)
+    assert score.low <= score.value <= score.high
+
+
+def test_the_page_says_who_was_not_assessed_and_an_erasure_takes_them_out(team):
+    dataset = team.dataset(checkins_csv() + "brief,2024-01-01T10:00Z,30.1,-97.7,v\n")
+    job = team.finish("train-linker", {"dataset": dataset}, method="counts")
+    page = team.page(job.get_absolute_url(), person="brief")
+    assert f"{job.metrics['people_not_assessed']} other" in job.finding
+    assert "This does not make them safe" in page
+    assert "brief was not assessed. Fewer than 10 trajectories." in page
+
+    before = download(team, job, "files/people.csv")
+    erased = {"brief", before["user_id"][0]}
+    for person in erased:
+        finished(request_erasure(team.owner, dataset, person))
+    after = download(team, job, "files/people.csv")
+    assert (
+        set(after["user_id"])
+        == set(job.linked_people.values_list("person", flat=True))
+        == set(before["user_id"]) - erased
+    )
+
+
+def test_pseudonyms_are_linked_whole_and_an_erased_person_leaves_them(team):
+    known = team.dataset(checkins_csv())
+    model = team.finish("train-linker", {"dataset": known}, method="counts").outputs[0].asset
+    job = team.finish("link", {"model": model, "dataset": team.dataset(checkins_csv(lambda name: f"new {name}"))})
+    people = download(team, job, "files/people.csv")
+    assert ("new " + people["predicted_user_id"] == people["user_id"]).mean() > 0.8
+    assert "Who each pseudonym is taken for" in team.page(job.get_absolute_url())
+
+    pseudonym, person = people.loc[0, ["user_id", "predicted_user_id"]]
+    finished(request_erasure(team.owner, known, person))
+    row = download(team, job, "files/people.csv").set_index("user_id").loc[pseudonym]
+    stored = job.linked_people.get(person=pseudonym)
+    assert {row["predicted_user_id"], row["counts_user_id"], stored.candidate, stored.counts_candidate} == {"(erased)"}
 
 
 @pytest.mark.parametrize(
@@ -42,6 +92,8 @@ def test_the_finding_claims_only_what_the_interval_supports(low, high, verdict):
     score = {"model": {"value": 0.5}, "counts": {"value": 0.45}, "difference": {"low": low, "high": high}}
     report = {"method": "stulig", "label": "STULIG", "people": 9, "scored": 90, "scores": {"acc_at_1": score}}
     assert verdict in training_finding(Job(report=report))
+    report["naming"] = {"curve": [score], "people": 9, "assessed": 9, "chance": 1 / 9}
+    assert re.search(f"of 9 people .* {verdict}", training_finding(Job(report=report)))
 
 
 def test_the_table_of_people_agrees_with_the_predictions(study, predictions):
@@ -109,7 +161,7 @@ def test_people_that_the_model_never_saw_are_left_out_of_the_scores(team):
     people = download(team, job, "linking/people.csv")
     assert not people["person"].str.startswith("stranger").any()
     assert people["trajectories"].sum() == job.report["scored"] < job.report["trajectories"]
-    assert f"of {job.report['scored']:,} trajectories whose person it knows" in team.page(job.get_absolute_url())
+    assert f"of {len(people)} people from each one" in team.page(job.get_absolute_url())
 
 
 def test_ids_stay_text_in_pages_and_spreadsheets(team):
@@ -118,7 +170,7 @@ def test_ids_stay_text_in_pages_and_spreadsheets(team):
     page = team.page(job.get_absolute_url())
     assert "<img src=x>" not in page
     assert "&lt;img src=x&gt;" in page
-    for path in ("files/predictions.csv", "linking/people.csv", "linking/confusions.csv"):
+    for path in ("files/predictions.csv", "files/people.csv", "linking/people.csv", "linking/confusions.csv"):
         cells = [cell for row in csv.reader(io.StringIO(team.page(job.get_absolute_url() + path))) for cell in row]
         assert any("<img" in cell for cell in cells)
         assert not any(cell.startswith("=") for cell in cells)

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.spatial import KDTree
 
+from ml.linking.reasons import Support, reasons
 from ml.linking.trajectories import Trajectories
 from ml.traces.cutting import positions_within
 from ml.traces.geometry import EARTH_RADIUS, cartesian, h3_cells
@@ -119,6 +120,14 @@ class Habits:
         asked = _apart(np.repeat(points, people.shape[1], axis=0), people.ravel())
         metres, _ = self._tree.query(asked, NEIGHBOURS, distance_upper_bound=2 * EARTH_RADIUS)
         return np.minimum(metres, 2 * EARTH_RADIUS).reshape(*people.shape, NEIGHBOURS)
+
+    def reasons(self, trajectories: Trajectories, people: np.ndarray) -> pd.DataFrame:
+        described, person, support = describe(trajectories), people[trajectories.owners, None], {}
+        for trait in (*PLACES, "hour"):
+            tally = self.tallies[trait]
+            rows = tally.find(described[trait])
+            support[trait] = Support(rows, tally.at(rows, person)[:, 0, 0].astype(np.float64), tally.records[rows])
+        return reasons(trajectories, people, support, self.totals[:, 0])
 
     @cached_property
     def _tree(self) -> KDTree:

@@ -15,7 +15,6 @@ from torch import nn
 from ml.devices import one_thread
 from ml.linking.best.evidence import Case, Witness
 from ml.linking.best.habits import Habits
-from ml.linking.best.reasons import reasons
 from ml.linking.best.reranker import Reranker
 from ml.linking.counts import CountLinker
 from ml.linking.neural import NeuralLinker
@@ -98,7 +97,7 @@ class BestLinker:
         return np.column_stack([scores, log_odds - np.log(self.stranger_share / (1 - self.stranger_share))])
 
     def reasons(self, trajectories: Trajectories, people: np.ndarray) -> pd.DataFrame:
-        return reasons(self.witness.habits, trajectories, people)
+        return self.witness.habits.reasons(trajectories, people)
 
 
 def _over_everyone(shortlisted: np.ndarray, case: Case) -> np.ndarray:

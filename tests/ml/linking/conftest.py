@@ -25,6 +25,8 @@ class Run(Reporter):
         self.report = json.loads((out / "report.json").read_text())
         self.notes = " ".join(self.report["notes"])
         self.table = pd.read_parquet(out / "tables" / "trajectories.parquet")
+        ids = dict.fromkeys(["user_id", "predicted_user_id", "counts_user_id"], str)
+        self.people = pd.read_csv(out / "people.csv", dtype=ids).set_index("user_id")
 
     def progress(self, share, stage):
         self.shares.append(share)

@@ -6,7 +6,6 @@ from sklearn.metrics import roc_auc_score
 
 from ml.linking.best import evidence, fitting, rehearsal
 from ml.linking.best.evidence import Witness
-from ml.linking.best.reasons import reasons
 from ml.linking.best.rehearsal import STRANGER, comes_later, rehearse
 from ml.linking.model import Model
 from ml.linking.parameters import TrainLinkerParameters
@@ -102,12 +101,13 @@ def test_the_smallest_study_links_without_claiming_to_know_strangers(train, visi
     assert "too few people or trajectories" in run.notes
 
 
-def test_reasons_are_the_persons_own_places_and_hours_with_their_true_shares(visits):
+@pytest.mark.parametrize("source", ["habits", "counts"])
+def test_reasons_are_the_persons_own_places_and_hours_with_their_true_shares(visits, source):
     past = [("a", 9 + 24 * day, "gym", 0) for day in range(3)] + [("a", 108, "station", 30)]
     past += [("b", 12 + 24 * day, "station", 30) for day in range(5)] + [("b", 140, "gym", 0)]
     asked = [("a", 9, "gym", 0), ("a", 9.5, "gym", 0), ("a", 10, "new", 0.001), ("a", 36, "station", 30)]
-    habits = Witness.fit(as_trajectories(visits(past)), pd.Index(["a", "b"])).habits
-    found = reasons(habits, as_trajectories(visits(asked)), np.array([0, 0]))
+    witness = Witness.fit(as_trajectories(visits(past)), pd.Index(["a", "b"]))
+    found = getattr(witness, source).reasons(as_trajectories(visits(asked)), np.array([0, 0]))
     assert found.to_numpy().tolist() == [
         [0, "Venue gym, at 09:00", 3 / 4, 1 / 6],
         [0, "The 400 m area of the record at 10:00", 3 / 4, 1 / 6],

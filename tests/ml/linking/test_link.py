@@ -1,8 +1,11 @@
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from ml.contract import InputError
+from ml.linking.counts import VISITS_FILE, CountLinker
 from ml.traces.records import Traces
 
 
@@ -15,6 +18,7 @@ def test_a_loaded_model_repeats_the_predictions_of_its_training(apply, trained, 
     run = apply(trained.model, Traces(marked.records[marked.records["split"] == "test"], marked.timezone))
     assert run.predictions == trained.predictions
     assert run.report["scores"] == trained.report["scores"]
+    assert run.report["naming"] == trained.report["naming"]
     assert "Transductive" in run.notes
 
 
@@ -32,6 +36,8 @@ def test_what_the_model_was_trained_on_is_not_scored(apply, trained, marked):
     run = apply(trained.model, marked)
     assert run.report["scored"] == trained.report["scored"] < run.report["trajectories"]
     assert run.metrics["acc_at_1"] == trained.metrics["acc_at_1"]
+    assert run.people["pooled_records"].to_dict() == trained.people["pooled_records"].to_dict()
+    assert run.metrics["people_named"] == trained.metrics["people_named"]
     assert "proves nothing" in run.notes
 
 
@@ -61,16 +67,57 @@ def test_the_download_reproduces_the_scores_and_traces_back_to_the_records(apply
     assert rows["records"].to_dict() == instants.size().to_dict()
 
 
-def test_pseudonyms_are_pointed_out_and_need_not_be_scored(apply, trained, marked):
+@pytest.fixture(scope="module")
+def swapped(marked):
+    """The test part, with each person under the id of another; and who is really behind each id."""
     records = marked.records[marked.records["split"] == "test"]
     people = records["person"].unique()
-    renamed = Traces(
-        records.assign(person=records["person"].map(dict(zip(people, np.roll(people, 1), strict=True)))),
-        marked.timezone,
-    )
-    assert "do not mean the same people" in apply(trained.model, renamed).notes
+    ids = dict(zip(people, np.roll(people, 1), strict=True))
+    return Traces(records.assign(person=records["person"].map(ids)), marked.timezone), {
+        new: old for old, new in ids.items()
+    }
+
+
+@pytest.mark.parametrize("same_ids", [True, False])
+def test_ids_that_match_by_accident_are_pooled_but_not_scored(apply, trained, swapped, same_ids):
+    dataset, behind = swapped
+    run = apply(trained.model, dataset, same_ids=same_ids)
+    assert (run.report["scores"], run.metrics["people_assessed"]) == (None, 0)
+    assert not {"people_named", "acc_at_1"} & run.metrics.keys()
+    assert ("taken for pseudonyms" in run.notes) == same_ids
+    assert run.people["why_not_assessed"].str.startswith("A pseudonym").all()
+    assert run.people["predicted_user_id"].rename(behind).to_dict() == trained.people["predicted_user_id"].to_dict()
+
+
+def test_ids_that_are_known_to_be_the_same_are_scored_however_badly_they_link(apply, trained, swapped):
+    run = apply(trained.model, swapped[0], check_ids=False)
+    assert run.metrics["people_assessed"] == len(swapped[1])
+    assert run.metrics["people_named"] < 0.2
+    assert "do not mean the same people" in run.notes
     assert "do not mean the same people" not in trained.notes
-    assert apply(trained.model, renamed, same_ids=False).report["scores"] is None
+
+
+def test_one_persons_own_id_passes_the_check(apply, trained, marked):
+    records = marked.records.query("split == 'test' and person == @trained.people.index[0]")
+    assert apply(trained.model, Traces(records, marked.timezone)).metrics["people_assessed"] == 1
+
+
+def test_a_model_that_was_stored_without_its_counts_gives_the_same_reasons(apply, trained, town, linked, tmp_path):
+    visits = shutil.copytree(trained.model, tmp_path / "model") / VISITS_FILE
+    pd.read_parquet(visits).drop(columns="records").to_parquet(visits)
+    columns = ["reasons", "reason_shares", "reason_others"]
+    assert linked.table["reasons"].explode().str.contains("area").any()
+    assert apply(visits.parent, town.anonymous).table[columns].to_json() == linked.table[columns].to_json()
+
+
+def test_counts_that_cannot_be_recovered_give_no_reasons(train, visits):
+    rows = [(name, 24 * day, name, 2 * (day % 2)) for name in "ab" for day in range(10)] + [("a", 1, "c", 2)]
+    model = train(visits(rows), method="counts").model
+    whole = pd.read_parquet(model / VISITS_FILE)
+    whole.drop(columns="records").to_parquet(model / VISITS_FILE)
+    recovered = CountLinker.load(model).visits["records"]
+    assert ((recovered == whole["records"]) | (recovered == 0)).all()
+    assert 0 < (recovered == 0).sum() < len(whole)
 
 
 def test_trajectories_that_mix_people_are_pointed_out(apply, trained, town, changed, linked):

@@ -1,7 +1,7 @@
 import pytest
 
 from ml.contract import InputError
-from ml.linking.parameters import TrainLinkerParameters
+from ml.linking.parameters import METHOD_LABELS, TrainLinkerParameters
 from ml.linking.splitting import make_study
 
 
@@ -39,6 +39,25 @@ def test_the_funnel_accounts_for_everyone(visits):
     funnel = study(visits(daily(a=30, b=20, c=10, d=9)), max_people=2).funnel
     assert [(step["people"], step["trajectories"]) for step in funnel] == [(4, 69), (3, 60), (2, 50)]
     assert "at least 10 trajectories" in funnel[1]["step"]
+
+
+def test_by_default_the_strongest_linker_assesses_everyone_with_enough_records(visits):
+    everyone = study(visits(daily(**{f"p{number}": 10 for number in range(310)}, brief=9)))
+    assert (TrainLinkerParameters().method, len(everyone.people)) == ("best", 310)
+
+
+@pytest.mark.parametrize("method", METHOD_LABELS)
+def test_by_default_no_method_sees_the_test_part_and_those_that_generate_have_a_control(visits, method):
+    kept = study(visits(daily(**dict.fromkeys("abcdefghij", 10))), method=method).people
+    assert len(kept) == (8 if method in ("stulig", "stul", "tulvae") else 10)
+    assert not TrainLinkerParameters(method=method).is_transductive
+
+
+def test_beyond_the_limit_people_are_drawn_at_random_and_the_rest_are_counted(visits, monkeypatch):
+    monkeypatch.setattr("ml.linking.splitting.MOST_PEOPLE", 20)
+    drawn = study(visits(daily(**{str(days): days for days in range(10, 50)})))
+    assert 5 < (drawn.people.astype(int) < 30).sum() < 15
+    assert drawn.roster["why_not_assessed"].value_counts().to_dict() == {"Not among the 20 drawn at random": 20}
 
 
 def test_a_long_trajectory_is_thinned_evenly(visits):

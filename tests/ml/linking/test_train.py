@@ -37,12 +37,24 @@ def test_the_table_the_download_the_report_and_the_metrics_agree(trained, marked
 
 
 def test_the_table_has_exact_types_and_local_times(trained, marked):
-    assert pq.read_schema(trained.out / "tables" / "trajectories.parquet").equals(SCHEMA)
+    assert list(pq.read_schema(trained.out / "tables" / "trajectories.parquet"))[: len(SCHEMA)] == list(SCHEMA)
     table = trained.table
     assert (
         table["times"].str[0].tolist() == table["started"].dt.tz_convert(marked.timezone).dt.strftime("%F %R").tolist()
     )
     assert table[["component", "x", "y"]].notna().all(axis=None)
+
+
+def test_a_networks_links_have_reasons_that_are_true_of_its_own_candidate(trained, marked):
+    learned = marked.records[marked.records["split"] == "train"]
+    shares = learned.groupby("person")["venue"].value_counts(normalize=True)
+    links = trained.table.explode(["reasons", "reason_shares"])
+    links = links.assign(venue=links["reasons"].str.extract("Venue (.*), at")[0].to_numpy()).dropna(subset="venue")
+    assert (links["candidate"] != links["counts_candidate"]).any()
+    assert links["reason_shares"].tolist() == pytest.approx(
+        shares[zip(links["candidate"], links["venue"], strict=True)].tolist()
+    )
+    assert pd.read_csv(trained.out / "predictions.csv")["reasons"].notna().mean() > 0.9
 
 
 def test_progress_only_rises_and_the_charts_are_live(trained):

@@ -1,9 +1,10 @@
 """The places and hours of a trajectory that point to a person: those that are more theirs than other people's."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
-from ml.linking.best.habits import PLACES, Habits, describe
 from ml.linking.trajectories import Trajectories
 
 MOST_PLACES, MOST_HOURS = 3, 2
@@ -18,30 +19,38 @@ ACROSS = {
 }
 
 
-def reasons(habits: Habits, trajectories: Trajectories, people: np.ndarray) -> pd.DataFrame:
+class Support(NamedTuple):
+    """For each record to explain: its venue, cell or hour, and how many labelled records share that."""
+
+    key: np.ndarray
+    theirs: np.ndarray  # of the person whom it is linked to
+    everyones: np.ndarray
+
+
+def reasons(
+    trajectories: Trajectories, people: np.ndarray, support: dict[str, Support], totals: np.ndarray
+) -> pd.DataFrame:
     """Rows of ``trajectory``, ``reason``, and its ``share`` of the person's labelled records and of all ``others``'.
 
+    ``support`` has the venue, cells from small to large, and the hour. ``totals`` counts each person's records.
     A record speaks by its venue, or else by the smallest area around it that points to the person.
     """
-    described, person = describe(trajectories), people[trajectories.owners]
-    totals = habits.totals[person, 0]
-    others_totals = np.maximum(len(habits.records) - totals, 1)
+    their_totals = totals[people[trajectories.owners]]
+    others_totals = np.maximum(totals.sum() - their_totals, 1)
 
     def pointing(trait: str) -> pd.DataFrame:
-        tally = habits.tallies[trait]
-        rows = tally.find(described[trait])
-        theirs = tally.at(rows, person[:, None])[:, 0, 0].astype(np.float64)
-        share, others = theirs / totals, (tally.records[rows] - theirs) / others_totals
+        key, theirs, everyones = support[trait]
+        share, others = theirs / their_totals, (everyones - theirs) / others_totals
         # One visit by another person is assumed, so that of two places of their own the more visited counts more.
         lift = share / (others + 1 / others_totals)
         found = {"trajectory": trajectories.owners, "share": share, "others": others, "lift": lift}
-        return pd.DataFrame(found).assign(trait=trait, key=rows)[share > LEAST_LIFT * others]
+        return pd.DataFrame(found).assign(trait=trait, key=key)[share > LEAST_LIFT * others]
 
     def strongest(found: pd.DataFrame, most: int) -> pd.DataFrame:
         found = found.drop_duplicates(["trajectory", "trait", "key"])
         return found.sort_values("lift", ascending=False, kind="stable").groupby("trajectory").head(most)
 
-    places = pd.concat(map(pointing, PLACES))
+    places = pd.concat(pointing(trait) for trait in support if trait != "hour")
     found = pd.concat(
         [strongest(places[~places.index.duplicated()], MOST_PLACES), strongest(pointing("hour"), MOST_HOURS)]
     )
