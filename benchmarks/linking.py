@@ -7,15 +7,22 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
+from scipy.special import log_softmax
 
 from benchmarks.data import imported
 from benchmarks.reporting import Finding, run_sections
 from benchmarks.running import alone
 from ml.contract import Metrics, Reporter
 from ml.devices import best_device, device_name
+from ml.linking.best.habits import ages
+from ml.linking.counts import CountLinker
 from ml.linking.parameters import BASELINE_LABELS, METHOD_LABELS, TrainLinkerParameters
+from ml.linking.pooling import log_likelihood_ratios
+from ml.linking.ranking import calibrate
+from ml.linking.splitting import LEARNED, make_study
 from ml.linking.train import train_linker
 from ml.simulation.city import simulate
 from ml.simulation.parameters import CityParameters
@@ -26,6 +33,9 @@ from ml.traces.records import Traces
 SCORES = {"acc_at_1": "ACC@1", "acc_at_5": "ACC@5", "macro_f1": "macro-F1"}
 TABLE_SCORES = SCORES | {"macro_precision": "macro-P", "macro_recall": "macro-R", "paper_f1": "the paper's F1"}
 TABLE_METHODS = (*BASELINE_LABELS, "stul", "stulig")
+PAPER = {"transductive": True, "control_share": 0}  # the paper's protocol, for every network
+BUSIEST = 300  # people of gowalla-nyc, in the sections that score single trajectories
+FEWEST_ASSESSED, MOST_SECONDS = 1500, 900  # on gowalla-nyc, with no flags
 
 # The least that passes, in percent and in the order of SCORES.
 STULIG_TARGETS = {"stulig-gowalla-112": (49.0, 68.0), "stulig-gowalla-201": (48.0, 66.0)}
@@ -45,6 +55,44 @@ SHORTLIST_SPEED_UP = 5
 CABS = 20  # the first by id
 
 
+def people() -> Iterator[Finding]:
+    """No flags. Then the count linker shows what the fewest trajectories, and the busiest alone, do to the share."""
+    with TemporaryDirectory() as name:
+        _nyc().write(source := Path(name) / "checkins")
+        run, seconds, peak = alone(_train_on_folder, TrainLinkerParameters(), Path(name), dataset=source)
+    met = run["people_assessed"] >= FEWEST_ASSESSED and seconds < MOST_SECONDS
+    targets = f"target {FEWEST_ASSESSED:,} people in {MOST_SECONDS} s"
+    yield Finding(f"gowalla-nyc: {_named(run)}; {seconds:.0f} s, {peak:.0f} MB; {targets}", met)
+    for settings in ({"min_trajectories": 5}, {"min_trajectories": 2}, {"max_people": BUSIEST}):
+        yield Finding(f"gowalla-nyc, count linker, {settings}: {_named(_train(_nyc(), method='counts', **settings))}")
+
+
+def pooling() -> Iterator[Finding]:
+    """Rules of pooling for the count linker. It learns each person's earliest quarter and links the next."""
+    for name, dataset in {"gowalla-nyc": _nyc(), "campus-phones": _campus()}.items():
+        study = make_study(dataset, TrainLinkerParameters())
+        labelled, count = study.trajectories.part(*LEARNED), len(study.people)
+        labels = labelled.labels(study.people)
+        age = ages(labels)
+        past, asked = age >= 0.5, age < 0.5
+        early = past & ((age >= 0.55) | ~pd.Series(labels).duplicated().to_numpy())
+        trial = CountLinker.fit(labelled.take(early), study.people)
+        temperature = calibrate(trial, labelled.take(past & ~early), labels[past & ~early], count).temperature
+        scores = CountLinker.fit(labelled.take(past), study.people).log_scores(labelled.take(asked))
+        scores = log_softmax(temperature.applied(scores, labelled.lengths[asked]), axis=1)
+        prior = np.bincount(labels[past]) / past.sum()
+        rules = {
+            "mean probability": (np.exp(scores), 0),
+            "summed logs": (scores, 0),
+            "with the prior once": (scores - np.log(prior), np.log(prior)),
+            "with an even prior": (scores - np.log(prior), 0),
+            "and outliers (in use)": (log_likelihood_ratios(scores, prior), 0),
+        }
+        for rule, (terms, once) in rules.items():
+            totals = pd.DataFrame(terms).groupby(labels[asked]).sum() + once
+            yield Finding(f"{name}, {rule}: {100 * (totals.idxmax(axis=1) == totals.index).mean():.1f} named")
+
+
 def counts() -> Iterator[Finding]:
     for name, yardsticks in COUNTS_YARDSTICKS.items():
         targets = [yardstick - COUNTS_TOLERANCE for yardstick in yardsticks]
@@ -53,12 +101,12 @@ def counts() -> Iterator[Finding]:
 
 def stulig() -> Iterator[Finding]:
     for name, targets in STULIG_TARGETS.items():
-        yield _accuracy(name, SEEDS, *targets)
+        yield _accuracy(name, SEEDS, *targets, method="stulig", **PAPER)
 
 
 def stul() -> Iterator[Finding]:
     for name in STULIG_TARGETS:
-        yield _accuracy(name, SEEDS, method="stul")
+        yield _accuracy(name, SEEDS, method="stul", **PAPER)
 
 
 def best() -> Iterator[Finding]:
@@ -75,11 +123,11 @@ def best() -> Iterator[Finding]:
 
 def strangers() -> Iterator[Finding]:
     datasets = {
-        "gowalla-nyc": (imported("checkins/gowalla-nyc.txt.gz", "America/New_York"), "chronological"),
+        "gowalla-nyc": (_nyc(), "chronological"),
         "marc-gowalla": (_linking_file("marc-gowalla"), "given"),
     }
     for name, (dataset, split) in datasets.items():
-        run = _train(dataset, method="best", split=split, control_share=0.2)
+        run = _train(dataset, method="best", split=split, control_share=0.2, max_people=BUSIEST)
         aucs = f"strangers' AUC {run['stranger_auc']:.3f}, counts {run['counts_stranger_auc']:.3f}"
         yield Finding(f"{name}: {aucs}; {_summary(pd.DataFrame([run]))}")
 
@@ -87,7 +135,7 @@ def strangers() -> Iterator[Finding]:
 def scale() -> Iterator[Finding]:
     with TemporaryDirectory() as name:
         simulate(CityParameters(people=MANY_PEOPLE)).checkins.write(source := Path(name) / "checkins")
-        settings = TrainLinkerParameters(method="best", max_people=MANY_PEOPLE, min_trajectories=2)
+        settings = TrainLinkerParameters(method="best", min_trajectories=2)
         metrics, seconds, peak = alone(_train_on_folder, settings, Path(name), dataset=source)
     scores = f"ACC@1 {100 * metrics['acc_at_1']:.2f}, counts {100 * metrics['counts_acc_at_1']:.2f}"
     sizes = f"{metrics['people']:,} simulated people, {metrics['scored']:,} test trajectories"
@@ -106,34 +154,35 @@ def baselines() -> Iterator[Finding]:
     rows: dict[str, dict[str, Any]] = {METHOD_LABELS[each]: {"method": each} for each in TABLE_METHODS}
     rows["Bi-TULER with hours and positions"] = {"method": "bi-tuler", "venues_only": False}
     for label, settings in rows.items():
-        yield Finding(f"{name}, {label}: {_summary(_runs(name, 1, **settings), TABLE_SCORES)}")
+        yield Finding(f"{name}, {label}: {_summary(_runs(name, 1, **settings, **PAPER), TABLE_SCORES)}")
 
 
 def labelled_only() -> Iterator[Finding]:
     for name in STULIG_TARGETS:
-        yield _accuracy(name, SEEDS, unlabelled_term=False)
+        yield _accuracy(name, SEEDS, method="stulig", unlabelled_term=False, **PAPER)
 
 
 def shortlist() -> Iterator[Finding]:
     dataset = _linking_file("stulig-gowalla-201")
-    short, full = (_train(dataset, split="given", epochs=2, shortlist=on)["epoch_seconds"] for on in (True, False))
+    settings = {"method": "stulig", "split": "given", "epochs": 2, **PAPER}
+    short, full = (_train(dataset, shortlist=on, **settings)["epoch_seconds"] for on in (True, False))
     text = f"an epoch takes {short:.1f} s, and {full:.1f} s over all people: {full / short:.1f} times as long"
     yield Finding(f"{text}; target {SHORTLIST_SPEED_UP}", full / short >= SHORTLIST_SPEED_UP)
 
 
 def other_files() -> Iterator[Finding]:
-    dataset = imported("checkins/gowalla-nyc.txt.gz", "America/New_York")
-    yield Finding(f"gowalla-nyc: {_summary(pd.DataFrame([_train(dataset)]))}")
+    run = _train(_nyc(), method="stulig", max_people=BUSIEST, **PAPER)
+    yield Finding(f"gowalla-nyc: {_summary(pd.DataFrame([run]))}")
     for name in COUNTS_YARDSTICKS:
         if name not in STULIG_TARGETS:
-            yield _accuracy(name, 1)
+            yield _accuracy(name, 1, method="stulig", **PAPER)
 
 
 def stays() -> Iterator[Finding]:
     cabs = imported("gps/sf-cabs.parquet", "America/Los_Angeles")
     first_cabs = cabs.records["person"].isin(sorted(cabs.records["person"].unique())[:CABS])
     datasets = {
-        "campus-phones": imported("gps/campus-phones.csv.gz", "America/New_York"),
+        "campus-phones": _campus(),
         f"sf-cabs, {CABS} cabs": Traces(cabs.records[first_cabs], cabs.timezone),
     }
     for name, fixes in datasets.items():
@@ -142,10 +191,13 @@ def stays() -> Iterator[Finding]:
             prepare(PrepareParameters(stays=True), Path(folder), Reporter(), source)
             reduced = Traces.read(Path(folder) / "dataset")
         for form, dataset in (("fixes", fixes), ("stays", reduced)):
-            yield Finding(f"{name}, {len(dataset.records):,} {form}: {_summary(pd.DataFrame([_train(dataset)]))}")
+            run = _train(dataset, method="stulig", **PAPER)
+            yield Finding(f"{name}, {len(dataset.records):,} {form}: {_summary(pd.DataFrame([run]))}")
 
 
 SECTIONS: list[Callable[[], Iterable[Finding]]] = [
+    people,
+    pooling,
     counts,
     stulig,
     stul,
@@ -186,11 +238,24 @@ def _summary(runs: pd.DataFrame, scores: dict[str, str] = SCORES) -> str:
     return "; ".join([*parts, f"{mean['wall_seconds']:.0f} s a run, {mean['cpu_seconds']:.0f} s of CPU"])
 
 
+def _named(run: Metrics) -> str:
+    named = f"{100 * run['people_named']:.1f} of {run['people_assessed']:,} people named"
+    return f"{named}, counts {100 * run['counts_people_named']:.1f}; ACC@1 {100 * run['acc_at_1']:.2f}"
+
+
 def _train(dataset: Traces, **settings: Any) -> Metrics:
     wall, cpu = time.perf_counter(), time.process_time()
     with TemporaryDirectory() as out:
         metrics = train_linker(TrainLinkerParameters(**settings), Path(out), Reporter(), dataset=dataset)
     return metrics | {"wall_seconds": time.perf_counter() - wall, "cpu_seconds": time.process_time() - cpu}
+
+
+def _nyc() -> Traces:
+    return imported("checkins/gowalla-nyc.txt.gz", "America/New_York")
+
+
+def _campus() -> Traces:
+    return imported("gps/campus-phones.csv.gz", "America/New_York")
 
 
 def _linking_file(name: str) -> Traces:
