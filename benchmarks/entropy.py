@@ -1,6 +1,7 @@
 """Trajectory entropy: MOBILITYWEB_BENCH_DATA=FOLDER python -m benchmarks.entropy [SECTION ...]"""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -30,23 +31,32 @@ FILES = {
     "gowalla-nyc": ("checkins/gowalla-nyc.txt.gz", "America/New_York"),
     "sf-cabs": ("gps/sf-cabs.parquet", "America/Los_Angeles"),
 }
-LEAST_SCORED = 0.95
+LEAST_SCORED, MOST_NEGATIVE = 0.95, 0.1
 SPEED_STATES, SEGMENTS, PEER_SEGMENTS, LEAST_SPEED_UP = 2500, 1_000_000, 200, 1000
 MEMORY_STATES, MOST_MEGABYTES = 15_000, 8000
 OPENED, CLICKS, MOST_MILLISECONDS = 30, 10, 300
 
 
 def coverage() -> Iterator[Finding]:
+    """The raw files, with no flags."""
     for name, file in FILES.items():
-        for settings in ({}, {"chain": "paper"}, {"attacker": "steps"}):
-            metrics, seconds, peak = _job(imported(*file), settings)
-            share = metrics["scored"] / metrics["changing_zone"]
-            yield Finding(
-                f"{name} {settings}: {metrics['states']:,} states, g {metrics['going_on']}, {seconds:.0f} s, "
-                f"{peak:,.0f} MB; scored {metrics['scored']:,} of the {metrics['changing_zone']:,} that change zone; "
-                f"target {LEAST_SCORED:.0%}",
-                share >= LEAST_SCORED,
-            )
+        before = os.times()
+        metrics, seconds, peak = _job(imported(*file), {})
+        after, share = os.times(), metrics["scored"] / metrics["changing_zone"]
+        cpu = after.children_user + after.children_system - before.children_user - before.children_system
+        yield Finding(
+            f"{name}: {metrics['states']:,} states, {metrics['folds']} folds, {seconds:.0f} s, {cpu:.0f} CPU s, "
+            f"{peak:,.0f} MB; {metrics['records_dropped']:,} records dropped, {metrics['silences_cut']:,} silences cut; "
+            f"scored {metrics['scored']:,} of the {metrics['changing_zone']:,} that change zone; "
+            f"target {LEAST_SCORED:.0%}",
+            share >= LEAST_SCORED,
+        )
+        yield Finding(
+            f"{name}: a median of {metrics['median_given_away_bits']:.1f} bits given away, of "
+            f"{metrics['median_entropy_bits']:.1f}; less than nothing for {metrics['negative_share']:.2%} of those "
+            f"with a revealed point; target under {MOST_NEGATIVE:.0%}",
+            metrics["negative_share"] < MOST_NEGATIVE,
+        )
 
 
 def speed() -> Iterator[Finding]:
@@ -90,7 +100,7 @@ def clicks() -> Iterator[Finding]:
             _run("import-traces", "--file", str(data_file(file)), "--timezone", timezone, "--name", name)
             job = _run("entropy", "--dataset", name)
             rows = ExposedTrajectory.objects.filter(job=job, reason="", steps__gt=1).order_by("pk")
-            for attacker in ("order", "steps"):
+            for attacker in ("steps", "order"):
                 milliseconds = np.empty((OPENED, 1 + CLICKS))
                 with signed_in() as client:
                     for opened, times in zip(random.choice(rows.count(), OPENED), milliseconds, strict=True):

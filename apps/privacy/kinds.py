@@ -25,7 +25,9 @@ register(
             Input("dataset", Dataset, "The trajectories to score.", as_folder=True),
             Input("zones", ZoneSet, "Such as census block groups. Without one, H3 cells are used.", required=False),
             _other_dataset(
-                "population", "Population", "What the attacker's chain learns from. Without one, the data set itself."
+                "population",
+                "Population",
+                "What the attacker's chain learns from. Without one, the data set's other people.",
             ),
             _other_dataset("checkins", "Check-ins", "Of the same people, if check-ins are what is revealed."),
         ),

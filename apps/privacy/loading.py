@@ -5,15 +5,17 @@ from functools import lru_cache
 from django.core.files.storage import default_storage
 
 from apps.jobs.models import Job
+from apps.privacy.models import ExposedTrajectory
 from ml.entropy.inspecting import Inspector
 from ml.entropy.stored import CHAIN_FILE, StoredChain
 
 
-def inspector_of(job: Job) -> Inspector:
-    return _read(job.folder)
+def inspector_of(job: Job, row: ExposedTrajectory) -> Inspector:
+    """With the chain that scored this trajectory."""
+    return _read(job.folder, row.fold)
 
 
 @lru_cache(maxsize=2)
-def _read(folder: str) -> Inspector:
+def _read(folder: str, fold: int) -> Inspector:
     with default_storage.open(f"{folder}/{CHAIN_FILE}") as file:
-        return Inspector(StoredChain.read(file))
+        return Inspector(StoredChain.read(file), fold)

@@ -33,6 +33,7 @@ class ExposedTrajectory(Exposure):
     waypoints = models.IntegerField()
     lone_steps = models.IntegerField()
     unseen_steps = models.IntegerField()
+    fold = models.IntegerField(db_default=0, help_text="Which of the job's chains scored it")
 
     # One entry for each point.
     states = ArrayField(models.IntegerField())

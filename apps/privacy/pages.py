@@ -13,12 +13,13 @@ from apps.privacy import charts
 from apps.privacy.loading import inspector_of
 from apps.privacy.models import ExposedTrajectory
 from apps.privacy.rankings import BITS, CLASSICAL, RANKINGS
-from ml.entropy.parameters import DOUBTFUL_SPEED
+from ml.entropy.inspecting import MOST_PLACES
+from ml.entropy.inverse import SURE
+from ml.entropy.result import SURE_BITS, WRONG_CHANCE
 
 PAGE_ROWS = 15
 FEWEST_POINTS = 5  # of a zone, for the map to colour it
-SHORT_CUTS = 0.05  # of the different steps, since a wild fix seldom repeats one
-ATTACKERS = {"order": "knows only the order of the revealed places", "steps": "also counts the steps between places"}
+ATTACKERS = {"order": "knows only the order of the revealed places", "steps": "can count the steps between places"}
 
 
 def finding(job: Job) -> str:
@@ -39,7 +40,7 @@ def finding(job: Job) -> str:
 
 
 def result_context(job: Job, query: QueryDict) -> dict[str, Any]:
-    context = {"report": job.report, "is_own_chain": _is_own_chain(job)}
+    context = {"report": job.report, "is_own_chain": _is_own_chain(job), "sure": SURE}
     if name := asked(query, "trajectory"):
         if selected := job.exposed_trajectories.filter(trajectory=name).first():
             return context | _trajectory(job, selected)
@@ -57,8 +58,8 @@ def _overview(job: Job) -> dict[str, Any]:
     return {
         "map": {"bounds": report["bounds"]},
         "fewest_points": FEWEST_POINTS,
-        "doubtful_speed": DOUBTFUL_SPEED,
-        "has_short_cuts": report["chain"]["too_fast"] > SHORT_CUTS * report["chain"]["distinct_steps"],
+        "sure_bits": SURE_BITS,
+        "wrong_chance": WRONG_CHANCE,
         "figures": [
             (column, report["revealing_figures"][column.name], report["figures"][column.name])
             for column in RANKINGS["trajectories"].columns
@@ -90,14 +91,15 @@ def _ranking(job: Job, query: QueryDict) -> dict[str, Any]:
 
 
 def _trajectory(job: Job, selected: ExposedTrajectory) -> dict[str, Any]:
-    stored, states = inspector_of(job).stored, np.array(selected.states, int)
-    counts = stored.counts[states[:-1], states[1:]].tolist() if selected.steps else []
-    leaving = stored.counts.sum(axis=1)[states[:-1]].tolist()
-    places = stored.centres[states].round(6).tolist()
+    inspector, states = inspector_of(job, selected), np.array(selected.states, int)
+    counts = inspector.counts[states[:-1], states[1:]].tolist() if selected.steps else []
+    leaving = inspector.counts.sum(axis=1)[states[:-1]].tolist()
+    places = inspector.stored.centres[states].round(6).tolist()
     person = job.exposed_people.filter(person=selected.person).first()
     everyone = job.report["people"]
     return {
         "selected": selected,
+        "most_places": MOST_PLACES if inspector.stored.is_smoothed and inspector.chain.states > MOST_PLACES else None,
         "map": {"bounds": job.report["bounds"]},
         # As frontend/src/entropy/trajectory.ts reads it.
         "route": {

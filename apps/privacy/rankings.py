@@ -85,7 +85,7 @@ RANKINGS = {
         (
             Column("steps", "Steps", "Changes of zone."),
             Column("revealed", "Revealed", "Points revealed, besides its ends."),
-            Column("lone_steps", "Lone steps", "Steps that the chain saw only once."),
+            Column("lone_steps", "Lone steps", "Steps that its chain saw only once."),
             Column("waypoints", "Waypoints", "At the job's threshold."),
             *BITS,
             Column("ratio", "Ratio", "Bits left, over bits with the ends only."),

@@ -42,7 +42,7 @@ class Asked:
         if not form.is_valid():
             raise InputError(" ".join(f"{name.capitalize()}: {errors[0]}" for name, errors in form.errors.items()))
         given = form.cleaned_data
-        self.inspector, self.states = inspector_of(job), np.array(row.states)
+        self.inspector, self.states = inspector_of(job, row), np.array(row.states)
         self.attacker = given["attacker"] or job.parameters["attacker"]
         self.bits = job.parameters["keep_bits"] if given["bits"] is None else given["bits"]
         self.is_revealed = np.array(row.shown)

@@ -4,14 +4,12 @@ A bridge is the set of paths that are at a target so many steps after a source. 
 same for all of them, and drops out.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
-from scipy import sparse
 
 from ml.entropy.chain import Chain
 from ml.entropy.paths import entropy
 from ml.entropy.sums import Tell, silent
+from ml.entropy.walking import walk
 
 BLOCK = 32  # sources that walk together
 
@@ -19,11 +17,18 @@ BLOCK = 32  # sources that walk together
 def bridges(
     chain: Chain, sources: np.ndarray, targets: np.ndarray, steps: np.ndarray, tell: Tell = silent
 ) -> np.ndarray:
-    """Bits for each; NaN where there is no such path. One walk serves all the bridges that share an end."""
-    bits = np.full(len(steps), np.nan)
+    """Bits for each; NaN where there is no such path."""
+    return bits_and_log_probs(chain, sources, targets, steps, tell)[0]
+
+
+def bits_and_log_probs(
+    chain: Chain, sources: np.ndarray, targets: np.ndarray, steps: np.ndarray, tell: Tell = silent
+) -> np.ndarray:
+    """[entropy and log2 of the chance of all its paths, bridges]. One walk serves all those that share an end."""
+    found = np.full((2, len(steps)), np.nan)
     is_single = steps == 1
-    if is_single.any():
-        bits[is_single] = np.where(chain.steps[sources[is_single], targets[is_single]] > 0, 0, np.nan)
+    log_probs = _log2(chain.probs(sources[is_single], targets[is_single]))
+    found[:, is_single] = np.where(np.isnan(log_probs), np.nan, 0), log_probs
     rows = np.flatnonzero(~is_single)
     plans = [(_longest(ends[rows], steps[rows], chain.states), ends) for ends in (sources, targets)]
     is_forward = plans[0][0].sum() <= plans[1][0].sum()
@@ -34,16 +39,26 @@ def bridges(
     block, column = np.divmod(np.argsort(walkers)[starts[rows]], BLOCK)
     order = np.lexsort([steps[rows], block])
     rows, block, column = rows[order], block[order], column[order]
-    matrices, work = _oriented(chain, is_forward), np.cumsum(longest[walkers])
+    work = np.cumsum(longest[walkers])
     for first in range(0, np.count_nonzero(longest), BLOCK):
         tell(work[first] / work[-1])
         mine = slice(*np.searchsorted(block, [first // BLOCK, first // BLOCK + 1]))
         asked, columns = rows[mine], column[mine]
         edges = np.searchsorted(steps[asked], np.arange(1, steps[asked[-1]] + 2))
-        for start, end, sums in zip(edges, edges[1:], _walk(*matrices, walkers[first : first + BLOCK]), strict=False):
-            at = others[asked[start:end]], columns[start:end]
-            bits[asked[start:end]] = entropy(sums[0][at], sums[1][at])
-    return bits
+        walked = walk(chain, walkers[first : first + BLOCK], is_forward=is_forward)
+        for start, end, (sums, log_scales) in zip(edges, edges[1:], walked, strict=False):
+            if start < end:
+                weight, surprise = sums[others[asked[start:end]], :, columns[start:end]].T
+                found[:, asked[start:end]] = entropy(weight, surprise), _log2(weight) - log_scales[columns[start:end]]
+    return found
+
+
+def nll_so_far(chain: Chain, states: np.ndarray) -> np.ndarray:
+    """The running sum of -log2 of the chance of each step. A step that the chain lacks counts as 0.
+
+    A stretch's part of it, plus the log chance of its bridge, is the surprisal of the real path among the bridge's.
+    """
+    return np.append(0, -np.nancumsum(_log2(chain.probs(states[:-1], states[1:]))))
 
 
 class Bridge:
@@ -51,8 +66,8 @@ class Bridge:
 
     def __init__(self, chain: Chain, source: int, target: int, steps: int) -> None:
         def sums(start: int, is_forward: bool) -> np.ndarray:
-            walk = _walk(*_oriented(chain, is_forward), np.array([start]))
-            return np.array([next(walk) for _ in range(steps)])[..., 0]
+            walked = walk(chain, np.array([start]), is_forward=is_forward)
+            return np.array([next(walked)[0][..., 0].T for _ in range(steps)])
 
         # [steps between the ends, weight and surprise, states]
         before, after = sums(source, True), sums(target, False)
@@ -77,21 +92,5 @@ def _longest(ends: np.ndarray, steps: np.ndarray, states: int) -> np.ndarray:
     return longest
 
 
-def _oriented(chain: Chain, is_forward: bool) -> tuple[sparse.sparray, sparse.sparray]:
-    return (chain.steps.T, chain.surprises.T) if is_forward else (chain.steps, chain.surprises)
-
-
-def _walk(
-    steps: sparse.sparray, surprises: sparse.sparray, starts: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Weight and surprise after each step, as [states, starts], and scaled so that a long walk does not underflow."""
-    weight = np.zeros((steps.shape[0], len(starts)))
-    weight[starts, np.arange(len(starts))] = 1
-    surprise = np.zeros_like(weight)
-    while True:
-        weight, surprise = steps @ weight, steps @ surprise + surprises @ weight
-        totals = weight.sum(axis=0)
-        scale = 1 / np.where(totals > 0, totals, 1)
-        weight *= scale
-        surprise = surprise * scale - weight * np.log2(scale)
-        yield weight, surprise
+def _log2(chances: np.ndarray) -> np.ndarray:
+    return np.log2(np.where(chances > 0, chances, np.nan))

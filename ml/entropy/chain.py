@@ -8,15 +8,34 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse import csgraph
+from scipy.special import entr
+
+from ml.entropy.gravity import Gravity
 
 TRAFFIC_STEPS = 1000
+USUAL_DISCOUNT = 0.75  # where the steps are too few to estimate it
+
+
+def surprise(chances: np.ndarray) -> np.ndarray:
+    """Each chance times its bits."""
+    return entr(chances) / np.log(2)
+
+
+def surprise_of(steps: sparse.sparray) -> sparse.csr_array:
+    surprises = sparse.csr_array(steps, copy=True)
+    surprises.data = surprise(surprises.data)
+    return surprises
 
 
 @dataclass(frozen=True, eq=False)
 class Chain:
-    """``steps[i, j]`` is the chance of going from i to j. What a row lacks of 1 is the chance that the trip ends."""
+    """The chance of going from i to j is ``steps[i, j]``, plus that of ``gravity`` if the chain is smoothed.
+
+    What a row lacks of 1 is the chance that the trip ends.
+    """
 
     steps: sparse.csr_array
+    gravity: Gravity | None = None
 
     @classmethod
     def of(cls, steps: ArrayLike) -> Self:
@@ -28,16 +47,63 @@ class Chain:
         steps.data *= going_on / np.repeat(counts.sum(axis=1), np.diff(counts.indptr))
         return cls(steps)
 
+    @classmethod
+    def smoothed(
+        cls, weights: sparse.csr_array, people: sparse.csr_array, centres: np.ndarray, going_on: float
+    ) -> Self:
+        """Absolute discounting by ``people``, which has the entries of ``weights``.
+
+        A step that few people took says little about the next person, however often they took it. So each step gives
+        up most of one person's share of it, and the gravity model spreads that over all steps, seen or not.
+        """
+        once, twice = (people.data == 1).sum(), (people.data == 2).sum()
+        discount = once / (once + 2 * twice) if once and twice else USUAL_DISCOUNT
+        steps = cls.fitted(weights, going_on).steps
+        steps.data *= 1 - discount / people.data
+        return cls(steps, Gravity.fitted(weights, centres, going_on - steps.sum(axis=1)))
+
     @property
     def states(self) -> int:
         return int(self.steps.shape[0])
 
     @cached_property
     def surprises(self) -> sparse.csr_array:
-        """Each step's chance times its bits."""
-        surprises = self.steps.copy()
-        surprises.data *= -np.log2(surprises.data)
+        """What each of ``steps`` adds to a step's chance times its bits. Beside ``gravity``, that may be negative."""
+        if not self.gravity:
+            return surprise_of(self.steps)
+        surprises, smoothing = self.steps.copy(), self.gravity.at(*self.steps.tocoo().coords)
+        surprises.data = surprise(surprises.data + smoothing) - surprise(smoothing)
         return surprises
+
+    def probs(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        if not len(sources):
+            return np.empty(0)
+        smoothing = self.gravity.at(sources, targets) * (sources != targets) if self.gravity else 0
+        return self.steps[sources, targets] + smoothing
+
+    @cached_property
+    def expanded(self) -> "Chain":
+        """A sparse chain with the same sums over the paths between zones, for the attacker who counts no steps.
+
+        A step of the gravity model to another district passes two extra states: one of the district that it leaves,
+        and one of that which it enters.
+        """
+        if not (gravity := self.gravity):
+            return self
+        into, out_of = gravity.by_district(gravity.origins), gravity.by_district(gravity.targets).T
+        near = into @ sparse.diags_array(gravity.between.diagonal()) @ out_of
+        near -= sparse.diags_array(near.diagonal())
+        far = gravity.between - np.diag(gravity.between.diagonal())
+        # The three share the chance of going on, so that no row sums to more than that share.
+        going_on, leaving = (self.steps.sum(axis=1) + near.sum(axis=1) + into @ far.sum(axis=1)).max(), far.sum(axis=1)
+        third = np.cbrt(going_on)
+        legs = [into * (leaving / third**2), sparse.csr_array(far * (third / leaving[:, None])), out_of * third]
+
+        def joined(direct: sparse.sparray, legs: list[sparse.sparray]) -> sparse.csr_array:
+            return sparse.block_array([[direct, legs[0], None], [None, None, legs[1]], [legs[2], None, None]]).tocsr()
+
+        surprises = joined(self.surprises + surprise_of(near), list(map(surprise_of, legs)))
+        return Expanded(joined(self.steps + near, legs), own_surprises=surprises)
 
     @cached_property
     def hubs(self) -> np.ndarray:
@@ -76,3 +142,14 @@ class Chain:
         """Whether each state has a path to the destination, or is it."""
         found = csgraph.breadth_first_order(self.steps.T, destination, return_predecessors=False)
         return np.bincount(found, minlength=self.states) > 0
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Expanded(Chain):
+    """A step between zones may have two ways here, so its surprise does not follow from either alone."""
+
+    own_surprises: sparse.csr_array
+
+    @cached_property
+    def surprises(self) -> sparse.csr_array:
+        return self.own_surprises

@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 
 from ml.contract import InputError
-from ml.entropy.parameters import DOUBTFUL_SPEED, MOST_STATES, EntropyParameters
+from ml.entropy.cleaning import Limits, ends_silence, is_plausible
+from ml.entropy.parameters import MOST_STATES, EntropyParameters
 from ml.entropy.routes import Journeys, Routes
 from ml.traces.cutting import positions_within, unique_names
-from ml.traces.geometry import cartesian, distance
-from ml.traces.preparing.speed import is_possible
 from ml.traces.records import Traces
 from ml.traces.stays import continues, find_stays
 from ml.traces.zones.locating import Zones
@@ -35,9 +34,11 @@ class States:
         return np.append(self.ids.get_indexer(located.categories), -1)[located.codes].astype(np.int32)
 
 
-def cut_into_routes(chunks: Iterable[Traces], states: States, parameters: EntropyParameters) -> Journeys:
+def cut_into_routes(
+    chunks: Iterable[Traces], states: States, limits: Limits, parameters: EntropyParameters
+) -> Journeys:
     """The chunks hold whole people, sorted by person and time."""
-    parts = [_cut(chunk, states, parameters) for chunk in chunks]
+    parts = [_cut(chunk, states, limits, parameters) for chunk in chunks]
     if not parts:
         raise InputError("The data set has no records.")
     trajectories = pd.concat([part.trajectories for part in parts], ignore_index=True)
@@ -46,17 +47,24 @@ def cut_into_routes(chunks: Iterable[Traces], states: States, parameters: Entrop
         trajectories.assign(id=unique_names(trajectories["id"])),
         pd.concat([part.points for part in parts], ignore_index=True),
         pd.concat([part.sightings for part in parts], ignore_index=True),
-        sum(part.records for part in parts),
-        sum(part.outside for part in parts),
-        sum(part.too_fast for part in parts),
+        *(sum(getattr(part, name) for part in parts) for name in ("records", "wild", "outside", "silences")),
     )
 
 
-def _cut(traces: Traces, states: States, parameters: EntropyParameters) -> Journeys:
-    everything = traces.records.assign(local=traces.local_times(), state=states.of(traces.records))
+def _cut(traces: Traces, states: States, limits: Limits, parameters: EntropyParameters) -> Journeys:
+    everything = traces.records.assign(local=traces.local_times())[is_plausible(traces.records, limits, parameters)]
+    everything = everything.assign(
+        state=states.of(everything), owner=everything["person"].fillna(everything["trajectory"])
+    )
     records = _numbered(everything, parameters)
-    groups = records.groupby("number")
-    trajectories = groups[["trajectory", "person", "local"]].first().set_axis(["id", "person", "started"], axis=1)
+    is_cut, uncut = ends_silence(records, limits, parameters), records["number"]
+    groups = (records := records.assign(uncut=uncut, number=uncut + np.cumsum(is_cut))).groupby("number")
+    firsts = groups[["trajectory", "person", "owner", "local", "uncut"]].first()
+    part = firsts.groupby("uncut").cumcount() + 1
+    trajectories = firsts[["person", "owner"]].assign(
+        id=firsts["trajectory"].where(part == 1, firsts["trajectory"] + " part " + part.astype("str")),
+        started=firsts["local"],
+    )
 
     until_next = (-groups["instant"].diff(-1) / pd.Timedelta(minutes=1)).fillna(0)
     located = records.assign(minutes=until_next)[records["state"] >= 0].reset_index(drop=True)
@@ -77,17 +85,11 @@ def _cut(traces: Traces, states: States, parameters: EntropyParameters) -> Journ
         trajectories.assign(records=groups.size()),
         points,
         sightings[_changes(sightings)],
-        len(everything),
+        len(traces.records),
+        len(traces.records) - len(everything),
         int((everything["state"] < 0).sum()),
-        _too_fast(located, first[~_changes(located.loc[first, ["number"]])]),
+        int(is_cut.sum()),
     )
-
-
-def _too_fast(records: pd.DataFrame, arrivals: np.ndarray) -> int:
-    fixes = records[["instant", "longitude", "latitude"]]
-    before, after = fixes.iloc[arrivals - 1], fixes.iloc[arrivals]
-    hours = (after["instant"].array - before["instant"].array) / pd.Timedelta(hours=1)
-    return int((~is_possible(distance(cartesian(before), cartesian(after)), 1000 * DOUBTFUL_SPEED * hours)).sum())
 
 
 def _numbered(records: pd.DataFrame, parameters: EntropyParameters) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ml.entropy.bridges import bridges
+from ml.entropy.bridges import bits_and_log_probs, bridges, nll_so_far
 from ml.entropy.chain import Chain
 from ml.entropy.paths import NO_BITS
 from ml.entropy.routes import Routes
@@ -10,17 +10,19 @@ from ml.entropy.sums import Tell, silent
 from ml.traces.cutting import positions_within
 
 MOST_WITHHELD = 32
+SURE = 0.95  # a smoothed chain rules out no path, so this chance pins a stretch down
 
 
 def pinning(chain: Chain, routes: Routes, tell: Tell = silent) -> tuple[np.ndarray, np.ndarray]:
-    """The fewest points that leave the chain no other path, and whether each trajectory can be pinned down at all.
+    """The fewest points that make the attacker sure of each stretch, and whether each trajectory has such points.
 
-    Where a stretch is the only path between its ends, so is each part of it. So it is best to go as far as that holds,
-    reveal that point, and go on from there. A trajectory with a step that the chain lacks is no path of it.
+    Where the attacker is sure of a stretch given its ends, so they are of each part of it. So it is best to go as far
+    as that holds, reveal that point, and go on from there. A trajectory with a step that the chain lacks is no path of
+    it.
     """
     states, lasts = routes.states, routes.lasts
     starts, ends = routes.steps()
-    is_unknown = np.isnan(bridges(chain, states[starts], states[ends], ends - starts))
+    is_unknown, nll = chain.probs(states[starts], states[ends]) == 0, nll_so_far(chain, states)
     can_be_pinned = (routes.total(starts[is_unknown]) == 0) & (routes.lengths > 1)
 
     # How far each point reaches. Those that are certain of the longest stretch so far try twice that.
@@ -30,7 +32,9 @@ def pinning(chain: Chain, routes: Routes, tell: Tell = silent) -> tuple[np.ndarr
     while len(trying):
         sizes = np.minimum(lasts[trying] - trying - longest, longest)
         froms, steps = np.repeat(trying, sizes), longest + 1 + positions_within(sizes)
-        is_certain = bridges(chain, states[froms], states[froms + steps], steps, tell if longest == 1 else silent) == 0
+        asked = states[froms], states[froms + steps], steps
+        bits, log_probs = bits_and_log_probs(chain, *asked, tell if longest == 1 else silent)
+        is_certain = nll[froms + steps] - nll[froms] + log_probs <= -np.log2(SURE) if chain.gravity else bits == 0
         np.maximum.at(reach, froms[is_certain], steps[is_certain])
         longest *= 2
         trying = trying[reach[trying] == longest]

@@ -1,4 +1,4 @@
-"""The entropy job: cut, fit the chain, and score every trajectory."""
+"""The entropy job: clean and cut, fit the chains, and score every trajectory."""
 
 from pathlib import Path
 from typing import Any
@@ -10,20 +10,20 @@ from scipy import sparse
 from ml.contract import InputError, Metrics, Reporter
 from ml.entropy import people, revealing, waypoints
 from ml.entropy.chain import Chain
-from ml.entropy.cutting import States, cut_into_routes
+from ml.entropy.cross_validation import score_folds
+from ml.entropy.cutting import States
 from ml.entropy.fitting import Legs, fit_going_on
-from ml.entropy.inverse import keeps, pinning, withholding
+from ml.entropy.folds import Folds
 from ml.entropy.order import Order
 from ml.entropy.parameters import DEFAULT_H3, EntropyParameters
+from ml.entropy.reading import kept_chunks, read_journeys
 from ml.entropy.result import Result
-from ml.entropy.routes import Journeys, Routes
-from ml.entropy.scoring import Scores, score
+from ml.entropy.routes import Journeys
 from ml.entropy.stored import CHAIN_FILE, OUTLINES_FILE, StoredChain
 from ml.entropy.sums import Tabled, transient
-from ml.entropy.tables import listed, write_table, write_with_headers
+from ml.entropy.tables import write_table, write_with_headers
 from ml.outputs import write_report
 from ml.progress import Progress
-from ml.traces.records import read_chunks
 from ml.traces.zones.locating import Cells, Zones
 from ml.traces.zones.outlines import light_geojson
 
@@ -42,47 +42,57 @@ def entropy(
     progress = Progress(reporter)
     progress.part(0, 0.15, "Cutting trajectories")
     states = States(Zones.read(zones) if zones else Cells(parameters.h3 or DEFAULT_H3))
-    journeys = cut_into_routes(read_chunks(dataset), states, parameters)
-    if journeys.outside == journeys.records:
+    journeys, cleaning = read_journeys(dataset, "data set", states, parameters)
+    if journeys.outside + journeys.wild == journeys.records:
         raise InputError("No record lies in a zone of this zone set. Choose one that covers the data, or H3 cells.")
     if not len((routes := journeys.routes).states):
         raise InputError("There is no trajectory, because every record in a zone is part of a stay.")
-    seen = cut_into_routes(read_chunks(population), states, parameters) if population else journeys
-    if population and not (seen.routes.lengths > 1).any():
-        raise InputError("No trajectory of the population changes zone, so it teaches no chain. Choose another.")
+    seen, population_cleaning = journeys, None
+    if population and population != dataset:
+        seen, population_cleaning = read_journeys(population, "population", states, parameters)
+        if not (seen.routes.lengths > 1).any():
+            raise InputError("No trajectory of the population changes zone, so it teaches no chain. Choose another.")
     if checkins:
-        is_revealed, *matched = revealing.by_checkins(journeys, read_chunks(checkins), states, parameters.match_minutes)
+        posts = kept_chunks(checkins, "data set of check-ins", parameters)
+        is_revealed, *matched = revealing.by_checkins(journeys, posts, states, parameters.match_minutes)
     else:
         is_revealed, matched = revealing.by_rule(journeys, parameters), []
 
     progress.part(0.15, 0.2, "Fitting the chain")
-    counts = seen.routes.count_steps(len(states.ids))
-    chain, fit = _fit(counts, seen, parameters)
+    folds = Folds.assign(journeys, seen, len(states.ids), parameters)
+    chain, fit = _fit(folds.steps.total(), seen, parameters)
     reporter.log(f"The chain has {chain.states:,} states, and a trip goes on with probability {fit['going_on']}.")
-    order = Order(chain, Tabled(*transient(chain), progress.part(0.2, 0.4, "Summing over all paths")))
-    scores = score(order, routes, is_revealed, parameters.attacker, progress.part(0.4, 0.7, "Scoring"))
-    scored = np.flatnonzero(scores.table["reason"] == "")
-    levels = waypoints.levels(order, routes, scored, progress.part(0.7, 0.85, "Finding waypoints"))
+    # Waypoints describe a trajectory and attack nobody, so the one chain of all steps serves for them.
+    order = Order(chain, Tabled(*transient(chain), progress.part(0.2, 0.3, "Summing over all paths")))
+    moving = np.flatnonzero(routes.lengths > 1)
+    levels = waypoints.levels(order, routes, moving, progress.part(0.3, 0.35, "Finding waypoints"))
 
     centres = states.zones.centres(states.ids)
+    returns = order.sums.at(np.arange(chain.states), np.arange(chain.states))
+    is_smoothed = parameters.fit_on == "others" or seen is not journeys  # else the chain has seen every step
+    stored = StoredChain(states.ids.to_numpy(), centres.to_numpy(), folds.steps, is_smoothed, fit["going_on"], returns)
     with (out / CHAIN_FILE).open("wb") as file:
-        returns = order.sums.at(np.arange(chain.states), np.arange(chain.states))
-        StoredChain(states.ids.to_numpy(), centres.to_numpy(), counts, fit["going_on"], returns).write(file)
+        stored.write(file)
     (out / OUTLINES_FILE).write_text(light_geojson(states.zones.shapes(states.ids)))
+    tabled = order if parameters.attacker == "order" and not is_smoothed else None
     del order  # its tables are most of the job's memory
+    scores, plans = score_folds(
+        stored, tabled, folds, routes, is_revealed, parameters, progress.part(0.35, 0.9, "Scoring")
+    )
+    del tabled
 
+    levels[(scores.table["reason"] != "").to_numpy()[routes.owner]] = 0
     result = Result(journeys, scores, levels, parameters.threshold, centres)
-    table = result.trajectories(counts)
-    plans = pd.DataFrame(index=table.index)
-    if parameters.attacker == "steps":
-        plans = _plans(chain, routes, scores, parameters.keep_bits, progress.part(0.85, 0.9, "Choosing points"))
+    table = result.trajectories(folds)
     progress.part(0.9, 1, "Measuring people")
     persons = _people(table, journeys, parameters.seed)
     result.write(out, table, plans)
     write_with_headers(out / "people.csv", persons)
     write_table(out, "people", persons)
 
+    fit |= {"held_out": folds.held_out, "folds": folds.count, "is_smoothed": is_smoothed}
     report = result.report(table, plans, persons) | {"chain": fit, "checkins": matched}
+    report |= {"cleaning": cleaning, "population_cleaning": population_cleaning}
     write_report(out, report)
     return _metrics(report)
 
@@ -99,34 +109,10 @@ def _fit(counts: sparse.csr_array, seen: Journeys, parameters: EntropyParameters
         "steps": int(counts.sum()),
         "distinct_steps": counts.nnz,
         "lone_steps": int((counts.data == 1).sum()),
-        "too_fast": seen.too_fast,
         "legs": len(legs.steps),
         "real_steps": legs.steps.mean() if has_trips else None,
         "expected_steps": legs.expected_steps(chain) if has_trips else None,
     }
-
-
-def _plans(chain: Chain, routes: Routes, scores: Scores, bits: float, progress: Progress) -> pd.DataFrame:
-    """The inverse problem. A count is missing where there is no such choice."""
-    is_needed, can_be_pinned = pinning(chain, routes, progress)
-    left = scores.table["conditional_bits"].to_numpy()
-    is_enough = keeps(left, bits)
-    plans = withholding(chain, routes, scores.is_revealed, np.flatnonzero(~is_enough & ~np.isnan(left)), bits)
-    is_withheld = np.zeros(len(routes.states), bool)
-    for points in plans.values():
-        is_withheld[points] = True
-
-    def counted(is_chosen: np.ndarray, is_possible: Any) -> pd.Series:
-        return pd.Series(routes.total(np.flatnonzero(is_chosen)), dtype="Int32").where(is_possible)
-
-    return pd.DataFrame(
-        {
-            "points_to_pin": counted(is_needed, can_be_pinned),
-            "pin": listed(routes, is_needed),
-            "points_to_withhold": counted(is_withheld, is_enough | scores.table.index.isin(plans)),
-            "withhold": listed(routes, is_withheld),
-        }
-    )
 
 
 def _people(table: pd.DataFrame, journeys: Journeys, seed: int) -> pd.DataFrame:
@@ -139,5 +125,8 @@ def _people(table: pd.DataFrame, journeys: Journeys, seed: int) -> pd.DataFrame:
 
 def _metrics(report: dict[str, Any]) -> Metrics:
     metrics = {name: report[name] for name in ("trajectories", "changing_zone", "scored")}
-    metrics |= {name: report["chain"][name] for name in ("states", "going_on")}
+    metrics |= {name: report["chain"][name] for name in ("states", "going_on", "folds")}
+    metrics |= {"records_dropped": report["cleaning"]["wild"], "silences_cut": report["cleaning"]["cuts"]}
+    if report["revealing"]:
+        metrics["negative_share"] = report["rose"] / report["revealing"]
     return metrics | {f"median_{name}": figure["median"] for name, figure in report["figures"].items() if figure}

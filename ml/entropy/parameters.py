@@ -3,12 +3,13 @@
 from collections.abc import Collection
 from typing import Literal
 
-from ml.contract import InputError, Parameters, seed_setting, setting
+from ml.contract import InputError, Parameters, include_filled_setting, seed_setting, setting
 from ml.traces.zones.parameters import require_one_zoning
 
 DEFAULT_H3 = 9
 MOST_STATES = 20_000
-DOUBTFUL_SPEED = 200  # km/h
+LEAST_MAX_SPEED = 200.0  # km/h
+FOLDS = 5
 
 Attacker = Literal["order", "steps"]
 
@@ -27,9 +28,23 @@ class EntropyParameters(Parameters):
         0.2, "Share revealed at random", "From 0 to 1, where a random share is revealed.", ge=0, le=1
     )
     attacker: Attacker = setting(
-        "order",
+        "steps",
         "What the attacker knows",
-        "The order of the revealed places, or also the steps between them. Steps takes longer.",
+        "The steps between the revealed places, as their times would tell, or only their order, as in the paper.",
+    )
+    fit_on: Literal["others", "everyone"] = setting(
+        "others",
+        "The chain learns from",
+        "Other people than the one who is scored, or everyone, that person included.",
+        advanced=True,
+    )
+    folds: int | None = setting(
+        None,
+        "Folds",
+        f"Groups of people, each scored by a chain of the rest. Empty takes {FOLDS}, or 2 where steps are plentiful.",
+        advanced=True,
+        ge=2,
+        le=100,
     )
     chain: Literal["trips", "paper"] = setting(
         "trips",
@@ -63,6 +78,24 @@ class EntropyParameters(Parameters):
     gap_minutes: float = setting(
         360, "Cut at a gap of more than", "Between two records.", unit="minutes", advanced=True, gt=0, le=1e6
     )
+    silence_minutes: float | None = setting(
+        None,
+        "Cut at a silence of more than",
+        "Between one zone and the next, also in the file's trajectories. Empty takes it from the data's sampling.",
+        unit="minutes",
+        advanced=True,
+        gt=0,
+        le=1e6,
+    )
+    max_speed: float | None = setting(
+        None,
+        "Drop fixes faster than",
+        f"Empty takes {LEAST_MAX_SPEED:g}, or more where many steps are that fast.",
+        unit="km/h",
+        advanced=True,
+        gt=0,
+        le=1e9,
+    )
     stay_minutes: float = setting(20, "Cut at a stay of", "Or longer.", unit="minutes", advanced=True, gt=0, le=1e6)
     short_stay_minutes: float = setting(
         5, "Reveal a stay of", "Or longer, where the stays are revealed.", unit="minutes", advanced=True, gt=0, le=1e6
@@ -79,6 +112,7 @@ class EntropyParameters(Parameters):
         ge=0,
         le=10_000,
     )
+    include_filled: bool = include_filled_setting()
     seed: int = seed_setting()
 
     def check(self, inputs: Collection[str]) -> None:

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from ml.entropy import summary
+from ml.entropy.folds import Folds
 from ml.entropy.routes import Journeys
 from ml.entropy.scoring import Scores
 from ml.entropy.tables import ZONES_FILE, per_point, write_table, write_with_headers
+
+SURE_BITS, WRONG_CHANCE = 1, 0.05  # with fewer bits left, a real path of a lower chance is a confident mistake
 
 
 @dataclass(frozen=True)
@@ -22,10 +24,13 @@ class Result:
     threshold: float
     centres: pd.DataFrame  # of each state, by its zone's id
 
-    def trajectories(self, counts: sparse.csr_array) -> pd.DataFrame:
+    def trajectories(self, folds: Folds) -> pd.DataFrame:
         routes, known = self.journeys.routes, self.journeys.trajectories
         starts, ends = routes.steps()
-        behind = counts[routes.states[starts], routes.states[ends]] if len(starts) else np.empty(0, int)
+        behind, of_step = np.zeros(len(starts), int), folds.of_trajectory[routes.owner[starts]]
+        for fold in np.unique(of_step):
+            mine = of_step == fold
+            behind[mine] = folds.steps.without(fold)[routes.states[starts[mine]], routes.states[ends[mine]]]
         zones = np.array([*self.centres.index, None])
         first, last = (
             zones[np.append(routes.states, -1)[np.where(routes.lengths > 0, points, -1)]]
@@ -40,13 +45,17 @@ class Result:
             waypoints=routes.total(np.flatnonzero(self.levels > self.threshold)),
             lone_steps=routes.total(starts[behind == 1]),
             unseen_steps=routes.total(starts[behind == 0]),
+            fold=folds.of_trajectory,
         )
 
     def write(self, out: Path, table: pd.DataFrame, plans: pd.DataFrame) -> None:
         routes, minutes = self.journeys.routes, self.journeys.points["minutes"].to_numpy()
         points = {"states": routes.states, "shown": self.scores.is_revealed, "levels": self.levels, "minutes": minutes}
         write_table(out, "trajectories", table, **{name: per_point(routes, each) for name, each in points.items()})
-        write_with_headers(out / "trajectories.csv", table.join(plans))
+        download = (
+            table.drop(columns="fold").join(plans).assign(surprisal_bits=self.scores.surprisal, fold=table["fold"])
+        )
+        write_with_headers(out / "trajectories.csv", download)
 
         places = self.centres.rename_axis("zone").reset_index()
         given = pd.Series(self.scores.alone).groupby(routes.states).agg(given_away_bits="mean", points="count")
@@ -83,6 +92,7 @@ class Result:
             "revealing": len(revealing),
             "fell": int((revealing["given_away_bits"] > 0).sum()),
             "rose": int((revealing["given_away_bits"] < 0).sum()),
+            "calibration": _calibration(table.assign(surprisal=self.scores.surprisal)),
             "figures": {name: summary.quartiles(scored[name]) for name in summary.FIGURES},
             "revealing_figures": {name: summary.quartiles(revealing[name]) for name in summary.FIGURES},
             "entropies": summary.histograms(revealing[summary.FIGURES[:2]]) if len(revealing) else None,
@@ -95,6 +105,21 @@ class Result:
             "people": {name: summary.quartiles(people[name]) for name in people.columns[1:]},
             "bounds": [west, south, east, north],
         }
+
+
+def _calibration(table: pd.DataFrame) -> dict[str, float] | None:
+    """A chain that is as sure as it should be finds the real paths as surprising, on average, as it expects."""
+    hidden = table[table["surprisal"].notna() & (table["steps"] - 1 > table["revealed"])]
+    if hidden.empty:
+        return None
+    sure = hidden[hidden["conditional_bits"] < SURE_BITS]
+    return {
+        "trajectories": len(hidden),
+        "expected_bits": hidden["conditional_bits"].mean(),
+        "surprisal_bits": hidden["surprisal"].mean(),
+        "sure": len(sure),
+        "sure_and_wrong": int((sure["surprisal"] > -np.log2(WRONG_CHANCE)).sum()),
+    }
 
 
 def _plans(scored: pd.DataFrame) -> dict[str, int]:

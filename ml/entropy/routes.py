@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -45,6 +46,9 @@ class Routes:
     def destinations(self) -> np.ndarray:
         return self.states[self.lasts]
 
+    def only(self, is_chosen: np.ndarray) -> Self:
+        return type(self)(self.states[is_chosen[self.owner]], self.lengths[is_chosen])
+
     def between(self, is_known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each known point that has another after it in its trajectory, and that next one."""
         known = np.flatnonzero(is_known)
@@ -69,9 +73,10 @@ class Journeys:
     """A data set, cut and placed."""
 
     routes: Routes
-    trajectories: pd.DataFrame  # id, person, started (local), records
+    trajectories: pd.DataFrame  # id, person, owner (the person, or else the file's id), started (local), records
     points: pd.DataFrame  # arrived and left (UTC, of its first and last record), is_stay, minutes spent there
     sightings: pd.DataFrame  # person, state and local hour of all records, in order, less repeats
-    records: int
+    records: int  # that were read, wild ones too
+    wild: int  # records that were dropped as too fast
     outside: int  # records in no zone
-    too_fast: int  # steps
+    silences: int  # that a trajectory was cut at

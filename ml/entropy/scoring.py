@@ -1,12 +1,12 @@
 """Every trajectory's entropy, before and after its points are revealed."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from ml.entropy.bridges import bridges
+from ml.entropy.bridges import bits_and_log_probs, nll_so_far
+from ml.entropy.chain import Chain
 from ml.entropy.order import Order
 from ml.entropy.parameters import Attacker
 from ml.entropy.paths import NO_BITS, ratio
@@ -15,7 +15,7 @@ from ml.progress import Progress
 
 OUTSIDE = "It lies outside the zones."
 STAYS_PUT = "It never changes zone."
-UNKNOWN_ZONE = "The chain has never met one of its ends or revealed places."
+NO_CHAIN = "Nobody else changes zone, so there is no chain to score it against."
 NO_PATH = "The chain has no path between its ends, or none likely enough to compute."
 NO_PATH_THROUGH = "The chain has no path through its revealed places, or none likely enough to compute."
 
@@ -25,6 +25,7 @@ class Scores:
     table: pd.DataFrame  # a row for each trajectory; the figures are NaN where there is a reason
     is_revealed: np.ndarray  # for each point; never an end
     alone: np.ndarray  # the bits that each point gives away if no other is revealed; NaN for one known anyway
+    surprisal: np.ndarray  # in bits, of each real path once its points are revealed; NaN unless the steps are known
 
 
 def always_known(routes: Routes, attacker: Attacker) -> np.ndarray:
@@ -33,31 +34,34 @@ def always_known(routes: Routes, attacker: Attacker) -> np.ndarray:
     return routes.is_end | (routes.states == routes.destinations) if attacker == "order" else routes.is_end
 
 
-def score(order: Order, routes: Routes, is_revealed: np.ndarray, attacker: Attacker, progress: Progress) -> Scores:
-    def bits(starts: np.ndarray, ends: np.ndarray, tell: Callable[[float], None]) -> np.ndarray:
-        sources, targets = routes.states[starts], routes.states[ends]
-        if attacker == "order":
-            return order.segments(sources, targets, routes.destinations[starts])
-        return bridges(order.chain, sources, targets, ends - starts, tell)
+def score(model: Order | Chain, routes: Routes, is_revealed: np.ndarray, progress: Progress) -> Scores:
+    """Against the attacker who knows the order or, given a bare chain, the one who knows the steps."""
 
-    is_known = always_known(routes, attacker)
+    def bits(starts: np.ndarray, ends: np.ndarray, progress: Progress) -> np.ndarray:
+        sources, targets = routes.states[starts], routes.states[ends]
+        if isinstance(model, Order):
+            return np.stack([model.segments(sources, targets, routes.destinations[starts]), np.full(len(ends), np.nan)])
+        return bits_and_log_probs(model, sources, targets, ends - starts, progress)
+
+    is_known = always_known(routes, "order" if isinstance(model, Order) else "steps")
     is_revealed, hidden = is_revealed & ~routes.is_end, np.flatnonzero(~is_known)
-    starts, ends = routes.between(is_known)
+    (starts, ends), (froms, tos) = routes.between(is_known), routes.between(is_known | is_revealed)
     leg = np.searchsorted(starts, hidden) - 1
     # Asked together, since one walk from a leg's start passes all its points.
-    onward = bits(np.append(starts, starts[leg]), np.append(ends, hidden), progress.part(0, 0.45))
-    legs, before = np.split(onward, [len(starts)])
+    asked = np.concatenate([starts, starts[leg], froms]), np.concatenate([ends, hidden, tos])
+    onward, log_probs = bits(*asked, progress.part(0, 0.5))
+    legs, before, segments = np.split(onward, [len(starts), len(starts) + len(hidden)])
     alone = np.full(len(routes.states), np.nan)
-    alone[hidden] = legs[leg] - before - bits(hidden, ends[leg], progress.part(0.45, 0.9))
-    whole = routes.total(starts, legs)
-    starts, ends = routes.between(is_known | is_revealed)
-    conditional = routes.total(starts, bits(starts, ends, progress.part(0.9, 1)))
+    alone[hidden] = legs[leg] - before - bits(hidden, ends[leg], progress.part(0.5, 1))[0]
+    whole, conditional = routes.total(starts, legs), routes.total(froms, segments)
+    chain = model.chain if isinstance(model, Order) else model
+    nll = nll_so_far(chain, routes.states)
+    surprisal = routes.total(froms, nll[tos] - nll[froms] + log_probs[len(log_probs) - len(froms) :])
 
-    is_met = order.chain.steps.sum(axis=0) + order.chain.steps.sum(axis=1) > 0
     reasons = {
         OUTSIDE: routes.lengths == 0,
         STAYS_PUT: routes.lengths == 1,
-        UNKNOWN_ZONE: routes.total(np.flatnonzero((is_known | is_revealed) & ~is_met[routes.states])) > 0,
+        NO_CHAIN: np.full(len(whole), chain.steps.nnz == 0),
         NO_PATH: np.isnan(whole),
         NO_PATH_THROUGH: np.isnan(conditional),
     }
@@ -75,4 +79,4 @@ def score(order: Order, routes: Routes, is_revealed: np.ndarray, attacker: Attac
         "revealed": routes.total(np.flatnonzero(is_revealed & ~is_known)),
         "early_arrivals": routes.total(np.flatnonzero(always_known(routes, "order") & ~routes.is_end)),
     }
-    return Scores(pd.DataFrame(table), is_revealed, alone)
+    return Scores(pd.DataFrame(table), is_revealed, alone, np.where(reason == "", np.maximum(surprisal, 0), np.nan))

@@ -13,7 +13,7 @@ SERIES_PER_FACTORING = 500  # factors are not worth more work than this many ser
 
 class Solver(Protocol):
     def solve(self, ends: np.ndarray, side: str, /) -> np.ndarray:
-        """For columns with no negative entry. The side is "N", or "T" for the transpose."""
+        """For columns. The side is "N", or "T" for the transpose."""
 
 
 class Series:
@@ -24,7 +24,7 @@ class Series:
 
     def solve(self, ends: np.ndarray, side: str, /) -> np.ndarray:
         term, total = ends, ends.copy()
-        while (term > self._precision * total).any():
+        while (np.abs(term) > self._precision * np.abs(total)).any():
             term = self._steps[side] @ term
             total += term
         return total

@@ -14,7 +14,7 @@ ROADS = {
     "last": ("bob", "acfgj"),
     "home": ("bob", "zz"),
 }
-SETTINGS = {"every": 3, "keep_bits": 2, "going_on": 0.9}  # reveals g or h
+SETTINGS = {"every": 3, "keep_bits": 2, "going_on": 0.9, "fit_on": "everyone"}  # reveals g or h
 
 
 def town_csv():

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from apps.jobs.erasures import request_erasure
-from tests.ml.entropy.towns import CELLS, town
+from tests.ml.entropy.towns import CELLS, records, town
 from tests.web.product import eventually
 from tests.web.roads import as_csv, measured_town, town_csv
 
@@ -48,7 +48,8 @@ def test_the_form_leads_to_the_overview(team, visit):
     page.get_by_role("link", name="Measure entropy").click()
     expect(page.get_by_label("Check-ins", exact=True)).to_have_value("")
     page.get_by_role("button", name="Measure entropy").click()
-    expect(page.locator(".finding")).to_contain_text("from 2.0 to 1.0 bits. It falls for 100.0%")
+    expect(page.locator(".finding")).to_contain_text(re.compile("can count the steps.*It falls for 100.0%"))
+    expect(page.locator("#method")).to_contain_text("Each person is scored by a chain of other people.")
     expect(page.locator(".finding")).to_contain_text("of the 4 trajectories")
     expect(page.locator("#meaning")).to_contain_text(re.compile("can rise when a place is revealed.*no guarantee"))
     expect(page.locator("#counts tr", has_text="It never changes zone")).to_contain_text("1")
@@ -109,7 +110,7 @@ def test_a_click_changes_the_belief_and_the_bits_and_the_address_keeps_it(north)
     expect(north.get_by_label("Reveal point 4")).to_be_disabled()
 
 
-@pytest.mark.parametrize("attacker", ["Knows the order", "Knows the steps too"])
+@pytest.mark.parametrize("attacker", ["Knows only the order", "Knows the steps"])
 def test_a_layer_gives_the_ratio_of_every_place(north, attacker):
     expect_bits(north, 1)
     north.get_by_text(attacker).click()
@@ -171,13 +172,22 @@ def test_a_job_that_scores_nothing_has_a_page(team):
     assert "0 of 2 trajectories could be scored" in team.page(job.get_absolute_url())
 
 
-def test_the_ranking_marks_a_path_that_the_attacker_gets_wrong(team):
-    paths = {"dataset": ("abcd", "axcd"), "population": ("axcd", "axyd")}
-    inputs = {role: team.dataset(as_csv(town(*each))) for role, each in paths.items()}
-    url = team.finish("entropy", inputs, every=2).get_absolute_url()
-    assert team.page(url).count(">unseen step<") == 1
-    table = pd.read_csv(io.StringIO(team.page(f"{url}entropy/trajectories.csv")), index_col="trajectory_id")
-    assert table["unseen_steps"].to_dict() == {"t0": 2, "t1": 0}
+def test_the_page_says_what_was_dropped_and_cut_and_each_trajectory_keeps_its_figures(team):
+    wild = records("abczdefedcba", "wild", "w", minutes=[*range(8), *range(15, 19)])
+    job = team.finish(
+        "entropy", {"dataset": team.dataset(as_csv(pd.concat([town(*["abcdefgh"] * 3, "abdegh"), wild])))}
+    )
+    url = job.get_absolute_url()
+    text = " ".join(team.page(url).split())
+    assert "1 record was dropped for needing a speed of over" in text
+    assert "cut at 1 silence of over 3 minutes" in text
+    rows = job.exposed_trajectories.all()
+    assert {row.fold for row in rows} == set(range(5))
+    for row in rows:
+        answer = team.visitor.get(f"{url}entropy/{row.pk}/belief.json").json()
+        for name in ("entropy_bits", "conditional_bits", "given_away_bits", "ratio"):
+            assert answer[name] == pytest.approx(getattr(row, name))
+    assert "its chain never saw 2 steps" in team.page(url, trajectory="t3")
 
 
 @pytest.mark.parametrize("role", ["dataset", "population"])

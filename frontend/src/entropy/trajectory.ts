@@ -129,7 +129,7 @@ export class Trajectory extends HTMLElement {
     const kept = withheld.length
       ? `Withheld: point ${withheld.join(", ")}.`
       : "That many bits are left without withholding.";
-    await this.#reveal(revealed, goal === "pin" ? "These are the fewest points that leave no other path." : kept);
+    await this.#reveal(revealed, goal === "pin" ? "The fewest points that make each stretch all but certain." : kept);
   }
 
   async #ask(what: string, more: Record<string, string> = {}): Promise<Answer> {

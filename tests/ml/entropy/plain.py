@@ -69,3 +69,7 @@ def walk(steps, length, seed):
     while len(path) <= length and steps[path[-1]].any():
         path.append(int(random.choice(np.flatnonzero(steps[path[-1]]))))
     return np.array(path)
+
+
+def dense(chain):
+    return chain.probs(*np.indices((chain.states,) * 2).reshape(2, -1)).reshape(chain.states, -1)

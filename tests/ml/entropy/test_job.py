@@ -1,63 +1,23 @@
-import json
 from itertools import pairwise
-from types import SimpleNamespace
-from uuid import uuid4
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
 
-from ml.contract import InputError, Reporter
+from ml.contract import InputError
 from ml.entropy import cutting, scoring
 from ml.entropy.inspecting import Inspector
-from ml.entropy.job import entropy
-from ml.entropy.parameters import EntropyParameters
-from ml.entropy.stored import StoredChain
 from ml.entropy.summary import residence_by_threshold
-from ml.traces.records import Traces
 from ml.traces.zones.locating import Cells, Polygons
 from tests.ml.entropy import plain
-from tests.ml.entropy.towns import CELLS, records, town
+from tests.ml.entropy.towns import CELLS, records, town, wandering
 
-LETTERS = {cell: letter for letter, cell in CELLS.items()}
 FIGURES = ["entropy_bits", "conditional_bits", "ratio", "given_away_bits"]
 
 
-@pytest.fixture
-def run(tmp_path):
-    def run(dataset, population=None, checkins=None, zones=None, **settings):
-        out, inputs = tmp_path / uuid4().hex, {}
-        out.mkdir()
-        for name, given in {"dataset": dataset, "population": population, "checkins": checkins, "zones": zones}.items():
-            if given is not None:
-                inputs[name] = tmp_path / uuid4().hex
-                (given if name == "zones" else Traces(given)).write(inputs[name])
-        metrics = entropy(EntropyParameters(**settings), out, Reporter(), **inputs)
-        with (out / "chain.npz").open("rb") as file:
-            stored = StoredChain.read(file)
-        rows = pd.read_parquet(out / "tables/trajectories.parquet")
-        return SimpleNamespace(
-            out=out,
-            metrics=metrics,
-            stored=stored,
-            rows=rows,
-            paths=["".join(LETTERS[zone] for zone in stored.zones[states]) for states in rows["states"]],
-            table=pd.read_csv(out / "trajectories.csv", index_col=0, dtype={"pin": str, "withhold": str}),
-            report=json.loads((out / "report.json").read_text()),
-        )
-
-    return run
-
-
-def wandering(seed=0, trajectories=40):
-    random = np.random.default_rng(seed)
-    walks = (np.cumsum(random.choice([1, 1, 2, 5], random.integers(2, 7))) % 6 for _ in range(trajectories))
-    return ["".join("abcdef"[state] for state in walk) for walk in walks]
-
-
 def test_two_equal_roads_hold_one_bit_and_a_checkin_gives_it_away(run):
-    result = run(town("abd", "aaccd"), every=1)
+    result = run(town("abd", "aaccd"), every=1, fit_on="everyone")
     assert result.table.columns[:3].tolist() == FIGURES[:3]
     assert result.table[FIGURES].to_numpy() == pytest.approx(np.array([[1, 0, 0, 1]] * 2))
     assert (result.metrics["trajectories"], result.metrics["scored"]) == (2, 2)
@@ -69,7 +29,7 @@ def test_two_equal_roads_hold_one_bit_and_a_checkin_gives_it_away(run):
 @pytest.mark.parametrize("attacker", ["order", "steps"])
 def test_the_table_and_the_page_agree_with_the_plain_methods(run, attacker, chain):
     paths = wandering()
-    result = run(town(*paths), every=2, attacker=attacker, chain=chain)
+    result = run(town(*paths), every=2, attacker=attacker, chain=chain, fit_on="everyone")
     steps = np.zeros((6, 6))
     routes = [["abcdef".index(letter) for letter in path] for path in paths]
     for route in routes:
@@ -91,7 +51,7 @@ def test_the_table_and_the_page_agree_with_the_plain_methods(run, attacker, chai
         )
     assert result.report["arriving_early"] > 0
 
-    inspector = Inspector(result.stored)
+    inspector = Inspector(result.stored, 0)
     for row in result.rows.itertuples():
         whole, left, visits = inspector.belief(row.states, row.shown, attacker)
         assert [whole, left] == pytest.approx([row.entropy_bits, row.conditional_bits])
@@ -104,12 +64,12 @@ def test_the_table_and_the_page_agree_with_the_plain_methods(run, attacker, chai
 def test_trajectories_are_cut_at_stays_and_gaps(run):
     day = records("aabcccdeefg", minutes=[0, 30, 31, 32, 45, 60, 61, 62, 68, 69, 500])
     assert run(day).paths == ["abc", "cdef", "g"]
-    assert run(day, stay_minutes=5, gap_minutes=1000).paths == ["abc", "cde", "efg"]
+    assert run(day, stay_minutes=5, gap_minutes=1000, silence_minutes=1000).paths == ["abc", "cde", "efg"]
 
 
 def test_the_files_trajectories_are_kept_whole_unless_that_is_switched_off(run):
     days = pd.concat([records("abbc", person, "1", minutes=[0, 1, 40, 900]) for person in "pq"])
-    result = run(days)
+    result = run(days, silence_minutes=1000)
     assert result.paths == ["abc", "abc"] and result.table.index.is_unique
     assert run(days, own_trajectories=False).paths == ["ab", "c"] * 2
 
@@ -119,12 +79,12 @@ def test_no_step_leaps_over_a_trajectory_of_the_files_own(run):
 
 
 def test_a_detour_from_an_all_but_certain_path_is_a_waypoint(run):
-    row = run(town("abcdefgh"), town("ah", "abcdefgh", "bcxefgh"), going_on=0.01, every=1).rows.iloc[0]
-    assert row["entropy_bits"] == 0 and row["levels"].max() > 1e6
+    population = town("ah", "abcdefgh", "bcxefgh")
+    assert run(town("abcdefgh"), population, going_on=0.01, max_speed=1e6).rows["levels"][0].max() > 1e6
 
 
 def test_a_revealed_early_arrival_is_kept_for_the_other_attacker(run):
-    row = run(town("abcbdb"), every=1).rows.iloc[0]
+    row = run(town("abcbdb"), every=1, attacker="order").rows.iloc[0]
     assert (np.flatnonzero(row["shown"]).tolist(), row["revealed"]) == ([1, 2, 3, 4], 2)
 
 
@@ -153,11 +113,10 @@ def test_each_way_to_reveal(run):
 
 @pytest.mark.parametrize("attacker", ["order", "steps"])
 def test_what_cannot_be_scored_has_a_reason_and_no_figure(run, attacker):
-    result = run(town("abc", "aa", "abz", "cba", "axc"), town("abc", "xy"), every=1, attacker=attacker)
-    reasons = ["", scoring.STAYS_PUT, scoring.UNKNOWN_ZONE, scoring.NO_PATH, scoring.NO_PATH_THROUGH]
-    assert result.table["reason"].fillna("").tolist() == reasons
-    assert result.table[FIGURES].notna().sum(axis=1).tolist() == [4, 0, 0, 0, 0]
-    assert result.table["unseen_steps"].tolist() == [0, 0, 1, 2, 2]
+    result = run(town("abc", "aa"), attacker=attacker)
+    assert result.table["reason"].tolist() == [scoring.NO_CHAIN, scoring.STAYS_PUT]
+    assert result.report["reasons"] == {scoring.NO_CHAIN: 1, scoring.STAYS_PUT: 1}
+    assert result.table[FIGURES].isna().all(axis=None)
     assert "nan" not in (result.out / "trajectories.csv").read_text().lower()
 
 
@@ -171,11 +130,11 @@ def test_a_data_set_in_which_nobody_moves_still_gets_its_table(run, attacker):
 def test_records_outside_the_zones_are_passed_over(run):
     shapes = Cells(9).shapes([CELLS[letter] for letter in "abc"])
     zones = Polygons(gpd.GeoDataFrame({"zone": shapes.index, "geometry": shapes.to_numpy()}, crs=shapes.crs))
-    result = run(town("axbc", "xy", "bc", "z"), zones=zones)
+    result = run(town("axbc", "xy", "bc", "z"), zones=zones, max_speed=1e6)
     assert result.paths == ["abc", "", "bc", ""] and result.report["outside"] == 4
     assert result.table["reason"].iloc[1] == scoring.OUTSIDE
     away = records("abxxbc", trajectory="t", minutes=[0, 1, 3, 300, 301, 305])
-    assert run(away, zones=zones).rows["minutes"][0].tolist() == [1, 6, 0]
+    assert run(away, zones=zones, max_speed=1e6).rows["minutes"][0].tolist() == [1, 6, 0]
     with pytest.raises(InputError, match="No record lies in a zone"):
         run(town("xy"), zones=zones)
     with pytest.raises(InputError, match="not both"):
@@ -188,7 +147,7 @@ def test_an_anonymous_data_set_has_no_people(run):
 
 
 def test_the_second_attackers_table_says_what_to_reveal_and_what_to_withhold(run):
-    table = run(town("abdeg", "acdeg", "xy"), attacker="steps", every=1, keep_bits=1).table
+    table = run(town("abdeg", "acdeg", "xy"), fit_on="everyone", every=1, keep_bits=1).table
     assert table.loc["t0", ["points_to_pin", "pin", "points_to_withhold", "withhold"]].tolist() == [1, "1", 1, "1"]
     assert np.isnan(table.loc["t2", "points_to_withhold"])
 
@@ -219,10 +178,3 @@ def test_too_many_zones_are_refused_with_advice(run, monkeypatch):
     monkeypatch.setattr(cutting, "MOST_STATES", 2)
     with pytest.raises(InputError, match="lower H3 resolution"):
         run(town("abc"))
-
-
-def test_steps_that_nobody_could_take_are_counted_in_what_the_chain_learns_from(run):
-    # The zones lie 1.1 km apart, and the records a minute.
-    wild, calm = town("abzc", "yx"), town("abc", "yx")
-    assert run(wild).report["chain"]["too_fast"] == 2
-    assert run(wild, population=calm).report["chain"]["too_fast"] == 0

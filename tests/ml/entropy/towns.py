@@ -20,3 +20,9 @@ def records(path, person="p", trajectory=None, minutes=None):
 
 def town(*paths):
     return pd.concat([records(path, f"p{number}", f"t{number}") for number, path in enumerate(paths)])
+
+
+def wandering(seed=0, trajectories=40):
+    random = np.random.default_rng(seed)
+    walks = (np.cumsum(random.choice([1, 1, 2, 5], random.integers(2, 7))) % 6 for _ in range(trajectories))
+    return ["".join("abcdef"[state] for state in walk) for walk in walks]
