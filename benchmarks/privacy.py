@@ -1,4 +1,4 @@
-"""Use and risk of generated data: MOBILITYWEB_BENCH_DATA=FOLDER python -m benchmarks.privacy [SECTION ...]"""
+"""Use and risk of what is released: MOBILITYWEB_BENCH_DATA=FOLDER python -m benchmarks.privacy [SECTION ...]"""
 
 import sys
 import time
@@ -20,12 +20,15 @@ from ml.comparing.parameters import CompareParameters
 from ml.contract import Metrics, Reporter
 from ml.linking.parameters import TrainLinkerParameters
 from ml.linking.train import train_linker
+from ml.private.counts import FLOWS_FILE, ZONES_FILE, export_counts
 from ml.private.frame import Frame
+from ml.private.parameters import CountsParameters
 from ml.simulation.city import simulate
 from ml.simulation.parameters import CityParameters
 from ml.synthesis.generate import generate
 from ml.synthesis.parameters import GenerateParameters, TrainGeneratorParameters
 from ml.synthesis.train import train_generator
+from ml.traces.cutting import cut
 from ml.traces.records import Traces
 from ml.traces.zones import Polygons
 
@@ -35,6 +38,15 @@ SCORES = {"jsd_place_time": "place by hour", "common_flows": "common flows"}
 NEW_YORK = {"area": "-74.26,40.49,-73.70,40.92", "first_day": "2009-02-01", "last_day": "2010-10-31"}
 SIX_WEEKS = {"first_day": "2024-04-01", "last_day": "2024-05-12"}
 LEAST_CLOSED, MOST_AUC = 0.5, 0.55
+NEW_YORK_FRAMES = {
+    "five boroughs, 21 months": NEW_YORK,
+    "Manhattan, 2010": {"area": "-74.03,40.69,-73.90,40.88", "first_day": "2010-01-01", "last_day": "2010-12-31"},
+    "the region, half a year": {"area": "-74.3,40.4,-73.6,41.0", "first_day": "2010-01-01", "last_day": "2010-06-30"},
+    "five boroughs, a quarter": NEW_YORK | {"first_day": "2010-07-01", "last_day": "2010-09-30"},
+}
+CABS_MONDAY = {"area": "-122.55,37.58,-122.33,37.84", "first_day": "2008-05-19", "last_day": "2008-05-19"}
+RELEASES, LARGEST = 25, 100
+FEWEST_FLOWS, LEAST_REAL, LEAST_COVERED = 5, 0.9, 0.93  # coverage is 95% or more, but a release's rows miss together
 
 
 def nyc() -> Iterator[Finding]:
@@ -48,11 +60,26 @@ def simulated() -> Iterator[Finding]:
         yield from _private(city.checkins, SIX_WEEKS, must_close_at=3, zones=Path(zones))
 
 
+def counts_nyc() -> Iterator[Finding]:
+    for label, bounds in NEW_YORK_FRAMES.items():
+        yield from _counts(label, _new_york(), bounds, has_targets=True)
+
+
+def counts_others() -> Iterator[Finding]:
+    city = simulate(CityParameters(people=3000))
+    area = ",".join(map(str, city.neighbourhoods.total_bounds))
+    yield from _counts("3,000 simulated people", city.checkins, SIX_WEEKS | {"area": area})
+    cabs = imported("gps/sf-cabs.parquet", "America/Los_Angeles")
+    days = replace(cabs, records=cabs.records[cabs.records["instant"].between("2008-05-19", "2008-05-21")])
+    for epsilon in ("1", "5"):
+        yield from _counts(f"cabs, epsilon {epsilon}", days, CABS_MONDAY | {"epsilon": epsilon})
+
+
 def audits() -> Iterator[Finding]:
     """The generators that promise nothing, under the whole audit."""
     trainings: dict[str, tuple[Any, Any]] = {
-        "Markov chain": (train_generator, TrainGeneratorParameters(method="markov")),
-        "STULIG": (train_linker, TrainLinkerParameters(transductive=False, control_share=0.2)),
+        "Markov chain": (train_generator, TrainGeneratorParameters(method="markov", max_people=300)),
+        "STULIG": (train_linker, TrainLinkerParameters(method="stulig", max_people=300)),
     }
     for label, (train, settings) in trainings.items():
         with TemporaryDirectory() as name:
@@ -98,6 +125,44 @@ def _private(real: Traces, bounds: dict[str, str], must_close_at: int = 0, **zon
         yield Finding(text, (low <= 0.5 <= high or high < MOST_AUC) if epsilon == 1 else None)
 
 
+def _counts(label: str, real: Traces, bounds: dict[str, str], has_targets: bool = False) -> Iterator[Finding]:
+    settings, truths = CountsParameters.model_validate(bounds), {}
+    made: dict[str, list[pd.DataFrame]] = {ZONES_FILE: [], FLOWS_FILE: []}
+    resolutions, start = [], time.process_time()
+    for _ in range(RELEASES):
+        with TemporaryDirectory() as name:
+            resolutions.append(resolution := int(export_counts(settings, Path(name), Reporter(), dataset=real)["h3"]))
+            if resolution not in truths:
+                truths[resolution] = _true_people(real, Frame.of(settings, None).coarsened(resolution))
+            for file, truth in truths[resolution].items():
+                rows = pd.read_csv(Path(name) / file, index_col=truth.index.names)
+                made[file].append(rows.assign(true=truth.reindex(rows.index, fill_value=0)))
+    chosen = ", ".join(f"{resolutions.count(each)} at resolution {each}" for each in sorted(truths))
+    yield Finding(f"{label}: {RELEASES} releases, {chosen}; {(time.process_time() - start) / RELEASES:.1f} s each")
+
+    for file, tables in made.items():
+        rows, sizes = pd.concat(tables), [len(table) for table in tables]
+        covered = rows["true"].between(rows["people_low"], rows["people_high"]).mean()
+        real_share = min((table["true"].head(LARGEST) >= 3).mean() for table in tables if len(table))
+        low, middle, high = (rows["people"] / rows["true"]).quantile([0.1, 0.5, 0.9])
+        width = ((rows["people_high"] - rows["people_low"]) / rows["true"]).median()
+        is_enough = not has_targets or file == ZONES_FILE or min(sizes) >= FEWEST_FLOWS
+        yield Finding(
+            f"{label}, {file}: {min(sizes)} to {max(sizes)} rows; at worst {real_share:.0%} of the largest had three "
+            f"people or more; intervals cover {covered:.1%} and are {width:.0%} of the truth wide; "
+            f"estimate over truth {middle:.2f} ({low:.2f} to {high:.2f} for four rows in five)",
+            is_enough and real_share >= LEAST_REAL and covered >= LEAST_COVERED,
+        )
+
+
+def _true_people(real: Traces, frame: Frame) -> dict[str, pd.Series]:
+    """Counted apart from the release's own sums."""
+    records = cut(frame.inside(real)).rename(columns={"venue": "zone"})
+    moves = records.assign(origin=records["zone"], destination=records.groupby("number")["zone"].shift(-1))
+    flows = moves[moves["origin"] != moves["destination"]].groupby(["origin", "destination"])
+    return {ZONES_FILE: records.groupby("zone")["person"].nunique(), FLOWS_FILE: flows["person"].nunique()}
+
+
 def _blindfold(synthetic: Path) -> None:
     """As a generator that sees no data would have it: any zone, at any hour. It keeps the trajectories' lengths."""
     dataset, frame, random = Traces.read(synthetic), Frame.read(synthetic), np.random.default_rng(0)
@@ -115,7 +180,7 @@ def _risk(metrics: Metrics) -> str:
     return f"membership AUC {auc}{hits} on {people}; usefulness {metrics['usefulness']:.0%}; {verdict}"
 
 
-SECTIONS: list[Callable[[], Iterable[Finding]]] = [nyc, simulated, audits]
+SECTIONS: list[Callable[[], Iterable[Finding]]] = [nyc, simulated, counts_nyc, counts_others, audits]
 
 if __name__ == "__main__":
     sys.exit(run_sections("privacy", __doc__, SECTIONS))

@@ -7,11 +7,13 @@ from django.http import HttpRequest
 from ninja import Router, Status
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, create_model
 
-from apps.accounts.access import get_visible
+from apps.accounts.access import get_visible, require_editor
 from apps.accounts.models import Account, Project
 from apps.api.errors import or_refusal
 from apps.api.jobs import Job
+from apps.catalog.models import Asset
 from apps.jobs.limits import Limits
+from apps.jobs.previews import preview_release
 from apps.jobs.registry import Input, Kind, all_kinds
 from apps.jobs.submit import submit
 
@@ -44,19 +46,24 @@ def _body(kind: Kind) -> type[BaseModel]:
     return create_model(f"{title}Job", __config__=closed | ConfigDict(json_schema_extra=example), **fields)
 
 
+def _inputs(project: Project, kind: Kind, body: Any) -> dict[str, Asset]:
+    inputs, errors = {}, {}
+    for slot in kind.inputs:
+        if (id := getattr(body.inputs, slot.name)) is None:
+            continue
+        if asset := slot.type.objects.filter(project=project, pk=id).first():
+            inputs[slot.name] = asset
+        else:
+            errors[f"inputs.{slot.name}"] = f"This project has no {slot.type._meta.verbose_name} with the id {id}."
+    if errors:
+        raise ValidationError(errors)
+    return inputs
+
+
 def _add_operation(kind: Kind) -> None:
     def start(request: HttpRequest, project_id: int, body: Any) -> Status:
         project = get_visible(request, Project, project_id)
-        inputs, errors = {}, {}
-        for slot in kind.inputs:
-            if (id := getattr(body.inputs, slot.name)) is None:
-                continue
-            if asset := slot.type.objects.filter(project=project, pk=id).first():
-                inputs[slot.name] = asset
-            else:
-                errors[f"inputs.{slot.name}"] = f"This project has no {slot.type._meta.verbose_name} with the id {id}."
-        if errors:
-            raise ValidationError(errors)
+        inputs = _inputs(project, kind, body)
         given = body.model_dump(mode="json", exclude_unset=True)
         account, parameters = cast(Account, request.user), given.get("parameters", {})
         try:
@@ -75,6 +82,23 @@ def _add_operation(kind: Kind) -> None:
         summary=kind.title,
         description=f"{kind.help} Its outputs: {made}." if made else kind.help,
     )(start)
+    if kind.can_spend:
+        _add_preview(kind, start.__annotations__["body"])
+
+
+def _add_preview(kind: Kind, body_type: type[BaseModel]) -> None:
+    def preview(request: HttpRequest, project_id: int, body: Any) -> dict[str, Any]:
+        project = get_visible(request, Project, project_id)
+        require_editor(request.user, project)
+        return preview_release(kind, _inputs(project, kind, body), body.parameters.model_dump(mode="json"))
+
+    preview.__name__, preview.__annotations__["body"] = f"preview_{kind.name.replace('-', '_')}", body_type
+    router.post(
+        f"/projects/{{int:project_id}}/jobs/{kind.name}/preview",
+        response=or_refusal(dict[str, Any]),
+        summary=f"{kind.title}: what its epsilon would buy",
+        description="It follows from the settings alone, starts no job and spends nothing.",
+    )(preview)
 
 
 def _place(body: Any, name: str) -> str:

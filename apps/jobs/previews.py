@@ -8,11 +8,14 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from weakref import WeakValueDictionary
 
+from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+
 from apps.catalog.models import Asset
 from apps.catalog.resumable import incoming_folder
 from apps.jobs.computing import OUT_FOLDER, JobFailed, Listener, compute, make_request
 from apps.jobs.limits import Allowance
 from apps.jobs.registry import Kind, Preview
+from apps.jobs.submit import validated
 from ml.contract import REPORT_FILE
 
 PATIENCE_SECONDS = 90
@@ -48,3 +51,16 @@ def run_preview(
         finally:
             timer.cancel()
             over.set()
+
+
+def preview_release(kind: Kind, inputs: Mapping[str, Asset], parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """What a kind that can spend would buy, for a script. It raises a ValidationError where a form shows a problem."""
+    assert kind.can_spend and kind.preview
+    errors: dict[str, str] = {}
+    complete = validated(kind.parameters, parameters, errors)
+    if errors:
+        raise ValidationError(errors)
+    report = run_preview(kind, kind.preview, inputs, complete)
+    if "problem" in report:
+        raise ValidationError({NON_FIELD_ERRORS: report["problem"]})
+    return report

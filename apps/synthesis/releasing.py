@@ -1,6 +1,6 @@
 """What is made to be handed out: counts by zone, and what they share with the private generator."""
 
-import math
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,13 +10,15 @@ from django.http import QueryDict
 
 from apps.catalog.models import Asset, Dataset, ZoneSet
 from apps.core.tags import counted
-from apps.jobs.ledger import ledger_of
+from apps.jobs.ledger import Ledger, ledger_of
 from apps.jobs.models import Job
-from apps.jobs.registry import Input, Kind
+from apps.jobs.registry import Input, Kind, Preview
 from ml.contract import InputError
+from ml.private.guarantee import SUPPRESSION_WARNING
 from ml.private.parameters import MOST_ZONES, Bounds, CountsParameters
 from ml.traces.preparing.area import parse_area
 
+ENDS = ("origin", "destination")
 TABLES = {
     "people": "People, by their number of trajectories",
     "starts": "When trajectories start",
@@ -39,7 +41,9 @@ def check_release(inputs: Mapping[str, Asset], bounds: Bounds) -> None:
         raise InputError(f"“{dataset}” is generated, and hiding its people would not hide the real ones. Choose those.")
     assert dataset.first_day and dataset.last_day
     if bounds.last_day < dataset.first_day or dataset.last_day < bounds.first_day:
-        raise InputError(f"“{dataset}” runs from {dataset.first_day} to {dataset.last_day}, outside these days.")
+        # Only the months: its very first and last day are somebody's, and would be copied into the settings.
+        months = f"{dataset.first_day:%B %Y} to {dataset.last_day:%B %Y}"
+        raise InputError(f"“{dataset}” has records from {months}, but all outside these days.")
     zones = ZoneSet.objects.get(pk=inputs["zones"].pk) if "zones" in inputs else None
     if zones and zones.size > MOST_ZONES:
         raise InputError(f"A release takes at most {MOST_ZONES:,} zones, and “{zones}” has {zones.size:,}.")
@@ -57,28 +61,49 @@ def release_context(job: Job, query: QueryDict) -> dict[str, Any]:
     tables = job.report.get("tables", {})
     return {
         "ledger": ledger_of(job),
-        "odds": math.exp(job.spends),
-        "best_guess": 1 / (1 + math.exp(-job.spends)),
         "tables": [tables[name] | {"title": title} for name, title in TABLES.items() if name in tables],
     }
 
 
+def release_preview(entry_point: str) -> Preview:
+    return Preview(entry_point, "synthesis/release_preview.html", _budget_after, needs="guarantee")
+
+
+def _budget_after(form: Any, report: dict[str, Any]) -> dict[str, Any]:
+    if not report.get("epsilon"):
+        return {}
+    ledger = Ledger(form.chosen("dataset"))
+    return {"ledger": ledger, "total": round(ledger.spent + report["epsilon"], 6)}
+
+
+def _counts_context(job: Job, query: QueryDict) -> dict[str, Any]:
+    context = release_context(job, query) or {"caution": SUPPRESSION_WARNING}
+    if centres := job.report.get("centres"):
+        flows = [
+            {end: row[end] for end in ENDS} | {"moves": row["people"], "ends": [centres[row[end]] for end in ENDS]}
+            for row in job.report["flows"]
+        ]
+        bounds = shapely.from_geojson(json.dumps(job.report["outlines"])).bounds
+        context["map"] = {"bounds": bounds, "flows": flows, "flowUnit": "people", "cells": job.report["outlines"]}
+    return context
+
+
 def _finding(job: Job) -> str:
     metrics = job.metrics
-    counts = f"Counts for {counted(metrics['zones'], 'zone')} and {counted(metrics['flows'], 'flow')}"
+    counts = f"{counted(metrics['zones'], 'zone')} and {counted(metrics['flows'], 'flow')}"
     if "epsilon" not in metrics:
-        return f"{counts}, each of at least {job.parameters['min_people']:,} people. Smaller cells are left out."
-    return (
-        f"{counts}, with epsilon {metrics['epsilon']:g} for each person. "
-        f"Noise moves 95% of the zones' counts by less than {metrics['margin']:,.1f} records."
-    )
+        return f"Counts for {counts}, each of at least {job.parameters['min_people']:,} people, with no guarantee."
+    if "flows_threshold" not in metrics:
+        return f"Capped counts for {counts}, with epsilon {metrics['epsilon']:g} for each person and no threshold."
+    cells = f", in H3 cells of resolution {metrics['h3']}" if "h3" in metrics else ""
+    return f"{counts} stand clear of the noise at epsilon {metrics['epsilon']:g} for each person{cells}."
 
 
 # It has no `forget`: exact counts, less the records that stay, would be the erased person's visits.
 EXPORT_COUNTS = Kind(
     name="export-counts",
     title="Export counts",
-    help="Counts by zone and flows between zones, to hand out: with noise, or with the small cells left out.",
+    help="Count the people in each zone and along each flow, with differential privacy, to hand out.",
     icon="shield-lock",
     parameters=CountsParameters,
     entry_point="ml.private.counts:export_counts",
@@ -96,6 +121,7 @@ EXPORT_COUNTS = Kind(
     ),
     check=check_release,
     result_template="synthesis/counts.html",
-    result_context=release_context,
+    preview=release_preview("ml.private.preview:preview_counts"),
+    result_context=_counts_context,
     finding=_finding,
 )

@@ -51,6 +51,7 @@ class AreaElement extends HTMLElement {
   }
 
   #start(): void {
+    this.addEventListener("change", () => this.#refreshPreview());
     const map = this.querySelector<MapElement>("mw-map")?.map;
     if (!map) return this.querySelectorAll("button").forEach((button) => button.remove());
     this.#map = map;
@@ -80,6 +81,12 @@ class AreaElement extends HTMLElement {
     this.#stopDrawing?.();
     if (this.#input) this.#input.value = text;
     this.#outline();
+    this.#refreshPreview();
+  }
+
+  /** The preview cannot listen to this element, which is swapped for a new one with each data set. */
+  #refreshPreview(): void {
+    this.closest("form")?.querySelector("#preview")?.dispatchEvent(new Event("change"));
   }
 
   /** Terra Draw lives only while a shape is drawn, because its layers would not survive a change of style. */

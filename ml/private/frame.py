@@ -1,4 +1,4 @@
-"""All that a release fixes before it looks at a record: the zones, the period, and who is held out."""
+"""All that a release fixes before it looks at a record: the zones, the period, the clock, and who is held out."""
 
 import hashlib
 import json
@@ -8,16 +8,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+import h3
 import numpy as np
 import pandas as pd
 
 from ml.contract import InputError
-from ml.private.parameters import DEFAULT_H3, MOST_ZONES, Bounds, check_bounds
-from ml.traces.preparing.area import cells_of
+from ml.private.parameters import MOST_ZONES, Bounds, cells_in, check_bounds
+from ml.traces.reading.clocks import ZoneFinder
 from ml.traces.records import Traces
 from ml.traces.zones import Cells, Polygons, Zones
 
 FRAME_FILE = "frame.json"
+TIMEZONE_PROBES = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,7 @@ class Frame:
     ids: pd.Index
     first_day: date
     last_day: date
+    timezone: str | None = None  # None in a stored frame that read each data set by its own clock
     control_share: float = 0.0
     seed: int = 0  # of the control alone
 
@@ -33,26 +36,31 @@ class Frame:
     def of(cls, bounds: Bounds, zone_set: Path | None) -> Self:
         check_bounds(bounds, zone_set is not None)
         assert bounds.first_day and bounds.last_day
-        period = bounds.first_day, bounds.last_day
+        zones: Zones
         if zone_set is None:
-            cells = Cells(bounds.h3 or DEFAULT_H3)
-            return cls(cells, pd.Index(cells_of(bounds.area or "", cells.resolution, MOST_ZONES)), *period)
-        zones = Zones.read(zone_set)
-        if len(zones.ids) > MOST_ZONES:
-            raise InputError(f"A release takes at most {MOST_ZONES:,} zones, and this set has {len(zones.ids):,}.")
-        return cls(zones, zones.ids, *period)
+            resolution, cells = cells_in(bounds)
+            zones, ids = Cells(resolution), pd.Index(cells)
+        else:
+            whole = Zones.read(zone_set)
+            # A zone set's attributes may be anything, and a model's folder holds the zones.
+            zones, ids = Polygons(whole.table[["zone", whole.table.geometry.name]], whole.origin), whole.ids
+        if len(ids) > MOST_ZONES:
+            raise InputError(f"A release takes at most {MOST_ZONES:,} zones, and this set has {len(ids):,}.")
+        return cls(zones, ids, bounds.first_day, bounds.last_day, bounds.timezone or _timezone_of(zones, ids))
 
     @classmethod
     def read(cls, folder: Path) -> Self:
         stored = json.loads((folder / FRAME_FILE).read_text())
         zones = Cells(stored["h3"]) if stored["h3"] else Zones.read(folder)
-        period = map(date.fromisoformat, stored["period"])
-        return cls(zones, pd.Index(stored["ids"]), next(period), next(period), stored["control_share"], stored["seed"])
+        first, last = map(date.fromisoformat, stored["period"])
+        control = stored["control_share"], stored["seed"]
+        return cls(zones, pd.Index(stored["ids"]), first, last, stored.get("timezone"), *control)
 
     def write(self, folder: Path) -> None:
         stored = {
-            "h3": self.zones.resolution if isinstance(self.zones, Cells) else None,
+            "h3": self.resolution,
             "period": [str(self.first_day), str(self.last_day)],
+            "timezone": self.timezone,
             "control_share": self.control_share,
             "seed": self.seed,
             "ids": list(self.ids),
@@ -60,6 +68,15 @@ class Frame:
         (folder / FRAME_FILE).write_text(json.dumps(stored))
         if isinstance(self.zones, Polygons):
             self.zones.write(folder)
+
+    @property
+    def resolution(self) -> int | None:
+        return self.zones.resolution if isinstance(self.zones, Cells) else None
+
+    def coarsened(self, resolution: int) -> Self:
+        """The larger H3 cells that hold this frame's."""
+        parents = {h3.cell_to_parent(cell, resolution) for cell in self.ids}
+        return replace(self, zones=Cells(resolution), ids=pd.Index(sorted(parents)))
 
     @property
     def days(self) -> int:
@@ -71,6 +88,8 @@ class Frame:
 
     def inside(self, dataset: Traces) -> Traces:
         """The observed records of named people in the period, each at the centre of its zone, whose id is its venue."""
+        if self.timezone:  # a data set's own time zone, and so which records have an offset, follow from everyone's
+            dataset = Traces(dataset.records.drop(columns="utc_offset"), self.timezone, dataset.origin)
         records, days = dataset.records, dataset.local_times().dt.normalize()
         is_wanted = days.between(pd.Timestamp(self.first_day), pd.Timestamp(self.last_day))
         records = records[is_wanted & records["person"].notna() & records["probability"].isna()]
@@ -82,6 +101,14 @@ class Frame:
 
     def holds_out(self, people: pd.Series) -> np.ndarray:
         return lots(people, f"control {self.seed}") < self.control_share
+
+
+def _timezone_of(zones: Zones, ids: pd.Index) -> str:
+    """The one that most zones lie in. The open sea has zones named Etc/GMT, which count only where there is no land."""
+    centres = zones.centres(ids[:: len(ids) // TIMEZONE_PROBES + 1])
+    names = pd.Series(ZoneFinder().zones_at(*centres[["longitude", "latitude"]].to_numpy().T), dtype="str")
+    on_land = names[~names.str.startswith("Etc/")]
+    return str((on_land if len(on_land) else names).mode().iloc[0])
 
 
 def lots(people: pd.Series, purpose: str) -> np.ndarray:

@@ -13,6 +13,15 @@ GRADES = {
 }
 WEAK_ABOVE = 3
 NEARLY_ALL = 0.999
+NOTICE_FILE = "NOTICE.txt"
+SUPPRESSION_WARNING = (
+    "Suppression guarantees nothing, and the privacy budget does not count it. The counts are exact, so two exports "
+    "that differ by a day or a zone can give away one person's visits."
+)
+CLASSICAL_WARNING = (
+    "This method guarantees nothing. It is a baseline for the networks: the model and all that it generates are "
+    "still personal data."
+)
 
 
 def describe_epsilon(epsilon: float) -> str:

@@ -6,9 +6,10 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from opendp.domains import atom_domain, vector_domain
-from opendp.measurements import make_laplace
-from opendp.metrics import l1_distance
-from opendp.mod import enable_features
+from opendp.measurements import make_laplace, make_noisy_max
+from opendp.measures import max_divergence
+from opendp.metrics import l1_distance, linf_distance
+from opendp.mod import Domain, Measurement, enable_features
 from safetensors.numpy import load_file, save_file
 
 from ml.contract import Reporter
@@ -21,21 +22,35 @@ Noisy = dict[str, np.ndarray]
 
 
 class Budget:
-    """Shares epsilon out among named tables, each of which can be measured once."""
+    """Shares epsilon out among named queries, each of which can be answered once."""
 
     def __init__(self, epsilon: float, shares: Mapping[str, float]) -> None:
         self.epsilon, self.spent, self._unspent = epsilon, 0.0, set(shares)
         self.scales = {name: UNITS / (epsilon * share) * (1 + ROUNDING) for name, share in shares.items()}
-
-    def noisy(self, name: str, exact: np.ndarray) -> np.ndarray:
-        """Every cell gets discrete Laplace noise, the empty ones too."""
-        self._unspent.remove(name)
         enable_features("contrib")
-        measurement = make_laplace(vector_domain(atom_domain(T="i64")), l1_distance(T="i64"), self.scales[name])
-        self.spent += measurement.map(UNITS)
+
+    def noisy(self, name: str, exact: np.ndarray, sensitivity: int = 1) -> np.ndarray:
+        """Every cell gets discrete Laplace noise, the empty ones too. ``sensitivity`` is in people, of ``UNITS``."""
+        measurement = make_laplace(_vectors(), l1_distance(T="i64"), sensitivity * self.scales[name])
+        self._spend(name, measurement, sensitivity * UNITS)
+        return np.array(measurement(exact.astype(np.int64).ravel()), np.int64).reshape(exact.shape)
+
+    def noisy_max(self, name: str, scores: np.ndarray) -> int:
+        """The position of a high score. One person must move all scores the same way, and none by over ``UNITS``."""
+        metric = linf_distance(T="i64", monotonic=True)
+        measurement = make_noisy_max(_vectors(), metric, max_divergence(), self.scales[name])
+        self._spend(name, measurement, UNITS)
+        return int(measurement(scores.astype(np.int64)))
+
+    def _spend(self, name: str, measurement: Measurement, sensitivity: int) -> None:
+        self._unspent.remove(name)
+        self.spent += measurement.map(sensitivity)
         if self.spent > self.epsilon:
             raise RuntimeError(f"The tables would spend {self.spent}, and epsilon is {self.epsilon}.")
-        return np.array(measurement(exact.astype(np.int64).ravel()), np.int64).reshape(exact.shape)
+
+
+def _vectors() -> Domain:
+    return vector_domain(atom_domain(T="i64"))
 
 
 def drawn_once(draw: Callable[[], Noisy], reporter: Reporter) -> Noisy:

@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal, Protocol
 from pydantic import AfterValidator
 
 from ml.contract import InputError, Parameters, setting
-from ml.traces.preparing.area import cells_of, parse_area
+from ml.traces.preparing.area import cells_of, cells_spanned, parse_area
 from ml.traces.preparing.parameters import AREA_CHARACTERS
+from ml.traces.reading.parameters import ImportParameters
 from ml.traces.zones.parameters import require_one_zoning
 
 DEFAULT_EPSILON = 1.0
@@ -26,6 +27,7 @@ def _a_shape(text: str | None) -> str | None:
 
 
 Area = Annotated[str | None, AfterValidator(_a_shape)]
+Timezone = Annotated[str | None, AfterValidator(lambda name: ImportParameters(timezone=name).timezone)]
 
 
 def epsilon_setting(use: str) -> Any:
@@ -44,23 +46,40 @@ class Bounds(Protocol):
     def first_day(self) -> date | None: ...
     @property
     def last_day(self) -> date | None: ...
+    @property
+    def timezone(self) -> str | None: ...
 
 
-def check_bounds(bounds: Bounds, has_zone_set: bool) -> None:
+def check_bounds(bounds: Bounds, has_zone_set: bool, otherwise: str = "") -> None:
+    """``otherwise`` ends the error that says what is missing."""
     require_one_zoning(has_zone_set, bounds.h3)
-    if has_zone_set == (bounds.area is not None):
+    if has_zone_set and bounds.area is not None:
+        raise InputError("Choose a zone set (--zones) or an area (--area), not both.")
+    wanted = {
+        "a zone set (--zones NAME) or an area (--area=WEST,SOUTH,EAST,NORTH)": has_zone_set or bounds.area,
+        "a first and a last day (--first-day YYYY-MM-DD --last-day YYYY-MM-DD)": bounds.first_day and bounds.last_day,
+    }
+    if missing := [words for words, given in wanted.items() if not given]:
         raise InputError(
-            "Choose either a zone set (--zones) or an area (--area). A release may not take its zones from the data, "
-            "since a zone's mere presence could give away the one person who went there."
+            f"Give {', and '.join(missing)}. A release shows where and when it looks, so take that from the map and "
+            f"the calendar: bounds that came from the records would give away whoever set them. {otherwise}".strip()
         )
-    if not (bounds.first_day and bounds.last_day):
-        raise InputError("Give a first and a last day (--first-day, --last-day). They may not come from the data.")
+    assert bounds.first_day and bounds.last_day
     if not 0 <= (bounds.last_day - bounds.first_day).days < MOST_DAYS:
         raise InputError(f"The last day must not come before the first, and the period has at most {MOST_DAYS:,} days.")
     if bounds.first_day.year not in YEARS or bounds.last_day.year not in YEARS:
         raise InputError(f"Choose days from {YEARS[0]} to {YEARS[-1]}.")
     if bounds.area:
-        cells_of(bounds.area, bounds.h3 or DEFAULT_H3, MOST_ZONES)
+        cells_in(bounds)
+
+
+def cells_in(bounds: Bounds) -> tuple[int, list[str]]:
+    """The resolution and the cells of the area. Unless one is named, it is the finest to ``DEFAULT_H3`` that fits."""
+    assert bounds.area
+    resolution = bounds.h3 or next(
+        each for each in range(DEFAULT_H3, 0, -1) if cells_spanned(bounds.area, each) <= MOST_ZONES
+    )
+    return resolution, cells_of(bounds.area, resolution, MOST_ZONES)
 
 
 class CountsParameters(Parameters):
@@ -80,13 +99,24 @@ class CountsParameters(Parameters):
         max_length=AREA_CHARACTERS,
     )
     h3: int | None = setting(
-        None, "H3 resolution", f"Of the cells that fill the area. Empty is {DEFAULT_H3}.", advanced=True, ge=1, le=12
+        None,
+        "H3 resolution",
+        f"Of the cells that fill the area. Empty is {DEFAULT_H3}, or coarser if more flows then clear the noise.",
+        advanced=True,
+        ge=1,
+        le=12,
     )
-    cap: int = setting(
-        10,
+    timezone: Timezone = setting(
+        None,
+        "Time zone",
+        "Of the days and hours, such as America/New_York. Empty takes that of the area or the zone set.",
+        advanced=True,
+    )
+    cap: int | None = setting(
+        None,
         "Cap",
-        "With noise: someone with more records is scaled down to weigh this many. The noise grows with it.",
-        unit="records",
+        "Someone who is in more rows of a file counts for less in each. Empty seeks the narrowest intervals.",
+        unit="rows",
         advanced=True,
         ge=1,
         le=1000,

@@ -31,7 +31,7 @@ def steps_of(chunks: Iterable[Traces], frame: Frame) -> Iterator[pd.DataFrame]:
         inside = frame.inside(chunk)
         learnt = inside.records[~frame.holds_out(inside.records["person"])]
         if len(learnt):
-            yield _steps(cut(Traces(learnt, chunk.timezone)), frame)
+            yield _steps(cut(Traces(learnt, inside.timezone)), frame)
 
 
 def _steps(records: pd.DataFrame, frame: Frame) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from ml.private.frame import Frame
 from ml.private.noise import Budget, drawn_once
 from ml.private.release import SHARES, Release, measure
 from ml.private.tallies import UNITS
-from ml.sources import Source, chunks_of, timezone_of
+from ml.sources import Source, chunks_of
 from ml.synthesis.parameters import PRIVATE_LABEL, TrainGeneratorParameters
 
 CLEAR_SCALES = 5  # noise alone passes this in one cell of 300
@@ -27,8 +27,8 @@ def train_private(
     frame = replace(Frame.of(settings, zones), control_share=settings.control_share, seed=settings.seed)
     budget = Budget(settings.spends, SHARES)
     tables = drawn_once(lambda: measure(chunks_of(dataset), frame, settings.cap, budget), reporter)
-    timezone = timezone_of(dataset)
-    release = Release(frame, timezone, settings.spends, settings.cap, budget.scales, tables)
+    assert frame.timezone
+    release = Release(frame, frame.timezone, settings.spends, settings.cap, budget.scales, tables)
     release.save(out / MODEL_FOLDER)
 
     rows = {
@@ -42,6 +42,11 @@ def train_private(
         for name, share in SHARES.items()
     }
     is_faint = rows["zones"]["clear"] < 2 * rows["zones"]["by_chance"] + min(5, len(frame.ids))
-    report = {"label": PRIVATE_LABEL, "tables": rows, "notes": [MOSTLY_NOISE] * bool(is_faint)}
+    report = {
+        "label": PRIVATE_LABEL,
+        "timezone": frame.timezone,
+        "tables": rows,
+        "notes": [MOSTLY_NOISE] * bool(is_faint),
+    }
     write_report(out, report)
     return {"epsilon": settings.spends, "people": round(release.people.sum()), "zones": len(frame.ids)}

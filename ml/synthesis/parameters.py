@@ -6,16 +6,25 @@ from typing import Any, ClassVar, Literal
 
 from ml.contract import InputError, Parameters, seed_setting, setting
 from ml.forecasting.parameters import METHOD_LABELS as MOBILITY_LABELS
-from ml.linking.parameters import GENERATIVE, Split, TrainLinkerParameters
+from ml.linking.parameters import GENERATIVE, MOST_PEOPLE, Split, TrainLinkerParameters
 from ml.linking.parameters import METHOD_LABELS as LINKER_LABELS
-from ml.private.parameters import DEFAULT_EPSILON, Area, CountsParameters, check_bounds, epsilon_setting
+from ml.private.parameters import (
+    DEFAULT_EPSILON,
+    DEFAULT_H3,
+    Area,
+    CountsParameters,
+    Timezone,
+    check_bounds,
+    epsilon_setting,
+)
 
 PRIVATE_LABEL = "Private chain"
-PRIVATE_SETTINGS = ("epsilon", "first_day", "last_day", "area", "h3", "cap")
+PRIVATE_SETTINGS = ("epsilon", "first_day", "last_day", "area", "h3", "timezone", "cap")
 CLASSICAL_LABELS = {"markov": "Markov chain", "hmm": "Hidden Markov model", "epr": "Exploration and return"}
 GENERATOR_LABELS = (
     {name: LINKER_LABELS[name] for name in GENERATIVE} | MOBILITY_LABELS | CLASSICAL_LABELS | {"private": PRIVATE_LABEL}
 )
+CLASSICAL_HINT = "For a baseline with no privacy, choose another method (--method markov, hmm or epr)."
 MOST_RECORDS = 50_000_000
 
 
@@ -49,16 +58,33 @@ class TrainGeneratorParameters(Parameters):
         ge=0,
         le=0.5,
     )
-    h3: int | None = _as_in_counts("h3")
-    cap: int = _as_in_counts("cap")
+    h3: int | None = setting(
+        None, "H3 resolution", f"Of the cells that fill the area. Empty is {DEFAULT_H3}.", advanced=True, ge=1, le=12
+    )
+    timezone: Timezone = _as_in_counts("timezone")
+    cap: int = setting(
+        10,
+        "Cap",
+        "Someone with more records is scaled down to weigh this many. The noise grows with it.",
+        unit="records",
+        advanced=True,
+        ge=1,
+        le=1000,
+    )
     split: Split = setting(
         "chronological",
         "Split",
         "Hold out each person's latest trajectories, random ones, or those that the file marks as test.",
         advanced=True,
     )
-    max_people: int = setting(
-        300, "Most people", "Keep the people with the most trajectories.", unit="people", advanced=True, ge=2, le=20_000
+    max_people: int | None = setting(
+        None,
+        "Most people",
+        _as_in_linking("max_people").description,
+        unit="people",
+        advanced=True,
+        ge=2,
+        le=MOST_PEOPLE,
     )
     states: int = setting(32, "Hidden states", "Of the hidden Markov model.", advanced=True, ge=2, le=256)
     min_trajectories: int | None = _as_in_linking("min_trajectories")
@@ -66,6 +92,7 @@ class TrainGeneratorParameters(Parameters):
     cut_hours: int = _as_in_linking("cut_hours")
     cut_kilometres: float = _as_in_linking("cut_kilometres")
     max_length: int = _as_in_linking("max_length")
+    include_filled: bool = _as_in_linking("include_filled")
     seed: int = setting(
         0, "Seed", "It decides who is held out. A private model's noise has no seed.", advanced=True, ge=0, le=2**31 - 1
     )
@@ -90,9 +117,9 @@ class TrainGeneratorParameters(Parameters):
         fields = type(self).model_fields
         changed = [name for name, field in fields.items() if getattr(self, name) != field.default]
         if self.method == "private":
-            check_bounds(self, "zones" in inputs)
             if unused := [name for name in changed if name in self.unused]:
-                raise InputError(f"“{fields[unused[0]].title}” does not apply to the private method. Leave it be.")
+                raise InputError(f"“{fields[unused[0]].title}” does not apply to the private method. {CLASSICAL_HINT}")
+            check_bounds(self, "zones" in inputs, CLASSICAL_HINT)
             return
         unused = [f"“{fields[name].title}”" for name in changed if name in PRIVATE_SETTINGS]
         if unused := unused + ["A zone set"] * ("zones" in inputs):

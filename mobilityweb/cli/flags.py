@@ -55,12 +55,14 @@ def _add_flags(parser: argparse.ArgumentParser, kind: Kind) -> None:
         parser.add_argument("--save-mapping", metavar="NAME", default="", help="save the settings under this name")
     if kind.outputs:
         parser.add_argument("--name", default="", help="the name of what the job makes, by which other jobs take it")
+    if kind.can_spend:
+        parser.add_argument("--preview", action="store_true", help="say what epsilon would buy, and spend nothing")
     parser.add_argument("--project", metavar="NAME", help="the project to work in (default: the owner's first)")
     parser.add_argument("--out", type=Path, metavar="DIR", help="copy the job's result files here")
     parser.add_argument(
         "--json", action="store_true", help="print one JSON object, and nothing else, on standard output"
     )
-    parser.set_defaults(name="", mapping=None, save_mapping="")
+    parser.set_defaults(name="", mapping=None, save_mapping="", preview=False)
 
     advanced = parser.add_argument_group("advanced")
     for setting in (*kind.settings, *LIMIT_SETTINGS):

@@ -10,7 +10,8 @@ from django.core.exceptions import NON_FIELD_ERRORS, PermissionDenied, Validatio
 
 django.setup()
 
-from apps.accounts.log import Action, Actor, record  # noqa: E402  (these need Django set up)
+from apps.accounts.access import require_editor  # noqa: E402  (these need Django set up)
+from apps.accounts.log import Action, Actor, record  # noqa: E402
 from apps.accounts.models import Account, Project  # noqa: E402
 from apps.accounts.owner import ensure_owner  # noqa: E402
 from apps.catalog import storage  # noqa: E402
@@ -19,6 +20,7 @@ from apps.catalog.uploads import files_at, save_upload  # noqa: E402
 from apps.jobs.deleting import release_uploads  # noqa: E402
 from apps.jobs.limits import LIMIT_SETTINGS  # noqa: E402
 from apps.jobs.models import Job  # noqa: E402
+from apps.jobs.previews import preview_release  # noqa: E402
 from apps.jobs.registry import Input, Kind, all_kinds  # noqa: E402
 from apps.jobs.submit import submit  # noqa: E402
 from mobilityweb.cli.flags import UsageError, flag, run_parser  # noqa: E402
@@ -47,6 +49,9 @@ def main(argv: list[str]) -> int:
         if options.out:
             options.out.mkdir(parents=True, exist_ok=True)
         with services():
+            if options.preview:
+                _preview(options)
+                return 0
             job = _run(options)
             outcome.update(
                 id=job.pk, state=job.state, error=job.error or None, metrics=job.metrics, outputs=_outputs(job)
@@ -78,12 +83,27 @@ def main(argv: list[str]) -> int:
     return 0 if outcome["state"] == Job.State.SUCCEEDED and not outcome["error"] else 1
 
 
+def _preview(options: argparse.Namespace) -> None:
+    kind, given = all_kinds()[options.kind], vars(options)
+    project = _project(owner := ensure_owner(), options.project)
+    require_editor(owner, project)
+    inputs = {slot.name: _input(project, slot, given[slot.name]) for slot in kind.inputs if given[slot.name]}
+    report = preview_release(kind, inputs, _given_settings(kind, options))
+    if options.json:
+        print(json.dumps(report))
+    else:
+        print(*filter(None, map(report.get, ("finding", "explanation", "guarantee", "basis"))), sep="\n\n")
+
+
+def _given_settings(kind: Kind, options: argparse.Namespace) -> dict[str, Any]:
+    return {setting.name: getattr(options, setting.name) for setting in kind.settings if setting.name in options}
+
+
 def _run(options: argparse.Namespace) -> Job:
     kind, given = all_kinds()[options.kind], vars(options)
     owner = ensure_owner()
     project = _project(owner, options.project)
-    parameters = _saved_mapping(project, kind, options.mapping)
-    parameters |= {setting.name: given[setting.name] for setting in kind.settings if setting.name in given}
+    parameters = _saved_mapping(project, kind, options.mapping) | _given_settings(kind, options)
     limits = {setting.name: given.get(setting.name) for setting in LIMIT_SETTINGS}
     inputs: dict[str, Asset] = {}
     try:

@@ -54,7 +54,9 @@ def expect_shades(page, *sides):
 def sampled(site):
     team = Team(site.address)
     real = made(team.finish("simulate-city", people=12, days=60, seed=1))
-    model = made(team.finish("train-linker", {"dataset": real}, epochs=3))
+    model = made(
+        team.finish("train-linker", {"dataset": real}, method="stulig", transductive=True, control_share=0, epochs=3)
+    )
     job = team.finish("generate", {"model": model}, name=HOSTILE)
     comparison = ended(job.sequels.get())
     assert comparison.state == "succeeded", comparison.error

@@ -1,10 +1,18 @@
+import io
 from types import SimpleNamespace
+from urllib.parse import urlencode
 
+import pandas as pd
 import pytest
 from django.core.exceptions import ValidationError
+from django.utils.html import escape
 from playwright.sync_api import expect
 
+from apps.jobs.ledger import Ledger
+from ml.private.guarantee import CLASSICAL_WARNING, SUPPRESSION_WARNING, describe_epsilon
 from ml.synthesis.provenance import GUARANTEE
+from tests.web import product
+from tests.web.conftest import HOME
 from tests.web.team import Team
 from tests.web.test_erasing import made
 from tests.web.test_generating import HOSTILE
@@ -29,12 +37,81 @@ def audits(site):
 
 def test_a_private_model_shows_its_guarantee_and_generating_spends_nothing(audits, visit):
     page = visit(audits.team, audits.private.get_absolute_url())
-    expect(page.locator("#guarantee")).to_contain_text("20.1 times as likely")
+    expect(page.locator("#guarantee")).to_contain_text(describe_epsilon(3))
     expect(page.locator("#tables tbody tr")).to_have_count(9)
     for dataset in (audits.real, audits.town["phones"], audits.sampled[0]):
         page.goto(dataset.get_absolute_url())
-        expect(page.locator("#ledger .card-header")).to_contain_text("3 of 20 spent")
+        expect(page.locator("#ledger .card-header")).to_contain_text("3 of 10 spent")
     expect(page.get_by_role("note")).to_contain_text(GUARANTEE)
+
+
+def test_the_model_and_its_exported_copy_say_what_their_epsilon_means(audits):
+    team = audits.team
+    export = team.finish("export", {"dataset": audits.sampled[0]})
+    generating = audits.sampled[0].links.get(is_output=True).job
+    pages = [each.get_absolute_url() for each in (made(audits.private), generating, export)]
+    for url in (*pages, f"/jobs/{export.pk}/files/NOTICE.txt"):
+        assert describe_epsilon(3) in team.page(url), url
+
+
+@pytest.fixture(scope="module")
+def crowd(site):
+    """Six hundred people who each go once from one end of a town to the other."""
+    team = Team(site.address)
+    stops = [("08:00", 16.01), ("09:00", 16.09)]
+    rows = (f"{team.project.pk}-{n},2024-04-02T{time}Z,48.02,{east}\n" for n in range(600) for time, east in stops)
+    dataset = team.dataset("user_id,timestamp,latitude,longitude\n" + "".join(rows))
+    return SimpleNamespace(team=team, dataset=dataset, bounds=DAYS | {"area": "16.0,48.0,16.1,48.05"})
+
+
+def test_the_form_shows_what_a_budget_buys_and_the_result_draws_its_flows(crowd, visit):
+    team, spent = crowd.team, Ledger(crowd.dataset).spent
+    page = visit(team, f"/projects/{team.project.pk}/run/export-counts/?{urlencode(DAYS)}")
+    expect(page.locator("#preview")).to_contain_text("Give a zone set")
+    page.get_by_label("Area").fill(crowd.bounds["area"])
+    page.get_by_label("Area").blur()
+    expect(page.locator("#buys tbody tr")).to_have_count(4)
+    expect(page.locator("#buys")).to_contain_text("Europe/Vienna")
+    expect(page.locator("#guarantee")).to_contain_text(describe_epsilon(1))
+    assert Ledger(crowd.dataset).spent == spent
+
+    page.get_by_role("button", name="Export counts").click()
+    expect(page.locator(".finding")).to_contain_text("clear of the noise at epsilon 1", timeout=60_000)
+    job = team.project.jobs.filter(kind="export-counts").latest("pk")
+    flow = pd.read_csv(io.StringIO(team.page(f"/jobs/{job.pk}/files/flows.csv"))).iloc[0]
+    expect(page.locator("#flows tbody tr").first).to_contain_text(f"{flow.people_low} to {flow.people_high}")
+    page.wait_for_function(
+        """() => { const {map} = document.querySelector('mw-map');
+            return map?.getLayer('flows') && map.queryRenderedFeatures({layers: ['flows']}).length }"""
+    )
+    assert "strong guarantee" in team.page(f"/jobs/{job.pk}/files/NOTICE.txt")
+
+
+def test_suppressed_counts_say_that_they_have_no_guarantee(crowd):
+    job = crowd.team.finish("export-counts", {"dataset": crowd.dataset}, protection="suppression", **crowd.bounds)
+    page = crowd.team.page(job.get_absolute_url())
+    assert escape(SUPPRESSION_WARNING) in page
+    assert page.count(">600</td>") == 6  # the people and the records of two zones and one flow
+
+
+def test_a_script_previews_a_release_without_starting_one(crowd):
+    team, jobs = crowd.team, crowd.team.project.jobs.count()
+
+    def previewed(**parameters):
+        body = {"inputs": {"dataset": crowd.dataset.pk}, "parameters": parameters}
+        return team.api.post(f"/projects/{team.project.pk}/jobs/train-generator/preview", json=body)
+
+    assert previewed(epsilon=2, **crowd.bounds).json()["guarantee"] == describe_epsilon(2)
+    assert previewed(method="markov").json()["guarantee"] == CLASSICAL_WARNING
+    assert (previewed().status_code, team.project.jobs.count()) == (422, jobs)
+
+
+def test_the_command_line_previews_a_release(site):
+    name = product.run(HOME, "simulate-city", "--people", 9, "--days", 7)["outputs"]["checkins"]["name"]
+    bounds = ["--area=16,48,16.1,48.1", "--first-day", "2024-04-01", "--last-day", "2024-04-07"]
+    report = product.run(HOME, "export-counts", "--dataset", name, "--preview", *bounds)
+    assert f"about {report['zonings'][-1]['flow_people']} people" in report["finding"]
+    assert "id" not in report
 
 
 def test_an_audit_is_started_from_the_data_and_sets_all_generators_side_by_side(audits, visit):

@@ -1,7 +1,7 @@
 import { Map as MapLibre, type MapMouseEvent, NavigationControl, Popup, ScaleControl, setWorkerUrl } from "maplibre-gl";
 import { element, jsonAttribute } from "../dom";
 import { drawLand, offlineStyle } from "./backdrop";
-import { addFlows, markFlow } from "./flows";
+import { addFlows, markFlow, ownScale } from "./flows";
 import { Journey } from "./journey";
 import { addDensity, addPoints, bulkBounds, type Layers } from "./layers";
 import { formatNumber, legend } from "./legend";
@@ -160,7 +160,8 @@ export class MapElement extends HTMLElement {
     addZones(this.map, this.#layers.zones, palette);
     addDensity(this.map, this.#layers, palette);
     addPoints(this.map, this.#layers, palette);
-    if (this.#layers.flows) addFlows(this.map, this.#layers.flows, this.#layers.cells, palette);
+    const { flows, cells, flowUnit } = this.#layers;
+    if (flows) addFlows(this.map, flows, cells, palette, ownScale(flows, flowUnit));
     if (this.#layers.tracks) addTracks(this.map, this.#layers.tracks, palette);
     this.#journey?.addLayers(palette);
     this.#track?.addLayer(palette);

@@ -18,8 +18,8 @@ export interface FlowScale {
   largest: number;
 }
 
-export function ownScale(flows: Flow[]): FlowScale {
-  return { unit: "moves", largest: flows[0]?.moves ?? 0 };
+export function ownScale(flows: Flow[], unit = "moves"): FlowScale {
+  return { unit, largest: flows[0]?.moves ?? 0 };
 }
 
 const SEGMENTS = 16;

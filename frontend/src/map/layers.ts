@@ -15,6 +15,7 @@ export interface Layers {
   zones?: ZoneLayer | null;
   density?: { tiles: string; peaks: number[]; records: number; cellBits: number; download: string };
   flows?: Flow[]; // the largest first
+  flowUnit?: string; // what they count, if not moves
   cells?: FeatureCollection; // the outlines of their ends, where no zone set has them
   tracks?: Tracks;
   journey?: Records;

@@ -15,8 +15,8 @@ export function formatNumber(value: number): string {
 }
 
 /** What the colours mean at the map's present zoom. */
-export function legend(map: MapLibre, { density, zones, flows, muted }: Layers, palette: Palette): Node[] {
-  if (flows) return flowLegend(ownScale(flows), palette);
+export function legend(map: MapLibre, { density, zones, flows, flowUnit, muted }: Layers, palette: Palette): Node[] {
+  if (flows) return flowLegend(ownScale(flows, flowUnit), palette);
   if (muted) return [element("div", "", "Numbers give the order. Grey is the whole data set.")];
   if (zones?.shading) return zoneLegend(zones.shading, palette);
   if (!density) return [];

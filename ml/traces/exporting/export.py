@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ml.contract import REPORT_FILE, InputError, Metrics, Reporter
+from ml.private.guarantee import NOTICE_FILE
 from ml.spreadsheets import FORMULA_START, protect
 from ml.synthesis import provenance
 from ml.traces.exporting import writers
@@ -15,7 +16,6 @@ from ml.traces.exporting.parameters import ExportParameters
 from ml.traces.exporting.rows import MEANINGS, USERS_TEXT, distinct_texts, export_rows, survey
 from ml.traces.records import read_description
 
-NOTICE_FILE = "NOTICE.txt"
 SPREADSHEET_ROWS = 1_048_576
 LOSES_DIGITS = r"^(0\d+|\+\d+|\d{12,})$"  # as a spreadsheet shows and saves it
 

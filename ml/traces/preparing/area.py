@@ -27,17 +27,21 @@ def parse_area(text: str) -> shapely.Geometry:
     return area
 
 
+def cells_spanned(text: str, resolution: int) -> float:
+    """About how many H3 cells the area's bounding boxes hold."""
+    west, south, east, north = shapely.bounds(shapely.get_parts(parse_area(text))).T
+    square_km = (KM_PER_DEGREE**2 * (east - west) * (north - south) * np.cos(np.radians((north + south) / 2))).sum()
+    return float(square_km / h3.average_hexagon_area(resolution))
+
+
 def cells_of(text: str, resolution: int, most: int) -> list[str]:
     """The H3 cells whose centres lie in the area, in order. Its bounding boxes may hold about ``most``."""
-    area = parse_area(text)
-    west, south, east, north = shapely.bounds(shapely.get_parts(area)).T
-    square_km = (KM_PER_DEGREE**2 * (east - west) * (north - south) * np.cos(np.radians((north + south) / 2))).sum()
-    if (about := square_km / h3.average_hexagon_area(resolution)) > most:
+    if (about := cells_spanned(text, resolution)) > most:
         raise InputError(
             f"The area spans about {about:,.0f} cells of H3 resolution {resolution}, and {most:,} is the most. "
             "Choose a smaller area or a lower resolution."
         )
-    if not (cells := sorted(h3.geo_to_cells(area, resolution))):
+    if not (cells := sorted(h3.geo_to_cells(parse_area(text), resolution))):
         raise InputError(f"The area holds no cell of H3 resolution {resolution}. Choose a larger area or resolution.")
     return cells
 

@@ -6,10 +6,13 @@ import torch
 from ml.comparing.divergence import jsd
 from ml.contract import InputError
 from ml.forecasting.silence import Silence, Spells
+from ml.linking.parameters import TrainLinkerParameters
+from ml.linking.splitting import make_study
 from ml.sampling import sampler
 from ml.synthesis import by_trajectory
 from ml.synthesis.baum_welch import fit_hidden_markov
 from ml.synthesis.chains import Markov
+from ml.synthesis.classical import Classical
 from ml.synthesis.exploration import Exploration
 from ml.synthesis.generate import generate
 from ml.synthesis.parameters import GenerateParameters, TrainGeneratorParameters
@@ -153,3 +156,21 @@ def test_exploration_recovers_the_law_that_it_sampled():
     places = Exploration(points, np.ones(500), np.array(0.6), np.array(0.3)).places(people, np.full(200, 150), random)
     fitted = Exploration.fit(places, np.repeat(people, 150), points)
     assert (fitted.rho, fitted.gamma) == pytest.approx((0.6, 0.3), abs=0.04)
+
+
+def test_a_classical_model_leaves_out_filled_records_and_holds_out_what_a_linker_does(run, checkins):
+    filled = checkins.records.assign(
+        venue="filled", probability=0.5, instant=checkins.records["instant"] + pd.Timedelta(seconds=1)
+    )
+    dataset = Traces(pd.concat([checkins.records, filled]), checkins.timezone, "imputed")
+    for asked in ({}, {"include_filled": True}):
+        out = run(train_generator, TrainGeneratorParameters(method="markov", **asked), dataset=dataset).out
+        model = Classical.load(out / "model")
+        assert ("filled" in set(model.venues.table["venue"])) == bool(asked)
+        linkers = make_study(dataset, TrainLinkerParameters(method="stulig", **asked)).trajectories.table
+        pd.testing.assert_frame_equal(model.split, linkers[list(model.split)])
+
+
+def test_by_default_nothing_is_taken_from_held_out_trajectories(generated):
+    assert generated("markov").provenance.notes == []
+    assert generated("markov", like="held-out").provenance.notes == [by_trajectory.SHAPED_LIKE_TEST]

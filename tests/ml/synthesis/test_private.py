@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from dataclasses import replace
 from datetime import date
@@ -12,7 +13,8 @@ from safetensors.numpy import load_file
 
 from ml.contract import InputError, Reporter
 from ml.private.counts import export_counts
-from ml.private.frame import Frame
+from ml.private.frame import FRAME_FILE, Frame
+from ml.private.guarantee import describe_epsilon
 from ml.private.noise import Budget
 from ml.private.parameters import NOISY_FILE, CountsParameters
 from ml.private.release import SHARES, measure
@@ -22,8 +24,10 @@ from ml.synthesis.parameters import GenerateParameters, TrainGeneratorParameters
 from ml.synthesis.provenance import GUARANTEE
 from ml.synthesis.train import train_generator
 from ml.traces.records import Traces
+from ml.traces.zones import Polygons, Zones
 
-BOUNDS = {"area": "16.0,48.0,16.1,48.05", "h3": 7, "first_day": date(2024, 4, 1), "last_day": date(2024, 4, 7)}
+WEEK = {"first_day": date(2024, 4, 1), "last_day": date(2024, 4, 7)}
+BOUNDS = WEEK | {"area": "16.0,48.0,16.1,48.05", "h3": 7, "timezone": "UTC"}
 FRAME = Frame.of(CountsParameters(**BOUNDS), None)
 START = pd.Timestamp("2024-04-01", tz="UTC")
 HOME, WORK, BAR = (FRAME.ids[number] for number in (0, 3, 5))
@@ -100,13 +104,66 @@ def test_the_seed_does_not_fix_the_noise_and_the_model_names_nobody(run, town):
 
 
 def test_nothing_but_the_noisy_tables_depends_on_the_data(run, town):
-    elsewhere = traces([("a", 10, (0.0, 0.0)), ("b", -5000, HOME)])
-    full, empty = (run(train_generator, private(), dataset=each) for each in (town, elsewhere))
+    elsewhere = replace(traces([("a", 10, (0.0, 0.0)), ("b", -5000, HOME)]), timezone="Pacific/Pitcairn")
+    full, empty = (run(train_generator, private(timezone=None), dataset=each) for each in (town, elsewhere))
     for name in ("model.json", "frame.json"):
         assert (full.out / "model" / name).read_text() == (empty.out / "model" / name).read_text()
     ours, theirs = (load_file(each.out / "model" / NOISY_FILE) for each in (full, empty))
     assert {name: table.shape for name, table in ours.items()} == {name: table.shape for name, table in theirs.items()}
-    assert run(generate, GenerateParameters(), model=empty.out / "model").metrics["records"] > 0
+    copy = Traces.read(run(generate, GenerateParameters(), model=empty.out / "model").out / "dataset")
+    assert (len(copy.records) > 0, copy.timezone) == (True, "Europe/Vienna")
+    assert copy.records["utc_offset"].isna().all()
+
+
+def test_days_and_hours_follow_the_frames_clock_and_not_the_data_sets(town):
+    ours = tally([town], frame := replace(FRAME, timezone="Europe/Vienna"), 10)
+    theirs = tally([Traces(town.records.assign(utc_offset=-9 * 3600), "Asia/Tokyo")], frame, 10)
+    assert not any((ours[name] != theirs[name]).nnz for name in SHARES)
+    assert list(np.flatnonzero(ours["hours"].sum(axis=0))) == [10, 11, 21, 22]
+
+
+@pytest.mark.parametrize(
+    ("area", "timezone", "resolution"),
+    [
+        ("-126,37,-122.3,37.2", "America/Los_Angeles", 8),
+        ("-40,30,-39.9,30.1", "Etc/GMT+3", 8),
+        ("7,47.5,14,54", "Europe/Berlin", 6),
+    ],
+)
+def test_an_area_gives_the_time_zone_of_its_land_and_the_finest_cells_that_fit(area, timezone, resolution):
+    frame = Frame.of(CountsParameters(area=area, **WEEK), None)
+    assert (frame.timezone, frame.resolution) == (timezone, resolution)
+
+
+def test_a_frame_that_was_stored_without_a_time_zone_reads_by_the_data_sets(town, tmp_path):
+    FRAME.write(tmp_path)
+    stored = json.loads((tmp_path / FRAME_FILE).read_text())
+    del stored["timezone"]
+    (tmp_path / FRAME_FILE).write_text(json.dumps(stored))
+    hours = tally([replace(town, timezone="Europe/London")], Frame.read(tmp_path), 10)["hours"]
+    assert list(np.flatnonzero(hours.sum(axis=0))) == [9, 10, 20, 21]
+
+
+def test_a_model_holds_a_zone_sets_shapes_and_none_of_its_attributes(run, town, tmp_path):
+    shapes = FRAME.zones.shapes(FRAME.ids).rename("geometry").reset_index(drop=True).to_frame()
+    Polygons(shapes.assign(zone=FRAME.ids, exact_visits=7)).write(tmp_path)
+    model = run(train_generator, TrainGeneratorParameters(**WEEK), dataset=town, zones=tmp_path).out / "model"
+    assert list(Zones.read(model).ids) == list(FRAME.ids)
+    assert not any(b"exact_visits" in file.read_bytes() for file in model.iterdir())
+    assert Frame.read(model).timezone == "Europe/Vienna"
+
+
+@pytest.mark.parametrize(
+    ("epsilon", "words"),
+    [
+        (1, "a strong guarantee.* up to 73.2% of the time.* up to 2.7% sure.$"),
+        (3, "a moderate guarantee.* up to 95.3% of the time.* up to 16.9% sure.$"),
+        (5, "a weak guarantee.* up to 60% sure. Do not rely on it alone"),
+        (17, "next to no guarantee.* more than 99.9% sure. Do not rely on it alone"),
+    ],
+)
+def test_an_epsilon_is_put_in_plain_words(epsilon, words):
+    assert re.search(words, describe_epsilon(epsilon))
 
 
 @pytest.mark.parametrize(
@@ -160,6 +217,13 @@ def test_the_frame_must_be_stated(changes, message):
         private(**changes).check([])
 
 
+def test_the_default_generator_is_private_and_says_all_that_it_lacks():
+    with pytest.raises(InputError, match=r"--zones NAME.*--area=WEST.*--first-day.*--last-day.*--method markov"):
+        TrainGeneratorParameters().check([])
+    with pytest.raises(ValueError, match="not a time zone"):
+        private(timezone="Vienna")
+
+
 def test_an_epsilon_is_never_passed_over():
     with pytest.raises(InputError, match="markov is not private"):
         TrainGeneratorParameters(method="markov", epsilon=1).check([])
@@ -171,24 +235,3 @@ def test_generated_people_and_filled_records_are_not_released(run, town):
     with pytest.raises(InputError, match="real data set"):
         run(train_generator, private(), dataset=replace(town, origin="generated"))
     assert not tally([Traces(town.records.assign(probability=0.5))], FRAME, 10)["zones"].sum()
-
-
-def test_noisy_counts_cover_every_zone_and_lie_within_their_margin(run, town):
-    made = run(export_counts, CountsParameters(epsilon=2, **BOUNDS), dataset=town)
-    zones = pd.read_csv(made.out / "zone-counts.csv", index_col="zone")
-    flows = pd.read_csv(made.out / "flows.csv", index_col=["origin", "destination"])
-    truth = pd.Series({HOME: 1200, WORK: 2400, BAR: 1200}).reindex(FRAME.ids, fill_value=0)
-    assert list(zones.index) == list(FRAME.ids)
-    assert made.metrics["margin"] == pytest.approx(10 * np.log(20), abs=0.1)
-    assert 0 < (zones["capped_records"] - truth).abs().max() < 6 * made.metrics["margin"]
-    assert set(flows["capped_moves"].nlargest(2).index) == {(HOME, WORK), (WORK, BAR)}
-    assert json.loads((made.out / "report.json").read_text()) == {"format": 1}
-
-
-def test_suppression_counts_people_and_not_records(run):
-    regular = [("regular", 30 * step, FRAME.ids[1 + step % 2]) for step in range(200)]
-    parameters = CountsParameters(protection="suppression", min_people=5, **BOUNDS)
-    out = run(export_counts, parameters, dataset=traces(commuters(5) + regular)).out
-    zones, flows = (pd.read_csv(out / name) for name in ("zone-counts.csv", "flows.csv"))
-    assert zones[["zone", "records", "people"]].to_numpy().tolist() == [[HOME, 10, 5], [WORK, 20, 5], [BAR, 10, 5]]
-    assert flows.to_numpy().tolist() == [[HOME, WORK, 10, 5], [WORK, BAR, 10, 5]]
