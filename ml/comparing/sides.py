@@ -45,7 +45,7 @@ class Sides:
     notes: list[str] = field(default_factory=list)
     shares_read: tuple[float, float] = (1, 1)  # of the real and of the synthetic data set
     is_flattered: bool = False  # the real side had a hand in the generated data
-    is_imputation: bool = False  # one side is the other with its gaps filled, and the filled records count
+    is_imputation: bool = False  # the sides have the same observed records, so the filled ones count
 
     @property
     def in_slots(self) -> bool:
@@ -66,7 +66,7 @@ def read_sides(real: Source, synthetic: Source, settings: CompareParameters, *, 
         if count and count == size_of(source) and not settings.include_filled:
             raise InputError(f"A model filled in every record of the {role} data set. Tick “Include filled records”.")
     # Without its filled records, an imputed data set would be its source, and alike in everything.
-    is_imputation = filled[0] != filled[1] and _observed_hash(real) == _observed_hash(synthetic)
+    is_imputation = any(filled) and _observed_hash(real) == _observed_hash(synthetic)
     settings = settings.model_copy(update={"include_filled": settings.include_filled or is_imputation})
     provenance = None if is_imputation else _provenance_of(synthetic)
     if provenance:

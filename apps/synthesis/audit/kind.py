@@ -20,8 +20,9 @@ def _training_data(inputs: Mapping[str, Asset]) -> Asset | None:
 
 
 def _private_model(inputs: Mapping[str, Asset]) -> Asset | None:
-    link = model_link(inputs["synthetic"]) if inputs.get("synthetic") else None
-    return SavedModel.objects.filter(IS_PRIVATE, pk=link.asset_id).first() if link else None
+    if (synthetic := inputs.get("synthetic")) and (link := model_link(synthetic)):
+        return SavedModel.objects.filter(IS_PRIVATE, pk=link.asset_id, project=synthetic.project_id).first()
+    return None
 
 
 def _check(inputs: Mapping[str, Asset], parameters: AuditParameters) -> None:

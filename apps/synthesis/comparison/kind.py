@@ -36,7 +36,7 @@ def _own_real_data(inputs: Mapping[str, Asset]) -> Asset | None:
 
 
 def _counterpart(inputs: Mapping[str, Asset]) -> Asset | None:
-    """The newest data set generated from the real one, or else the newest other that is no copy of anything."""
+    """The newest data set generated from the real one, or else the newest other that is not generated."""
     if not (real := inputs.get("real")):
         return None
     copies = Dataset.objects.filter(pk__in=[each.pk for each in Lineage(real.project).generated_from([real])])

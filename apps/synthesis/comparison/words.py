@@ -133,7 +133,7 @@ def finding(job: Job) -> str:
     shares, volume = f"{get_text_list([close, *rest], 'and')}.", _volume(job)
     sentences = [
         _areas(job),
-        "One data set is the other with its gaps filled." * report.get("is_imputation", False),
+        "They have the same observed records, so the filled ones count." * report.get("is_imputation", False),
         *([shares, volume] if label else [volume, shares]),
         f"Places by hour diverge by {scores[0]['scored']:.3f} bits, against a floor of {scores[0]['floor']:.3f}.",
         "It copies its training data." * bool(label and _is_copying(report)),
