@@ -35,7 +35,8 @@ class Classical:
     def load(cls, folder: Path) -> Self:
         description = read_model_file(folder, ROUTERS, "This model is not a classical generator.")
         return cls(
-            TrainGeneratorParameters(**description["settings"]),
+            # A model that does not say learnt from every record.
+            TrainGeneratorParameters(**{"include_filled": True} | description["settings"]),
             description["timezone"],
             pd.read_parquet(folder / SPLIT_FILE),
             Venues(pd.read_parquet(folder / VENUES_FILE)),
