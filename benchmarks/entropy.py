@@ -46,7 +46,7 @@ def coverage() -> Iterator[Finding]:
         cpu = after.children_user + after.children_system - before.children_user - before.children_system
         yield Finding(
             f"{name}: {metrics['states']:,} states, {metrics['folds']} folds, {seconds:.0f} s, {cpu:.0f} CPU s, "
-            f"{peak:,.0f} MB; {metrics['records_dropped']:,} records dropped, {metrics['silences_cut']:,} silences cut; "
+            f"{peak:,.0f} MB; {metrics['records_dropped']:,} records dropped, {metrics['silences_cut']:,} cuts; "
             f"scored {metrics['scored']:,} of the {metrics['changing_zone']:,} that change zone; "
             f"target {LEAST_SCORED:.0%}",
             share >= LEAST_SCORED,

@@ -4,6 +4,8 @@ A bridge is the set of paths that are at a target so many steps after a source. 
 same for all of them, and drops out.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 
 from ml.entropy.chain import Chain
@@ -39,9 +41,8 @@ def bits_and_log_probs(
     block, column = np.divmod(np.argsort(walkers)[starts[rows]], BLOCK)
     order = np.lexsort([steps[rows], block])
     rows, block, column = rows[order], block[order], column[order]
-    work = np.cumsum(longest[walkers])
-    for first in range(0, np.count_nonzero(longest), BLOCK):
-        tell(work[first] / work[-1])
+
+    def walk_block(first: int) -> None:
         mine = slice(*np.searchsorted(block, [first // BLOCK, first // BLOCK + 1]))
         asked, columns = rows[mine], column[mine]
         edges = np.searchsorted(steps[asked], np.arange(1, steps[asked[-1]] + 2))
@@ -50,6 +51,11 @@ def bits_and_log_probs(
             if start < end:
                 weight, surprise = sums[others[asked[start:end]], :, columns[start:end]].T
                 found[:, asked[start:end]] = entropy(weight, surprise), _log2(weight) - log_scales[columns[start:end]]
+
+    firsts, work = range(0, np.count_nonzero(longest), BLOCK), np.cumsum(longest[walkers])
+    with ThreadPoolExecutor(2) as pool:  # sparse products run without the interpreter's lock
+        for first, _ in zip(firsts, pool.map(walk_block, firsts), strict=True):
+            tell(work[first] / work[-1])
     return found
 
 

@@ -11,7 +11,7 @@ from ml.entropy.folds import NO_FOLD, StepCounts
 
 CHAIN_FILE = "chain.npz"
 OUTLINES_FILE = "zones.geojson"
-FORMAT = 2
+FORMAT = 2  # pages smooth the stored steps anew, so another way of smoothing needs another format
 
 
 @dataclass(frozen=True, eq=False)
