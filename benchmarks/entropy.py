@@ -52,9 +52,9 @@ def coverage() -> Iterator[Finding]:
             share >= LEAST_SCORED,
         )
         yield Finding(
-            f"{name}: a median of {metrics['median_given_away_bits']:.1f} bits given away, of "
-            f"{metrics['median_entropy_bits']:.1f}; less than nothing for {metrics['negative_share']:.2%} of those "
-            f"with a revealed point; target under {MOST_NEGATIVE:.0%}",
+            f"{name}: those with a revealed point give away a median of "
+            f"{metrics['revealing_median_given_away_bits']:.1f} bits, and {metrics['negative_share']:.2%} less than "
+            f"nothing; target under {MOST_NEGATIVE:.0%}",
             metrics["negative_share"] < MOST_NEGATIVE,
         )
 

@@ -17,6 +17,7 @@ from ml.traces.records import Traces
 from ml.traces.zones.locating import Zones
 
 SAMPLE = 200_000  # pairs of consecutive records
+AIRLINER_SPEED = 1000  # km/h
 LEAST_SILENCE = 2  # minutes
 INTERVALS = 3  # a silence lasts more than so many usual intervals
 FEWEST_STEPS = 10  # for a person to have a usual interval of their own
@@ -37,8 +38,9 @@ class Limits:
         minutes, speeds = np.concatenate([np.empty((2, 0)), *samples], axis=1)
         max_speed, silence = LEAST_MAX_SPEED, np.inf
         if len(minutes):
-            # Where over a tenth of the steps are fast, the travellers are fast or the clock is coarse.
-            max_speed = max(LEAST_MAX_SPEED, np.ceil(2 * np.quantile(speeds, 0.9, method="lower")))
+            # Where over a tenth of the steps are fast, the travellers are fast or the clock cannot tell speeds.
+            if (fast := np.quantile(speeds, 0.9, method="lower")) > LEAST_MAX_SPEED / 2:
+                max_speed = np.ceil(2 * fast) if fast < AIRLINER_SPEED else np.inf
             # Tukey's fence on a log scale. It lies far out for check-ins, whose intervals vary widely.
             low, high = np.quantile(np.maximum(minutes, 1 / 60), [0.25, 0.75])
             silence = max(LEAST_SILENCE, round(high * max(INTERVALS, (high / low) ** 1.5), 1))

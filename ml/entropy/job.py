@@ -129,4 +129,5 @@ def _metrics(report: dict[str, Any]) -> Metrics:
     metrics |= {"records_dropped": report["cleaning"]["wild"], "silences_cut": report["cleaning"]["cuts"]}
     if report["revealing"]:
         metrics["negative_share"] = report["rose"] / report["revealing"]
+        metrics["revealing_median_given_away_bits"] = report["revealing_figures"]["given_away_bits"]["median"]
     return metrics | {f"median_{name}": figure["median"] for name, figure in report["figures"].items() if figure}

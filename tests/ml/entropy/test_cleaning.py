@@ -29,8 +29,15 @@ def test_a_wild_fix_is_dropped_from_the_data_and_from_the_population(run):
 
 @pytest.mark.parametrize("minutes", [[0, 0, 60, 60], np.arange(4) / 60])
 def test_a_coarse_or_nominal_clock_makes_no_fix_wild(run, minutes):
-    result = run(pd.concat(records("abcd", person, minutes=minutes) for person in "pq"))
-    assert result.paths == ["abcd"] * 2
+    paths = ["abcd", "bcde", "cdef", "defg", "efgh", "fghz"]
+    result = run(pd.concat(records(path, path, minutes=minutes) for path in paths))
+    assert ["".join(sorted(path)) for path in result.paths] == paths
+
+
+def test_the_top_speed_suits_fast_travellers(run):
+    trains = town(*["aeimquy"] * 3, "aeiyquy")  # 270 km/h
+    result = run(trains)
+    assert result.metrics["records_dropped"] == 1 and 500 < result.report["cleaning"]["max_speed"] < 600
 
 
 def test_no_speed_is_taken_across_a_gap_or_between_the_files_trajectories(run):
