@@ -55,6 +55,9 @@ def test_only_the_models_own_data_has_a_held_out_part(town):
     assert "the held-out part of" not in page
     assert "Epsilon 7 for each person is next to no guarantee" in page
     assert "Sharing as anonymous data: epsilon 7 is too high" in page
+    assert "Compare again" not in page
+    team.project.jobs.filter(pk=other.pk).update(report=own.report)  # as if it had been given a held-out part
+    assert "Compare again" in team.page(other.get_absolute_url())
     with pytest.raises(ValidationError, match="Choose the data set to compare it with"):
         team.start("compare", {"synthetic": town.real})
 

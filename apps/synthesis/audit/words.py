@@ -37,7 +37,7 @@ TESTS = {
     "exact_copies": ("Exact copies", "Three records in a row turn up within 10 m and a minute."),
     "near_copies": ("Near copies", "The same, within 300 m and half an hour."),
     "copied_people": ("Copied people", "Most of their stretches have a near copy."),
-    "rare_places": ("Rare places", "A place of theirs with at most three visitors turns up."),
+    "rare_places": ("Membership by rare places", "A place of theirs with at most three visitors turns up."),
 }
 
 

@@ -11,6 +11,7 @@ from django.urls import reverse
 from apps.core.asking import asked
 from apps.jobs.models import Job
 from apps.synthesis.comparison import charts, words
+from apps.synthesis.history import is_linked, training_link
 from apps.synthesis.standalone import write_standalone
 from ml.synthesis.provenance import GUARANTEE, guarantee
 
@@ -43,7 +44,7 @@ def _shared(job: Job) -> dict[str, Any]:
         "report": report,
         "sides": words.side_names(job),
         "inputs": {link.role: link.asset for link in job.inputs},
-        "caution": guarantee(report["label"] or "") if report["caution"] == GUARANTEE else report["caution"],
+        "caution": _caution(job),
         "volumes": [row | {"verdict": GRADES[row["grade"]]} for row in words.volumes(report)],
         "verdict": words.verdict(report),
         "scores": scores,
@@ -62,6 +63,16 @@ def _shared(job: Job) -> dict[str, Any]:
             for name in PAPERS_DIVERGENCES
         ],
     }
+
+
+def _caution(job: Job) -> str:
+    """A stored report may not state its epsilon, and may have taken any data for a private model's own."""
+    report, inputs = job.report, {link.role: link.asset for link in job.inputs}
+    caution = guarantee(report["label"] or "") if report["caution"] == GUARANTEE else report["caution"]
+    has_control = report.get("is_private") and report["sizes"]["trained"]
+    if has_control and not is_linked(training_link(inputs["synthetic"]), inputs["real"]):
+        return f"The model never saw “{inputs['real']}”, so it has no held-out part. Compare again. {caution}"
+    return str(caution)
 
 
 def _person(job: Job, query: QueryDict) -> dict[str, Any]:

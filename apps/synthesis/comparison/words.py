@@ -133,7 +133,7 @@ def finding(job: Job) -> str:
     shares, volume = f"{get_text_list([close, *rest], 'and')}.", _volume(job)
     sentences = [
         _areas(job),
-        "They have the same observed records, so the filled ones count." * report.get("is_imputation", False),
+        "The two have the same observed records, so the filled ones count." * report.get("is_imputation", False),
         *([shares, volume] if label else [volume, shares]),
         f"Places by hour diverge by {scores[0]['scored']:.3f} bits, against a floor of {scores[0]['floor']:.3f}.",
         "It copies its training data." * bool(label and _is_copying(report)),
@@ -156,7 +156,7 @@ def _areas(job: Job) -> str:
     if far[side] <= ELSEWHERE_SHARE:
         return ""
     return (
-        f"They cover different areas: {percent(far[side])} of the records of {names[side]} lie over "
+        f"The two cover different areas: {percent(far[side])} of the records of {names[side]} lie over "
         f"{FAR_KILOMETRES} km from every record of {names[other]}."
     )
 
