@@ -26,7 +26,6 @@ from ml.traces.records import Traces
 BASELINES = ("stay", "favourites", "past_frequency", "frequency", "blind_frequency", "markov")
 TOPS = ("acc_at_1", "acc_at_3", "acc_at_10")
 STAY_TOLERANCE = 0.002
-LEARNT_DAYS = 7
 SPEARMAN_TARGET = -0.15
 PAPERS_PROTOCOL = {"test_days": 0}  # people alone are held out; every section but `held-out` uses it
 
@@ -45,29 +44,32 @@ def campus() -> Iterator[Finding]:
 
 
 def held_out() -> Iterator[Finding]:
-    """With no flags. It ends with what the hours that the model learnt would score, if they were scored."""
+    """With no flags, and then what the same days would score with a model that had learnt them."""
     dataset = imported("gps/campus-phones.csv.gz", "America/New_York")
     with TemporaryDirectory() as name:
-        folder = Path(name)
-        metrics = train_pmt(TrainPmtParameters(), folder, Reporter(), dataset=dataset)
-        yield Finding(
-            f"training: {_accuracies(metrics, 'acc_at_1')}; with three guesses: {_accuracies(metrics, 'acc_at_3')}"
-        )
-        yield from _forecasts(folder / MODEL_FOLDER, dataset, folder)
+        out, model = Path(name), Path(name) / MODEL_FOLDER
+        metrics = train_pmt(TrainPmtParameters(), out, Reporter(), dataset=dataset)
+        yield from (Finding(f"training: {_accuracies(metrics, top)}") for top in TOPS)
+        metrics = forecast(ForecastParameters(), out, Reporter(), model=model, dataset=dataset)
+        yield Finding(f"forecast of {metrics['slots_scored']:,.0f} held-out slots: {_accuracies(metrics, 'accuracy')}")
+        yield _above(metrics, "accuracy", "stay_accuracy")
+        starts = json.loads((out / REPORT_FILE).read_text())["backtest_starts"]
+        yield _by_learning(model, dataset, starts, out)
+        train_pmt(TrainPmtParameters(test_days=0), out, Reporter(), dataset=dataset)
+        yield _by_learning(model, dataset, starts, out)
 
 
-def _forecasts(model: Path, dataset: Traces, out: Path) -> Iterator[Finding]:
-    metrics = forecast(ForecastParameters(), out, Reporter(), model=model, dataset=dataset)
-    yield Finding(f"forecast of {metrics['slots_scored']:,.0f} held-out slots: {_accuracies(metrics, 'accuracy')}")
-    yield _above(metrics, "accuracy", "stay_accuracy")
-    cutoff, days = pd.Timestamp(Description.load(model).cutoff), []
-    for start in pd.date_range(end=cutoff, periods=LEARNT_DAYS + 1, inclusive="left"):
-        forecast(ForecastParameters(start=start), out, Reporter(), model=model, dataset=dataset)
-        days.append(pd.read_csv(out / "forecast.csv").dropna(subset="observed_zone"))
+def _by_learning(model: Path, dataset: Traces, starts: list[str], out: Path) -> Finding:
+    """From every row of `forecast.csv` with a true zone, whether the job scores it or not."""
+    description, days = Description.load(model), []
+    for start in starts:
+        forecast(ForecastParameters.model_validate({"start": start}), out, Reporter(), model=model, dataset=dataset)
+        days.append(pd.read_csv(out / "forecast.csv", dtype=str).dropna(subset="observed_zone"))
     rows = pd.concat(days)
-    for is_learnt, is_right in (rows["zone"] == rows["observed_zone"]).groupby(rows["learnt"]):
-        whose = "people whom it learnt" if is_learnt else "other people"
-        yield Finding(f"on {LEARNT_DAYS} learnt days, {whose}: {100 * is_right.mean():.2f} of {len(is_right):,} slots")
+    is_right, is_member = rows["zone"] == rows["observed_zone"], rows["user_id"].isin(description.learnt_from)
+    shares = {"everyone": is_right, "people whom it learnt": is_right[is_member], "the others": is_right[~is_member]}
+    scores = ", ".join(f"{whose} {100 * each.mean():.2f} of {len(each):,}" for whose, each in shares.items())
+    return Finding(f"those days, with the cutoff {description.cutoff}: {scores}")
 
 
 def _accuracies(metrics: Metrics, measure: str) -> str:

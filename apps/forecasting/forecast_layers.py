@@ -25,11 +25,15 @@ def zones(request: HttpRequest, job_id: int) -> HttpResponse:
 
 @gzip_page
 def counts(request: HttpRequest, job_id: int) -> HttpResponse:
-    """`COUNT_COLUMNS`, one after the other, as 32-bit floats in order of step. A zone is its position in `zones`."""
+    """`COUNT_COLUMNS`, one after the other, as 32-bit floats in order of step. A zone is its position in `zones`.
+
+    `?reporting=on` adds the people who are expected to report, if the forecast has them.
+    """
     job = get_visible(request, Job, job_id)
+    columns = COUNT_COLUMNS + ["expected_reporting"] * ("reporting" in request.GET and "reporting" in job.report)
     with _open(job, ZONES_FILE) as zone_file, _open(job, COUNTS_FILE) as count_file:
         codes = pd.Index(pd.read_parquet(zone_file, columns=["zone"])["zone"])
-        rows = pd.read_parquet(count_file, columns=COUNT_COLUMNS)
+        rows = pd.read_parquet(count_file, columns=columns)
     rows = rows.assign(zone=codes.get_indexer(rows["zone"])).sort_values("step", kind="stable").fillna(0)
     return HttpResponse(rows.to_numpy("<f4").T.tobytes(), "application/octet-stream")
 

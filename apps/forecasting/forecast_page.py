@@ -10,6 +10,7 @@ from django.urls import reverse
 
 from apps.catalog.models import Dataset
 from apps.core.tags import counted, percent
+from apps.forecasting.training_page import verdict
 from apps.jobs.forgetting import forget_in_csv
 from apps.jobs.models import Job
 from ml.spreadsheets import protect
@@ -40,6 +41,8 @@ def forecast_finding(job: Job) -> str:
     position = "held-out position" if "unscored_people" in report else "known position"
     people, slots = counted(scores["people"], "person,people"), counted(scores["slots"], position)
     score = f"the right zone for {percent(shares['sampled'])} of {slots} of {people}, against {against}."
+    if (lead := scores.get("lead")) and lead["low"] is not None:
+        score += f" That is {verdict(lead)} the best baseline."
     if starts := report.get("backtest_starts"):
         return f"{forecast}. Tried on {counted(len(starts), 'earlier day')}, it named {score}"
     return f"Over the {period}, {report['label']} names {score}"
@@ -52,6 +55,7 @@ def forecast_context(job: Job, query: QueryDict) -> dict[str, Any]:
         "zones": reverse("forecast-zones", args=[job.pk]),
         "counts": reverse("forecast-counts", args=[job.pk]),
         **{key: report[key] for key in ("times", "seen", "people")},
+        "reporting": report.get("reporting"),
         "unscored": report.get("unscored_people", 0),
     }
     return {

@@ -14,6 +14,7 @@ interface About {
   times: string[]; // local
   seen: number[];
   people: number;
+  reporting: number[] | null; // how many are expected to, at each step
   unscored: number; // whose true zones the model learnt, and who are not among the seen
 }
 
@@ -22,12 +23,14 @@ const LABELS: Record<Count, string> = {
   expectedSeen: "Forecast",
   observed: "What happened",
   dayBefore: "The day before",
+  reporting: "Expected to report",
 };
 const COLOURS: Record<Count, string> = {
   expected: "var(--model)",
   expectedSeen: "var(--model)",
   observed: "var(--tblr-body-color)",
   dayBefore: "var(--baseline)",
+  reporting: "var(--chance)",
 };
 const STEP_MILLISECONDS = 450;
 const ZONES_LISTED = 100;
@@ -80,12 +83,12 @@ class Forecast extends HTMLElement {
   async #load(): Promise<void> {
     const [outlines, buffer] = await Promise.all([
       fetched(this.#about.zones).then((response) => response.json() as Promise<FeatureCollection>),
-      fetched(this.#about.counts).then((response) => response.arrayBuffer()),
+      fetched(`${this.#about.counts}?reporting=on`).then((response) => response.arrayBuffer()),
       customElements.whenDefined("mw-map"),
       customElements.whenDefined("mw-chart"),
     ]);
     this.#names = outlines.features.map(({ properties }) => String(properties?.zone));
-    this.#counts = new ZoneCounts(buffer, this.#names.length, this.#about.times.length);
+    this.#counts = new ZoneCounts(buffer, this.#names.length, this.#about.times.length, Boolean(this.#about.reporting));
     this.#top = Math.ceil(this.#counts.quantile(SCALE_SHARE, 1));
     const hosts = [...this.querySelectorAll<MapElement>("mw-map")];
     const hooks = { tooltip: (zone: number) => this.#tooltip(zone), click: (zone: number) => this.#pick(zone) };
@@ -148,12 +151,14 @@ class Forecast extends HTMLElement {
   }
 
   #draw(): void {
-    const { times, seen, people, unscored } = this.#about;
+    const { times, seen, people, reporting, unscored } = this.#about;
     const step = this.#slider.valueAsNumber;
     const known = seen[step] ?? 0;
     // What happened is set only beside the forecast of the same people.
     const compares = known > 0 && !this.#beside.value;
-    const pair: [Count, Count] = compares ? ["expectedSeen", "observed"] : ["expected", "dayBefore"];
+    const reporters = this.#beside.value || seen.some(Boolean) ? undefined : reporting?.[step];
+    const other = reporters === undefined ? "dayBefore" : "reporting";
+    const pair: [Count, Count] = compares ? ["expectedSeen", "observed"] : ["expected", other];
     this.#shown = pair.map((count) => ({ count, values: this.#counts.atStep(count, step) }));
     this.#shown.forEach(({ values }, side) =>
       this.#maps[side]?.show({
@@ -166,9 +171,14 @@ class Forecast extends HTMLElement {
     const all = `${formatNumber(people)} ${people === 1 ? "person" : "people"}`;
     this.#slider.ariaValueText = this.#part("time").textContent = longTime(times[step] ?? "");
     const usable = unscored ? "known and was not learnt" : "known";
-    this.#part("left-note").textContent = compares ? `${formatNumber(known)} of ${all}, whose true zone is ${usable}` : all;
+    this.#part("left-note").textContent = compares
+      ? `${formatNumber(known)} of ${all}, whose true zone is ${usable}`
+      : all;
     this.#part("right-title").textContent = LABELS[pair[1]];
-    this.#part("right-note").textContent = known ? "the same people" : `since nobody's true zone at this time is ${usable}`;
+    const whose =
+      known || this.#beside.value ? "the same people" : `since nobody's true zone at this time is ${usable}`;
+    this.#part("right-note").textContent =
+      reporters === undefined ? whose : `about ${formatNumber(Math.round(reporters))} of them`;
     this.#drawCharts();
   }
 
@@ -180,7 +190,7 @@ class Forecast extends HTMLElement {
   }
 
   #drawCharts(): void {
-    const { times, seen } = this.#about;
+    const { times, seen, reporting } = this.#about;
     const lines = (counts: Count[], isKnown: (step: number) => boolean) =>
       counts.flatMap((count) =>
         Array.from(this.#counts.inZone(count, this.#zone), (people, step) => ({
@@ -191,7 +201,7 @@ class Forecast extends HTMLElement {
         })),
       );
     const charts: [string, Count[], (step: number) => boolean][] = [
-      ["everyone", ["dayBefore", "expected"], () => true],
+      ["everyone", reporting ? ["dayBefore", "reporting", "expected"] : ["dayBefore", "expected"], () => true],
       ["known", ["observed", "expectedSeen"], (step) => Boolean(seen[step])],
     ];
     const data = charts.map(([, counts, isKnown]) => lines(counts, isKnown));

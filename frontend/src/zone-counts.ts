@@ -1,5 +1,5 @@
 // People by zone and step, as apps/forecasting/forecast_layers.py sends them. A row that is left out counts nobody.
-const COUNTS = ["expected", "expectedSeen", "observed", "dayBefore"] as const;
+const COUNTS = ["expected", "expectedSeen", "observed", "dayBefore", "reporting"] as const;
 const COLUMNS = ["step", "zone", ...COUNTS] as const;
 
 export type Count = (typeof COUNTS)[number];
@@ -12,9 +12,10 @@ export class ZoneCounts {
     buffer: ArrayBuffer,
     private zones: number,
     private steps: number,
+    hasReporting: boolean,
   ) {
     this.#cells = new Float32Array(buffer);
-    this.#rows = this.#cells.length / COLUMNS.length;
+    this.#rows = this.#cells.length / (COLUMNS.length - Number(!hasReporting));
   }
 
   /** The count that this share of all those from `least` up stay within. */

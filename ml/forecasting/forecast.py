@@ -11,7 +11,8 @@ from ml.contract import InputError, Metrics, Reporter
 from ml.devices import best_device, device_name
 from ml.forecasting.backtest import backtest, earlier_starts
 from ml.forecasting.clock import Clock
-from ml.forecasting.familiarity import check_familiarity
+from ml.forecasting.description import Description
+from ml.forecasting.familiarity import check_familiarity, count_dense, require_dense
 from ml.forecasting.generating import history_length
 from ml.forecasting.model import Model
 from ml.forecasting.outlook import Outlook, look_ahead, score_outlooks
@@ -36,23 +37,15 @@ def forecast(parameters: ForecastParameters, out: Path, reporter: Reporter, *, m
     sightings = Sightings.read(chunks_of(dataset), description.zones, clock).located()
     if sightings.table.empty:
         raise InputError("None of these people's records lies in the model's zones. Choose a model of this area.")
-    steps, length = max(clock.slots_in(parameters.hours), 1), history_length(description.shape)
-    slots, people = sightings.table["slot"], sightings.table["person"]
-    start = int(clock.slot_of(parameters.start) if parameters.start else slots.max() + 1)
-    recent = people[slots.between(start - length, start - 1)].unique()
-    if not len(recent):
-        first, last, asked = clock.text_of([slots.min(), slots.max(), start])
-        raise InputError(
-            f"Nobody was seen in the {length * clock.minutes / 60:g} hours before {asked}. The records in the model's "
-            f"zones run from {first} to {last}. Choose a start that follows some of them."
-        )
-    if len(recent) * steps > MOST_ROWS:
-        raise InputError(f"{len(recent):,} people times {steps} slots is more than {MOST_ROWS:,}. Choose fewer hours.")
-    near = sightings.where(people.isin(recent) & slots.between(start - max(length, clock.day), start + steps - 1))
+    steps = max(clock.slots_in(parameters.hours), 1)
+    start = int(clock.slot_of(parameters.start) if parameters.start else sightings.table["slot"].max() + 1)
+    near = _around_start(description, sightings, start, steps)
     sequences = near.sequences().coded_by(description.zone_ids)
     past = sequences.codes[sequences.known & (sequences.slots < start)]
     spanned = int((start - sequences.firsts).sum())
     cautions = list(check_familiarity(description, int((past < description.shape.zones).sum()), len(past), spanned))
+    if not parameters.allow_sparse:
+        require_dense(description, len(past), spanned, count_dense(description, near.where(near.table["slot"] < start)))
 
     # A model that has learnt someone's later hours knows their future, so theirs is kept out of every score.
     last_learnt = description.last_learnt(sightings)
@@ -87,16 +80,37 @@ def forecast(parameters: ForecastParameters, out: Path, reporter: Reporter, *, m
         "timezone": timezone_of(dataset),
         "times": clock.text_of(slots_ahead),
         "seen": (outlook.truth >= 0).sum(axis=0).tolist(),
+        "reporting": outlook.expected_reporting.sum(axis=1).astype(float).round(1).tolist(),
         "scores": score_outlooks(list(outlooks.values()), description.shape.label),
         "backtest_starts": [] if parameters.start else clock.text_of(np.array(sorted(outlooks), int)),
         "scored_new_people": _new_people(outlooks.values(), last_learnt[ids].to_numpy()),
         "unscored_people": len(withheld),
     }
-    report["notes"] = cautions + list(_notes(report, length * clock.minutes / 60, sightings.filled_records))
+    report["notes"] = cautions + list(_notes(report, _history_hours(description), sightings.filled_records))
     if len(withheld):
         report["notes"].append(_why_unscored(last_learnt[withheld], clock))
     write_report(out, report)
     return {"people": len(sequences), "slots": steps} | _score_metrics(report["scores"])
+
+
+def _around_start(description: Description, sightings: Sightings, start: int, steps: int) -> Sightings:
+    """The history and the future of everyone who was seen in the slots that the model reads."""
+    clock, length = description.clock, history_length(description.shape)
+    slots, people = sightings.table["slot"], sightings.table["person"]
+    recent = people[slots.between(start - length, start - 1)].unique()
+    if not len(recent):
+        first, last, asked = clock.text_of([slots.min(), slots.max(), start])
+        raise InputError(
+            f"Nobody was seen in the {_history_hours(description):g} hours before {asked}. The records in the model's "
+            f"zones run from {first} to {last}. Choose a start that follows some of them."
+        )
+    if len(recent) * steps > MOST_ROWS:
+        raise InputError(f"{len(recent):,} people times {steps} slots is more than {MOST_ROWS:,}. Choose fewer hours.")
+    return sightings.where(people.isin(recent) & slots.between(start - max(length, clock.day), start + steps - 1))
+
+
+def _history_hours(description: Description) -> float:
+    return history_length(description.shape) * description.clock.minutes / 60
 
 
 def _new_people(outlooks: Iterable[Outlook], last_learnt: np.ndarray) -> int:
@@ -140,6 +154,7 @@ def _write_counts(out: Path, sequences: Sequences, outlook: Outlook, slots: np.n
     steps, codes = np.nonzero(np.sum(list(layers.values()), axis=0) >= SMALLEST_COUNT)
     table = pd.DataFrame({"step": steps, "local_time": clock.start_of(slots[steps]), "zone": zones[codes]})
     table = table.assign(**{name: layer[steps, codes] for name, layer in layers.items()})
+    table["expected_reporting"] = outlook.expected_reporting[steps, codes].astype(float).round(4)
     table.to_parquet(out / "zone_counts.parquet", index=False)
     write_download(out / "zone_counts.csv", table.assign(local_time=clock.text_of(slots[steps])))
     return table

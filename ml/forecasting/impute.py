@@ -12,7 +12,7 @@ import pandas as pd
 from ml.contract import InputError, Metrics, Reporter
 from ml.devices import best_device, device_name
 from ml.forecasting.examining import answer_hidden, score_filling
-from ml.forecasting.familiarity import check_familiarity
+from ml.forecasting.familiarity import check_familiarity, count_dense, require_dense
 from ml.forecasting.guessing import guess
 from ml.forecasting.model import Model
 from ml.forecasting.parameters import ImputeParameters
@@ -94,6 +94,7 @@ class Filler:
             familiar=int((sequences.known & (sequences.codes < description.shape.zones)).sum()),
             spanned=int((spans.max() - spans.min() + 1).sum()),
             people=len(sightings.people),
+            dense=count_dense(description, sightings),
             trained_on=int((last_learnt > -np.inf).sum()),
         )
         self.histogram += np.histogram(filled["probability"], BANDS, (0, 1))[0]
@@ -175,6 +176,8 @@ class Filler:
     def _notes(self) -> Iterator[str]:
         counts = self.counts
         yield from check_familiarity(self.model.description, counts["familiar"], counts["located"], counts["spanned"])
+        if not self.settings.allow_sparse:
+            require_dense(self.model.description, counts["located"], counts["spanned"], counts["dense"])
         if sum(map(len, self.trials)) >= MOST_TRIALS:
             yield f"The check takes people in the order of their ids, and ends once it has {MOST_TRIALS:,} slots."
         if counts["replaced"]:

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from ml.estimates import estimate
+from ml.estimates import estimate, lead
 from ml.forecasting.baseline_names import DESCRIPTIONS
 from ml.forecasting.baselines import frequent_zones
 from ml.forecasting.generating import generate, history_length, paths_at_once
 from ml.forecasting.model import Model
 from ml.forecasting.scores import count_errors, head_counts, ngram_matches
-from ml.forecasting.sequences import Sequences
+from ml.forecasting.sequences import MISSING, Sequences
+from ml.forecasting.silence import HOURS, Spells
 from ml.sampling import greedy, sampler
 
 
@@ -27,10 +28,11 @@ class Outlook:
     chances: np.ndarray  # [P, H], of that zone
     expected: np.ndarray  # [H, Z], over everyone
     expected_seen: np.ndarray  # [H, Z], over those whose true zone is known
+    expected_reporting: np.ndarray  # [H, Z], over everyone, weighted by their chance of reporting then
 
     def first(self, steps: int) -> "Outlook":
         paths = {name: path[:, :steps] for name, path in self.paths.items()}
-        counts = self.expected[:steps], self.expected_seen[:steps]
+        counts = self.expected[:steps], self.expected_seen[:steps], self.expected_reporting[:steps]
         return Outlook(self.rows, self.truth[:, :steps], paths, self.chances[:, :steps], *counts)
 
 
@@ -51,12 +53,14 @@ def look_ahead(
     progress: Callable[[float], None],
 ) -> Outlook:
     """Each of the rows must have a known zone in the history that the model reads."""
-    network, zones = model.predictor, len(sequences.zones)
+    network, zones, day = model.predictor, len(sequences.zones), sequences.clock.day
     length = history_length(network.shape)
-    history = sequences.windows(rows, start - length - sequences.firsts[rows], length)
     truth = sequences.windows(rows, start - sequences.firsts[rows], steps)
     likeliest, surest, chances = np.empty_like(truth), np.empty_like(truth), np.empty(truth.shape)
-    expected, expected_seen = np.zeros((2, steps, zones), np.float32)
+    expected, expected_seen, expected_reporting = counts = np.zeros((3, steps, zones), np.float32)
+    pasts = sequences.cut(rows, start - length - sequences.firsts[rows], length)
+    history = pasts.codes.reshape(len(rows), length)
+    at_start, random = Spells.at_each_slot(pasts).take(pasts.offsets + length - 1), np.random.default_rng(seed)
 
     device, sample = network.device, sampler(seed, network.device)
     size = max(1, paths_at_once(network) // paths)
@@ -67,14 +71,19 @@ def look_ahead(
         for step, (_, chosen) in enumerate(generate(network, codes, firsts, steps, zones, greedy)):
             surest[part, step] = chosen[:, 0].cpu().numpy()
         # The mean of each path's probabilities is far steadier than a count of where the paths went.
-        for step, (each, _) in enumerate(generate(network, codes, firsts, steps, zones, sample, paths)):
+        spells = at_start.take(np.arange(len(rows))[part].repeat(paths))
+        for step, (each, chosen) in enumerate(generate(network, codes, firsts, steps, zones, sample, paths)):
             mean = each.mean(1).cpu().numpy()
             likeliest[part, step], chances[part, step] = mean.argmax(1), mean.max(1).clip(max=1)
             expected[step] += mean.sum(0)
             expected_seen[step] += mean[truth[part, step] >= 0].sum(0)
+            silent = model.silence.chances(spells, (start + step) % day * HOURS // day)
+            weights = torch.from_numpy((1 - silent) / paths).to(each)
+            expected_reporting[step] += (weights @ each.flatten(0, 1)).cpu().numpy()
+            spells = spells.after(np.where(random.random(len(silent)) < silent, MISSING, chosen.cpu().numpy().ravel()))
         progress(min(1, (first + size) / len(rows)))
     plain = _plain_paths(model, sequences, rows, start, steps)
-    return Outlook(rows, truth, {"sampled": likeliest, "greedy": surest, **plain}, chances, expected, expected_seen)
+    return Outlook(rows, truth, {"sampled": likeliest, "greedy": surest, **plain}, chances, *counts)
 
 
 def _plain_paths(model: Model, sequences: Sequences, rows: np.ndarray, start: int, steps: int) -> dict[str, np.ndarray]:
@@ -109,7 +118,7 @@ def score_outlooks(outlooks: list[Outlook], label: str) -> dict[str, Any] | None
         "frequency": ("Frequency", "Where the person was most before the start, by day or by night."),
         "greedy": (f"{label}, greedy", "As in the paper: the likeliest zone is taken at each step, and built on."),
     }
-    rows = []
+    rows, rights, whose = [], {}, owners[seen.nonzero()[0]]
     for name in outlooks[0].paths:
         paths = np.concatenate([each.paths[name] for each in outlooks])
         counts = [
@@ -119,11 +128,14 @@ def score_outlooks(outlooks: list[Outlook], label: str) -> dict[str, Any] | None
             for each in outlooks
         ]
         row: dict[str, Any] = dict(zip(("name", "label", "help"), (name, *descriptions[name]), strict=True))
-        row["accuracy"] = estimate((paths == truth)[seen].astype(float), owners[seen.nonzero()[0]])
+        rights[name] = (paths == truth)[seen]
+        row["accuracy"] = estimate(rights[name].astype(float), whose)
         for key, n in [("bigrams", 2), ("trigrams", 3)]:
             matched, total = ngram_matches(paths, truth, n)
             row[key] = estimate(matched, owners, total)
         row["rmse"], row["mape"] = count_errors(np.concatenate(counts), observed)
         rows.append(row)
     people = len(np.unique(owners[seen.any(axis=1)]))
-    return {"slots": int(seen.sum()), "people": people, "zones": zones, "rows": rows}
+    best = max((name for name in rights if name in DESCRIPTIONS), key=lambda name: rights[name].sum())
+    ahead = lead(rights["sampled"], rights[best], whose)
+    return {"slots": int(seen.sum()), "people": people, "zones": zones, "rows": rows, "lead": ahead}

@@ -1,7 +1,7 @@
 """The settings of training a mobility model, and of using one."""
 
 from datetime import datetime
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import field_validator, model_validator
 
@@ -17,6 +17,15 @@ SLOT_LENGTHS = (5, 10, 15, 20, 30, 60, 120, 240)  # minutes; each divides the pa
 SHORTEST_CONTEXT, LONGEST_CONTEXT = 6, 2832
 DEFAULT_H3 = 8
 DEFAULT_MINUTES = 10
+
+
+def _allow_sparse() -> Any:
+    return setting(
+        False,
+        "Allow sparse data",
+        "Run on data that is far sparser than what the model learnt from, where simple baselines tend to do better.",
+        advanced=True,
+    )
 
 
 class TrainPmtParameters(Parameters):
@@ -161,6 +170,7 @@ class ForecastParameters(Parameters):
         ge=1,
         le=256,
     )
+    allow_sparse: bool = _allow_sparse()
     seed: int = seed_setting()
 
     @field_validator("start")
@@ -178,4 +188,5 @@ class ImputeParameters(Parameters):
     min_probability: float = setting(
         0.0, "Least probability", "Leave a slot empty where the model is less sure than this.", ge=0, le=1
     )
+    allow_sparse: bool = _allow_sparse()
     seed: int = seed_setting()

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from apps.jobs.erasures import request_erasure
-from tests.web.forecasts import EAST, PEOPLE, WEST, planted_forecast
+from tests.web.forecasts import EAST, PEOPLE, REPORT, WEST, planted_forecast
 from tests.web.product import eventually
 
 MAPS = "[...document.querySelectorAll('mw-map')].map(({map}) => map)"
@@ -91,6 +91,8 @@ def test_a_forecast_says_what_its_score_rests_on_or_why_it_has_none(team, datase
     assert "Tried on 2 earlier days, it named the right zone for 66.7% of 3 held-out positions" in earlier
     assert "made again from 23:00 on 29 Apr, 30 Apr, each time" in earlier
     assert "1 person whom it never saw and 1 person whom it learnt from, on later dates." in earlier
+    behind = REPORT["scores"] | {"lead": {"value": -0.3, "low": -0.5, "high": -0.1}}
+    assert "That is worse than the best baseline." in text(scores=behind)
     assert "never learnt" not in text()  # a report that does not say whom it scored
 
 
@@ -123,6 +125,10 @@ def test_a_real_forecast_started_from_the_form_puts_everyone_on_the_map(mobility
     step, _, expected, _, observed, _ = np.frombuffer(sent, "<f4").reshape(6, -1)
     assert np.bincount(step.astype(int), expected) == pytest.approx([job.report["people"]] * 4, rel=0.02)
     assert list(np.bincount(step.astype(int), observed)) == job.report["seen"]
+
+    more = team.visitor.get(f"{job.get_absolute_url()}forecast/counts.bin?reporting=on").content
+    reporting = np.frombuffer(more.removeprefix(sent), "<f4")
+    assert np.bincount(step.astype(int), reporting) == pytest.approx(job.report["reporting"], abs=0.2)
 
     page.get_by_role("link", name="Change and run again").click()
     expect(page.get_by_label("Start")).to_have_value(re.compile(f"^{start}"))

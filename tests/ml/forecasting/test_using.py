@@ -125,6 +125,8 @@ def test_a_forecast_puts_everyone_somewhere_and_is_compared_on_those_who_were_se
     assert totals["observed"].tolist() == result.report["seen"]
     assert counts.query("step == 5 and zone in @CELLS[35:]")["expected"].sum() > 5
     assert result.metrics["accuracy"] > 0.85 > result.metrics["stay_accuracy"]
+    best = max(result.metrics[f"{name}_accuracy"] for name in ("stay", "day_before", "frequency", "markov"))
+    assert result.report["scores"]["lead"]["value"] == pytest.approx(result.metrics["accuracy"] - best)
     assert pd.read_csv(result.out / "forecast.csv")["user_id"][0] == "'=q00"
 
 
@@ -227,11 +229,31 @@ def test_nobody_is_put_in_a_zone_around_a_record_outside_them_all(fill, trained,
         fill(records([("a", "2024-05-06", 33)]), folder)
 
 
-def test_an_h3_model_refuses_another_city_and_warns_of_sparse_data(look, fill):
+def test_an_h3_model_refuses_another_city_and_sparse_data(look, fill):
     elsewhere = Traces(STRANGERS.records.assign(longitude=STRANGERS.records["longitude"] + 1))
     for use in (look, fill):
         with pytest.raises(InputError, match="zones that the model has learnt"):
             use(elsewhere)
-        notes = " ".join(use(Traces(STRANGERS.records[::7])).report["notes"])
+        with pytest.raises(InputError, match="nobody here is seen that often"):
+            use(Traces(STRANGERS.records[::7]))
+        notes = " ".join(use(Traces(STRANGERS.records[::7]), allow_sparse=True).report["notes"])
         assert "has not learnt" in notes
         assert "probabilities may not hold" in notes
+
+
+def test_sparse_people_are_forecast_where_some_are_like_those_that_the_model_learnt(look):
+    rows = STRANGERS.records
+    mixed = Traces(rows[(rows["person"] == "=q00") | (rows.index % 14 == 0)])
+    report = look(mixed, start=START, hours=1, paths=1).report
+    assert report["people"] == 6
+    assert "probabilities may not hold" in " ".join(report["notes"])
+
+
+def test_those_expected_to_report_follow_the_hours_at_which_people_fall_silent(run, train):
+    by_day = Traces(commuters().records.query("instant.dt.hour >= 6"))
+    model = train(by_day).model
+    result = run(forecast, ForecastParameters(start=CUTOFF, paths=8), model=model, dataset=by_day)
+    totals = pd.read_parquet(result.out / "zone_counts.parquet").groupby("step").sum(numeric_only=True)
+    assert totals["expected"].tolist() == pytest.approx([12] * 24, abs=0.05)
+    assert totals["expected_reporting"][:6].max() < totals["expected_reporting"][6:].min() / 2
+    assert totals["expected_reporting"][6:].mean() == pytest.approx(0.8 * 12, abs=0.6)
