@@ -27,7 +27,7 @@ BASELINES = ("stay", "favourites", "past_frequency", "frequency", "blind_frequen
 TOPS = ("acc_at_1", "acc_at_3", "acc_at_10")
 STAY_TOLERANCE = 0.002
 SPEARMAN_TARGET = -0.15
-PAPERS_PROTOCOL = {"test_days": 0}  # people alone are held out; every section but `held-out` uses it
+PAPERS_PROTOCOL: dict[str, Any] = {"test_days": 0}  # holds out people alone, in every section but `held-out`
 
 
 def campus() -> Iterator[Finding]:

@@ -37,7 +37,7 @@ def verdicts(profile: Profile) -> list[Verdict]:
 
 
 def _linking(profile: Profile) -> Verdict:
-    method = ("Linking (STULIG)", "train-linker")
+    method = ("Linking", "train-linker")
     if profile.owner != "person":
         return Verdict(*method, "no", "It names no people to learn from, but a trained linker can link it.")
     people = (
