@@ -24,7 +24,13 @@ def bridges(
 
 
 def bits_and_log_probs(
-    chain: Chain, sources: np.ndarray, targets: np.ndarray, steps: np.ndarray, tell: Tell = silent
+    chain: Chain,
+    sources: np.ndarray,
+    targets: np.ndarray,
+    steps: np.ndarray,
+    tell: Tell = silent,
+    *,
+    with_bits: bool = True,
 ) -> np.ndarray:
     """[entropy and log2 of the chance of all its paths, bridges]. One walk serves all those that share an end."""
     found = np.full((2, len(steps)), np.nan)
@@ -46,11 +52,14 @@ def bits_and_log_probs(
         mine = slice(*np.searchsorted(block, [first // BLOCK, first // BLOCK + 1]))
         asked, columns = rows[mine], column[mine]
         edges = np.searchsorted(steps[asked], np.arange(1, steps[asked[-1]] + 2))
-        walked = walk(chain, walkers[first : first + BLOCK], is_forward=is_forward)
+        walked = walk(chain, walkers[first : first + BLOCK], is_forward=is_forward, with_surprise=with_bits)
         for start, end, (sums, log_scales) in zip(edges, edges[1:], walked, strict=False):
             if start < end:
-                weight, surprise = sums[others[asked[start:end]], :, columns[start:end]].T
-                found[:, asked[start:end]] = entropy(weight, surprise), _log2(weight) - log_scales[columns[start:end]]
+                here, theirs = asked[start:end], columns[start:end]
+                reached = sums[others[here], :, theirs].T
+                found[1, here] = _log2(reached[0]) - log_scales[theirs]
+                if with_bits:
+                    found[0, here] = entropy(*reached)
 
     firsts, work = range(0, np.count_nonzero(longest), BLOCK), np.cumsum(longest[walkers])
     with ThreadPoolExecutor(2) as pool:  # sparse products run without the interpreter's lock

@@ -77,6 +77,8 @@ class Folds:
         leaving = taken.groupby([taken["pair"] // states, "owner"])["count"]
         taken = taken.assign(fold=of_owner[taken["owner"]], weight=taken["count"] / leaving.transform("mean"))
         groups = taken.groupby(["pair", "fold"])
-        pair, *columns = groups["count"].agg(["sum", "size"]).reset_index().to_numpy(np.int64).T
-        steps = StepCounts(states, pair // states, pair % states, *columns, groups["weight"].sum().to_numpy())
+        pair, fold, counts, people = groups["count"].agg(["sum", "size"]).reset_index().to_numpy(np.int64).T
+        steps = StepCounts(
+            states, pair // states, pair % states, fold, counts, people, groups["weight"].sum().to_numpy()
+        )
         return cls(held_out, count, np.where(of_trajectory == NO_FOLD, count, of_trajectory), steps)

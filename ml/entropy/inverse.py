@@ -33,7 +33,9 @@ def pinning(chain: Chain, routes: Routes, tell: Tell = silent) -> tuple[np.ndarr
         sizes = np.minimum(lasts[trying] - trying - longest, longest)
         froms, steps = np.repeat(trying, sizes), longest + 1 + positions_within(sizes)
         asked = states[froms], states[froms + steps], steps
-        bits, log_probs = bits_and_log_probs(chain, *asked, tell if longest == 1 else silent)
+        bits, log_probs = bits_and_log_probs(
+            chain, *asked, tell if longest == 1 else silent, with_bits=not chain.gravity
+        )
         is_certain = nll[froms + steps] - nll[froms] + log_probs <= -np.log2(SURE) if chain.gravity else bits == 0
         np.maximum.at(reach, froms[is_certain], steps[is_certain])
         longest *= 2

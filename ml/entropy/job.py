@@ -93,6 +93,7 @@ def entropy(
     fit |= {"held_out": folds.held_out, "folds": folds.count, "is_smoothed": is_smoothed}
     report = result.report(table, plans, persons) | {"chain": fit, "checkins": matched}
     report |= {"cleaning": cleaning, "population_cleaning": population_cleaning}
+    report["alone_is_surprisal"] = parameters.attacker == "steps"
     write_report(out, report)
     return _metrics(report)
 

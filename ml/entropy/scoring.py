@@ -36,27 +36,28 @@ def always_known(routes: Routes, attacker: Attacker) -> np.ndarray:
 
 def score(model: Order | Chain, routes: Routes, is_revealed: np.ndarray, progress: Progress) -> Scores:
     """Against the attacker who knows the order or, given a bare chain, the one who knows the steps."""
-
-    def bits(starts: np.ndarray, ends: np.ndarray, progress: Progress) -> np.ndarray:
-        sources, targets = routes.states[starts], routes.states[ends]
-        if isinstance(model, Order):
-            return np.stack([model.segments(sources, targets, routes.destinations[starts]), np.full(len(ends), np.nan)])
-        return bits_and_log_probs(model, sources, targets, ends - starts, progress)
-
     is_known = always_known(routes, "order" if isinstance(model, Order) else "steps")
     is_revealed, hidden = is_revealed & ~routes.is_end, np.flatnonzero(~is_known)
     (starts, ends), (froms, tos) = routes.between(is_known), routes.between(is_known | is_revealed)
     leg = np.searchsorted(starts, hidden) - 1
     # Asked together, since one walk from a leg's start passes all its points.
     asked = np.concatenate([starts, starts[leg], froms]), np.concatenate([ends, hidden, tos])
-    onward, log_probs = bits(*asked, progress.part(0, 0.5))
-    legs, before, segments = np.split(onward, [len(starts), len(starts) + len(hidden)])
-    alone = np.full(len(routes.states), np.nan)
-    alone[hidden] = legs[leg] - before - bits(hidden, ends[leg], progress.part(0.5, 1))[0]
+    parts, alone = [len(starts), len(starts) + len(hidden)], np.full(len(routes.states), np.nan)
+    if isinstance(model, Order):
+        chain, surprisal = model.chain, np.full(len(routes.lengths), np.nan)
+        legs, before, segments = np.split(_by_order(model, routes, *asked), parts)
+        alone[hidden] = legs[leg] - before - _by_order(model, routes, hidden, ends[leg])
+    else:
+        chain, nll = model, nll_so_far(model, routes.states)
+        bits, log_probs = _by_steps(chain, routes, *asked, progress.part(0, 0.75), with_bits=True)
+        legs, _, segments = np.split(bits, parts)
+        of_legs, before, of_segments = np.split(log_probs, parts)
+        surprisal = routes.total(froms, nll[tos] - nll[froms] + of_segments)
+        # The point's own surprisal. On average that is the fall in entropy, but one point of a long trajectory moves
+        # the entropy mostly by whether it lies where paths are many.
+        after = _by_steps(chain, routes, hidden, ends[leg], progress.part(0.75, 1), with_bits=False)[1]
+        alone[hidden] = (of_legs[leg] - before - after).round(9)
     whole, conditional = routes.total(starts, legs), routes.total(froms, segments)
-    chain = model.chain if isinstance(model, Order) else model
-    nll = nll_so_far(chain, routes.states)
-    surprisal = routes.total(froms, nll[tos] - nll[froms] + log_probs[len(log_probs) - len(froms) :])
 
     reasons = {
         OUTSIDE: routes.lengths == 0,
@@ -80,3 +81,14 @@ def score(model: Order | Chain, routes: Routes, is_revealed: np.ndarray, progres
         "early_arrivals": routes.total(np.flatnonzero(always_known(routes, "order") & ~routes.is_end)),
     }
     return Scores(pd.DataFrame(table), is_revealed, alone, np.where(reason == "", np.maximum(surprisal, 0), np.nan))
+
+
+def _by_order(order: Order, routes: Routes, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    return order.segments(routes.states[starts], routes.states[ends], routes.destinations[starts])
+
+
+def _by_steps(
+    chain: Chain, routes: Routes, starts: np.ndarray, ends: np.ndarray, progress: Progress, *, with_bits: bool
+) -> np.ndarray:
+    sources, targets = routes.states[starts], routes.states[ends]
+    return bits_and_log_probs(chain, sources, targets, ends - starts, progress, with_bits=with_bits)

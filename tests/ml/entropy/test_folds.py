@@ -102,6 +102,18 @@ def test_the_share_that_gives_away_less_than_nothing_is_a_metric(run):
     assert 0 < result.metrics["negative_share"] == (revealing["given_away_bits"] < 0).mean()
 
 
+def test_the_map_shows_how_unlikely_the_attacker_found_each_point(run):
+    result, surprisals = run(town(*wandering(trajectories=12))), {}
+    for row in result.rows.itertuples():
+        ends = {0: row.states[0], row.steps: row.states[-1]}
+        paths = plain.paths_of(plain.dense(result.stored.chain(row.fold)), row.steps, ends)
+        for at, state in enumerate(row.states[1:-1], 1):
+            chance = sum(chance for path, chance in paths.items() if path[at] == state)
+            surprisals.setdefault(state, []).append(-np.log2(chance))
+    shown = pd.read_csv(result.out / "zones.csv")["given_away_bits"].dropna().to_dict()
+    assert shown == pytest.approx({state: np.mean(bits) for state, bits in surprisals.items()})
+
+
 def test_a_chain_of_format_1_answers_as_it_did(tmp_path):
     counts = {"sources": [0, 0, 1, 2], "targets": [1, 2, 3, 3], "counts": [5, 5, 5, 5]}
     zones = {"zones": list("abcd"), "centres": np.zeros((4, 2)), "returns": np.zeros((2, 4))}

@@ -37,6 +37,7 @@ def test_both_attackers_see_the_chain_as_its_full_table_has_it(seed, going_on):
         lengths = random.integers(1, 20, 12)
         found = bits_and_log_probs(chain, *ends, lengths)
         assert found == pytest.approx(bits_and_log_probs(Chain.of(steps), *ends, lengths), abs=1e-8, nan_ok=True)
+        assert bits_and_log_probs(chain, *ends, lengths, with_bits=False)[1] == pytest.approx(found[1], nan_ok=True)
         chances = [np.linalg.matrix_power(steps, n)[a, b] for a, b, n in zip(*ends, lengths, strict=True)]
         assert np.nan_to_num(2 ** found[1]) == pytest.approx(chances)
 
