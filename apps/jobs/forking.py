@@ -110,7 +110,8 @@ def _keep(scratch: Path, line: int, events: int) -> None:
     def kill_when_hung_up() -> None:
         with suppress(OSError):
             os.read(0, 1)
-        os.kill(pid, signal.SIGKILL)
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
 
     threading.Thread(target=kill_when_hung_up, daemon=True).start()
     with suppress(OSError):

@@ -46,5 +46,12 @@ def serve(listener: socket.socket) -> None:
 
     get_resolver().url_patterns  # noqa: B018  (imports every view now, and not in the first request)
     gc.freeze()  # or each full collection would stop all requests while it walks the libraries
-    config = uvicorn.Config(application, lifespan="off", log_config=None, timeout_graceful_shutdown=2)
+    config = uvicorn.Config(
+        application,
+        lifespan="off",
+        log_config=None,
+        timeout_graceful_shutdown=2,
+        # Or a request that follows at once on a socket inherits the last one's thread, and leaks a database connection.
+        reset_contextvars=True,
+    )
     uvicorn.Server(config).run([listener])
