@@ -147,14 +147,14 @@ def _erase_records(
         others = (Traces(chunk.records[~chunk.records["person"].isin(ids)]) for chunk in read_chunks(whole))
         write_chunks(scratch / str(dataset.pk), others, *read_description(whole))
     for dataset, provenance in datasets.items():
-        before, source = dataset.records, scratch / str(dataset.pk)
+        before, source = dataset.records + dataset.filled_records, scratch / str(dataset.pk)
         if provenance:
             provenance.without(ids).write(source)
             discard(dataset.folder)
             keep_provenance(dataset, source, f"{_new_files(erasure)}/dataset-{dataset.pk}")
         empty_dataset(dataset)
         fill_dataset(dataset, source)
-        if removed := before - dataset.records:
+        if removed := before - dataset.records - dataset.filled_records:
             yield f"Removed {counted(removed, 'record')} from “{dataset}”."
         else:
             yield f"No record of “{dataset}” stands for the person, but its model learnt from their data set."

@@ -1,4 +1,5 @@
 import re
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -224,3 +225,12 @@ def test_a_bad_request_is_answered_in_json(study, request_line, content, status,
     answer = study.team.api.request(method, url, content=content)
     assert answer.status_code == status
     assert re.search(cause, answer.json()["message"])
+
+
+def test_downloads_that_follow_each_other_on_one_socket_leave_the_site_working(study):
+    api, times = study.team.api, 40  # the pool has 16 connections
+    url = api.base_url.join(f"jobs/{study.training.pk}/files/report.json")
+    request = f"GET {url.path} HTTP/1.1\r\nHost: {url.host}\r\nAuthorization: {api.headers['Authorization']}\r\n"
+    with socket.create_connection((url.host, url.port)) as connection:
+        connection.sendall((f"{request}\r\n" * (times - 1) + f"{request}Connection: close\r\n\r\n").encode())
+        assert connection.makefile("rb").read().count(b"HTTP/1.1 200 OK") == times

@@ -63,7 +63,7 @@ def test_every_kind_has_a_result_and_no_job_was_made_twice(demo):
 
 def test_how_reidentifiable_are_these_check_ins_and_who_is_most_exposed(page):
     card = question(page, "re-identifiable")
-    expect(card).to_contain_text(re.compile(r"STULIG names the right one of \d+ people for [\d.]+%"))
+    expect(card).to_contain_text(re.compile(r"STULIG names [\d.]+% of \d+ people"))
     card.get_by_role("link", name="See who is exposed").click()
     people = pd.read_csv(downloaded(page, page.locator("#people").get_by_role("link", name="CSV")))
     first = page.locator("#people tbody tr").first

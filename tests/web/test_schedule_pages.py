@@ -72,7 +72,7 @@ def test_the_weekly_recipe_makes_its_inbox_and_runs_every_method_on_the_new_file
     assert [[link.asset for link in job.inputs] for job in (linker, trained, audit, entropy, pmt)] == [
         [real],
         [real],
-        [generated.outputs[0].asset, real],
+        [generated.outputs[0].asset, real, trained.outputs[0].asset],
         [real, zone_set],
         [real, zone_set],
     ]
