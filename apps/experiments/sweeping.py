@@ -27,6 +27,8 @@ def plan(like: Job, values: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]
         raise ValidationError({NON_FIELD_ERRORS: message})
     kind = like.declaration
     kept = {setting.name: like.parameters.get(setting.name, setting.default) for setting in kind.settings}
+    if "method" in values:  # or else each method would hold out other items
+        kept |= getattr(kind.parameters.model_construct(**kept), "method_defaults", {})
     # One seed after another, so that the whole picture is there early and then steadies.
     names = sorted(values, key=lambda name: name != SEED)
     planned, problems = [], {}

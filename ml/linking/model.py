@@ -58,7 +58,7 @@ class Model:
         write_model_file(
             folder,
             self.settings.method,
-            settings=self.settings.model_dump() | {"control_share": self.settings.effective_control_share},
+            settings=self.settings.model_dump() | self.settings.method_defaults,
             timezone=self.timezone,
             temperature=self.method.temperature._asdict(),
             counts_temperature=self.counts.temperature._asdict(),

@@ -234,6 +234,11 @@ class TrainLinkerParameters(Parameters):
         return GENERATIVE_CONTROL if self.method in GENERATIVE else 0.0
 
     @property
+    def method_defaults(self) -> dict[str, float]:
+        """The settings whose default depends on the method, as this run has them."""
+        return {"control_share": self.effective_control_share}
+
+    @property
     def is_transductive(self) -> bool:
         """Every network learns its venue vectors from the unlabelled trajectories too."""
         return self.transductive and self.method in NETWORKS

@@ -62,7 +62,7 @@ def test_from_a_file_to_a_linking_result(site, team, visit, tmp_path):
             page.reload()
     finally:
         process.resume()
-    expect(page.locator(".finding")).to_contain_text(f"{ended(job).metrics['acc_at_1']:.1%}")
+    expect(page.locator(".finding")).to_contain_text(f"{ended(job).metrics['people_named']:.1%}")
     expect(dots).to_have_count(2 * job.report["training"]["epochs"])
 
 
@@ -104,6 +104,7 @@ def test_the_browser_of_trajectories_keeps_its_filters_in_the_address(study, vis
 def test_the_other_methods_draw_their_results(team, visit, method, has_embedding):
     job = team.finish("train-linker", {"dataset": team.dataset(checkins_csv())}, method=method, epochs=1)
     page = visit(team, job.get_absolute_url())
+    expect(page.locator("#naming g[aria-label=line] path")).to_have_count(1 if method == "counts" else 2)
     expect(page.locator("mw-chart[label='Accuracy by person'] circle")).to_have_count(job.report["people"])
     expect(page.locator("#embedding g[aria-label=dot] circle")).to_have_count(
         has_embedding * job.report["trajectories"]

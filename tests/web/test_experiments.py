@@ -73,7 +73,7 @@ def lab(site):
     """STULIG's K and alpha, swept through the form. Tests may add jobs, but leave these as they are."""
     team = Team(site.address)
     inputs = {"dataset": published(team, checkins_csv())}
-    like = planted(team, inputs=inputs, epochs=2, unlabelled_term=False, test_share=0.25, seed=3)
+    like = planted(team, inputs=inputs, method="stulig", control_share=0, epochs=2, test_share=0.25, seed=3)
     values = {"first": "components", "first_values": "4, 1", "second": "alpha", "second_values": "0.3,2"}
     page = ask_for_sweep(team, like, **values).headers["location"]
     runs = [ended(job) for job in team.project.jobs.filter(sweeps__isnull=False).order_by("pk")]
@@ -141,11 +141,11 @@ def test_one_run_that_is_refused_takes_back_those_before_it(lab):
 def test_seeds_are_averaged_and_runs_without_a_score_are_owned_up_to(team):
     scores = {1: [0.40, 0.44], 15: [0.50, 0.56], 30: [0.45]}
     jobs = [
-        planted(team, metrics={"acc_at_1": score, "counts_acc_at_1": 0.47}, components=k, seed=seed)
+        planted(team, metrics={"acc_at_1": score, "counts_acc_at_1": 0.47}, method="stulig", components=k, seed=seed)
         for k, each in scores.items()
         for seed, score in enumerate(each)
     ]
-    sweep = sweep_of([*jobs, planted(team, state="failed", components=30, seed=1)], "components")
+    sweep = sweep_of([*jobs, planted(team, state="failed", method="stulig", components=30, seed=1)], "components")
     page = team.page(url("sweep", team, sweep.pk))
     assert (
         "In 5 of the 6 runs, ACC@1 goes from 42.0% with K = 1 to 53.0% with K = 15, against 47.0% for the baseline "
@@ -169,6 +169,7 @@ def test_the_word_all_sweeps_every_method(team):
     form = SweepForm(like, {"first": "method", "first_values": " all ", "seeds": 1})
     assert form.is_valid()
     assert sorted(parameters["method"] for parameters in form.planned) == sorted(METHOD_LABELS)
+    assert {parameters["control_share"] for parameters in form.planned} == {0}
     assert not SweepForm(like).initial  # K and alpha mean nothing to TULER
 
 
