@@ -120,15 +120,16 @@ def _sum_of_rows(table: sparse.csr_array, rows: np.ndarray) -> sparse.csr_array:
 def _recovered_records(venues: pd.DataFrame, visits: pd.DataFrame, people: pd.DataFrame) -> np.ndarray:
     """The counts behind the likelihoods, for a model that was stored without them.
 
-    Where venues were seen at several points, a scale's counts do not add up. They stay 0, and give no reasons.
+    A venue that was seen in several cells is listed in one, so the others' counts come out too low. A place is certain
+    if one of its visitors' counts add up to their total. The rest stay 0, and give no reasons.
     """
     totals, person = people[HOUR_COLUMNS].to_numpy().sum(axis=1), visits["person"].to_numpy()
     records = np.zeros(len(visits))
     for weight, place in zip(SCALES.values(), _places(venues, np.arange(len(venues))), strict=True):
         venues_there = visits["place"].map(pd.Series(place).value_counts()).fillna(0)
         counts = (visits["likelihood"] * venues_there).to_numpy() * totals[person] / weight
-        if np.abs(np.bincount(person, counts, len(totals)) - totals).max() < 1e-6:
-            records += counts
+        adds_up = np.abs(np.bincount(person, counts, len(totals)) - totals) < 1e-6
+        records += counts * visits["place"].isin(visits["place"][adds_up[person]]).to_numpy()
     return np.rint(records).astype(np.int64)
 
 

@@ -72,7 +72,11 @@ def rank_and_pool(
     size = max(1, BLOCK_CELLS // (steps * people))
     blocks = pools.pool.clip(0) // size
 
+    def report(done: int, count: int, share: float) -> None:
+        progress((done + share * count) / len(blocks))
+
     def add(totals: np.ndarray, targets: np.ndarray, rows: np.ndarray, scores: np.ndarray) -> None:
+        """``targets`` gives each trajectory's pseudonym and step as one number, which is negative outside the pools."""
         wanted = np.flatnonzero(targets[rows] >= 0)
         cells, cell = np.unique(targets[rows[wanted]], return_inverse=True)
         summing = sparse.csr_array((np.ones(len(cell), np.float32), (cell, wanted)), (len(cells), len(rows)))
@@ -83,17 +87,9 @@ def rank_and_pool(
         rows, theirs = np.flatnonzero(blocks == block), truth[block * size : (block + 1) * size]
         totals = np.zeros((len(theirs), steps, people), np.float32)
         first_cell = (pools.pool - block * size) * steps
-        done, share = (blocks < block).mean(), len(rows) / len(blocks)
-        rankings.append(
-            rank(
-                calibrated,
-                trajectories.take(rows),
-                labels[rows],
-                people,
-                lambda part, done=done, share=share: progress(done + share * part),  # type: ignore[misc]
-                partial(add, totals, (first_cell + first_step)[rows]),
-            )
-        )
+        advance = partial(report, (blocks < block).sum(), len(rows))
+        on_chunk = partial(add, totals, (first_cell + first_step)[rows])
+        rankings.append(rank(calibrated, trajectories.take(rows), labels[rows], people, advance, on_chunk))
         np.cumsum(totals, axis=1, out=totals)
 
         # Where a limit falls inside a trajectory, its first records are scored as a trajectory of their own.
