@@ -33,7 +33,7 @@ def naming(report: dict[str, Any]) -> Chart:
         for linker, key in reversed(linkers.items())
         for position, step in enumerate(curve)
     ]
-    place = {"data": rows, "x": "step"}
+    place = {"data": rows, "x": "step", "z": "linker"}
     tip = {"format": {"y": ".1%", "x": False}}
     return {
         "height": 320,

@@ -83,9 +83,9 @@ def _doubt_about_ids(model: Model, trajectories: Trajectories, seed: int) -> str
     if named > ids / 2 or by_chance < SAME_IDS_LEVEL:  # a handful of people cannot reach the level
         return None
     return (
-        f"Of the ids that are also a candidate's, {named:,} of {ids:,} move most like that candidate, as chance might "
-        "have it. So the ids are taken for pseudonyms, and nothing is scored. If they do mean the same people, run "
-        "again with “Check the ids” off (--no-check-ids)."
+        f"The ids are taken for pseudonyms, and nothing is scored: of the {ids:,} that are also a candidate's, the "
+        f"count linker links {named:,} to that candidate, which chance could explain. If they do mean the same people, "
+        "run again with “Check the ids” off (--no-check-ids)."
     )
 
 
