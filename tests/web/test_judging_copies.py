@@ -8,6 +8,7 @@ from django.core.exceptions import ValidationError
 from apps.jobs.deleting import delete
 from apps.jobs.forms import JobForm
 from apps.synthesis.comparison.kind import COMPARE
+from ml.synthesis.provenance import GUARANTEE
 from tests.web.samples import checkins_csv
 from tests.web.team import Team, ended
 from tests.web.test_erasing import made
@@ -90,3 +91,17 @@ def test_an_audit_finds_the_model_and_says_so_when_it_is_gone(town):
     job = team.finish("audit", {"synthetic": copy}, linker="counts")
     assert "its tables were not attacked" in job.finding
     assert not job.metrics["passed"]
+
+
+def test_reports_without_volumes_or_counts_of_personal_data_still_open(town):
+    team, comparison = town.team, town.team.finish("compare", {"synthetic": town.copy})
+    audit = team.finish("audit", {"synthetic": town.copy}, linker="counts")
+    comparison.report["caution"], audit.report["verdict"] = GUARANTEE, "passed"
+    membership = audit.report["membership"]
+    del membership["auc"], membership["samples_auc"], membership["attacks"]["tables"], audit.metrics["tables_auc"]
+    membership["strongest"] = "places"
+    for job, keys in [(comparison, ("volume", "far", "is_imputation")), (audit, ("personal", "lacks_tables"))]:
+        job.report = {key: value for key, value in job.report.items() if key not in keys}
+        job.save(update_fields=["report", "metrics"])
+        assert "Epsilon 7 for each person" in team.page(job.get_absolute_url())
+    assert "Audit it again before you share it" in team.page(audit.get_absolute_url())
