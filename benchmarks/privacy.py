@@ -108,10 +108,12 @@ def _private(real: Traces, bounds: dict[str, str], must_close_at: int = 0, **zon
             train_generator(settings, out, Reporter(), dataset=real, **zones)
             generate(GenerateParameters(), out, Reporter(), model=out / "model")
             seconds, synthetic = time.perf_counter() - start, out / "dataset"
-            scores = compare(CompareParameters(), out, Reporter(), real=real, synthetic=synthetic)
-            risk = audit(AuditParameters(), out, Reporter(), synthetic=synthetic, real=real)
+            scores = compare(
+                CompareParameters(), out, Reporter(), real=real, synthetic=synthetic, is_training_data=True
+            )
+            risk = audit(AuditParameters(), out, Reporter(), synthetic=synthetic, real=real, model=out / "model")
             _blindfold(synthetic)
-            blind = compare(CompareParameters(), out, Reporter(), real=real, synthetic=synthetic)
+            blind = compare(CompareParameters(), out, Reporter(), real=real, synthetic=synthetic, is_training_data=True)
         for score, title in SCORES.items():
             ours, floor, chain = (scores[f"{series}{score}"] for series in ("", "floor_", "markov_"))
             closed = (blind[score] - ours) / (blind[score] - floor)
@@ -121,7 +123,8 @@ def _private(real: Traces, bounds: dict[str, str], must_close_at: int = 0, **zon
                 closed >= LEAST_CLOSED if epsilon == must_close_at else None,
             )
         low, high = risk["membership_auc_low"], risk["membership_auc_high"]
-        text = f"epsilon {epsilon}: {_risk(risk)}; trained and sampled in {seconds:.0f} s"
+        apart = "samples {samples_auc:.3f}, tables {tables_auc:.3f}".format(**risk)
+        text = f"epsilon {epsilon}: {_risk(risk)}; {apart}; trained and sampled in {seconds:.0f} s"
         yield Finding(text, (low <= 0.5 <= high or high < MOST_AUC) if epsilon == 1 else None)
 
 

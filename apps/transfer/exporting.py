@@ -1,9 +1,15 @@
+import json
+from typing import Any
+
+from django.core.files.storage import default_storage
+from django.http import QueryDict
 from django.template.defaultfilters import filesizeformat
 
 from apps.catalog.models import Dataset
 from apps.core.tags import counted
 from apps.jobs.models import Job
 from apps.jobs.registry import Input, Kind
+from ml.synthesis.provenance import DESCRIPTION_FILE, GUARANTEE, guarantee
 from ml.traces.exporting.parameters import ExportParameters
 
 FORMATS = {"csv": "CSV", "parquet": "GeoParquet", "gpkg": "GeoPackage", "geojson": "GeoJSON"}
@@ -12,6 +18,15 @@ FORMATS = {"csv": "CSV", "parquet": "GeoParquet", "gpkg": "GeoPackage", "geojson
 def _finding(job: Job) -> str:
     size = filesizeformat(job.metrics["bytes"])
     return f"Wrote {counted(job.metrics['records'], 'record')} as {size} of {FORMATS[job.parameters['format']]}."
+
+
+def _caution(job: Job, query: QueryDict) -> dict[str, Any]:
+    """A stored caution may claim the guarantee without its epsilon, which the data set still has."""
+    caution, dataset = job.report.get("caution"), job.inputs[0].asset
+    if caution == GUARANTEE and not dataset.deleted:
+        with default_storage.open(f"{dataset.folder}/{DESCRIPTION_FILE}") as file:
+            caution = guarantee(json.load(file)["label"])
+    return {"caution": caution}
 
 
 # It has no `forget`, so erasing a person removes the file.
@@ -25,5 +40,6 @@ EXPORT = Kind(
     queue="io",
     inputs=(Input("dataset", Dataset, "All its records are written. To export a part, prepare it.", as_folder=True),),
     result_template="transfer/export_result.html",
+    result_context=_caution,
     finding=_finding,
 )

@@ -49,6 +49,8 @@ def test_the_model_and_its_exported_copy_say_what_their_epsilon_means(audits):
     team = audits.team
     export = team.finish("export", {"dataset": audits.sampled[0]})
     generating = audits.sampled[0].links.get(is_output=True).job
+    for job in (generating, export):  # as jobs that stored no epsilon have it
+        team.project.jobs.filter(pk=job.pk).update(report=job.report | {"caution": GUARANTEE})
     pages = [each.get_absolute_url() for each in (made(audits.private), generating, export)]
     for url in (*pages, f"/jobs/{export.pk}/files/NOTICE.txt"):
         assert describe_epsilon(3) in team.page(url), url
@@ -92,6 +94,14 @@ def test_suppressed_counts_say_that_they_have_no_guarantee(crowd):
     page = crowd.team.page(job.get_absolute_url())
     assert escape(SUPPRESSION_WARNING) in page
     assert page.count(">600</td>") == 6  # the people and the records of two zones and one flow
+
+
+def test_counts_that_were_stored_without_a_threshold_say_that_most_may_be_noise(crowd):
+    job = crowd.team.finish("export-counts", {"dataset": crowd.dataset}, cap=10, **crowd.bounds)
+    stored = {"metrics": {"zones": 52, "flows": 2652, "epsilon": 1, "margin": 59.9}, "report": {"format": 1}}
+    crowd.team.project.jobs.filter(pk=job.pk).update(**stored)
+    page = crowd.team.page(job.get_absolute_url())
+    assert all(words in page for words in ("2,652 flows", "most rows may be noise alone", describe_epsilon(1)))
 
 
 def test_a_script_previews_a_release_without_starting_one(crowd):
