@@ -46,7 +46,7 @@ NEW_YORK_FRAMES = {
 }
 CABS_MONDAY = {"area": "-122.55,37.58,-122.33,37.84", "first_day": "2008-05-19", "last_day": "2008-05-19"}
 RELEASES, LARGEST = 25, 100
-FEWEST_FLOWS, LEAST_REAL, LEAST_COVERED = 5, 0.9, 0.93  # coverage is 95% or more, but a release's rows miss together
+FEWEST_FLOWS, LEAST_REAL, COVERAGE = 5, 0.9, 0.95
 
 
 def nyc() -> Iterator[Finding]:
@@ -149,12 +149,13 @@ def _counts(label: str, real: Traces, bounds: dict[str, str], has_targets: bool 
         real_share = min((table["true"].head(LARGEST) >= 3).mean() for table in tables if len(table))
         low, middle, high = (rows["people"] / rows["true"]).quantile([0.1, 0.5, 0.9])
         width = ((rows["people_high"] - rows["people_low"]) / rows["true"]).median()
+        standard_error = np.sqrt(COVERAGE * (1 - COVERAGE) / len(rows))
         is_enough = not has_targets or file == ZONES_FILE or min(sizes) >= FEWEST_FLOWS
         yield Finding(
             f"{label}, {file}: {min(sizes)} to {max(sizes)} rows; at worst {real_share:.0%} of the largest had three "
             f"people or more; intervals cover {covered:.1%} and are {width:.0%} of the truth wide; "
             f"estimate over truth {middle:.2f} ({low:.2f} to {high:.2f} for four rows in five)",
-            is_enough and real_share >= LEAST_REAL and covered >= LEAST_COVERED,
+            is_enough and real_share >= LEAST_REAL and covered >= COVERAGE - 2 * standard_error,
         )
 
 
