@@ -44,7 +44,8 @@ def export_counts(
 ) -> Metrics:
     parameters.check(["zones"] if zones else [])
     reporter.progress(0, "Counting")
-    frame, figures = Frame.of(parameters, zones), {}
+    frame = Frame.of(parameters, zones)
+    figures: Metrics = {}
     if parameters.spends:
         frame, tables, figures = _with_noise(dataset, frame, parameters, reporter)
     else:
@@ -69,7 +70,7 @@ def _with_noise(
     budget = thresholding.budget_for(settings, frames)
 
     def measure() -> Noisy:
-        candidates = []
+        candidates: list[tuple[Visits, Visits]] = []
         for frame in frames:
             reporter.progress(len(candidates) / len(frames), "Counting")
             candidates.append(visits_in(chunks_of(dataset), frame))
