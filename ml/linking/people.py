@@ -73,7 +73,7 @@ def describe_naming(table: pd.DataFrame, pools: Pools, ours: PooledRanking, coun
     if not len(records):
         return naming
     for step, limit in enumerate([*pools.limits.tolist(), None]):
-        held = {"limit": limit, "mean_records": float(records.clip(max=limit).mean())}
+        held = {"limit": limit, "mean_records": float(np.minimum(records, limit or records).mean())}
         naming["curve"].append(held | compare_shares(named[:, step], by_counts[:, step]))
     band = np.digitize(records, list(LENGTH_BANDS.values())) - 1
     for number, name in enumerate(LENGTH_BANDS):
