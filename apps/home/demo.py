@@ -87,10 +87,10 @@ class Demo:
         dataset, inputs = Dataset.objects.get(pk=checkins.pk), {"dataset": checkins, "zones": neighbourhoods}
         # The simulation's calendar is no secret. With real data, the days must not come from the records.
         days = {"first_day": str(dataset.first_day), "last_day": str(dataset.last_day)}
-        generator = _made(self._run("train-generator", inputs, epsilon=3, **days))
+        generator = _made(self._run("train-generator", inputs, **days))
         synthetic = _made(self._run("generate", {"model": generator}))
         self._run("audit", {"synthetic": synthetic}, linker="counts")
-        self._run("export-counts", inputs, protection="noise", **days)
+        self._run("export-counts", inputs, **days)
 
     def _import_again(self, anonymous: Asset, neighbourhoods: Asset) -> None:
         export = self._run("export", {"dataset": anonymous})

@@ -59,9 +59,9 @@ def test_a_release_is_followed_from_model_to_copy_and_no_audit_of_another_copy_a
     audit = team.finish("audit", {"synthetic": copy}, linker="counts")
     assert routes(team.project)[2].finding == audit.finding
     team.finish("compare", {"real": audit.links.get(role="real").asset, "synthetic": copy})
-    assert steps(team, 2)[-2:] == [("Audit", "succeeded"), ("Export", "next")]
-    team.project.jobs.filter(pk=audit.pk).update(metrics=audit.metrics | {"failed": 1})
     assert steps(team, 2)[-2:] == [("Audit", "failed"), ("Export", "later")]
+    team.project.jobs.filter(pk=audit.pk).update(metrics=audit.metrics | {"failed": 0})
+    assert steps(team, 2)[-2:] == [("Audit", "succeeded"), ("Export", "next")]
     team.finish("generate", {"model": model}, compare=False, seed=1)
     assert routes(team.project)[2].finding == ""
     assert steps(team, 0)[0][0] == "traces"

@@ -13,7 +13,7 @@ from tests.web.product import eventually, run, up
 from tests.web.team import Visitor
 
 CHECKOUT = Path(__file__).parents[2]
-PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
+PAGES = [*sorted(CHECKOUT.glob("*.md")), *sorted((CHECKOUT / "docs").glob("*.md"))]
 EXAMPLE = CHECKOUT / "docs" / "adding-a-kind.md"
 FAVOURITES = {"a": [1, 1, 2], "b": [1, 1, 2], "c": [1, 1, 3], "d": [4, 4, 2]}
 
