@@ -64,14 +64,14 @@ def classical() -> Iterator[Finding]:
 def cabs() -> Iterator[Finding]:
     with TemporaryDirectory() as folder:
         dataset, zones = imported("gps/sf-cabs.parquet", "America/Los_Angeles"), block_groups(Path(folder))
-        metrics = _score(train_pmt, TrainPmtParameters(), dataset, zones=zones)
+        metrics = _score(train_pmt, TrainPmtParameters(test_days=0), dataset, zones=zones)
     yield Finding(_summary(metrics))
     yield _below(metrics, "jsd_place_time", metrics["markov_jsd_place_time"], "the Markov chain's")
 
 
 def campus() -> Iterator[Finding]:
     dataset = imported("gps/campus-phones.csv.gz", "America/New_York")
-    yield Finding(_summary(_score(train_pmt, TrainPmtParameters(h3=9), dataset)))
+    yield Finding(_summary(_score(train_pmt, TrainPmtParameters(h3=9, test_days=0), dataset)))
 
 
 def memory() -> Iterator[Finding]:
