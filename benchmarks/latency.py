@@ -17,6 +17,10 @@ from benchmarks.running import COMMAND, own_home, signed_in
 
 REPEATS = 5
 DEMO_SECONDS = 600
+FORMS: dict[str, dict[str, int | str]] = {
+    "simulate-city": {"people": 20},
+    "train-linker": {"dataset": 1, "method": "stulig", "epochs": 1},
+}
 
 
 def usage() -> Iterator[Finding]:
@@ -48,10 +52,7 @@ def first_event() -> Iterator[Finding]:
         with signed_in() as client:
             while "No worker serves" in client.get("/projects/1/workers/").text:
                 time.sleep(0.2)
-            for kind, form in {
-                "simulate-city": {"people": 20},
-                "train-linker": {"dataset": 1, "method": "stulig", "epochs": 1},
-            }.items():
+            for kind, form in FORMS.items():
                 running, reporting = zip(*(_watch(client, kind, form) for _ in range(REPEATS)), strict=True)
                 text = f"{kind}: shown as running after {max(running):.2f} s at most (target: 1)"
                 yield Finding(f"{text}, over {REPEATS} jobs", max(running) < 1)
@@ -85,7 +86,7 @@ def _seconds(command: list[str]) -> float:
     return time.perf_counter() - began
 
 
-def _watch(client: httpx.Client, kind: str, form: dict[str, int]) -> tuple[float, float]:
+def _watch(client: httpx.Client, kind: str, form: dict[str, int | str]) -> tuple[float, float]:
     """The seconds until the job is seen to run, and until its own process is heard. It returns at the job's end."""
     client.get(address := f"/projects/1/run/{kind}/")
     token = {"X-CSRFToken": client.cookies["mobilityweb_csrf"]}
