@@ -18,6 +18,7 @@ from apps.catalog.publishing import empty_dataset, fill_dataset, keep_provenance
 from apps.catalog.staging import purge_cache
 from apps.core.scratch import scratch_folder
 from apps.core.tags import counted
+from apps.jobs import ledger
 from apps.jobs.deleting import bury, clear_result, discard
 from apps.jobs.forgetting import hidden
 from apps.jobs.lineage import Lineage
@@ -89,6 +90,7 @@ def _erase(erasure: Erasure, scratch: Path) -> Iterator[str]:
     _erase_from_log(erasure.project, person)
     # Again, because until the commit a download is logged under the old name.
     transaction.on_commit(lambda: _erase_from_log(erasure.project, person), robust=True)
+    transaction.on_commit(lambda: ledger.forget(person), robust=True)
     # Last, as in a deletion, since it locks the table of all records: any other order could deadlock with one.
     yield from _erase_records({each: provenances.get(each) for each in holders}, erasure, ids, scratch)
 

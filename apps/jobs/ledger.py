@@ -9,12 +9,13 @@ from pathlib import Path
 from django.conf import settings
 from django.db import connection
 from django.db.models import Q, QuerySet
+from django.db.models.expressions import RawSQL
 
 from apps.catalog.models import Asset, Dataset, Upload
 from apps.catalog.owners import OWNERS
 from apps.jobs import guards
 from apps.jobs.lineage import Lineage, reach
-from apps.jobs.models import Charge, Job, Link
+from apps.jobs.models import Charge, Job, Link, ReleasedPerson
 from apps.jobs.registry import all_kinds
 from ml.contract import InputError
 from ml.private.guarantee import describe_epsilon
@@ -22,7 +23,10 @@ from ml.private.parameters import NOISY_FILE
 
 SIMULATION = "job "  # starts the root of simulated people
 # Case and leading zeros are left out, since a spreadsheet or a vendor's new export can change them.
-DIGEST = """('x' || encode(sha256(convert_to(ltrim(lower(id COLLATE "C"), '0'), 'UTF8')), 'hex'))::bit(64)::bigint"""
+NORMAL_ID = """ltrim(lower(id COLLATE "C"), '0')"""
+DIGEST = f"('x' || encode(sha256(convert_to({NORMAL_ID}, 'UTF8')), 'hex'))::bit(64)::bigint"
+GIVEN_ID = "(SELECT %s::text AS id) AS given"
+HOLDS = f"SELECT 1 FROM {{table}} WHERE {NORMAL_ID} = (SELECT {NORMAL_ID} FROM {GIVEN_ID}) LIMIT 1"
 RECORD = f"""
     INSERT INTO jobs_releasedperson (digest, job_id) SELECT {DIGEST}, %s FROM {{table}} ON CONFLICT DO NOTHING
 """
@@ -146,6 +150,13 @@ def charge(job: Job, attempt: int, resumed: Path) -> None:
         job.charges.create(
             project=job.project, attempt=attempt, dataset=ledger.dataset, roots=ledger.roots, epsilon=job.spends
         )
+
+
+def forget(person: str) -> None:
+    """After an erasure, since a short id can be found from its digest. It stays while any data set needs it."""
+    rows = ReleasedPerson.objects.filter(digest=RawSQL(f"SELECT {DIGEST} FROM {GIVEN_ID}", [person]))
+    if rows.exists() and not any(OWNERS.select(each, HOLDS, [person]) for each in Dataset.objects.filter(people__gt=0)):
+        rows.delete()
 
 
 def ledger_of(job: Job) -> Ledger:

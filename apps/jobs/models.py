@@ -204,7 +204,7 @@ class Charge(models.Model):
 
 
 class ReleasedPerson(models.Model):
-    """Someone whose privacy budget a job draws on. It outlasts deletions and erasures, so it holds no id."""
+    """Someone whose privacy budget a job draws on. It outlasts the data set, whose deletion renews nothing."""
 
     pk = models.CompositePrimaryKey("digest", "job_id")
     digest = models.BigIntegerField(help_text="Of their id")
@@ -219,6 +219,7 @@ class Submission(models.Model):
 
     key = models.CharField(max_length=64, primary_key=True, help_text="SHA-256 of all that was sent")
     location = models.TextField()
+    created = models.DateTimeField(auto_now_add=True)
 
     def __str__(self) -> str:
         return self.location

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+from django.contrib import messages
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 
@@ -25,6 +26,7 @@ def accepted_once(view: Callable[..., HttpResponse]) -> Callable[..., HttpRespon
             # The second of two requests waits here until the first has ended.
             submission, is_new = Submission.objects.get_or_create(key=hashlib.sha256(sent.encode()).hexdigest())
             if not is_new:
+                messages.info(request, "That form was sent twice, and taken once. To repeat it, open the form anew.")
                 return HttpResponseRedirect(submission.location)
             response = view(request, *args, **kwargs)
             if isinstance(response, HttpResponseRedirect):

@@ -15,10 +15,11 @@ from apps.catalog.uploads import remove_unfinished
 from apps.core import scratch
 from apps.jobs import checkpoints, erasures, states
 from apps.jobs.deleting import UNUSED_UPLOAD_LIFE, free_space, release_uploads
-from apps.jobs.models import SILENCE, Erasure, Job, Worker
+from apps.jobs.models import SILENCE, Erasure, Job, Submission, Worker
 from apps.jobs.queues import PURPOSES, queue_for
 
 LOST_WORKER_SHOWN = timedelta(hours=1)
+FORM_REMEMBERED = timedelta(days=1)
 
 
 def recover(jobs: QuerySet[Job]) -> None:
@@ -52,6 +53,7 @@ def tidy() -> None:
     for erasure in Erasure.objects.filter(ended=None, created__lt=Now() - SILENCE):
         erasures.send(erasure)  # one that is under way holds a lock, which turns this message away
     Worker.objects.filter(heartbeat__lt=Now() - LOST_WORKER_SHOWN).delete()
+    Submission.objects.filter(created__lt=Now() - FORM_REMEMBERED).delete()
     release_uploads(Upload.objects.all())
     remove_unfinished(UNUSED_UPLOAD_LIFE)
     checkpoints.remove_abandoned()

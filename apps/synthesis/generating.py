@@ -1,8 +1,11 @@
 """The kinds that fit a generator and sample from one."""
 
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
+from zoneinfo import ZoneInfo
 
+import tzfpy
 from django.db.models import Q
 from django.http import QueryDict
 
@@ -11,11 +14,30 @@ from apps.core.tags import counted
 from apps.jobs.models import Job
 from apps.jobs.registry import Input, Kind, Output, Sequel, names_nobody
 from apps.synthesis.audit.kind import AUDIT
+from apps.synthesis.audit.words import verdict
 from apps.synthesis.comparison.kind import COMPARE
 from apps.synthesis.releasing import check_release, release_context, release_preview
+from ml.contract import InputError
 from ml.private.guarantee import epsilon_in
 from ml.synthesis.parameters import GENERATOR_LABELS, GenerateParameters, TrainGeneratorParameters
 from ml.synthesis.provenance import guarantee
+
+
+def _check_training(inputs: Mapping[str, Asset], parameters: TrainGeneratorParameters) -> None:
+    """A data set on another clock than its city's may hold local hours marked as UTC, or true instants."""
+    check_release(inputs, parameters)
+    if not parameters.spends or parameters.timezone:
+        return
+    dataset = Dataset.objects.get(pk=inputs["dataset"].pk)
+    west, south, east, north = dataset.bounds
+    local = tzfpy.get_tz((west + east) / 2, (south + north) / 2)
+    noon = datetime.fromisoformat(f"{dataset.first_day}T12:00")
+    if local and ZoneInfo(local).utcoffset(noon) != ZoneInfo(dataset.timezone).utcoffset(noon):
+        raise InputError(
+            f"“{dataset}” has the time zone {dataset.timezone}, but lies in {local}, so its hours can be read in two "
+            f"ways. Give a time zone (--timezone): {dataset.timezone} if the hours on its page are the local ones, and "
+            f"otherwise {local}."
+        )
 
 
 def _training_finding(job: Job) -> str:
@@ -55,7 +77,8 @@ def _generated_context(job: Job, query: QueryDict) -> dict[str, Any]:
     copies = [link.asset_id for link in job.outputs]
     audit, label = audits.filter(links__role="synthetic", links__asset__in=copies).first(), job.report.get("label", "")
     # From the label, since a stored caution may not state its epsilon.
-    return {"audit": audit, "caution": guarantee(label) if epsilon_in(label) else job.report.get("caution")}
+    caution = guarantee(label) if epsilon_in(label) else job.report.get("caution")
+    return {"audit": audit, "verdict": audit and verdict(audit.report), "caution": caution}
 
 
 TRAIN_GENERATOR = Kind(
@@ -77,7 +100,7 @@ TRAIN_GENERATOR = Kind(
         ),
         Input("zones", ZoneSet, "For private: the zones to release.", required=False, suggested=Q(pk=None)),
     ),
-    check=check_release,
+    check=_check_training,
     preview=release_preview("ml.private.preview:preview_generator"),
     outputs=(Output("model", SavedModel, "{dataset} {method}"),),
     result_template="synthesis/training.html",

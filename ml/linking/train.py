@@ -9,7 +9,7 @@ from ml.contract import Metrics, Reporter
 from ml.linking.best.rehearsal import comes_later
 from ml.linking.counts import CountLinker
 from ml.linking.model import DIVERGENCES_FILE, SPLIT_COLUMNS, Model
-from ml.linking.parameters import GENERATIVE, METHOD_LABELS, TrainLinkerParameters
+from ml.linking.parameters import GENERATIVE, METHOD_LABELS, NETWORKS, TrainLinkerParameters
 from ml.linking.ranking import Calibrated, calibrate, firsts_and_ranks
 from ml.linking.results import Background, Truth, write_results
 from ml.linking.shortlist import Regions, describe_shortlists
@@ -99,6 +99,8 @@ def _test_shortlists(study: Study, settings: TrainLinkerParameters) -> dict[str,
 def _notes(settings: TrainLinkerParameters, study: Study) -> list[str]:
     notes, label = [], METHOD_LABELS[settings.method]
     fields = {name: field for name, field in TrainLinkerParameters.model_fields.items() if name in settings.unused}
+    if settings.method not in NETWORKS:
+        del fields["transductive"]  # stored schedules hold it for every method, though nobody chose it
     if changed := [f"“{field.title}”" for name, field in fields.items() if getattr(settings, name) != field.default]:
         notes.append(f"These settings were changed, but have no effect on this run ({label}): {', '.join(changed)}.")
     if settings.venues_only and "venues_only" not in settings.unused:

@@ -117,7 +117,8 @@ class TrainGeneratorParameters(Parameters):
         fields = type(self).model_fields
         changed = [name for name, field in fields.items() if getattr(self, name) != field.default]
         if self.method == "private":
-            if unused := [name for name in changed if name in self.unused]:
+            # Stored jobs and schedules hold a number of people that nobody chose.
+            if unused := [name for name in changed if name in self.unused - {"max_people"}]:
                 raise InputError(f"“{fields[unused[0]].title}” does not apply to the private method. {CLASSICAL_HINT}")
             check_bounds(self, "zones" in inputs, CLASSICAL_HINT)
             return

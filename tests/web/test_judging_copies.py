@@ -105,3 +105,6 @@ def test_reports_without_volumes_or_counts_of_personal_data_still_open(town):
         job.save(update_fields=["report", "metrics"])
         assert "Epsilon 7 for each person" in team.page(job.get_absolute_url())
     assert "Audit it again before you share it" in team.page(audit.get_absolute_url())
+    assert not audit.finding.startswith("Passed")
+    making = team.project.jobs.get(links__asset=town.copy, links__is_output=True)
+    assert 'grade-inconclusive">Inconclusive' in team.page(making.get_absolute_url())

@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from apps.accounts.log import Actor
 from apps.accounts.models import Project
+from apps.catalog.models import Dataset
 from apps.jobs import ledger, runner, states
 from apps.jobs.arranging import move
 from apps.jobs.deleting import delete
@@ -20,6 +21,7 @@ from apps.jobs.models import Job
 from apps.jobs.states import Attempt
 from ml.private.parameters import NOISY_FILE
 from tests.web.planting import HEADER, planted, published
+from tests.web.product import eventually
 from tests.web.samples import checkins_csv, city, finished
 from tests.web.team import Team, ended
 from tests.web.test_erasing import made
@@ -160,6 +162,26 @@ def test_the_total_is_that_of_the_person_who_has_least_left(team, unsent_jobs):
         spend(team, published(team, people(team, *ids)), epsilon)
     assert Ledger(published(team, people(team, "#a", "#c", "#e"))).spent == 5
     assert Ledger(published(team, people(team, "#b", "#c"))).spent == 6
+
+
+def test_an_erased_person_leaves_the_ledger_once_no_data_set_has_them(team, unsent_jobs):
+    other = Team(team.address)
+    ours, theirs = (published(each, people(team, "#a", f"#{each.project.pk}")) for each in (team, other))
+    spend(team, ours, 4)
+    released = team.project.jobs.get().released_people
+    finished(request_erasure(team.owner, ours, f"{team.owner.username}a"))
+    ledger.forget(f"{team.owner.username}a")  # as the worker may still be doing
+    assert (released.count(), Ledger(theirs).spent) == (2, 4)
+    finished(request_erasure(other.owner, theirs, f"{team.owner.username}a"))
+    eventually(lambda: released.count() == 1, 20)
+    assert Ledger(Dataset.objects.get(pk=ours.pk)).spent == 4
+
+
+def test_a_generator_asks_which_clock_is_right_before_it_spends(team, unsent_jobs):
+    inputs = {"dataset": published(team, people(team, "#a", "#b"))}
+    with pytest.raises(ValidationError, match="has the time zone UTC, but lies in America/Chicago"):
+        team.start("train-generator", inputs, **BOUNDS)
+    states.cancel(team.start("train-generator", inputs, timezone="UTC", **BOUNDS).pk)
 
 
 def test_projects_that_ask_at_once_cannot_both_have_the_last_of_a_budget(team, unsent_jobs):

@@ -12,6 +12,7 @@ from urllib.parse import parse_qs, urljoin, urlsplit
 import pandas as pd
 import pytest
 
+from apps.jobs.registry import all_kinds
 from mobilityweb.embedded import servers
 from tests.web.product import command, eventually, up
 from tests.web.released.client import AREA, DAYS, Client
@@ -55,6 +56,12 @@ def test_every_job_keeps_its_figures_its_files_and_its_page(released):
         assert bool(now["finding"]) == bool(then["finding"])
         assert (now["finding"] or now["error"]) in open_with_links(client, then["page"])
     assert len({job["kind"] for job in released.jobs}) >= 16
+
+
+def test_every_job_could_be_repeated_with_the_settings_that_it_stored(released):
+    """A schedule stores them alike."""
+    for job in released.jobs:
+        all_kinds()[job["kind"]].parameters(**job["parameters"]).check(list(job["inputs"]))
 
 
 def test_every_asset_keeps_its_records_its_files_and_its_page(released):
@@ -106,9 +113,13 @@ def test_sweeps_schedules_and_mappings_go_on(released):
 
 def test_what_was_spent_or_erased_stays_so(released):
     client, delivery, marked = released.client, released.named["Delivery"], released.named["marked"]
-    fewer = b"".join(client.records(1, delivery["id"]).splitlines(keepends=True)[:200])
+    whole = client.records(1, delivery["id"])
+    fewer = b"".join(whole.splitlines(keepends=True)[:200])
     other = client.make(2, "import-traces", {"file": client.upload(2, "fewer.csv", fewer)})
     refusal = client.start(2, "export-counts", {"dataset": other}, epsilon=4, area=AREA, **DAYS)
     assert "Releases have spent 7 of it" in refusal.json()["message"]
+    deleted = client.upload(2, "again.csv", whole.replace(b"\np", b"\ndeleted-p"))
+    again = {"dataset": client.make(2, "import-traces", {"file": deleted})}
+    assert "have spent 4 of it" in client.start(2, "export-counts", again, epsilon=7, area=AREA, **DAYS).text
     refusal = client.start(2, "link", {"model": marked["id"], "dataset": other})
     assert "erased since" in refusal.json()["message"]

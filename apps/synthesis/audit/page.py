@@ -20,6 +20,7 @@ def page_context(job: Job, query: QueryDict | None = None) -> dict[str, Any]:
     return {
         "report": report,
         "inputs": {role: link.asset for role, link in inputs.items()},
+        "verdict": words.verdict(report),
         "advice": words.advice(report),
         "columns": [(grade, title, words.named(report, grade)) for grade, title in COLUMNS.items()],
         "untested": words.named(report, "untested"),
@@ -71,7 +72,7 @@ def _rivals(job: Job) -> list[dict[str, Any]]:
             "job": each,
             "name": synthetic.name,
             "label": each.report["label"],
-            "verdict": each.report["verdict"],
+            "verdict": words.verdict(each.report),
             "use": each.report["usefulness"],
             "risk": words.headline_auc(each.report),
         }

@@ -47,6 +47,11 @@ def headline_auc(report: Report) -> dict[str, float]:
     return dict(membership.get("auc") or membership["attacks"][membership["strongest"]]["auc"])
 
 
+def verdict(report: Report) -> str:
+    """A stored audit that did not look for personal data cannot stand as a pass."""
+    return "inconclusive" if report["verdict"] == "passed" and "personal" not in report else str(report["verdict"])
+
+
 def named(report: Report, grade: str) -> list[str]:
     """The checks and attacks with this grade."""
     grades = {PERSONAL[name]: report["personal"][name]["grade"] for name in PERSONAL if "personal" in report}
@@ -91,6 +96,8 @@ def finding(job: Job) -> str:
             f"Inconclusive: too few people. A verdict needs {FEWEST_PEOPLE} members and {FEWEST_PEOPLE} in the "
             f"control, and there are {members:,} and {control:,}."
         )
+    if verdict(report) != report["verdict"]:
+        return f"Inconclusive: its attacks failed, but it did not look for personal data. Audit it again. {auc}"
     attacks = get_text_list([title.lower() for title in named(report, report["verdict"])], "and")
     start = {
         "failed": f"Failed: it gives away the people whom its model learnt from, by {attacks}.",
