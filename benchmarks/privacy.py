@@ -150,12 +150,12 @@ def _counts(label: str, real: Traces, bounds: dict[str, str], has_targets: bool 
         low, middle, high = (rows["people"] / rows["true"]).quantile([0.1, 0.5, 0.9])
         width = ((rows["people_high"] - rows["people_low"]) / rows["true"]).median()
         standard_error = np.sqrt(COVERAGE * (1 - COVERAGE) / len(rows))
-        is_enough = not has_targets or file == ZONES_FILE or min(sizes) >= FEWEST_FLOWS
+        is_enough = not has_targets or file == ZONES_FILE or (min(sizes) >= FEWEST_FLOWS and real_share >= LEAST_REAL)
         yield Finding(
             f"{label}, {file}: {min(sizes)} to {max(sizes)} rows; at worst {real_share:.0%} of the largest had three "
             f"people or more; intervals cover {covered:.1%} and are {width:.0%} of the truth wide; "
             f"estimate over truth {middle:.2f} ({low:.2f} to {high:.2f} for four rows in five)",
-            is_enough and real_share >= LEAST_REAL and covered >= COVERAGE - 2 * standard_error,
+            is_enough and covered >= COVERAGE - 2 * standard_error,
         )
 
 

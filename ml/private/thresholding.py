@@ -65,13 +65,15 @@ def measure(candidates: Sequence[tuple[Visits, Visits]], cap: int | None, budget
 def resolution_scores(candidates: Iterable[Visits], budget: Budget) -> np.ndarray:
     """About how many flows would clear the threshold, times the threshold.
 
-    A flow counts from half the threshold up to one and a half, so a score rises by no more than the votes do. Each
-    coarser resolution starts one scale of the noise ahead, which settles the choice where few flows clear at any.
+    A flow's votes count from half the threshold up to one and a half. Those above count a tenth, so that a few large
+    flows are not lost in the noise. A score thus rises by no more than the votes do. Each coarser resolution starts
+    half a scale of the noise ahead, which helps the zones where no flow clears at any.
     """
-    level = round(UNITS * threshold(budget, "flows", TYPICAL_FLOWS))
-    votes = (flows.among(np.unique(flows.counts.indices)).votes() for flows in candidates)
-    scores = np.array([np.clip(each - level // 2, 0, level).sum() for each in votes])
-    return scores + np.arange(len(scores)) * round(budget.scales["resolution"])
+    level, scores = round(UNITS * threshold(budget, "flows", TYPICAL_FLOWS)), []
+    for flows in candidates:
+        over = np.maximum(flows.among(np.unique(flows.counts.indices)).votes() - level // 2, 0)
+        scores.append(np.minimum(over, level).sum() + np.maximum(over - level, 0).sum() // 10)
+    return np.array(scores) + np.arange(len(scores)) * round(budget.scales["resolution"] / 2)
 
 
 def cap_scores(visits: Visits, caps: np.ndarray, scale: float) -> np.ndarray:

@@ -58,10 +58,10 @@ def test_the_model_and_its_exported_copy_say_what_their_epsilon_means(audits):
 
 @pytest.fixture(scope="module")
 def crowd(site):
-    """Six hundred people who each go once from one end of a town to the other."""
+    """Two thousand people who each go once from one end of a town to the other."""
     team = Team(site.address)
     stops = [("08:00", 16.01), ("09:00", 16.09)]
-    rows = (f"{team.project.pk}-{n},2024-04-02T{time}Z,48.02,{east}\n" for n in range(600) for time, east in stops)
+    rows = (f"{team.project.pk}-{n},2024-04-02T{time}Z,48.02,{east}\n" for n in range(2000) for time, east in stops)
     dataset = team.dataset("user_id,timestamp,latitude,longitude\n" + "".join(rows))
     return SimpleNamespace(team=team, dataset=dataset, bounds=DAYS | {"area": "16.0,48.0,16.1,48.05"})
 
@@ -81,7 +81,7 @@ def test_the_form_shows_what_a_budget_buys_and_the_result_draws_its_flows(crowd,
     expect(page.locator(".finding")).to_contain_text("clear of the noise at epsilon 1", timeout=60_000)
     job = team.project.jobs.filter(kind="export-counts").latest("pk")
     flow = pd.read_csv(io.StringIO(team.page(f"/jobs/{job.pk}/files/flows.csv"))).iloc[0]
-    expect(page.locator("#flows tbody tr").first).to_contain_text(f"{flow.people_low} to {flow.people_high}")
+    expect(page.locator("#flows tbody tr").first).to_contain_text(f"{flow.people_low:,} to {flow.people_high:,}")
     page.wait_for_function(
         """() => { const {map} = document.querySelector('mw-map');
             return map?.getLayer('flows') && map.queryRenderedFeatures({layers: ['flows']}).length }"""
@@ -93,7 +93,7 @@ def test_suppressed_counts_say_that_they_have_no_guarantee(crowd):
     job = crowd.team.finish("export-counts", {"dataset": crowd.dataset}, protection="suppression", **crowd.bounds)
     page = crowd.team.page(job.get_absolute_url())
     assert escape(SUPPRESSION_WARNING) in page
-    assert page.count(">600</td>") == 6  # the people and the records of two zones and one flow
+    assert page.count(">2,000</td>") == 6  # the people and the records of two zones and one flow
 
 
 def test_counts_that_were_stored_without_a_threshold_say_that_most_may_be_noise(crowd):

@@ -47,9 +47,9 @@ def measured(zones, epsilon=1, cap=None):
 
 
 @settings(max_examples=25, deadline=None)
-@given(VISITS, st.sets(st.integers(0, len(FRAME.ids) - 1), min_size=1))
-def test_one_person_moves_no_query_by_more_than_its_noise_is_scaled_to(visits, published):
-    others, budget = commuters(6), Budget(20, thresholding.SHARES)
+@given(VISITS, st.sets(st.integers(0, len(FRAME.ids) - 1), min_size=1), st.sampled_from([6, 14]))
+def test_one_person_moves_no_query_by_more_than_its_noise_is_scaled_to(visits, published, people):
+    others, budget = commuters(people), Budget(20, thresholding.SHARES)
     newcomer = [("p1+", minutes, place) for minutes, place in visits]
     without, with_them = (visits_in([traces(rows)], FRAME) for rows in (others, others + newcomer))
     zones = np.array(sorted(published))
@@ -137,6 +137,16 @@ def test_cells_are_as_fine_as_the_people_allow(run, people, resolution):
     assert set(made.flows["origin"].map(h3.get_resolution)) == {resolution}
     assert made.metrics["flows"] >= 10
     assert {*made.flows["origin"], *made.flows["destination"]} <= set(made.zones["zone"])
+
+
+def test_one_large_flow_is_not_coarsened_away():
+    parameters, ends = CountsParameters(**WIDE), [(16.1, 48.1), (16.13, 48.1)]
+    town = traces([(f"p{number}", 60 + step, end) for number in range(1500) for step, end in enumerate(ends)])
+    frames = thresholding.frames_for(parameters, Frame.of(parameters, None))
+    budget, flows = thresholding.budget_for(parameters, frames), [visits_in([town], frame)[1] for frame in frames]
+    scores = thresholding.resolution_scores(flows, budget) / budget.scales["resolution"]
+    assert (flows[0].counts.nnz, flows[-1].counts.nnz) == (1500, 0)
+    assert scores[0] > scores[-1] + 8
 
 
 def test_a_release_of_nobody_has_its_headers_and_says_why(run, monkeypatch):
