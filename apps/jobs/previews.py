@@ -10,13 +10,14 @@ from weakref import WeakValueDictionary
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 
-from apps.catalog.models import Asset
+from apps.catalog.models import Asset, Dataset
 from apps.catalog.resumable import incoming_folder
 from apps.jobs.computing import OUT_FOLDER, JobFailed, Listener, compute, make_request
+from apps.jobs.ledger import Ledger
 from apps.jobs.limits import Allowance
 from apps.jobs.registry import Kind, Preview
 from apps.jobs.submit import validated
-from ml.contract import REPORT_FILE
+from ml.contract import REPORT_FILE, InputError
 
 PATIENCE_SECONDS = 90
 TOO_SLOW = (
@@ -63,4 +64,10 @@ def preview_release(kind: Kind, inputs: Mapping[str, Asset], parameters: Mapping
     report = run_preview(kind, kind.preview, inputs, complete)
     if "problem" in report:
         raise ValidationError({NON_FIELD_ERRORS: report["problem"]})
-    return report
+    ledger = Ledger(Dataset.objects.get(pk=inputs["dataset"].pk))
+    try:
+        if report["epsilon"]:
+            ledger.require_room(report["epsilon"], {})
+    except InputError as error:
+        raise ValidationError({NON_FIELD_ERRORS: str(error)}) from error
+    return report | {"budget": f"Releases have spent {ledger.spent:g} of these people's budget of {ledger.limit}."}

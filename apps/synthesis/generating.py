@@ -43,9 +43,10 @@ def _check_training(inputs: Mapping[str, Asset], parameters: TrainGeneratorParam
 def _training_finding(job: Job) -> str:
     metrics = job.metrics
     if "epsilon" in metrics:
+        clear = f" ({metrics['clear_zones']:,} clear of the noise)" if "clear_zones" in metrics else ""
         return (
             f"{job.report['label']} with epsilon {metrics['epsilon']:g} for each person, over "
-            f"{counted(metrics['zones'], 'zone')}. By its noisy count it learnt from about "
+            f"{counted(metrics['zones'], 'zone')}{clear}. By its noisy count it learnt from about "
             f"{counted(metrics['people'], 'person,people')}."
         )
     return (

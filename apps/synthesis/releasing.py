@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+import h3
 import shapely
 from django.db.models import Q
 from django.http import QueryDict
@@ -14,7 +15,7 @@ from apps.jobs.ledger import Ledger, ledger_of
 from apps.jobs.models import Job
 from apps.jobs.registry import Input, Kind, Preview
 from ml.contract import InputError
-from ml.private.guarantee import SUPPRESSION_WARNING
+from ml.private.guarantee import SUPPRESSION_WARNING, grade
 from ml.private.parameters import MOST_ZONES, Bounds, CountsParameters
 from ml.traces.preparing.area import parse_area
 
@@ -51,7 +52,7 @@ def check_release(inputs: Mapping[str, Asset], bounds: Bounds) -> None:
     if not region.intersects(shapely.multipoints([dataset.bounds[:2], dataset.bounds[2:]]).envelope):
         raise InputError(
             f"The bulk of “{dataset}” lies outside {f'“{zones}”' if zones else 'this area'}. "
-            "To release an outlying part, cut it out with “Prepare” first."
+            "Longitudes come before latitudes. To release an outlying part, cut it out with “Prepare” first."
         )
 
 
@@ -73,7 +74,8 @@ def _budget_after(form: Any, report: dict[str, Any]) -> dict[str, Any]:
     if not report.get("epsilon"):
         return {}
     ledger = Ledger(form.chosen("dataset"))
-    return {"ledger": ledger, "total": round(ledger.spent + report["epsilon"], 6)}
+    total = round(ledger.spent + report["epsilon"], 6)
+    return {"ledger": ledger, "total": total, "total_grade": grade(total)}
 
 
 def _counts_context(job: Job, query: QueryDict) -> dict[str, Any]:
@@ -95,7 +97,9 @@ def _finding(job: Job) -> str:
         return f"Counts for {counts}, each of at least {job.parameters['min_people']:,} people, with no guarantee."
     if "flows_threshold" not in metrics:
         return f"Capped counts for {counts}, with epsilon {metrics['epsilon']:g} for each person and no threshold."
-    cells = f", in H3 cells of resolution {metrics['h3']}" if "h3" in metrics else ""
+    cells = ""
+    if "h3" in metrics:
+        cells = f", in H3 cells of resolution {metrics['h3']} ({h3.average_hexagon_area(int(metrics['h3'])):,.1f} km²)"
     return f"{counts} stand clear of the noise at epsilon {metrics['epsilon']:g} for each person{cells}."
 
 

@@ -20,6 +20,10 @@ from ml.traces.records import Traces
 
 SLACK = pd.Timedelta(hours=1)  # times are often rounded to the hour
 SAME_IDS_LEVEL = 0.001  # how often ids that match by accident may pass for the same people's
+NO_SHARED_ID = (
+    "No id is a candidate's, so the ids are taken for pseudonyms. If these people really are strangers, run again with "
+    "“Check the ids” off (--no-check-ids)."
+)
 
 
 def link(parameters: LinkParameters, out: Path, reporter: Reporter, *, model: Path, dataset: Traces) -> Metrics:
@@ -75,7 +79,7 @@ def _doubt_about_ids(model: Model, trajectories: Trajectories, seed: int) -> str
     """Two files that both number their people from 1 share ids, and scores against those would call the data safe."""
     matching = trajectories.take(trajectories.labels(model.people) >= 0)
     if not len(matching):
-        return None
+        return NO_SHARED_ID if trajectories.table["person"].notna().any() else None
     pools = Pools.of(matching.table["person"], matching.lengths, seed)
     _, pooled = rank_and_pool(model.counts, matching, matching.labels(model.people), pools, model.prior)
     named, ids = int((pooled.ranks[:, -1] == 1).sum()), len(pools.pseudonyms)

@@ -26,7 +26,8 @@ ROWS_SHOWN = 100
 MOVE = "A move is two records in a row of one trajectory, in different zones."
 HOW_TO_READ = (
     "“people” estimates how many different people had a record in the zone, or moved along the flow. The true number "
-    f"lies from “people_low” to “people_high”, and so within “margin”, for 95% of the rows or more. {MOVE}"
+    f"lies from “people_low” to “people_high”, and so within “margin”, for 95% of the rows or more. "
+    f"The estimates of one file tend to err the same way. {MOVE}"
 )
 MISSING_ROWS = (
     "A missing row did not stand clear of the noise, and may still have had many people. Do not add rows up: one "

@@ -18,21 +18,29 @@ SUPPRESSION_WARNING = (
     "Suppression guarantees nothing, and the privacy budget does not count it. The counts are exact, so two exports "
     "that differ by a day or a zone can give away one person's visits."
 )
+PRIVATE_CONTENTS = (
+    "The records show roughly how busy the main zones are by weekday and hour, and the largest flows between them. "
+    "Each lies at the centre of its zone, on a random date of the period. Small counts may be noise, a missing zone "
+    "may have had visitors, and a generated person has no home or habits."
+)
 CLASSICAL_WARNING = (
     "This method guarantees nothing. It is a baseline for the networks: the model and all that it generates are "
     "still personal data."
 )
 
 
+def grade(epsilon: float) -> str:
+    return next(words for most, words in GRADES.items() if epsilon <= most)
+
+
 def describe_epsilon(epsilon: float) -> str:
     """Whole sentences, the grade first. Both bounds follow from Bayes' rule with a likelihood ratio of e^ε."""
-    grade = next(words for most, words in GRADES.items() if epsilon <= most)
     right, sure = (prior / (prior + (1 - prior) * math.exp(-epsilon)) for prior in (0.5, PRIOR))
     return (
-        f"Epsilon {epsilon:g} for each person is {grade}. An attacker who must guess whether someone is in the data, "
-        f"at even odds, can be right {_at_most(right)} of the time, where a coin is right 50%. One who thought it "
-        f"{PRIOR:.0%} likely can become {_at_most(sure)} sure."
-    ) + " Do not rely on it alone: guard this release as personal data." * (epsilon > WEAK_ABOVE)
+        f"Epsilon {epsilon:g} for each person is {grade(epsilon)}. An attacker who must guess whether someone is in "
+        f"the data, at even odds, can be right {_at_most(right)} of the time, where a coin is right 50%. "
+        f"One who thought it {PRIOR:.0%} likely can become {_at_most(sure)} sure."
+    ) + " Do not rely on it alone: guard what it covers as personal data." * (epsilon > WEAK_ABOVE)
 
 
 def epsilon_in(label: str) -> float | None:

@@ -17,7 +17,7 @@ FITTING_ROUNDS = 12
 
 @dataclass(frozen=True, eq=False)
 class Habits:
-    """Weights, all above 0. Zones are numbered as in the release's ``busiest``."""
+    """Weights, all above 0. Zones are numbered as in the release's ``sampled_zones``."""
 
     starts: np.ndarray  # [weekday, hour]
     steps: np.ndarray  # [hour, end or stay or move]
@@ -27,12 +27,12 @@ class Habits:
 
     @classmethod
     def of(cls, release: Release) -> Self:
-        tables, scales, busiest = release.tables, release.scales, release.tables["busiest"]
+        tables, scales, busiest = release.tables, release.scales, release.sampled_zones
         points = cartesian(release.frame.centres)
         totals = smoothed(tables["zones"][0], scales["zones"], points)[busiest]
-        visits = by_margins(tables["hours"], scales["hours"], totals).T
-        small = (by_margins(tables[name], scales[name]) for name in ("starts", "steps", "gaps"))
-        return cls(next(small), next(small), next(small), visits, _moves(release, visits, points[busiest]))
+        visits = by_margins(tables["hours"][: len(busiest)], scales["hours"], totals).T
+        starts, steps, gaps = (by_margins(tables[name], scales[name]) for name in ("starts", "steps", "gaps"))
+        return cls(tables.get("start_weights", starts), steps, gaps, visits, _moves(release, visits, points[busiest]))
 
     def onward(self, hour: int, origins: np.ndarray) -> np.ndarray:
         """[origins, zones]: a part of the day's moves, leaning to the zones that draw people at this hour of it."""
@@ -45,12 +45,13 @@ def _moves(release: Release, visits: np.ndarray, points: np.ndarray) -> np.ndarr
     tables, scales = release.tables, release.scales
     jumps = by_margins(tables["jumps"], scales["jumps"])[0]
     moves = _gravity(visits.sum(axis=0), jumps, np.digitize(cdist(points, points), JUMP_METRES))
-    linked, timed = (slice(tables[name].shape[-1]) for name in ("moves", "moves_by_part"))
-    moves[linked, linked] = shrunk(tables["moves"], scales["moves"], moves[linked, linked])
+    linked, timed = (slice(min(tables[name].shape[-1], len(points))) for name in ("moves", "moves_by_part"))
+    moves[linked, linked] = shrunk(tables["moves"][linked, linked], scales["moves"], moves[linked, linked])
 
     by_part = visits.reshape(PARTS, HOURS, -1).sum(axis=1)
     parts = (moves * (by_part / by_part.sum(axis=0))[:, None, :]).astype(np.float32)
-    parts[:, timed, timed] = shrunk(tables["moves_by_part"], scales["moves_by_part"], parts[:, timed, timed])
+    among = np.s_[:, timed, timed]
+    parts[among] = shrunk(tables["moves_by_part"][among], scales["moves_by_part"], parts[among])
     return parts * ~np.eye(len(points), dtype=bool) if len(points) > 1 else parts
 
 

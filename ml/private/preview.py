@@ -93,7 +93,7 @@ def _of_generator(settings: TrainGeneratorParameters, frame: Frame) -> Report:
         "and usually several times as many.",
         "zonings": [_zoning(frame) | {"zone_people": zone, "flow_people": flow}],
         "explanation": f"Someone counts in full only if they have {settings.cap:,} records or moves, and all of them "
-        "there. Smaller zones and flows are guessed from their surroundings. "
+        "there. Smaller zones are left out, and smaller flows are guessed from distances. "
         + f"The model leaves out {settings.control_share:.0%} of the people, as a control."
         * bool(settings.control_share),
     }

@@ -12,7 +12,7 @@ from ml.models import read_model_file, write_model_file
 from ml.private.frame import Frame
 from ml.private.noise import Budget, Noisy
 from ml.private.parameters import NOISY_FILE
-from ml.private.shrinking import smoothed
+from ml.private.shrinking import clear_of_noise, cycles, shrunk, smoothed
 from ml.private.tallies import PARTS, UNITS, tally
 from ml.traces.geometry import cartesian
 from ml.traces.records import Traces
@@ -38,16 +38,29 @@ def measure(chunks: Iterable[Traces], frame: Frame, cap: int, budget: Budget) ->
     exact, zones = tally(chunks, frame, cap), len(frame.ids)
     whole = ("people", "starts", "steps", "gaps", "jumps", "zones")
     noisy = {name: budget.noisy(name, exact[name].toarray()) for name in whole}
-    visits = smoothed(noisy["zones"][0], budget.scales["zones"], cartesian(frame.centres))
-    busiest = np.argsort(-visits, kind="stable")[:HOURLY_ZONES]
+    by_zone = noisy["zones"][0], budget.scales["zones"], cartesian(frame.centres)
+    is_clear = clear_of_noise(*by_zone)
+    busiest = np.lexsort((-smoothed(*by_zone), ~is_clear))[:HOURLY_ZONES]
     linked, timed = busiest[:LINKED_ZONES], busiest[:TIMED_ZONES]
     by_part = np.stack([exact["moves_by_part"][part * zones + timed][:, timed].toarray() for part in range(PARTS)])
-    return noisy | {
-        "busiest": busiest,
-        "hours": budget.noisy("hours", exact["hours"][busiest].toarray()),
-        "moves": budget.noisy("moves", exact["moves"][linked][:, linked].toarray()),
-        "moves_by_part": budget.noisy("moves_by_part", by_part),
-    }
+    hours, clear = budget.noisy("hours", exact["hours"][busiest].toarray()), is_clear[busiest].sum()
+    return (
+        noisy
+        | {
+            "busiest": busiest,
+            "clear": np.array([clear]),  # how many of them, from the first
+            "start_weights": _start_weights(noisy["starts"], hours[:clear], budget.scales),
+            "hours": hours,
+            "moves": budget.noisy("moves", exact["moves"][linked][:, linked].toarray()),
+            "moves_by_part": budget.noisy("moves_by_part", by_part),
+        }
+    )
+
+
+def _start_weights(starts: np.ndarray, hours: np.ndarray, scales: dict[str, float]) -> np.ndarray:
+    """The records of the clear zones show the course of a day far better than the small table of starts."""
+    by_day, by_hour = cycles(starts.T, scales["starts"]), cycles(hours, scales["hours"])
+    return shrunk(starts, scales["starts"], np.outer(by_day, by_hour / by_hour.sum()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +81,12 @@ class Release:
         write_model_file(folder, "private", **{name: getattr(self, name) for name in PUBLIC})
         self.frame.write(folder)
         save_file(self.tables, folder / NOISY_FILE)
+
+    @property
+    def sampled_zones(self) -> np.ndarray:
+        """Those that stand clear of the noise. All the busiest where that leaves no move, or the file does not say."""
+        clear = int(self.tables.get("clear", [0])[0])
+        return self.tables["busiest"][: clear if clear > 1 else None]
 
     @property
     def people(self) -> np.ndarray:

@@ -35,7 +35,7 @@ def from_release(folder: Path, settings: GenerateParameters, dataset: object) ->
     counts = _trajectory_counts(release, settings.people, len(days), random)
     records = int(counts.sum() * min(habits.steps.sum() / habits.steps[:, END].sum(), LONGEST))
     require_size(records)
-    ids, centres = new_ids(len(counts), folder, settings), frame.centres.iloc[release.tables["busiest"]]
+    ids, centres = new_ids(len(counts), folder, settings), frame.centres.iloc[release.sampled_zones]
 
     def chunks() -> Iterator[pd.DataFrame]:
         at_once = max(min(PERIODS_AT_ONCE // (PARTS * len(days)), 10 * CHUNK_RECORDS * len(counts) // records), 1)

@@ -3,11 +3,13 @@
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import ndtr
+from scipy.stats import false_discovery_control, laplace
 
 SPREADS = (0.2, 0.5, 1.0, 1.6, 2.4)  # of a count's logarithm around its expected value
 OFFSETS = np.array([-np.inf, -8, -5, -3, -2, -1.2, -0.5, 0, 0.5, 1.2, 2, 3, 5, 8, np.inf])  # in scales of the noise
 NEIGHBOURS, ROUNDS = 6, 6
 TINY = 1e-30
+FALSE_DISCOVERY_RATE = 0.05
 
 
 def shrunk(noisy: np.ndarray, scale: float, expected: np.ndarray) -> np.ndarray:
@@ -37,8 +39,37 @@ def by_margins(noisy: np.ndarray, scale: float, rows: np.ndarray | None = None) 
 
 def smoothed(noisy: np.ndarray, scale: float, points: np.ndarray) -> np.ndarray:
     """Counts of zones, each shrunk towards those around it. Round by round, the noise over empty land fades."""
-    around = KDTree(points).query(points, range(1, min(NEIGHBOURS + 1, len(points)) + 1))[1]
+    around = _around(points)
     counts = np.full(len(noisy), max(noisy.mean(), scale / 100))
     for _ in range(ROUNDS):
         counts = shrunk(noisy, scale, counts[around].mean(axis=1))
     return counts
+
+
+def clear_of_noise(noisy: np.ndarray, scale: float, points: np.ndarray) -> np.ndarray:
+    """Which zones somebody visited, by Benjamini and Hochberg's procedure.
+
+    The neighbours of those that it finds are tested again as a family of their own, in which far fewer are empty.
+    """
+    p_values = laplace.sf(noisy, scale=scale)
+    is_clear = false_discovery_control(p_values) <= FALSE_DISCOVERY_RATE
+    near = np.unique(_around(points)[is_clear])
+    is_clear[near] |= false_discovery_control(p_values[near]) <= FALSE_DISCOVERY_RATE
+    return is_clear
+
+
+def cycles(noisy: np.ndarray, scale: float) -> np.ndarray:
+    """The sums of a table's columns, which are hours or weekdays, with only the cycles that stand clear of the noise.
+
+    This is the non-negative garrote, at a level that noise alone passes in one Fourier coefficient of twenty.
+    """
+    counts, variance = noisy.sum(axis=0), 2 * scale**2 * noisy.size
+    coefficients = np.fft.rfft(counts)
+    power = np.maximum(np.abs(coefficients[1:]) ** 2, TINY)
+    coefficients[1:] *= np.maximum(1 - np.log(20) * variance / power, 0)
+    return np.maximum(np.fft.irfft(coefficients, len(counts)), scale)
+
+
+def _around(points: np.ndarray) -> np.ndarray:
+    """[zones, nearest zones], with itself first."""
+    return np.asarray(KDTree(points).query(points, range(1, min(NEIGHBOURS + 1, len(points)) + 1))[1])

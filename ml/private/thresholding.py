@@ -112,7 +112,7 @@ def estimates(noisy: Noisy, table: str, budget: Budget) -> pd.DataFrame:
     """By cell, the most people first: their number and its 95% interval. This reads only what has noise."""
     cap, cells = noisy[f"{table} cap"].item(), noisy[f"{table} rows"]
     capped, shortfall = np.split(noisy[f"{table} people"] / UNITS, [-1])
-    shortfall = shortfall * (cap < len(cells))  # left negative where the noise made it so, to stay unbiased
+    shortfall = np.maximum(shortfall, 0) * (cap < len(cells))
     below, above = np.multiply(_margins(cap, len(cells)), budget.scales[f"{table} people"] / UNITS)
     low = np.maximum(np.floor(capped - below), FEWEST_PEOPLE)
     # Capped people are in many rows, so the largest gets the whole shortfall back, and the others in proportion.
@@ -120,7 +120,7 @@ def estimates(noisy: Noisy, table: str, budget: Budget) -> pd.DataFrame:
     # A row has more people than votes, which mends an estimate that the noise has pulled far down.
     fewest = (noisy[f"{table} votes"] - ONE_TAIL * budget.scales[f"{table} rows"]) / UNITS
     people = np.maximum.reduce([people, fewest, low]).round()
-    high = np.maximum(np.ceil(capped + np.maximum(shortfall, 0) + above), people + np.ceil(below))
+    high = np.maximum(np.ceil(capped + shortfall + above), people + np.ceil(below))
     columns = {
         "people": people,
         "people_low": low,

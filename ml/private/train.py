@@ -15,6 +15,7 @@ from ml.sources import Source, chunks_of
 from ml.synthesis.parameters import PRIVATE_LABEL, TrainGeneratorParameters
 
 CLEAR_SCALES = 5  # noise alone passes this in one cell of 300
+FEW_ZONES = 5
 MOSTLY_NOISE = (
     "Hardly any zone stands clear of the noise. More people, larger zones or a higher epsilon would give a better copy."
 )
@@ -41,7 +42,7 @@ def train_private(
         }
         for name, share in SHARES.items()
     }
-    is_faint = rows["zones"]["clear"] < 2 * rows["zones"]["by_chance"] + min(5, len(frame.ids))
+    is_faint = tables["clear"][0] < min(FEW_ZONES, len(frame.ids))
     report = {
         "label": PRIVATE_LABEL,
         "timezone": frame.timezone,
@@ -49,4 +50,5 @@ def train_private(
         "notes": [MOSTLY_NOISE] * bool(is_faint),
     }
     write_report(out, report)
-    return {"epsilon": settings.spends, "people": round(release.people.sum()), "zones": len(frame.ids)}
+    zone_counts = {"zones": len(frame.ids), "clear_zones": int(tables["clear"][0])}
+    return {"epsilon": settings.spends, "people": round(release.people.sum()), **zone_counts}

@@ -61,7 +61,7 @@ def main(argv: list[str]) -> int:
                 for name in job.files:
                     record(Actor(job.account, "command line"), job.project, Action.DOWNLOADED, job, name)
             if not options.json:
-                for note in job.report.get("notes", []):
+                for note in filter(None, [job.finding, *job.report.get("notes", [])]):
                     print(note, file=sys.stderr)
             for sequel in map(wait_for, job.sequels.all()):  # there may be no worker to leave it to
                 print(f"{sequel} {sequel.state}. {sequel.finding or sequel.error}", file=sys.stderr)
@@ -92,7 +92,7 @@ def _preview(options: argparse.Namespace) -> None:
     if options.json:
         print(json.dumps(report))
     else:
-        print(*filter(None, map(report.get, ("finding", "explanation", "guarantee", "basis"))), sep="\n\n")
+        print(*filter(None, map(report.get, ("finding", "explanation", "guarantee", "budget", "basis"))), sep="\n\n")
 
 
 def _given_settings(kind: Kind, options: argparse.Namespace) -> dict[str, Any]:

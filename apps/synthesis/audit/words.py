@@ -101,7 +101,7 @@ def finding(job: Job) -> str:
     attacks = get_text_list([title.lower() for title in named(report, report["verdict"])], "and")
     start = {
         "failed": f"Failed: it gives away the people whom its model learnt from, by {attacks}.",
-        "inconclusive": f"Inconclusive: no attack surely works, but the figures leave room for harm by {attacks}.",
+        "inconclusive": f"Inconclusive: no attack is surely harmful, but the figures leave room for harm by {attacks}.",
         "passed": "Passed: no attack does much better on the model's people than on people whom it never saw.",
     }[report["verdict"]]
     return f"{start} {auc}"

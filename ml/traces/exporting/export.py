@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ml.contract import REPORT_FILE, InputError, Metrics, Reporter
-from ml.private.guarantee import NOTICE_FILE
+from ml.private.frame import FRAME_FILE
+from ml.private.guarantee import NOTICE_FILE, PRIVATE_CONTENTS
 from ml.spreadsheets import FORMULA_START, protect
 from ml.synthesis import provenance
 from ml.traces.exporting import writers
@@ -48,7 +49,9 @@ def export(parameters: ExportParameters, out: Path, reporter: Reporter, *, datas
     caution = ""
     if read_description(dataset)[1] == "generated":
         caution = provenance.caution_in(dataset)
-        (out / NOTICE_FILE).write_text(f"{path.name} holds generated records. {caution}\n", encoding="utf-8")
+        paragraphs = [f"{path.name} holds generated records. {caution}"]
+        paragraphs += [PRIVATE_CONTENTS] * (dataset / FRAME_FILE).exists()
+        (out / NOTICE_FILE).write_text("\n\n".join(paragraphs) + "\n", encoding="utf-8")
 
     report = {
         "format": 1,

@@ -153,9 +153,11 @@ def test_another_city_is_linked_with_warnings(apply, trained, town):
 
 
 def test_people_who_are_not_candidates_are_not_scored(apply, trained, town, changed):
-    run = apply(trained.model, changed(town.anonymous, person="stranger"))
-    assert run.report["scores"] is None
-    assert "not candidates" in run.notes
+    renamed = changed(town.anonymous, person="stranger")
+    as_strangers, as_pseudonyms = apply(trained.model, renamed, check_ids=False), apply(trained.model, renamed)
+    assert as_strangers.report["scores"] is as_pseudonyms.report["scores"] is None
+    assert ("not candidates" in as_strangers.notes, "not candidates" in as_pseudonyms.notes) == (True, False)
+    assert "taken for pseudonyms" in as_pseudonyms.notes
 
 
 def test_one_record_can_be_linked(apply, trained, town):

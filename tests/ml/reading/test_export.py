@@ -188,7 +188,9 @@ def shared_imports():
     if "MOBILITYWEB_BENCH_DATA" not in os.environ:
         return [pytest.param(None, marks=pytest.mark.skip("MOBILITYWEB_BENCH_DATA is not set"))]
     files = sorted((Path(os.environ["MOBILITYWEB_BENCH_DATA"]) / "imports").iterdir())
-    return [pytest.param(file, id=file.name) for file in files if not file.name.startswith(("README", "acs-", "reported"))]
+    return [
+        pytest.param(file, id=file.name) for file in files if not file.name.startswith(("README", "acs-", "reported"))
+    ]
 
 
 @pytest.mark.parametrize("file", shared_imports())

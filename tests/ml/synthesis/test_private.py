@@ -18,6 +18,7 @@ from ml.private.guarantee import describe_epsilon
 from ml.private.noise import Budget
 from ml.private.parameters import NOISY_FILE, CountsParameters
 from ml.private.release import SHARES, measure
+from ml.private.shrinking import clear_of_noise, cycles
 from ml.private.tallies import UNITS, tally
 from ml.synthesis.generate import generate
 from ml.synthesis.parameters import GenerateParameters, TrainGeneratorParameters
@@ -83,7 +84,7 @@ def test_the_bound_is_reached_by_someone_who_is_everywhere():
 def test_all_tables_together_spend_epsilon_and_none_is_measured_twice(town):
     noisy = measure([town], FRAME, 10, budget := Budget(3, SHARES))
     assert 3 - 1e-6 < budget.spent <= 3
-    assert set(noisy) == {*SHARES, "busiest"}
+    assert set(noisy) == {*SHARES, "busiest", "clear", "start_weights"}
     with pytest.raises(KeyError):
         budget.noisy("zones", np.zeros(3))
     with pytest.raises(RuntimeError, match="would spend"):
@@ -184,6 +185,30 @@ def test_a_retry_uses_the_noise_of_the_first_try(entry, parameters, file, town, 
     assert (tmp_path / "1" / file).read_bytes() == (tmp_path / "2" / file).read_bytes()
 
 
+def test_a_copy_has_no_place_or_weekly_cycle_that_is_only_noise():
+    random, points = np.random.default_rng(0), np.indices((50, 50)).reshape(2, -1).T
+    is_visited, invented, found, waves = (points < 5).all(axis=1), [], [], []
+    for _ in range(40):
+        is_clear = clear_of_noise(10 * is_visited + random.laplace(size=len(points)), 1, points)
+        invented.append((~is_visited[is_clear]).mean())
+        found.append(is_clear[is_visited].mean())
+        noisy = 1 + random.laplace(size=(24, 7))
+        waves.append(cycles(noisy, 1).std() / noisy.sum(axis=0).std())
+    assert np.mean(invented) < 0.12
+    assert np.mean(found) > 0.95
+    assert np.mean(waves) < 0.2
+    weekend = np.outer(np.ones(24), [10, 10, 10, 10, 10, 30, 30])
+    assert cycles(weekend + random.laplace(size=(24, 7)), 1) == pytest.approx(weekend.sum(axis=0), rel=0.1)
+
+
+def test_a_copy_keeps_to_the_zones_that_stand_clear(run, town):
+    trained = run(train_generator, private(epsilon=3), dataset=town)
+    records = Traces.read(run(generate, GenerateParameters(), model=trained.out / "model").out / "dataset").records
+    zones = set(FRAME.zones.locate(records["longitude"], records["latitude"]))
+    assert {HOME, WORK, BAR} <= zones
+    assert len(zones) <= trained.metrics["clear_zones"] < trained.metrics["zones"] / 2
+
+
 def test_moves_depend_on_the_hour_and_sampling_follows_its_seed(run, town):
     model = run(train_generator, private(epsilon=30), dataset=town).out / "model"
     first, again = (run(generate, GenerateParameters(), model=model) for _ in range(2))
@@ -209,7 +234,7 @@ def test_moves_depend_on_the_hour_and_sampling_follows_its_seed(run, town):
         ({"first_day": None}, "first and a last day"),
         ({"last_day": date(2024, 3, 1)}, "must not come before"),
         ({"area": "-100,10,100,60"}, "50,000"),
-        ({"max_people": 5}, "does not apply"),
+        ({"states": 5}, "does not apply"),
     ],
 )
 def test_the_frame_must_be_stated(changes, message):
