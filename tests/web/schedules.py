@@ -26,7 +26,7 @@ ROWS = "user_id,timestamp,latitude,longitude\n{},2024-05-01T10:00:00Z,40.7,-74.0
 # By step and label, what makes the weekly recipe's jobs short.
 QUICK = {
     2: {"Method": "counts"},
-    3: {"Method": "markov"},
+    3: {"First day": "2024-04-01", "Last day": "2024-05-05"},
     5: {"Linker": "counts"},
     7: {"Size": "tiny", "Steps": "10", "Context (slots)": "48", "Least occupancy": "0.3"},
 }

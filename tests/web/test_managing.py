@@ -1,3 +1,4 @@
+import html
 from types import SimpleNamespace
 from uuid import uuid4
 
@@ -102,7 +103,7 @@ def test_deleting_shows_what_depends_and_then_frees_everything(team, chain):
         assert not cursor.fetchall()
     assert team.visitor.get(chain.dataset.get_absolute_url()).status_code == 404
     assert act(team.visitor, chain.dataset, "delete").status_code == 404
-    assert finding in team.page(chain.training.get_absolute_url())
+    assert finding in html.unescape(team.page(chain.training.get_absolute_url()))
     for url in ("", "jobs/", "assets/"):
         team.page(team.project.get_absolute_url() + url)
     assert bare_dataset(team, chain.dataset.name).name == chain.dataset.name
