@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,8 +17,6 @@ from ml.auditing.parameters import AuditParameters
 from ml.comparing.compare import compare
 from ml.comparing.parameters import CompareParameters
 from ml.contract import Metrics, Reporter
-from ml.linking.parameters import TrainLinkerParameters
-from ml.linking.train import train_linker
 from ml.private.counts import FLOWS_FILE, ZONES_FILE, export_counts
 from ml.private.frame import Frame
 from ml.private.parameters import CountsParameters
@@ -76,16 +73,12 @@ def counts_others() -> Iterator[Finding]:
 
 
 def audits() -> Iterator[Finding]:
-    """The generators that promise nothing, under the whole audit."""
-    trainings: dict[str, tuple[Any, Any]] = {
-        "Markov chain": (train_generator, TrainGeneratorParameters(method="markov", max_people=300)),
-        "STULIG": (train_linker, TrainLinkerParameters(method="stulig", max_people=300)),
-    }
-    for label, (train, settings) in trainings.items():
+    """A generator that promises nothing, under the whole audit. `generation.defaults` audits STULIG."""
+    for label, trajectories in {"Markov chain": None, "A sample of 300 trajectories": 300}.items():
         with TemporaryDirectory() as name:
             out = Path(name)
-            train(settings, out, Reporter(), dataset=_new_york())
-            generate(GenerateParameters(), out, Reporter(), model=out / "model")
+            train_generator(TrainGeneratorParameters(method="markov"), out, Reporter(), dataset=_new_york())
+            generate(GenerateParameters(trajectories=trajectories), out, Reporter(), model=out / "model")
             start = time.perf_counter()
             metrics = audit(AuditParameters(), out, Reporter(), synthetic=out / "dataset", real=_new_york())
         pairs = (

@@ -71,7 +71,7 @@ def test_the_weekly_recipe_makes_its_inbox_and_runs_every_method_on_the_new_file
     assert re.fullmatch(r"Vendor \d{4}-\d\d-\d\d \d\d:\d\d", real.name)
     assert [[link.asset for link in job.inputs] for job in (linker, trained, audit, entropy, pmt)] == [
         [real],
-        [real],
+        [real, zone_set],
         [generated.outputs[0].asset, real, trained.outputs[0].asset],
         [real, zone_set],
         [real, zone_set],
