@@ -228,9 +228,10 @@ def test_a_bad_request_is_answered_in_json(study, request_line, content, status,
 
 
 def test_downloads_that_follow_each_other_on_one_socket_leave_the_site_working(study):
-    api, times = study.team.api, 40  # the pool has 16 connections
+    api = study.team.api
     url = api.base_url.join(f"jobs/{study.training.pk}/files/report.json")
     request = f"GET {url.path} HTTP/1.1\r\nHost: {url.host}\r\nAuthorization: {api.headers['Authorization']}\r\n"
-    with socket.create_connection((url.host, url.port)) as connection:
-        connection.sendall((f"{request}\r\n" * (times - 1) + f"{request}Connection: close\r\n\r\n").encode())
-        assert connection.makefile("rb").read().count(b"HTTP/1.1 200 OK") == times
+    for _ in range(60):  # the pool has 16 connections, and a pair could lose one
+        with socket.create_connection((url.host, url.port)) as connection:
+            connection.sendall(f"{request}\r\n{request}Connection: close\r\n\r\n".encode())
+            assert connection.makefile("rb").read().count(b"HTTP/1.1 200 OK") == 2
