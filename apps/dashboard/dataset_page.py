@@ -24,10 +24,11 @@ def dataset(request: HttpRequest, dataset_id: int) -> HttpResponse:
     dataset = get_visible(request, Dataset, dataset_id)
     if not dataset.profile:
         return asset_page(request, dataset, {})
-    if not dataset.records and not maps.includes_filled(dataset, request.GET):  # there is nothing else to show
-        return redirect(f"{request.path}?{request.GET.urlencode()}&{maps.FILLED_QUERY}".replace("?&", "?"))
     include_filled, view = maps.includes_filled(dataset, request.GET), request.GET.get("view", "")
-    profile = _profile(dataset, include_filled)
+    if not dataset.records and not include_filled:  # there is nothing else to show
+        return redirect(f"{request.path}?{request.GET.urlencode()}&{maps.FILLED_QUERY}".replace("?&", "?"))
+    observed = Profile.model_validate(dataset.profile)
+    profile = _shown(observed, include_filled)
     view = view if view in PANELS else "density"
     context: dict[str, Any] = {
         "asset": dataset,
@@ -39,7 +40,7 @@ def dataset(request: HttpRequest, dataset_id: int) -> HttpResponse:
         "view": view,
         "views": {"density": "Density", "flows": "Flows", "track": "One track"},
         "panel": PANELS[view](dataset, request.GET) if view in PANELS else {"layers": {}},
-        "verdicts": [(verdict, all_kinds().get(verdict.kind)) for verdict in verdicts(_profile(dataset, False))],
+        "verdicts": [(verdict, all_kinds().get(verdict.kind)) for verdict in verdicts(observed)],
     }
     if request.headers.get("HX-Target") == "panel":
         return render(request, "dashboard/dataset/panel.html", context)
@@ -59,13 +60,13 @@ def dataset(request: HttpRequest, dataset_id: int) -> HttpResponse:
 def figures(request: HttpRequest, dataset_id: int) -> HttpResponse:
     dataset = get_visible(request, Dataset, dataset_id)
     include_filled = maps.includes_filled(dataset, request.GET)
-    rows = dataset_charts.figure_rows(_profile(dataset, include_filled)) if dataset.records or include_filled else []
+    observed = Profile.model_validate(dataset.profile) if dataset.records or include_filled else None
+    rows = dataset_charts.figure_rows(_shown(observed, include_filled)) if observed else []
     return csv_download("figures.csv", ["figure", "from", "to", "unit", "count"], rows)
 
 
-def _profile(dataset: Dataset, include_filled: bool) -> Profile:
-    profile = Profile.model_validate(dataset.profile)
-    return (include_filled and profile.with_filled) or profile
+def _shown(observed: Profile, include_filled: bool) -> Profile:
+    return (include_filled and observed.with_filled) or observed
 
 
 def _finding(profile: Profile, include_filled: bool) -> str:

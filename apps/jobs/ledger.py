@@ -172,6 +172,6 @@ def _locked_ledger(job: Job) -> Ledger:
 
 def _record_people(job: Job, ledger: Ledger) -> None:
     """All of the data set's, since who has records within the area and the days is itself private."""
-    if ledger.goes_by_id:
+    if ledger.goes_by_id and not job.released_people.exists():
         with connection.cursor() as cursor:
             cursor.execute(RECORD.format(table=OWNERS.of(ledger.dataset)), [job.pk])

@@ -43,18 +43,12 @@ def measure(chunks: Iterable[Traces], frame: Frame, cap: int, budget: Budget) ->
     busiest = np.lexsort((-smoothed(*by_zone), ~is_clear))[:HOURLY_ZONES]
     linked, timed = busiest[:LINKED_ZONES], busiest[:TIMED_ZONES]
     by_part = np.stack([exact["moves_by_part"][part * zones + timed][:, timed].toarray() for part in range(PARTS)])
-    hours, clear = budget.noisy("hours", exact["hours"][busiest].toarray()), is_clear[busiest].sum()
-    return (
-        noisy
-        | {
-            "busiest": busiest,
-            "clear": np.array([clear]),  # how many of them, from the first
-            "start_weights": _start_weights(noisy["starts"], hours[:clear], budget.scales),
-            "hours": hours,
-            "moves": budget.noisy("moves", exact["moves"][linked][:, linked].toarray()),
-            "moves_by_part": budget.noisy("moves_by_part", by_part),
-        }
-    )
+    noisy["hours"] = budget.noisy("hours", exact["hours"][busiest].toarray())
+    noisy["moves"] = budget.noisy("moves", exact["moves"][linked][:, linked].toarray())
+    noisy["moves_by_part"] = budget.noisy("moves_by_part", by_part)
+    clear = is_clear[busiest].sum()  # they come first among the busiest
+    start_weights = _start_weights(noisy["starts"], noisy["hours"][:clear], budget.scales)
+    return noisy | {"busiest": busiest, "clear": np.array([clear]), "start_weights": start_weights}
 
 
 def _start_weights(starts: np.ndarray, hours: np.ndarray, scales: dict[str, float]) -> np.ndarray:
