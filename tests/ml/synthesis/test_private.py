@@ -202,11 +202,13 @@ def test_a_copy_has_no_place_or_weekly_cycle_that_is_only_noise():
 
 
 def test_a_copy_keeps_to_the_zones_that_stand_clear(run, town):
-    trained = run(train_generator, private(epsilon=3), dataset=town)
+    # Among seven zones, one false discovery would make it half.
+    trained = run(train_generator, private(epsilon=3, area="15.8,47.9,16.3,48.15"), dataset=town)
     records = Traces.read(run(generate, GenerateParameters(), model=trained.out / "model").out / "dataset").records
     zones = set(FRAME.zones.locate(records["longitude"], records["latitude"]))
     assert {HOME, WORK, BAR} <= zones
     assert len(zones) <= trained.metrics["clear_zones"] < trained.metrics["zones"] / 2
+    assert len(zones) < 12
 
 
 def test_moves_depend_on_the_hour_and_sampling_follows_its_seed(run, town):
