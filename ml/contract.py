@@ -39,6 +39,17 @@ class Parameters(BaseModel):
     def check(self, inputs: Collection[str]) -> None:
         """Raise ``InputError`` if the settings do not suit the inputs of these names. No job is then started."""
 
+    @classmethod
+    def mention(cls, name: str, value: str = "") -> str:
+        """One of these settings, as a message names it."""
+        return mention(str(cls.model_fields[name].title), name, value)
+
+
+def mention(title: str, name: str, value: str = "") -> str:
+    """A setting or an input by its title on the form, and by its flag in brackets, which pages leave out."""
+    words = ["--" + name.replace("_", "-"), f'"{value}"' if " " in value else value]
+    return f"“{title}” ({' '.join(filter(None, words))})"
+
 
 def setting(
     default: Any, title: str, help: str, *, unit: str = "", advanced: bool = False, widget: str = "", **bounds: Any

@@ -24,7 +24,7 @@ CLASSICAL_LABELS = {"markov": "Markov chain", "hmm": "Hidden Markov model", "epr
 GENERATOR_LABELS = (
     {name: LINKER_LABELS[name] for name in GENERATIVE} | MOBILITY_LABELS | CLASSICAL_LABELS | {"private": PRIVATE_LABEL}
 )
-CLASSICAL_HINT = "For a baseline with no privacy, choose another method (--method markov, hmm or epr)."
+CLASSICAL_HINT = "For a baseline with no privacy, choose another method, such as the Markov chain (--method markov)."
 MOST_RECORDS = 50_000_000
 
 

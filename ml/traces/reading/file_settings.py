@@ -7,16 +7,7 @@ from pydantic import field_validator
 from ml.contract import Parameters, setting
 
 
-class ReadingParameters(Parameters):
-    """Of a kind that reads files, and so must often say which setting would settle a doubt."""
-
-    @classmethod
-    def mention(cls, name: str) -> str:
-        """A setting as a message names it, for readers of the form and of the command line alike."""
-        return f"'{cls.model_fields[name].title}' (--{name.replace('_', '-')})"
-
-
-class FileSettings(ReadingParameters):
+class FileSettings(Parameters):
     encoding: str | None = setting(
         None, "Encoding", "Such as cp1251. Left empty, UTF-8, UTF-16 and cp1252 are recognised.", advanced=True
     )

@@ -2,11 +2,11 @@ from typing import Literal, Self
 
 from pydantic import ValidationError, model_validator
 
-from ml.contract import InputError, setting
-from ml.traces.reading.file_settings import FileSettings, ReadingParameters
+from ml.contract import InputError, Parameters, setting
+from ml.traces.reading.file_settings import FileSettings
 
 
-class ZoneParameters(ReadingParameters):
+class ZoneParameters(Parameters):
     id_column: str | None = setting(None, "Id column", "The column that names each polygon. Empty finds it.")
     crs: str | None = setting(
         None, "Projection", "Only if the file declares none, or the wrong one: a code such as EPSG:2227."
