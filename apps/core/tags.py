@@ -1,6 +1,7 @@
 """Template tags and filters that every page may use."""
 
 import json
+import re
 from datetime import timedelta
 from typing import Any
 
@@ -12,6 +13,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 register = template.Library()
+FLAGS = re.compile(r" \(--[a-z][a-z0-9-]*(?:[ =][^()]*)?\)")
 
 
 @register.simple_tag
@@ -35,6 +37,12 @@ def as_json(value: Any) -> str:
 def pairs(mapping: dict[str, Any]) -> list[tuple[str, Any]]:
     """In a template, `.items` would find a user's own key of that name first."""
     return list(mapping.items())
+
+
+@register.filter
+def without_flags(message: str) -> str:
+    """A message names the command line's flags in brackets, and they are of no use on a page."""
+    return FLAGS.sub("", str(message))
 
 
 @register.filter
