@@ -100,7 +100,8 @@ def styled(field: BoundField) -> SafeString:
         if isinstance(widget, Select)
         else "form-control"
     )
-    return field.as_widget(attrs={"class": f"{look} is-invalid" if field.errors else look})
+    classes = [look, widget.attrs.get("class"), field.errors and "is-invalid"]
+    return field.as_widget(attrs={"class": " ".join(filter(None, classes))})
 
 
 @register.filter

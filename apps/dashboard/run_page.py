@@ -38,9 +38,12 @@ def run(request: HttpRequest, project_id: int, kind_name: str) -> HttpResponse:
             return redirect(started)
     else:
         form = JobForm(project, kind, initial=_earlier_settings(request, earlier) | request.GET.dict())
+    if earlier:
+        form.highlight(earlier.error)
     context = {
         "kind": kind,
         "form": form,
+        "earlier": earlier,
         "lost_inputs": [link.asset for link in earlier.inputs if link.asset.deleted] if earlier else [],
         "preview_headers": {PAGE_HEADER: uuid4().hex},
         "most_files": uploads.most_files(),

@@ -1,6 +1,7 @@
 """A kind's form, derived from its declaration. Bounds are left to `submit`, so that they are checked in one place."""
 
 import json
+import re
 from typing import Any
 
 from django import forms
@@ -20,6 +21,7 @@ FIELDS = {
     "number": forms.FloatField,
     "string": forms.CharField,
 }
+ASKED = "asked"  # the CSS class of a field that a message names
 NAMING = ("name", "save_mapping")
 
 
@@ -79,11 +81,19 @@ class JobForm(forms.Form):
         return [field for field in self._plain_fields() if field.name in self.advanced]
 
     def shows_advanced(self) -> bool:
-        """Nothing that is wrong, or other than its default, stays folded away."""
+        """Nothing that is wrong, asked for, or other than its default, stays folded away."""
         return any(
-            field.errors or field.field.has_changed(field.field.initial, field.value())
+            field.errors
+            or field.field.widget.attrs.get("class") == ASKED
+            or field.field.has_changed(field.field.initial, field.value())
             for field in self.advanced_fields()
         )
+
+    def highlight(self, message: str) -> None:
+        """Mark the fields whose flags a message names."""
+        for flag in re.findall(r"[( ]--(?:no-)?([a-z0-9-]+)", message):
+            if field := self.fields.get(flag.replace("-", "_")):
+                field.widget.attrs["class"] = ASKED
 
     def submit(self, account: Account) -> Job | None:
         """Start the job, or show why not on the form."""
@@ -97,6 +107,7 @@ class JobForm(forms.Form):
             )
         except ValidationError as error:
             self.add_error(None, error)
+            self.highlight(" ".join(error.messages))
             return None
 
     def preview(self, page: str = "") -> dict[str, Any] | None:

@@ -109,4 +109,5 @@ class Team:
     def page(self, url, **query):
         response = self.visitor.get(url, params=query or None)
         assert response.status_code == 200
+        assert " (--" not in response.text, "A page names a flag of the command line"
         return response.text

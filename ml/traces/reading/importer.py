@@ -39,8 +39,6 @@ def import_traces(parameters: ImportParameters, out: Path, reporter: Reporter, *
         "examples": found.rejects.examples[:MOST_EXAMPLES],
     }
     (out / REPORT_FILE).write_text(json.dumps(report))
-    for note in found.notes:
-        reporter.log(note)
     reporter.progress(1, "Done")
     read, kept = found.rows_read, found.rows_kept
     return {"rows_read": read, "rows_kept": kept, "rows_rejected": read - kept, "people": found.people}
