@@ -45,6 +45,7 @@ class Combination:
     ) -> None:
         self._members, self._open_member, self._roles, self._scratch = members, open_member, roles, scratch
         self._junk, self._passed_over = junk, dict(junk)
+        self._empty: list[str] = []
         self._noted: dict[str, dict[str, None]] = defaultdict(dict)  # each note's files
         self._sampled = self._sample()
         parts = [(member, part) for member in members for part in self._sampled.get(member.name, [])]
@@ -64,8 +65,8 @@ class Combination:
         unopened = [one.name for one in self._members if one.name not in self._sampled and one.suffix in suffixes]
         files = sorted([part.files[0] for part in self._parts] + unopened)
         table = Table(list(self._columns.values()), self._read, [], self._model.crs, files, self._passed_over)
-        is_one = len(files) == 1
-        self._table = replace(table, layout=self._model.layout, read_sample=None if is_one else self._read_sample)
+        read_sample = None if len(files) == 1 else self._read_sample
+        self._table = replace(table, empty_files=self._empty, layout=self._model.layout, read_sample=read_sample)
         self._written_notes: list[str] = []
         self._write_notes(len(self._parts))
         return self._table
@@ -95,6 +96,8 @@ class Combination:
                 if is_damaged or len(self._members) == 1:
                     raise
                 self._passed_over[member.name] = str(error).partition(". ")[0]
+                if isinstance(error, Empty):
+                    self._empty.append(member.name)
                 return []
 
     def _choose_model(self, parts: list[tuple[Member, Table]]) -> Table:
@@ -115,6 +118,10 @@ class Combination:
         lacking = [column for key, column in self._model_keys.items() if key not in keys]
         extra = [column for key, column in keys.items() if key not in self._model_keys]
         if lacking or extra:
+            if DATA_SUFFIX.search(name.lower()) and not _has_rows(part):  # an empty layer has no attributes either
+                self._passed_over[name] = "It has no rows"
+                self._empty.append(name)
+                return False
             shared, is_records = len(keys) - len(extra), self._roles.suggest_records(model.column_names)
             is_alike = shared >= 2 and (len(lacking) <= 1 or (not is_records and shared > len(lacking)))
             is_prose = any(column.count(" ") >= MOST_WORDS_A_NAME for column in extra)
@@ -173,10 +180,14 @@ class Combination:
         present = [key for key in wanted if key in own]
         with blaming(part.files[0], len(self._members) > 1 or len(self._parts) > 1):
             self._account_for(part, [self._columns[key] for key in wanted if key not in own])
+            rows = 0
             for batch in part.read([own[key] for key in present]):
+                rows += len(batch.lines)
                 cells = dict(zip(present, batch.cells, strict=True))
                 blank = pa.nulls(len(batch.lines), pa.string())
                 yield replace(batch, cells=[cells.get(key, blank) for key in wanted])
+        if not rows and part.files[0] not in self._empty:
+            self._empty.append(part.files[0])
         if unread := [name for key, name in keys.items() if key not in self._columns and self._roles.of(name)]:
             self._noted[f"{listed(unread)} was not read, since most files lack it."][part.files[0]] = None
 
@@ -195,7 +206,7 @@ class Combination:
         notes = [note if len(files) >= opened else f"In {listed(files)}: {note}" for note, files in self._noted.items()]
         if len(self._table.files) > 1:
             notes.insert(0, f"{len(self._table.files):,} files were read as one table.")
-        if passed_over := [name for name in self._passed_over if name not in self._junk]:
+        if passed_over := [name for name in self._passed_over if name not in self._junk and name not in self._empty]:
             notes.insert(0, f"Passed over, as holding no records: {listed(passed_over)}.")
         others = [note for note in self._table.notes if note not in self._written_notes]
         self._written_notes = notes[:MOST_NOTES]
@@ -204,6 +215,10 @@ class Combination:
     def _first_passed_over(self) -> str:
         name, reason = list(self._passed_over.items())[-1]
         return f"{name}: {reason}. Give a table as CSV, xlsx, Parquet, GeoJSON or GPX."
+
+
+def _has_rows(part: Table) -> bool:
+    return any(len(batch.lines) for batch in part.read([0] if part.column_names else []))
 
 
 def _keys(part: Table) -> dict[Key, str]:

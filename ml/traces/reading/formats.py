@@ -68,7 +68,7 @@ class Opener:
 
     def open(self, member: Member, scratch: Path) -> list[Table]:
         """One table, unless several sheets of a workbook are read."""
-        if not (start := member.start()):
+        if (start := member.start()) in (b"", b"[]", b"[]\n"):
             raise Empty("The file is empty. Export it again.")
         if start.startswith(ZIP):
             return [

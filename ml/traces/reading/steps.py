@@ -21,7 +21,7 @@ from ml.traces.reading.rejects import Rejects, write_rejects
 from ml.traces.reading.remarks import remark_on_days, remark_on_records
 from ml.traces.reading.repeated_hour import settle_repeated_hour
 from ml.traces.reading.staging import stage
-from ml.traces.reading.table import Table
+from ml.traces.reading.table import Table, listed
 from ml.traces.reading.times import settle_times
 from ml.traces.reading.workspace import Workspace
 from ml.traces.reading.writing import write_records
@@ -69,6 +69,7 @@ def take_steps(table: Table, settings: ImportParameters, folder: Path, reporter:
     with closing(Workspace(folder)) as workspace:
         reading = step("Reading the file", 0, 0.35)
         found.rows_read = rows = stage(workspace, table, columns, settings.time_format, reading)
+        found.notes[:] = table.notes + columns.notes  # with those of the files that were opened late
         if not rows:
             raise InputError("The file has a header but no rows. Export it again, with its records.")
         plan = _settle(workspace, columns, settings, table.crs, found)
@@ -90,6 +91,8 @@ def take_steps(table: Table, settings: ImportParameters, folder: Path, reporter:
             raise UnsettledError(f"No row could be kept. {rejects.describe()} Choose other columns, or {remedy}.")
 
         days, found.warnings = remark_on_days(workspace)
+        if table.empty_files:
+            found.warnings.append(f"There are no rows in {listed(table.empty_files)}. Check that the export was whole.")
         found.notes += days + found.warnings + remark_on_records(workspace, plan, written)
 
 

@@ -37,7 +37,7 @@ Reader = Callable[[list[int]], Iterator[Batch]]  # takes the positions of the co
 
 @dataclass(frozen=True)
 class Table:
-    """Opening reads only the start of some files, so `notes`, `files` and `passed_over` grow as it is read."""
+    """Opening reads only the start of some files, so what is said of the files grows as it is read."""
 
     column_names: list[str]
     read: Reader
@@ -45,6 +45,7 @@ class Table:
     crs: str | None = None  # the projection that the file declares, in any form that pyproj takes
     files: list[str] = field(default_factory=list)  # those that are read
     passed_over: dict[str, str] = field(default_factory=dict)  # the other files, each with why
+    empty_files: list[str] = field(default_factory=list)  # those with no rows, whether read or passed over
     # Like `read`, but a few rows from each of a spread of files, where there are several. For a preview.
     read_sample: Reader | None = None
     layout: Layout | None = None
