@@ -17,6 +17,7 @@ class Limits:
     packing_ratio: int = 200
     members: int = 200_000
     workbook_mb: int = 1_000
+    json_depth: int = 50
 
     @classmethod
     def from_environment(cls) -> Self:
@@ -30,11 +31,14 @@ class Limits:
                 "Split it, or have MOBILITYWEB_MAX_UNPACKED_MB raised."
             )
 
+    def is_too_dense(self, unpacked_bytes: int, packed_bytes: int) -> bool:
+        return unpacked_bytes > max(HARMLESS_BYTES, packed_bytes * self.packing_ratio)
+
     def check_ratio(self, unpacked_bytes: int, packed_bytes: int) -> None:
-        if unpacked_bytes > max(HARMLESS_BYTES, packed_bytes * self.packing_ratio):
+        if self.is_too_dense(unpacked_bytes, packed_bytes):
             raise InputError(
                 f"The file unpacks to more than {self.packing_ratio} times its size, which traces do not. "
-                "Import it unpacked, or have MOBILITYWEB_MAX_PACKING_RATIO raised."
+                "Import it unpacked or as CSV, or have MOBILITYWEB_MAX_PACKING_RATIO raised."
             )
 
     def check_members(self, count: int) -> None:
@@ -49,6 +53,13 @@ class Limits:
             raise InputError(
                 f"The workbook holds more than {self.workbook_mb:,} MB once unpacked. "
                 "Save its table as CSV, or have MOBILITYWEB_MAX_WORKBOOK_MB raised."
+            )
+
+    def check_depth(self, depth: int) -> None:
+        if depth > self.json_depth:
+            raise InputError(
+                f"The JSON is nested more than {self.json_depth} levels deep. "
+                "Flatten it, or have MOBILITYWEB_MAX_JSON_DEPTH raised."
             )
 
     def check_value(self, column: str, length: int) -> None:

@@ -31,6 +31,7 @@ class Allowance:
     unpacked: int = 0
     read: int = 0  # bytes, counting those that were read twice
     expanded: int = 0
+    rows: int = 0
     _sizes: dict[str, int] = field(default_factory=dict)
     _expanded: set[str] = field(default_factory=set)
 
@@ -42,12 +43,13 @@ class Allowance:
             self.limits.check_size(self.unpacked)
             self.limits.check_ratio(self.unpacked, self.uploaded)
 
-    def count_expanded(self, name: str, size: int) -> None:
-        """For Parquet, whose own encodings reach any ratio in honest files."""
+    def count_expanded(self, name: str, size: int, rows: int) -> None:
+        """For Parquet, whose own encodings reach such ratios in honest files that a row counts as one byte."""
         if name not in self._expanded:
             self._expanded.add(name)
-            self.expanded += size
+            self.expanded, self.rows = self.expanded + size, self.rows + rows
             self.limits.check_size(self.expanded)
+            self.limits.check_ratio(self.rows, self.uploaded)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ml.contract import InputError
-from ml.traces.reading.members import Member
+from ml.traces.reading.members import Allowance, Member
 from ml.traces.reading.table import Batch, Table, numbered_batch
 
 PARQUET = b"PAR1"
@@ -26,7 +26,9 @@ def open_parquet(member: Member, scratch: Path) -> tuple[Table, pq.FileMetaData]
     except (pa.ArrowException, OSError, UnicodeError):
         raise InputError(DAMAGED) from None
     stated_size = sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups))
-    member.allowance.count_expanded(member.name, max(stated_size, metadata.num_rows * BYTES_A_RECORD))
+    member.allowance.count_expanded(
+        member.name, max(stated_size, metadata.num_rows * BYTES_A_RECORD), metadata.num_rows
+    )
     stored_as = {column.path: column.physical_type for column in metadata.schema}
 
     def read(positions: list[int]) -> Iterator[Batch]:
@@ -40,12 +42,24 @@ def open_parquet(member: Member, scratch: Path) -> tuple[Table, pq.FileMetaData]
             ) as file:
                 for batch in file.iter_batches(BATCH_ROWS, columns=wanted, use_threads=False):
                     cells = [_plain(batch[name], name, stored_as.get(name)) for name in wanted]
+                    _refuse_repeats(cells, member.allowance)
                     done += len(batch)
                     yield numbered_batch(member.name, done - len(batch), len(batch), cells, done / metadata.num_rows)
         except (pa.ArrowException, OSError):
             raise InputError(DAMAGED) from None
 
     return Table(names, read, files=[member.name]), metadata
+
+
+def _refuse_repeats(cells: list[pa.Array], allowance: Allowance) -> None:
+    """Past the packing ratio, only the rows themselves tell regular records from one row many times over."""
+    if allowance.limits.is_too_dense(allowance.expanded, allowance.uploaded):
+        rows = pa.table({str(at): column for at, column in enumerate(cells) if not pa.types.is_nested(column.type)})
+        if rows and len(rows.group_by(rows.column_names, use_threads=False).aggregate([])) < len(rows) / 10:
+            raise InputError(
+                f"The file unpacks to more than {allowance.limits.packing_ratio} times its size, and nine in ten of "
+                "its rows repeat others. Remove the duplicates, or have MOBILITYWEB_MAX_PACKING_RATIO raised."
+            )
 
 
 def _plain(cells: pa.Array, name: str, stored_as: str | None) -> pa.Array:

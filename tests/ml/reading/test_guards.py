@@ -7,11 +7,28 @@ import stat
 import zipfile
 from contextlib import closing
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pyogrio
 import pytest
 
 from ml.contract import InputError
-from tests.ml.reading.layouts import TABLE, TEXT, csv, geopackage, gpx, points, saved, sheet_rows, workbook, zipped
+from ml.traces.reading import limits
+from ml.traces.reading.geo import geojson
+from tests.ml.reading.layouts import (
+    FILES,
+    TABLE,
+    TEXT,
+    csv,
+    geopackage,
+    gpx,
+    points,
+    saved,
+    sheet_rows,
+    workbook,
+    zipped,
+)
 
 
 @pytest.fixture
@@ -37,6 +54,7 @@ def address():
         ("UNPACKED_MB", 1, lambda: zipped({f"{number}.csv": csv() * 3000 for number in range(3)})),
         ("PACKING_RATIO", 200, lambda: zipped({"a.csv": csv() + b"\n" * 40_000_000})),
         ("WORKBOOK_MB", 1, lambda: workbook({"A": sheet_rows() * 2000})),
+        ("JSON_DEPTH", 4, FILES["GeoJSON"]),
         ("LINE_LENGTH", 60, lambda: TEXT.to_json(orient="records", lines=True)),
         ("LINE_LENGTH", 60, lambda: TABLE.assign(user_id="x" * 61).to_parquet()),
     ],
@@ -45,6 +63,38 @@ def test_each_limit_is_a_setting_that_its_refusal_names(read, monkeypatch, varia
     monkeypatch.setenv(f"MOBILITYWEB_MAX_{variable}", str(value))
     with pytest.raises(InputError, match=f"MOBILITYWEB_MAX_{variable}"):
         read(content())
+
+
+@pytest.mark.parametrize("start", ['[{"user": ', '{"type": "FeatureCollection", "features": [{"properties": '])
+@pytest.mark.parametrize("level", ["[", '{"a": '])
+def test_deeply_nested_json_is_refused(read, start, level):
+    with pytest.raises(InputError, match="MOBILITYWEB_MAX_JSON_DEPTH"):
+        read(start + level * 2000)
+
+
+@pytest.mark.parametrize("block_bytes", [7, 1000])
+def test_brackets_in_json_text_are_not_nesting(read, monkeypatch, block_bytes):
+    monkeypatch.setattr(geojson, "BLOCK_BYTES", block_bytes)
+    people = ["\\", '"' + "[" * 60, '\\"' * 9 + "{" * 60, "[" * 60]
+    assert set(read(TEXT.assign(user_id=people).to_json(orient="records")).records.person) == set(people)
+
+
+def test_a_tiny_parquet_file_is_refused_for_equal_rows_but_not_for_records(read, tmp_path, monkeypatch):
+    def written(seconds):
+        rows = len(seconds)
+        table = pa.table({"user": ["a"] * rows, "time": seconds, "lat": [48.2] * rows, "lon": [16.3] * rows})
+        packing = {"use_dictionary": ["user", "lat", "lon"], "column_encoding": {"time": "DELTA_BINARY_PACKED"}}
+        pq.write_table(table, path := tmp_path / "a.parquet", compression="zstd", **packing)
+        assert path.stat().st_size < rows / 10
+        return path
+
+    monkeypatch.setattr(limits, "HARMLESS_BYTES", 100_000)
+    with pytest.raises(InputError, match=r"rows repeat.*MOBILITYWEB_MAX_PACKING_RATIO"):
+        read(written(np.full(30_000, 1684009260)))
+    assert read(written(1684009260 + np.arange(30_000))).metrics["rows_kept"] == 30_000
+    monkeypatch.setenv("MOBILITYWEB_MAX_PACKING_RATIO", "10")
+    with pytest.raises(InputError, match="more than 10 times its size"):
+        read(written(1684009260 + np.arange(120_000)))
 
 
 def test_a_members_name_never_becomes_a_path(read, tmp_path):

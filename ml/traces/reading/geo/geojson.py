@@ -12,6 +12,7 @@ from ml.contract import InputError
 from ml.traces.reading.geo.projections import WGS84, declared_crs
 from ml.traces.reading.limits import MEGABYTE
 from ml.traces.reading.members import Member
+from ml.traces.reading.nesting import Nesting
 from ml.traces.reading.objects import Objects, open_objects
 from ml.traces.reading.table import Table
 
@@ -40,10 +41,11 @@ def open_json_array(member: Member) -> Table:
 def _blocks(member: Member, prefix: str, declared: list[Any]) -> Any:
     found: list[Any] = ijson.sendable_list()
     parsers = [ijson.items_coro(found, prefix), ijson.items_coro(declared, "crs")]
-    done = waiting = 0
+    done, waiting, nesting = 0, 0, Nesting(member.limits)
     with member.open() as content:
         block = content.read(BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
         while block:
+            nesting.add(block)
             following = content.read(BLOCK_BYTES)
             try:
                 for parser in parsers:
