@@ -12,7 +12,7 @@ from django.forms import BaseInlineFormSet
 from django.http import HttpRequest
 
 from apps.accounts import members
-from apps.accounts.log import Action, Actor, record
+from apps.accounts.log import Actor
 from apps.accounts.models import Account, Membership, Project
 
 admin.site.site_header = admin.site.site_title = "mobilityweb administration"
@@ -21,6 +21,11 @@ admin.site.unregister(Group)  # access goes by project
 
 @admin.register(Account)
 class AccountAdmin(UserAdmin):
+    def save_model(self, request: HttpRequest, obj: Account, form: Any, change: bool) -> None:
+        super().save_model(request, obj, form, change)
+        if "is_active" in form.changed_data and not obj.is_active:
+            members.end_access(Actor.of(request), obj)
+
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> tuple[Any, dict[str, int], set[str], list[str]]:
         listing, counts, lacking, obstacles = super().get_deleted_objects(objs, request)
         administrators = Membership.objects.filter(role=Membership.Role.ADMINISTRATOR, account__is_active=True)
@@ -66,10 +71,6 @@ class ProjectAdmin(admin.ModelAdmin):
         by, project = Actor.of(request), form.instance
         before = {member.account: member.role for member in project.memberships.all()}
         super().save_related(request, form, formsets, change)
-        for member in project.memberships.all():
-            if (was := before.pop(member.account, None)) is None:
-                record(by, project, Action.ADDED, member.account, f"as {member.role}")
-            elif was != member.role:
-                record(by, project, Action.CHANGED, member.account, f"from {was} to {member.role}")
-        for account, was in before.items():
-            record(by, project, Action.REMOVED, account, f"was {was}")
+        after = {member.account: member.role for member in project.memberships.all()}
+        for account in after | before:
+            members.record_change(by, project, account, before.get(account), after.get(account))

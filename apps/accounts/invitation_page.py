@@ -22,6 +22,9 @@ class NewAccountForm(UserCreationForm):
 
     def __init__(self, request: HttpRequest, invitation: Invitation) -> None:
         super().__init__(request.POST or None, initial={"email": invitation.email})
+        if invitation.email:
+            self.fields["email"].disabled = True
+            self.fields["email"].help_text = "The invitation is for this address."
         self.fields["password1"].help_text = "At least 10 characters, and not a common one."
         self.fields["password2"].help_text = ""
 
@@ -38,6 +41,8 @@ def invitation(request: HttpRequest, secret: str) -> HttpResponse:
     if found.project.role_of(account):
         messages.info(request, f"You are a member of “{found.project}” already, so the invitation is still unused.")
         return redirect(found.project)
+    if account.is_authenticated and not found.is_for(account):
+        return render(request, "accounts/other_address.html", status=403)
     form = None if account.is_authenticated else NewAccountForm(request, found)
     if form is not None and form.is_valid():
         account = form.save()

@@ -13,8 +13,17 @@ Row = TypeVar("Row", bound=models.Model, covariant=True)
 
 
 class Account(AbstractUser):
+    token: "Token | None" = None  # by which it acts in this request
+
     class Meta:
         verbose_name = "account"
+
+
+def memberships_of(account: Any) -> "models.QuerySet[Membership]":
+    """Those that give access: none of an inactive account, and none that its token has lost."""
+    memberships = Membership.objects.filter(account=account.pk, account__is_active=True)
+    token = getattr(account, "token", None)
+    return memberships.exclude(project__in=token.closed_projects.all()) if token else memberships
 
 
 class MembersOnly(models.QuerySet[Row]):
@@ -23,13 +32,11 @@ class MembersOnly(models.QuerySet[Row]):
     project_field: ClassVar[str] = "project"
 
     def visible_to(self, account: Any) -> Self:
-        projects = Membership.objects.filter(account=account.pk, account__is_active=True).values("project")
-        return self.filter(**{f"{self.project_field}__in": projects})
+        return self.filter(**{f"{self.project_field}__in": memberships_of(account).values("project")})
 
-    def seen_by(self) -> set[int]:
-        """The same rule the other way round: the ids of the accounts that may see any of these."""
-        members = Membership.objects.filter(project__in=self.values(self.project_field), account__is_active=True)
-        return set(members.values_list("account", flat=True))
+    def seen_by(self) -> models.QuerySet[Account]:
+        """The same rule the other way round: the accounts that may see any of these."""
+        return Account.objects.filter(memberships__project__in=self.values(self.project_field), is_active=True)
 
 
 class Projects(MembersOnly["Project"]):
@@ -63,8 +70,7 @@ class Project(models.Model):
         return reverse("project", args=[self.pk])
 
     def role_of(self, account: Any) -> str | None:
-        members = self.memberships.filter(account=account.pk, account__is_active=True)
-        return members.values_list("role", flat=True).first()
+        return memberships_of(account).filter(project=self).values_list("role", flat=True).first()
 
     def is_editable_by(self, account: Any) -> bool:
         """Whether the account may upload files, and start and cancel jobs."""
@@ -109,6 +115,9 @@ class Token(models.Model):
     digest = models.CharField(max_length=64, unique=True)
     created = models.DateTimeField(auto_now_add=True)
     last_used = models.DateTimeField(null=True)
+    closed_projects = models.ManyToManyField(
+        Project, related_name="+", help_text="Those that its account has left since. Coming back does not open them"
+    )
 
     class Meta:
         ordering = ["-pk"]
@@ -119,7 +128,7 @@ class Token(models.Model):
 
 class Invitations(MembersOnly["Invitation"]):
     def usable(self) -> Self:
-        """An invitation also ends with its sender's right to invite, or they could come back by it."""
+        """The sender is checked too, since they may have been demoted at the instant that they invited."""
         return self.filter(
             expires__gt=Now(),
             sender__is_active=True,
@@ -129,7 +138,7 @@ class Invitations(MembersOnly["Invitation"]):
 
 
 class Invitation(models.Model):
-    """A link that makes one member. Using or revoking it deletes the row."""
+    """A link that makes one member. Whatever ends it early deletes the row, so that nothing can bring it back."""
 
     LIFE = timedelta(days=7)
 
@@ -147,6 +156,9 @@ class Invitation(models.Model):
 
     def __str__(self) -> str:
         return f"invitation #{self.pk}"
+
+    def is_for(self, account: Any) -> bool:
+        return self.email.lower() in ("", account.email.lower())
 
 
 class LogEntry(models.Model):

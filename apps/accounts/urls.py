@@ -16,8 +16,6 @@ urlpatterns = [
     path("sign-out/", LogoutView.as_view(), name="sign-out"),
     path("invitations/<slug:secret>/", invitation_page.invitation, name="invitation"),
     path("account/", account_pages.account, name="account"),
-    path("account/tokens/", account_pages.tokens, name="tokens"),
-    path("account/tokens/<int:token_id>/revoke/", account_pages.revoke_token, name="revoke-token"),
     path("account/password/", views.password, name="password"),
     path("projects/new/", views.new_project, name="new-project"),
 ]

@@ -1,9 +1,12 @@
-"""What a request passes before its operation: the token, the project's guard, and the reading of its body."""
+"""What a request passes before its operation: the token, the project's guard, and the reading of query and body."""
 
 import json
+from collections.abc import Callable
+from functools import wraps
 from typing import Any
+from urllib.parse import parse_qsl, urlencode
 
-from django.http import HttpRequest
+from django.http import HttpRequest, QueryDict
 from ninja.parser import Parser
 from ninja.security import HttpBearer
 
@@ -18,12 +21,24 @@ class BearerToken(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> Token | None:
         if not (found := use_token(token.strip())):
             return None
-        request.user = found.account
+        request.user, found.account.token = found.account, found
         # Before the body is read, so that nobody mends a request that they may not make.
         arguments = request.resolver_match.kwargs if request.resolver_match else {}
         if request.method == "POST" and "project_id" in arguments:
             require_editor(request.user, get_visible(request, Project, arguments["project_id"]))
         return found
+
+
+def ignoring_empty_parameters(view: Callable[..., Any]) -> Callable[..., Any]:
+    """`?state=&kind=` asks for nothing, as a form with empty fields does."""
+
+    @wraps(view)
+    def wrapped(request: HttpRequest, **arguments: Any) -> Any:
+        given = parse_qsl(request.GET.urlencode(), keep_blank_values=False)
+        request.GET = QueryDict(urlencode(given))  # type: ignore[assignment]
+        return view(request, **arguments)
+
+    return wrapped
 
 
 class StorableJson(Parser):

@@ -11,7 +11,10 @@ from django.http.multipartparser import MultiPartParserError
 from ninja import Schema, errors
 from pydantic import Field
 
-NOT_FOUND = "This does not exist, or it belongs to a project that you are not a member of."
+NOT_FOUND = (
+    "This does not exist, or it belongs to a project that you are not a member of, "
+    "or that you have left since this token was made."
+)
 NO_TOKEN = "Send “Authorization: Bearer TOKEN” with a token that is not revoked. Make one at /account/tokens/."
 CAUSES = {"missing": "This is required.", "extra_forbidden": "There is no such field."}
 

@@ -10,8 +10,8 @@ from django.views.decorators.csrf import csrf_exempt
 from ninja import NinjaAPI
 from ninja.openapi.docs import DocsBase
 
-from apps.api import assets, jobs, projects, starting, uploads
-from apps.api.entrance import BearerToken, StorableJson
+from apps.api import assets, jobs, projects, starting, token_pages, uploads
+from apps.api.entrance import BearerToken, StorableJson, ignoring_empty_parameters
 from apps.api.errors import answer_error, refusal, refusing_in_json
 
 DESCRIPTION = """Upload traces, run any kind of job, and fetch its results.
@@ -53,6 +53,10 @@ for module in (projects, uploads, starting, jobs, assets):
 routes: list[Any] = [*api.urls[0], re_path("", no_such_address, name="no-such-address")]
 for route in routes:  # a token takes the place of signing in
     view = no_such_address if route.name == "api-root" else route.callback
-    route.callback = login_not_required(refusing_in_json(view))
+    route.callback = login_not_required(refusing_in_json(ignoring_empty_parameters(view)))
 
-urlpatterns = [path("api/v1/", include((routes, "api")))]
+urlpatterns = [
+    path("api/v1/", include((routes, "api"))),
+    path("account/tokens/", token_pages.tokens, name="tokens"),
+    path("account/tokens/<int:token_id>/revoke/", token_pages.revoke_token, name="revoke-token"),
+]

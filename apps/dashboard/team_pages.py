@@ -1,6 +1,7 @@
 """A project's members and invitations."""
 
 import logging
+from typing import Any
 
 from django import forms
 from django.conf import settings
@@ -21,7 +22,9 @@ from apps.accounts.access import get_visible, require_administrator
 from apps.accounts.log import Actor
 from apps.accounts.models import Invitation, Membership, Project
 from apps.core.addresses import absolute
+from apps.core.mail import why_not_sent
 from apps.dashboard.rendering import project_page
+from apps.jobs.submissions import accepted_once
 
 PAGE_ROWS = 50
 
@@ -33,10 +36,20 @@ class InvitationForm(forms.ModelForm):
         model = Invitation
         fields = ["email", "role"]
         help_texts = {
-            "email": "Optional. The link is mailed there, and shown to you as well."
-            if settings.SENDS_EMAIL
-            else "Optional, to remember whom it is for. This server sends no mail, so you pass the link on."
+            "email": "Only an account with this address can join. Without one, whoever has the link can. "
+            + ("The link is mailed there too." if settings.SENDS_EMAIL else "This server mails nothing: pass it on.")
         }
+
+    def __init__(self, project: Project, data: Any) -> None:
+        super().__init__(data)
+        self.project = project
+
+    def clean_email(self) -> str:
+        email: str = self.cleaned_data["email"]
+        holders = self.project.memberships.filter(account__email__iexact=email, account__is_active=True)
+        if email and (member := holders.first()):
+            raise ValidationError(f"{member.account}, who has this address, is a member already.")
+        return email
 
 
 def team(request: HttpRequest, project_id: int) -> HttpResponse:
@@ -52,17 +65,20 @@ def team(request: HttpRequest, project_id: int) -> HttpResponse:
 
 
 @never_cache
+@accepted_once
 def invite(request: HttpRequest, project_id: int) -> HttpResponse:
     project = get_visible(request, Project, project_id)
     require_administrator(request.user, project)
-    form = InvitationForm(request.POST or None)
+    form = InvitationForm(project, request.POST or None)
     if not form.is_valid():
         return project_page(request, project, "team_invite", {"form": form, "roles": Membership.Role.choices})
     invitation, secret = members.invite(Actor.of(request), project, **form.cleaned_data)
     link = absolute(reverse("invitation", args=[secret]))
     if invitation.email and settings.SENDS_EMAIL:
         _mail(request, invitation, link)
-    return project_page(request, project, "team_invited", {"invitation": invitation, "secret": link})
+    response = project_page(request, project, "team_invited", {"invitation": invitation, "secret": link})
+    response["Location"] = reverse("team", args=[project.pk])
+    return response
 
 
 def _mail(request: HttpRequest, invitation: Invitation, link: str) -> None:
@@ -72,7 +88,7 @@ def _mail(request: HttpRequest, invitation: Invitation, link: str) -> None:
         send_mail(subject, text, None, [invitation.email])
     except (OSError, ValueError) as error:
         logger.warning("Could not mail %s: %s", invitation, error)
-        messages.warning(request, f"The mail to {invitation.email} was not sent: {error}. Pass the link on yourself.")
+        messages.warning(request, f"{why_not_sent(error)} Pass the link on to {invitation.email} yourself.")
     else:
         messages.success(request, f"The link was mailed to {invitation.email}.")
 

@@ -48,7 +48,7 @@ def new_sweep(request: HttpRequest, project_id: int) -> HttpResponse:
     """Of the job `like`. With the form's fields in the query, it checks them and starts nothing."""
     project = get_visible(request, Project, project_id)
     require_editor(request.user, project)
-    if "like" not in request.GET:
+    if not request.GET.get("like"):
         kinds = [name for name, kind in all_kinds().items() if sweepable(kind)]
         jobs = project.jobs.filter(kind__in=kinds, sweeps=None).exclude(links__asset__deleted__isnull=False)
         page = Paginator(listed(jobs), PAGE_ROWS).get_page(request.GET.get("page"))

@@ -50,7 +50,8 @@ class JobSocket(AsyncJsonWebsocketConsumer):
 
     async def connect(self) -> None:
         self.job_id = self.scope["url_route"]["kwargs"]["job_id"]
-        self.account_id, self.session_key = self.scope["user"].pk, self.scope["session"].session_key
+        account, self.session_key = self.scope["user"], self.scope["session"].session_key
+        self.signed_in_as = account.pk, getattr(account, "password", None)  # a new password ends a session
         headers = dict(self.scope["headers"])
         # A browser sends cookies with any site's socket, so the page must be one of ours.
         from_our_page = urlsplit(headers.get(b"origin", b"")).netloc == headers.get(b"host")
@@ -132,10 +133,10 @@ class Feed:
 
 def _admitted(job_id: int, sockets: list[JobSocket]) -> list[JobSocket]:
     """Asked before each snapshot, so that signing out or leaving the project ends the stream."""
-    members = Job.objects.filter(pk=job_id).seen_by()
+    members = set(Job.objects.filter(pk=job_id).seen_by().values_list("pk", "password"))
     sessions = Session.objects.filter(pk__in=[socket.session_key for socket in sockets], expire_date__gt=Now())
     keys = set(sessions.values_list("pk", flat=True))
-    return [socket for socket in sockets if socket.account_id in members and socket.session_key in keys]
+    return [socket for socket in sockets if socket.signed_in_as in members and socket.session_key in keys]
 
 
 class NoSuchSocket(AsyncJsonWebsocketConsumer):

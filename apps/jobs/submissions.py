@@ -14,7 +14,10 @@ from apps.jobs.models import Submission
 
 
 def accepted_once(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
-    """For a view that redirects when it accepts its form. The same form, sent again, leads to the same page."""
+    """For a view whose answer has a Location when it accepts its form. The same form, sent again, leads there.
+
+    That answer is a redirect or, where it shows a secret that must not be stored, a page.
+    """
 
     @wraps(view)
     def guarded(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
@@ -29,8 +32,8 @@ def accepted_once(view: Callable[..., HttpResponse]) -> Callable[..., HttpRespon
                 messages.info(request, "That form was sent twice, and taken once. To repeat it, open the form anew.")
                 return HttpResponseRedirect(submission.location)
             response = view(request, *args, **kwargs)
-            if isinstance(response, HttpResponseRedirect):
-                submission.location = response.url
+            if "Location" in response:
+                submission.location = response["Location"]
                 submission.save()
             else:
                 submission.delete()

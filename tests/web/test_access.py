@@ -206,6 +206,18 @@ def test_every_route_of_a_project_needs_its_role(study, visitors, route):
         assert answer.status_code in ((200, 204) if first in READING else (201, 302, 400, 409, 422))
 
 
+def test_no_page_refuses_an_empty_query_parameter(study):
+    names = "page state type search order topic like mapping recipe view zones zone attribute person trajectory metric"
+    empty, project = (
+        dict.fromkeys([*names.split(), "outcome", "candidate", "dataset", "filled"], ""),
+        study.team.project,
+    )
+    lists = ["project", "jobs", "assets", "sweeps", "new-sweep", "schedules", "new-schedule", "team", "log"]
+    urls = [reverse(name, args=[project.pk]) for name in lists] + [reverse("run", args=[project.pk, "train-linker"])]
+    urls += [each.get_absolute_url() for each in (study.training, study.checkins, study.neighbourhoods, study.model)]
+    assert [url for url in urls if study.team.visitor.get(url, params=empty).status_code != 200] == []
+
+
 @pytest.mark.parametrize("route", sorted(ADMIN_ROUTES))
 def test_the_admin_is_closed_to_all_but_staff(study, visitors, route):
     url = address(study, visitors, route)
@@ -273,8 +285,9 @@ def test_a_socket_sends_only_the_events_that_were_missed(study, visitors):
         lambda visitor: visitor.post("/sign-out/"),
         lambda visitor: Membership.objects.filter(account=visitor.account).delete(),
         lambda visitor: Account.objects.filter(pk=visitor.account.pk).update(is_active=False),
+        lambda visitor: Account.objects.filter(pk=visitor.account.pk).update(password="another"),
     ],
-    ids=["signed out", "removed", "deactivated"],
+    ids=["signed out", "removed", "deactivated", "password changed"],
 )
 def test_an_open_socket_ends_with_the_access(study, leave):
     visitor = study.team.member("analyst")

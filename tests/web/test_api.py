@@ -1,4 +1,6 @@
+import json
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -18,6 +20,7 @@ from tests.web.samples import checkins_csv, everything_stored
 from tests.web.team import Script, ended
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "link_from_a_notebook.py"
+MANUAL = Path(__file__).parents[2] / "docs" / "api.md"
 
 
 def every_page(api, url, **query):
@@ -119,6 +122,48 @@ def test_a_file_is_uploaded_imported_and_deleted(team):
     assert api.get(f"/jobs/{row.pk}").json()["outputs"]["dataset"]["deleted"]
     gone = api.get(f"/jobs/{row.pk}/report")
     assert (gone.status_code, "“Wave 1” was deleted" in gone.json()["message"]) == (410, True)
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="the manual uses curl")
+def test_the_manuals_commands_and_requests_work_as_they_are_written(team, tmp_path):
+    manual = MANUAL.read_text()
+    define, *commands = re.search(r"```\n(api\(\).*?)\n```", manual, re.DOTALL)[1].splitlines()
+    variables = environment(tmp_path, MOBILITYWEB_URL=team.address, MOBILITYWEB_TOKEN=create_token(team.owner, "a"))
+    (tmp_path / "traces.csv").write_text(rows("a") + "b,never,1,1\n")
+    ids = {"/projects/1": f"/projects/{team.project.pk}"}
+    for command in commands:
+        line = re.sub('/projects/1|/jobs/3|"file": 7', lambda found: ids[found[0]], command)
+        shell = ["bash", "-c", f"{define}\n{line} --fail --noproxy '*'"]
+        result = subprocess.run(shell, env=variables, cwd=tmp_path, capture_output=True, text=True)
+        assert result.returncode == 0, (line, result.stderr)
+        if "/uploads" in line:
+            ids['"file": 7'] = f'"file": {json.loads(result.stdout)["id"]}'
+        elif "import-traces" in line:
+            ids["/jobs/3"] = f"/jobs/{(job := ended(team.project.jobs.get())).pk}"
+    assert "never" in (tmp_path / "rejected.csv").read_text()
+
+    own = {"projects": team.project.pk, "jobs": job.pk, "assets": job.outputs[0].asset_id}
+    requests = re.findall(r"`(GET|DELETE) (/[^`]+)`", manual)
+    for method, written in requests:
+        url = re.sub(r"(\w+)/ID", lambda found: f"{found[1]}/{own[found[1]]}", written).replace("=N", "=0")
+        if "NAME" not in url:
+            answer = team.api.request(method, url)
+            assert answer.status_code == 200, (written, answer.text)
+            assert "/events" in url or answer.json().get("results") != [], written
+    assert ("GET", "/projects/ID/jobs?state=&kind=") in requests
+
+
+def test_an_empty_query_parameter_counts_as_left_out(study):
+    api, checked = study.team.api, 0
+    ids = {"project_id": study.team.project.pk, "job_id": study.training.pk}
+    for path, operations in api.get("/openapi.json").json()["paths"].items():
+        if names := [each["name"] for each in operations.get("get", {}).get("parameters", []) if each["in"] == "query"]:
+            url = path.removeprefix("/api/v1").format(**ids)
+            answer = api.get(url, params=dict.fromkeys(names, ""))
+            assert answer.status_code == 200, answer.text
+            assert answer.json()["results"] != [], path
+            checked += 1
+    assert checked >= 4
 
 
 def test_a_running_job_has_no_result_holds_its_input_and_is_cancelled(team):

@@ -9,11 +9,12 @@ from django.db.migrations.loader import MigrationLoader
 from django.utils import timezone
 from playwright.sync_api import expect
 
-from apps.accounts.models import Account, Membership, Project
+from apps.accounts.models import Account, Invitation, Membership, Project
 from apps.accounts.owner import ensure_owner, sign_in_path
+from tests.web.planting import planted
 from tests.web.product import eventually
 from tests.web.samples import everything_stored
-from tests.web.team import Visitor, new_account
+from tests.web.team import Script, Visitor, new_account
 
 PASSWORD = "a long enough phrase"
 
@@ -82,13 +83,159 @@ def test_of_two_accounts_that_use_a_link_at_once_one_joins(team):
     ids=["expired", "revoked", "sender demoted", "sender removed", "sender deactivated"],
 )
 def test_an_invitation_ends(team, end):
-    sender, outsider = team.member("administrator"), team.outsider()
+    sender, outsider = team.member("administrator"), team.outsider(email="ada@example.org")
     Project.objects.create_for(sender.account, "Where they still administer")
     link = invitation(team, sender, email="ada@example.org")
     assert "ada@example.org" in team.page(f"/projects/{team.project.pk}/team/")
     end(team, sender.account)
     assert "This invitation has ended" in outsider.post(link).text
     assert "ada@example.org" not in team.page(f"/projects/{team.project.pk}/team/")
+
+
+def edit_in_admin(team, account, /, **changes):
+    """The account's row of the project's form."""
+    form = {"name": "Study"}
+    for row, member in enumerate(team.project.memberships.order_by("pk")):
+        fields = {"id": member.pk, "account": member.account_id, "role": member.role}
+        fields |= changes if member.account == account else {}
+        form |= {f"memberships-{row}-{name}": value for name, value in fields.items()}
+    form |= {"memberships-TOTAL_FORMS": row + 1, "memberships-INITIAL_FORMS": row + 1}
+    admin = team.outsider(is_staff=True, is_superuser=True)
+    assert admin.post(f"/admin/accounts/project/{team.project.pk}/change/", data=form).status_code == 302
+
+
+def deactivate(team, account):
+    form = {
+        "username": account.username,
+        "email": account.email,
+        "date_joined_0": "2024-01-01",
+        "date_joined_1": "0:00",
+    }
+    admin = team.outsider(is_staff=True, is_superuser=True)
+    assert admin.post(f"/admin/accounts/account/{account.pk}/change/", data=form).status_code == 302
+
+
+def restore(team, account):
+    Account.objects.filter(pk=account.pk).update(is_active=True)
+    team.project.memberships.update_or_create(account=account, defaults={"role": "administrator"})
+
+
+def is_open(team, link):
+    return Visitor(team.address).get(link).status_code == 200
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        lambda team, sender: act(team.visitor, team, sender, "role", role="analyst"),
+        lambda team, sender: edit_in_admin(team, sender, role="viewer"),
+    ],
+    ids=["on the page", "in the admin"],
+)
+def test_an_invitation_that_ended_with_a_demotion_stays_ended(team, end):
+    sender = team.member("administrator")
+    theirs, another = invitation(team, sender, email="ada@example.org"), invitation(team)
+    end(team, sender.account)
+    restore(team, sender.account)
+    assert (is_open(team, theirs), is_open(team, another)) == (False, True)
+    assert team.project.log.get(action="revoked").name == "ada@example.org"
+
+
+@pytest.mark.parametrize(
+    ("end", "elsewhere"),
+    [
+        (lambda team, her: act(team.visitor, team, her.account, "remove"), 200),
+        (lambda team, her: act(her, team, her.account, "remove"), 200),
+        (lambda team, her: edit_in_admin(team, her.account, DELETE="on"), 200),
+        (lambda team, her: edit_in_admin(team, her.account, account=new_account().pk), 200),
+        (lambda team, her: deactivate(team, her.account), 401),
+    ],
+    ids=["removed", "left", "removed in the admin", "replaced in the admin", "deactivated"],
+)
+def test_a_removal_ends_her_invitations_and_her_tokens_access_for_good(team, end, elsewhere):
+    her, job = team.member("administrator"), planted(team)
+    sent, unaddressed = invitation(team, her, email="bo@example.org"), invitation(team)
+    received, unrelated = invitation(team, email="Ada@example.org"), invitation(team, email="cy@example.org")
+    her.post("/account/", data={"email": "ada@example.org"})
+    her.account.refresh_from_db()
+    old, own = Script(team.address, her.account), Project.objects.create_for(her.account, "Her own")
+    end(team, her)
+    restore(team, her.account)
+    assert [is_open(team, link) for link in (sent, received, unaddressed, unrelated)] == [False, False, False, True]
+
+    project = f"/projects/{team.project.pk}"
+    refused = [old.get(project), old.get(f"/jobs/{job.pk}"), old.post(f"{project}/jobs/simulate-city", json={})]
+    assert {answer.status_code for answer in refused} == {404 if elsewhere == 200 else 401}
+    assert old.get(f"/projects/{own.pk}").status_code == elsewhere
+    assert Script(team.address, her.account).get(project).status_code == 200
+    if elsewhere == 200:
+        assert [each["id"] for each in old.get("/projects").json()["results"]] == [own.pk]
+        assert her.get("/account/tokens/").text.count("Does not open “Study”") == 1
+
+
+def test_an_invitation_admits_only_its_address_and_that_once(team):
+    replaced, link = (invitation(team, email="Ada@example.org") for _ in range(2))
+    assert not is_open(team, replaced)
+    for other in (team.outsider(), team.outsider(email="eve@example.org")):
+        assert "is for another address" in other.post(link).text
+    assert team.outsider(email="ada@example.org").post(link).status_code == 302
+    assert len(roles(team.project)) == 2
+    again = team.visitor.post(f"/projects/{team.project.pk}/team/invite/", data={"email": "ada@example.org"})
+    assert "is a member already" in again.text
+
+    name = f"bo-{uuid4().hex[:8]}"
+    account = {"username": name, "email": "eve@example.org", "password1": PASSWORD, "password2": PASSWORD}
+    Visitor(team.address).post(invitation(team, email="bo@example.org"), data=account)
+    assert team.project.memberships.get(account__username=name).account.email == "bo@example.org"
+
+
+def test_a_reload_makes_no_second_invitation_or_token(team):
+    for url, fields, rows in [
+        (f"/projects/{team.project.pk}/team/invite/", {"role": "viewer"}, team.project.invitations),
+        ("/account/tokens/", {"name": "laptop"}, team.owner.tokens),
+    ]:
+        form = fields | {"csrfmiddlewaretoken": re.search(r'csrfmiddlewaretoken" value="(\w+)', team.page(url))[1]}
+        assert 'id="secret"' in team.visitor.post(url, data=form).text
+        assert "sent twice, and taken once" in team.visitor.post(url, data=form, follow_redirects=True).text
+        rows.get().delete()  # nor once the first is used or revoked
+        team.visitor.post(url, data=form)
+        assert not rows.exists()
+
+
+def test_the_migration_ends_what_earlier_removals_and_demotions_left_open(team):
+    back, stayed, demoted, promoted = (team.member("administrator").account for _ in range(4))
+    inactive, calm = new_account(is_active=False), Project.objects.create_for(team.owner, "Calm")
+
+    def logged(project, action, subject, **fields):
+        project.log.create(action=action, subject=subject, **fields)
+
+    def invited(project, email="", sender=team.owner):
+        expires = timezone.now() + Invitation.LIFE
+        made = project.invitations.create(sender=sender, email=email, digest=uuid4().hex, expires=expires)
+        logged(project, "invited", str(made), name=email)
+        return made
+
+    with transaction.atomic():
+        old, other, _ = (each.tokens.create(digest=uuid4().hex) for each in (back, stayed, inactive))
+        invited(team.project, "whoever@example.org")
+        logged(team.project, "removed", f"account #{back.pk}")
+        new, kept = back.tokens.create(digest=uuid4().hex), [invited(team.project), invited(calm, "bo@example.org")]
+        invited(team.project, sender=demoted)
+        team.project.memberships.filter(account=demoted).update(role="viewer")
+        invited(team.project, sender=promoted)
+        logged(team.project, "changed", f"account #{promoted.pk}", detail="from administrator to viewer")
+        used, _ = invited(calm, "ada@example.org"), invited(calm, "ada@example.org")
+        logged(calm, "added", "account #0", detail=f"as viewer, by {used} from owner")
+        used.delete()
+
+        loader = MigrationLoader(connection)
+        with connection.schema_editor() as editor:
+            migration = loader.get_migration("accounts", "0005_ended_access")
+            migration.apply(loader.project_state(("accounts", "0004_token_closed_projects")), editor)
+        assert set(Invitation.objects.filter(project__in=[team.project, calm])) == set(kept)
+        assert [list(token.closed_projects.all()) for token in (old, new, other)] == [[team.project], [], []]
+        assert not inactive.tokens.exists()
+        transaction.set_rollback(True)
 
 
 def test_the_last_administrator_can_neither_leave_nor_step_down(team):

@@ -128,7 +128,10 @@ def test_an_invitation_is_mailed_and_is_still_shown_when_the_mail_fails(public):
     owner = new_account()
     project = Project.objects.create_for(owner, "R&D <b>\nBcc: eve@example.org")
     visitor, form = Visitor(URL, owner, Proxy(public.server)), f"/projects/{project.pk}/team/invite/"
-    page = visitor.post(form, data={"email": "ada@example.org", "role": "analyst"}).text
+    data = {"email": "ada@example.org", "role": "analyst"}
+    data["csrfmiddlewaretoken"] = visitor.cookies[settings.CSRF_COOKIE_NAME]
+    page = visitor.post(form, data=data).text
+    visitor.post(form, data=data)  # a reload
     [mail] = public.mail
     assert (mail["To"], mail["Bcc"]) == ("ada@example.org", None)
     assert "“R&D <b>" in mail.get_content()
@@ -136,7 +139,7 @@ def test_an_invitation_is_mailed_and_is_still_shown_when_the_mail_fails(public):
     assert link in page
 
     page = visitor.post(form, data={"email": "nobody@example.org", "role": "analyst"}).text
-    assert "No such mailbox" in page
+    assert "refused the e-mail: 550 No such mailbox." in page
     assert f"{URL}/invitations/" in page
 
 
