@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.db.models import QuerySet
+from django.db.models import Prefetch, QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from ninja import Router, Schema
 from ninja.errors import HttpError
@@ -34,6 +34,12 @@ class LinkedAsset(AssetName):
     deleted: bool
 
 
+class Restart(Schema):
+    created: datetime
+    attempt: int = Field(description="The one that was interrupted")
+    message: str = Field(validation_alias="data.message", description="Why, and from where the job went on")
+
+
 class Job(Schema):
     id: int
     project_id: int
@@ -53,10 +59,11 @@ class Job(Schema):
     sequel_ids: list[int] = Field(description="The jobs that its success started")
     account: str | None
     attempt: int
+    restarts: list[Restart]
     device: str
     version: str
     created: datetime
-    started: datetime | None
+    started: datetime | None = Field(description="When its first attempt began")
     ended: datetime | None
     page: str = Field(description="Where it is in the dashboard")
 
@@ -123,7 +130,8 @@ def list_jobs(
     if kind is not None and kind not in all_kinds():
         raise ValidationError({"kind": f"Choose one of {', '.join(all_kinds())}."})
     asked = {field: value for field, value in {"state": state, "kind": kind}.items() if value is not None}
-    return listed(get_visible(request, Project, project_id).jobs.filter(**asked)).prefetch_related("sequels")
+    restarts = Prefetch("events", models.Event.objects.restarts(), to_attr="restarts")
+    return listed(get_visible(request, Project, project_id).jobs.filter(**asked)).prefetch_related("sequels", restarts)
 
 
 @router.get(JOB, response=or_refusal(Job), summary="Read a job")

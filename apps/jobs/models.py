@@ -9,6 +9,7 @@ from django.db import connection, models
 from django.db.models.functions import Now
 from django.urls import reverse
 from django.utils import timezone
+from django.utils.functional import cached_property
 
 from apps.accounts.log import name_of
 from apps.accounts.models import Account, MembersOnly, Project
@@ -101,7 +102,17 @@ class Job(models.Model):
 
     @property
     def elapsed(self) -> timedelta | None:
+        """Since its first attempt began."""
         return (self.ended or timezone.now()) - self.started if self.started else None
+
+    @property
+    def restart_count(self) -> int:
+        return max(self.attempt - 1, 0)
+
+    @cached_property
+    def restarts(self) -> list["Event"]:
+        """The log's lines that tell of them, which a deletion or an erasure may have removed."""
+        return list(self.events.restarts())
 
     @property
     def inputs(self) -> list["Link"]:
@@ -153,6 +164,11 @@ class Link(models.Model):
         return f"{self.role}: {self.asset}"
 
 
+class Events(models.QuerySet["Event"]):
+    def restarts(self) -> Self:
+        return self.filter(data__restart=True)
+
+
 class Event(models.Model):
     """A line of the log or a point of a chart. They are numbered, so that a page can ask for those it missed."""
 
@@ -161,6 +177,8 @@ class Event(models.Model):
     attempt = models.PositiveSmallIntegerField()
     created = models.DateTimeField(auto_now_add=True)
     data = models.JSONField()
+
+    objects = Events.as_manager()
 
     class Meta:
         ordering = ["number"]

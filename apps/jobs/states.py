@@ -99,7 +99,7 @@ class Attempt:
         self.update(state=Job.State.FAILED, error=error, **_ending())
 
     def requeue(self) -> None:
-        self.update(state=Job.State.QUEUED, heartbeat=Now(), started=None, progress=0, stage="", seconds_left=None)
+        self.update(state=Job.State.QUEUED, heartbeat=Now(), progress=0, stage="", seconds_left=None)
 
     def retry(self, cause: str, *, at_once: bool = True) -> None:
         """Queue the job again, unless it has had its tries. If not `at_once`, the sweeper sends it after a while."""
@@ -127,7 +127,7 @@ class Attempt:
 
     def _start_again(self, job: Job, cause: str) -> None:
         start = "its last checkpoint" if job.checkpoints.exists() else "the beginning"
-        self.log(f"{cause} The job starts again from {start}.")
+        self.add_event({"type": "log", "message": f"{cause} The job starts again from {start}.", "restart": True})
         self.requeue()
 
 
@@ -135,7 +135,8 @@ class Attempt:
 def claim(job_id: int, worker: str = "") -> Attempt | None:
     """Take the job if it still waits. A message that arrives twice finds it taken."""
     row = Job.objects.filter(pk=job_id)
-    start = {"state": Job.State.RUNNING, "attempt": F("attempt") + 1, "started": Now(), "heartbeat": Now()}
+    started = Coalesce("started", Now())
+    start = {"state": Job.State.RUNNING, "attempt": F("attempt") + 1, "started": started, "heartbeat": Now()}
     if not _change(job_id, row.filter(state=Job.State.QUEUED), stage="Starting", device="", worker=worker, **start):
         return None
     return Attempt(job_id, row.values_list("attempt", flat=True).get())

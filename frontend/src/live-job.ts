@@ -1,7 +1,8 @@
+import { checkAccess } from "./access";
 import { Chart, type ChartSpec } from "./chart";
 import { element, jsonAttribute, part } from "./dom";
 
-type JobEvent = { number: number; attempt: number; time: string } & (
+type JobEvent = { number: number; attempt: number; time: string; restart?: boolean } & (
   | { type: "log"; message: string }
   | { type: "metric"; chart: string; step: number; unit?: string; values: Record<string, number> }
 );
@@ -50,12 +51,15 @@ class LiveJob extends HTMLElement {
     socket.onopen = ask;
     socket.onmessage = ({ data }) => {
       const snapshot: Snapshot = JSON.parse(data);
-      if (["queued", "running"].includes(snapshot.state)) return this.#show(snapshot);
+      const restarted = snapshot.events.some(({ number, restart }) => restart && number > this.#last);
+      if (["queued", "running"].includes(snapshot.state) && !restarted) return this.#show(snapshot);
       socket.onmessage = socket.onclose = null;
       location.reload();
     };
-    socket.onclose = () => {
+    socket.onclose = async () => {
       clearInterval(asking);
+      await checkAccess(); // a browser does not say why a socket was refused
+      if (!this.isConnected) return;
       this.#part("timing").textContent = "Not connected, so this may be out of date. Trying again…";
       setTimeout(() => this.#connect(), RECONNECT_MS);
     };

@@ -1,4 +1,5 @@
 import htmx from "htmx.org";
+import { checkAccess } from "./access";
 import { annotateForm } from "./preview";
 import { hideUnused } from "./unused";
 
@@ -33,6 +34,9 @@ htmx.on("htmx:beforeSwap", (event) => {
   if (new URL(detail.xhr.responseURL).pathname === location.pathname) return;
   detail.shouldSwap = false;
   location.reload();
+});
+htmx.on("htmx:responseError", (event) => {
+  if ([403, 404].includes((event as CustomEvent<{ xhr: XMLHttpRequest }>).detail.xhr.status)) void checkAccess();
 });
 
 function closeMenus(except?: EventTarget | null): void {

@@ -8,6 +8,7 @@ from django.db import connection
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from apps.core.tags import counted, duration
 from apps.jobs import states
 from apps.jobs.models import Job, Worker
 from apps.jobs.queues import queue_for, why_waiting
@@ -24,12 +25,15 @@ def wait_for(job: Job) -> Job:
     ended = threading.Event()
     stand_in = threading.Thread(target=_stand_in, args=(job.pk, ended), daemon=True)
     stand_in.start()
-    console = Console(stderr=True)
+    console = Console(stderr=True, highlight=False)
     columns = (BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
     try:
         with Progress(*columns, console=console, disable=not console.is_terminal, transient=True) as progress:
-            bar = progress.add_task("", total=1)
-            while job.is_active:
+            bar, told = progress.add_task("", total=1), 0
+            while True:
+                told = patiently(_tell_of_restarts, console, job, told)
+                if not job.is_active:
+                    break
                 doing = patiently(why_waiting, job) if job.state == Job.State.QUEUED else job.stage
                 progress.update(bar, completed=job.progress, description=doing)
                 time.sleep(POLL_SECONDS)
@@ -39,7 +43,16 @@ def wait_for(job: Job) -> Job:
         job.refresh_from_db()
     ended.set()
     stand_in.join()
+    if job.restart_count:
+        console.out(f"{job} took {duration(job.elapsed)} in all, with {counted(job.restart_count, 'restart')}.")
     return job
+
+
+def _tell_of_restarts(console: Console, job: Job, after: int) -> int:
+    """Those among its events after this number. Returns the number to go on from."""
+    for event in job.events.restarts().filter(number__gt=after, number__lte=job.last_event):
+        console.out(event.data["message"])
+    return job.last_event
 
 
 def _stand_in(job_id: int, ended: threading.Event) -> None:

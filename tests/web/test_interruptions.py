@@ -1,0 +1,102 @@
+"""What a job shows of its restarts, and what an open page says once it may no longer be seen."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from datetime import timedelta
+
+import pytest
+from django.db import connection, transaction
+from django.db.migrations.loader import MigrationLoader
+from django.db.models import F
+from django.utils import timezone
+from playwright.sync_api import expect
+
+from apps.jobs import states
+from apps.jobs.models import Job
+from mobilityweb.cli.waiting import wait_for
+from tests.web.planting import planted
+
+CAUSES = ["The worker stopped answering.", "Its process crashed."]
+
+
+@contextmanager
+def unswept(job):
+    with transaction.atomic():
+        yield
+        Job.objects.filter(pk=job.pk).update(heartbeat=timezone.now() + timedelta(days=1))
+
+
+@pytest.fixture
+def job(team):
+    """It began an hour ago. No worker hears of it, and the sweeper leaves it alone."""
+    made = planted(team, state="queued")
+    with unswept(made):
+        states.claim(made.pk)
+        Job.objects.filter(pk=made.pk).update(started=F("started") - timedelta(hours=1))
+    yield made
+    Job.objects.filter(pk=made.pk, ended=None).update(state="cancelled", ended=timezone.now())
+
+
+def interrupt(job, cause):
+    with unswept(job):
+        job.refresh_from_db()
+        states.Attempt(job.pk, job.attempt).retry(cause, at_once=False)
+        return states.claim(job.pk)
+
+
+def test_an_interrupted_job_shows_its_whole_time_and_each_restart(team, job, capsys):
+    for cause in CAUSES:
+        attempt = interrupt(job, cause)
+    attempt.fail("It is over.")
+    page = team.page(job.get_absolute_url()).partition("<mw-live-job")[0]
+    assert "1 h 0 min in all, with 2 restarts" in page
+    listing = team.page(f"/projects/{team.project.pk}/jobs/")
+    assert "1 h 0 min" in listing
+    assert "2 restarts" in listing
+    [listed] = team.api.get(f"/projects/{team.project.pk}/jobs").json()["results"]
+    assert listed == team.api.get(f"/jobs/{job.pk}").json()
+    assert listed["started"] < listed["created"]
+    wait_for(job)
+    printed = capsys.readouterr().err
+    assert "1 h 0 min in all, with 2 restarts" in printed
+    for cause, restart in zip(CAUSES, listed["restarts"], strict=True):
+        assert all(cause in text for text in (page, printed, restart["message"]))
+
+
+def test_the_migration_finds_the_restarts_and_the_first_start_of_stored_jobs(team):
+    loader, job, whole = MigrationLoader(connection), planted(team), planted(team)
+    messages = ["Reading", "The worker was stopped. The job starts again from the beginning.", "Reading"]
+    with transaction.atomic():
+        for number, message in enumerate(messages, 1):
+            job.events.create(number=number, attempt=1 + number // 3, data={"type": "log", "message": message})
+        Job.objects.filter(pk=job.pk).update(attempt=2, started=timezone.now())
+        [name] = [name for app, name in loader.graph.nodes if app == "jobs" and name.endswith("_restarts")]
+        with connection.schema_editor() as editor:
+            loader.get_migration("jobs", name).apply(loader.project_state(("jobs", name)), editor)
+        job, whole = Job.objects.get(pk=job.pk), Job.objects.get(pk=whole.pk)
+        assert ([event.number for event in job.restarts], job.started) == ([2], job.events.first().created)
+        assert (whole.restarts, whole.started) == ([], None)
+        transaction.set_rollback(True)
+
+
+def test_open_pages_say_that_access_has_ended(team, job, visit):
+    project = team.project.get_absolute_url()
+    pages = [visit(team, url) for url in (job.get_absolute_url(), f"{project}jobs/")]
+    expect(pages[0].locator("[data-part=timing]")).to_contain_text("1 h 0 min so far")
+    team.project.memberships.all().delete()
+    for page in pages:
+        expect(page.locator("main")).to_contain_text("Your access to this page has ended")
+        expect(page.locator("main")).not_to_contain_text(str(job))
+
+
+def test_a_jobs_open_page_shows_a_restart_and_the_end_of_the_session(team, job, visit):
+    page = visit(team, job.get_absolute_url())
+    with ThreadPoolExecutor() as threads:  # no change can be announced under this thread's event loop
+        threads.submit(lambda: (interrupt(job, CAUSES[0]), connection.close())).result()
+    expect(page.get_by_role("note")).to_contain_text(CAUSES[0])
+    expect(page.locator("[data-part=timing]")).to_contain_text("so far")
+    team.owner.set_unusable_password()
+    team.owner.save()
+    expect(page.locator("main")).to_contain_text("Your session has ended")
+    page.get_by_role("link", name="Sign in").click()
+    page.wait_for_url(f"**/sign-in/?next={job.get_absolute_url()}")
