@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import cast
 
 from django.contrib import messages
@@ -16,18 +17,22 @@ from apps.accounts.log import Action, Actor, record
 from apps.accounts.models import Account
 from apps.dashboard.rendering import project_page
 from apps.jobs import guards
+from apps.jobs.submissions import accepted_once
 from apps.schedules import firing, running
 from apps.schedules.models import Run, Schedule
 
 
 @require_POST
+@accepted_once
 def run_now(request: HttpRequest, schedule_id: int) -> HttpResponse:
     return _start(request, schedule_id, firing.run_now)
 
 
 @require_POST
+@accepted_once
 def try_again(request: HttpRequest, schedule_id: int) -> HttpResponse:
-    return _start(request, schedule_id, firing.try_again)
+    run = request.POST.get("run", "")
+    return _start(request, schedule_id, partial(firing.try_again, run_id=int(run) if run.isdecimal() else None))
 
 
 @require_POST

@@ -32,7 +32,7 @@ class Track:
 def scored_jobs(run: Run) -> Iterator[tuple[int, Job, bool]]:
     """Each with its step's position, and whether it is a sequel. A job that was moved is another project's now."""
     for started in run.started.all():
-        for job in started.jobs:
+        for job in () if started.is_kept else started.jobs:  # a kept step counts in the run that started it
             if job.metrics and job.state == Job.State.SUCCEEDED and job.project_id == run.schedule.project_id:
                 yield started.position, job, job.pk != started.job_id
 

@@ -46,12 +46,15 @@ class Batch:
     digests: list[tuple[str, str]] = field(default_factory=list)  # of each piece's listing and content
     unsettled: int = 0
     surplus: int = 0
+    empty: int = 0
 
     def notes(self) -> Iterator[str]:
         if self.unsettled:
             yield f"Left for a later run, as still being written: {counted(self.unsettled, 'file')}."
         if self.surplus:
             yield f"Left for a later run, as more than one upload may hold: {counted(self.surplus, 'file')}."
+        if self.empty:
+            yield f"Left for a later run, as empty: {counted(self.empty, 'file')}."
 
 
 def collect(run_id: int) -> None:
@@ -69,7 +72,7 @@ def collect(run_id: int) -> None:
                 raise ValidationError(f"The worker that read the inbox was lost {MOST_TRIES} times.")
             # The copies that failed imports left are about to be made again.
             release_uploads(
-                Upload.objects.filter(links__job__scheduled_step__run__schedule=run.schedule), even_unused=True
+                Upload.objects.filter(links__job__scheduled_steps__run__schedule=run.schedule), even_unused=True
             )
             with scratch_folder("inbox") as scratch:
                 batches = _gather(project, run.chain[run.started.count()], scratch)
@@ -100,7 +103,7 @@ def _go_on(run: Run, batches: dict[str, Batch], saved: dict[str, Upload], proble
     if problem:
         running.refuse(run, problem)
     elif empty := next((batch for batch in batches.values() if not batch.pieces), None):
-        running.skip(run, f"Nothing was new in the inbox “{empty.inbox}”.")
+        running.end(run, Run.State.SKIPPED, f"Nothing was new in the inbox “{empty.inbox}”.")
     else:
         running.start_step(run, saved)
 
@@ -126,10 +129,10 @@ def _gather(project: Project, step: Step, scratch: Path) -> dict[str, Batch]:
 
 
 def _copy_new(inbox: Inbox, pattern: str, listings: set[str], contents: dict[str, int], scratch: Path) -> Batch:
-    """The oldest first, as many as one upload may hold."""
+    """The oldest first, as many as one upload may hold. Empty ones go only with others, for the import to warn of."""
     batch, place, room = Batch(inbox), inbox.place(), settings.MAX_UPLOAD_BYTES
     new = [entry for entry in place.entries() if entry.digest not in listings and _matches(entry, pattern)]
-    for entry in sorted(new, key=lambda entry: (entry.modified, entry.name)):
+    for entry in sorted(new, key=lambda entry: (not entry.size, entry.modified, entry.name)):
         if not entry.is_settled:
             batch.unsettled += 1
             continue
@@ -152,6 +155,8 @@ def _copy_new(inbox: Inbox, pattern: str, listings: set[str], contents: dict[str
             inbox.project.taken_files.create(upload_id=contents[content], listing=entry.digest, content=content)
         else:
             batch.unsettled += 1
+    if not any(piece.size for piece in batch.pieces):
+        batch.empty, batch.pieces, batch.digests = len(batch.pieces), [], []
     return batch
 
 

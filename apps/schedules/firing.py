@@ -64,13 +64,17 @@ def run_now(schedule: Schedule, account: Account) -> Run:
     return run
 
 
-def try_again(schedule: Schedule, account: Account) -> None:
-    """Go on with the failed run. A new one would skip, since its files are imported. The caller holds the lock."""
+def try_again(schedule: Schedule, account: Account, run_id: int | None = None) -> Run:
+    """Go on from this run, or the last that stopped. Its files are imported, so `run_now` would skip.
+
+    The caller holds the project's lock.
+    """
     _require_rest(schedule)
-    if not (run := schedule.failure):
-        raise ValidationError("No failed run is left to try again.")
-    running.reopen(run, account)
-    _advance(run)
+    asked = [run_id] if run_id else [run.pk for run in schedule.unfinished]
+    if not (earlier := schedule.runs.retriable().filter(pk__in=asked).first()):
+        raise ValidationError("No such failed or cancelled run is left to try again.")
+    _advance(run := running.retry(earlier, account))
+    return run
 
 
 def _require_rest(schedule: Schedule) -> None:

@@ -3,7 +3,6 @@
 import logging
 from contextlib import suppress
 from datetime import timedelta
-from smtplib import SMTPRecipientsRefused, SMTPResponseException
 
 from django.conf import settings
 from django.core.mail import EmailMessage, get_connection
@@ -11,6 +10,7 @@ from django.utils import timezone
 
 from apps.accounts.models import Account, Membership
 from apps.core.addresses import absolute
+from apps.core.mail import is_refusal, why_not_sent
 from apps.schedules.models import Run, Schedule
 
 MOST_TRIES = 6  # each waits twice as long as the one before, about an hour in all
@@ -38,10 +38,11 @@ def tell_of_failure(run_id: int) -> None:
         outcome = {"mail": Run.Mail.WAITING, "errand_due": timezone.now() + timedelta(minutes=2**tries)}
     else:
         outcome = {"mail": mail}
-    row.filter(mail=Run.Mail.UNSURE).update(errand_tries=tries, **outcome)
+    row.filter(mail=Run.Mail.UNSURE).update(errand_tries=tries, mail_error=run.mail_error, **outcome)
 
 
 def _send(run: Run) -> Run.Mail:
+    """Leaves the cause of a failure in `run.mail_error`."""
     if not settings.SENDS_EMAIL:
         return Run.Mail.NOT_SET_UP
     if not (addresses := recipients(run.schedule)):
@@ -55,9 +56,9 @@ def _send(run: Run) -> Run.Mail:
         server.send_messages([_message(run, addresses)])
     except (OSError, ValueError) as error:  # SMTP's own errors are OSErrors, and a malformed address is a ValueError
         logger.warning("Could not send the mail of run %s: %s", run.pk, error)
+        run.mail_error = why_not_sent(error)
         # A server that falls silent may have taken the mail first.
-        said_no = isinstance(error, SMTPResponseException | SMTPRecipientsRefused | ValueError)
-        return Run.Mail.UNSURE if is_open and not said_no else Run.Mail.REFUSED
+        return Run.Mail.UNSURE if is_open and not is_refusal(error) else Run.Mail.REFUSED
     finally:
         with suppress(OSError):
             server.close()

@@ -1,6 +1,7 @@
 """The rows are the truth: a run's says that its time has fired, and a started step's that its job was submitted."""
 
 from datetime import datetime, timedelta
+from typing import Self
 
 from django.core.exceptions import ValidationError
 from django.db import models
@@ -62,12 +63,26 @@ class Schedule(models.Model):
     def failure(self) -> "Run | None":
         return Schedule.objects.filter(pk=self.pk).failures().first()
 
+    @property
+    def unfinished(self) -> "list[Run]":
+        """Its failure, and the last run that came to an end if that was cancelled."""
+        last = self.runs.exclude(state__in=[Run.State.RUNNING, Run.State.SKIPPED]).first()
+        cancelled = last if last and last.state == Run.State.CANCELLED else None
+        return [run for run in (self.failure, cancelled) if run]
+
     def due_after(self, instant: datetime) -> datetime | None:
         return next(times.due_times(self.cron, self.timezone, instant), None)
 
 
+class Runs(models.QuerySet["Run"]):
+    def retriable(self) -> Self:
+        """A try that was skipped did nothing, and leaves the run open to another."""
+        retries = Run.objects.filter(retry_of=models.OuterRef("pk")).exclude(state=Run.State.SKIPPED)
+        return self.filter(~models.Exists(retries), state__in=[Run.State.FAILED, Run.State.CANCELLED])
+
+
 class Run(models.Model):
-    """One pass through a schedule's steps."""
+    """One pass through a schedule's steps. Once it has ended, only its mail changes."""
 
     class State(models.TextChoices):
         RUNNING = "running"
@@ -89,6 +104,7 @@ class Run(models.Model):
     due = models.DateTimeField(null=True, help_text="Empty if it was started by hand")
     account = models.ForeignKey(Account, models.SET_NULL, null=True, related_name="scheduled_runs")
     steps = models.JSONField(help_text="The schedule's when it began, so that an edit cannot reach it")
+    retry_of = models.ForeignKey("self", models.CASCADE, null=True, related_name="retries")
 
     state = models.CharField(max_length=20, choices=State, default=State.RUNNING)
     created = models.DateTimeField()
@@ -96,11 +112,15 @@ class Run(models.Model):
     # Neither text names a file or an asset, since an erasure does not look here.
     reason = models.TextField(blank=True, help_text="Why it did not succeed")
     note = models.TextField(blank=True)
+    has_warnings = models.BooleanField(default=False, help_text="In its jobs' reports")
     mail = models.CharField(max_length=20, choices=Mail, blank=True)
+    mail_error = models.TextField(blank=True, help_text="Why the last try to send it failed")
 
     # Its errand is the slow work that it waits for: reading the inbox or, once it has failed, sending the mail.
     errand_due = models.DateTimeField(null=True, db_index=True, help_text="When to tell a worker of it, or tell again")
     errand_tries = models.PositiveSmallIntegerField(default=0)
+
+    objects = Runs.as_manager()
 
     class Meta:
         ordering = ["-pk"]
@@ -120,6 +140,14 @@ class Run(models.Model):
     def elapsed(self) -> timedelta | None:
         return self.ended - self.created if self.ended else None
 
+    @property
+    def mail_in_words(self) -> str:
+        if self.mail_error and self.mail == self.Mail.WAITING:
+            return f"{self.mail_error} It will be tried again."
+        if self.mail_error and self.mail == self.Mail.REFUSED:
+            return f"{self.mail_error} It was given up after {self.errand_tries} tries."
+        return self.get_mail_display()
+
     def add_note(self, sentence: str) -> None:
         self.note = f"{self.note} {sentence}".strip()
 
@@ -127,7 +155,8 @@ class Run(models.Model):
 class StartedStep(models.Model):
     run = models.ForeignKey(Run, models.CASCADE, related_name="started")
     position = models.PositiveSmallIntegerField(help_text="In the run's steps, from 0")
-    job = models.OneToOneField(Job, models.CASCADE, related_name="scheduled_step")
+    job = models.ForeignKey(Job, models.CASCADE, related_name="scheduled_steps")
+    is_kept = models.BooleanField(default=False, help_text="Its job is that of the run which this one tries again")
 
     class Meta:
         ordering = ["position"]

@@ -6,7 +6,7 @@ from typing import Any
 
 from django.conf import settings
 from django.core.paginator import Paginator
-from django.db.models import Prefetch, QuerySet
+from django.db.models import F, Prefetch, QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from apps.accounts.access import get_visible
@@ -52,7 +52,8 @@ def schedule(request: HttpRequest, schedule_id: int) -> HttpResponse:
         "coming": schedule.next_due and times.coming(schedule.cron, schedule.timezone),
         "plan": list(_plan(schedule)),
         "is_running": schedule.runs.filter(state=Run.State.RUNNING).exists(),
-        "failure": schedule.failure,
+        "unfinished": (unfinished := schedule.unfinished),
+        "retriable": set(schedule.runs.retriable().filter(pk__in=[run.pk for run in (*page, *unfinished)])),
         "sends_mail": settings.SENDS_EMAIL,
         "has_address": bool(mailing.recipients(schedule)),
         "tracks": charts.tracks(charted),
@@ -77,18 +78,18 @@ def metrics(request: HttpRequest, schedule_id: int) -> HttpResponse:
 
 
 def _with_jobs(runs: QuerySet[Run]) -> QuerySet[Run]:
-    light = Job.objects.defer("report")
+    light = Job.objects.defer("report").annotate(warnings=F("report__warnings"))
     jobs = [Prefetch("started__job" + "__sequels" * depth, light) for depth in range(3)]
-    return runs.select_related("account").prefetch_related(*jobs)
+    return runs.select_related("account", "retry_of__schedule").prefetch_related(*jobs)
 
 
 def _scored(schedule: Schedule) -> QuerySet[Run]:
-    scored = Run.objects.filter(schedule=schedule, started__job__state=Job.State.SUCCEEDED)
+    scored = Run.objects.filter(schedule=schedule, started__job__state=Job.State.SUCCEEDED, started__is_kept=False)
     return _with_jobs(schedule.runs.filter(pk__in=scored))
 
 
 def _version(schedule: Schedule) -> str:
-    runs = list(schedule.runs.values_list("pk", "state", "mail")[:PAGE_ROWS])
+    runs = list(schedule.runs.values_list("pk", "state", "mail", "mail_error")[:PAGE_ROWS])
     jobs = [
         (job.pk, job.state)
         for run in schedule.runs.filter(state=Run.State.RUNNING)

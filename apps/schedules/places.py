@@ -82,7 +82,8 @@ class Folder:
                 with suppress(FileNotFoundError):  # renamed since, as a finished download is
                     if each.is_dir(follow_symlinks=False):
                         yield from self._walk(folder / each.name)
-                    elif each.is_file(follow_symlinks=False) and (found := each.stat(follow_symlinks=False)).st_size:
+                    elif each.is_file(follow_symlinks=False):
+                        found = each.stat(follow_symlinks=False)
                         name = str((folder / each.name).relative_to(self.path))
                         is_settled = abs(time.time() - found.st_mtime) >= QUIET_SECONDS
                         yield Entry(name, found.st_size, found.st_mtime, str(found.st_mtime_ns), is_settled)
@@ -111,7 +112,7 @@ class Prefix:
             return [
                 Entry(name, each.size, each.last_modified.timestamp(), each.e_tag)
                 for each in self.bucket.objects.filter(Prefix=self.prefix)
-                if each.size and not any(map(_is_passed_over, (name := each.key.removeprefix(self.prefix)).split("/")))
+                if not any(map(_is_passed_over, (name := each.key.removeprefix(self.prefix)).split("/")))
             ]
 
     def copy(self, entry: Entry, target: BinaryIO) -> bool:

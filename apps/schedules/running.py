@@ -1,6 +1,6 @@
 """Every change to a run. Each is made under its project's lock, in the transaction that submits the step's job.
 
-running --> succeeded, failed, cancelled, skipped      failed --reopen--> running
+running --> succeeded, failed, cancelled, skipped
 """
 
 from collections.abc import Mapping
@@ -23,7 +23,6 @@ from apps.schedules.models import Run, Schedule
 from apps.schedules.series import all_series
 
 LOOK_AGAIN = timedelta(seconds=10)
-TRIED_AGAIN = "tried it again."
 
 
 def advance(run: Run) -> None:
@@ -84,13 +83,6 @@ def refuse(run: Run, why: str) -> None:
     end(run, Run.State.FAILED, f"Step {position + 1}, {run.chain[position].declaration.title}, could not start. {why}")
 
 
-def skip(run: Run, why: str) -> None:
-    """A run that was tried again fails instead, or its failure would vanish with nothing mended."""
-    if TRIED_AGAIN in run.note:
-        return refuse(run, why)
-    end(run, Run.State.SKIPPED, why)
-
-
 def cancel(run: Run) -> None:
     for started in run.started.all():
         states.cancel(started.job_id)
@@ -99,22 +91,20 @@ def cancel(run: Run) -> None:
     end(run, Run.State.CANCELLED, "It was cancelled by hand.")
 
 
-def reopen(run: Run, account: Account) -> None:
-    """With the schedule's steps as they are now. Those at the start that succeeded, and were not edited, stay done."""
-    kept = 0
-    for started, was, now in zip(run.started.all(), run.steps, run.schedule.steps, strict=False):
+def retry(earlier: Run, account: Account) -> Run:
+    """A new run of the schedule's present steps. Those at the start that succeeded, and were not edited, stay done."""
+    schedule = earlier.schedule
+    run = schedule.runs.create(account=account, steps=schedule.steps, created=timezone.now(), retry_of=earlier)
+    for started, was, now in zip(earlier.started.all(), earlier.steps, run.steps, strict=False):
         if was != now or any(job.state != Job.State.SUCCEEDED or job.alarm for job in started.jobs):
             break
-        kept += 1
-    run.started.filter(position__gte=kept).delete()
-    run.add_note(f"It failed, and {account} {TRIED_AGAIN}")
-    run.steps, run.account, run.mail = run.schedule.steps, account, ""
-    run.state, run.reason, run.ended = Run.State.RUNNING, "", None
-    _save(run)
+        run.started.create(position=started.position, job=started.job, is_kept=True)
+    return run
 
 
 def end(run: Run, state: Run.State, reason: str = "") -> None:
     run.state, run.reason, run.ended = state, reason, timezone.now()
+    run.has_warnings = run.started.filter(job__report__warnings__0__isnull=False).exists() if run.pk else False
     run.mail = Run.Mail.WAITING if state == Run.State.FAILED else ""
     _save(run, errand=bool(run.mail))
 
@@ -127,7 +117,7 @@ def _save(run: Run, *, errand: bool = False) -> None:
 def _find(run: Run, slot: Input, sort: str, which: str) -> Asset:
     project, noun = run.schedule.project, slot.type._meta.verbose_name
     here = project.assets.filter(deleted=None)
-    made = Link.objects.filter(is_output=True, job__scheduled_step__run=run)
+    made = Link.objects.filter(is_output=True, job__scheduled_steps__run=run)
     if sort == ASSET:
         found = here.filter(pk=int(which)).first()
         problem = f"Its {noun} was deleted, or moved to another project. Edit the schedule to choose another."
@@ -139,7 +129,7 @@ def _find(run: Run, slot: Input, sort: str, which: str) -> Asset:
     else:
         key, _, output = which.partition(":")
         position = [step.key for step in run.chain].index(int(key))
-        found = here.filter(links__in=made.filter(job__scheduled_step__position=position, role=output)).first()
+        found = here.filter(links__in=made.filter(job=run.started.get(position=position).job_id, role=output)).first()
         problem = f"The {noun} that step {position + 1} made was deleted, or moved to another project."
     if found is None:
         raise ValidationError(problem)

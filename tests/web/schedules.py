@@ -11,13 +11,14 @@ from pathlib import Path
 
 import pytest
 from django.db import transaction
+from django.test import RequestFactory
 from django.urls import reverse
 from django.utils import timezone
 from playwright.sync_api import expect
 
 from apps.jobs import guards
 from apps.jobs.models import Job
-from apps.schedules import collecting, firing, running
+from apps.schedules import collecting, firing, pages, running
 from apps.schedules.models import Inbox, Run, Schedule
 from tests.web.product import eventually
 
@@ -97,6 +98,13 @@ def run_through(team, schedule):
 
 def jobs_of(run):
     return [job for started in run.started.all() for job in started.jobs]
+
+
+def history(team, run):
+    """Its schedule's page, made in this process, which alone sees what a test holds."""
+    request = RequestFactory().get("/")
+    request.user, request.session = team.owner, {}
+    return pages.schedule(request, run.schedule_id).text
 
 
 def exporting(source):

@@ -1,5 +1,6 @@
 import io
 import os
+import re
 from datetime import timedelta
 from uuid import uuid4
 
@@ -12,11 +13,25 @@ from django.utils import timezone
 from apps.catalog.models import Upload
 from apps.jobs import guards
 from apps.jobs.erasures import request_erasure
-from apps.schedules import collecting, firing, places
+from apps.schedules import collecting, firing, places, running
 from tests.web import schedules, servers
+from tests.web.planting import published
 from tests.web.product import eventually
 from tests.web.samples import everything_stored
-from tests.web.schedules import ROWS, allowed, collected, deliver, importing, jobs_of, over, run_through, saved
+from tests.web.schedules import (
+    ROWS,
+    advanced,
+    allowed,
+    collected,
+    deliver,
+    exporting,
+    importing,
+    jobs_of,
+    over,
+    run_through,
+    saved,
+    settle,
+)
 from tests.web.team import Team, Visitor, new_account
 
 held, nothing_left_firing = schedules.held, schedules.nothing_left_firing
@@ -26,7 +41,6 @@ def test_only_whole_plain_files_inside_the_inbox_are_taken_and_each_once(team, h
     folder, outside = tmp_path / "in", tmp_path / "out"
     for name in ["a.csv", "deep/b.CSV", "notes.txt", ".hidden.csv", ".stash/c.csv", "d.csv.part", "../out/secret.csv"]:
         deliver(folder / name, ROWS.format(name))
-    deliver(folder / "empty.csv", "")
     deliver(folder / "growing.csv", "user_id", age=-30)
     (folder / "link.csv").symlink_to(outside / "secret.csv")
     (folder / "linked").symlink_to(outside)
@@ -53,11 +67,45 @@ def test_trying_again_with_an_emptied_inbox_leaves_the_run_failed(team, held, tm
     held()
     run, _ = collected(team, schedule, "failed")
     (tmp_path / "a.csv").unlink()
-    firing.try_again(schedule, team.owner)
-    collecting.collect(run.pk)
-    run.refresh_from_db()
-    assert (run.state, "Nothing was new" in run.reason) == ("failed", True)
-    assert team.project.schedules.failures()
+    for _ in range(2):
+        collecting.collect(firing.try_again(schedule, team.owner).pk)
+        assert "Nothing was new" in schedule.runs.first().reason
+        assert list(team.project.schedules.failures()) == [run]
+
+
+def test_a_cancelled_runs_delivery_is_run_again_even_after_a_later_one(team, tmp_path):
+    schedule = saved(team, importing(allowed(team, tmp_path)), exporting("step:1:dataset"))
+    deliver(tmp_path / "a.csv", ROWS.format("a"))
+    with guards.changing(team.project):
+        cancelled = firing.run_now(schedule, team.owner)
+        collecting.collect(cancelled.pk)
+        settle(jobs_of(cancelled)[0], made=(delivery := published(team, ROWS.format("a"))))
+        running.cancel(advanced(cancelled))
+    button = f'name="run" value="{cancelled.pk}"'
+    assert team.page(schedule.get_absolute_url()).count(button) == 1
+    schedule.runs.create(state="succeeded", steps=schedule.steps, created=timezone.now())
+    assert team.page(schedule.get_absolute_url()).count(button) == 1
+
+    for _ in range(2):
+        team.visitor.post(reverse("try-schedule-again", args=[schedule.pk]), data={"run": cancelled.pk})
+        run = over(schedule.runs.first())
+    assert (run.state, schedule.runs.count(), jobs_of(run)[1].inputs[0].asset_id) == ("succeeded", 3, delivery.pk)
+    assert button not in team.page(schedule.get_absolute_url())
+
+
+def test_empty_files_wait_for_a_good_one_and_are_then_warned_of(team, tmp_path):
+    schedule = saved(team, importing(allowed(team, tmp_path)))
+    deliver(tmp_path / "nothing.csv", "")
+    alone = run_through(team, schedule)
+    assert (alone.state, alone.note) == ("skipped", "Left for a later run, as empty: 1 file.")
+    deliver(tmp_path / "good.csv", ROWS.format("a"))
+    deliver(tmp_path / "header.csv", ROWS.partition("\n")[0])
+    [job] = jobs_of(run_through(team, schedule))
+    for url in (schedule.get_absolute_url(), job.get_absolute_url()):
+        [warning] = re.findall("alert-warning.*no rows in.*", team.page(url))
+        assert "nothing.csv" in warning
+        assert "header.csv" in warning
+    assert "with a warning" in team.page(reverse("schedules", args=[team.project.pk]))
 
 
 def test_a_file_that_changes_or_becomes_a_link_after_the_listing_is_not_copied(tmp_path):

@@ -15,7 +15,7 @@ from apps.schedules import firing, mailing
 from apps.schedules.models import Run, Schedule
 from tests.web import schedules, servers
 from tests.web.planting import bare_dataset
-from tests.web.schedules import advanced, exporting, jobs_of, saved, settle
+from tests.web.schedules import advanced, exporting, history, jobs_of, saved, settle
 
 held, nothing_left_firing = schedules.held, schedules.nothing_left_firing
 
@@ -86,6 +86,28 @@ def test_a_mail_that_cannot_be_sent_is_given_up(team, ending, mail_server):
     team.owner.email = ""
     team.owner.save()
     assert told(ending()).mail == "no-address"
+
+
+def test_a_mail_that_was_not_taken_says_so_and_why(team, ending, mail_server):
+    run = ending()
+    assert "could not be reached: Connection refused. It will be tried again." in history(team, told(run))
+    with mail_server("550 No <such> mailbox"):
+        assert "refused the e-mail: 550 No &lt;such&gt; mailbox. It will be tried again." in history(team, told(run))
+        for _ in range(mailing.MOST_TRIES):
+            told(run)
+    assert "550 No &lt;such&gt; mailbox. It was given up after 6 tries." in history(team, run)
+
+
+def test_trying_again_keeps_the_failed_try_and_the_quiet_hours(team, ending, mail_server):
+    with mail_server() as received:
+        first = told(ending())
+        [job] = jobs_of(first)
+        firing.try_again(first.schedule, team.owner)
+        settle(jobs_of(second := first.schedule.runs.first())[0], "failed")
+        assert told(advanced(second)).mail == "told"
+    assert len(received) == 1
+    page = history(team, second)
+    assert all(text in page for text in (first.reason, job.get_absolute_url(), "Row 3", "An e-mail was sent."))
 
 
 def test_a_mail_is_not_repeated_when_the_server_hangs_up_on_taking_it(ending, mail_server):

@@ -15,7 +15,7 @@ from apps.accounts.models import Membership
 from apps.catalog.models import Dataset
 from apps.jobs import arranging, deleting, guards, states
 from apps.jobs.models import Job
-from apps.schedules import firing, mailing, running
+from apps.schedules import charts, firing, mailing, running
 from apps.schedules.models import Schedule
 from apps.schedules.series import series_key
 from tests.web import schedules
@@ -212,7 +212,7 @@ def test_a_lost_input_fails_the_run_and_is_never_swapped_for_another(team, is_mo
     eventually(lambda: schedule.runs.filter(mail="not-set-up").exists())
     assert "Mail is not set up" in team.page(schedule.get_absolute_url())
     assert "failed in its run" in team.page(reverse("schedules", args=[team.project.pk]))
-    assert "tried it again" in press(team.visitor, "try-schedule-again", schedule).failure.note
+    assert press(team.visitor, "try-schedule-again", schedule).failure.retry_of == run
     editor = reverse("edit-schedule", args=[schedule.pk])
     assert f'"asset:{dataset.pk}" selected>one that was deleted or moved' in team.page(editor)
     assert "Choose another." in team.visitor.post(editor, data=posted(step)).text
@@ -248,18 +248,20 @@ def test_a_failure_shows_until_it_is_tried_again_from_the_first_step_that_failed
     assert run.reason in render_to_string("dashboard/schedules/failures.html", {"project": team.project})
     before = jobs_of(run)
 
-    firing.try_again(schedule, team.owner)
+    run = firing.try_again(schedule, team.owner)
     assert [job in before for job in jobs_of(run)] == [True, True, False]
     settle(jobs_of(run)[-1], "failed")
     advanced(run)
     schedule.steps[1]["parameters"]["format"] = "parquet"
     del schedule.steps[2]
     schedule.save()
-    firing.try_again(schedule, team.owner)
+    run = firing.try_again(schedule, team.owner)
     first, second = jobs_of(run)
     assert (first, second.parameters["format"]) == (before[0], "parquet")
     settle(second)
     assert advanced(run).state == "succeeded"
     assert not team.project.schedules.failures()
-    with pytest.raises(ValidationError, match="No failed run"):
+    with pytest.raises(ValidationError, match="left to try again"):
         firing.try_again(schedule, team.owner)
+    Job.objects.filter(pk=first.pk).update(metrics={"rows": 1})
+    assert [job for each in schedule.runs.all() for _, job, _ in charts.scored_jobs(each)] == [first]
