@@ -10,11 +10,12 @@ several, their folder. An optional input that was not given is left out. It writ
 - any other file: a download.
 """
 
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
+
+from ml.metadata import Inputs
 
 Metrics = dict[str, float]
 
@@ -24,6 +25,11 @@ REPORT_FILE = "report.json"
 
 class InputError(Exception):
     """The data or the settings cannot work. The message names the cause and the remedy, and is shown as it is."""
+
+    def __init__(self, message: str, field: str = "") -> None:
+        """A form shows the message beside the setting or the input that ``field`` names."""
+        super().__init__(message)
+        self.field = field
 
 
 class Parameters(BaseModel):
@@ -36,8 +42,11 @@ class Parameters(BaseModel):
         """The epsilon of the noise that a job with these settings draws."""
         return 0.0
 
-    def check(self, inputs: Collection[str]) -> None:
-        """Raise ``InputError`` if the settings do not suit the inputs of these names. No job is then started."""
+    def check(self, inputs: Inputs) -> None:
+        """Raise ``InputError`` if the settings cannot work on these inputs. No job is then started.
+
+        An entry point calls it too, for a notebook's sake, so that no rule is written twice.
+        """
 
     @classmethod
     def mention(cls, name: str, value: str = "") -> str:

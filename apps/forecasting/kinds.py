@@ -9,6 +9,7 @@ from apps.forecasting.preview import preview_context
 from apps.forecasting.training_page import training_context, training_finding
 from apps.jobs.registry import Input, Kind, Output, Preview, names_nobody, register
 from ml.forecasting.parameters import METHOD_LABELS, ForecastParameters, ImputeParameters, TrainPmtParameters
+from ml.traces.profiling.profile import PMT_PEOPLE
 
 
 def _model(help: str, *, to_fine_tune: bool = False) -> Input:
@@ -16,9 +17,8 @@ def _model(help: str, *, to_fine_tune: bool = False) -> Input:
     return Input("model", SavedModel, help, only, unless, required=not to_fine_tune, takes_marked=not to_fine_tune)
 
 
-def _dataset(help: str) -> Input:
-    unless = "names no people, so there is nobody to follow."
-    return Input("dataset", Dataset, help, only=Q(people__gte=1), unless=unless, as_folder=True)
+def _dataset(help: str, people: int = 1, unless: str = "names no people, so there is nobody to follow.") -> Input:
+    return Input("dataset", Dataset, help, only=Q(people__gte=people), unless=unless, as_folder=True)
 
 
 register(
@@ -31,7 +31,11 @@ register(
         entry_point="ml.forecasting.train:train_pmt",
         queue="gpu",
         inputs=(
-            _dataset("Phones or vehicles that report through the day."),
+            _dataset(
+                "Phones or vehicles that report through the day.",
+                PMT_PEOPLE,
+                f"names fewer than {PMT_PEOPLE} people: one to learn from, one to validate on and one to test on.",
+            ),
             Input("zones", ZoneSet, "Such as census block groups. Without one, H3 cells are used.", required=False),
             _model("To fine-tune: start from this one, and keep its zones, slots and size.", to_fine_tune=True),
         ),

@@ -13,10 +13,11 @@ from apps.accounts.access import require_editor
 from apps.accounts.models import Account, Project
 from apps.catalog.models import NAME_LENGTH, Asset
 from apps.jobs import guards, ledger, states
+from apps.jobs.checking import as_validation_error, check_together
 from apps.jobs.limits import Limits
 from apps.jobs.models import Job, Link
 from apps.jobs.registry import Kind, Output, Sequel
-from ml.contract import InputError, Parameters
+from ml.contract import Parameters
 
 NAME_RULE = f"A name is one line of at most {NAME_LENGTH} characters."
 MARKED = "learnt from a person who has been erased since, and would bring them back. Train it again."
@@ -36,7 +37,7 @@ def submit(
     require_editor(account, project)
     name, save_mapping = name.strip(), save_mapping.strip()
     with guards.changing(project):
-        inputs = _with_fallbacks(kind, inputs)
+        inputs = with_fallbacks(kind, inputs)
         errors = _input_errors(project, kind, inputs) | _name_errors(project, kind, name)
         if len(save_mapping) > NAME_LENGTH or not save_mapping.isprintable():
             errors["save_mapping"] = NAME_RULE
@@ -44,25 +45,16 @@ def submit(
         own_limits = validated(Limits, limits or {}, errors)
         if errors:
             raise ValidationError(errors)
-        try:
-            _check_together(kind, {role: asset for role, asset in inputs.items() if asset}, complete)
+        with as_validation_error():
+            check_together(kind, inputs, complete)
             job = _enqueue(kind, inputs, project=project, account=account, parameters=complete, name=name, **own_limits)
             if job.spends:
                 ledger.admit(job)
-        except InputError as error:
-            raise ValidationError({NON_FIELD_ERRORS: str(error)}) from error
         if save_mapping:
             project.mappings.update_or_create(
                 kind=kind.name, name=save_mapping, defaults={"parameters": kind.changed(complete)}
             )
         return job
-
-
-def _check_together(kind: Kind, inputs: Mapping[str, Asset], values: Mapping[str, Any]) -> None:
-    parameters = kind.parameters.model_validate(values)
-    parameters.check(list(inputs))
-    if kind.check:
-        kind.check(inputs, parameters)
 
 
 def submit_sequel(job: Job, sequel: Sequel) -> Job:
@@ -87,9 +79,9 @@ def _enqueue(kind: Kind, inputs: Mapping[str, Asset], **fields: Any) -> Job:
     return job
 
 
-def _with_fallbacks(kind: Kind, inputs: Mapping[str, Asset]) -> dict[str, Asset]:
+def with_fallbacks(kind: Kind, inputs: Mapping[str, Asset]) -> dict[str, Asset]:
     found = {slot.name: slot.fallback(inputs) for slot in kind.inputs if slot.fallback and not inputs.get(slot.name)}
-    return {**inputs, **{name: asset for name, asset in found.items() if asset}}
+    return {name: asset for name, asset in {**inputs, **found}.items() if asset}
 
 
 def validated(model: type[Parameters], values: Mapping[str, Any], errors: dict[str, str]) -> dict[str, Any]:

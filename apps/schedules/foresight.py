@@ -1,21 +1,46 @@
-"""Whether what an earlier step will make suits an input, as far as that is known before it exists."""
+"""Whether a step's inputs will suit it, as far as that is known before earlier steps have made them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from django.db.models import Value
 
-from apps.jobs.registry import Input
-from apps.schedules.chain import STEP, Draft
+from apps.catalog.models import Asset
+from apps.jobs.checking import check_together, metadata_of
+from apps.jobs.registry import Input, Kind
+from apps.jobs.submit import with_fallbacks
+from apps.schedules.chain import ASSET, STEP, Draft
+from ml.metadata import Metadata
 
 
 def may_suit(slot: Input, source: str, earlier: Sequence[Draft]) -> bool:
     if not slot.only or not (maker := _maker(source, earlier)):
         return True
-    defaults = {setting.name: setting.default for setting in maker.kind.settings}
-    known = {"method": maker.values.get("method") or defaults.get("method"), "origin": _origin(source, earlier)}
+    known = {"method": _method(maker), "origin": _origin(source, earlier)}
     # What is not known yet is NULL, and a condition that comes out as NULL passes.
     fields = [field for field in slot.type._meta.fields if not field.is_relation]
     return slot.only.check({field.name: Value(known.get(field.name), output_field=field) for field in fields})
+
+
+def check_step(kind: Kind, sources: Mapping[str, str], values: Mapping[str, Any], earlier: Sequence[Draft]) -> None:
+    """As `submit` will, on the inputs that are always the same. Of the others, only a model's method is known."""
+    fixed = {
+        name: Asset.objects.get(pk=source.removeprefix(f"{ASSET}:"))
+        for name, source in sources.items()
+        if source.startswith(f"{ASSET}:")
+    }
+    if len(fixed) == len(sources):
+        return check_together(kind, with_fallbacks(kind, fixed), values)
+    known = {slot.name: Metadata() for slot in kind.inputs if slot.fallback}
+    for name, source in sources.items():
+        method = (maker := _maker(source, earlier)) and _method(maker)
+        known[name] = metadata_of(fixed[name]) if name in fixed else Metadata(model={"type": method} if method else {})
+    kind.parameters.model_validate(values).check(known)
+
+
+def _method(maker: Draft) -> str | None:
+    defaults = {setting.name: setting.default for setting in maker.kind.settings}
+    return maker.values.get("method") or defaults.get("method")
 
 
 def _maker(source: str, earlier: Sequence[Draft]) -> Draft | None:

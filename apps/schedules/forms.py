@@ -7,14 +7,15 @@ from django.core.exceptions import ValidationError
 
 from apps.accounts.models import Account, Project
 from apps.catalog.models import Upload
+from apps.jobs.checking import as_validation_error
 from apps.jobs.forms import JobForm
 from apps.jobs.limits import LIMIT_SETTINGS, Limits
 from apps.jobs.registry import Input
 from apps.jobs.submit import validated
 from apps.schedules import choices, times
 from apps.schedules.chain import Draft, Step
-from apps.schedules.foresight import may_suit
-from ml.contract import InputError, Parameters
+from apps.schedules.foresight import check_step, may_suit
+from ml.contract import Parameters
 from ml.traces.reading.parameters import is_timezone
 
 SERIES_LENGTH = 150  # leaves room in an asset's name for the time and the output
@@ -108,10 +109,8 @@ class StepForm(forms.Form):
         if errors:
             raise ValidationError(errors)
         if not self.errors:
-            try:
-                self.kind.parameters.model_validate(self.parameters).check(list(self._filled("")))
-            except InputError as error:
-                raise ValidationError(str(error)) from error
+            with as_validation_error():
+                check_step(self.kind, self._filled(""), self.parameters, self.earlier)
 
     def step(self, schedule_name: str) -> Step:
         name = self.cleaned_data.get("name") or f"{schedule_name}, {self.kind.title}" * bool(self.kind.outputs)

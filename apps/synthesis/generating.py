@@ -18,9 +18,8 @@ from apps.synthesis.audit.words import verdict
 from apps.synthesis.comparison.kind import COMPARE
 from apps.synthesis.releasing import check_release, release_context, release_preview
 from ml.contract import InputError
-from ml.private.guarantee import epsilon_in
 from ml.synthesis.parameters import GENERATOR_LABELS, GenerateParameters, TrainGeneratorParameters
-from ml.synthesis.provenance import guarantee
+from ml.synthesis.provenance import with_epsilon
 
 
 def _check_training(inputs: Mapping[str, Asset], parameters: TrainGeneratorParameters) -> None:
@@ -36,7 +35,8 @@ def _check_training(inputs: Mapping[str, Asset], parameters: TrainGeneratorParam
         raise InputError(
             f"“{dataset}” has the time zone {dataset.timezone}, but lies in {local}, so its hours can be read in two "
             f"ways. Give a time zone (--timezone): {dataset.timezone} if the hours on its page are the local ones, and "
-            f"otherwise {local}."
+            f"otherwise {local}.",
+            "timezone",
         )
 
 
@@ -76,9 +76,8 @@ def _comparison(job: Job) -> Sequel | None:
 def _generated_context(job: Job, query: QueryDict) -> dict[str, Any]:
     audits = Job.objects.filter(kind=AUDIT.name, state=Job.State.SUCCEEDED, cleared="", project=job.project_id)
     copies = [link.asset_id for link in job.outputs]
-    audit, label = audits.filter(links__role="synthetic", links__asset__in=copies).first(), job.report.get("label", "")
-    # From the label, since a stored caution may not state its epsilon.
-    caution = guarantee(label) if epsilon_in(label) else job.report.get("caution")
+    audit = audits.filter(links__role="synthetic", links__asset__in=copies).first()
+    caution = with_epsilon(job.report.get("caution", ""), job.report.get("label"))
     return {"audit": audit, "verdict": audit and verdict(audit.report), "caution": caution}
 
 

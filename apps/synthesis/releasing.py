@@ -16,7 +16,7 @@ from apps.jobs.models import Job
 from apps.jobs.registry import Input, Kind, Preview
 from ml.contract import InputError
 from ml.private.guarantee import SUPPRESSION_WARNING, grade
-from ml.private.parameters import MOST_ZONES, Bounds, CountsParameters
+from ml.private.parameters import Bounds, CountsParameters, require_few_zones
 from ml.traces.preparing.area import parse_area
 
 ENDS = ("origin", "destination")
@@ -39,20 +39,23 @@ def check_release(inputs: Mapping[str, Asset], bounds: Bounds) -> None:
         return
     dataset = Dataset.objects.get(pk=inputs["dataset"].pk)
     if dataset.origin == Dataset.Origin.GENERATED:
-        raise InputError(f"“{dataset}” is generated, and hiding its people would not hide the real ones. Choose those.")
+        raise InputError(
+            f"“{dataset}” is generated, and hiding its people would not hide the real ones. Choose those.", "dataset"
+        )
     assert dataset.first_day and dataset.last_day
     if bounds.last_day < dataset.first_day or dataset.last_day < bounds.first_day:
         # Only the months: its very first and last day are somebody's, and would be copied into the settings.
         months = f"{dataset.first_day:%B %Y} to {dataset.last_day:%B %Y}"
-        raise InputError(f"“{dataset}” has records from {months}, but all outside these days.")
+        raise InputError(f"“{dataset}” has records from {months}, but all outside these days.", "first_day")
     zones = ZoneSet.objects.get(pk=inputs["zones"].pk) if "zones" in inputs else None
-    if zones and zones.size > MOST_ZONES:
-        raise InputError(f"A release takes at most {MOST_ZONES:,} zones, and “{zones}” has {zones.size:,}.")
+    if zones:
+        require_few_zones(zones.size)
     region = shapely.box(*zones.bounds) if zones else parse_area(bounds.area or "")
     if not region.intersects(shapely.multipoints([dataset.bounds[:2], dataset.bounds[2:]]).envelope):
         raise InputError(
             f"The bulk of “{dataset}” lies outside {f'“{zones}”' if zones else 'this area'}. "
-            "Longitudes come before latitudes. To release an outlying part, cut it out with “Prepare” first."
+            "Longitudes come before latitudes. To release an outlying part, cut it out with “Prepare” first.",
+            "zones" if zones else "area",
         )
 
 

@@ -9,7 +9,7 @@ from apps.catalog.models import Dataset
 from apps.core.tags import counted
 from apps.jobs.models import Job
 from apps.jobs.registry import Input, Kind
-from ml.synthesis.provenance import DESCRIPTION_FILE, GUARANTEE, guarantee
+from ml.synthesis.provenance import DESCRIPTION_FILE, with_epsilon
 from ml.traces.exporting.parameters import ExportParameters
 
 FORMATS = {"csv": "CSV", "parquet": "GeoParquet", "gpkg": "GeoPackage", "geojson": "GeoJSON"}
@@ -21,12 +21,11 @@ def _finding(job: Job) -> str:
 
 
 def _caution(job: Job, query: QueryDict) -> dict[str, Any]:
-    """A stored caution may claim the guarantee without its epsilon, which the data set still has."""
-    caution, dataset = job.report.get("caution"), job.inputs[0].asset
-    if caution == GUARANTEE and not dataset.deleted:
+    dataset, label = job.inputs[0].asset, None
+    if DESCRIPTION_FILE in dataset.files and not dataset.deleted:
         with default_storage.open(f"{dataset.folder}/{DESCRIPTION_FILE}") as file:
-            caution = guarantee(json.load(file)["label"])
-    return {"caution": caution}
+            label = json.load(file)["label"]
+    return {"caution": with_epsilon(job.report.get("caution") or "", label)}
 
 
 # It has no `forget`, so erasing a person removes the file.

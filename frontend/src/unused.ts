@@ -1,6 +1,6 @@
 import { jsonAttribute } from "./dom";
 
-/** Puts away the fields that the chosen method does not read. */
+/** Puts away the fields that the chosen method or model does not read, but for one that says why it was refused. */
 export function hideUnused(): void {
   for (const choice of document.querySelectorAll<HTMLSelectElement>("select[data-unused]")) {
     const unused = jsonAttribute<Record<string, string[]>>(choice, "data-unused");
@@ -9,7 +9,7 @@ export function hideUnused(): void {
       const field = choice.form?.elements.namedItem(prefix + name) as HTMLInputElement | null;
       const row = field?.closest<HTMLElement>(".mb-3");
       if (!field || !row) continue;
-      row.hidden = unused[choice.value]?.includes(name) ?? false;
+      row.hidden = Boolean(unused[choice.value]?.includes(name)) && !row.querySelector(".invalid-feedback");
       // A box that is not sent would count as unticked, where any other field takes its default.
       field.disabled = Boolean(row.hidden) && field.type !== "checkbox";
     }

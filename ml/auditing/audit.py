@@ -16,7 +16,7 @@ from ml.auditing.personal import personal_data
 from ml.auditing.statistics import Row, best_auc, cases, contrast, curve, percentiles, separation
 from ml.auditing.tables import table_scores
 from ml.auditing.usefulness import usefulness
-from ml.contract import InputError, Metrics, Reporter
+from ml.contract import Metrics, Reporter
 from ml.outputs import write_download, write_report
 from ml.private.release import Release
 from ml.progress import Progress
@@ -34,15 +34,13 @@ def audit(
     reporter: Reporter,
     *,
     synthetic: Path,
-    real: Source | None = None,
+    real: Source,
     model: Path | None = None,
 ) -> Metrics:
     """``real`` is what the model was trained on. Only a private ``model`` is read: no other may be handed out."""
     progress, random = Progress(reporter), np.random.default_rng(parameters.seed)
     quick = 0.2 if parameters.linker == "best" else 0.8
     progress.part(0, quick / 3, "Reading both data sets")
-    if real is None:
-        raise InputError("The data that the model was trained on is gone. Import it again, and choose it as “Real”.")
     groups = read_groups(synthetic, real, random, include_filled=parameters.include_filled)
     is_member, is_private = groups.is_member, groups.provenance.frame is not None
 

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ml.comparing.reading import read_generated, read_like_model, read_records, require_size
+from ml.auditing.control import members_and_control
+from ml.comparing.parameters import require_size
+from ml.comparing.reading import read_generated, read_like_model, read_records
 from ml.contract import InputError
-from ml.linking.splitting import CONTROL, LEARNED
 from ml.linking.trajectories import Trajectories
 from ml.linking.venues import CELL_RESOLUTION, cells_for_missing_venues
-from ml.private.guarantee import epsilon_in
-from ml.sources import Source
+from ml.sources import Source, size_of
 from ml.synthesis.provenance import Provenance
 from ml.traces.geometry import h3_cells
 from ml.traces.records import Traces
@@ -42,10 +42,9 @@ class Groups:
 
 def read_groups(synthetic: Path, real: Source, random: np.random.Generator, *, include_filled: bool) -> Groups:
     provenance = Provenance.read(synthetic)
-    if provenance is None:
-        raise InputError("This data set was not generated here, so nothing says whom its model learnt from.")
-    members, control = _parts(provenance)
-    require_size(synthetic=synthetic)
+    members, control = members_and_control(provenance)
+    assert provenance
+    require_size("synthetic", size_of(synthetic))
     # Whoever gets the generated data gets its filled records too, so they are always attacked.
     generated = read_generated(read_records(synthetic, include_filled=True), provenance)
     whole = read_like_model(real, provenance, include_filled=include_filled)
@@ -75,22 +74,6 @@ def read_groups(synthetic: Path, real: Source, random: np.random.Generator, *, i
         everyone = read_records(real, include_filled=include_filled)
     visitors = _visitors(everyone, has_venues).reindex(places, fill_value=0).reset_index(drop=True)
     return Groups(provenance, known, generated, ours, theirs, people, targets, visitors)
-
-
-def _parts(provenance: Provenance) -> tuple[list[str], list[str]]:
-    """The members' and the control's. A model of trajectories tests on its own people, and the others on strangers."""
-    if epsilon_in(provenance.label) and not provenance.frame:
-        raise InputError(
-            "Another model added to this private data, so its guarantee is gone, and no control was kept from both. "
-            "Audit and share the data set that it was made from."
-        )
-    members, control = (["train"], ["test"]) if provenance.zones else (list(LEARNED), [CONTROL])
-    if not (provenance.frame.control_share if provenance.frame else provenance.parts["part"].isin(control).any()):
-        raise InputError(
-            "The model held nobody out, so there is no control to judge the attacks by. "
-            "Train it again with a “Control share” (--control-share) such as 0.2, and generate from that."
-        )
-    return members, control
 
 
 def _with_places(side: Trajectories, has_venues: bool) -> Trajectories:

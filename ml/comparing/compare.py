@@ -18,9 +18,10 @@ from ml.comparing.sides import Sides, read_sides
 from ml.comparing.volume import score_volume
 from ml.contract import Metrics, Reporter
 from ml.linking.trajectories import Trajectories
+from ml.metadata import unread
 from ml.outputs import write_report
 from ml.progress import Progress
-from ml.sources import Source
+from ml.sources import Source, metadata_of
 from ml.synthesis.provenance import DESCRIPTION_FILE, NO_GUARANTEE, STILL_PERSONAL, caution_in
 from ml.traces.zones import Cells
 
@@ -43,6 +44,7 @@ def compare(
     """
     progress, scored = Progress(reporter), 0.6 if parameters.linker == "counts" else 0.05
     progress.part(0, scored / 2, "Reading both data sets")
+    parameters.check({"real": metadata_of(real), "synthetic": metadata_of(synthetic)} | unread(zones=zones))
     sides = read_sides(real, synthetic, parameters, is_training_data=is_training_data)
     sides, places = locate(sides, parameters, zones)
     progress.part(scored / 2, scored, "Scoring")

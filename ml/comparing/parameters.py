@@ -2,12 +2,24 @@
 
 from typing import Literal
 
-from ml.contract import Parameters, include_filled_setting, seed_setting, setting
+from ml.checks import require_one_zoning, require_owners, require_records
+from ml.contract import InputError, Parameters, include_filled_setting, seed_setting, setting
+from ml.metadata import Inputs
 
 DEFAULT_H3 = 8
+MOST_RECORDS = 6_000_000  # of each side
 # Data sets cover different areas if over this share of either's records lies this far from every record of the other.
 ELSEWHERE_SHARE, FAR_KILOMETRES = 0.5, 20
 VOLUME_ALLOWANCE = 0.05  # a count that changes by more is different
+
+
+def require_size(role: str, count: int, unit: str = "records") -> None:
+    if count > MOST_RECORDS:
+        raise InputError(
+            f"The {role} data set has {count:,} {unit}, and this job takes {MOST_RECORDS:,}. "
+            "Prepare one with fewer people or days, or with stays.",
+            role,
+        )
 
 
 class CompareParameters(Parameters):
@@ -32,3 +44,8 @@ class CompareParameters(Parameters):
     )
     include_filled: bool = include_filled_setting()
     seed: int = seed_setting()
+
+    def check(self, inputs: Inputs) -> None:
+        require_one_zoning(inputs, self.h3)
+        require_records(self, inputs)
+        require_owners(inputs)

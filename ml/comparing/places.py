@@ -11,7 +11,6 @@ from ml.comparing.sides import Sides
 from ml.contract import InputError
 from ml.linking.venues import Venues
 from ml.traces.zones import Cells, Zones
-from ml.traces.zones.parameters import require_one_zoning
 
 OUTSIDE = ""  # of every zone; it counts as one more, so that records which leave the area are noticed
 
@@ -26,7 +25,6 @@ class Places:
 
 
 def locate(sides: Sides, settings: CompareParameters, zone_set: Path | None) -> tuple[Sides, Places]:
-    require_one_zoning(zone_set is not None, settings.h3)
     own = sides.provenance.zones if sides.provenance else None
     chosen = Zones.read(zone_set) if zone_set else Cells(settings.h3) if settings.h3 else own
     zones = chosen or Cells(DEFAULT_H3)

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from ml.comparing.parameters import MOST_RECORDS, require_size
 from ml.contract import InputError
 from ml.forecasting.clock import Clock
 from ml.forecasting.sightings import Sightings
@@ -17,7 +18,6 @@ from ml.synthesis.provenance import WHOLE, Cutting, Provenance
 from ml.traces.records import Traces, read_batches
 from ml.traces.zones import Zones
 
-MOST_RECORDS = 6_000_000  # of each side
 RECOGNISED_SHARE = 0.95  # with less, a filter has changed the data, and what is intact is not typical
 
 NO_PARTS = pd.Series([], dtype="str")
@@ -179,8 +179,7 @@ def _slots(sightings: Sightings, provenance: Provenance, role: str) -> Trajector
     table = sightings.table
     if table.empty:
         raise InputError(f"No named person of the {role} data set is ever in the model's zones.")
-    if len(table) > MOST_RECORDS:
-        raise InputError(_too_large(role, f"{len(table):,} slots"))
+    require_size(role, len(table), "slots")
     records = provenance.zones.centres(sightings.zones).iloc[table["code"]]
     local = pd.DatetimeIndex(sightings.clock.start_of(table["slot"]), tz="UTC")
     return cut_side([Traces(records.assign(person=sightings.people[table["person"]], instant=local))], WHOLE, role)
@@ -192,16 +191,3 @@ def cut_side(chunks: Iterable[Traces], cutting: Cutting, role: str) -> Trajector
         raise InputError(f"The {role} data set has no record with a person or a trajectory, so nothing to compare.")
     whole = Traces(pd.concat([part.records for part in parts]), parts[0].timezone)
     return cut_trajectories(whole, cutting, keep_split=cutting.keep_split)
-
-
-def require_size(**sources: Source) -> None:
-    for role, source in sources.items():
-        if size_of(source) > MOST_RECORDS:
-            raise InputError(_too_large(role, f"{size_of(source):,} records"))
-
-
-def _too_large(role: str, amount: str) -> str:
-    return (
-        f"The {role} data set has {amount}, and this job takes {MOST_RECORDS:,}. "
-        "Prepare one with fewer people or days, or with stays."
-    )

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from ml.comparing.identity import are_unrelated
-from ml.comparing.parameters import CompareParameters
+from ml.comparing.parameters import CompareParameters, require_size
 from ml.comparing.reading import (
     count_filled,
     cut_side,
@@ -16,10 +16,8 @@ from ml.comparing.reading import (
     read_like_model,
     read_records,
     read_slots,
-    require_size,
     unmasked,
 )
-from ml.contract import InputError
 from ml.linking.splitting import LEARNED
 from ml.linking.trajectories import Trajectories
 from ml.sources import Source, chunks_of, size_of
@@ -62,9 +60,6 @@ class Sides:
 
 def read_sides(real: Source, synthetic: Source, settings: CompareParameters, *, is_training_data: bool) -> Sides:
     filled = [count_filled(source) for source in (real, synthetic)]
-    for role, source, count in zip(("real", "synthetic"), (real, synthetic), filled, strict=True):
-        if count and count == size_of(source) and not settings.include_filled:
-            raise InputError(f"A model filled in every record of the {role} data set. Tick “Include filled records”.")
     # Without its filled records, an imputed data set would be its source, and alike in everything.
     is_imputation = any(filled) and _observed_hash(real) == _observed_hash(synthetic)
     settings = settings.model_copy(update={"include_filled": settings.include_filled or is_imputation})
@@ -78,7 +73,8 @@ def read_sides(real: Source, synthetic: Source, settings: CompareParameters, *, 
 
 
 def _side_by_side(real: Source, synthetic: Source, settings: CompareParameters) -> Sides:
-    require_size(real=real, synthetic=synthetic)
+    require_size("real", size_of(real))
+    require_size("synthetic", size_of(synthetic))
     first, second = (
         cut_side(read_records(source, include_filled=settings.include_filled), WHOLE, role)
         for role, source in [("real", real), ("synthetic", synthetic)]
@@ -113,7 +109,7 @@ def _beside_generated(
         return Sides(reading.real, generated, None, provenance, [*notes, NOBODY_HELD_OUT], shares, is_flattered=True)
 
     if provenance.cutting:
-        require_size(real=real)
+        require_size("real", size_of(real))
         whole = unmasked(cut_side(chunks, replace(provenance.cutting, keep_split=False), "real"), _provenance_of(real))
     else:
         whole = read_slots(chunks, provenance, "real")

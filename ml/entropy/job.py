@@ -22,8 +22,10 @@ from ml.entropy.routes import Journeys
 from ml.entropy.stored import CHAIN_FILE, OUTLINES_FILE, StoredChain
 from ml.entropy.sums import Tabled, transient
 from ml.entropy.tables import write_table, write_with_headers
+from ml.metadata import unread
 from ml.outputs import write_report
 from ml.progress import Progress
+from ml.sources import metadata_of
 from ml.traces.zones.locating import Cells, Zones
 from ml.traces.zones.outlines import light_geojson
 
@@ -38,22 +40,23 @@ def entropy(
     population: Path | None = None,
     checkins: Path | None = None,
 ) -> Metrics:
-    parameters.check([name for name, given in {"zones": zones, "checkins": checkins}.items() if given])
+    datasets = {"dataset": dataset, "population": population, "checkins": checkins}
+    parameters.check({name: metadata_of(given) for name, given in datasets.items() if given} | unread(zones=zones))
     progress = Progress(reporter)
     progress.part(0, 0.15, "Cutting trajectories")
     states = States(Zones.read(zones) if zones else Cells(parameters.h3 or DEFAULT_H3))
-    journeys, cleaning = read_journeys(dataset, "data set", states, parameters)
+    journeys, cleaning = read_journeys(dataset, states, parameters)
     if journeys.outside + journeys.wild == journeys.records:
         raise InputError("No record lies in a zone of this zone set. Choose one that covers the data, or H3 cells.")
     if not len((routes := journeys.routes).states):
         raise InputError("There is no trajectory, because every record in a zone is part of a stay.")
     seen, population_cleaning = journeys, None
     if population and population != dataset:
-        seen, population_cleaning = read_journeys(population, "population", states, parameters)
+        seen, population_cleaning = read_journeys(population, states, parameters)
         if not (seen.routes.lengths > 1).any():
             raise InputError("No trajectory of the population changes zone, so it teaches no chain. Choose another.")
     if checkins:
-        posts = kept_chunks(checkins, "data set of check-ins", parameters)
+        posts = kept_chunks(checkins, parameters)
         is_revealed, *matched = revealing.by_checkins(journeys, posts, states, parameters.match_minutes)
     else:
         is_revealed, matched = revealing.by_rule(journeys, parameters), []

@@ -1,10 +1,10 @@
 """The settings of an entropy job."""
 
-from collections.abc import Collection
 from typing import Literal
 
+from ml.checks import require_one_zoning, require_records
 from ml.contract import InputError, Parameters, include_filled_setting, seed_setting, setting
-from ml.traces.zones.parameters import require_one_zoning
+from ml.metadata import Inputs
 
 DEFAULT_H3 = 9
 MOST_STATES = 20_000
@@ -115,11 +115,19 @@ class EntropyParameters(Parameters):
     include_filled: bool = include_filled_setting()
     seed: int = seed_setting()
 
-    def check(self, inputs: Collection[str]) -> None:
-        require_one_zoning("zones" in inputs, self.h3)
+    def check(self, inputs: Inputs) -> None:
+        require_one_zoning(inputs, self.h3)
+        require_records(self, inputs)
         if self.reveal == "checkins" and "checkins" not in inputs:
-            raise InputError("Choose the data set whose check-ins are revealed.")
+            raise InputError("Choose the data set whose check-ins are revealed.", "checkins")
         if "checkins" in inputs and self.reveal != "checkins":
-            raise InputError("A data set of check-ins was chosen. Set what is revealed to checkins, or choose none.")
+            raise InputError(
+                "A data set of check-ins was chosen. Set what is revealed to checkins, or choose none.", "reveal"
+            )
+        for name in ("dataset", "checkins") if "checkins" in inputs else ():
+            if inputs[name].people == 0:
+                raise InputError("Check-ins are matched by person, so both data sets must name their people.", name)
         if self.chain == "paper" and self.going_on:
-            raise InputError("The paper's chain always goes on. Leave that chance empty, or choose the trips chain.")
+            raise InputError(
+                "The paper's chain always goes on. Leave that chance empty, or choose the trips chain.", "going_on"
+            )

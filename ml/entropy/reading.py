@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from ml.contract import InputError
 from ml.entropy.cleaning import Limits
 from ml.entropy.cutting import States, cut_into_routes
 from ml.entropy.parameters import EntropyParameters
@@ -14,23 +13,17 @@ from ml.entropy.routes import Journeys
 from ml.traces.records import Traces, count_records, read_chunks
 
 
-def kept_chunks(folder: Path, name: str, parameters: EntropyParameters) -> Iterator[Traces]:
-    """Without filled records, unless they are asked for. ``name`` is the input's, for an error."""
-    is_empty = True
+def kept_chunks(folder: Path, parameters: EntropyParameters) -> Iterator[Traces]:
+    """Without filled records, unless they are asked for."""
     for chunk in read_chunks(folder):
         if len((kept := chunk if parameters.include_filled else chunk.observed()).records):
-            is_empty = False
             yield kept
-    if is_empty and count_records(folder):
-        raise InputError(f"A model filled in every record of the {name}. Include filled records, or choose another.")
 
 
-def read_journeys(
-    folder: Path, name: str, states: States, parameters: EntropyParameters
-) -> tuple[Journeys, dict[str, Any]]:
+def read_journeys(folder: Path, states: States, parameters: EntropyParameters) -> tuple[Journeys, dict[str, Any]]:
     """With what was left out and cut, for the report."""
     records = count_records(folder)
-    limits = Limits.estimate(kept_chunks(folder, name, parameters), records, states.zones, parameters)
-    journeys = cut_into_routes(kept_chunks(folder, name, parameters), states, limits, parameters)
+    limits = Limits.estimate(kept_chunks(folder, parameters), records, states.zones, parameters)
+    journeys = cut_into_routes(kept_chunks(folder, parameters), states, limits, parameters)
     finite = {limit: value if np.isfinite(value) else None for limit, value in vars(limits).items()}
     return journeys, finite | {"filled": records - journeys.records, "wild": journeys.wild, "cuts": journeys.silences}

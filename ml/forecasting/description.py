@@ -12,12 +12,18 @@ from ml.forecasting.clock import MINUTES_A_DAY, Clock
 from ml.forecasting.parameters import METHOD_LABELS
 from ml.forecasting.shapes import Shape
 from ml.forecasting.sightings import Sightings
+from ml.metadata import Metadata
 from ml.models import read_model_file, write_model_file
 from ml.traces.zones import Cells, Polygons, Zones
 
 VOCABULARY_FILE = "vocabulary.parquet"
 PEOPLE_FILE = "people.parquet"
 LEARNT_FILE = "learnt.parquet"
+
+
+def model_metadata(folder: Path) -> Metadata:
+    refusal = "This is not a mobility model. Choose one that “Train PMT” made."
+    return Metadata(model=read_model_file(folder, METHOD_LABELS, refusal))
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,9 +61,7 @@ class Description:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        stored = read_model_file(
-            folder, METHOD_LABELS, "This is not a mobility model. Choose one that “Train PMT” made."
-        )
+        stored = model_metadata(folder).model
         people = pd.read_parquet(folder / PEOPLE_FILE)
         if (folder / LEARNT_FILE).exists():
             learnt = pd.read_parquet(folder / LEARNT_FILE)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from ml.contract import InputError, Metrics, Reporter
 from ml.devices import best_device, device_name
+from ml.forecasting.description import model_metadata
 from ml.forecasting.examining import answer_hidden, score_filling
 from ml.forecasting.familiarity import check_familiarity, count_dense, require_dense
 from ml.forecasting.guessing import guess
@@ -29,13 +30,10 @@ BANDS = 10
 
 
 def impute(parameters: ImputeParameters, out: Path, reporter: Reporter, *, model: Path, dataset: Source) -> Metrics:
+    parameters.check({"model": model_metadata(model)})
     device = best_device()
     reporter.device(device_name(device))
     filler = Filler(Model.load(model, device), parameters)
-    if not filler.longest_gap:
-        raise InputError(
-            f"The longest gap is shorter than the model's slots of {filler.model.description.clock.minutes} minutes."
-        )
     origin, total = origin_of(dataset), size_of(dataset)
 
     def chunks() -> Iterator[Traces]:

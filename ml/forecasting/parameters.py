@@ -1,11 +1,15 @@
 """The settings of training a mobility model, and of using one."""
 
-from datetime import datetime
+from collections.abc import Collection, Mapping
+from datetime import datetime, time, timedelta
 from typing import Any, Literal, Self
 
 from pydantic import field_validator, model_validator
 
-from ml.contract import Parameters, seed_setting, setting
+from ml.checks import period_of, require_one_zoning, require_records
+from ml.contract import InputError, Parameters, seed_setting, setting
+from ml.forecasting.clock import MINUTES_A_DAY
+from ml.metadata import Inputs, Metadata
 from ml.traces.profiling.profile import PMT_DAYS, PMT_OCCUPANCY, SLOT_MINUTES
 
 Method = Literal["pmt", "lstm", "deepmove"]
@@ -17,6 +21,7 @@ SLOT_LENGTHS = (5, 10, 15, 20, 30, 60, 120, 240)  # minutes; each divides the pa
 SHORTEST_CONTEXT, LONGEST_CONTEXT = 6, 2832
 DEFAULT_H3 = 8
 DEFAULT_MINUTES = 10
+OTHER_ZONES = "The saved model was trained on other zones. Leave the zone set and the H3 resolution empty."
 
 
 def _allow_sparse() -> Any:
@@ -26,6 +31,18 @@ def _allow_sparse() -> Any:
         "Run on data that is far sparser than what the model learnt from, where simple baselines tend to do better.",
         advanced=True,
     )
+
+
+def _slot_minutes(model: Mapping[str, Any]) -> int:
+    return int(MINUTES_A_DAY // model["shape"]["slots_a_day"])
+
+
+def require_attribute(name: str, attributes: Collection[str]) -> None:
+    if name not in attributes:
+        choices = f"Choose from {', '.join(list(attributes)[:20])}." if len(attributes) else "They have none."
+        raise InputError(
+            f"The zones have no numeric attribute “{name}” to take the population from. {choices}", "population"
+        )
 
 
 class TrainPmtParameters(Parameters):
@@ -152,6 +169,38 @@ class TrainPmtParameters(Parameters):
             raise ValueError(f"With {self.folds} folds, the test fold is one of 1 to {self.folds}.")
         return self
 
+    def check(self, inputs: Inputs) -> None:
+        require_one_zoning(inputs, self.h3)
+        require_records(self, inputs)
+        base = inputs.get("model", Metadata()).model
+        if "shape" in base:
+            self._check_fine_tuning(base, "zones" in inputs)
+        has_cells = "zones" not in inputs and ("model" not in inputs or base.get("h3"))
+        attributes = () if has_cells else inputs.get("zones", Metadata()).attributes
+        if self.population and attributes is not None:
+            require_attribute(self.population, attributes)
+        self._check_enough(inputs["dataset"])
+
+    def _check_fine_tuning(self, base: Mapping[str, Any], has_zone_set: bool) -> None:
+        """A setting that is left at its default follows the saved model."""
+        saved = {name: base["shape"][name] for name in ("method", "variant", "size")}
+        for name, value in (saved | {"slot_minutes": _slot_minutes(base)}).items():
+            field = type(self).model_fields[name]
+            if getattr(self, name) not in (field.default, value):
+                raise InputError(f"Fine-tuning keeps the saved model's “{field.title}”, which is {value}.", name)
+        if self.h3 not in (None, base["h3"]) or (has_zone_set and base["h3"]):
+            raise InputError(OTHER_ZONES, "zones" if has_zone_set else "h3")
+
+    def _check_enough(self, dataset: Metadata) -> None:
+        """Even if everyone were seen in every slot."""
+        if dataset.people is not None and dataset.people < self.fold:
+            raise InputError(f"With {dataset.people} people, fold {self.fold} is empty. Choose an earlier one.", "fold")
+        if dataset.days:
+            days = (dataset.days[1] - dataset.days[0]).days + 1
+            for name, most in {"min_days": days, "test_days": days - 1}.items():
+                if (getattr(self, name) or 0) > most:
+                    raise InputError(f"{period_of(dataset)} Lower {self.mention(name)} to {most} or less.", name)
+
 
 class ForecastParameters(Parameters):
     start: datetime | None = setting(
@@ -180,6 +229,15 @@ class ForecastParameters(Parameters):
             raise ValueError("Give the local time with no offset, as in 2008-06-01T09:00")
         return start
 
+    def check(self, inputs: Inputs) -> None:
+        require_records(self, inputs)
+        dataset, model = inputs["dataset"], inputs["model"].model
+        if self.start and dataset.days and "shape" in model:
+            first, last = (datetime.combine(day, time()) for day in dataset.days)
+            reach = timedelta(days=1, minutes=model["shape"]["context"] * _slot_minutes(model))
+            if self.start <= first or self.start - last > reach:
+                raise InputError(f"{period_of(dataset)} Choose a start that follows some of them.", "start")
+
 
 class ImputeParameters(Parameters):
     longest_gap: float = setting(
@@ -190,3 +248,9 @@ class ImputeParameters(Parameters):
     )
     allow_sparse: bool = _allow_sparse()
     seed: int = seed_setting()
+
+    def check(self, inputs: Inputs) -> None:
+        require_records(self, inputs)
+        model = inputs["model"].model
+        if "shape" in model and self.longest_gap * 60 < (minutes := _slot_minutes(model)):
+            raise InputError(f"The longest gap is shorter than the model's slots of {minutes} minutes.", "longest_gap")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ml.contract import InputError
+from ml.forecasting.parameters import require_attribute
 from ml.forecasting.sequences import Sequences
 from ml.outputs import write_rows
 from ml.traces.zones import Polygons, Zones
@@ -28,9 +28,8 @@ RESIDENTS_FILE = "residents.csv"
 
 def population_of(zones: Zones, name: str | None) -> pd.Series | None:
     numbers = zones.attributes.select_dtypes("number") if isinstance(zones, Polygons) else pd.DataFrame()
-    if name and name not in numbers:
-        choices = f"Choose from {', '.join(numbers.columns[:20])}." if len(numbers.columns) else "They have none."
-        raise InputError(f"The zones have no numeric attribute “{name}” to take the population from. {choices}")
+    if name:
+        require_attribute(name, numbers.columns)
     name = name or next((column for column in numbers if column.lower() in USUAL_NAMES), None)
     return numbers[name].dropna().astype(float) if name else None
 

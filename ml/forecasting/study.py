@@ -8,15 +8,15 @@ import pandas as pd
 from ml.contract import InputError
 from ml.forecasting.clock import Clock
 from ml.forecasting.cohort import Census
-from ml.forecasting.description import Description
-from ml.forecasting.parameters import DEFAULT_H3, TrainPmtParameters
+from ml.forecasting.description import Description, model_metadata
+from ml.forecasting.parameters import DEFAULT_H3, OTHER_ZONES, TrainPmtParameters
 from ml.forecasting.residents import population_of
 from ml.forecasting.sightings import Sightings
 from ml.forecasting.splitting import Split, make_split
+from ml.metadata import unread
 from ml.sources import Source, chunks_of
 from ml.traces.profiling.profile import SLOT_MINUTES
 from ml.traces.zones import Cells, Polygons, Zones
-from ml.traces.zones.parameters import require_one_zoning
 
 
 @dataclass(frozen=True)
@@ -35,29 +35,17 @@ class Study:
 
 
 def make_study(settings: TrainPmtParameters, dataset: Source, zones: Path | None, model: Path | None) -> Study:
-    require_one_zoning(zones is not None, settings.h3)
+    settings.check(unread(dataset=dataset, zones=zones) | ({"model": model_metadata(model)} if model else {}))
     chosen = Zones.read(zones) if zones else settings.h3 and Cells(settings.h3)
     base = Description.load(model) if model else None
-    if base:
-        _require_fit(base, settings, chosen or None)
+    if base and isinstance(chosen, Polygons) and not _holds_zones_of(base, chosen):
+        raise InputError(OTHER_ZONES, "zones")
     places = chosen or (base.zones if base else Cells(DEFAULT_H3))
     clock = base.clock if base else Clock(settings.slot_minutes or SLOT_MINUTES)
     population = population_of(places, settings.population)
     return Study(places, Census(Sightings.read(chunks_of(dataset), places, clock), settings), base, population)
 
 
-def _require_fit(base: Description, settings: TrainPmtParameters, zones: Zones | None) -> None:
-    """A setting that is left at its default follows the saved model."""
-    shape = base.shape
-    saved = {"method": shape.method, "variant": shape.variant, "size": shape.size, "slot_minutes": base.clock.minutes}
-    for name, value in saved.items():
-        field = TrainPmtParameters.model_fields[name]
-        if getattr(settings, name) not in (field.default, value):
-            raise InputError(f"Fine-tuning keeps the saved model's “{field.title}”, which is {value}.")
-    if zones is None or zones == base.zones:
-        return
-    if isinstance(zones, Polygons) and isinstance(base.zones, Polygons):
-        ids = base.zone_ids
-        if ids.isin(zones.ids).all() and zones.shapes(ids).geom_equals(base.zones.shapes(ids)).all():
-            return
-    raise InputError("The saved model was trained on other zones. Leave the zone set and the H3 resolution empty.")
+def _holds_zones_of(base: Description, zones: Polygons) -> bool:
+    ids = base.zone_ids
+    return bool(ids.isin(zones.ids).all() and zones.shapes(ids).geom_equals(base.zones.shapes(ids)).all())

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ml.contract import InputError
 from ml.linking.parameters import TrainLinkerParameters
 from ml.linking.trajectories import Trajectories, cut_trajectories
 from ml.traces.records import Traces
@@ -17,15 +16,8 @@ class Funnel:
     def __init__(self, dataset: Traces, settings: TrainLinkerParameters, *, include_filled: bool) -> None:
         whole, dataset = dataset, dataset if include_filled else dataset.observed()
         filled = len(whole.records) - len(dataset.records)
-        if filled == len(whole.records):
-            raise InputError("A model filled in every record of this data set. Switch on 'Include filled records'.")
         has_id = dataset.records["trajectory"].notna()
         unusable = int((dataset.records["person"].isna() & ~has_id).sum())
-        if unusable == len(dataset.records):
-            raise InputError(
-                "This data set has neither people nor trajectory ids, so nothing says which records belong together. "
-                "Import it with a person column or a trajectory column."
-            )
         self.steps: list[dict[str, Any]] = []
         self.left: Trajectories = cut_trajectories(dataset, settings, keep_split=settings.split == "given")
         records = dataset.records["person"].astype("str").value_counts()

@@ -2,7 +2,9 @@
 
 from typing import Any, ClassVar, Literal
 
-from ml.contract import Parameters, include_filled_setting, seed_setting, setting
+from ml.checks import require_owners, require_records
+from ml.contract import InputError, Parameters, include_filled_setting, seed_setting, setting
+from ml.metadata import Inputs
 
 # In the order of the paper's table III, which a sweep over all of them keeps.
 Method = Literal[
@@ -262,6 +264,16 @@ class TrainLinkerParameters(Parameters):
                 names.update(chain[place + 1 :])
         return names
 
+    def check(self, inputs: Inputs) -> None:
+        require_records(self, inputs)
+        splits = inputs["dataset"].splits
+        if self.split == "given" and splits is not None and not {"train", "test"} <= set(splits):
+            raise InputError(
+                "The given split needs a split column that marks some records 'train' and some 'test'. "
+                "Import the file with one, or choose the chronological split.",
+                "split",
+            )
+
 
 class LinkParameters(Parameters):
     same_ids: bool = setting(
@@ -288,3 +300,7 @@ class LinkParameters(Parameters):
     stranger_share: float = _stranger_share()
     include_filled: bool = include_filled_setting()
     seed: int = seed_setting()
+
+    def check(self, inputs: Inputs) -> None:
+        require_records(self, inputs)
+        require_owners(inputs)

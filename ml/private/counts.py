@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ml.contract import Metrics, Reporter
+from ml.metadata import unread
 from ml.outputs import write_download, write_report
 from ml.private import thresholding
 from ml.private.frame import Frame
@@ -43,7 +44,7 @@ Tables = dict[str, pd.DataFrame]  # by cell
 def export_counts(
     parameters: CountsParameters, out: Path, reporter: Reporter, *, dataset: Source, zones: Path | None = None
 ) -> Metrics:
-    parameters.check(["zones"] if zones else [])
+    parameters.check(unread(dataset=dataset, zones=zones))
     reporter.progress(0, "Counting")
     frame = Frame.of(parameters, zones)
     figures: Metrics = {}

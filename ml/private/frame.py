@@ -12,8 +12,8 @@ import h3
 import numpy as np
 import pandas as pd
 
-from ml.contract import InputError
-from ml.private.parameters import MOST_ZONES, Bounds, cells_in, check_bounds
+from ml.metadata import unread
+from ml.private.parameters import Bounds, cells_in, check_bounds, require_few_zones
 from ml.traces.reading.clocks import ZoneFinder
 from ml.traces.records import Traces
 from ml.traces.zones import Cells, Polygons, Zones
@@ -34,7 +34,7 @@ class Frame:
 
     @classmethod
     def of(cls, bounds: Bounds, zone_set: Path | None) -> Self:
-        check_bounds(bounds, zone_set is not None)
+        check_bounds(bounds, unread(zones=zone_set))
         assert bounds.first_day and bounds.last_day
         zones: Zones
         if zone_set is None:
@@ -44,8 +44,7 @@ class Frame:
             whole = Zones.read(zone_set)
             # A zone set's attributes may be anything, and a model's folder holds the zones.
             zones, ids = Polygons(whole.table[["zone", whole.table.geometry.name]], whole.origin), whole.ids
-        if len(ids) > MOST_ZONES:
-            raise InputError(f"A release takes at most {MOST_ZONES:,} zones, and this set has {len(ids):,}.")
+        require_few_zones(len(ids))
         return cls(zones, ids, bounds.first_day, bounds.last_day, bounds.timezone or _timezone_of(zones, ids))
 
     @classmethod

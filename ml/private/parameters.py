@@ -1,16 +1,16 @@
 """The settings of a release of counts. The private generator shares most of them."""
 
-from collections.abc import Collection
 from datetime import date
 from typing import Annotated, Any, Literal, Protocol
 
 from pydantic import AfterValidator
 
+from ml.checks import require_one_zoning
 from ml.contract import InputError, Parameters, setting
+from ml.metadata import Inputs
 from ml.traces.preparing.area import cells_of, cells_spanned, parse_area
 from ml.traces.preparing.parameters import AREA_CHARACTERS
 from ml.traces.reading.parameters import ImportParameters
-from ml.traces.zones.parameters import require_one_zoning
 
 DEFAULT_EPSILON = 1.0
 DEFAULT_H3 = 8
@@ -50,11 +50,12 @@ class Bounds(Protocol):
     def timezone(self) -> str | None: ...
 
 
-def check_bounds(bounds: Bounds, has_zone_set: bool, otherwise: str = "") -> None:
+def check_bounds(bounds: Bounds, inputs: Inputs, otherwise: str = "") -> None:
     """``otherwise`` ends the error that says what is missing."""
-    require_one_zoning(has_zone_set, bounds.h3)
+    require_one_zoning(inputs, bounds.h3)
+    has_zone_set = "zones" in inputs
     if has_zone_set and bounds.area is not None:
-        raise InputError("Choose a zone set (--zones) or an area (--area), not both.")
+        raise InputError("Choose a zone set (--zones) or an area (--area), not both.", "area")
     wanted = {
         "a zone set (--zones NAME) or an area (--area=WEST,SOUTH,EAST,NORTH)": has_zone_set or bounds.area,
         "a first and a last day (--first-day YYYY-MM-DD --last-day YYYY-MM-DD)": bounds.first_day and bounds.last_day,
@@ -66,11 +67,23 @@ def check_bounds(bounds: Bounds, has_zone_set: bool, otherwise: str = "") -> Non
         )
     assert bounds.first_day and bounds.last_day
     if not 0 <= (bounds.last_day - bounds.first_day).days < MOST_DAYS:
-        raise InputError(f"The last day must not come before the first, and the period has at most {MOST_DAYS:,} days.")
-    if bounds.first_day.year not in YEARS or bounds.last_day.year not in YEARS:
-        raise InputError(f"Choose days from {YEARS[0]} to {YEARS[-1]}.")
+        raise InputError(
+            f"The last day must not come before the first, and the period has at most {MOST_DAYS:,} days.", "last_day"
+        )
+    require_year(bounds.first_day, "first_day")
+    require_year(bounds.last_day, "last_day")
     if bounds.area:
         cells_in(bounds)
+
+
+def require_year(day: date, field: str) -> None:
+    if day.year not in YEARS:
+        raise InputError(f"Choose a day from {YEARS[0]} to {YEARS[-1]}.", field)
+
+
+def require_few_zones(zones: int) -> None:
+    if zones > MOST_ZONES:
+        raise InputError(f"A release takes at most {MOST_ZONES:,} zones, and this set has {zones:,}.", "zones")
 
 
 def cells_in(bounds: Bounds) -> tuple[int, list[str]]:
@@ -133,7 +146,9 @@ class CountsParameters(Parameters):
     def unused(self) -> set[str]:
         return {"min_people"} if self.protection == "noise" else {"epsilon", "cap"}
 
-    def check(self, inputs: Collection[str]) -> None:
+    def check(self, inputs: Inputs) -> None:
         if self.epsilon and not self.spends:
-            raise InputError("Suppression adds no noise, so it has no epsilon. Choose noise, or leave it empty.")
-        check_bounds(self, "zones" in inputs)
+            raise InputError(
+                "Suppression adds no noise, so it has no epsilon. Choose noise, or leave it empty.", "epsilon"
+            )
+        check_bounds(self, inputs)

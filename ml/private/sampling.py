@@ -10,8 +10,8 @@ from ml.private.habits import Habits
 from ml.private.release import Release
 from ml.private.tallies import END, GAP_SECONDS, MOVE, PARTS, STAY, TRAJECTORIES
 from ml.synthesis.chains import Table
-from ml.synthesis.order import CHUNK_RECORDS, Order, new_ids, require_defaults, require_size, require_year
-from ml.synthesis.parameters import PRIVATE_LABEL, GenerateParameters
+from ml.synthesis.order import CHUNK_RECORDS, Order, new_ids
+from ml.synthesis.parameters import PRIVATE_LABEL, GenerateParameters, require_size
 from ml.synthesis.provenance import Provenance
 from ml.traces.cutting import HOURS
 
@@ -27,10 +27,7 @@ TOO_NOISY = (
 
 def from_release(folder: Path, settings: GenerateParameters, dataset: object) -> Order:
     release = Release.load(folder)
-    unused = ("trajectories", "like", "length", "component", "prefix_hours", "gaps", "temperature", "nucleus")
-    require_defaults(settings, PRIVATE_LABEL, *unused)
     frame, random, habits = release.frame, np.random.default_rng(settings.seed), Habits.of(release)
-    require_year(settings.start or frame.first_day)
     days = pd.date_range(settings.start or frame.first_day, periods=settings.days or frame.days)
     counts = _trajectory_counts(release, settings.people, len(days), random)
     records = int(counts.sum() * min(habits.steps.sum() / habits.steps[:, END].sum(), LONGEST))

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ml.contract import InputError
 from ml.devices import device_name
 from ml.linking.model import DIVERGENCES_FILE, Model
 from ml.linking.network import Autoencoder
@@ -16,7 +15,7 @@ from ml.linking.sampling import Sampler
 from ml.linking.timing import Timing
 from ml.synthesis.by_trajectory import in_place_of_real
 from ml.synthesis.order import Order
-from ml.synthesis.parameters import GENERATOR_LABELS, GenerateParameters
+from ml.synthesis.parameters import GenerateParameters
 
 TRANSDUCTIVE = (
     "The model was transductive: it saw the held-out trajectories too, without their people, which flatters it. "
@@ -28,10 +27,6 @@ def from_linker(folder: Path, settings: GenerateParameters, dataset: object) -> 
     model = Model.load(folder)
     linker = model.method.linker
     assert isinstance(linker, NeuralLinker) and isinstance(linker.network, Autoencoder)
-    components = linker.network.shape.components
-    if settings.component is not None and settings.component >= components:
-        label = GENERATOR_LABELS[model.settings.method]
-        raise InputError(f"The components are 0 to {components - 1}." if components else f"{label} has no components.")
     sampler = Sampler(linker.network, Timing.load(folder), settings.temperature, settings.nucleus, settings.component)
 
     def draw(plan: pd.DataFrame, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

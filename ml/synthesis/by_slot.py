@@ -19,11 +19,10 @@ from ml.forecasting.sightings import Sightings
 from ml.forecasting.silence import HOURS, Spells
 from ml.sampling import Choose, sampler
 from ml.sources import Source, chunks_of
-from ml.synthesis.order import CHUNK_RECORDS, Order, new_ids, require_defaults, require_size, require_year
-from ml.synthesis.parameters import GenerateParameters
+from ml.synthesis.order import CHUNK_RECORDS, Order, new_ids
+from ml.synthesis.parameters import DEFAULT_DAYS, GenerateParameters, require_size
 from ml.synthesis.provenance import Provenance
 
-DAYS = 7
 MOST_PEOPLE_UNASKED = 1000
 CONTINUES_TEST = "Some generated people continue held-out ones, which flatters a comparison with those."
 
@@ -31,14 +30,13 @@ CONTINUES_TEST = "Some generated people continue held-out ones, which flatters a
 def from_mobility_model(folder: Path, settings: GenerateParameters, dataset: Source | None) -> Order:
     model = Model.load(folder, best_device())
     description, network, clock = model.description, model.predictor, model.description.clock
-    require_defaults(settings, description.shape.label, "trajectories", "like", "length", "component")
-    random, steps = np.random.default_rng(settings.seed), (settings.days or DAYS) * clock.day
+    random, steps = np.random.default_rng(settings.seed), (settings.days or DEFAULT_DAYS) * clock.day
     day = settings.start or description.first_day + timedelta(days=1 + -(-(settings.prefix_hours or 0) // 24))
-    require_year(day)
     start = int(clock.slot_of(day))
     notes: list[str] = []
 
     if settings.prefix_hours:
+        assert dataset is not None
         length = min(max(clock.slots_in(settings.prefix_hours), 1), history_length(description.shape))
         prefixes, notes = _prefixes(description, dataset, start, length)
         rows, warm_up = np.resize(random.permutation(len(prefixes)), settings.people or len(prefixes)), 0
@@ -111,9 +109,7 @@ def _live(
     return np.stack(zones, axis=1), np.stack(silent, axis=1)
 
 
-def _prefixes(description: Description, dataset: Source | None, start: int, length: int) -> tuple[Sequences, list[str]]:
-    if dataset is None:
-        raise InputError("A prefix needs real people to continue. Choose a data set.")
+def _prefixes(description: Description, dataset: Source, start: int, length: int) -> tuple[Sequences, list[str]]:
     sightings = Sightings.read(chunks_of(dataset), description.zones, description.clock).located()
     before = sightings.where(sightings.table["slot"].between(start - length, start - 1))
     if before.table.empty:

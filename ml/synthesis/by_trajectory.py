@@ -11,8 +11,8 @@ from ml.linking.model import Model
 from ml.linking.splitting import LEARNED, PARTS
 from ml.linking.venues import CELL_RESOLUTION, Venues
 from ml.synthesis.classical import Classical
-from ml.synthesis.order import CHUNK_RECORDS, Order, new_ids, require_defaults, require_size
-from ml.synthesis.parameters import GENERATOR_LABELS, GenerateParameters
+from ml.synthesis.order import CHUNK_RECORDS, Order, new_ids
+from ml.synthesis.parameters import GENERATOR_LABELS, GenerateParameters, require_size
 from ml.synthesis.provenance import Cutting, Provenance
 from ml.traces.cutting import positions_within
 from ml.traces.geometry import h3_cells
@@ -27,7 +27,6 @@ Draw = Callable[[pd.DataFrame, np.random.Generator], tuple[np.ndarray, np.ndarra
 
 def from_classical(folder: Path, settings: GenerateParameters, dataset: object) -> Order:
     model = Classical.load(folder)
-    require_defaults(settings, GENERATOR_LABELS[model.settings.method], "component", "temperature", "nucleus")
 
     def draw(plan: pd.DataFrame, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         lengths = plan["length"].to_numpy()
@@ -46,7 +45,6 @@ def in_place_of_real(
     notes: list[str],
 ) -> Order:
     trained, label = model.settings, GENERATOR_LABELS[model.settings.method]
-    require_defaults(settings, label, "people", "days", "start", "prefix_hours", "gaps")
     random = np.random.default_rng(settings.seed)
     real = _real_trajectories(model, settings)
     wanted = settings.trajectories or len(real)

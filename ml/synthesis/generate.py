@@ -7,6 +7,7 @@ from pkgutil import resolve_name
 from ml.contract import Metrics, Reporter
 from ml.forecasting.parameters import METHOD_LABELS as MOBILITY_LABELS
 from ml.linking.parameters import GENERATIVE
+from ml.metadata import Metadata, unread
 from ml.models import read_model_file
 from ml.outputs import DATASET_FOLDER, write_report
 from ml.progress import Progress
@@ -30,9 +31,10 @@ def generate(
     parameters: GenerateParameters, out: Path, reporter: Reporter, *, model: Path, dataset: Source | None = None
 ) -> Metrics:
     """Only a prefix reads ``dataset``."""
-    method = read_model_file(model, ORDERS, CANNOT)["type"]
+    stored = read_model_file(model, ORDERS, CANNOT)
+    parameters.check({"model": Metadata(model=stored)} | unread(dataset=dataset))
     sampling = Progress(reporter).part(0, 0.95, "Sampling")
-    order: Order = resolve_name(ORDERS[method])(model, parameters, dataset)
+    order: Order = resolve_name(ORDERS[stored["type"]])(model, parameters, dataset)
     reporter.device(order.device)
 
     def chunks() -> Iterator[Traces]:

@@ -1,17 +1,14 @@
-"""What the two sorts of generator share: new ids, limits, and what they hand back."""
+"""What the two sorts of generator share: new ids, and what they hand back."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from ml.contract import InputError
-from ml.private.parameters import YEARS
-from ml.synthesis.parameters import MOST_RECORDS, GenerateParameters
+from ml.synthesis.parameters import GenerateParameters
 from ml.synthesis.provenance import Provenance
 
 CHUNK_RECORDS = 100_000
@@ -39,21 +36,3 @@ def new_ids(count: int, model: Path, settings: GenerateParameters) -> np.ndarray
     tag, key = secret.hexdigest()[:6], int(secret.hexdigest()[6:], 16)
     numbers = np.random.default_rng(key).permutation(count) + 1
     return np.array([f"g{tag}-{number:0{len(str(count))}}" for number in numbers], object)
-
-
-def require_defaults(settings: GenerateParameters, label: str, *names: str) -> None:
-    for name in names:
-        field = GenerateParameters.model_fields[name]
-        if getattr(settings, name) != field.default:
-            advice = {"None": "empty", "True": "on"}.get(str(field.default), f"at {field.default}")
-            raise InputError(f"“{field.title}” does not apply to this model ({label}). Leave it {advice}.")
-
-
-def require_size(records: float) -> None:
-    if records > MOST_RECORDS:
-        raise InputError(f"That would be about {records:,.0f} records, and {MOST_RECORDS:,} is the most. Ask for less.")
-
-
-def require_year(first_day: date) -> None:
-    if first_day.year not in YEARS:
-        raise InputError(f"Choose a first day from {YEARS[0]} to {YEARS[-1]}.")

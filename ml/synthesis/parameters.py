@@ -1,13 +1,14 @@
 """The settings of fitting a classical or a private generator, and of generating."""
 
-from collections.abc import Collection
-from datetime import date
+from datetime import date, timedelta
 from typing import Any, ClassVar, Literal
 
+from ml.checks import period_of
 from ml.contract import InputError, Parameters, seed_setting, setting
 from ml.forecasting.parameters import METHOD_LABELS as MOBILITY_LABELS
 from ml.linking.parameters import GENERATIVE, MOST_PEOPLE, Split, TrainLinkerParameters
 from ml.linking.parameters import METHOD_LABELS as LINKER_LABELS
+from ml.metadata import Inputs, Metadata
 from ml.private.parameters import (
     DEFAULT_EPSILON,
     DEFAULT_H3,
@@ -16,6 +17,7 @@ from ml.private.parameters import (
     Timezone,
     check_bounds,
     epsilon_setting,
+    require_year,
 )
 
 PRIVATE_LABEL = "Private chain"
@@ -26,6 +28,28 @@ GENERATOR_LABELS = (
 )
 CLASSICAL_HINT = "For a baseline with no privacy, choose another method, such as the Markov chain (--method markov)."
 MOST_RECORDS = 50_000_000
+DEFAULT_DAYS = 7  # of a mobility model
+
+# The settings of generating that each model reads, besides the seed and the comparison.
+_BY_TRAJECTORY, _BY_DAY, _NETWORK = (
+    {"trajectories", "like", "length"},
+    {"people", "days", "start"},
+    {"temperature", "nucleus"},
+)
+READ_BY_MODEL = {
+    **dict.fromkeys(GENERATIVE, _BY_TRAJECTORY | _NETWORK),
+    "stulig": _BY_TRAJECTORY | _NETWORK | {"component"},
+    **dict.fromkeys(MOBILITY_LABELS, _BY_DAY | _NETWORK | {"prefix_hours", "gaps"}),
+    **dict.fromkeys(CLASSICAL_LABELS, _BY_TRAJECTORY),
+    "private": _BY_DAY,
+}
+
+
+def require_size(records: float, field: str = "") -> None:
+    if records > MOST_RECORDS:
+        raise InputError(
+            f"That would be about {records:,.0f} records, and {MOST_RECORDS:,} is the most. Ask for less.", field
+        )
 
 
 def _as_in_linking(name: str) -> Any:
@@ -112,22 +136,31 @@ class TrainGeneratorParameters(Parameters):
             return set(type(self).model_fields) - {"method", "control_share", "seed", *PRIVATE_SETTINGS}
         return {*PRIVATE_SETTINGS, "zones"} | ({"states"} if self.method != "hmm" else set())
 
-    def check(self, inputs: Collection[str]) -> None:
+    def check(self, inputs: Inputs) -> None:
         """An epsilon that was passed over in silence would let someone share a plain model as a private one."""
         fields = type(self).model_fields
         changed = [name for name, field in fields.items() if getattr(self, name) != field.default]
         if self.method == "private":
             # Stored jobs and schedules hold a number of people that nobody chose.
             if unused := [name for name in changed if name in self.unused - {"max_people"}]:
-                raise InputError(f"“{fields[unused[0]].title}” does not apply to the private method. {CLASSICAL_HINT}")
-            check_bounds(self, "zones" in inputs, CLASSICAL_HINT)
+                raise InputError(
+                    f"“{fields[unused[0]].title}” does not apply to the private method. {CLASSICAL_HINT}", unused[0]
+                )
+            check_bounds(self, inputs, CLASSICAL_HINT)
             return
-        unused = [f"“{fields[name].title}”" for name in changed if name in PRIVATE_SETTINGS]
-        if unused := unused + ["A zone set"] * ("zones" in inputs):
-            raise InputError(f"{unused[0]} applies only to the private method, and {self.method} is not private.")
+        if unused := [name for name in changed if name in PRIVATE_SETTINGS] + ["zones"] * ("zones" in inputs):
+            title = f"“{fields[unused[0]].title}”" if unused[0] in fields else "A zone set"
+            raise InputError(
+                f"{title} applies only to the private method, and {self.method} is not private.", unused[0]
+            )
+        self.study.check(inputs)
 
 
 class GenerateParameters(Parameters):
+    unused_by_model: ClassVar = {
+        method: set().union(*READ_BY_MODEL.values()) - read for method, read in READ_BY_MODEL.items()
+    }
+
     trajectories: int | None = setting(
         None,
         "Trajectories",
@@ -189,3 +222,29 @@ class GenerateParameters(Parameters):
         le=1,
     )
     seed: int = seed_setting()
+
+    def check(self, inputs: Inputs) -> None:
+        model = inputs["model"].model
+        for name, field in type(self).model_fields.items():
+            if name in self.unused_by_model.get(model.get("type", ""), ()) and getattr(self, name) != field.default:
+                advice = {"None": "empty", "True": "on"}.get(str(field.default), f"at {field.default}")
+                label = GENERATOR_LABELS[model["type"]]
+                raise InputError(f"“{field.title}” does not apply to this model ({label}). Leave it {advice}.", name)
+        if self.component and "settings" in model and self.component >= (count := model["settings"]["components"]):
+            raise InputError(f"The components are 0 to {count - 1}.", "component")
+        if self.start:
+            require_year(self.start, "start")
+        if self.trajectories and self.length:
+            require_size(self.trajectories * self.length, "trajectories")
+        if self.people and "shape" in model:
+            require_size(self.people * (self.days or DEFAULT_DAYS) * model["shape"]["slots_a_day"], "people")
+        if self.prefix_hours:
+            self._check_prefix(inputs.get("dataset"), timedelta(hours=self.prefix_hours))
+
+    def _check_prefix(self, dataset: Metadata | None, length: timedelta) -> None:
+        if dataset is None:
+            raise InputError("A prefix needs real people to continue. Choose a data set.", "dataset")
+        if self.start and dataset.days:
+            first, last = dataset.days
+            if self.start <= first or self.start - last > length + timedelta(days=1):
+                raise InputError(f"{period_of(dataset)} Choose a first day that follows some of them.", "start")

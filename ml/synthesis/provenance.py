@@ -162,6 +162,11 @@ def caution(files: list[str], label: str) -> str:
     return STILL_PERSONAL if ALIASES_FILE in files else guarantee(label) if FRAME_FILE in files else NO_GUARANTEE
 
 
+def with_epsilon(stored: str, label: str | None) -> str:
+    """A stored caution may claim the guarantee without its epsilon, which the model's label still has."""
+    return guarantee(label or "") if stored == GUARANTEE else stored
+
+
 def caution_in(folder: Path) -> str:
     file = folder / DESCRIPTION_FILE
     label = json.loads(file.read_text())["label"] if file.exists() else ""

@@ -11,9 +11,10 @@ from django.utils import timezone
 
 from apps.catalog import storage
 from apps.catalog.models import Dataset, SavedModel, ZoneSet
-from apps.catalog.publishing import publish, publish_dataset
+from apps.catalog.publishing import keep_provenance, publish, publish_dataset
 from apps.jobs.models import Job
 from apps.jobs.registry import all_kinds
+from ml.synthesis.provenance import WHOLE, Provenance
 from ml.traces.records import Traces
 from ml.traces.zones import Polygons
 
@@ -43,7 +44,18 @@ def published_zones(team, zones):
 @transaction.atomic
 def bare_dataset(team, name, people=5):
     """Enough to be chosen, for a job that no worker will see."""
-    return Dataset.create_named(team.project, name, timezone="UTC", origin="observed", people=people)
+    return Dataset.create_named(team.project, name, timezone="UTC", origin="observed", people=people, records=people)
+
+
+def bare_copy(team, name, parts=("train", "control")):
+    """A generated data set whose model had one person in each of these parts."""
+    copy, table = bare_dataset(team, name), pd.DataFrame({"person": parts, "part": parts, "fingerprint": 0})
+    with TemporaryDirectory() as folder:
+        Provenance("Markov chain", table, None, WHOLE).write(Path(folder))
+        keep_provenance(copy, Path(folder), storage.new_folder())
+    copy.origin = "generated"
+    copy.save()
+    return copy
 
 
 @transaction.atomic

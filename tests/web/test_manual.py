@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from apps.jobs.registry import all_kinds
+from ml.metadata import Metadata
 from mobilityweb.cli.flags import run_parser
 from tests.web.product import eventually, run, up
 from tests.web.team import Visitor
@@ -58,7 +59,7 @@ def test_the_commands_have_flags_and_values_that_exist(page):
         given = vars(run_parser().parse_args(arguments))
         kind = all_kinds()[given["kind"]]
         parameters = kind.parameters(**{name: given[name] for name in kind.parameters.model_fields if name in given})
-        parameters.check([slot.name for slot in kind.inputs if given[slot.name]])
+        parameters.check({slot.name: Metadata() for slot in kind.inputs if given[slot.name] or slot.fallback})
 
 
 def test_the_list_of_kinds_is_whole():

@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 
 from apps.jobs.registry import all_kinds
+from ml.metadata import Metadata
 from mobilityweb.embedded import servers
 from tests.web.product import command, eventually, up
 from tests.web.released.client import AREA, DAYS, Client
@@ -61,7 +62,7 @@ def test_every_job_keeps_its_figures_its_files_and_its_page(released):
 def test_every_job_could_be_repeated_with_the_settings_that_it_stored(released):
     """A schedule stores them alike."""
     for job in released.jobs:
-        all_kinds()[job["kind"]].parameters(**job["parameters"]).check(list(job["inputs"]))
+        all_kinds()[job["kind"]].parameters(**job["parameters"]).check(dict.fromkeys(job["inputs"], Metadata()))
 
 
 def test_every_asset_keeps_its_records_its_files_and_its_page(released):

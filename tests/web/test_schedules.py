@@ -12,14 +12,13 @@ from django.utils import timezone
 
 from apps.accounts.log import Actor
 from apps.accounts.models import Membership
-from apps.catalog.models import Dataset
 from apps.jobs import arranging, deleting, guards, states
 from apps.jobs.models import Job
 from apps.schedules import charts, firing, mailing, running
 from apps.schedules.models import Schedule
 from apps.schedules.series import series_key
 from tests.web import schedules
-from tests.web.planting import bare_dataset, published
+from tests.web.planting import bare_copy, bare_dataset, published
 from tests.web.product import eventually
 from tests.web.schedules import (
     ROWS,
@@ -140,9 +139,8 @@ def test_a_job_that_does_not_succeed_ends_the_run(team, held, state, mail, of_se
 
 
 def test_a_copy_that_fails_its_audit_fails_the_run_and_is_not_exported(team, held):
-    copy = bare_dataset(team, "Copy")
-    Dataset.objects.filter(pk=copy.pk).update(origin="generated")
-    schedule = saved(team, ("audit", {"synthetic": f"asset:{copy.pk}"}), exporting(f"asset:{copy.pk}"))
+    copy, real = (f"asset:{each.pk}" for each in (bare_copy(team, "Copy"), bare_dataset(team, "Real")))
+    schedule = saved(team, ("audit", {"synthetic": copy, "real": real}), exporting(copy))
     held()
     [audit] = jobs_of(run := firing.run_now(schedule, team.owner))
     Job.objects.filter(pk=audit.pk).update(metrics={"failed": 1})
@@ -158,7 +156,7 @@ def test_the_newest_of_a_series_leaves_out_what_this_run_made(team, held):
     newest = f"series:{series_key('Vendor')}"
     schedule = saved(
         team,
-        ("prepare", {"dataset": newest, "name": "Vendor", "max_minutes": 5}),
+        ("prepare", {"dataset": newest, "name": "Vendor", "min_records": 2, "max_minutes": 5}),
         ("compare", {"real": newest, "synthetic": "step:1:dataset"}),
     )
     held()

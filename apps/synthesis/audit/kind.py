@@ -3,13 +3,19 @@ from typing import Any
 
 from django.db.models import Q
 
+from apps.catalog import storage
 from apps.catalog.models import Asset, Dataset, SavedModel
+from apps.core.scratch import scratch_folder
+from apps.jobs.checking import metadata_of
 from apps.jobs.registry import Input, Kind, Measure, Scoring
 from apps.synthesis.audit.page import page_context, write_report
 from apps.synthesis.audit.words import TESTS, finding, headline_auc
 from apps.synthesis.history import is_linked, linked_dataset, model_link, training_link
+from ml.auditing.control import members_and_control
 from ml.auditing.parameters import AuditParameters
+from ml.comparing.parameters import require_size
 from ml.contract import InputError
+from ml.synthesis.provenance import ALIASES_FILE, Provenance
 
 IS_PRIVATE = Q(method="private")
 
@@ -27,15 +33,21 @@ def _private_model(inputs: Mapping[str, Asset]) -> Asset | None:
 
 def _check(inputs: Mapping[str, Asset], parameters: AuditParameters) -> None:
     """On other data the members would be no members, and any generator would pass."""
-    link, real = training_link(inputs["synthetic"]), inputs.get("real")
-    if link and not real:
+    synthetic, real = inputs["synthetic"], inputs.get("real")
+    with scratch_folder("provenance") as folder:
+        storage.fetch(synthetic.folder, set(synthetic.files) - {ALIASES_FILE}, folder)
+        members_and_control(Provenance.read(folder))
+    require_size("synthetic", metadata_of(synthetic).records)
+    link = training_link(synthetic)
+    if not real:
+        cause = f"The model learnt from “{link.asset}”, which" if link else "The data that the model learnt from"
+        raise InputError(f"{cause} is gone. Import it again, and choose it as “Real”.", "real")
+    if link and not is_linked(link, real):
         raise InputError(
-            f"The model learnt from “{link.asset}”, which is gone. Import it again, and choose it as “Real”."
+            f"The model learnt from “{link.asset}”, and “{real}” holds other records. Choose the former.", "real"
         )
-    if link and real and not is_linked(link, real):
-        raise InputError(f"The model learnt from “{link.asset}”, and “{real}” holds other records. Choose the former.")
-    if (model := inputs.get("model")) and not is_linked(model_link(inputs["synthetic"]), model):
-        raise InputError(f"“{model}” did not generate “{inputs['synthetic']}”. Leave the model to be found by itself.")
+    if (model := inputs.get("model")) and not is_linked(model_link(synthetic), model):
+        raise InputError(f"“{model}” did not generate “{synthetic}”. Leave the model to be found by itself.", "model")
 
 
 def _intervals(report: dict[str, Any]) -> dict[str, Any]:

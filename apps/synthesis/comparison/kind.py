@@ -3,14 +3,16 @@ from collections.abc import Mapping
 from django.db.models import Q
 
 from apps.catalog.models import Asset, Dataset, ZoneSet
+from apps.jobs.checking import metadata_of
 from apps.jobs.lineage import Lineage
 from apps.jobs.registry import Input, Kind, Measure, Scoring
 from apps.synthesis.comparison.page import page_context, write_report
 from apps.synthesis.comparison.words import MEASURES, finding
 from apps.synthesis.history import is_linked, linked_dataset, source_link, training_link
 from apps.synthesis.models import ComparedPerson
-from ml.comparing.parameters import CompareParameters
+from ml.comparing.parameters import CompareParameters, require_size
 from ml.contract import InputError
+from ml.synthesis.provenance import DESCRIPTION_FILE
 
 IS_GENERATED = Q(origin=Dataset.Origin.GENERATED)
 IN_BITS = " A divergence in bits, so lower is closer."
@@ -48,7 +50,10 @@ def _check(inputs: Mapping[str, Asset], parameters: CompareParameters) -> None:
     if "real" not in inputs:
         link = source_link(synthetic := inputs["synthetic"])
         cause = f"came from “{link.asset}”, which is gone" if link else "was not made from another data set here"
-        raise InputError(f"“{synthetic}” {cause}. Choose the data set to compare it with as “Real” (--real).")
+        raise InputError(f"“{synthetic}” {cause}. Choose the data set to compare it with as “Real” (--real).", "real")
+    if DESCRIPTION_FILE not in inputs["synthetic"].files:  # beside a generator's own data, a sample of people is read
+        for role in ("real", "synthetic"):
+            require_size(role, metadata_of(inputs[role]).records)
 
 
 def _lineage(inputs: Mapping[str, Asset]) -> dict[str, bool]:

@@ -13,7 +13,7 @@ from apps.jobs.models import Job
 from apps.synthesis.comparison import charts, words
 from apps.synthesis.history import is_linked, training_link
 from apps.synthesis.standalone import write_standalone
-from ml.synthesis.provenance import GUARANTEE, guarantee
+from ml.synthesis.provenance import with_epsilon
 
 MAP_FILE = "map.json"
 MOST_PEOPLE = 300  # to choose from; the address may name any other
@@ -66,13 +66,13 @@ def _shared(job: Job) -> dict[str, Any]:
 
 
 def _caution(job: Job) -> str:
-    """A stored report may not state its epsilon, and may have taken any data for a private model's own."""
+    """A stored report may have taken any data for a private model's own."""
     report, inputs = job.report, {link.role: link.asset for link in job.inputs}
-    caution = guarantee(report["label"] or "") if report["caution"] == GUARANTEE else report["caution"]
+    caution = with_epsilon(report["caution"], report["label"])
     has_control = report.get("is_private") and report["sizes"]["trained"]
     if has_control and not is_linked(training_link(inputs["synthetic"]), inputs["real"]):
         return f"The model never saw “{inputs['real']}”, so it has no held-out part. Compare again. {caution}"
-    return str(caution)
+    return caution
 
 
 def _person(job: Job, query: QueryDict) -> dict[str, Any]:

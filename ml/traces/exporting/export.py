@@ -7,7 +7,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ml.contract import REPORT_FILE, InputError, Metrics, Reporter
+from ml.contract import REPORT_FILE, Metrics, Reporter
+from ml.metadata import Metadata
 from ml.private.frame import FRAME_FILE
 from ml.private.guarantee import NOTICE_FILE, PRIVATE_CONTENTS
 from ml.spreadsheets import FORMULA_START, protect
@@ -23,8 +24,7 @@ LOSES_DIGITS = r"^(0\d+|\+\d+|\d{12,})$"  # as a spreadsheet shows and saves it
 
 def export(parameters: ExportParameters, out: Path, reporter: Reporter, *, dataset: Path) -> Metrics:
     found = survey(dataset)
-    if not found.records:
-        raise InputError("The data set has no records left to export.")
+    parameters.check({"dataset": Metadata(observed_records=found.records)})
 
     def rows() -> Iterator[pa.RecordBatch]:
         done = 0

@@ -1,6 +1,8 @@
 from typing import Literal
 
+from ml.checks import require_records
 from ml.contract import Parameters, setting
+from ml.metadata import Inputs
 
 
 class ExportParameters(Parameters):
@@ -10,3 +12,10 @@ class ExportParameters(Parameters):
         "CSV opens anywhere. Parquet (GeoParquet) is the smallest and suits pandas, GeoPackage (gpkg) suits QGIS, "
         "and GeoJSON suits small web maps.",
     )
+
+    @property
+    def include_filled(self) -> bool:
+        return True
+
+    def check(self, inputs: Inputs) -> None:
+        require_records(self, inputs)

@@ -3,7 +3,9 @@ from typing import Self
 
 from pydantic import field_validator, model_validator
 
-from ml.contract import Parameters, include_filled_setting, setting
+from ml.checks import period_of, require_owners, require_records
+from ml.contract import InputError, Parameters, include_filled_setting, setting
+from ml.metadata import Inputs
 from ml.traces.preparing.area import parse_area
 from ml.traces.stays import GAP_HOURS, METRES, MINUTES
 
@@ -69,3 +71,19 @@ class PrepareParameters(Parameters):
         if self.first_day and self.last_day and self.first_day > self.last_day:
             raise ValueError("The first day comes after the last day. Swap them")
         return self
+
+    def check(self, inputs: Inputs) -> None:
+        require_records(self, inputs)
+        if needs_owners := self.max_speed or self.stays or self.min_records > 1:
+            require_owners(inputs)
+        dataset = inputs["dataset"]
+        keeps_filled = self.include_filled and dataset.filled_records
+        if dataset.days and not keeps_filled:
+            first, last = dataset.days
+            if (is_late := (self.first_day or first) > last) or (self.last_day or last) < first:
+                raise InputError(f"{period_of(dataset)} Choose other dates.", "first_day" if is_late else "last_day")
+        filters = needs_owners or self.first_day or self.last_day or self.area or self.max_accuracy or "zones" in inputs
+        if not filters and (self.include_filled or dataset.filled_records == 0):
+            raise InputError(
+                "The result would be a copy. Set dates, an area, a zone set or a filter, or reduce to stays."
+            )

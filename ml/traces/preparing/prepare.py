@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 
 from ml.contract import REPORT_FILE, InputError, Metrics, Reporter
+from ml.metadata import unread
+from ml.sources import metadata_of
 from ml.traces.preparing.parameters import PrepareParameters
 from ml.traces.preparing.steps import Step, plan_steps
 from ml.traces.records import (
     Traces,
     count_filled,
-    count_records,
     owner_column,
     read_chunks,
     read_description,
@@ -24,7 +25,6 @@ from ml.traces.records import (
 from ml.traces.stays import GAP_HOURS
 from ml.traces.zones import Zones
 
-NEED_OWNERS = {"speed", "stays", "min_records"}
 DOUBTFUL_SHARE = 0.05  # of fixes too fast: more than this is travel, not noise
 
 
@@ -49,28 +49,21 @@ class Left:
 def prepare(
     parameters: PrepareParameters, out: Path, reporter: Reporter, dataset: Path, zones: Path | None = None
 ) -> Metrics:
+    known = metadata_of(dataset)
+    parameters.check({"dataset": known} | unread(zones=zones))
     owner, (timezone, origin) = owner_column(dataset), read_description(dataset)
     steps = list(
-        plan_steps(parameters, Zones.read(zones) if zones else None, owner, has_filled=count_filled(dataset) > 0)
+        plan_steps(parameters, Zones.read(zones) if zones else None, owner, has_filled=bool(known.filled_records))
     )
     if origin == "imputed" and not parameters.include_filled:
         origin = "observed"
-    if not steps:
-        raise InputError("The result would be a copy. Set dates, an area, a zone set or a filter, or reduce to stays.")
-    if not (total := count_records(dataset)):
-        raise InputError("The data set has no records left to prepare.")
     tallies = [Left() for _ in range(len(steps) + 1)]
     visitors: list[pd.Series] = []
 
     def prepared() -> Iterator[Traces]:
         for chunk in read_chunks(dataset):
-            reporter.progress(0.95 * tallies[0].records / total, "Preparing the records")
+            reporter.progress(0.95 * tallies[0].records / known.records, "Preparing the records")
             tallies[0].add(chunk.records, owner)
-            if not tallies[0].owners and any(step.name in NEED_OWNERS for step in steps):
-                raise InputError(
-                    "Speeds, stays and records a person need to know which records belong together, and this data "
-                    "set has neither people nor trajectories. Import it with a person or a trajectory column."
-                )
             for step, tally in zip(steps, tallies[1:], strict=True):
                 chunk = step.apply(chunk)
                 if chunk.records.empty:

@@ -71,6 +71,7 @@ class _Survey:
         self.sample: list[np.ndarray] = []
         self.calendar = Calendar()
         self.counts: Counter[str] = Counter()
+        self.splits: set[str] = set()
         self.tallies = {name: Tally(edges) for name, edges in EDGES.items()}
 
     def add(self, chunk: Traces, number: int) -> pa.Table | None:
@@ -88,6 +89,7 @@ class _Survey:
         self.sample.append(records.iloc[:: self.stride][["longitude", "latitude"]].to_numpy(copy=True))
         self.counts.update(venue_records=records["venue"].count(), offset_records=records["utc_offset"].count())
         self.counts.update(filled_records=records["probability"].count())
+        self.splits.update(records["split"].dropna().unique())
         return records.iloc[: records[self.owner].count()]
 
     def add_owners(self, records: pd.DataFrame) -> tuple[pa.Table, Tracks]:
@@ -139,6 +141,7 @@ class _Survey:
                 "owner": self.owner if self.counts["owners"] else None,
                 "period": self.calendar.period(),
                 "bounds": bulk_bounds(*np.concatenate(self.sample).T),
+                "splits": sorted(self.splits),
                 "timeline": self.calendar.timeline(),
                 "week": self.calendar.week(),
                 "week_hours": self.calendar.week_hours(),

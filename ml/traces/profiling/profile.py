@@ -54,6 +54,7 @@ class Profile(BaseModel):
     linkable_owners: int = 0
     occupied_owners: int = 0
     routes: int = 0
+    splits: list[str] | None = None  # that its records are marked with; None where a stored profile does not say
     # Where a model filled records in, the figures above leave those out, unless there are no others. These count them.
     with_filled: "Profile | None" = None
 

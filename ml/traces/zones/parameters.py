@@ -2,7 +2,7 @@ from typing import Literal, Self
 
 from pydantic import ValidationError, model_validator
 
-from ml.contract import InputError, Parameters, setting
+from ml.contract import Parameters, setting
 from ml.traces.reading.file_settings import FileSettings
 
 
@@ -46,8 +46,3 @@ class ZoneParameters(Parameters):
 
 
 mention = ZoneParameters.mention
-
-
-def require_one_zoning(has_zone_set: bool, h3: int | None) -> None:
-    if has_zone_set and h3 is not None:
-        raise InputError("Choose a zone set or an H3 resolution, not both.")

@@ -170,7 +170,7 @@ def test_short_trajectories_can_be_left_out(apply, trained, town, linked):
 
 
 def test_what_cannot_be_linked_is_refused_with_the_reason(apply, trained, town, changed, tmp_path):
-    with pytest.raises(InputError, match="neither people nor trajectory ids"):
+    with pytest.raises(InputError, match="neither people nor trajectories"):
         apply(trained.model, changed(town.anonymous, trajectory=None))
     with pytest.raises(InputError, match="Lower 'Shortest trajectory'"):
         apply(trained.model, town.anonymous, min_records=1000)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import jensenshannon
 
-from ml.comparing import reading, sides
+from ml.comparing import sides
 from ml.comparing.divergence import common_share, jsd, jsd_by_person
 from ml.comparing.scores import judge, regrade
 from ml.contract import InputError
@@ -242,7 +242,7 @@ def test_swapped_sides_are_pointed_out(compared, generated, checkins):
 
 
 def test_too_much_data_is_refused_with_advice(compared, checkins, monkeypatch):
-    monkeypatch.setattr(reading, "MOST_RECORDS", 100)
+    monkeypatch.setattr("ml.comparing.parameters.MOST_RECORDS", 100)
     with pytest.raises(InputError, match="Prepare one with fewer"):
         compared(checkins, checkins)
 

@@ -75,9 +75,9 @@ def test_a_component_changes_what_stulig_draws(generated):
     [
         ("counts", {}, "cannot generate"),
         ("tuler-gru", {}, "cannot generate"),
-        ("tulvae", {"component": 0}, "TULVAE has no components"),
+        ("tulvae", {"component": 0}, "“Component” does not apply"),
         ("stulig", {"component": 99}, "The components are 0 to"),
-        ("stul", {"component": 0}, "STUL has no components"),
+        ("stul", {"component": 0}, "“Component” does not apply"),
         ("stulig", {"days": 2}, "“Days” does not apply"),
         ("markov", {"temperature": 0.5}, "“Temperature” does not apply"),
         ("markov", {"trajectories": 50_000_000, "length": 2}, "is the most"),
@@ -85,7 +85,7 @@ def test_a_component_changes_what_stulig_draws(generated):
         ("pmt", {"people": 1_000_000, "days": 300}, "is the most"),
         ("pmt", {"prefix_hours": 5}, "Choose a data set"),
         ("pmt", {"prefix_hours": 5, "start": "2020-01-01", "dataset": commuters()}, "Nobody was in the model's zones"),
-        ("pmt", {"start": "0001-01-01"}, "Choose a first day"),
+        ("pmt", {"start": "0001-01-01"}, "Choose a day from"),
     ],
 )
 def test_what_cannot_be_done_is_refused_with_its_cause(generated, method, settings, words):

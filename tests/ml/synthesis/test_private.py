@@ -241,21 +241,21 @@ def test_moves_depend_on_the_hour_and_sampling_follows_its_seed(run, town):
 )
 def test_the_frame_must_be_stated(changes, message):
     with pytest.raises(InputError, match=message):
-        private(**changes).check([])
+        private(**changes).check({})
 
 
 def test_the_default_generator_is_private_and_says_all_that_it_lacks():
     with pytest.raises(InputError, match=r"--zones NAME.*--area=WEST.*--first-day.*--last-day.*--method markov"):
-        TrainGeneratorParameters().check([])
+        TrainGeneratorParameters().check({})
     with pytest.raises(ValueError, match="not a time zone"):
         private(timezone="Vienna")
 
 
 def test_an_epsilon_is_never_passed_over():
     with pytest.raises(InputError, match="markov is not private"):
-        TrainGeneratorParameters(method="markov", epsilon=1).check([])
+        TrainGeneratorParameters(method="markov", epsilon=1).check({})
     with pytest.raises(InputError, match="no epsilon"):
-        CountsParameters(protection="suppression", epsilon=1, **BOUNDS).check([])
+        CountsParameters(protection="suppression", epsilon=1, **BOUNDS).check({})
 
 
 def test_generated_people_and_filled_records_are_not_released(run, town):
