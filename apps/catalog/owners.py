@@ -2,12 +2,10 @@
 
 from collections.abc import Collection, Iterable
 from datetime import date
-from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow.parquet as pq
-from django.db import connection
 
 from apps.catalog.bulk import BATCH_ROWS
 from apps.catalog.models import Dataset
@@ -41,11 +39,9 @@ def find(dataset: Dataset, id: str) -> Owner | None:
 
 def holding(datasets: Iterable[Dataset], people: Collection[str]) -> list[Dataset]:
     """Those that have records of any of these people."""
-    named = [each for each in datasets if each.people]
-    tests = [f"EXISTS (SELECT FROM {OWNERS.of(each)} WHERE id = ANY(%(ids)s))" for each in named]
-    with connection.cursor() as cursor:
-        cursor.execute(f"SELECT ARRAY[{', '.join(tests)}]::boolean[]", {"ids": list(filter(_is_storable, people))})
-        return list(compress(named, cursor.fetchone()[0]))
+    ids, named = list(filter(_is_storable, people)), (each for each in datasets if each.people)
+    found = OWNERS.select_each(named, "SELECT 1 FROM {table} WHERE id = ANY(%s)", [ids])
+    return [dataset for dataset, rows in found.items() if rows]
 
 
 def search(dataset: Dataset, text: str, most: int) -> tuple[list[Owner], int]:

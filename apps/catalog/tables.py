@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
-from django.db import connection
+from django.db import ProgrammingError, connection, transaction
+from psycopg.errors import UndefinedTable
 
 from apps.catalog import removals
 from apps.catalog.bulk import copy_in
@@ -46,3 +47,20 @@ class Table:
         with connection.cursor() as cursor:
             cursor.execute(query.format(table=self.of(dataset)), values)
             return list(cursor.fetchall())
+
+    def select_each(
+        self, datasets: Iterable[Dataset], query: str, values: Any = None
+    ) -> dict[Dataset, list[tuple[Any, ...]]]:
+        """The same from several data sets. Any of them may be deleted meanwhile, and is then left out."""
+        found = {}
+        for dataset in datasets:
+            try:
+                with transaction.atomic():
+                    with connection.cursor() as cursor:  # apart, since the server logs a failed query with its values
+                        cursor.execute(f"LOCK TABLE {self.of(dataset)} IN ACCESS SHARE MODE")
+                    found[dataset] = self.select(dataset, query, values)
+                    transaction.set_rollback(True)  # frees the lock, which could deadlock with a deletion
+            except ProgrammingError as error:
+                if not isinstance(error.__cause__, UndefinedTable):
+                    raise
+        return found

@@ -1,4 +1,4 @@
-"""Carries out an erasure, in one transaction: it either happens whole, or not at all and is sent again."""
+"""Carries out an erasure, whose changes are one transaction: they happen whole, or not at all."""
 
 import json
 import logging
@@ -34,22 +34,36 @@ logger = logging.getLogger(__name__)
 
 
 def erase(erasure_id: int) -> None:
-    with transaction.atomic():
-        waiting = Erasure.objects.select_for_update(skip_locked=True).filter(pk=erasure_id, ended=None)
-        if not (erasure := waiting.first()):
-            return
-        with connection.cursor() as cursor:  # or a frozen worker would keep others from it for good
-            cursor.execute("SET LOCAL idle_in_transaction_session_timeout = '1h'")
-        storage.delete(_new_files(erasure))  # of a try that was interrupted
-        try:
-            with transaction.atomic(), scratch_folder("erasure") as scratch:
-                erasure.receipt = [*_erase(erasure, scratch), *erasure.receipt]
-        except Exception as error:
-            logger.exception("%s failed", erasure)
-            storage.delete(_new_files(erasure))
-            erasure.error = f"Nothing was erased, because of an unexpected {type(error).__name__}. Try again."
-        erasure.person, erasure.ended = "", timezone.now()
-        erasure.save()
+    """Until it has ended, the sweeper sends it again. So neither step is lost to a failure."""
+    for step in (_change, _end):
+        with transaction.atomic():
+            waiting = Erasure.objects.select_for_update(skip_locked=True).filter(pk=erasure_id, ended=None)
+            if not (erasure := waiting.first()):
+                return
+            with connection.cursor() as cursor:  # or a frozen worker would keep others from it for good
+                cursor.execute("SET LOCAL idle_in_transaction_session_timeout = '1h'")
+            step(erasure)
+            erasure.save()
+
+
+def _change(erasure: Erasure) -> None:
+    if erasure.found is not None or erasure.error:
+        return
+    storage.delete(_new_files(erasure))  # of a try that was interrupted
+    try:
+        with transaction.atomic(), scratch_folder("erasure") as scratch:
+            erasure.receipt = [*_erase(erasure, scratch), *erasure.receipt]
+    except Exception as error:
+        logger.exception("%s failed", erasure)
+        storage.delete(_new_files(erasure))
+        erasure.error = f"Nothing was erased, because of an unexpected {type(error).__name__}. Try again."
+
+
+def _end(erasure: Erasure) -> None:
+    """The log comes after the changes, because until they are committed a download is logged under the old name."""
+    if not erasure.error:
+        _erase_from_log(erasure.project, erasure.person)
+    erasure.person, erasure.ended = "", timezone.now()
 
 
 def _new_files(erasure: Erasure) -> str:
@@ -87,12 +101,11 @@ def _erase(erasure: Erasure, scratch: Path) -> Iterator[str]:
         bury(upload)
         yield f"Deleted the uploaded file “{upload}”."
     yield from _erase_from_history(erasure)
-    _erase_from_log(erasure.project, person)
-    # Again, because until the commit a download is logged under the old name.
-    transaction.on_commit(lambda: _erase_from_log(erasure.project, person), robust=True)
-    transaction.on_commit(lambda: ledger.forget(person), robust=True)
     # Last, as in a deletion, since it locks the table of all records: any other order could deadlock with one.
     yield from _erase_records({each: provenances.get(each) for each in holders}, erasure, ids, scratch)
+    # Under that lock, so that of two projects that erase one person at once, the second sees what the first did.
+    yield from ledger.forget(person, erasure.project)
+    erasure.found = bool(holders)
 
 
 def _provenance(dataset: Dataset, scratch: Path) -> Provenance | None:
@@ -160,7 +173,7 @@ def _erase_records(
             yield f"Removed {counted(removed, 'record')} from “{dataset}”."
         else:
             yield f"No record of “{dataset}” stands for the person, but its model learnt from their data set."
-    transaction.on_commit(purge_cache)
+    transaction.on_commit(purge_cache, robust=True)  # each machine also does so by itself
 
 
 def _erase_messages(job: Job) -> None:

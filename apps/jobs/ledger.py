@@ -1,7 +1,7 @@
 """The privacy budget. Each person has one, whatever file, data set or project their records are in."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,7 @@ from django.db import connection
 from django.db.models import Q, QuerySet
 from django.db.models.expressions import RawSQL
 
+from apps.accounts.models import Project
 from apps.catalog.models import Asset, Dataset, Upload
 from apps.catalog.owners import OWNERS
 from apps.jobs import guards
@@ -152,11 +153,22 @@ def charge(job: Job, attempt: int, resumed: Path) -> None:
         )
 
 
-def forget(person: str) -> None:
-    """After an erasure, since a short id can be found from its digest. It stays while any data set needs it."""
+def forget(person: str, project: Project) -> Iterator[str]:
+    """In an erasure, since a short id can be found from its digest. It stays while any data set needs it.
+
+    Yields what the receipt says, which is nothing where only other projects have released the person.
+    """
     rows = ReleasedPerson.objects.filter(digest=RawSQL(f"SELECT {DIGEST} FROM {GIVEN_ID}", [person]))
-    if rows.exists() and not any(OWNERS.select(each, HOLDS, [person]) for each in Dataset.objects.filter(people__gt=0)):
+    if not rows.exists():
+        return
+    is_own = rows.filter(job__project=project).exists()
+    if any(OWNERS.select_each(Dataset.objects.filter(people__gt=0).defer("profile"), HOLDS, [person]).values()):
+        outcome = "The privacy ledger keeps a digest of the id, since a data set of some project still has it."
+    else:
         rows.delete()
+        outcome = "Took the digest of the id out of the privacy ledger."
+    if is_own:
+        yield outcome
 
 
 def ledger_of(job: Job) -> Ledger:

@@ -271,6 +271,7 @@ class Erasure(models.Model):
     created = models.DateTimeField(auto_now_add=True)
     ended = models.DateTimeField(null=True)
     error = models.TextField(blank=True)
+    found = models.BooleanField(null=True, help_text="Whether any row had the id. Set with the changes")
     receipt = ArrayField(models.TextField(), default=list)
 
     objects = MembersOnly.as_manager()

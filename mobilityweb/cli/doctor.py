@@ -13,7 +13,6 @@ from django.conf import settings
 from django.core import checks, mail
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
-from django.db import connection
 from django.template.defaultfilters import filesizeformat
 
 django.setup()
@@ -75,14 +74,10 @@ def _storage() -> Iterator[Finding]:
 def _assets() -> Iterator[Finding]:
     names = list(stored_files())
     missing = {name for name in names if not default_storage.exists(name)} & set(stored_files())  # not just deleted
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT tablename FROM pg_tables")
-        tables = [name for (name,) in cursor.fetchall()]
-    lost = sorted(missing) + [
-        f"the records of data set {each.pk}"
-        for each in Dataset.objects.filter(records__gt=0).defer("profile")
-        if records.partition(each) not in tables
-    ]
+    datasets = Dataset.objects.filter(records__gt=0).defer("profile")
+    listed = list(datasets.all())
+    tableless = set(listed) - set(records.RECORDS.select_each(listed, "SELECT FROM {table} LIMIT 0"))
+    lost = sorted(missing) + [f"the records of data set {each.pk}" for each in datasets if each in tableless]
     if lost:
         yield "FAULT", f"{counted(len(lost), 'thing is,things are')} missing, such as {lost[0]}. Restore a backup."
     else:

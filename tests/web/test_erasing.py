@@ -1,6 +1,7 @@
 import csv
 import io
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from uuid import uuid4
 
 import pandas as pd
@@ -8,8 +9,7 @@ import pytest
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.files.base import ContentFile
-from django.db import connection, transaction
-from django.test.utils import CaptureQueriesContext
+from django.db import OperationalError, connection, transaction
 from playwright.sync_api import expect
 
 from apps.accounts.log import Actor
@@ -119,9 +119,7 @@ def test_the_page_asks_about_other_data_sets_with_the_same_id(team, visit):
     page.get_by_role("button", name="Erase this person").click()
     expect(page.locator(".finding")).to_contain_text("has ended")
     expect(page.locator("#erasure")).to_contain_text("still have records under this id: 1.")
-    with CaptureQueriesContext(connection) as queries:
-        assert holding([dataset, twin, stranger], ["007", "\0"]) == [stranger]
-    assert len(queries) == 1
+    assert holding([dataset, twin, stranger], ["007", "\0"]) == [stranger]
     assert holding([dataset], ["7"])
 
 
@@ -252,3 +250,21 @@ def test_an_erasure_that_fails_changes_nothing(team):
     assert "Nothing was erased" in team.page(erasure.get_absolute_url())
     assert holding([dataset], ["a"])
     assert Dataset.objects.get(pk=dataset.pk).digest == dataset.digest
+
+
+def test_an_erasure_has_not_ended_until_its_last_step_has(team, monkeypatch):
+    dataset = published(team, rows("a", "b"))
+    erasure = Erasure.objects.create(project=team.project, person="a")
+    erasure.assets.add(dataset)
+
+    def lose_the_database_after_the_commit(*_):
+        if not holding([dataset], ["a"]):
+            raise OperationalError
+
+    monkeypatch.setattr(erasing, "_erase_from_log", lose_the_database_after_the_commit)
+    with suppress(OperationalError):
+        erasing.erase(erasure.pk)
+    assert Erasure.objects.get(pk=erasure.pk).ended is None
+    monkeypatch.undo()
+    erasing.erase(erasure.pk)
+    assert finished(erasure).receipt == ["Removed 1 record from “traces”."]

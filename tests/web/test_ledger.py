@@ -12,16 +12,16 @@ from django.utils import timezone
 from apps.accounts.log import Actor
 from apps.accounts.models import Project
 from apps.catalog.models import Dataset
-from apps.jobs import ledger, runner, states
+from apps.catalog.owners import OWNERS, holding
+from apps.jobs import erasing, ledger, runner, states
 from apps.jobs.arranging import move
 from apps.jobs.deleting import delete
 from apps.jobs.erasures import request_erasure
 from apps.jobs.ledger import Ledger
-from apps.jobs.models import Job
+from apps.jobs.models import Erasure, Job
 from apps.jobs.states import Attempt
 from ml.private.parameters import NOISY_FILE
 from tests.web.planting import HEADER, planted, published
-from tests.web.product import eventually
 from tests.web.samples import checkins_csv, city, finished
 from tests.web.team import Team, ended
 from tests.web.test_erasing import made
@@ -170,11 +170,33 @@ def test_an_erased_person_leaves_the_ledger_once_no_data_set_has_them(team, unse
     spend(team, ours, 4)
     released = team.project.jobs.get().released_people
     finished(request_erasure(team.owner, ours, f"{team.owner.username}a"))
-    ledger.forget(f"{team.owner.username}a")  # as the worker may still be doing
     assert (released.count(), Ledger(theirs).spent) == (2, 4)
     finished(request_erasure(other.owner, theirs, f"{team.owner.username}a"))
-    eventually(lambda: released.count() == 1, 20)
+    assert released.count() == 1
     assert Ledger(Dataset.objects.get(pk=ours.pk)).spent == 4
+
+
+def test_the_ledger_forgets_a_person_while_another_data_set_is_deleted(team, unsent_jobs):
+    ours, theirs = published(team, people(team, "#a", "#b")), published(Team(team.address), people(team, "#c"))
+    spend(team, ours, 4)
+    delete(ours)
+
+    def delete_theirs():
+        with closing(connection):
+            delete(theirs)
+
+    def just_before_it_is_read(execute, query, *rest):
+        if re.search(rf"\b{OWNERS.of(theirs)}\b", query) and Dataset.objects.filter(pk=theirs.pk).exists():
+            thread.submit(delete_theirs).result()
+        return execute(query, *rest)
+
+    erasure = Erasure.objects.create(project=team.project, person=f"{team.owner.username}a")
+    with ThreadPoolExecutor(1) as thread, connection.execute_wrapper(just_before_it_is_read):
+        erasing.erase(erasure.pk)
+    assert not Dataset.objects.filter(pk=theirs.pk).exists()
+    assert "privacy ledger" in finished(erasure).receipt[-1]
+    assert team.project.jobs.get().released_people.count() == 1
+    assert holding([theirs], [f"{team.owner.username}c"]) == []
 
 
 def test_a_generator_asks_which_clock_is_right_before_it_spends(team, unsent_jobs):
