@@ -20,7 +20,7 @@ from django.db.migrations.loader import MigrationLoader
 from django.utils import timezone
 from psycopg.conninfo import make_conninfo
 
-from apps.catalog import removals
+from apps.catalog import drafts, removals
 from apps.catalog.bulk import libpq_parameters
 from apps.catalog.models import Asset, StorageMark
 from apps.jobs.models import Checkpoint, Job, Worker
@@ -75,6 +75,7 @@ def write(target: IO[bytes], scratch: Path) -> dict[str, Any]:
             for checkpoint in Checkpoint.objects.all():
                 add_stored(f"{checkpoint.folder}/{checkpoint.name}")
             only = [f"--table={schema}.*", "--exclude-table=spatial_ref_sys", "--exclude-table=*_columns"]
+            only += [f"--exclude-table={schema}.{drafts.PREFIX}*"]
             # These describe the place and the moment, and a restored installation has its own.
             only += [f"--exclude-table-data={model._meta.db_table}" for model in (Worker, StorageMark)]
             _client("pg_dump", "--format=custom", "--compress=1", f"--snapshot={snapshot}", *only, stdout=dump)

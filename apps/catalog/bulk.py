@@ -1,28 +1,27 @@
 """Moves Arrow batches in and out of PostgreSQL without making a Python object a row."""
 
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable
+from contextlib import closing
 from pathlib import Path
 
-import adbc_driver_postgresql.dbapi
+import adbc_driver_postgresql.dbapi as adbc
 import pyarrow as pa
 import pyarrow.parquet as pq
-from django.db import connection
+from django.db import OperationalError, connection
 from pgpq import ArrowToPostgresBinaryEncoder
 from psycopg.conninfo import make_conninfo
 
 BATCH_ROWS = 100_000
 
 
-def copy_in(table: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch], *, freeze: bool = False) -> None:
-    """Binary COPY, inside Django's current transaction. The schema's types must be the columns' own.
-
-    Freezing, which only a table made in this transaction allows, spares PostgreSQL writing every page again later.
-    """
+def copy_in(table: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    """Binary COPY, inside Django's current transaction. The schema's types must be the columns' own."""
     quote = connection.ops.quote_name
     encoder = ArrowToPostgresBinaryEncoder(schema)
     columns = ", ".join(map(quote, schema.names))
-    statement = f"COPY {quote(table)} ({columns}) FROM STDIN WITH (FORMAT BINARY, FREEZE {freeze})"
-    with connection.cursor() as cursor, cursor.copy(statement) as copy:
+    statement = f"COPY {quote(table)} ({columns}) FROM STDIN WITH (FORMAT BINARY)"
+    # Django turns psycopg's errors into its own only in the calls that it knows.
+    with connection.wrap_database_errors, connection.cursor() as cursor, cursor.copy(statement) as copy:
         copy.write(encoder.write_header())
         for batch in batches:
             copy.write(encoder.write_batch(batch))
@@ -36,11 +35,15 @@ def libpq_parameters() -> dict[str, str | int]:
 
 def copy_out(query: str, schema: pa.Schema, target: Path) -> None:
     """Write the rows of a query as Parquet."""
-    with (
-        adbc_driver_postgresql.dbapi.connect(make_conninfo("", **libpq_parameters())) as reader,
-        reader.cursor() as cursor,
-        pq.ParquetWriter(target, schema) as writer,
-    ):
-        cursor.execute(query)
-        for batch in cursor.fetch_record_batch():
+    with closing(_read(query)) as batches, pq.ParquetWriter(target, schema) as writer:
+        for batch in batches:
             writer.write_batch(batch.cast(schema))
+
+
+def _read(query: str) -> Generator[pa.RecordBatch, None, None]:
+    try:
+        with adbc.connect(make_conninfo("", **libpq_parameters())) as reader, reader.cursor() as cursor:
+            cursor.execute(query)
+            yield from cursor.fetch_record_batch()
+    except (adbc.OperationalError, OSError) as error:  # once rows stream, Arrow makes an OSError of a lost connection
+        raise OperationalError(str(error)) from error

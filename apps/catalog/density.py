@@ -8,6 +8,7 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from apps.catalog.bulk import BATCH_ROWS
+from apps.catalog.drafts import Draft
 from apps.catalog.models import Dataset
 from apps.catalog.tables import Table
 
@@ -72,7 +73,7 @@ def count(database: DuckDBPyConnection, *, include_filled: bool = False) -> list
     return [database.execute(query).fetchall()[0][0] for query in peaks]
 
 
-def load(dataset: Dataset, database: DuckDBPyConnection, *, include_filled: bool = False) -> int:
+def load(dataset: Dataset, database: DuckDBPyConnection, *, include_filled: bool = False) -> Draft:
     table = _table(include_filled)
 
     def batches() -> Iterator[pa.RecordBatch]:

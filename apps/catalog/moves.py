@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from apps.catalog import storage
+from apps.catalog.drafts import Draft
 from apps.catalog.models import Dataset, ZoneSet
 from apps.catalog.tables import Table
 from ml.traces.profiling.flows import Flows, count_flows
@@ -18,17 +19,17 @@ from ml.traces.profiling.measuring import MOVES_FOLDER, MOVES_WITH_FILLED_FOLDER
 from ml.traces.zones import Cells, Zones
 
 # Moves are only ever read whole, so a row is a Parquet file. Unlike one in storage, it commits with the records.
-MOVES = Table("moves", "chunk bigint GENERATED ALWAYS AS IDENTITY, file bytea STORAGE EXTERNAL")
+MOVES = Table("moves", "chunk bigint, file bytea STORAGE EXTERNAL")
 MOVES_WITH_FILLED = replace(MOVES, noun="moves_with_filled")  # only where there are any
-SCHEMA = pa.schema({"file": pa.binary()})
+SCHEMA = pa.schema({"chunk": pa.int64(), "file": pa.binary()})
 
 Zoning = ZoneSet | int  # or a resolution of H3
 
 
-def load(dataset: Dataset, measured: Path, *, include_filled: bool = False) -> int:
+def load(dataset: Dataset, measured: Path, *, include_filled: bool = False) -> Draft:
     table, folder = (MOVES_WITH_FILLED, MOVES_WITH_FILLED_FOLDER) if include_filled else (MOVES, MOVES_FOLDER)
-    files = (measured / folder).iterdir()
-    return table.load(dataset, SCHEMA, (pa.record_batch([[path.read_bytes()]], SCHEMA) for path in files))
+    files = enumerate((measured / folder).iterdir())
+    return table.load(dataset, SCHEMA, (pa.record_batch([[n], [path.read_bytes()]], SCHEMA) for n, path in files))
 
 
 def flows(dataset: Dataset, zoning: Zoning, *, include_filled: bool = False) -> Flows:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import pyarrow.parquet as pq
 
 from apps.catalog.bulk import BATCH_ROWS
+from apps.catalog.drafts import Draft
 from apps.catalog.models import Dataset
 from apps.catalog.tables import Table
 from ml.traces.profiling import measuring
@@ -27,7 +28,7 @@ class Owner(NamedTuple):
     filled: int = 0
 
 
-def load(dataset: Dataset, measured: Path) -> int:
+def load(dataset: Dataset, measured: Path) -> Draft:
     with pq.ParquetFile(measured / measuring.OWNERS_FILE) as file:
         return OWNERS.load(dataset, measuring.OWNERS, file.iter_batches(BATCH_ROWS))
 

@@ -13,7 +13,7 @@ from django.db import transaction
 from duckdb import DuckDBPyConnection
 
 from apps.accounts.models import Project
-from apps.catalog import density, moves, owners, records, storage
+from apps.catalog import density, drafts, moves, owners, records, storage
 from apps.catalog.models import Asset, Dataset, SavedModel, ZoneSet
 from apps.catalog.zones import publish_zones
 from apps.core.scratch import scratch_folder
@@ -55,9 +55,10 @@ def fill_dataset(dataset: Dataset, source: Path) -> None:
         # PostgreSQL keeps one core busy with the records, which leaves another for the figures.
         digest = thread.submit(storage.digest, source)
         surveying = thread.submit(_survey, dataset, source, scratch, database)
-        size = records.load(dataset, source)
+        loaded = records.load(dataset, source)
         surveying.result()
-        dataset.digest, dataset.stored_bytes = digest.result(), size + _load_derived(dataset, scratch, database)
+        derived = _load_derived(dataset, scratch, database)
+        dataset.digest, dataset.stored_bytes = digest.result(), drafts.publish([loaded, *derived])
     dataset.save()
     records.attach(dataset)
 
@@ -80,7 +81,8 @@ def recount_filled() -> None:
                 _survey(dataset, source, scratch, database)
                 for table in DERIVED:
                     table.drop(dataset)
-                dataset.stored_bytes = records.RECORDS.size(dataset) + _load_derived(dataset, scratch, database)
+                derived = _load_derived(dataset, scratch, database)
+                dataset.stored_bytes = records.RECORDS.size(dataset) + drafts.publish(derived)
             dataset.save()
 
 
@@ -101,11 +103,12 @@ def _survey(dataset: Dataset, source: Path, scratch: Path, database: DuckDBPyCon
         dataset.density_peaks_with_filled = density.count(database, include_filled=True)
 
 
-def _load_derived(dataset: Dataset, scratch: Path, database: DuckDBPyConnection) -> int:
-    size = owners.load(dataset, scratch) + density.load(dataset, database) + moves.load(dataset, scratch)
+def _load_derived(dataset: Dataset, scratch: Path, database: DuckDBPyConnection) -> list[drafts.Draft]:
+    loaded = [owners.load(dataset, scratch), density.load(dataset, database), moves.load(dataset, scratch)]
     if dataset.filled_records:
-        size += density.load(dataset, database, include_filled=True) + moves.load(dataset, scratch, include_filled=True)
-    return size
+        loaded.append(density.load(dataset, database, include_filled=True))
+        loaded.append(moves.load(dataset, scratch, include_filled=True))
+    return loaded
 
 
 def _describe(dataset: Dataset, profile: Profile | None) -> None:

@@ -8,6 +8,7 @@ import pyarrow as pa
 from django.db import connection
 
 from apps.catalog.bulk import BATCH_ROWS, copy_out
+from apps.catalog.drafts import Draft
 from apps.catalog.models import Dataset
 from apps.catalog.tables import Table
 from ml.traces.records import RECORDS_FILE, SCHEMA, Traces, put_in_order, read_batches, write_description
@@ -38,13 +39,13 @@ def partition(dataset: Dataset) -> str:
     return RECORDS.of(dataset)
 
 
-def load(dataset: Dataset, source: Path) -> int:
-    """Fill the data set's table from a folder, and return its size in bytes."""
+def load(dataset: Dataset, source: Path) -> Draft:
     schema = pa.schema([*(SCHEMA.field(name) for name in PLAIN_COLUMNS), ("point", pa.binary())])
-    size = RECORDS.load(dataset, schema, (_stored(batch).cast(schema) for batch in read_batches(source, BATCH_ROWS)))
+    draft = RECORDS.load(dataset, schema, (_stored(batch).cast(schema) for batch in read_batches(source, BATCH_ROWS)))
     with connection.cursor() as cursor:
-        cursor.execute(f"ANALYZE {partition(dataset)}")
-    return size
+        cursor.execute("SELECT brin_summarize_new_values(%s)", [draft.index])
+        cursor.execute(f"ANALYZE {draft.name}")
+    return draft
 
 
 def attach(dataset: Dataset) -> None:

@@ -1,4 +1,4 @@
-"""Each data set has tables of its own: they load without indexes in the way, and dropping them frees all at once."""
+"""Each data set has tables of its own: they load without others in the way, and dropping them frees all at once."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import pyarrow as pa
 from django.db import ProgrammingError, connection, transaction
 from psycopg.errors import UndefinedTable
 
-from apps.catalog import removals
+from apps.catalog import drafts, removals
 from apps.catalog.bulk import copy_in
 from apps.catalog.models import Dataset
 
@@ -22,20 +22,14 @@ class Table:
     def of(self, dataset: Dataset) -> str:
         return f"catalog_{self.noun}_{dataset.pk:d}"
 
-    def load(self, dataset: Dataset, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> int:
-        """Create, fill and index the table, and return its size in bytes. Call it in a transaction."""
-        name = self.of(dataset)
-        with connection.cursor() as cursor:
-            cursor.execute(f"CREATE TABLE {name} ({self.columns.format(pk=dataset.pk)})")
-            copy_in(name, schema, batches, freeze=True)
-            if self.index:
-                cursor.execute(f"CREATE INDEX ON {name} {self.index}")
-        return self.size(dataset)
+    def load(self, dataset: Dataset, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> drafts.Draft:
+        """Fill a draft of the table. Call it in a transaction."""
+        draft = drafts.create(self.of(dataset), self.columns.format(pk=dataset.pk), self.index)
+        copy_in(draft.name, schema, batches)
+        return draft
 
     def size(self, dataset: Dataset) -> int:
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_total_relation_size(%s)", [self.of(dataset)])
-            return int(cursor.fetchone()[0])
+        return drafts.size_of(self.of(dataset))
 
     def drop(self, dataset: Dataset) -> None:
         removals.wait_until_allowed()

@@ -8,7 +8,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
-from apps.catalog import removals, storage
+from apps.catalog import drafts, removals, storage
 from apps.catalog.models import Asset, Dataset, Upload
 from apps.catalog.staging import purge_cache
 from apps.jobs import guards
@@ -71,6 +71,7 @@ def discard(folder: str) -> None:
 def free_space() -> None:
     """What a backup is copying, or storage cannot remove now, is left to the sweeper."""
     purge_cache()
+    drafts.drop_abandoned()
     for discarded in Discarded.objects.all():
         with transaction.atomic():
             if not removals.are_allowed():

@@ -267,6 +267,7 @@ class Erasure(models.Model):
     project = models.ForeignKey(Project, models.CASCADE, related_name="erasures")
     account = models.ForeignKey(Account, models.SET_NULL, null=True, related_name="erasures")
     assets = models.ManyToManyField(Asset, related_name="erasures", help_text="No job may take them until it ends")
+    left = models.ManyToManyField(Asset, related_name="+", help_text="Data sets that have the id, but were not chosen")
     person = models.TextField(blank=True, help_text="Emptied at the end")
     created = models.DateTimeField(auto_now_add=True)
     ended = models.DateTimeField(null=True)

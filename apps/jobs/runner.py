@@ -8,7 +8,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import adbc_driver_manager
 from django.db import InterfaceError, OperationalError, connection
 
 from apps.catalog.models import Upload
@@ -69,7 +68,7 @@ def _end_on(attempt: Attempt, error: Exception) -> None:
         attempt.fail(str(error))
     elif is_disk_full(error):
         attempt.fail("A disk was full when the job's data was read or saved. Free some space, and run the job again.")
-    elif isinstance(error, (*LOST_DATABASE, adbc_driver_manager.OperationalError, ConnectionError)):
+    elif isinstance(error, (*LOST_DATABASE, ConnectionError)):
         attempt.retry(f"The database or the storage broke off ({str(error).strip()}).", at_once=False)
     else:
         attempt.fail(f"The job's data could not be read or saved: {error}")

@@ -17,7 +17,7 @@ from django.template.defaultfilters import filesizeformat
 
 django.setup()
 
-from apps.catalog import records  # noqa: E402  (these need Django set up)
+from apps.catalog import orphans, records  # noqa: E402  (these need Django set up)
 from apps.catalog.models import Dataset  # noqa: E402
 from apps.core.tags import counted  # noqa: E402
 from apps.jobs import machines, queues  # noqa: E402
@@ -50,7 +50,8 @@ def _findings(health_only: bool) -> Iterator[Finding]:
             yield "ok", "The database and Redis answer."
             require_current()
             yield "ok", f"The database suits mobilityweb {version('mobilityweb')}, and the storage is its own."
-            for check in [_own_workers] if health_only else [_storage, _assets, _disk, _workers, _gpus, _mail, _django]:
+            every = [_storage, _assets, _orphans, _disk, _workers, _gpus, _mail, _django]
+            for check in [_own_workers] if health_only else every:
                 yield from check()
     except StartError as error:
         yield "FAULT", str(error)
@@ -82,6 +83,23 @@ def _assets() -> Iterator[Finding]:
         yield "FAULT", f"{counted(len(lost), 'thing is,things are')} missing, such as {lost[0]}. Restore a backup."
     else:
         yield "ok", f"Every data set has its records, and storage has all that is named: {counted(len(names), 'file')}."
+
+
+def _orphans() -> Iterator[Finding]:
+    try:
+        found = orphans.find()
+    except orphans.CannotTell as why:
+        yield "note", f"Did not look for files that a crash of PostgreSQL left behind: {why}"
+        return
+    if found:
+        fault = (
+            f"A crash of PostgreSQL left {counted(len(found), 'file')} that no table refers to, which may hold deleted "
+            "or erased records. The private server's are cleared when mobilityweb next starts. On another server, "
+            "empty these in its data folder with `truncate -s 0`:"
+        )
+        yield "FAULT", "\n".join([fault, *found])
+    else:
+        yield "ok", "Every file of the database belongs to a table."
 
 
 def _disk() -> Iterator[Finding]:

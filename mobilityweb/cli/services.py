@@ -1,5 +1,6 @@
 """What every command needs first: servers that answer, and a schema that is current."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -43,6 +44,7 @@ def schema_problem() -> str:
 
 def bring_up_to_date() -> None:
     from apps.accounts.owner import ensure_owner
+    from apps.catalog import drafts, orphans
     from apps.catalog.publishing import recount_filled
     from apps.jobs.models import Worker
 
@@ -56,6 +58,9 @@ def bring_up_to_date() -> None:
         require_current()
         recount_filled()
         ensure_owner()
+        drafts.drop_abandoned()
+        if not os.environ.get("DATABASE_URL"):
+            orphans.clear(servers.Postgres(settings.HOME).folder)
 
 
 def require_current() -> None:

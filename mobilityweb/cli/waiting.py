@@ -8,6 +8,7 @@ from django.db import connection
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from apps.catalog.drafts import drop_abandoned
 from apps.core.tags import counted, duration
 from apps.jobs import states
 from apps.jobs.models import Job, Worker
@@ -71,6 +72,7 @@ def _run_if_unserved(job_id: int) -> None:
     waiting = job.filter(state=Job.State.QUEUED).first()
     if waiting and (waiting.queue or queue_for(waiting)) not in _served_queues():
         execute(job_id, Worker.name_for("terminal", os.getpid()))
+        drop_abandoned()  # of a save that failed, since there may be no sweeper either
 
 
 def _served_queues() -> set[str]:

@@ -39,7 +39,7 @@ def everything_stored():
     texts = []
     with connection.cursor() as cursor:
         for table in connection.introspection.table_names():
-            with suppress(ProgrammingError):  # a partition that has just been dropped
+            with suppress(ProgrammingError):  # a table that has just been dropped or renamed
                 cursor.execute(f"SELECT string_agg(whole::text, ' ') FROM {table} AS whole")
                 texts.append(cursor.fetchone()[0] or "")
     for folder in ("files", "cache", "scratch", "incoming"):
