@@ -22,6 +22,7 @@ from pathlib import Path
 
 from apps.core.processes import die_with_parent
 from apps.jobs import child
+from ml import resources
 
 ENVIRONMENT = {
     "OMP_WAIT_POLICY": "PASSIVE",  # OpenMP's threads spin by default, which slows a job tenfold on a busy machine
@@ -65,7 +66,7 @@ def _running_server() -> socket.socket:
             ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
             with theirs:
                 command = [sys.executable, "-P", "-m", __name__]
-                environment = ENVIRONMENT | os.environ
+                environment = ENVIRONMENT | resources.thread_limits() | os.environ
                 process = subprocess.Popen(
                     command, stdin=theirs.fileno(), stdout=subprocess.DEVNULL, env=environment, start_new_session=True
                 )

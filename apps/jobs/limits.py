@@ -1,18 +1,25 @@
 """How long a job may run, and how much memory it may hold."""
 
+import re
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from math import ceil, inf
+from pathlib import Path
 
 import psutil
 from django.conf import settings
 
 from apps.core.tags import counted
 from apps.jobs.registry import settings_of
+from ml import resources
 from ml.contract import Parameters, setting
 
 MB = 2**20
 SHARE_OF_MEMORY = 0.9
+WORKER_MB = 1024  # for the worker's own processes, where the rest is too little for them
+PAUSE_FACTOR = 10  # a walk of the pages is followed by a pause this many times as long
 
 
 class Limits(Parameters):
@@ -29,16 +36,20 @@ class Limits(Parameters):
 LIMIT_SETTINGS = settings_of(Limits)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Allowance:
     """What one attempt may use on this machine."""
 
     minutes: float
     memory_mb: int
+    _next_walk: float = 0.0
 
     @classmethod
     def of(cls, max_minutes: int | None = None, max_memory_mb: int | None = None) -> "Allowance":
-        most_mb = settings.JOB_MEMORY_MB or int(SHARE_OF_MEMORY * psutil.virtual_memory().total / MB)
+        total_mb = resources.memory().total / MB
+        most_mb = settings.JOB_MEMORY_MB or int(
+            min(SHARE_OF_MEMORY * total_mb, max(total_mb - WORKER_MB, total_mb / 2))
+        )
         return cls(min(max_minutes or inf, settings.JOB_MINUTES), min(max_memory_mb or most_mb, most_mb))
 
     def breach(self, pid: int, seconds: float) -> str:
@@ -48,24 +59,45 @@ class Allowance:
                 f"The job was stopped at its time limit of {counted(int(self.minutes), 'minute')}. "
                 "Ask for less work, or raise the job's own limit or the worker's MOBILITYWEB_JOB_MINUTES."
             )
-        if (held := _memory_mb(pid)) > self.memory_mb:
+        if (held := self._memory_mb(pid)) > self.memory_mb:
             return (
                 f"The job was stopped when it held {held:,} MB, over its memory limit of {self.memory_mb:,} MB. "
                 "Use less data, or raise the job's own limit or the worker's MOBILITYWEB_JOB_MEMORY_MB."
             )
         return ""
 
+    def _memory_mb(self, pid: int) -> int:
+        """Of a process and its helpers, where that may be too much. Otherwise 0."""
+        # The resident sizes cost nothing to read, but count a page once for each process that shares it.
+        if _held_mb(pid, _resident_bytes) <= self.memory_mb or (began := time.monotonic()) < self._next_walk:
+            return 0
+        held, now = _held_mb(pid, _proportional_bytes), time.monotonic()
+        self._next_walk = now + PAUSE_FACTOR * (now - began)
+        return held
 
-def _memory_mb(pid: int) -> int:
-    """Of a process and its helpers, without the libraries that it was forked with."""
+
+def _held_mb(pid: int, measure: Callable[[psutil.Process], int]) -> int:
+    """Without the libraries that the process was forked with, of which its parent holds as much."""
     with suppress(psutil.NoSuchProcess):
         first = psutil.Process(pid)
-        held = sum(map(_private_bytes, (first, *first.children(recursive=True))))
-        return ceil((held - _private_bytes(first.parent())) / MB)
+        return ceil((sum(map(measure, (first, *first.children(recursive=True)))) - measure(first.parent())) / MB)
     return 0
 
 
-def _private_bytes(process: psutil.Process) -> int:
-    """Without the mapped files that the kernel can take back."""
-    memory = process.memory_info()
-    return int(memory.rss - getattr(memory, "shared", 0))
+def _resident_bytes(process: psutil.Process) -> int:
+    with suppress(psutil.NoSuchProcess):
+        return _unreclaimable(process, "status", "Rss") or int(process.memory_info().rss)
+    return 0
+
+
+def _proportional_bytes(process: psutil.Process) -> int:
+    """PSS, which splits a page among those that share it. The kernel walks every page for it."""
+    return _unreclaimable(process, "smaps_rollup", "Pss_") or _resident_bytes(process)
+
+
+def _unreclaimable(process: psutil.Process, file: str, prefix: str) -> int:
+    """Without the mapped files that the kernel can take back, which psutil counts in. 0 if the kernel does not say."""
+    with suppress(OSError):
+        text = Path(f"/proc/{process.pid}/{file}").read_text(errors="replace")
+        return 1024 * sum(map(int, re.findall(rf"^{prefix}(?:Anon|Shmem):\s+(\d+) kB", text, re.MULTILINE)))
+    return 0
