@@ -6,6 +6,10 @@ from django.conf import settings
 from django.db import connection
 
 PATIENCE_SECONDS = 10
+POOLED = (
+    "DATABASE_URL leads to a connection pooler in transaction mode. Migrations, backups and inboxes hold session "
+    "advisory locks, which break there. Connect to PostgreSQL itself, or set the pooler to session mode."
+)
 
 
 def direct_connection() -> psycopg.Connection:
@@ -22,11 +26,29 @@ def database_problem() -> str:
     return ""
 
 
+def pooler_problem() -> str:
+    """Whether two connections share a server process, or one of them changes its own."""
+    with direct_connection() as first, direct_connection() as second:
+        for client in (first, second):
+            client.execute("SET application_name = 'mobilityweb'")  # some proxies keep a session once it has state
+        # In this order, both a pool that reuses the last process and one that takes turns give themselves away.
+        clients = [first, second, second, first] * 3
+        pids = [client.execute("SELECT pg_backend_pid()").fetchone() for client in clients]
+    return "" if len(set(pids)) == len(set(zip(clients, pids, strict=True))) == 2 else POOLED
+
+
 def redis_problem() -> str:
     try:
         timeouts = dict.fromkeys(["socket_connect_timeout", "socket_timeout"], PATIENCE_SECONDS)
         with redis.Redis.from_url(settings.REDIS_URL, **timeouts) as client:
             client.ping()
     except (redis.RedisError, ValueError) as error:
-        return f"Cannot reach Redis. Check REDIS_URL.\n{error}"
+        advice = trust_advice(error, "end the URL with ?ssl_ca_certs=/path/to/ca.pem")
+        return f"Cannot reach Redis. Check REDIS_URL.\n{error}{advice}"
     return ""
+
+
+def trust_advice(error: Exception, how: str) -> str:
+    if "CERTIFICATE_VERIFY_FAILED" not in str(error):
+        return ""
+    return f"\nThe server's certificate must name the host that the URL gives. To trust a private CA, {how}."

@@ -11,7 +11,7 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
 import mobilityweb.celery  # noqa: F401  (sets the app that tasks are sent through)
-from apps.core.reaching import database_problem, direct_connection, redis_problem
+from apps.core.reaching import database_problem, direct_connection, pooler_problem, redis_problem
 from mobilityweb.embedded import servers
 from mobilityweb.home import StartError
 
@@ -24,7 +24,7 @@ OLDER = "The database is not ready for this version of mobilityweb. Start `mobil
 def services(migrate: bool = True) -> Iterator[None]:
     django.setup()
     with servers.running(settings.HOME):
-        if problem := database_problem() or redis_problem():
+        if problem := database_problem() or pooler_problem() or redis_problem():
             raise StartError(problem)
         try:
             if migrate:

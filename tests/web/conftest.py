@@ -11,14 +11,15 @@ import pytest
 from django.db import connection
 from playwright.sync_api import expect, sync_playwright
 
-from tests.web import product
+from tests.web import product, servers
 from tests.web.inspecting import watched
 
 # Before Django reads its settings, so that no test can touch a real installation.
 for variable in [name for name in os.environ if name.startswith(("DATABASE_URL", "REDIS_URL", "MOBILITYWEB_", "AWS_"))]:
     if variable not in ("MOBILITYWEB_BENCH_DATA", "MOBILITYWEB_PROGRAMS"):
         del os.environ[variable]
-os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# A client with no keys must find none: not in this account's files, nor at a cloud's metadata address.
+os.environ.update(AWS_EC2_METADATA_DISABLED="true", AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull)
 HOME = os.environ["MOBILITYWEB_HOME"] = tempfile.mkdtemp(prefix="mobilityweb-tests-")
 os.environ["DJANGO_SETTINGS_MODULE"] = "mobilityweb.settings"
 os.environ["DJANGO_ALLOW_ASYNC_UNSAFE"] = "1"  # Playwright keeps an event loop in this thread
@@ -36,6 +37,11 @@ expect.set_options(timeout=product.PATIENCE * 1000)
 def site():
     with product.up(HOME, MOBILITYWEB_MAX_UPLOAD_MB="20") as running, services():
         yield running
+
+
+@pytest.fixture(scope="session")
+def tls(tmp_path_factory):
+    return servers.make_certificate(tmp_path_factory.mktemp("tls"))
 
 
 @pytest.fixture

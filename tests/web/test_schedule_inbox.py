@@ -225,8 +225,8 @@ def test_a_reading_that_keeps_losing_its_worker_stops(team, held, tmp_path):
     assert "was lost 3 times" in schedule.runs.get(state="failed").reason
 
 
-def test_a_buckets_prefix_is_an_inbox(team, held, tmp_path, monkeypatch):
-    with servers.s3(tmp_path) as (variables, client):
+def test_a_buckets_prefix_is_an_inbox(team, held, tls, tmp_path, monkeypatch):
+    with servers.s3(tmp_path, tls) as (variables, client):
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
         for key in ["city/a.csv", "city/deep/b.csv", "city/.c.csv", "city-2/d.csv"]:
