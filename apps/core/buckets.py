@@ -38,7 +38,13 @@ class _Stream(io.RawIOBase):
 
 class Bucket(S3Storage):
     max_memory_size = 16 * 2**20  # a file that is opened is downloaded whole; a larger one goes to disk
-    client_config = Config(connect_timeout=5, retries={"mode": "standard"})
+    client_config = Config(
+        connect_timeout=5,
+        retries={"mode": "standard"},
+        # Google Cloud Storage, and some versions of Ceph and MinIO, refuse the checksums that boto3 adds unasked.
+        request_checksum_calculation="when_required",
+        response_checksum_validation="when_required",
+    )
 
     @_os_errors()
     def _open(self, name: str, mode: str = "rb") -> File:
