@@ -16,7 +16,7 @@ import torch
 from torch import nn
 
 from benchmarks.reporting import Finding
-from ml.devices import device_name, one_thread
+from ml.devices import best_device, device_name, one_thread
 from ml.forecasting.clock import Clock
 from ml.forecasting.encodings import TimeEncoding
 from ml.forecasting.generating import generate, paths_at_once
@@ -194,10 +194,10 @@ def _against(
 
 
 def gpu() -> Iterator[Finding]:
-    if not torch.cuda.is_available():
+    if (device := best_device()).type != "cuda":
         yield Finding("no CUDA device, so nothing was measured")
         return
-    shape, windows, device = replace(SMALL, size="medium", context=TWO_MONTHS), 32, torch.device("cuda")
+    shape, windows = replace(SMALL, size="medium", context=TWO_MONTHS), 32
     [seconds] = _race(_learner(shape, windows, DROPOUT, device).step, clock=time.perf_counter, warm_ups=5)
     rate, name = windows * TWO_MONTHS / seconds, device_name(device)
     skipped = 6 * (1 - OCCUPANCY) * ZONES * shape.dimensions.width  # logits where there is no target

@@ -1,31 +1,78 @@
 """Where torch computes. Apple's MPS has no float64, so keep tensors on a device in float32."""
 
+import json
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import torch
 
+from ml import resources
+
+# By the words of torch's error.
+CAUSES = {
+    "driver on your system is too old": f"the NVIDIA driver is too old for PyTorch's CUDA {torch.version.cuda}",
+    "no kernel image": "this build of PyTorch has no code for a GPU of that generation",
+    "not compiled with CUDA": "this build of PyTorch has no CUDA",
+    "out of memory": "the GPU's memory is full",
+}
+
+
+@cache
+def gpus() -> list[torch.device]:
+    """Usable or not. One that this process was given counts even if torch finds none, so that the reason is told."""
+    was_given = os.environ.get("CUDA_VISIBLE_DEVICES", "") not in ("", "-1")
+    found = [torch.device("cuda", index) for index in range(torch.cuda.device_count() or was_given)]
+    return [torch.device("mps")] if torch.backends.mps.is_available() else found
+
+
+@cache
+def problem_with(gpu: torch.device) -> str:
+    """Why it cannot compute, as a clause. ``is_available`` says yes to a driver or a card that is too old."""
+    try:
+        square = torch.ones(8, 8, device=gpu)
+        (square @ square).sum().item()
+    except Exception as error:  # torch's share no base class
+        known = (cause for words, cause in CAUSES.items() if words in str(error))
+        return next(known, f"the GPU failed a trial ({first_line(error)})")
+    return ""
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+def usable_gpus() -> Iterator[torch.device]:
+    """Each is tried only when it is asked for, since a trial leaves a context in its memory."""
+    return (gpu for gpu in gpus() if not problem_with(gpu))
+
 
 def best_device() -> torch.device:
-    if torch.cuda.is_available():
-        return torch.device("cuda")
-    if torch.backends.mps.is_available():
-        return torch.device("mps")
-    return torch.device("cpu")
+    """Call it before any training, even one on the CPU."""
+    device = next(usable_gpus(), torch.device("cpu"))
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    elif gpus():
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # or each step of an optimiser would ask the driver for a stream
+    return device
 
 
 def device_name(device: torch.device) -> str:
+    """For the CPU, with the reason if it stands in for a GPU."""
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
-    return "Apple GPU (MPS)" if device.type == "mps" else "CPU"
+    if device.type == "mps":
+        return "Apple GPU (MPS)"
+    return f"CPU, because {problem_with(gpus()[0])}" if gpus() and not any(usable_gpus()) else "CPU"
 
 
 def memory_of(device: torch.device) -> int:
     """In bytes, whether in use or not."""
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return resources.memory().total
 
 
 def mixed_precision(device: torch.device, *, enabled: bool = True) -> torch.autocast:
@@ -43,3 +90,7 @@ def one_thread() -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(threads)
+
+
+if __name__ == "__main__":  # for processes that must not load CUDA themselves: the problems of the first N GPUs
+    print(json.dumps([problem_with(torch.device("cuda", index)) for index in range(int(sys.argv[1]))]))

@@ -1,14 +1,17 @@
 """What a worker's machine has. The GPUs come from nvidia-smi, because only a job's own process may load CUDA."""
 
+import json
 import os
 import shutil
 import socket
 import subprocess
+import sys
 from dataclasses import dataclass
 
 from django.conf import settings
 
 QUERY = ["nvidia-smi", "--query-gpu=index,uuid,memory.total,memory.used,name", "--format=csv,noheader,nounits"]
+TRIAL_SECONDS = 180
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,19 @@ def gpus() -> list[Gpu]:
         return found
     names = [name.strip() for name in visible.split(",") if name.strip()]
     return [gpu for name in names for gpu in found if name == gpu.index or gpu.uuid.startswith(name)]
+
+
+def gpu_problems() -> dict[str, str]:
+    """Why PyTorch cannot compute on each GPU, by its UUID. A process of its own tries them, as a job's would."""
+    if not (uuids := [gpu.uuid for gpu in gpus()]):
+        return {}
+    command = [sys.executable, "-P", "-m", "ml.devices", str(len(uuids))]
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": ",".join(uuids)}
+    try:
+        answer = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True, timeout=TRIAL_SECONDS)
+    except subprocess.SubprocessError:
+        return dict.fromkeys(uuids, "PyTorch crashed or hung as it tried the GPU")
+    return dict(zip(uuids, json.loads(answer.stdout), strict=True))
 
 
 def _bytes(mebibytes: str) -> int | None:

@@ -8,13 +8,13 @@ from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
 
-import psutil
 from django.conf import settings
 from django.db import connection
 from django.db.models.functions import Now
 
 from apps.jobs import machines
 from apps.jobs.models import Worker
+from ml import resources
 
 REPORT_SECONDS = 5
 
@@ -23,11 +23,13 @@ logger = logging.getLogger(__name__)
 
 def keep_reporting(name: str, queues: list[str], slots: int) -> None:
     constant = {"place": machines.place(), "queues": queues, "slots": slots, "version": version("mobilityweb")}
+    # Before the first job, since some cards admit one process at a time.
+    problems = machines.gpu_problems() if "gpu" in queues else {}
 
     def report() -> None:
         while True:
             try:
-                Worker.objects.update_or_create(name=name, defaults=constant | _readings())
+                Worker.objects.update_or_create(name=name, defaults=constant | _readings(problems))
             except Exception as error:  # whatever it was, the next report must still be made
                 logger.warning("%s could not report: %s", name, error)
             finally:
@@ -37,13 +39,13 @@ def keep_reporting(name: str, queues: list[str], slots: int) -> None:
     threading.Thread(target=report, daemon=True).start()
 
 
-def _readings() -> dict[str, Any]:
-    memory = psutil.virtual_memory()
+def _readings(gpu_problems: dict[str, str]) -> dict[str, Any]:
+    memory = resources.memory()
     return {
         "heartbeat": Now(),
-        "cores": psutil.cpu_count() or 1,
+        "cores": resources.cores(),
         "memory": memory.total,
-        "memory_used": memory.total - memory.available,
+        "memory_used": memory.used,
         "disk_free": shutil.disk_usage(settings.HOME).free,
-        "gpus": [asdict(gpu) for gpu in machines.gpus()],
+        "gpus": [asdict(gpu) | {"problem": gpu_problems.get(gpu.uuid, "")} for gpu in machines.gpus()],
     }

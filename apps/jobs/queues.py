@@ -65,6 +65,12 @@ def warnings() -> list[str]:
         found.append("Beat is not running, so no schedule fires and no job is recovered. Start `mobilityweb beat`.")
     if len({bool(worker.gpus) for worker in workers if "gpu" in worker.queues}) > 1:
         found.append("A worker with no GPU also takes the GPU's trainings. Start it with `--queues io,cpu`.")
+    found += [
+        f"Jobs do not use the {gpu['name']} of {worker}, because {gpu['problem']}. Mend that, and restart the worker."
+        for worker in workers
+        for gpu in worker.gpus
+        if gpu.get("problem")
+    ]
     if len(versions := sorted({worker.version for worker in workers} | {version("mobilityweb")})) > 1:
         found.append(f"The machines run different versions: {', '.join(versions)}. Upgrade them together.")
     return found

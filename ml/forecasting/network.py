@@ -55,6 +55,9 @@ class Network(nn.Module):
         """Only training has one shape of batch. Anything else would be compiled again and again."""
         self._compiled = torch.compile(self.body.forward, **options)
 
+    def uncompile(self) -> None:
+        self._compiled = None
+
     def forward(self, codes: Tensor, firsts: Tensor, targets: Tensor, strange: Tensor | None = None) -> Tensor:
         """The summed loss over the [B, T] targets that are not negative.
 

@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 import torch
 from torch import distributed
 
+from ml.devices import usable_gpus
 from ml.forecasting.network import Network
 from ml.forecasting.trainer import Course, Learner, Record, Supervisor, Validate
 from ml.progress import Progress
@@ -24,20 +25,21 @@ def fit(network: Network, course: Course, validate: Validate, progress: Progress
     if checkpoint and not course.can_resume(checkpoint):
         progress.reporter.log(f"{course.title}: the checkpoint is of another plan, so this starts from the beginning.")
         checkpoint = None
-    with _helpers(course, checkpoint, network.device.type, processes):
+    devices = list(usable_gpus())[:processes] if network.device.type == "cuda" else [network.device] * processes
+    with _helpers(course, checkpoint, devices):
         return Supervisor(Learner(network, course, checkpoint), validate, progress).run()
 
 
 @contextmanager
-def _helpers(course: Course, checkpoint: Path | None, device: str, processes: int) -> Iterator[None]:
-    if processes == 1:
+def _helpers(course: Course, checkpoint: Path | None, devices: list[torch.device]) -> Iterator[None]:
+    if (processes := len(devices)) == 1:
         yield
         return
     spawn = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
     with TemporaryDirectory() as folder:
         meeting, ready = f"{folder}/meeting", spawn.Barrier(processes)
         helpers = [
-            spawn.Process(target=_help, args=(course, checkpoint, device, meeting, rank, ready), daemon=True)
+            spawn.Process(target=_help, args=(course, checkpoint, devices[rank], meeting, rank, ready), daemon=True)
             for rank in range(1, processes)
         ]
         try:
@@ -48,7 +50,7 @@ def _helpers(course: Course, checkpoint: Path | None, device: str, processes: in
                     raise RuntimeError("A training process ended as it started, perhaps for lack of memory.")
                 time.sleep(0.05)
             ready.wait()
-            with _group(device, meeting, 0, processes):
+            with _group(devices[0], meeting, 0, processes):
                 yield
             for helper in helpers:
                 helper.join(PARTING_SECONDS)
@@ -58,11 +60,11 @@ def _helpers(course: Course, checkpoint: Path | None, device: str, processes: in
 
 
 def _help(
-    course: Course, checkpoint: Path | None, device: str, meeting: str, rank: int, ready: threading.Barrier
+    course: Course, checkpoint: Path | None, device: torch.device, meeting: str, rank: int, ready: threading.Barrier
 ) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    if device == "cuda":
-        torch.cuda.set_device(rank)
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
     network = Network(course.lessons.shape, course.dropout).to(device)  # the first process sends its weights
     ready.wait()
     with _group(device, meeting, rank, ready.parties):
@@ -76,11 +78,12 @@ def _end_with_parent() -> None:
 
 
 @contextmanager
-def _group(device: str, meeting: str, rank: int, processes: int) -> Iterator[None]:
+def _group(device: torch.device, meeting: str, rank: int, processes: int) -> Iterator[None]:
     threads = torch.get_num_threads()
     torch.set_num_threads(max(1, threads // processes))
     store = distributed.FileStore(meeting, processes)
-    distributed.init_process_group("nccl" if device == "cuda" else "gloo", store=store, rank=rank, world_size=processes)
+    backend = "nccl" if device.type == "cuda" else "gloo"
+    distributed.init_process_group(backend, store=store, rank=rank, world_size=processes)
     try:
         yield
     finally:

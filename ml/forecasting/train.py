@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 
 from ml.contract import InputError, Metrics, Reporter
-from ml.devices import best_device, device_name, memory_of
+from ml.devices import best_device, device_name, gpus, memory_of, problem_with, usable_gpus
 from ml.embeddings.atlas import write_atlas
 from ml.forecasting import examining
 from ml.forecasting.baselines import Markov
@@ -44,7 +44,7 @@ def train_pmt(
 ) -> Metrics:
     progress, device = Progress(reporter), best_device()
     reporter.device(device_name(device))
-    processes = _processes(parameters, device)
+    processes = _processes(parameters, device, reporter)
     progress.part(0, 0.02, "Making sequences")
     study = make_study(parameters, dataset, zones, model)
     split = study.split()
@@ -111,13 +111,14 @@ def train_pmt(
     return _metrics(report)
 
 
-def _processes(settings: TrainPmtParameters, device: torch.device) -> int:
+def _processes(settings: TrainPmtParameters, device: torch.device, reporter: Reporter) -> int:
     if device.type == "cpu":
         return settings.processes or 1
-    gpus = torch.cuda.device_count() if device.type == "cuda" else 1
-    if (settings.processes or 0) > gpus:
-        raise InputError(f"Each process needs a GPU of its own, and this worker has {gpus}.")
-    return settings.processes or gpus
+    for gpu in filter(problem_with, gpus()):
+        reporter.log(f"The GPU {gpu} is left out, because {problem_with(gpu)}.")
+    if (settings.processes or 0) > (usable := len(list(usable_gpus()))):
+        raise InputError(f"Each process needs a GPU of its own, and this worker can use {usable}.")
+    return settings.processes or usable
 
 
 def _vocabulary(train: Sequences, base: Description | None) -> pd.DataFrame:

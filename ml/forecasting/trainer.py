@@ -16,7 +16,8 @@ from torch import Tensor, distributed, nn
 
 from ml import checkpointing
 from ml.contract import InputError
-from ml.forecasting.lessons import Lessons
+from ml.devices import first_line
+from ml.forecasting.lessons import Batch, Lessons
 from ml.forecasting.network import Network
 from ml.progress import Progress
 
@@ -25,6 +26,7 @@ AVERAGING = 4  # the running mean of the weights spans about the last 1 / this o
 COOLDOWN = 0.3  # the last share of a course, in which the learning rate falls to nothing
 STEPS_A_SAVE = 20  # training goes on for this many times as long as a checkpoint took
 CHECKPOINT_FORMAT = 1
+COMPILED_ON = {"cuda"}
 
 
 @dataclass(frozen=True)
@@ -86,12 +88,26 @@ class Learner:
         if checkpoint:
             self.record = Record(**json.loads(checkpointing.restore(self, checkpoint)["record"]))
         self.rank, self.processes = 0, 1
-        self.shared: nn.Module = network
         if distributed.is_initialized():
             self.rank, self.processes = distributed.get_rank(), distributed.get_world_size()
-            self.shared = nn.parallel.DistributedDataParallel(network)
-        if network.device.type == "cuda" and network.shape.method == "pmt":
-            network.compile_training()
+        is_compiled = network.device.type in COMPILED_ON and network.shape.method == "pmt"
+        self.compile_problem = self._compile() if is_compiled else ""
+        self.shared = nn.parallel.DistributedDataParallel(network) if distributed.is_initialized() else network
+
+    def _compile(self) -> str:
+        """Why it cannot be done. Each pass is built at its first use, so both are tried before ranks depend on them."""
+        try:
+            self.network.compile_training()
+            self._loss(self.network, self.course.lessons.batch(np.random.default_rng(0))).backward()
+        except Exception as error:  # one that is not the compiler's comes again at the first step
+            self.network.uncompile()
+            return first_line(getattr(error, "inner_exception", error))
+        return ""
+
+    def _loss(self, network: nn.Module, batch: Batch) -> Tensor:
+        share = (torch.from_numpy(each[self.rank :: self.processes]).to(self.network.device) for each in batch)
+        with self.network.precision():
+            return network.train()(*share)
 
     @property
     def done(self) -> float:
@@ -101,7 +117,7 @@ class Learner:
         began = None
         while self.done < 1:
             loss, targets = self.step()
-            began = began or time.monotonic() - self.record.seconds  # not before, since the first step may compile
+            began = began or time.monotonic() - self.record.seconds  # not before, since the first step warms up
             totals = torch.tensor([loss, (time.monotonic() - began) / self.processes], device=self.network.device)
             if self.processes > 1:
                 distributed.all_reduce(totals)  # one clock for all, or they would stop at different steps
@@ -114,19 +130,13 @@ class Learner:
 
     def step(self) -> tuple[float, int]:
         """This process's summed loss, and the targets of the whole batch."""
-        course, device = self.course, self.network.device
+        course = self.course
         self.optimizer.param_groups[0]["lr"] = course.rate(self.record.step + 1, self.done)
         self.record.step += 1
         random = np.random.default_rng([course.seed, course.lessons.shape.two_way, self.record.step])
         batch = course.lessons.batch(random)
         torch.manual_seed(int(random.integers(2**62)) + self.rank)  # for dropout
-        codes, firsts, targets, strange = (
-            torch.from_numpy(each[self.rank :: self.processes]).to(device) for each in batch
-        )
-        total = int((batch.targets >= 0).sum())
-        self.shared.train()
-        with self.network.precision():
-            loss = self.shared(codes, firsts, targets, strange)
+        loss, total = self._loss(self.shared, batch), int((batch.targets >= 0).sum())
         self.optimizer.zero_grad()
         (loss * self.processes / max(total, 1)).backward()  # the processes' gradients are averaged
         nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
@@ -154,6 +164,11 @@ class Supervisor:
 
     def run(self) -> Record:
         record = self.learner.record
+        if problem := self.learner.compile_problem:
+            self.reporter.log(
+                f"{self.course.title}: training uncompiled, which is slower. torch.compile needs a C compiler and "
+                f"Python's headers, and failed with: {problem}"
+            )
         if record.step:
             self.reporter.log(f"{self.course.title}: going on from the checkpoint at step {record.step:,}.")
             for check in record.checks:

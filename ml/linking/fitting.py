@@ -63,11 +63,12 @@ def fit_network(
             "Nobody has two trajectories in training, so none can be set aside to decide when to stop. "
             "Lower 'Test share', use a data set with more records, or choose the count linker."
         )
+    device = best_device()
+    reporter.device(device_name(device))
     torch.manual_seed(settings.seed)
     network, venues = _new_network(parts, settings, progress.part(0, 0.03, "Learning venue vectors"))
-    reporter.device(device_name(network.device))
     reporter.log(f"{len(venues):,} venues, {sum(it.numel() for it in network.parameters()):,} weights.")
-    trainer = Trainer(network, settings)
+    trainer = Trainer(network.to(device), settings)
     linker = NeuralLinker(trainer.average, venues)
     closing = min(CLOSING_EPOCHS, settings.epochs)
     history = History(closing)
@@ -135,7 +136,7 @@ def _new_network(parts: Parts, settings: TrainLinkerParameters, progress: Progre
     if isinstance(network, Autoencoder):
         trajectories = np.bincount(parts.train.labels(parts.people), minlength=len(parts.people)) + 1
         network.log_prior.copy_(torch.from_numpy(np.log(trajectories / trajectories.sum())))
-    return network.to(best_device()), venues
+    return network, venues
 
 
 def _lesson(

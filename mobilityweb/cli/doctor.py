@@ -2,8 +2,6 @@
 
 import argparse
 import shutil
-import subprocess
-import sys
 from collections.abc import Iterator
 from importlib.metadata import version
 from typing import Literal
@@ -19,6 +17,7 @@ django.setup()
 
 from apps.catalog import orphans, records  # noqa: E402  (these need Django set up)
 from apps.catalog.models import Dataset  # noqa: E402
+from apps.core.reaching import direct_connection, trust_advice  # noqa: E402
 from apps.core.tags import counted  # noqa: E402
 from apps.jobs import machines, queues  # noqa: E402
 from apps.jobs.models import Worker  # noqa: E402
@@ -29,7 +28,10 @@ from mobilityweb.home import StartError  # noqa: E402
 Finding = tuple[Literal["ok", "note", "FAULT"], str]
 
 LITTLE_DISK = 2**30
-ASK_TORCH = "import torch; print(torch.cuda.device_count())"
+UNVERIFIED = (
+    "The database's traffic is encrypted, but another server could pose as it. "
+    "End DATABASE_URL with ?sslmode=verify-full&sslrootcert=/path/to/ca.pem."
+)
 
 
 def main(argv: list[str]) -> int:
@@ -48,6 +50,7 @@ def _findings(health_only: bool) -> Iterator[Finding]:
     try:
         with services(migrate=False):
             yield "ok", "The database and Redis answer."
+            yield from _database_tls()
             require_current()
             yield "ok", f"The database suits mobilityweb {version('mobilityweb')}, and the storage is its own."
             every = [_storage, _assets, _orphans, _disk, _workers, _gpus, _mail, _django]
@@ -55,6 +58,12 @@ def _findings(health_only: bool) -> Iterator[Finding]:
                 yield from check()
     except StartError as error:
         yield "FAULT", str(error)
+
+
+def _database_tls() -> Iterator[Finding]:
+    with direct_connection() as database:
+        if database.pgconn.ssl_in_use and database.info.get_parameters().get("sslmode") != "verify-full":
+            yield "note", UNVERIFIED
 
 
 def _own_workers() -> Iterator[Finding]:
@@ -119,10 +128,12 @@ def _workers() -> Iterator[Finding]:
 def _gpus() -> Iterator[Finding]:
     if not (gpus := machines.gpus()):
         yield "note", "This machine has no NVIDIA GPU."
-    elif subprocess.run([sys.executable, "-P", "-c", ASK_TORCH], capture_output=True).stdout.strip() in (b"", b"0"):
-        yield "FAULT", f"PyTorch cannot use the {gpus[0].name}. Check that the driver suits its CUDA version."
-    else:
-        yield "ok", f"PyTorch finds CUDA: {', '.join(gpu.name for gpu in gpus)}."
+    problems = machines.gpu_problems()
+    for gpu in gpus:
+        if problem := problems.get(gpu.uuid):
+            yield "FAULT", f"PyTorch cannot compute on GPU {gpu.index}, the {gpu.name}, because {problem}."
+        else:
+            yield "ok", f"PyTorch computes on GPU {gpu.index}, the {gpu.name}."
 
 
 def _mail() -> Iterator[Finding]:
@@ -133,7 +144,8 @@ def _mail() -> Iterator[Finding]:
         with mail.get_connection():
             yield "ok", "The mail server answers."
     except OSError as error:
-        yield "FAULT", f"Cannot use the mail server. Check MOBILITYWEB_EMAIL_URL.\n{error}"
+        advice = trust_advice(error, "set SSL_CERT_FILE=/path/to/ca.pem")
+        yield "FAULT", f"Cannot use the mail server. Check MOBILITYWEB_EMAIL_URL.\n{error}{advice}"
 
 
 def _django() -> Iterator[Finding]:

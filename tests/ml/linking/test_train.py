@@ -10,6 +10,9 @@ from ml.contract import InputError, Reporter
 from ml.linking import fitting
 from ml.linking.tables import SCHEMA
 from ml.traces.records import Traces
+from tests.ml import nvidia
+
+cards = nvidia.cards
 
 
 def test_stulig_learns_who_is_who(trained):
@@ -155,3 +158,10 @@ def test_a_training_that_goes_on_from_a_checkpoint_ends_as_an_unbroken_one(train
     assert len(kept) == 3 + 1
     assert resumed.charts == whole.charts
     assert (resumed.model / "weights.safetensors").read_bytes() == (whole.model / "weights.safetensors").read_bytes()
+
+
+def test_a_linker_trains_and_links_in_spite_of_an_old_driver(cards, train, apply, marked):
+    cards("The NVIDIA driver on your system is too old (found version 12040).")
+    trained = train(marked, split="given", method="tuler")
+    for run in (trained, apply(trained.model, marked)):
+        assert run.devices[-1].startswith("CPU, because the NVIDIA driver is too old")
