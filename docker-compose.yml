@@ -82,7 +82,7 @@ services:
 
   gpu-worker:
     <<: *worker
-    profiles: [gpu]
+    profiles: [gpu] # set COMPOSE_PROFILES=gpu in .env, so that every command reaches it
     command: [mobilityweb, worker, --queues, gpu]
     shm_size: 2gb
     deploy:

@@ -1,9 +1,12 @@
 """The commands of docker-compose.yml as plain processes, each with a home of its own, and a real S3 server."""
 
 import gzip
+import io
 import json
 import os
 import re
+import shutil
+import socket
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -11,7 +14,11 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from botocore.httpsession import where
+from django.core.files.base import ContentFile
 
+from apps.core.buckets import Bucket
+from apps.schedules import places
 from mobilityweb.embedded import addresses
 from mobilityweb.embedded.servers import running
 from tests.web import servers
@@ -28,10 +35,28 @@ echo "1, GPU-bbbb, [N/A], [N/A], NVIDIA GB10"
 """
 
 
-def compose_config(**variables):
+def compose(*arguments, cwd=None, **variables):
     program = servers.conda_program("docker-compose", "docker-compose")
-    arguments = ["--file", COMPOSE_FILE, "--env-file", os.devnull, "--profile", "gpu", "config", "--format", "json"]
-    return subprocess.run([program, *arguments], env=variables, capture_output=True, text=True)
+    return subprocess.run([program, *arguments], cwd=cwd, env=variables, capture_output=True, text=True)
+
+
+def compose_config(**variables):
+    files = ["--file", COMPOSE_FILE, "--env-file", os.devnull]
+    return compose(*files, "--profile", "gpu", "config", "--format", "json", **variables)
+
+
+@pytest.mark.parametrize("has_gpus", [True, False])
+def test_the_manuals_compose_commands_reach_the_gpu_worker_where_there_is_one(tmp_path, has_gpus):
+    manual = (COMPOSE_FILE.parent / "docs" / "deploying.md").read_text()
+    [for_gpus] = re.findall(r"^For GPUs.+?\n\n", manual, re.MULTILINE | re.DOTALL)
+    (tmp_path / ".env").write_text("\n".join(re.findall(r"`([A-Z_]+=\S+)`", for_gpus) if has_gpus else []))
+    shutil.copy(COMPOSE_FILE, tmp_path)
+    commands = set(re.findall(r"docker compose ((?:--\S+ \S+ )*)(up|down)\b", manual))
+    assert {verb for _, verb in commands} == {"up", "down"}
+    for flags, verb in commands:
+        services = compose(*flags.split(), "config", "--services", cwd=tmp_path, **SECRETS).stdout.split()
+        assert "worker" in services
+        assert ("gpu-worker" in services) == (has_gpus or verb == "down"), (flags, verb)
 
 
 @pytest.mark.parametrize("secret", SECRETS)
@@ -41,9 +66,60 @@ def test_compose_has_no_default_secret(secret):
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
+def s3(tls, tmp_path_factory):
+    with servers.s3(tmp_path_factory.mktemp("s3"), tls) as server:
+        yield server
+
+
+@pytest.fixture
+def s3_variables(s3, monkeypatch):
+    for name, value in s3[0].items():
+        monkeypatch.setenv(name, value)
+
+
+@pytest.mark.parametrize("size", [10, 9 * 2**20], ids=["whole", "in parts"])
+def test_storage_and_inboxes_ask_for_no_checksum_that_some_servers_refuse(s3_variables, size):
+    storage, inbox = Bucket(bucket_name=servers.BUCKET), places.at(f"s3://{servers.BUCKET}/delivered")
+    sent = []
+    for bucket in (storage.bucket, inbox.bucket):
+        bucket.meta.client.meta.events.register("before-send", lambda request, **_: sent.append(str(request.headers)))
+    name = storage.save("delivered/a.csv", ContentFile(content := os.urandom(size)))
+    try:
+        assert inbox.copy(*inbox.entries(), copy := io.BytesIO())
+        assert copy.getvalue() == storage.open(name).read() == content
+    finally:
+        storage.delete(name)
+    assert sent and not re.findall(r"x-amz-[\w-]*(?:checksum|trailer)[\w-]*|aws-chunked", " ".join(sent).lower())
+
+
+@pytest.mark.parametrize("variable", ["AWS_CA_BUNDLE", "AWS_ENDPOINT_URL"])
+def test_a_bucket_with_an_untrusted_certificate_or_another_name_is_refused(s3_variables, monkeypatch, variable):
+    wrong = {
+        "AWS_CA_BUNDLE": where(),
+        "AWS_ENDPOINT_URL": os.environ["AWS_ENDPOINT_URL"].replace("127.0.0.1", "localhost"),
+    }
+    monkeypatch.setenv(variable, wrong[variable])
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
+    with pytest.raises(ConnectionError, match="SSL validation failed"):
+        Bucket(bucket_name=servers.BUCKET).exists("a")
+
+
+def test_a_client_without_keys_asks_no_metadata_service_in_these_tests(s3_variables, monkeypatch):
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    with socket.create_server(("127.0.0.1", 0)) as stand_in:
+        monkeypatch.setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", f"http://127.0.0.1:{stand_in.getsockname()[1]}")
+        with pytest.raises(places.Unreadable, match="has no keys"):
+            places.at(f"s3://{servers.BUCKET}").entries()
+        stand_in.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            stand_in.accept()
+
+
+@pytest.fixture(scope="module")
+def cluster(s3, tmp_path_factory):
     services = json.loads(compose_config(**SECRETS, CPU_WORKER_QUEUES="io,cpu").stdout)["services"]
-    homes = {name: tmp_path_factory.mktemp(name) for name in (*services, "s3", "terminal")}
+    homes = {name: tmp_path_factory.mktemp(name) for name in (*services, "terminal")}
     [port] = servers.free_ports(1)
 
     def local(words):
@@ -56,7 +132,7 @@ def cluster(tmp_path_factory):
         return subprocess.run(check, env=variables, capture_output=True).returncode == 0
 
     with ExitStack() as stack:
-        keys, bucket = stack.enter_context(servers.s3(homes["s3"]))
+        keys, bucket = s3
         stack.enter_context(running(homes["postgis"]))
         shared = services["web"]["environment"] | keys
         shared["MOBILITYWEB_STORAGE_URL"] = f"s3://{servers.BUCKET}/team"
@@ -131,7 +207,7 @@ def test_a_worker_without_the_shared_storage_does_not_start(cluster, tmp_path, c
     assert (result.returncode, message in result.stderr) == (1, True), result.stderr
 
 
-def test_each_gpu_is_one_slot_and_the_page_shows_it(cluster, tmp_path):
+def test_each_gpu_is_one_slot_and_the_page_says_if_pytorch_cannot_use_it(cluster, tmp_path):
     (tmp_path / "nvidia-smi").write_text(TWO_GPUS)
     (tmp_path / "nvidia-smi").chmod(0o755)
     variables = cluster.shared | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
@@ -140,9 +216,10 @@ def test_each_gpu_is_one_slot_and_the_page_shows_it(cluster, tmp_path):
         return cluster.visitor.get("/projects/1/workers/").text
 
     with started(tmp_path, "worker", "--queues", "gpu", **variables) as worker:
-        eventually(lambda: page().count("NVIDIA H100 80GB HBM3") == page().count("NVIDIA GB10") == 1)
+        eventually(lambda: page().count(">NVIDIA H100 80GB HBM3") == page().count(">NVIDIA GB10") == 1)
         given = sorted(child.environ()["CUDA_VISIBLE_DEVICES"] for child in worker.process.children())
         assert given == ["GPU-aaaa", "GPU-bbbb"]
         assert "1.0\xa0GB of 79.6\xa0GB in use" in page()
+        eventually(lambda: "Jobs do not use the NVIDIA GB10 of gpu1@" in page())
     assert "GB10" not in page()
     assert "do not make slots of 3" in command(tmp_path, "worker", "--gpus-per-job", 3, **variables).stderr
