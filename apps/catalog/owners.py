@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from datetime import date
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow.parquet as pq
 
@@ -38,11 +38,20 @@ def find(dataset: Dataset, id: str) -> Owner | None:
     return Owner(*rows[0]) if rows else None
 
 
+def find_each(datasets: Iterable[Dataset], id: str) -> dict[Dataset, Owner]:
+    """In those that have records of this person."""
+    return {dataset: Owner(*rows[0]) for dataset, rows in _rows_of(datasets, [id]).items()}
+
+
 def holding(datasets: Iterable[Dataset], people: Collection[str]) -> list[Dataset]:
     """Those that have records of any of these people."""
+    return list(_rows_of(datasets, people))
+
+
+def _rows_of(datasets: Iterable[Dataset], people: Collection[str]) -> dict[Dataset, list[tuple[Any, ...]]]:
     ids, named = list(filter(_is_storable, people)), (each for each in datasets if each.people)
-    found = OWNERS.select_each(named, "SELECT 1 FROM {table} WHERE id = ANY(%s)", [ids])
-    return [dataset for dataset, rows in found.items() if rows]
+    found = OWNERS.select_each(named, "SELECT * FROM {table} WHERE id = ANY(%s)", [ids])
+    return {dataset: rows for dataset, rows in found.items() if rows}
 
 
 def search(dataset: Dataset, text: str, most: int) -> tuple[list[Owner], int]:

@@ -1,5 +1,6 @@
 """Records in PostGIS: one partition of `catalog_record` for each data set."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,12 @@ SELECTED = ", ".join(COORDINATES.get(name, name) for name in SCHEMA.names)
 TRACK = f"""
     SELECT {SELECTED} FROM {{table}} WHERE coalesce(person, trajectory) COLLATE "C" = %s AND (person IS NULL) = %s
     ORDER BY instant, longitude, latitude, ctid OFFSET %s LIMIT %s
+"""
+# To the second and about a metre, which is what a file keeps that has been through another program.
+DIGESTS = """
+    SELECT DISTINCT hashtextextended(concat_ws(
+        ' ', floor(extract(epoch FROM instant)), round(ST_X(point)::numeric, 5), round(ST_Y(point)::numeric, 5)
+    ), 0) FROM {table} WHERE coalesce(person, trajectory) COLLATE "C" = %s
 """
 # A point as PostGIS reads it in binary: little-endian, a point that has an SRID, 4326, x, y.
 EWKB_POINT = np.dtype([("order", "u1"), ("type", "<u4"), ("srid", "<u4"), ("x", "<f8"), ("y", "<f8")])
@@ -66,6 +73,12 @@ def track(dataset: Dataset, owner: str, first: int, most: int) -> Traces:
     rows = RECORDS.select(dataset, TRACK, [owner, not dataset.people, first, most])
     table = pa.Table.from_pandas(pd.DataFrame(rows, columns=SCHEMA.names, dtype=object), SCHEMA)
     return Traces(table.replace_schema_metadata().to_pandas(), dataset.timezone)
+
+
+def digests(datasets: Iterable[Dataset], person: str) -> dict[Dataset, set[int]]:
+    """Of the time and place of each of a person's records, by which to tell that two data sets share one."""
+    found = RECORDS.select_each(datasets, DIGESTS, [person])
+    return {dataset: {digest for (digest,) in rows} for dataset, rows in found.items()}
 
 
 def _stored(batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -40,11 +40,15 @@ def incoming_folder() -> Path:
     return folder
 
 
-def discard_drafts(life: timedelta) -> None:
-    for path in incoming_folder().iterdir():
+def discard_drafts(life: timedelta, project: Project | None = None) -> int:
+    """Those that have not grown for so long, of this project or of all. Returns how many."""
+    count = 0
+    for path in incoming_folder().glob(f"{project.pk}-*" if project else "*"):
         with suppress(FileNotFoundError):
             if path.stat().st_mtime < time.time() - life.total_seconds():
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
+                count += 1
+    return count
 
 
 @require_POST

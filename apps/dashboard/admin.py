@@ -1,21 +1,25 @@
-"""Assets in Django's admin, across all projects. It shows what they are, never what they hold."""
+"""Assets in Django's admin, across all projects. It shows what they are, never their records."""
 
 from collections.abc import Iterable
 from typing import Any
 
 from django.contrib import admin, messages
-from django.core.exceptions import ValidationError
+from django.core.exceptions import PermissionDenied, ValidationError
 from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
 from django.template.defaultfilters import filesizeformat
-from django.urls import reverse
+from django.urls import URLPattern, path, reverse
 from django.utils.html import format_html, format_html_join
 
 from apps.accounts.log import Actor
-from apps.catalog.models import Asset
+from apps.catalog.models import Asset, Dataset
 from apps.dashboard.asset_actions import DetailsForm
+from apps.dashboard.erasure_pages import receipt_context, take_form
 from apps.jobs import arranging, deleting, guards
 from apps.jobs.lineage import Lineage, living
+from apps.jobs.models import Erasure
+from apps.jobs.submissions import accepted_once
 
 
 class AssetForm(DetailsForm):
@@ -53,6 +57,34 @@ class AssetAdmin(admin.ModelAdmin):
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
+
+    def get_urls(self) -> list[URLPattern]:
+        guarded = self.admin_site.admin_view
+        return [
+            path("<int:object_id>/erase/", guarded(accepted_once(self.erase)), name="catalog_asset_erase"),
+            path("erasures/<int:erasure_id>/", guarded(self.erasure), name="catalog_asset_erasure"),
+            *super().get_urls(),
+        ]
+
+    def erase(self, request: HttpRequest, object_id: int) -> HttpResponse:
+        self._require_right_to_delete(request)
+        dataset = get_object_or_404(Dataset, pk=object_id)
+        if "erasure" in (context := take_form(request, dataset)):
+            return redirect("admin:catalog_asset_erasure", context["erasure"].pk)
+        return self._page(request, "erase", f"Erase a person from “{dataset}”", context)
+
+    def erasure(self, request: HttpRequest, erasure_id: int) -> HttpResponse:
+        self._require_right_to_delete(request)
+        erasure = get_object_or_404(Erasure, pk=erasure_id)
+        return self._page(request, "erasure", f"{erasure} in “{erasure.project}”", receipt_context(erasure))
+
+    def _require_right_to_delete(self, request: HttpRequest) -> None:
+        if not self.has_delete_permission(request):
+            raise PermissionDenied
+
+    def _page(self, request: HttpRequest, name: str, title: str, context: dict[str, Any]) -> HttpResponse:
+        context |= {**self.admin_site.each_context(request), "title": title}
+        return render(request, f"admin/catalog/asset/{name}.html", context)
 
     def log_change(self, *_: Any) -> Any:
         """Django's own history would keep a name that an erasure must change. The project's log takes its place."""

@@ -1,17 +1,17 @@
 """Erasing one person: find them, confirm, and read the receipt."""
 
-from typing import Any, cast
+from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from apps.accounts.access import get_visible, require_editor
-from apps.accounts.models import Account
+from apps.accounts.log import Actor
 from apps.catalog.models import Dataset
 from apps.core.asking import asked
 from apps.dashboard.rendering import project_page
-from apps.jobs.erasures import find_holders, request_erasure
+from apps.jobs.erasures import find_doubts, find_holders, request_erasure
 from apps.jobs.models import Erasure
 from apps.jobs.submissions import accepted_once
 
@@ -20,20 +20,38 @@ from apps.jobs.submissions import accepted_once
 def erase(request: HttpRequest, dataset_id: int) -> HttpResponse:
     dataset = get_visible(request, Dataset, dataset_id)
     require_editor(request.user, dataset.project)
-    person = asked(request.GET, "person")
-    holders = find_holders(dataset, person) if person else []
-    context: dict[str, Any] = {"asset": dataset, "person": person, "holders": holders}
-    if request.method == "POST" and person:
-        others = [holder.dataset for holder in holders if str(holder.dataset.pk) in request.POST.getlist("also")]
-        try:
-            return redirect(request_erasure(cast(Account, request.user), dataset, person, others))
-        except ValidationError as error:
-            context["problem"] = error.messages[0]
-    context["is_here"] = any(holder.dataset == dataset for holder in holders)
+    context = take_form(request, dataset)
+    if "erasure" in context:
+        return redirect(context["erasure"])
     return project_page(request, dataset.project, "erase", context)
 
 
 def erasure(request: HttpRequest, erasure_id: int) -> HttpResponse:
     erasure = get_visible(request, Erasure, erasure_id)
-    datasets = Dataset.objects.filter(erasures=erasure, project=erasure.project).order_by("pk")
-    return project_page(request, erasure.project, "erasure", {"erasure": erasure, "datasets": datasets})
+    return project_page(request, erasure.project, "erasure", receipt_context(erasure))
+
+
+def take_form(request: HttpRequest, dataset: Dataset) -> dict[str, Any]:
+    """What the form shows, here and in the admin. If it was sent and accepted, also the `erasure`."""
+    if not (person := asked(request.GET, "person")):
+        return {"asset": dataset}
+    holders, doubts = find_holders(dataset, person), find_doubts(dataset, person)
+    context: dict[str, Any] = {"asset": dataset, "person": person, "holders": holders, "doubts": doubts}
+    context["is_here"] = any(holder.dataset == dataset for holder in holders)
+    if request.method == "POST":
+        offered = [*(holder.dataset for holder in holders), *doubts]
+        ticked, by = [each for each in offered if str(each.pk) in request.POST.getlist("also")], Actor.of(request)
+        try:
+            context["erasure"] = request_erasure(by.account, dataset, person, ticked, by.way)
+        except ValidationError as error:
+            context["problem"] = error.messages[0]
+    return context
+
+
+def receipt_context(erasure: Erasure) -> dict[str, Any]:
+    here = Dataset.objects.filter(project=erasure.project).order_by("pk")
+    return {
+        "erasure": erasure,
+        "datasets": here.filter(erasures=erasure),
+        "left": here.filter(pk__in=erasure.left.all()),
+    }

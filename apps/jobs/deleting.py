@@ -1,6 +1,7 @@
 """Deletes assets, with the results that repeat their content, and frees rows, files and caches."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import timedelta
 
 from django.core.exceptions import ValidationError
@@ -13,7 +14,7 @@ from apps.catalog.models import Asset, Dataset, Upload
 from apps.catalog.staging import purge_cache
 from apps.jobs import guards
 from apps.jobs.lineage import Lineage, living
-from apps.jobs.models import Discarded, Job
+from apps.jobs.models import Discarded, Job, Link
 
 UNUSED_UPLOAD_LIFE = timedelta(days=1)
 
@@ -21,7 +22,8 @@ UNUSED_UPLOAD_LIFE = timedelta(days=1)
 def results_lost_with(assets: Iterable[Asset]) -> QuerySet[Job]:
     """A result shows the records of what its job took and made, so it cannot stay when they go."""
     shown = [asset for asset in assets if asset.type != Upload.TYPE]
-    return Job.objects.filter(links__asset__in=shown, state=Job.State.SUCCEEDED, cleared="").distinct()
+    linked = Link.objects.filter(asset__in=shown).values("job")
+    return Job.objects.filter(pk__in=linked, state=Job.State.SUCCEEDED, cleared="")
 
 
 def delete(asset: Asset, *, with_derived: bool = False) -> list[Asset]:
@@ -33,6 +35,8 @@ def delete(asset: Asset, *, with_derived: bool = False) -> list[Asset]:
         doomed = living(Lineage(asset.project).descendants([asset])) if with_derived else [asset]
         guards.require_no_job(doomed)
         guards.require_no_erasure(doomed)
+        # An erasure from another data set may be rewriting an import's rejected rows.
+        list(results_lost_with(doomed).select_for_update(no_key=True).order_by("pk").values("pk"))
         for each in doomed:
             for job in results_lost_with([each]):
                 clear_result(job, f"the {each.noun} “{each}” was deleted")
@@ -47,7 +51,8 @@ def release_uploads(uploads: QuerySet[Upload], *, even_unused: bool = False) -> 
     for upload in (
         (uploads if even_unused else uploads.filter(spent)).exclude(links__job__state__in=Job.ACTIVE).distinct()
     ):
-        with guards.changing(upload.project):
+        with suppress(ValidationError), guards.changing(upload.project):
+            guards.require_no_erasure([upload])
             if Upload.objects.filter(pk=upload.pk).exclude(links__job__state__in=Job.ACTIVE).exists():
                 bury(upload)
 

@@ -2,33 +2,30 @@
 
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import mkdtemp
 
 from django.db import connection, transaction
-from django.db.models import Q
+from django.db.models import Model, Q
 from django.utils import timezone
 
-from apps.accounts.log import subject_of
-from apps.accounts.models import LogEntry, Project
+from apps.accounts.log import Action
 from apps.catalog import owners, records, storage
-from apps.catalog.models import NAME_LENGTH, Asset, Dataset, SavedModel, Upload
+from apps.catalog.models import Asset, Dataset, SavedModel, Upload
 from apps.catalog.publishing import empty_dataset, fill_dataset, keep_provenance
 from apps.catalog.staging import purge_cache
 from apps.core.scratch import scratch_folder
 from apps.core.tags import counted
-from apps.jobs import ledger
+from apps.jobs import ledger, searching
 from apps.jobs.deleting import bury, clear_result, discard
-from apps.jobs.forgetting import hidden
 from apps.jobs.lineage import Lineage
-from apps.jobs.marking import mark
-from apps.jobs.models import Erasure, Job
+from apps.jobs.marking import mark, names_any
+from apps.jobs.models import Erasure, Job, Link
+from apps.jobs.redacting import redact_log, redact_names
 from ml.contract import REPORT_FILE
 from ml.synthesis.provenance import Provenance, with_aliases
 from ml.traces.records import Traces, read_chunks, read_description, write_chunks
-
-SHORTEST_ID_IN_NAMES = 5  # “Week 7” is not about the person 7
 
 logger = logging.getLogger(__name__)
 
@@ -62,7 +59,11 @@ def _change(erasure: Erasure) -> None:
 def _end(erasure: Erasure) -> None:
     """The log comes after the changes, because until they are committed a download is logged under the old name."""
     if not erasure.error:
-        _erase_from_log(erasure.project, erasure.person)
+        redact_log(erasure.project, erasure.person)
+    if not erasure.found:
+        entries = erasure.project.log.filter(action=Action.ERASED, detail=erasure.in_log)
+        entries.update(detail=f"{erasure.in_log}: {'it failed' if erasure.error else 'the id was in no row'}")
+    erasure.assets.remove(*Upload.objects.filter(erasures=erasure).values_list("pk", flat=True))  # only searched
     erasure.person, erasure.ended = "", timezone.now()
 
 
@@ -72,85 +73,80 @@ def _new_files(erasure: Erasure) -> str:
 
 def _erase(erasure: Erasure, scratch: Path) -> Iterator[str]:
     person, lineage = erasure.person, Lineage(erasure.project)
+    # Before anything is locked, since they read whole files.
+    uploads = {each: searching.upload_has(each, person) for each in Upload.objects.filter(erasures=erasure)}
+    spared = set(Link.objects.filter(asset__in=erasure.left.all()).values_list("job", flat=True))
+    imports = set(searching.imports_naming(erasure.project, person)) - spared
+
     # Locked, so that two erasures from one data set take turns.
     assets = list(Asset.objects.select_for_update(no_key=True, of=["self"]).filter(erasures=erasure).order_by("pk"))
-    yield from _erase_from_names(assets, erasure)
+    yield from redact_names(erasure)
     datasets = list(Dataset.objects.filter(erasures=erasure))
-    provenances = {each: found for each in datasets if (found := _provenance(each, scratch))}
+    provenances = searching.provenances(datasets, scratch)
     ids = with_aliases(person, provenances.values())
-    for each, provenance in provenances.items():
-        if not provenance.is_traceable(provenances.values()):
-            yield f"“{each}” may still stand for the person: the generated data that tells how is gone. Delete it."
     standing_for = [each for each, provenance in provenances.items() if provenance.names_any(ids)]
     named_in = {*standing_for, *owners.holding(datasets, ids)}
     holders = [each for each in datasets if each in named_in]
 
-    # Nobody can tell any more whether a deleted data set held them.
-    held = [*holders, *(each for each in assets if each.deleted and each.type == Dataset.TYPE)]
+    # Nobody can tell any more whether a deleted data set held them. It counts unless nothing says that it might have.
+    deleted = [each for each in assets if each.deleted and each.type == Dataset.TYPE]
+    their_models = SavedModel.objects.filter(pk__in=[model.pk for model in lineage.models_of(deleted)])
+    is_known = bool(holders) or any(names_any(model, ids, _folder(scratch)) for model in their_models)
+    held = [*holders, *deleted] if is_known else []
+    for each, provenance in provenances.items():
+        if is_known and not provenance.is_traceable(provenances.values()):
+            yield f"“{each}” may still stand for the person: the generated data that tells how is gone. Delete it."
     made = [model.pk for model in lineage.models_of(held)]
     for model in SavedModel.objects.select_for_update(no_key=True).filter(pk__in=made).order_by("pk"):
-        mark(model, ids, Path(mkdtemp(dir=scratch)), f"{_new_files(erasure)}/model-{model.pk}")
+        mark(model, ids, _folder(scratch), f"{_new_files(erasure)}/model-{model.pk}")
         yield f"Marked the model “{model}”. It cannot name the person, but it remembers their habits. Train it again."
 
-    # An import's rejected rows may name a person who has no record.
-    uploads = [each for each in assets if each.type == Upload.TYPE]
-    touched = Job.objects.filter(Q(links__asset__in=[*held, *uploads]) | Q(links__asset__in=made))
+    files = _files_with_person(erasure, uploads, [source for each in held for source in lineage.sources(each)])
+    failed = _pks(searching.unfinished(erasure.project).filter(links__asset__in=files))
+    touched = Job.objects.filter(Q(links__asset__in=[*_pks(held), *made]) | Q(pk__in=[*imports, *failed]))
     for job in Job.objects.select_for_update(no_key=True).filter(pk__in=touched, cleared="").order_by("pk"):
-        yield from _erase_from_job(job, erasure, ids, Path(mkdtemp(dir=scratch)))
-    for upload in Upload.objects.filter(erasures=erasure):
-        bury(upload)
-        yield f"Deleted the uploaded file “{upload}”."
-    yield from _erase_from_history(erasure)
+        yield from _erase_from_job(job, erasure, ids, _folder(scratch))
+    for upload in Upload.objects.filter(erasures=erasure).order_by("pk"):
+        if upload.pk in files or uploads[upload] is None:
+            bury(upload)
+            why = "had the id" if upload.pk in files else "could not be searched whole"
+            yield f"Deleted the uploaded file “{upload}”, which {why}."
+    quoting = [job for job in searching.jobs_quoting(erasure.project, person) if job.pk not in spared]
+    yield from (_erase_quotation(job, person) for job in quoting)
+
     # Last, as in a deletion, since it locks the table of all records: any other order could deadlock with one.
     yield from _erase_records({each: provenances.get(each) for each in holders}, erasure, ids, scratch)
     # Under that lock, so that of two projects that erase one person at once, the second sees what the first did.
     yield from ledger.forget(person, erasure.project)
-    erasure.found = bool(holders)
+    erasure.found = bool(is_known or imports or files or (quoting and searching.is_distinctive(person)))
 
 
-def _provenance(dataset: Dataset, scratch: Path) -> Provenance | None:
-    storage.fetch(dataset.folder, dataset.files, folder := Path(mkdtemp(dir=scratch)))
-    return Provenance.read(folder)
+def _folder(scratch: Path) -> Path:
+    return Path(mkdtemp(dir=scratch))
 
 
-def _erase_from_names(assets: list[Asset], erasure: Erasure) -> Iterator[str]:
-    """A data set is named after its file, and that perhaps after its person."""
-    if len(erasure.person) < SHORTEST_ID_IN_NAMES:
-        return
-    for asset in assets:
-        texts = [hidden(erasure.person, text, f"erased-{erasure.pk}") for text in (asset.name, asset.description)]
-        if texts != [asset.name, asset.description]:
-            asset.name, asset.description = texts[0][:NAME_LENGTH], texts[1]
-            asset.save(update_fields=["name", "description"])
-            yield f"Took the id out of the name or description of “{asset}”."
+def _pks(rows: Iterable[Model]) -> list[int]:
+    return [row.pk for row in rows]
 
 
-def _erase_from_history(erasure: Erasure) -> Iterator[str]:
-    """A failed job quotes rows that reached no data set, and jobs and receipts repeat the names of assets."""
-    person, jobs = erasure.person, erasure.project.jobs.exclude(state__in=Job.ACTIVE)
-    for job in jobs.filter(error__contains=person):
-        if hidden(person, job.error) != job.error:
-            _erase_messages(job)
-            yield f"Removed the message of {job}, which held the id."
-    if len(person) < SHORTEST_ID_IN_NAMES:
-        return
-    for job in jobs.filter(Q(name__contains=person) | Q(cleared__contains=person)):
-        job.name, job.cleared = hidden(person, job.name)[:NAME_LENGTH], hidden(person, job.cleared)
-        job.save(update_fields=["name", "cleared"])
-    for earlier in erasure.project.erasures.filter(receipt__icontains=person):
-        earlier.receipt = [hidden(person, line) for line in earlier.receipt]
-        earlier.save(update_fields=["receipt"])
+def _files_with_person(erasure: Erasure, searched: dict[Upload, bool | None], sources: list[Asset]) -> list[int]:
+    """By the search, by the analyst's word on a file that was gone, or as the same as a source of their records."""
+    uploads = erasure.project.assets.filter(type=Upload.TYPE)
+    return [
+        *(each.pk for each, has in searched.items() if has),
+        *_pks(uploads.filter(erasures=erasure, deleted__lt=erasure.created)),
+        *_pks(uploads.filter(digest__in=[source.digest for source in sources])),
+    ]
 
 
-def _erase_from_log(project: Project, person: str) -> None:
-    """Also from the logs of the projects that its assets were moved from. Who did what to which number stays."""
-    entries = LogEntry.objects.filter(name__contains=person).exclude(action__in=LogEntry.OF_MEMBERS)
-    if len(person) < SHORTEST_ID_IN_NAMES or not entries.exists():
-        return
-    ours = [subject_of(row) for rows in (project.assets, project.jobs) for row in rows.defer("files")]
-    for entry in entries.filter(Q(subject__in=ours) | Q(subject__in=project.log.values("subject"))):
-        entry.name = hidden(person, entry.name)
-        entry.save(update_fields=["name"])
+def _erase_quotation(job: Job, person: str) -> str:
+    if not searching.is_distinctive(person):
+        return (
+            f"Left the message of {job}, whose input is gone. It has the id, but perhaps as a line's number or a "
+            "count. The form for erasing offers a failed import's message for you to judge."
+        )
+    _erase_messages(job)
+    return f"Removed the message and the log of {job}, which had the id."
 
 
 def _erase_records(
@@ -158,7 +154,7 @@ def _erase_records(
 ) -> Iterator[str]:
     # All are read before any is dropped, since they are read through another connection, which would wait for this one.
     for dataset in datasets:
-        records.export(dataset, whole := Path(mkdtemp(dir=scratch)))
+        records.export(dataset, whole := _folder(scratch))
         others = (Traces(chunk.records[~chunk.records["person"].isin(ids)]) for chunk in read_chunks(whole))
         write_chunks(scratch / str(dataset.pk), others, *read_description(whole))
     for dataset, provenance in datasets.items():
@@ -186,6 +182,7 @@ def _erase_messages(job: Job) -> None:
 def _erase_from_job(job: Job, erasure: Erasure, ids: list[str], folder: Path) -> Iterator[str]:
     _erase_messages(job)
     if job.state != Job.State.SUCCEEDED:
+        yield f"Removed the message and the log of {job}, which read the person's rows."
         return
     if job.declaration.forget is None:
         clear_result(job, "a person was erased from its data")

@@ -2,15 +2,21 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import timedelta
 
-from apps.accounts.access import require_editor
 from apps.accounts.log import Action, Actor, record
 from apps.accounts.models import Account
-from apps.catalog import owners
+from apps.catalog import owners, records
 from apps.catalog.models import Asset, Dataset, Upload
-from apps.jobs import guards, states
+from apps.catalog.resumable import discard_drafts
+from apps.core.scratch import scratch_folder
+from apps.core.tags import counted
+from apps.jobs import guards, searching, states
 from apps.jobs.lineage import Lineage, reach
-from apps.jobs.models import Erasure
+from apps.jobs.models import Erasure, Job
+from ml.synthesis.provenance import with_aliases
+
+STALLED = timedelta(minutes=1)  # an upload that has sent nothing for so long
 
 
 @dataclass(frozen=True)
@@ -18,13 +24,16 @@ class Holder:
     """A data set with records under the id."""
 
     dataset: Dataset
+    owner: owners.Owner
     is_derived: bool  # the data set that was asked about, or made from it
-    is_related: bool  # from the same source, so the id means the same person
+    is_related: bool  # from the same source
+    is_same_person: bool  # related, or tied to it by a record that both have, as an export that was imported again is
 
 
 def find_holders(dataset: Dataset, person: str) -> list[Holder]:
     lineage = Lineage(dataset.project)
     uploads = list(dataset.project.assets.filter(type=Upload.TYPE).defer("files"))
+    found = owners.find_each(Dataset.objects.filter(project=dataset.project).order_by("pk"), person)
 
     def kin(asset: Asset) -> list[Asset]:
         same_file = [upload for upload in uploads if upload.digest == asset.digest]
@@ -33,41 +42,76 @@ def find_holders(dataset: Dataset, person: str) -> list[Holder]:
 
     derived = {asset.pk for asset in lineage.descendants([dataset], Dataset.TYPE)}
     related = {asset.pk for asset in reach([dataset], kin)}
+    digests = records.digests(found, person) if any(each.pk not in related for each in found) else {}
+
+    def overlapping(asset: Asset) -> list[Dataset]:
+        own = next((theirs for each, theirs in digests.items() if each.pk == asset.pk), set())
+        return [each for each, theirs in digests.items() if not own.isdisjoint(theirs)]
+
+    same = {asset.pk for asset in reach([dataset], lambda asset: [*kin(asset), *overlapping(asset)])}
     return [
-        Holder(each, each.pk in derived, each.pk in related)
-        for each in owners.holding(Dataset.objects.filter(project=dataset.project).order_by("pk"), [person])
+        Holder(each, owner, each.pk in derived, each.pk in related, each.pk in same) for each, owner in found.items()
     ]
 
 
-def request_erasure(account: Account, dataset: Dataset, person: str, others: Collection[Dataset] = ()) -> Erasure:
-    """Erase the person from these data sets and from all that was made from them."""
-    require_editor(account, dataset.project)
-    with guards.changing(dataset.project):
-        for each in (dataset, *others):
+def find_doubts(dataset: Dataset, person: str) -> dict[Asset, Job]:
+    """Failed imports, by their file, of which only a reader of the message can tell whether it quotes the person."""
+    jobs = [] if searching.is_distinctive(person) else searching.jobs_quoting(dataset.project, person)
+    return {link.asset: job for job in jobs for link in job.inputs if link.asset.type == Upload.TYPE}
+
+
+def request_erasure(
+    account: Account, dataset: Dataset, person: str, others: Collection[Asset] = (), way: str = "page"
+) -> Erasure:
+    """Erase the person from these data sets and from all that was made from them. The caller checks who may.
+
+    `others` may also hold files of `find_doubts`.
+    """
+    project = dataset.project
+    chosen = list(dict.fromkeys(each for each in (dataset, *others) if each.type == Dataset.TYPE))
+    with guards.changing(project):
+        for each in chosen:
             guards.require_present(each)
-        lineage = Lineage(dataset.project)
-
-        # Nobody can pick a deleted data set, yet its models and their results may still name the person.
-        def deleted_kin(asset: Asset) -> list[Asset]:
-            near = lineage.sources(asset) + lineage.products(asset)
-            return [each for each in near if each.deleted and each.type == Dataset.TYPE]
-
-        datasets = reach(lineage.descendants([dataset, *others], Dataset.TYPE), deleted_kin)
-        datasets += [each for each in lineage.generated_from(datasets) if each not in datasets]
-        models = lineage.models_of(datasets)
-        files = [source.digest for each in datasets for source in lineage.sources(each) if source.type == Upload.TYPE]
-        assets = [*datasets, *models, *dataset.project.assets.filter(type=Upload.TYPE, digest__in=files)]
+        lineage = Lineage(project)
+        datasets = _covered(chosen, lineage)
+        if copies := _generated_copies(datasets, person):
+            datasets = _covered([*chosen, *copies], lineage)
+        uploads = [*Upload.objects.filter(project=project), *(each for each in others if each.type == Upload.TYPE)]
+        assets = [*datasets, *lineage.models_of(datasets), *uploads]
         guards.require_no_job(assets)
-        spared = Dataset.objects.filter(project=dataset.project).exclude(pk__in=[each.pk for each in datasets])
-        left = len(owners.holding(spared, [person]))
-        receipt = [f"Data sets that were not ticked, and still have records under this id: {left:,}."] if left else []
-        erasure = Erasure.objects.create(project=dataset.project, account=account, person=person, receipt=receipt)
+        stalled = discard_drafts(STALLED, project)
+        receipt = [f"Deleted {counted(stalled, 'unfinished upload')}, which could not be searched."] if stalled else []
+        erasure = Erasure.objects.create(project=project, account=account, person=person, receipt=receipt)
         erasure.assets.set(asset.pk for asset in assets)
-        for each in dict.fromkeys([dataset, *others]):
-            record(Actor(account), dataset.project, Action.ERASED, each, f"erasure #{erasure.pk}")
+        erasure.left.set(each.pk for each in _others_holding(datasets, [person]))
+        for each in chosen:
+            record(Actor(account, way), project, Action.ERASED, each, erasure.in_log)
     send(erasure)
     return erasure
 
 
 def send(erasure: Erasure) -> None:
     states.send_task("jobs.erase", erasure.pk, "io")
+
+
+def _covered(chosen: list[Asset], lineage: Lineage) -> list[Asset]:
+    # Nobody can pick a deleted data set, yet its models and their results may still name the person.
+    def deleted_kin(asset: Asset) -> list[Asset]:
+        near = lineage.sources(asset) + lineage.products(asset)
+        return [each for each in near if each.deleted and each.type == Dataset.TYPE]
+
+    datasets = reach(lineage.descendants(chosen, Dataset.TYPE), deleted_kin)
+    return datasets + [each for each in lineage.generated_from(datasets) if each not in datasets]
+
+
+def _generated_copies(datasets: list[Asset], person: str) -> list[Dataset]:
+    """Generated data that was exported and imported again. A generated id is nobody else's."""
+    with scratch_folder("erasure") as scratch:
+        provenances = searching.provenances(Dataset.objects.filter(pk__in=[each.pk for each in datasets]), scratch)
+    aliases = set(with_aliases(person, provenances.values())) - {person}
+    return _others_holding(datasets, aliases) if aliases else []
+
+
+def _others_holding(datasets: list[Asset], ids: Collection[str]) -> list[Dataset]:
+    others = Dataset.objects.filter(project=datasets[0].project_id).exclude(pk__in=[each.pk for each in datasets])
+    return owners.holding(others, ids)

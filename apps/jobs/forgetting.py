@@ -8,6 +8,7 @@ from pathlib import Path
 from ml.spreadsheets import protect
 
 ERASED = "(erased)"
+SHORTEST_ID_IN_NAMES = 5  # “Week 7” is not about the person 7
 
 csv.field_size_limit(2**31 - 1)  # a rejected cell may be as long as its line
 
@@ -26,3 +27,7 @@ def forget_in_csv(path: Path, person: str, *, owner: str, change: Callable[[str,
 def hidden(person: str, name: str, instead: str = ERASED) -> str:
     """A name, such as a file's, without the id where it stands as a word of its own."""
     return re.sub(rf"(?<![^\W_]){re.escape(person)}(?![^\W_])", instead, name)
+
+
+def is_in(person: str, text: str) -> bool:
+    return hidden(person, text, "") != text

@@ -1,6 +1,6 @@
 """What an erasure does to a model. Weights cannot forget, but the tables beside them need not name anyone."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import pandas as pd
@@ -24,8 +24,20 @@ def mark(model: SavedModel, ids: list[str], scratch: Path, new_folder: str) -> N
     model.save(update_fields=["folder", "digest", "erased_people"])
 
 
+def names_any(model: SavedModel, ids: list[str], scratch: Path) -> bool:
+    storage.fetch(model.folder, [name for name in model.files if name.endswith(".parquet")], scratch)
+    return any(_has_any(path, ids) for path in scratch.glob("*.parquet"))
+
+
+def _has_any(path: Path, ids: Collection[str]) -> bool:
+    return (
+        "person" in pq.read_schema(path).names and pd.read_parquet(path, columns=["person"])["person"].isin(ids).any()
+    )
+
+
 def _rename_people(path: Path, names: Mapping[str, str]) -> bool:
-    if "person" not in pq.read_schema(path).names or not (table := pd.read_parquet(path))["person"].isin(names).any():
+    if not _has_any(path, names):
         return False
+    table = pd.read_parquet(path)
     table.assign(person=table["person"].map(lambda id: names.get(id, id))).to_parquet(path)
     return True

@@ -283,6 +283,10 @@ class Erasure(models.Model):
     def get_absolute_url(self) -> str:
         return reverse("erasure", args=[self.pk])
 
+    @property
+    def in_log(self) -> str:
+        return f"erasure #{self.pk}"
+
 
 class Discarded(models.Model):
     """A folder in storage that nothing names any more. The row outlives a crash between a commit and the removal."""

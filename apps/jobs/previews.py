@@ -3,15 +3,13 @@
 import json
 import threading
 from collections.abc import Mapping
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 from weakref import WeakValueDictionary
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 
 from apps.catalog.models import Asset, Dataset
-from apps.catalog.resumable import incoming_folder
+from apps.core.scratch import scratch_folder
 from apps.jobs.computing import OUT_FOLDER, JobFailed, Listener, compute, make_request
 from apps.jobs.ledger import Ledger
 from apps.jobs.limits import Allowance
@@ -41,10 +39,10 @@ def run_preview(
             earlier.set()
         _latest[page] = over
     timer = threading.Timer(PATIENCE_SECONDS, over.set)
-    with _turns, TemporaryDirectory(dir=incoming_folder()) as folder:
+    with _turns, scratch_folder("preview") as scratch:
         timer.start()
         try:
-            request = make_request(kind, preview.entry_point, parameters, inputs, scratch := Path(folder))
+            request = make_request(kind, preview.entry_point, parameters, inputs, scratch)
             compute(Listener(), request, scratch, over, Allowance.of())
             return dict(json.loads((scratch / OUT_FOLDER / REPORT_FILE).read_text()))
         except JobFailed as failure:

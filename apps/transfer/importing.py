@@ -39,7 +39,8 @@ def _forget(job: Job, person: str, files: Path) -> None:
     )
     examples = (example for example in report["examples"] if example["person"] != person)
     report["examples"] = [example | {"file": hide(example["file"])} for example in examples]
-    report["notes"] = [QUOTED.sub(lambda quoted: hide(quoted[0]), note) for note in report["notes"]]
+    for remarks in ("notes", "warnings"):
+        report[remarks] = [QUOTED.sub(lambda quoted: hide(quoted[0]), remark) for remark in report[remarks]]
     report["files"] = list(map(hide, report["files"]))
     report["passed_over"] = {hide(name): hide(why) for name, why in report["passed_over"].items()}
 

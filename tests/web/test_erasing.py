@@ -1,7 +1,7 @@
 import csv
 import io
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from unittest.mock import Mock
 from uuid import uuid4
 
 import pandas as pd
@@ -108,7 +108,7 @@ def test_a_person_goes_from_the_names_of_files_too(team):
 
 
 def test_the_page_asks_about_other_data_sets_with_the_same_id(team, visit):
-    dataset, twin, stranger = (imported(team, rows("007", "7", *more)) for more in ([], [], ["8"]))
+    dataset, twin, stranger = (imported(team, rows("007", "7").replace("30.1", at)) for at in ("30.1", "30.1", "48.2"))
     page = visit(team, dataset.get_absolute_url())
     page.get_by_label("Manage traces").click()
     page.get_by_role("link", name="Erase a person").click()
@@ -118,7 +118,7 @@ def test_the_page_asks_about_other_data_sets_with_the_same_id(team, visit):
     expect(page.get_by_label("From another file")).not_to_be_checked()
     page.get_by_role("button", name="Erase this person").click()
     expect(page.locator(".finding")).to_contain_text("has ended")
-    expect(page.locator("#erasure")).to_contain_text("still have records under this id: 1.")
+    expect(page.locator("#erasure")).to_contain_text(f"under this id: {stranger}")
     assert holding([dataset, twin, stranger], ["007", "\0"]) == [stranger]
     assert holding([dataset], ["7"])
 
@@ -257,13 +257,10 @@ def test_an_erasure_has_not_ended_until_its_last_step_has(team, monkeypatch):
     erasure = Erasure.objects.create(project=team.project, person="a")
     erasure.assets.add(dataset)
 
-    def lose_the_database_after_the_commit(*_):
-        if not holding([dataset], ["a"]):
-            raise OperationalError
-
-    monkeypatch.setattr(erasing, "_erase_from_log", lose_the_database_after_the_commit)
-    with suppress(OperationalError):
+    monkeypatch.setattr(erasing, "redact_log", Mock(side_effect=OperationalError))
+    with pytest.raises(OperationalError):
         erasing.erase(erasure.pk)
+    assert not holding([dataset], ["a"])
     assert Erasure.objects.get(pk=erasure.pk).ended is None
     monkeypatch.undo()
     erasing.erase(erasure.pk)
