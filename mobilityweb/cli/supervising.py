@@ -90,8 +90,11 @@ def workers(options: argparse.Namespace) -> list[Process]:
 
 def _gpu_workers(each: int) -> list[Process]:
     gpus = machines.gpus()
+    if len(gpus) > 1:  # an old card's slot would take trainings to the CPU while a good card stands idle
+        problems = machines.gpu_problems()
+        gpus = [gpu for gpu in gpus if not problems.get(gpu.uuid)] or gpus
     if len(gpus) % each or (each > 1 and not gpus):
-        raise StartError(f"This machine has {len(gpus)} GPUs, which do not make slots of {each}.")
+        raise StartError(f"This machine has {len(gpus)} GPUs to use, which do not make slots of {each}.")
     slots = [gpus[first : first + each] for first in range(0, len(gpus), each)]
     return [Process(f"gpu{slot[0].index}", "gpu", gpus=slot) for slot in slots] or [Process("gpu", "gpu")]
 

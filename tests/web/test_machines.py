@@ -18,7 +18,9 @@ from botocore.httpsession import where
 from django.core.files.base import ContentFile
 
 from apps.core.buckets import Bucket
+from apps.jobs import machines
 from apps.schedules import places
+from mobilityweb.cli import doctor, supervising
 from mobilityweb.embedded import addresses
 from mobilityweb.embedded.servers import running
 from tests.web import servers
@@ -207,10 +209,30 @@ def test_a_worker_without_the_shared_storage_does_not_start(cluster, tmp_path, c
     assert (result.returncode, message in result.stderr) == (1, True), result.stderr
 
 
-def test_each_gpu_is_one_slot_and_the_page_says_if_pytorch_cannot_use_it(cluster, tmp_path):
+@pytest.fixture
+def two_gpus(tmp_path, monkeypatch):
     (tmp_path / "nvidia-smi").write_text(TWO_GPUS)
     (tmp_path / "nvidia-smi").chmod(0o755)
-    variables = cluster.shared | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+
+
+def test_doctor_is_not_content_with_gpus_that_torch_can_only_count(two_gpus, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("import torch; torch.cuda.device_count = lambda: 2")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    findings = list(doctor._gpus())
+    assert [verdict for verdict, _ in findings] == ["FAULT", "FAULT"]
+    assert findings[1][1].startswith("PyTorch cannot compute on GPU 1, the NVIDIA GB10, because ")
+
+
+def test_a_card_that_cannot_compute_gets_no_slot_beside_one_that_can(two_gpus, monkeypatch):
+    monkeypatch.setattr(machines, "gpu_problems", lambda: {"GPU-aaaa": "it is old", "GPU-bbbb": ""})
+    [worker] = supervising.workers(SimpleNamespace(queues=["gpu"], gpus_per_job=1))
+    assert [gpu.uuid for gpu in worker.gpus] == ["GPU-bbbb"]
+
+
+def test_each_gpu_is_one_slot_and_the_page_says_if_pytorch_cannot_use_it(cluster, two_gpus, tmp_path):
+    variables = cluster.shared
 
     def page():
         return cluster.visitor.get("/projects/1/workers/").text
