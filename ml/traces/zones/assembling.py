@@ -10,6 +10,7 @@ from ml.contract import InputError
 from ml.traces.reading.table import listed
 from ml.traces.zones import columns
 from ml.traces.zones.features import Features
+from ml.traces.zones.id_column import find_id_column, offer, unique_columns
 from ml.traces.zones.parameters import ZoneParameters, mention
 from ml.traces.zones.repairing import repair
 
@@ -27,12 +28,12 @@ class Assembled:
     changes: pd.DataFrame  # file, feature, id, change, reason
 
 
-def assemble(features: Features, settings: ZoneParameters, table_columns: list[str]) -> Assembled:
+def assemble(features: Features, settings: ZoneParameters, tables: list[pd.DataFrame]) -> Assembled:
     repaired = repair(features.shapes)
     has_area = pd.Series(~shapely.is_missing(repaired.shapes))
     if not has_area.any():
         raise InputError("None of the polygons has an area. Export the file again.")
-    column = _find_id_column(features.cells[has_area], settings, table_columns)
+    column = find_id_column(features.cells[has_area], settings, tables)
     if column:
         ids, cells = columns.as_ids(features.cells[column]), features.cells.drop(columns=column)
         _check_ids(ids[has_area].dropna(), column)
@@ -46,7 +47,7 @@ def assemble(features: Features, settings: ZoneParameters, table_columns: list[s
         raise InputError(
             f"The column '{column}' gives one id to polygons whose attributes differ: "
             f"{listed(differs.index[differs.any(axis=1)])}. If those are parts of one zone, set "
-            f"{mention('merge_repeats')}. If not, set {mention('id_column')}{_offer(_unique_columns(cells[kept]))}."
+            f"{mention('merge_repeats')}. If not, set {mention('id_column')}{offer(unique_columns(cells[kept]))}."
         )
     first = kept & ~ids.where(kept).duplicated()
     index = pd.Index(ids[first], name="zone")
@@ -66,42 +67,6 @@ def assemble(features: Features, settings: ZoneParameters, table_columns: list[s
     ]
     changes = pd.concat(pd.DataFrame({"change": change, "reason": why}) for change, why in reasons)
     return Assembled(column, shapes, cells, features.sources.assign(id=ids).join(changes, how="inner").sort_index())
-
-
-def _find_id_column(cells: pd.DataFrame, settings: ZoneParameters, table_columns: list[str]) -> str | None:
-    if settings.id_column:
-        return columns.chosen_column(list(cells), settings.id_column, "id_column")
-    filled = [name for name in cells if cells[name].count() * 2 >= len(cells)]
-    if known := columns.named_like(filled, *columns.ID_NAMES):
-        return known[0]
-    unique = _unique_columns(cells)
-    meaningful = [name for name in unique if not columns.named_like([name], columns.ROW_NUMBERS)]
-    in_table = [name for name in meaningful if columns.plain(name) in map(columns.plain, table_columns)]
-    vague = columns.named_like(in_table or filled, *columns.VAGUE_ID_NAMES)
-    candidates = vague[:1] if vague and vague[0] in unique else in_table or meaningful or unique
-    if vague and columns.plain(vague[0]) != "name" and not in_table:
-        return vague[0]  # its repeats or gaps are reported, not a reason to take another column
-    if len(candidates) > 1:
-        raise InputError(f"Several columns could name the zones. Set {mention('id_column')}{_offer(candidates)}.")
-    if not candidates and table_columns:
-        raise InputError(
-            f"No column tells the polygons apart, so the table cannot be joined. Set {mention('id_column')}"
-            f"{_offer(list(cells))}, or export the polygons again with their ids."
-        )
-    return candidates[0] if candidates else None
-
-
-def _unique_columns(cells: pd.DataFrame) -> list[str]:
-    """Those that could be ids. Measurements are unique too, and show themselves by their decimals."""
-    return [
-        name
-        for name, values in cells.items()
-        if values.nunique() == len(values) and not values.str.fullmatch(r"[-+]?\d*\.\d*[1-9].*").any()
-    ]
-
-
-def _offer(names: list[str]) -> str:
-    return f" to one of: {listed(names)}" if names else ""
 
 
 def _check_ids(ids: pd.Series, column: str) -> None:

@@ -14,7 +14,14 @@ from ml.traces.reading.table import listed
 from ml.traces.zones.parameters import mention
 
 # The likeliest first, in lower case and without punctuation. GEOID10 and ZCTA5CE20 carry their census year.
-ID_NAMES = [r"geoid(\d\d)?", "(location|zone|taz)id", "zone", r"(aff)?geoid(fq)?(\d\d)?", "gisjoin", r"taz|zcta5ce\d*"]
+ID_NAMES = [
+    r"geoid(\d\d)?",
+    "(location|zone|taz)id",
+    "zone",
+    r"(aff)?geoid(fq)?(\d\d)?",
+    "gisjoin",
+    r"taz|zcta5ce\d*|nutsid",
+]
 VAGUE_ID_NAMES = ["id", "(zone)?code", "fips", "name"]
 ROW_NUMBERS = r"fid|objectid\d*|ogcfid|gid|index|cartodbid|column\d+|unnamed\d+"
 NAME_LENGTH = 300
@@ -27,6 +34,10 @@ def plain(name: str) -> str:
 def named_like(names: Iterable[str], *patterns: str) -> list[str]:
     """In the order of the patterns."""
     return list(dict.fromkeys(name for pattern in patterns for name in names if re.fullmatch(pattern, plain(name))))
+
+
+def is_id_name(name: str) -> bool:
+    return bool(named_like([name], *ID_NAMES))
 
 
 def chosen_column(names: list[str], asked: str, setting: str) -> str:

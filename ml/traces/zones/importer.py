@@ -36,8 +36,8 @@ def import_zones(
         with blaming("The attribute table"):
             tables = read_attribute_tables(attributes, parameters, limits, Path(scratch)) if attributes else []
     reporter.progress(0.3, "Checking the polygons")
-    zones = assemble(features, parameters, [name for table in tables for name in table.cells])
-    own = type_columns(zones.cells, "point", is_text=False)
+    zones = assemble(features, parameters, [table.cells for table in tables])
+    own = type_columns(zones.cells, parameters.model_copy(update={"decimal_mark": "point"}), is_text=False)
     joined = join_tables(zones.shapes.index, zones.id_column or "", tables, parameters) if tables else None
     reporter.progress(0.5, "Looking for overlaps")
     overlaps = find_overlaps(zones.shapes)

@@ -1,9 +1,11 @@
 from typing import Literal, Self
 
-from pydantic import ValidationError, model_validator
+from pydantic import ValidationError, field_validator, model_validator
 
 from ml.contract import Parameters, setting
 from ml.traces.reading.file_settings import FileSettings
+
+NO_CODES = "none"
 
 
 class ZoneParameters(Parameters):
@@ -23,6 +25,12 @@ class ZoneParameters(Parameters):
     decimal_mark: Literal["point", "comma"] | None = setting(
         None, "Decimal mark", "How to read 1,234 in the table, if its other numbers do not settle it.", advanced=True
     )
+    missing_codes: str | None = setting(
+        None,
+        "Codes for no figure",
+        f"Numbers such as -1, -9, or '{NO_CODES}'. Empty finds -9999 and its like, where they stand apart.",
+        advanced=True,
+    )
     layer: str | None = setting(
         None, "Layer", "The GeoPackage's layer or the zip's file to read, if there are several.", advanced=True
     )
@@ -36,6 +44,19 @@ class ZoneParameters(Parameters):
         names_file = (self.layer or "").lower().endswith((".shp", ".gpkg", "json", "parquet"))
         return FileSettings(layer=None if names_file else self.layer, sheet=self.sheet, encoding=self.encoding)
 
+    @property
+    def codes(self) -> list[float]:
+        return _numbers(self.missing_codes)
+
+    @field_validator("missing_codes")
+    @classmethod
+    def _lists_numbers(cls, text: str | None) -> str | None:
+        try:
+            _numbers(text)
+        except ValueError:
+            raise ValueError(f"Give numbers with commas between them, such as -1, -9, or '{NO_CODES}'.") from None
+        return text
+
     @model_validator(mode="after")
     def _suits_the_readers(self) -> Self:
         try:
@@ -43,6 +64,10 @@ class ZoneParameters(Parameters):
         except ValidationError as error:
             raise error.errors()[0]["ctx"]["error"] from None
         return self
+
+
+def _numbers(text: str | None) -> list[float]:
+    return [] if text in (None, NO_CODES) else [float(word) for word in str(text).replace(",", " ").split()]
 
 
 mention = ZoneParameters.mention

@@ -1,9 +1,10 @@
-"""An upload's attribute tables as text, with what is particular to the Census Bureau's files taken off."""
+"""An upload's attribute tables as text, with what is particular to their publishers' files taken off."""
 
 import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import pandas as pd
@@ -15,14 +16,16 @@ from ml.traces.reading.limits import MEGABYTE, Limits
 from ml.traces.reading.listing import list_members
 from ml.traces.reading.members import Member, blaming
 from ml.traces.reading.names import Roles
+from ml.traces.reading.nesting import Nesting
 from ml.traces.reading.table import NotData, Table, listed, numbered_batch
 from ml.traces.zones import columns
 from ml.traces.zones.parameters import ZoneParameters
 
 DOCUMENTATION = re.compile(r"(?i)([-_]metadata[-_.]|table[-_](notes|title)|(^|/)(aff_)?(readme|licen[cs]e))[^/]*$")
 CENSUS_API = re.compile(rb'(\xef\xbb\xbf)?\s*\[\s*\[\s*"')
-LABEL_ROW_IDS = {"Geography", "id", "Id"}  # what stands under GEO_ID in the second header row, by year of download
+EUROSTAT_KEY = re.compile(r"(?i)(\w+,)*geo\\time(_period)?")  # the dimensions of a series, the place last
 MOST_CELLS = 50_000_000
+MOST_REPEATED_ROWS = 100_000
 MOST_API_MEGABYTES = 200
 MOST_TABLES = 200
 NO_ROWS = "The file has no rows below its header. Export it again."
@@ -35,22 +38,25 @@ class AttributeTable:
     cells: pd.DataFrame
     lines: pd.Series
     faults: pd.Series  # why a row could not be split into cells
-    labels: dict[str, str]
     notes: list[str]
     is_text: bool
 
 
 class IdRoles(Roles):
-    """Tells the readers that a header is a row that names an id, whatever delimiters the names of places hold."""
+    """Tells the readers that a header is a row that names an id, or years in a run, whatever delimiters it holds."""
 
     def __init__(self, settings: ZoneParameters) -> None:
         super().__init__(settings.file_settings)
         asked = [columns.plain(name) for name in (settings.join_column, settings.id_column) if name]
-        self._id_names = re.compile("|".join([*columns.ID_NAMES, *columns.VAGUE_ID_NAMES, "state", *asked]))
+        self._id_names = re.compile(
+            "|".join([*columns.ID_NAMES, *columns.VAGUE_ID_NAMES, "state|geo|.*geotime(period)?", *asked])
+        )
 
     def count_known(self, names: Iterable[str]) -> int:
         filled = [columns.plain(name) for name in names if name.strip()]
-        return 2 if len(filled) > 1 and any(map(self._id_names.fullmatch, filled)) else 0
+        years = [int(name) for name in filled if re.fullmatch(r"(19|20)\d\d", name)]
+        has_years = len(years) > 2 and {later - earlier for earlier, later in pairwise(years)} in ({1}, {-1})
+        return 2 if has_years or (len(filled) > 1 and any(map(self._id_names.fullmatch, filled))) else 0
 
 
 def read_attribute_tables(path: Path, settings: ZoneParameters, limits: Limits, scratch: Path) -> list[AttributeTable]:
@@ -82,11 +88,12 @@ def _open(member: Member, settings: ZoneParameters, scratch: Path) -> list[Table
     content = member.start(MOST_API_MEGABYTES * MEGABYTE + 1)
     if len(content) > MOST_API_MEGABYTES * MEGABYTE:
         raise InputError(f"The JSON is larger than {MOST_API_MEGABYTES} MB. {TOO_LARGE}")
+    Nesting(member.limits).add(content)
     try:
         names, *rows = json.loads(content, parse_int=str, parse_float=str)
         cells = [pa.array(column[1:], pa.string()) for column in zip(names, *rows, strict=True)]
         names = pa.array(names, pa.string()).fill_null("").to_pylist()
-    except (ValueError, TypeError, RecursionError):
+    except (ValueError, TypeError):
         raise InputError("The JSON is not a whole list of rows, as the Census API gives. Download it again.") from None
     return [Table(names, lambda _: iter([numbered_batch(member.name, 1, len(rows), cells, 1)]), files=[member.name])]
 
@@ -101,20 +108,21 @@ def _read(table: Table, most_cells: int) -> AttributeTable:
     if not (parts := list(_parts(table, names, most_cells))):
         raise InputError(NO_ROWS)
     cells, lines, faults = (pd.concat(part, ignore_index=True) for part in zip(*parts, strict=True))
-    labels = {}
-    if columns.plain(names[0]) == "geoid" and cells.iloc[0, 0] in LABEL_ROW_IDS:
-        labels = {name: label.replace("!!", ", ") for name, label in cells.iloc[0].dropna().items()}
-        cells, lines, faults = cells[1:], lines[1:], faults[1:]
-        if cells.empty:
-            raise InputError(NO_ROWS)
-    cells = cells.dropna(axis=1, how="all")
-    return AttributeTable(table.files[0], cells, lines, faults, labels, list(table.notes), table.is_text)
+    if EUROSTAT_KEY.fullmatch(names[0]):
+        cells.insert(0, "geo", cells.pop(names[0]).str.replace(".*,", "", regex=True))
+    if (cells := cells.dropna(axis=1, how="all")).empty:
+        raise InputError("None of the table's rows fits its header. Save it again as CSV or xlsx.")
+    return AttributeTable(table.files[0], cells, lines, faults, list(table.notes), table.is_text)
 
 
 def _parts(table: Table, names: list[str], most_cells: int) -> Iterator[tuple[pd.DataFrame, pd.Series, pd.Series]]:
+    repeated = 0
     for batch in table.read(list(range(len(names)))):
         if (most_cells := most_cells - len(batch.lines) * len(names)) < 0:
             raise InputError(f"There are more than {MOST_CELLS:,} cells. {TOO_LARGE}")
         if len(batch.lines):
             cells = columns.as_texts(names, batch.cells, len(batch.lines))
+            # Packed, millions of equal rows take no room, so the file's size is no guard.
+            if (repeated := repeated + cells.duplicated().sum()) > MOST_REPEATED_ROWS:
+                raise InputError(f"More than {MOST_REPEATED_ROWS:,} rows repeat others. Keep one row for each zone.")
             yield cells, batch.lines.to_pandas(), batch.faults.to_pandas().astype("str")

@@ -1,4 +1,4 @@
-"""Attributes that arrive as text, into numbers where they are numbers. It knows the Census Bureau's symbols."""
+"""Attributes that arrive as text, into numbers where they are numbers."""
 
 import re
 from dataclasses import dataclass
@@ -8,10 +8,11 @@ import pandas as pd
 
 from ml.contract import InputError
 from ml.traces.reading.table import listed
-from ml.traces.zones.parameters import mention
+from ml.traces.zones.missing import SYMBOLS, find_codes
+from ml.traces.zones.parameters import ZoneParameters, mention
 
-NO_FIGURE = ["-", "\N{EN DASH}", "N", "(X)", "**", "***", "*****", ".", "..", "#DIV/0!", "#VALUE!", "inf", "-inf"]
-SENTINELS = [-111_111_111 * digit for digit in (2, 3, 5, 6, 8, 9)]
+# After a figure, as in 32000 p for provisional. Eurostat writes several in this order. With n, they would be bn or in.
+FLAGS = r"(\d) (?:b?c?d?e?f?i?p?r?s?u?z?|n)$|(\d) ?[(\[][beprsu][)\]]$"
 OPEN_ENDED = r".*\d[+-]"  # a median in the last class of its distribution: 250,000+ or 2,500-
 NUMBERS = {
     "point": r"[-+]?(?:[1-9]\d{0,2}(?:[, ]\d{3})+(?:\.\d+)?|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)",
@@ -19,7 +20,8 @@ NUMBERS = {
 }
 CODE = r"0\d+|\d{16,}"  # a number would lose its zero or its last digits
 CODE_NAMES = re.compile(
-    r"(?i)state|county|tract|block.?group|place|zip.*|(.*[_ .])?(geo)?(id|code|fips?)\d*|(?-i:[A-Z\d]+(FP|CE|ID)\d*)"
+    r"(?i)(state|county|tract|block.?group|blkgrp|place)(?-i:A)?|zip.*|"
+    r"(.*[_ .])?(geo)?(id|code|fips?)\d*|(?-i:[A-Z\d]+(FP|CE|ID)\d*)"
 )
 
 
@@ -30,13 +32,14 @@ class Typed:
 
 
 def type_columns(
-    table: pd.DataFrame, decimal_mark: str | None, likely_mark: str | None = None, *, is_text: bool
+    table: pd.DataFrame, settings: ZoneParameters, likely_mark: str | None = None, *, is_text: bool
 ) -> Typed:
     """A column of text becomes numbers only if every value is a number or a symbol for none.
 
     Where a column reads with either decimal mark, the given one decides, then the other columns, then the likely one.
     But in a format that stores numbers, a point is always the decimal mark.
     """
+    decimal_mark = settings.decimal_mark
     texts = {name: cells for name, cells in table.items() if not CODE_NAMES.fullmatch(name)}
     bare = {name: _bare(cells) for name, cells in texts.items()}
     fits = {name: {mark: cells.str.fullmatch(NUMBERS[mark]) for mark in NUMBERS} for name, cells in bare.items()}
@@ -45,9 +48,12 @@ def type_columns(
     usual = decimal_mark or (evident.pop() if len(evident) == 1 else likely_mark)
 
     columns, unsure, parted, stray = dict(table.items()), [], [], []
-    symbols = open_ended = 0
+    coded: list[str] = []
+    doubtful: list[str] = []
+    symbols = open_ended = flagged = 0
     for name, cells in bare.items():
-        if cells.str.fullmatch(CODE).any() or (cells.empty and set(texts[name].dropna()) == {"N"}):
+        are_letters = cells.empty and texts[name].count() and texts[name].dropna().str.isalpha().all()
+        if cells.str.fullmatch(CODE).any() or are_letters:
             continue
         if not marks[name]:
             best = max(fits[name].values(), key=np.mean)
@@ -68,13 +74,23 @@ def type_columns(
             unsure += [name] if has_points else []
         digits = cells.str.replace("[, ]" if mark == "point" else "[. ]", "", regex=True).str.replace(",", ".")
         numbers = digits.astype(float)
-        numbers = numbers[np.isfinite(numbers) & ~numbers.isin(SENTINELS)]
-        columns[name] = numbers.reindex(table.index)
+        numbers = numbers[np.isfinite(numbers)]
+        codes, doubts = find_codes(numbers) if settings.missing_codes is None else (settings.codes, [])
+        is_code = numbers.isin(codes)
+        columns[name] = numbers[~is_code].reindex(table.index)
+        coded += [f"{name}: {code:.10g}" for code in numbers[is_code].unique()]
+        doubtful += [f"{name}: {code:.10g}" for code in doubts]
         symbols += int(texts[name].count()) - len(numbers)
+        flagged += int((texts[name][cells.index].str.count(FLAGS) > 0).sum())
         open_ended += int(texts[name].str.fullmatch(OPEN_ENDED).sum())
 
     notes = {
-        f"Values that stand for no figure, such as -, (X) or -666666666, are missing: {symbols:,}.": symbols,
+        f"Symbols that stand for no figure, such as -, : or (X), are missing: {symbols:,}.": symbols,
+        f"These numbers were taken as codes for no figure, and are missing: {listed(coded)}. "
+        f"{mention('missing_codes')} changes that.": coded,
+        f"These numbers were kept as figures: {listed(doubtful)}. If they stand for none, "
+        f"list them in {mention('missing_codes')}.": doubtful,
+        f"Figures with a flag, such as p for provisional, were read without it: {flagged:,}.": flagged,
         f"Open-ended values such as 250,000+ were taken at their bound: {open_ended:,}.": open_ended,
         f"In {listed(unsure)} a point was read as the decimal mark. If it parts thousands, "
         f"set {mention('decimal_mark')} to comma.": unsure,
@@ -85,9 +101,14 @@ def type_columns(
     return Typed(pd.DataFrame(columns, index=table.index), [note for note, applies in notes.items() if applies])
 
 
+def is_figure(cells: pd.Series) -> pd.Series:
+    """Whether each is a number, or a symbol for none."""
+    return _bare(cells).str.fullmatch("|".join(NUMBERS.values())).reindex(cells.index, fill_value=True)
+
+
 def _bare(cells: pd.Series) -> pd.Series:
-    """The values that state something, without signs of units."""
-    stated = cells[cells.notna() & ~cells.isin(NO_FIGURE)]
+    """The values that state something, without flags and signs of units."""
+    stated = cells[cells.notna() & ~cells.str.fullmatch(SYMBOLS)].str.replace(FLAGS, r"\1\2", regex=True)
     stated = stated.str.replace("\N{MINUS SIGN}", "-").str.replace("[\xa0\u202f]", " ", regex=True)
     return stated.str.replace(r"^(?:±|\+/-|[$€£]) ?| ?[%€]$", "", regex=True).str.replace(
         r"(\d)[+-]$", r"\1", regex=True
