@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 import shapely
 from django.contrib.gis.db.models.functions import AsGeoJSON, ForcePolygonCW, Reverse
-from django.contrib.gis.geos import GEOSGeometry, MultiPolygon
+from django.contrib.gis.geos import GEOSGeometry, MultiPolygon, Polygon
 from django.core.files.storage import default_storage
 from django.db import connection
 
 from apps.accounts.models import Project
 from apps.catalog.models import Dataset, Zone, ZoneSet
+from ml.traces.bounds import bulk_bounds, dwarfs
 from ml.traces.zones import Zones, antimeridian
 from ml.traces.zones.locating import DESCRIPTION_FILE
 
@@ -32,7 +33,7 @@ def publish_zones(project: Project, name: str, source: Path, **kept_files: Any) 
         **kept_files,
         origin=zones.origin,
         size=len(shapes),
-        bounds=antimeridian.bounds(_without_giants(shapes.to_numpy())),
+        bounds=_first_view(shapes.to_numpy()),
         ranges={column: [float(values.min()), float(values.max())] for column, values in numbers.items()},
     )
     for start in range(0, len(shapes), BATCH_ZONES):
@@ -49,10 +50,12 @@ def publish_zones(project: Project, name: str, source: Path, **kept_files: Any) 
     return zone_set
 
 
-def _without_giants(shapes: np.ndarray) -> np.ndarray:
-    """A few zones of sea or desert would shrink a city to a dot."""
+def _first_view(shapes: np.ndarray) -> list[float]:
+    """A few zones of sea or desert, or a few overseas, would shrink the rest to a dot."""
     areas = shapely.area(shapes)
-    return shapes[areas <= np.quantile(areas, BULK_SHARE, method="higher")]
+    shapes = shapes[areas <= np.quantile(areas, BULK_SHARE, method="higher")]
+    whole, bulk = antimeridian.bounds(shapes), bulk_bounds(*shapely.get_coordinates(shapely.envelope(shapes)).T)
+    return bulk if dwarfs(whole, bulk) else whole
 
 
 def _multipolygon(wkb: bytes) -> MultiPolygon:
@@ -62,9 +65,8 @@ def _multipolygon(wkb: bytes) -> MultiPolygon:
 
 def zones_around(dataset: Dataset) -> ZoneSet | None:
     """The project's newest that reaches the bulk of the data."""
-    area = shapely.multipoints([dataset.bounds[:2], dataset.bounds[2:]]).envelope
-    newest = ZoneSet.objects.filter(project=dataset.project_id).order_by("-pk")
-    return next((zones for zones in newest if area.intersects(shapely.box(*zones.bounds))), None)
+    reaching = ZoneSet.objects.filter(zones__shape__bboverlaps=Polygon.from_bbox(dataset.bounds))
+    return reaching.filter(project=dataset.project_id).order_by("-pk").first()
 
 
 def as_geojson(zone_set: ZoneSet) -> IO[bytes]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import h3
 import shapely
+from django.contrib.gis.geos import Polygon
 from django.db.models import Q
 from django.http import QueryDict
 
@@ -17,6 +18,7 @@ from apps.jobs.registry import Input, Kind, Preview
 from ml.contract import InputError
 from ml.private.guarantee import SUPPRESSION_WARNING, grade
 from ml.private.parameters import Bounds, CountsParameters, require_few_zones
+from ml.traces.bounds import bulk_bounds
 from ml.traces.preparing.area import parse_area
 
 ENDS = ("origin", "destination")
@@ -50,8 +52,11 @@ def check_release(inputs: Mapping[str, Asset], bounds: Bounds) -> None:
     zones = ZoneSet.objects.get(pk=inputs["zones"].pk) if "zones" in inputs else None
     if zones:
         require_few_zones(zones.size)
-    region = shapely.box(*zones.bounds) if zones else parse_area(bounds.area or "")
-    if not region.intersects(shapely.multipoints([dataset.bounds[:2], dataset.bounds[2:]]).envelope):
+        is_reached = zones.zones.filter(shape__bboverlaps=Polygon.from_bbox(dataset.bounds)).exists()
+    else:
+        bulk = shapely.multipoints([dataset.bounds[:2], dataset.bounds[2:]]).envelope
+        is_reached = parse_area(bounds.area or "").intersects(bulk)
+    if not is_reached:
         raise InputError(
             f"The bulk of “{dataset}” lies outside {f'“{zones}”' if zones else 'this area'}. "
             "Longitudes come before latitudes. To release an outlying part, cut it out with “Prepare” first.",
@@ -88,7 +93,7 @@ def _counts_context(job: Job, query: QueryDict) -> dict[str, Any]:
             {end: row[end] for end in ENDS} | {"moves": row["people"], "ends": [centres[row[end]] for end in ENDS]}
             for row in job.report["flows"]
         ]
-        bounds = shapely.from_geojson(json.dumps(job.report["outlines"])).bounds
+        bounds = bulk_bounds(*shapely.get_coordinates(shapely.from_geojson(json.dumps(job.report["outlines"]))).T)
         context["map"] = {"bounds": bounds, "flows": flows, "flowUnit": "people", "cells": job.report["outlines"]}
     return context
 

@@ -8,7 +8,6 @@ import { formatNumber } from "./map/legend";
 import { currentPalette } from "./map/palette";
 import { ALL_DAY, type ComparedLayers, Shares, type Side, SIDES } from "./shares";
 
-const VIEWS = ["sides", "swipe", "difference", "flows"];
 const FLOW_UNIT = "percent of moves";
 
 /** The address keeps the `view`, the `hour` and the camera. */
@@ -41,7 +40,7 @@ class Comparison extends HTMLElement {
       const host = hosts[index]!;
       return { side, host, zones: new Choropleth(host, this.#layers.zones, { tooltip: this.#tooltip }) };
     });
-    shareCamera(hosts);
+    if (!this.hasAttribute("apart")) shareCamera(hosts);
     this.#panes[1]!.zones.legend.hidden = true;
 
     const query = new URLSearchParams(location.search);
@@ -50,8 +49,9 @@ class Comparison extends HTMLElement {
     hour!.addEventListener("input", () => this.#draw());
     hour!.addEventListener("change", () => this.#remember());
     swipe!.addEventListener("input", () => this.style.setProperty("--swipe", `${swipe!.value}%`));
-    this.dataset.view = VIEWS.find((view) => view === query.get("view")) ?? "sides";
-    for (const button of this.querySelectorAll("button[data-view]")) {
+    this.dataset.view = "sides";
+    for (const button of this.querySelectorAll<HTMLElement>("button[data-view]")) {
+      if (button.dataset.view === query.get("view")) this.dataset.view = button.dataset.view;
       button.addEventListener("click", () => {
         this.dataset.view = button.getAttribute("data-view") ?? "";
         this.#draw();
@@ -79,8 +79,10 @@ class Comparison extends HTMLElement {
     this.#part("real-title").textContent = view === "difference" ? `${synthetic} minus ${real}` : real;
     for (const { side, host, zones } of this.#panes) {
       const records = (view === "difference" ? SIDES.toReversed() : [side]).map((each) => now.records[each]);
+      const isOutside = now.records[side] && !now.counts[side].some(Boolean);
       this.#part(`${side}-note`).textContent =
-        `${records.map(formatNumber).join(" and ")} record${records.at(-1) === 1 ? "" : "s"}`;
+        `${records.map(formatNumber).join(" and ")} record${records.at(-1) === 1 ? "" : "s"}` +
+        (isOutside ? ", none in these zones" : "");
       zones.show(this.#shading(side));
       if (!host.map?.getLayer("choropleth")) continue;
       removeFlows(host.map);

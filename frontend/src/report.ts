@@ -9,12 +9,16 @@ import { type ComparedLayers, Shares, type Side, SIDES } from "./shares";
 
 const SIZE = 420;
 const MARGIN = 1.15;
+const NEAR_DEGREES = 90; // further zones may belong to the other side's frame
 const WIDEST_FLOW = 6;
 
 class PlainMaps extends HTMLElement {
   #layers = JSON.parse(part(this, "script").textContent) as ComparedLayers;
   #names = jsonAttribute<Record<Side, string>>(this, "sides");
-  #frame = frame(jsonAttribute<Bounds>(this, "bounds"), this.#layers);
+  #frames = {
+    synthetic: frame(jsonAttribute<Bounds>(this, "other-bounds"), this.#layers),
+    real: frame(jsonAttribute<Bounds>(this, "bounds"), this.#layers),
+  };
 
   connectedCallback(): void {
     const hour = part<HTMLInputElement>(this, "[data-part=hour]");
@@ -31,9 +35,9 @@ class PlainMaps extends HTMLElement {
   #maps(now: Shares): Node[] {
     const { ramp, diverging, track, outline } = currentPalette();
     const { features } = this.#layers.zones;
-    const map = (title: string, note: string, marks: Plot.Markish[], color?: Plot.ScaleOptions) => {
+    const map = (side: Side, title: string, note: string, marks: Plot.Markish[], color?: Plot.ScaleOptions) => {
       const heading = element("h2", "card-title mb-1", title, element("span", "fw-normal text-secondary ms-2", note));
-      const options = { ...this.#frame, color: color && { ...color, legend: true, clamp: true, ticks: 4 } };
+      const options = { ...this.#frames[side], color: color && { ...color, legend: true, clamp: true, ticks: 4 } };
       return element(
         "div",
         "",
@@ -48,6 +52,7 @@ class PlainMaps extends HTMLElement {
     return [
       ...SIDES.map((side) =>
         map(
+          side,
           this.#names[side],
           `${now.records[side].toLocaleString("en")} records`,
           [zones(now.shares[side], (_, zone) => now.counts[side][zone])],
@@ -59,14 +64,14 @@ class PlainMaps extends HTMLElement {
           },
         ),
       ),
-      map(`${synthetic} minus ${real}`, "", [zones(now.difference, (_, zone) => !now.isEmpty(zone))], {
+      map("real", `${synthetic} minus ${real}`, "", [zones(now.difference, (_, zone) => !now.isEmpty(zone))], {
         type: "linear",
         domain: [-widest, widest],
         range: diverging,
         label: "Percentage points of the records",
       }),
       ...SIDES.map((side) =>
-        map(`${this.#names[side]} flows`, `full width is ${now.largestFlow.toFixed(2)}% of moves`, [
+        map(side, `${this.#names[side]} flows`, `full width is ${now.largestFlow.toFixed(2)}% of moves`, [
           Plot.geo(features, { fill: outline, fillOpacity: 0.2, filter: (_, zone) => now.counts[side][zone] }),
           Plot.arrow(now.flows[side], {
             x1: ({ ends }) => ends[0][0],
@@ -89,8 +94,9 @@ class PlainMaps extends HTMLElement {
 function frame([west, south, east, north]: Bounds, { zones, centres }: ComparedLayers): Plot.PlotOptions {
   const [x, y] = [(west + east) / 2, (south + north) / 2];
   const turn = (nested: unknown[]): void => {
-    if (typeof nested[0] === "number") nested[0] -= 360 * Math.round((nested[0] - x) / 360);
-    else (nested as unknown[][]).forEach(turn);
+    if (typeof nested[0] !== "number") return (nested as unknown[][]).forEach(turn);
+    const turned = nested[0] - 360 * Math.round((nested[0] - x) / 360);
+    if (Math.abs(turned - x) < NEAR_DEGREES) nested[0] = turned;
   };
   turn([centres, zones.features.map(({ geometry }) => (geometry as Polygon).coordinates)]);
   const narrowing = Math.cos((y * Math.PI) / 180);

@@ -11,7 +11,7 @@ import pandas as pd
 from ml.comparing.places import OUTSIDE, Places
 from ml.comparing.sides import Sides
 from ml.outputs import write_download
-from ml.traces.profiling.measuring import bulk_bounds
+from ml.traces.bounds import bulk_bounds, overlap
 from ml.traces.zones import Cells, Zones
 from ml.traces.zones.outlines import light_geojson
 
@@ -26,8 +26,9 @@ KILOMETRES_A_DEGREE = 111
 
 def write_layers(sides: Sides, places: Places, out: Path) -> dict[str, Any]:
     """Returns what the page must know before it loads them."""
-    records = sides.real.records
-    bounds = bulk_bounds(records["longitude"].to_numpy(), records["latitude"].to_numpy())
+    bounds, others = (
+        bulk_bounds(*part.records[["longitude", "latitude"]].to_numpy().T) for part in (sides.real, sides.synthetic)
+    )
     zones, names = _visible_zones(places, bounds)
     codes, ids = pd.factorize(names)
     tables = []
@@ -56,6 +57,7 @@ def write_layers(sides: Sides, places: Places, out: Path) -> dict[str, Any]:
     (out / MAP_FILE).write_text(json.dumps(layers, separators=(",", ":")))
     return {
         "bounds": bounds,
+        "elsewhere": None if overlap(bounds, others) else others,  # the synthetic side's, if one view cannot serve both
         "h3": zones.resolution if isinstance(zones, Cells) else None,
         "hidden": len(shares) - len(shown) - int(OUTSIDE in ids[shares.index]),
     }

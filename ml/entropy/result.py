@@ -12,6 +12,7 @@ from ml.entropy.folds import Folds
 from ml.entropy.routes import Journeys
 from ml.entropy.scoring import Scores
 from ml.entropy.tables import ZONES_FILE, per_point, write_table, write_with_headers
+from ml.traces.bounds import bulk_bounds
 
 SURE_BITS, WRONG_CHANCE = 1, 0.05  # with fewer bits left, a real path of a lower chance is a confident mistake
 
@@ -77,7 +78,6 @@ class Result:
         revealing = scored[scored["revealed"] > 0]
         inner = np.flatnonzero(~routes.is_end & is_scored.to_numpy()[routes.owner])
         minutes = self.journeys.points["minutes"].to_numpy()[inner]
-        west, south, east, north = self.centres.iloc[routes.states].quantile([0.02, 0.98]).to_numpy().ravel()
         return {
             "records": self.journeys.records,
             "outside": self.journeys.outside,
@@ -103,7 +103,7 @@ class Result:
             "residence": summary.residence_by_threshold(minutes, self.levels[inner], routes.owner[inner]),
             "plans": _plans(scored.join(plans)) if "pin" in plans else None,
             "people": {name: summary.quartiles(people[name]) for name in people.columns[1:]},
-            "bounds": [west, south, east, north],
+            "bounds": bulk_bounds(*self.centres.to_numpy()[routes.states].T),
         }
 
 

@@ -88,6 +88,12 @@ def test_no_step_leads_to_the_next_person_or_the_long_way_round(profile):
     assert (found.owners, found.lone_owners, found.tied_records, found.moves) == (3, 2, 1, 1)
 
 
+def test_holidays_of_a_tenth_of_the_records_do_not_widen_the_first_view(profile):
+    places = [(1 + number / 1000, 1) for number in range(91)] + [(30, 30)] * 9
+    found = profile(traces(*((f"p{number}", "2024-01-01", *place) for number, place in enumerate(places))))
+    assert found.bounds == pytest.approx([1.005, 1, 1.085, 1], abs=0.01)
+
+
 def test_a_few_journeys_do_not_widen_the_first_view(profile):
     places = [(1 + number / 1000, 1) for number in range(96)] + [(30, 30)] * 4
     found = profile(traces(*((f"p{number}", "2024-01-01", *place) for number, place in enumerate(places))))

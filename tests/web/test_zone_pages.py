@@ -8,6 +8,7 @@ import shapely
 from playwright.sync_api import expect
 
 from apps.catalog.models import ZoneSet
+from apps.catalog.zones import zones_around
 from apps.jobs.models import Job
 from tests.web.team import Team, ended
 
@@ -106,3 +107,11 @@ def test_a_drawn_area_keeps_what_lies_inside_it(team, visit):
     assert ended(Job.objects.get(project=team.project, kind="prepare")).state == "succeeded"
     expect(page.locator(".finding")).to_have_text("Kept 2 of 5 records (40.0%), for 2 of 5 people.")
     page.wait_for_function(DRAWN, arg="area")
+
+
+def test_a_zone_set_opens_on_its_mainland_and_still_serves_its_islands(team):
+    shapes = [shapely.box(x / 10, 48, (x + 1) / 10, 48.1) for x in range(30)] + [shapely.box(55, -21, 55.1, -20.9)]
+    polygons = gpd.GeoDataFrame({"zone": range(31)}, geometry=shapes).to_json()
+    zone_set = team.finish("import-zones", {"file": team.upload(polygons, "a.geojson")}).outputs[0].asset.zoneset
+    assert zone_set.bounds == pytest.approx([0, 48, 3, 48.1], abs=0.2)
+    assert zones_around(team.dataset("user,time,lat,lon\na,2024-04-01 10:00,-20.95,55.05\n")) == zone_set

@@ -51,6 +51,7 @@ def _shared(job: Job) -> dict[str, Any]:
         "unscored": [each.title for name, each in words.MEASURES.items() if all(row["name"] != name for row in scores)],
         "density": next(row for row in scores if row["name"] == "jsd_density"),
         "map": {"bounds": report["map"]["bounds"]},
+        "other_map": {"bounds": report["map"].get("elsewhere") or report["map"]["bounds"]},
         "copying": copying and [row | {"title": words.LIKENESSES[row["name"]]} for row in copying["rows"]],
         "trials": usefulness
         and [

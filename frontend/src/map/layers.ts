@@ -24,12 +24,21 @@ export interface Layers {
 
 const WORLD: Bounds = [-170, -58, 190, 75];
 const FEW_RECORDS = 5000;
-const STRAY_SHARE = 0.02;
+const STRAY_SHARES = [0.125, 0.05, 0.02];
+const MOST_STRETCH = 5;
+const ALWAYS_NEAR = 0.1;
 
-/** Where most of the points are, so that a few stray ones do not shrink the rest to a dot. */
+/** Where most of the points are, by the rule of ml/traces/bounds.py. */
 export function bulkBounds(points: [number, number][] = []): Bounds {
   if (!points.length) return WORLD;
-  const skipped = Math.floor(points.length * STRAY_SHARE);
+  const size = ([west, south, east, north]: Bounds) => Math.max(east - west, north - south);
+  return STRAY_SHARES.map((share) => trimmedBounds(points, share)).reduce((bulk, box) =>
+    size(box) > Math.max(MOST_STRETCH * size(bulk), ALWAYS_NEAR) ? bulk : box,
+  );
+}
+
+function trimmedBounds(points: [number, number][], share: number): Bounds {
+  const skipped = Math.floor(points.length * share);
   const span = (values: number[]): [number, number] => {
     const sorted = Float64Array.from(values).sort();
     return [sorted[skipped] ?? 0, sorted.at(-1 - skipped) ?? 0];

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ml.traces.bounds import bulk_bounds
 from ml.traces.profiling.calendar import Calendar
 from ml.traces.profiling.profile import LINKING_TRAJECTORIES, PMT_DAYS, PMT_OCCUPANCY, Profile
 from ml.traces.profiling.tally import Tally
@@ -20,8 +21,6 @@ OWNERS = pa.schema(
     {"id": pa.string(), "records": pa.int64(), "first_day": pa.date32(), "last_day": pa.date32(), "filled": pa.int64()}
 )
 
-BULK_QUANTILES, CORE_QUANTILES = [0.02, 0.98], [0.05, 0.95]
-MOST_STRETCH = 5  # of the core by the rest of the bulk
 BOUNDS_SAMPLE = 200_000
 ONE_TWO_FIVE = [digit * 10**power for power in range(11) for digit in (1, 2, 5)]
 MINUTE, HOUR, DAY = 60, 3600, 86_400
@@ -151,18 +150,3 @@ class _Survey:
                 **{name: int(count) for name, count in self.counts.items()},
             }
         )
-
-
-def bulk_bounds(longitudes: np.ndarray, latitudes: np.ndarray) -> list[float]:
-    """A few long journeys must not shrink the town where everything else happens to a speck."""
-    bulk, core = (_bounds(longitudes, latitudes, quantiles) for quantiles in (BULK_QUANTILES, CORE_QUANTILES))
-    bulk_span, core_span = (max(east - west, north - south) for west, south, east, north in (bulk, core))
-    return core if bulk_span > MOST_STRETCH * core_span > 0 else bulk
-
-
-def _bounds(longitudes: np.ndarray, latitudes: np.ndarray, quantiles: list[float]) -> list[float]:
-    south, north = np.quantile(latitudes, quantiles, method="nearest")
-    # Counted from 0 to 360, data that straddles the antimeridian is in one piece.
-    spans = [np.quantile(values, quantiles, method="nearest") for values in (longitudes, longitudes % 360)]
-    west, east = min(spans, key=lambda span: round(span[1] - span[0], 6))
-    return [float(edge) for edge in (west, south, east, north)]

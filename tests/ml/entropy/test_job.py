@@ -178,3 +178,10 @@ def test_too_many_zones_are_refused_with_advice(run, monkeypatch):
     monkeypatch.setattr(cutting, "MOST_STATES", 2)
     with pytest.raises(InputError, match="lower H3 resolution"):
         run(town("abc"))
+
+
+def test_a_few_long_journeys_do_not_widen_the_first_view(run):
+    away = town(*wandering(trajectories=3)).assign(person="away", trajectory=lambda rows: "away" + rows["trajectory"])
+    both = pd.concat([town(*wandering()), away.assign(longitude=away["longitude"] + 3)])
+    west, _, east, _ = run(both).report["bounds"]
+    assert 10.9 < west <= east < 11.1
