@@ -76,6 +76,15 @@ def test_a_model_without_embeddings_has_no_explorer(team):
     assert {team.visitor.get(url + rest).status_code for rest in ("", "zones.json", "similar.csv")} == {404}
 
 
+def test_no_zone_is_listed_as_similar_that_is_not(team):
+    seen = pd.DataFrame({"zone": h3.grid_disk(h3.latlng_to_cell(50, 8, 8), 3), "visits": 50, "people": 2})
+    vectors = np.array([h3.cell_to_latlng(zone) for zone in seen["zone"]]) - (50, 8)  # the far side is the opposite
+    model = planted_model(team.project, embeddings=(Cells(8), seen, np.tile(vectors, 4)))
+    page = team.page(reverse("embeddings", args=[model.pk]), zone=seen["zone"].iloc[-1])
+    listed = [float(share) for share in re.findall(r'class="number bar" style="--share: (\S+)"', page)]
+    assert listed and min(listed) > 0
+
+
 def test_the_tables_download_for_what_the_address_asks(town):
     similar = table(town, "similar", zone="ward</b> 1111")
     assert len(similar) == 143 and (similar["zone"][0], similar["far"][0]) == ("0000", True)

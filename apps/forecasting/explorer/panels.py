@@ -48,7 +48,8 @@ class Panel:
 def similar(atlas: Atlas, query: QueryDict, zone: int) -> Panel:
     others = likeness(atlas.space, zone, atlas.distance["bands"])
     table = atlas.well_seen[["zone", "name"]].join(others, how="right")
-    closest, far = table.head(ZONES_LISTED), table[table["far"]].head(ZONES_LISTED)
+    alike = table[table["similarity"] > max(atlas.distance["mean"], 0)]
+    closest, far = alike.head(ZONES_LISTED), alike[alike["far"]].head(ZONES_LISTED)
     # Pale is an ordinary pair. A few twins would otherwise leave all the rest pale too.
     usual = round(atlas.distance["mean"], 2)
     reach = max(round(min(float((others["similarity"] - usual).abs().quantile(0.98)), 1 - usual), 2), 0.01)
