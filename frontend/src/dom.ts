@@ -1,5 +1,5 @@
 /** A new element. Strings become text nodes, so users' text stays text. */
-export function element<Tag extends keyof HTMLElementTagNameMap>(
+export function element<Tag extends Exclude<keyof HTMLElementTagNameMap, "button">>(
   tag: Tag,
   className: string,
   ...children: (Node | string)[]
@@ -8,6 +8,11 @@ export function element<Tag extends keyof HTMLElementTagNameMap>(
   made.className = className;
   made.append(...children);
   return made;
+}
+
+/** A button that submits no form. One without a type would, and Enter in any field of that form could press it. */
+export function button(className: string, textContent: string): HTMLButtonElement {
+  return Object.assign(document.createElement("button"), { type: "button", className, textContent });
 }
 
 /** A descendant that the template is known to hold. */

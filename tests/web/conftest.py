@@ -12,7 +12,7 @@ from django.db import connection
 from playwright.sync_api import expect, sync_playwright
 
 from tests.web import product, servers
-from tests.web.inspecting import watched
+from tests.web.inspecting import STREET_MAP_STYLE, watched
 
 # Before Django reads its settings, so that no test can touch a real installation.
 for variable in [name for name in os.environ if name.startswith(("DATABASE_URL", "REDIS_URL", "MOBILITYWEB_", "AWS_"))]:
@@ -35,7 +35,8 @@ expect.set_options(timeout=product.PATIENCE * 1000)
 
 @pytest.fixture(scope="session")
 def site():
-    with product.up(HOME, MOBILITYWEB_MAX_UPLOAD_MB="20") as running, services():
+    variables = {"MOBILITYWEB_MAX_UPLOAD_MB": "20", "MOBILITYWEB_STREET_MAP_STYLE": STREET_MAP_STYLE}
+    with product.up(HOME, **variables) as running, services():
         yield running
 
 

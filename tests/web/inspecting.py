@@ -7,6 +7,7 @@ from axe_playwright_python.sync_playwright import Axe
 from tests.web.product import PATIENCE
 
 AXE = Axe()
+STREET_MAP_STYLE = "https://streets.test/style.json"  # no such host can exist; a test answers for it in the browser
 SETTLED = """() => !document.querySelector(".htmx-request")
     && [...document.querySelectorAll("mw-chart[spec]")].every(chart => !chart.clientWidth || chart.querySelector("svg"))
     && [...document.querySelectorAll("mw-map")].every(element => !element.clientWidth || element.map?.loaded())"""
@@ -15,6 +16,11 @@ BARE_AXES = """() => [...document.querySelectorAll("mw-chart")].flatMap(chart =>
     const bare = ticks.length && ticks.every(tick => /^[\\u2212\\d.,]+[kKM]?$/.test(tick.textContent));
     return bare && !chart.querySelector(`g[aria-label="${axis}-axis label"]`);
 }).map(axis => `${chart.getAttribute("label")}: the ${axis} axis has no unit`))"""
+STRAY_SUBMITS = """() => [...document.querySelectorAll("button")].filter(button => {
+    let host = button;
+    while (host && host !== button.form && !host.localName.startsWith("mw-")) host = host.parentElement;
+    return button.type === "submit" && host && host !== button.form;
+}).map(button => `“${button.textContent}” would submit a form around its element`)"""
 
 # Give `wait_for_function` a function. It would `eval` a bare expression at each frame, which the policy refuses.
 REPORT_VIOLATIONS = """addEventListener("securitypolicyviolation", (event) => reportError(
@@ -37,7 +43,7 @@ def watched(browser, address):
 
 
 def flaws(page, *only):
-    """Serious findings of axe-core (by all rules, or these), axes of bare numbers, and a page wider than its window."""
+    """Serious findings of axe-core (by all rules, or these), bare axes, stray submit buttons and too wide a page."""
     page.wait_for_function(SETTLED)
     options = {"resultTypes": ["violations"]} | ({"runOnly": list(only)} if only else {})
     found = [
@@ -48,4 +54,4 @@ def flaws(page, *only):
     ]
     if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
         found.append("The page scrolls sideways")
-    return found + page.evaluate(BARE_AXES)
+    return found + page.evaluate(BARE_AXES) + page.evaluate(STRAY_SUBMITS)

@@ -5,7 +5,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from tests.web.inspecting import flaws
+from tests.web.inspecting import SETTLED, STRAY_SUBMITS, STREET_MAP_STYLE, flaws
 from tests.web.product import eventually, held, process_of
 from tests.web.samples import SLOW_CITY, checkins_csv
 from tests.web.team import ended
@@ -125,6 +125,64 @@ def test_the_legend_puts_the_ends_of_the_scale_apart(study, visit):
     least, greatest = page.locator(".map-legend span").nth(0), page.locator(".map-legend span").nth(1)
     expect(least).to_have_text("1")
     assert greatest.bounding_box()["x"] - least.bounding_box()["x"] > 100
+
+
+def press_street_map(page, visit):
+    """`visit` fails a test at any other request to another host."""
+    assert page.evaluate(STRAY_SUBMITS) == visit.faults == []
+    style = {"version": 8, "sources": {}, "layers": [{"id": "streets", "type": "background"}]}
+    page.route(STREET_MAP_STYLE, lambda route: route.fulfill(json=style))
+    page.get_by_role("button", name="Street map").click()
+    page.wait_for_function("() => document.querySelector('mw-map').map.getLayer('streets')")
+    assert visit.faults.pop() == STREET_MAP_STYLE
+
+
+def test_enter_renews_a_preview_and_only_its_own_button_asks_for_the_street_map(team, visit):
+    upload = team.upload("user,time,lat,lon\na,2024-04-01 10:00,48.2,16.3\n")
+    page = visit(team, f"/projects/{team.project.pk}/run/import-traces/?file={upload.pk}")
+    expect(page.get_by_role("button", name="Street map")).to_be_visible()
+    assert page.evaluate(STRAY_SUBMITS) == []
+    page.get_by_label("Name", exact=True).press("Enter")
+    page.get_by_label("Time zone").fill("Europe/Lisbon")
+    page.get_by_label("Time zone").press("Enter")
+    expect(page.locator("#preview")).to_contain_text("Hours in Europe/Lisbon")
+    page.wait_for_function(SETTLED)
+    press_street_map(page, visit)
+    assert not team.project.jobs.exists()
+
+
+def test_enter_starts_a_job_that_has_no_preview_and_the_street_map_does_not(team, visit):
+    dataset = team.dataset("user,time,lat,lon\na,2024-04-01 10:00,48.2,16.3\n")
+    page = visit(team, f"/projects/{team.project.pk}/run/prepare/?dataset={dataset.pk}")
+    page.wait_for_function(SETTLED)
+    press_street_map(page, visit)
+    page.get_by_label("Name", exact=True).fill("Typed")
+    page.get_by_label("Name", exact=True).press("Enter")
+    page.wait_for_url(re.compile("/jobs/"))
+    assert team.project.jobs.get(kind="prepare").name == "Typed"
+
+
+def test_the_header_fits_1024_pixels_with_a_long_name(team, visit):
+    team.project.name = "Commuting in the valley and the hills, second wave"
+    team.project.save()
+    page = visit(team, team.project.get_absolute_url())
+    page.set_viewport_size({"width": 1024, "height": 700})
+    spilling = """() => [...document.querySelectorAll(".top, .top > *, .top summary")]
+        .filter(part => part.scrollWidth > part.clientWidth).map(part => part.className)"""
+    assert page.evaluate(spilling) == []
+
+
+def test_each_map_of_two_different_cities_opens_on_its_own(team, visit):
+    def town(longitude):
+        rows = (f"p{n % 6},2024-04-{n % 20 + 1:02} {n % 23:02}:00,48.{n % 7:02},{longitude}\n" for n in range(300))
+        return team.dataset("user,time,lat,lon\n" + "".join(rows))
+
+    job = team.finish("compare", {"real": town(16.3), "synthetic": town(2.3)})
+    page = visit(team, f"{job.get_absolute_url()}?view=swipe")
+    expect(page.get_by_role("button", name="Moves")).to_be_enabled()
+    centres = "() => [...document.querySelectorAll('#maps mw-map')].map(({map}) => map.getCenter().lng)"
+    assert page.evaluate(centres) == pytest.approx([16.3, 2.3])
+    expect(page.locator("mw-comparison")).to_have_attribute("data-view", "sides")
 
 
 def test_the_theme_and_the_camera_survive_a_reload(study, visit):

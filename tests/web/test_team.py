@@ -342,12 +342,3 @@ def test_a_script_in_a_page_does_not_run_and_fails_a_test(team, visit):
         page.click("#planted")
     assert page.locator("#planted").count() == 1
     assert "CSP script-src" in str(visit.faults.pop())
-
-
-def test_the_street_map_may_load_its_style(study, visit):
-    page = visit(study.team, study.checkins.get_absolute_url())
-    style = {"version": 8, "sources": {}, "layers": [{"id": "streets", "type": "background"}]}
-    page.route("https://tiles.openfreemap.org/**", lambda route: route.fulfill(json=style))
-    page.get_by_role("button", name="Street map").click()
-    page.wait_for_function("() => document.querySelector('mw-map').map.getLayer('streets')")
-    assert visit.faults.pop().startswith("https://tiles.openfreemap.org/")

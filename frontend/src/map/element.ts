@@ -1,5 +1,5 @@
 import { Map as MapLibre, type MapMouseEvent, NavigationControl, Popup, ScaleControl, setWorkerUrl } from "maplibre-gl";
-import { element, jsonAttribute } from "../dom";
+import { button, element, jsonAttribute } from "../dom";
 import { drawLand, offlineStyle } from "./backdrop";
 import { addFlows, markFlow, ownScale } from "./flows";
 import { Journey } from "./journey";
@@ -28,7 +28,7 @@ export class MapElement extends HTMLElement {
   #hasStyle = false;
   #inPage = new AbortController();
   #legend = element("div", "map-legend");
-  #streets = element("button", "btn btn-sm streets", "Street map");
+  #streets = button("btn btn-sm streets", "Street map");
   #tooltip = new Popup({ closeButton: false, closeOnClick: false, offset: 10, maxWidth: "320px" });
 
   connectedCallback(): void {

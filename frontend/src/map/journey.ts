@@ -1,7 +1,7 @@
 // One person's records with a time slider, as apps/dashboard/track_panel.py describes them.
 import type { Feature, FeatureCollection, Geometry, Position } from "geojson";
 import type { ExpressionSpecification, GeoJSONSource, Map as MapLibre } from "maplibre-gl";
-import { element } from "../dom";
+import { button, element } from "../dom";
 import { unwrap } from "./backdrop";
 import type { Palette } from "./palette";
 
@@ -27,7 +27,7 @@ export class Journey {
   controls = element("div", "map-slider");
   #slider = Object.assign(element("input", "w-100"), { type: "range", ariaLabel: "Time" });
   #trail = Object.assign(element("select", "form-select form-select-sm w-auto"), { ariaLabel: "Trail" });
-  #play = element("button", "btn btn-sm", "Play");
+  #play = button("btn btn-sm", "Play");
   #now = element("output", "text-truncate me-auto");
   #timer?: number;
 
