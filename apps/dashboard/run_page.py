@@ -19,6 +19,7 @@ from apps.jobs.registry import all_kinds
 from apps.jobs.submissions import accepted_once
 
 PAGE_HEADER = "X-Preview-Page"
+LOADED = "loaded_mapping"  # the one whose settings the form was filled with
 
 
 @accepted_once
@@ -37,7 +38,7 @@ def run(request: HttpRequest, project_id: int, kind_name: str) -> HttpResponse:
         if started := form.submit(cast(Account, request.user)):
             return redirect(started)
     else:
-        form = JobForm(project, kind, initial=_earlier_settings(request, earlier) | request.GET.dict())
+        form = JobForm(project, kind, initial=_initial(request, project, earlier))
     if earlier:
         form.highlight(earlier.error)
     context = {
@@ -45,6 +46,8 @@ def run(request: HttpRequest, project_id: int, kind_name: str) -> HttpResponse:
         "form": form,
         "earlier": earlier,
         "lost_inputs": [link.asset for link in earlier.inputs if link.asset.deleted] if earlier else [],
+        "mappings": project.mappings.filter(kind=kind.name) if kind.saves_mappings else [],
+        "loaded_mapping": request.GET.get("mapping") or (request.POST or request.GET).get(LOADED),
         "preview_headers": {PAGE_HEADER: uuid4().hex},
         "most_files": uploads.most_files(),
         "too_many": uploads.count_limit_message(),
@@ -56,12 +59,18 @@ def run(request: HttpRequest, project_id: int, kind_name: str) -> HttpResponse:
     return project_page(request, project, "run", context)
 
 
-def _earlier_settings(request: HttpRequest, earlier: Job | None) -> dict[str, Any]:
-    if request.GET.get("mapping", "").isdecimal():
-        return dict(get_visible(request, SavedMapping, int(request.GET["mapping"])).parameters)
+def _initial(request: HttpRequest, project: Project, earlier: Job | None) -> dict[str, Any]:
+    query: dict[str, Any] = request.GET.dict()
+    if query.get("mapping", "").isdecimal():
+        # The query holds what the form did. What was typed stays, and what the mapping before had filled in goes.
+        last = project.mappings.filter(pk=query[LOADED]).first() if query.get(LOADED, "").isdecimal() else None
+        filled = {name: str(value) for name, value in last.parameters.items()} if last else {}
+        return (
+            dict(query.items() - filled.items()) | get_visible(request, SavedMapping, int(query["mapping"])).parameters
+        )
     if earlier:
-        return dict(earlier.parameters) | earlier.limits | {link.role: link.asset_id for link in earlier.inputs}
-    return {}
+        return earlier.parameters | earlier.limits | {link.role: link.asset_id for link in earlier.inputs} | query
+    return query
 
 
 def _preview(request: HttpRequest, form: JobForm) -> HttpResponse:
@@ -70,7 +79,7 @@ def _preview(request: HttpRequest, form: JobForm) -> HttpResponse:
     if kind.preview is None:
         raise Http404
     inputs = {slot.name: asset for slot in kind.inputs if (asset := form.chosen(slot.name))}
-    input_ids, changed = {name: asset.pk for name, asset in inputs.items()}, form.changed_parameters()
+    changed, loaded = form.changed_parameters(), request.GET.get(LOADED)
     # A file is found by its path, and any other input by its name in a project.
     project = {} if form.upload_fields() else {"project": form.project}
     flags = [_flag(name, value) for name, value in (inputs | changed | project).items()]
@@ -79,14 +88,12 @@ def _preview(request: HttpRequest, form: JobForm) -> HttpResponse:
         "form": form,
         "report": report,
         "can_show": bool(report and kind.preview.can_show(report)),
-        "mappings": form.project.mappings.filter(kind=kind.name),
-        "changed": changed,
-        "inputs_query": urlencode(input_ids),
         "command": " ".join(["mobilityweb run", kind.name, *flags]),
         **(kind.preview.context(form, report) if report and kind.preview.context else {}),
     }
     response = render(request, "dashboard/preview.html", context)
-    response["HX-Replace-Url"] = f"{request.path}?{urlencode(input_ids | changed)}"  # so that a reload loses nothing
+    query = urlencode(form.typed() | ({LOADED: loaded} if loaded else {}))
+    response["HX-Replace-Url"] = f"{request.path}?{query}"  # so that a reload loses nothing
     response["Cache-Control"] = "no-store"
     return response
 

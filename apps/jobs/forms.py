@@ -10,6 +10,7 @@ from django.core.exceptions import ValidationError
 from apps.accounts.models import Account, Project
 from apps.catalog.models import Asset, Upload
 from apps.jobs.limits import LIMIT_SETTINGS
+from apps.jobs.mappings import REPLACE
 from apps.jobs.models import Job
 from apps.jobs.previews import run_preview
 from apps.jobs.registry import Kind, Setting
@@ -22,7 +23,7 @@ FIELDS = {
     "string": forms.CharField,
 }
 ASKED = "asked"  # the CSS class of a field that a message names
-NAMING = ("name", "save_mapping")
+NAMING = ("name", "save_mapping", "replace_mapping")
 
 
 class JobForm(forms.Form):
@@ -59,6 +60,7 @@ class JobForm(forms.Form):
             self.fields["save_mapping"] = forms.CharField(
                 label="Save the mapping as", required=False, help_text="Keeps your choices for the next such file."
             )
+            self.fields["replace_mapping"] = forms.BooleanField(label=REPLACE, required=False)
 
     def upload_fields(self) -> list[tuple[forms.BoundField, Upload | None]]:
         """The file inputs, each with the file that it already holds."""
@@ -72,7 +74,9 @@ class JobForm(forms.Form):
         return next((field for field in self if self.widgets.get(field.name) == "area"), None)
 
     def naming_fields(self) -> list[forms.BoundField]:
-        return [self[name] for name in NAMING if name in self.fields]
+        """Replacing a mapping is offered once its name has turned out to be taken."""
+        is_offered = "save_mapping" in self.errors or "replace_mapping" in self.data
+        return [self[name] for name in NAMING if name in self.fields and (name != "replace_mapping" or is_offered)]
 
     def main_fields(self) -> list[forms.BoundField]:
         return [field for field in self._plain_fields() if field.name not in self.advanced]
@@ -99,12 +103,11 @@ class JobForm(forms.Form):
         """Start the job, or show why not on the form."""
         if not self.is_valid():
             return None
-        name, mapping = (self.cleaned_data.get(field, "") for field in NAMING)
+        name, mapping, replaces = (self.cleaned_data.get(field, "") for field in NAMING)
         limits = {setting.name: self.cleaned_data[setting.name] for setting in LIMIT_SETTINGS}
         try:
-            return submit(
-                account, self.project, self.kind, self._inputs(), self.given_parameters(), name, mapping, limits
-            )
+            inputs, given = self._inputs(), self.given_parameters()
+            return submit(account, self.project, self.kind, inputs, given, name, mapping, limits, bool(replaces))
         except ValidationError as error:
             self.add_error(None, error)
             self.highlight(" ".join(error.messages))
@@ -128,6 +131,12 @@ class JobForm(forms.Form):
         """Those that differ from their default: as a job would store them or, if one is wrong, as they were typed."""
         given = self.given_parameters()
         return self.kind.changed(validated(self.kind.parameters, given, {}) or given)
+
+    def typed(self) -> dict[str, Any]:
+        """All that the form holds besides its defaults, as an address can fill it again."""
+        inputs = {slot.name: asset.pk for slot in self.kind.inputs if (asset := self.chosen(slot.name))}
+        others = ["name", "save_mapping", *(setting.name for setting in LIMIT_SETTINGS)]
+        return inputs | self.changed_parameters() | {name: self.data[name] for name in others if self.data.get(name)}
 
     def chosen(self, name: str) -> Any:
         """The asset that an input holds, whether it was sent or is only suggested."""
@@ -160,8 +169,8 @@ class JobForm(forms.Form):
         return {slot.name: asset for slot in self.kind.inputs if (asset := self.cleaned_data[slot.name])}
 
     def _plain_fields(self) -> list[forms.BoundField]:
-        special = [*self.column_fields(), self.area_field(), *self.naming_fields()]
-        return [field for field in self.visible_fields() if field not in special]
+        special = [*self.column_fields(), self.area_field()]
+        return [field for field in self.visible_fields() if field not in special and field.name not in NAMING]
 
 
 def _field(setting: Setting) -> forms.Field:

@@ -35,6 +35,9 @@ class Job(models.Model):
     kind = models.CharField(max_length=40)
     parameters = models.JSONField()
     name = models.CharField(max_length=NAME_LENGTH, blank=True, help_text="The name asked for what it makes")
+    save_mapping = models.CharField(
+        max_length=NAME_LENGTH, blank=True, db_default="", help_text="The name of the mapping that its success saves"
+    )
     version = models.CharField(max_length=40, help_text="Of the product when the job was submitted")
     follows = models.ForeignKey("self", models.SET_NULL, null=True, related_name="sequels", help_text="What started it")
     max_minutes = models.PositiveIntegerField(null=True, help_text="Its own limit, where it was given one")

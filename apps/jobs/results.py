@@ -10,6 +10,7 @@ from apps.catalog import storage
 from apps.catalog.bulk import BATCH_ROWS, copy_in
 from apps.catalog.models import Dataset, SavedModel
 from apps.catalog.publishing import publish
+from apps.jobs.mappings import save_mapping
 from apps.jobs.models import Job, Link
 from apps.jobs.registry import Output
 from apps.jobs.states import Attempt
@@ -38,6 +39,8 @@ def publish_results(job: Job, attempt: Attempt, out: Path, metrics: Metrics) -> 
             if kind.write_document:
                 kind.write_document(job, out)
             files = storage.store(storage.files_in(out), folder)
+            if job.save_mapping:
+                save_mapping(job)
             if kind.sequel and (sequel := kind.sequel(job)):
                 submit_sequel(job, sequel)
             # Last, because it locks the row that heartbeats write to.

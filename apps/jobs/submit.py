@@ -12,7 +12,7 @@ from django.db.models.functions import Now
 from apps.accounts.access import require_editor
 from apps.accounts.models import Account, Project
 from apps.catalog.models import NAME_LENGTH, Asset
-from apps.jobs import guards, ledger, states
+from apps.jobs import guards, ledger, mappings, states
 from apps.jobs.checking import as_validation_error, check_together
 from apps.jobs.limits import Limits
 from apps.jobs.models import Job, Link
@@ -32,6 +32,7 @@ def submit(
     name: str = "",
     save_mapping: str = "",
     limits: Mapping[str, Any] | None = None,
+    replace_mapping: bool = False,
 ) -> Job:
     """Authorise, validate, store with every default, and send. A ValidationError is keyed by input or parameter."""
     require_editor(account, project)
@@ -43,17 +44,19 @@ def submit(
             errors["save_mapping"] = NAME_RULE
         complete = validated(kind.parameters, parameters, errors)
         own_limits = validated(Limits, limits or {}, errors)
+        saved = mappings.saved_as(project, kind, save_mapping) if save_mapping and not errors else None
+        if saved is not None and not replace_mapping:
+            if not mappings.is_same(saved, kind.changed(complete)):
+                errors["save_mapping"] = mappings.name_taken(save_mapping)
+            save_mapping = ""
         if errors:
             raise ValidationError(errors)
         with as_validation_error():
             check_together(kind, inputs, complete)
-            job = _enqueue(kind, inputs, project=project, account=account, parameters=complete, name=name, **own_limits)
+            fields = {"parameters": complete, "name": name, "save_mapping": save_mapping, **own_limits}
+            job = _enqueue(kind, inputs, project=project, account=account, **fields)
             if job.spends:
                 ledger.admit(job)
-        if save_mapping:
-            project.mappings.update_or_create(
-                kind=kind.name, name=save_mapping, defaults={"parameters": kind.changed(complete)}
-            )
         return job
 
 

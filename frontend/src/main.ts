@@ -1,6 +1,6 @@
 import htmx from "htmx.org";
 import { checkAccess } from "./access";
-import { annotateForm } from "./preview";
+import { annotateForm, keepTyped } from "./preview";
 import { hideUnused } from "./unused";
 
 // A page loads only the elements that it holds; the map alone is a megabyte.
@@ -22,6 +22,7 @@ function loadElements(): void {
 loadElements();
 hideUnused();
 addEventListener("change", hideUnused, true);
+addEventListener("click", keepTyped);
 htmx.on("htmx:afterSwap", (event) => {
   loadElements();
   hideUnused();

@@ -14,3 +14,11 @@ export function annotateForm(preview: Element): void {
     if (fold && asks.includes(field.name)) fold.open = true;
   }
 }
+
+/** A link to a saved mapping takes along what its form holds at the moment of the click. */
+export function keepTyped({ target }: Event): void {
+  const form = target instanceof HTMLAnchorElement && target.dataset.mapping && target.closest("form");
+  if (!form) return;
+  const filled = [...new FormData(form)].filter(([name, value]) => value && name !== "csrfmiddlewaretoken");
+  target.search = String(new URLSearchParams([["mapping", target.dataset.mapping], ...filled] as string[][]));
+}

@@ -53,6 +53,7 @@ def _add_flags(parser: argparse.ArgumentParser, kind: Kind) -> None:
     if kind.saves_mappings:
         parser.add_argument("--mapping", metavar="NAME", help="start from this saved mapping; other flags override it")
         parser.add_argument("--save-mapping", metavar="NAME", default="", help="save the settings under this name")
+        parser.add_argument("--replace-mapping", action="store_true", help="even if another mapping has that name")
     if kind.outputs:
         parser.add_argument("--name", default="", help="the name of what the job makes, by which other jobs take it")
     if kind.can_spend:
@@ -62,7 +63,7 @@ def _add_flags(parser: argparse.ArgumentParser, kind: Kind) -> None:
     parser.add_argument(
         "--json", action="store_true", help="print one JSON object, and nothing else, on standard output"
     )
-    parser.set_defaults(name="", mapping=None, save_mapping="", preview=False)
+    parser.set_defaults(name="", mapping=None, save_mapping="", replace_mapping=False, preview=False)
 
     advanced = parser.add_argument_group("advanced")
     for setting in (*kind.settings, *LIMIT_SETTINGS):

@@ -153,7 +153,7 @@ def test_enter_renews_a_preview_and_only_its_own_button_asks_for_the_street_map(
 
 def test_enter_starts_a_job_that_has_no_preview_and_the_street_map_does_not(team, visit):
     dataset = team.dataset("user,time,lat,lon\na,2024-04-01 10:00,48.2,16.3\n")
-    page = visit(team, f"/projects/{team.project.pk}/run/prepare/?dataset={dataset.pk}")
+    page = visit(team, f"/projects/{team.project.pk}/run/prepare/?dataset={dataset.pk}&last_day=2024-04-30")
     page.wait_for_function(SETTLED)
     press_street_map(page, visit)
     page.get_by_label("Name", exact=True).fill("Typed")

@@ -1,0 +1,60 @@
+"""Saved mappings: what they keep, and when one is replaced."""
+
+import re
+
+from django.conf import settings
+from playwright.sync_api import expect
+
+from tests.web.product import command, run
+from tests.web.team import ended
+
+
+def dated(*dates):
+    return "user,time,lat,lon\n" + "".join(f"a,{date} 10:00,48.2,16.3\n" for date in dates)
+
+
+def sent(team, text, **fields):
+    return team.visitor.post(
+        f"/projects/{team.project.pk}/run/import-traces/", data={"file": team.upload(text).pk, **fields}
+    )
+
+
+def imported(team, text, **fields):
+    assert sent(team, text, **fields).status_code == 302
+    return ended(team.project.jobs.first())
+
+
+def test_the_form_replaces_a_mapping_only_when_told_to_and_only_with_one_that_works(team):
+    mapping = team.project.mappings.create(kind="import-traces", name="Vendor", parameters={"clock": "utc"})
+    refusal = sent(team, dated("2024-03-25"), save_mapping="Vendor")
+    assert "already a mapping named “Vendor”" in refusal.text and 'name="replace_mapping"' in refusal.text
+    replacing = {"save_mapping": "Vendor", "replace_mapping": "on", "timezone": "UTC"}
+    assert imported(team, dated("never"), **replacing).state == "failed"
+    assert team.project.mappings.get().parameters == mapping.parameters
+    imported(team, dated("2024-03-25"), **replacing)
+    assert team.project.mappings.get().parameters == {"timezone": "UTC"}
+
+
+def test_the_command_line_may_save_the_same_mapping_again_but_not_another(site, tmp_path):
+    (file := tmp_path / "vendor.csv").write_text(dated("25/03/2024"))
+    saving = ["import-traces", "--file", file, "--save-mapping", "Weekly"]
+    for _ in range(2):
+        run(settings.HOME, *saving, "--date-order", "day-first")
+    refusal = command(settings.HOME, "run", *saving, "--timezone", "UTC")
+    assert refusal.returncode == 1 and "--replace-mapping" in refusal.stderr
+    run(settings.HOME, *saving, "--timezone", "UTC", "--replace-mapping")
+
+
+def test_choosing_a_mapping_keeps_what_was_typed_and_drops_the_mapping_before(team, visit):
+    for name, parameters in {"First": {"timezone": "Asia/Tokyo"}, "Second": {"clock": "utc"}}.items():
+        team.project.mappings.create(kind="import-traces", name=name, parameters=parameters)
+    page = visit(team, f"/projects/{team.project.pk}/run/import-traces/")
+    typed = {"Name": "May & June", "Save the mapping as": "Third", "Projection": "EPSG:4326"}
+    for label, text in typed.items():
+        page.get_by_label(label, exact=True).fill(text)
+    for name, timezone in (("First", "Asia/Tokyo"), ("Second", "")):
+        page.get_by_role("link", name=name).click()
+        expect(page.get_by_role("link", name=name)).to_have_class(re.compile("active"))
+        for label, text in (typed | {"Time zone": timezone}).items():
+            assert page.get_by_label(label, exact=True).input_value() == text
+    expect(page.get_by_label("Times without a zone")).to_have_value("utc")
