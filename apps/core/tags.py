@@ -100,7 +100,7 @@ def styled(field: BoundField) -> SafeString:
         if isinstance(widget, Select)
         else "form-control"
     )
-    classes = [look, widget.attrs.get("class"), field.errors and "is-invalid"]
+    classes = [look, widget.attrs.get("class"), "is-invalid" if field.errors else ""]
     return field.as_widget(attrs={"class": " ".join(filter(None, classes))})
 
 
