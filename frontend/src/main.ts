@@ -1,5 +1,5 @@
 import htmx from "htmx.org";
-import { checkAccess } from "./access";
+import { checkAccess, isSignIn } from "./access";
 import { annotateForm, keepTyped } from "./preview";
 import { hideUnused } from "./unused";
 
@@ -34,7 +34,8 @@ htmx.on("htmx:beforeSwap", (event) => {
   const { detail } = event as CustomEvent<{ xhr: XMLHttpRequest; shouldSwap: boolean }>;
   if (new URL(detail.xhr.responseURL).pathname === location.pathname) return;
   detail.shouldSwap = false;
-  location.reload();
+  if (isSignIn(detail.xhr.responseURL)) void checkAccess();
+  else location.reload();
 });
 htmx.on("htmx:responseError", (event) => {
   if ([403, 404].includes((event as CustomEvent<{ xhr: XMLHttpRequest }>).detail.xhr.status)) void checkAccess();

@@ -95,8 +95,10 @@ def test_a_jobs_open_page_shows_a_restart_and_the_end_of_the_session(team, job, 
         threads.submit(lambda: (interrupt(job, CAUSES[0]), connection.close())).result()
     expect(page.get_by_role("note")).to_contain_text(CAUSES[0])
     expect(page.locator("[data-part=timing]")).to_contain_text("so far")
+    listing = visit(team, f"{team.project.get_absolute_url()}jobs/")
     team.owner.set_unusable_password()
-    team.owner.save()
-    expect(page.locator("main")).to_contain_text("Your session has ended")
+    team.owner.save(update_fields=["password"])
+    for each in (page, listing):
+        expect(each.locator("main")).to_contain_text("Your session has ended")
     page.get_by_role("link", name="Sign in").click()
-    page.wait_for_url(f"**/sign-in/?next={job.get_absolute_url()}")
+    expect(page).to_have_url(f"/sign-in/?next={job.get_absolute_url()}")
