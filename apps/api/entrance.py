@@ -35,7 +35,7 @@ def ignoring_empty_parameters(view: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(view)
     def wrapped(request: HttpRequest, **arguments: Any) -> Any:
         given = parse_qsl(request.GET.urlencode(), keep_blank_values=False)
-        request.GET = QueryDict(urlencode(given))  # type: ignore[assignment]
+        request.GET = QueryDict(urlencode(given))
         return view(request, **arguments)
 
     return wrapped

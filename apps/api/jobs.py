@@ -130,7 +130,7 @@ def list_jobs(
     if kind is not None and kind not in all_kinds():
         raise ValidationError({"kind": f"Choose one of {', '.join(all_kinds())}."})
     asked = {field: value for field, value in {"state": state, "kind": kind}.items() if value is not None}
-    restarts = Prefetch("events", models.Event.objects.restarts(), to_attr="restarts")
+    restarts: Any = Prefetch("events", models.Event.objects.restarts(), to_attr="restarts")
     return listed(get_visible(request, Project, project_id).jobs.filter(**asked)).prefetch_related("sequels", restarts)
 
 

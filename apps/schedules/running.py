@@ -104,7 +104,7 @@ def retry(earlier: Run, account: Account) -> Run:
 
 def end(run: Run, state: Run.State, reason: str = "") -> None:
     run.state, run.reason, run.ended = state, reason, timezone.now()
-    run.has_warnings = run.started.filter(job__report__warnings__0__isnull=False).exists() if run.pk else False
+    run.has_warnings = bool(run.pk) and run.started.filter(job__report__warnings__0__isnull=False).exists()
     run.mail = Run.Mail.WAITING if state == Run.State.FAILED else ""
     _save(run, errand=bool(run.mail))
 
