@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ml.metadata import Metadata
+from ml.progress import Tell, silent, tracked
 from ml.traces.records import CHUNK_ROWS, Origin, Traces, count_records, read_batches, read_chunks, read_description
 
 Source = Traces | Path
 
 
-def chunks_of(source: Source, rows: int = CHUNK_ROWS) -> Iterator[Traces]:
-    return iter([source]) if isinstance(source, Traces) else read_chunks(source, rows)
+def chunks_of(source: Source, rows: int = CHUNK_ROWS, tell: Tell = silent) -> Iterator[Traces]:
+    chunks = [source] if isinstance(source, Traces) else read_chunks(source, rows)
+    return tracked(chunks, size_of(source), tell, lambda chunk: len(chunk.records))
 
 
 def size_of(source: Source) -> int:

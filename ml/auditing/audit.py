@@ -39,21 +39,24 @@ def audit(
 ) -> Metrics:
     """``real`` is what the model was trained on. Only a private ``model`` is read: no other may be handed out."""
     progress, random = Progress(reporter), np.random.default_rng(parameters.seed)
-    quick = 0.2 if parameters.linker == "best" else 0.8
+    quick = 0.04 if parameters.linker == "best" else 0.8
     progress.part(0, quick / 3, "Reading both data sets")
     groups = read_groups(synthetic, real, random, include_filled=parameters.include_filled)
     is_member, is_private = groups.is_member, groups.provenance.frame is not None
 
-    progress.part(quick / 3, quick, "Attacking members and control")
+    attacking = progress.part(quick / 3, quick, "Attacking members and control")
     distances = copy_distances(groups.targets, groups.generated, random)
+    attacking(0.3)
     scores = membership_scores(groups, distances)
+    attacking(0.5)
     if is_private and model:
         scores[TABLES] = table_scores(Release.load(model), chunks_of(real), groups.people)[scores.index].round(9)
     attacks = {name: separation(scores[name], is_member) for name in scores}
     strongest = max(attacks, key=lambda name: attacks[name]["auc"]["value"])
+    attacking(0.7)
     tests = dict(_disclosures(groups, distances, random))
     linking = link_generated(
-        groups, parameters, random, progress.part(quick, 1, "Linking generated people to real ones")
+        groups, parameters, random, progress.part(quick, 0.98, "Linking generated people to real ones")
     )
     tests = {"linking": linking} | tests
 

@@ -42,17 +42,25 @@ def compare(
 
     A private model's cannot say what it was trained on. Its control is held out only if ``real`` ``is_training_data``.
     """
-    progress, scored = Progress(reporter), 0.6 if parameters.linker == "counts" else 0.05
-    progress.part(0, scored / 2, "Reading both data sets")
+    progress = Progress(reporter)
+    progress.part(0, 0.05, "Reading both data sets")
     parameters.check({"real": metadata_of(real), "synthetic": metadata_of(synthetic)} | unread(zones=zones))
     sides = read_sides(real, synthetic, parameters, is_training_data=is_training_data)
     sides, places = locate(sides, parameters, zones)
-    progress.part(scored / 2, scored, "Scoring")
+    tests_linking = bool(sides.trained and sides.are_same_people)
+    scored = 0.95 if not tests_linking else 0.3 if parameters.linker == "counts" else 0.07
+    scoring = progress.part(0.05, scored, "Scoring")
     pairs, provenance = make_pairs(sides, len(places.zone_ids), parameters.seed), sides.provenance
     trained, levelled = pairs.levelled
-    rows = list(score_measures(pairs, names_people=sides.names_people, has_real_floor=trained is not None))
+    rows = list(
+        score_measures(
+            pairs, names_people=sides.names_people, has_real_floor=trained is not None, tell=scoring.part(0.2, 0.6)
+        )
+    )
     person_rows, by_person = score_people(pairs) if sides.names_people else ([], pd.DataFrame())
+    scoring(0.7)
     write_people(sides.real, levelled, by_person, places, out)
+    scoring(0.85)
     far = far_shares(sides.real, sides.synthetic)
     regrade(rows + person_rows, is_flattered=sides.is_flattered, is_elsewhere=max(far.values()) > ELSEWHERE_SHARE)
     report = {
@@ -75,7 +83,7 @@ def compare(
         "usefulness": None,
         "notes": sides.notes + list(_notes(sides, pairs)),
     }
-    if trained and sides.are_same_people:
+    if trained and tests_linking:
         from ml.comparing.usefulness import score_usefulness  # only this needs scikit-learn
 
         linking = progress.part(scored, 1, "Linking with generated trajectories")

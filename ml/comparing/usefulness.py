@@ -47,11 +47,19 @@ def score_usefulness(
         (synthetic, {"replaced": held_out}),
     ]
     rows, hits = {}, {}
-    for number, (lessons, tests) in enumerate(trials):
-        linker = _fit(lessons, people, settings, progress.part(number / len(trials), (number + 1) / len(trials)))
+    # In trajectories. The count linker's time goes into testing, and a network's into training.
+    passes = 0.1 if settings.linker == "counts" else 50
+    total, done = sum(passes * len(lessons) + sum(map(len, tests.values())) for lessons, tests in trials), 0.0
+
+    def next_part(work: float) -> Progress:
+        nonlocal done
+        return progress.part(done / total, (done := done + work) / total)
+
+    for lessons, tests in trials:
+        linker = _fit(lessons, people, settings, next_part(passes * len(lessons)))
         for name, test in tests.items():
             truth = test.labels(people)
-            firsts, ranks = firsts_and_ranks(linker, test, truth, len(people))
+            firsts, ranks = firsts_and_ranks(linker, test, truth, len(people), next_part(len(test)))
             hits[name] = ranks == 1
             rows[name] = {
                 "trajectories": len(test),

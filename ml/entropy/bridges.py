@@ -10,8 +10,8 @@ import numpy as np
 
 from ml.entropy.chain import Chain
 from ml.entropy.paths import entropy
-from ml.entropy.sums import Tell, silent
 from ml.entropy.walking import walk
+from ml.progress import Tell, silent
 
 BLOCK = 32  # sources that walk together
 
@@ -64,7 +64,7 @@ def bits_and_log_probs(
     firsts, work = range(0, np.count_nonzero(longest), BLOCK), np.cumsum(longest[walkers])
     with ThreadPoolExecutor(2) as pool:  # sparse products run without the interpreter's lock
         for first, _ in zip(firsts, pool.map(walk_block, firsts), strict=True):
-            tell(work[first] / work[-1])
+            tell(work[first : first + BLOCK][-1] / work[-1])
     return found
 
 

@@ -13,6 +13,7 @@ from ml.entropy.parameters import EntropyParameters
 from ml.entropy.routes import Routes
 from ml.entropy.scoring import Scores, score
 from ml.entropy.stored import StoredChain
+from ml.entropy.sums import Tabled, transient
 from ml.entropy.tables import listed
 from ml.progress import Progress
 
@@ -38,7 +39,9 @@ def score_folds(
             scores = score(chain, theirs, is_revealed[points], part.part(0, 0.9))
             plan = _plans(chain, theirs, scores, parameters.keep_bits, part.part(0.9, 1))
         else:
-            scores = score(tabled or Order(chain.expanded), theirs, is_revealed[points], part)
+            order = tabled or Order(chain.expanded, Tabled(*transient(chain.expanded), part.part(0, 0.7)))
+            scores = score(order, theirs, is_revealed[points], part.part(0 if tabled else 0.7, 1))
+            del order  # before the next fold makes its tables
             plan = scores.table[[]]
         tables.append(scores.table.set_axis(np.flatnonzero(mine)))
         plans.append(plan.set_axis(np.flatnonzero(mine)))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from itertools import count
 from typing import Self
 
 import numpy as np
@@ -14,10 +15,12 @@ from ml.entropy.paths import LEAST_WEIGHT, Paths
 from ml.entropy.routes import Routes
 from ml.entropy.solving import solver_for
 from ml.entropy.sums import Solved
+from ml.progress import Tell, between, silent
 
 SAMPLE = 500
 PRECISION = 1e-4
 LEAST_GOING_ON, MOST_GOING_ON = 0.01, 0.9999
+USUAL_TRIES = 6  # of a chance, until one fits
 
 
 @dataclass(frozen=True)
@@ -34,22 +37,26 @@ class Legs:
         drawn = np.random.default_rng(seed).permutation(len(starts))[:SAMPLE]
         return cls(routes.states[starts[drawn]], routes.states[ends[drawn]], (ends - starts)[drawn])
 
-    def expected_steps(self, chain: Chain) -> float:
+    def expected_steps(self, chain: Chain, tell: Tell = silent) -> float:
         """The mean length of the chain's paths between the same ends. Its trips must end."""
         # A surprise of one bit a step counts the steps.
         solved = Solved(chain.steps, chain.steps, solver=solver_for(chain.steps, PRECISION))
-        both = solved.at(np.append(self.sources, self.destinations), np.tile(self.destinations, 2))
+        both = solved.at(np.append(self.sources, self.destinations), np.tile(self.destinations, 2), tell)
         arrivals, returns = map(Paths.solved, np.split(both, 2, axis=1))
         weight, steps = (arrivals * returns.undone()).sums
         is_lost = weight < LEAST_WEIGHT
         return float(np.where(is_lost, self.steps, steps / np.where(is_lost, 1, weight)).mean())
 
 
-def fit_going_on(counts: sparse.csr_array, legs: Legs) -> float:
+def fit_going_on(counts: sparse.csr_array, legs: Legs, tell: Tell = silent) -> float:
+    tries = count()
+
     @cache
     def excess(odds: float) -> float:
+        tried = next(tries)
+        part = between(_share_after(tried), _share_after(tried + 1), tell)
         # Less a hair, so that a chain whose paths always have the real length takes the highest chance.
-        return float(np.log(legs.expected_steps(Chain.fitted(counts, expit(odds))) / legs.steps.mean())) - 1e-9
+        return float(np.log(legs.expected_steps(Chain.fitted(counts, expit(odds)), part) / legs.steps.mean())) - 1e-9
 
     # Outwards from where whole trips are as long as the legs, since long trips on a jumpy chain are slow to solve.
     least, most = logit([LEAST_GOING_ON, MOST_GOING_ON])
@@ -60,3 +67,8 @@ def fit_going_on(counts: sparse.csr_array, legs: Legs) -> float:
             return round(float(expit(far)), 4)
         near, far, stride = far, np.clip(far + stride, least, most), 1.5 * stride
     return round(float(expit(brentq(excess, near, far, xtol=0.01))), 4)
+
+
+def _share_after(tries: int) -> float:
+    """Each try beyond the usual number gets half of what is left."""
+    return (min(tries, USUAL_TRIES) + 1 - 0.5 ** max(tries - USUAL_TRIES, 0)) / (USUAL_TRIES + 1)

@@ -6,7 +6,7 @@ from ml.entropy.bridges import bits_and_log_probs, bridges, nll_so_far
 from ml.entropy.chain import Chain
 from ml.entropy.paths import NO_BITS
 from ml.entropy.routes import Routes
-from ml.entropy.sums import Tell, silent
+from ml.progress import Tell, silent
 from ml.traces.cutting import positions_within
 
 MOST_WITHHELD = 32

@@ -29,6 +29,8 @@ from ml.sources import metadata_of
 from ml.traces.zones.locating import Cells, Zones
 from ml.traces.zones.outlines import light_geojson
 
+STEPS_LIKE_FITTING = 100_000  # scoring about so many takes as long as fitting the chain
+
 
 def entropy(
     parameters: EntropyParameters,
@@ -43,32 +45,36 @@ def entropy(
     datasets = {"dataset": dataset, "population": population, "checkins": checkins}
     parameters.check({name: metadata_of(given) for name, given in datasets.items() if given} | unread(zones=zones))
     progress = Progress(reporter)
-    progress.part(0, 0.15, "Cutting trajectories")
+    cutting = progress.part(0, 0.08, "Cutting trajectories")
+    has_others = bool(population or checkins)
     states = States(Zones.read(zones) if zones else Cells(parameters.h3 or DEFAULT_H3))
-    journeys, cleaning = read_journeys(dataset, states, parameters)
+    journeys, cleaning = read_journeys(dataset, states, parameters, cutting.part(0, 0.5 if has_others else 1))
     if journeys.outside + journeys.wild == journeys.records:
         raise InputError("No record lies in a zone of this zone set. Choose one that covers the data, or H3 cells.")
     if not len((routes := journeys.routes).states):
         raise InputError("There is no trajectory, because every record in a zone is part of a stay.")
     seen, population_cleaning = journeys, None
     if population and population != dataset:
-        seen, population_cleaning = read_journeys(population, states, parameters)
+        seen, population_cleaning = read_journeys(population, states, parameters, cutting.part(0.5, 0.9))
         if not (seen.routes.lengths > 1).any():
             raise InputError("No trajectory of the population changes zone, so it teaches no chain. Choose another.")
     if checkins:
-        posts = kept_chunks(checkins, parameters)
+        posts = kept_chunks(checkins, parameters, cutting.part(0.9, 1))
         is_revealed, *matched = revealing.by_checkins(journeys, posts, states, parameters.match_minutes)
     else:
         is_revealed, matched = revealing.by_rule(journeys, parameters), []
 
-    progress.part(0.15, 0.2, "Fitting the chain")
+    # Fitting takes a sample of the trajectories, and scoring takes them all.
+    fitted = 0.08 + 0.6 * STEPS_LIKE_FITTING / (STEPS_LIKE_FITTING + len(routes.states))
+    fitting = progress.part(0.08, fitted, "Fitting the chain")
     folds = Folds.assign(journeys, seen, len(states.ids), parameters)
-    chain, fit = _fit(folds.steps.total(), seen, parameters)
+    chain, fit = _fit(folds.steps.total(), seen, parameters, fitting)
+    rest = progress.part(fitted, 1, "Summing over all paths")
     reporter.log(f"The chain has {chain.states:,} states, and a trip goes on with probability {fit['going_on']}.")
     # Waypoints describe a trajectory and attack nobody, so the one chain of all steps serves for them.
-    order = Order(chain, Tabled(*transient(chain), progress.part(0.2, 0.3, "Summing over all paths")))
+    order = Order(chain, Tabled(*transient(chain), rest.part(0, 0.12)))
     moving = np.flatnonzero(routes.lengths > 1)
-    levels = waypoints.levels(order, routes, moving, progress.part(0.3, 0.35, "Finding waypoints"))
+    levels = waypoints.levels(order, routes, moving, rest.part(0.12, 0.17, "Finding waypoints"))
 
     centres = states.zones.centres(states.ids)
     returns = order.sums.at(np.arange(chain.states), np.arange(chain.states))
@@ -80,16 +86,15 @@ def entropy(
     tabled = order if parameters.attacker == "order" and not is_smoothed else None
     del order  # its tables are most of the job's memory
     scores, plans = score_folds(
-        stored, tabled, folds, routes, is_revealed, parameters, progress.part(0.35, 0.9, "Scoring")
+        stored, tabled, folds, routes, is_revealed, parameters, rest.part(0.17, 0.85, "Scoring")
     )
     del tabled
 
     levels[(scores.table["reason"] != "").to_numpy()[routes.owner]] = 0
     result = Result(journeys, scores, levels, parameters.threshold, centres)
     table = result.trajectories(folds)
-    progress.part(0.9, 1, "Measuring people")
-    persons = _people(table, journeys, parameters.seed)
-    result.write(out, table, plans)
+    persons = _people(table, journeys, parameters.seed, rest.part(0.85, 0.92, "Measuring people"))
+    result.write(out, table, plans, rest.part(0.92, 0.99, "Writing the results"))
     write_with_headers(out / "people.csv", persons)
     write_table(out, "people", persons)
 
@@ -101,10 +106,12 @@ def entropy(
     return _metrics(report)
 
 
-def _fit(counts: sparse.csr_array, seen: Journeys, parameters: EntropyParameters) -> tuple[Chain, dict[str, Any]]:
+def _fit(
+    counts: sparse.csr_array, seen: Journeys, parameters: EntropyParameters, progress: Progress
+) -> tuple[Chain, dict[str, Any]]:
     legs, going_on = Legs.sample(seen.routes, parameters.seed), 1.0
     if has_trips := parameters.chain == "trips" and counts.nnz > 0:
-        going_on = parameters.going_on or fit_going_on(counts, legs)
+        going_on = parameters.going_on or fit_going_on(counts, legs, progress.part(0, 0.87))
     chain = Chain.fitted(counts, going_on)
     return chain, {
         "going_on": going_on,
@@ -115,13 +122,13 @@ def _fit(counts: sparse.csr_array, seen: Journeys, parameters: EntropyParameters
         "lone_steps": int((counts.data == 1).sum()),
         "legs": len(legs.steps),
         "real_steps": legs.steps.mean() if has_trips else None,
-        "expected_steps": legs.expected_steps(chain) if has_trips else None,
+        "expected_steps": legs.expected_steps(chain, progress.part(0.87, 1)) if has_trips else None,
     }
 
 
-def _people(table: pd.DataFrame, journeys: Journeys, seed: int) -> pd.DataFrame:
+def _people(table: pd.DataFrame, journeys: Journeys, seed: int, progress: Progress) -> pd.DataFrame:
     groups = table.groupby("person")
-    measures = people.measures(journeys.sightings, seed)
+    measures = people.measures(journeys.sightings, seed, progress)
     means = groups[["entropy_bits", "conditional_bits", "given_away_bits"]].mean().reindex(measures.index)
     means.insert(0, "scored", groups["ratio"].count().reindex(measures.index, fill_value=0))
     return means.join(measures).rename_axis("person").reset_index()

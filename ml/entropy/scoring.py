@@ -46,6 +46,7 @@ def score(model: Order | Chain, routes: Routes, is_revealed: np.ndarray, progres
     if isinstance(model, Order):
         chain, surprisal = model.chain, np.full(len(routes.lengths), np.nan)
         legs, before, segments = np.split(_by_order(model, routes, *asked), parts)
+        progress(0.6)
         alone[hidden] = legs[leg] - before - _by_order(model, routes, hidden, ends[leg])
     else:
         chain, nll = model, nll_so_far(model, routes.states)

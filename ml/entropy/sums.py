@@ -3,7 +3,6 @@
 With steps Q, surprises W and G = (I - Q)^-1, they are the entries of G - I and of G W G.
 """
 
-from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -12,13 +11,9 @@ from scipy import sparse
 from ml.entropy.chain import Chain
 from ml.entropy.elimination import Elimination
 from ml.entropy.solving import Solver, solver_for
+from ml.progress import Tell, silent
 
 BLOCK = 256  # columns that are solved together
-Tell = Callable[[float], None]
-
-
-def silent(share: float) -> None:
-    """The progress of work that nobody watches."""
 
 
 class Sums(Protocol):
@@ -58,7 +53,7 @@ class Solved:
         """[every target, sources]"""
         return self._solver.solve(self.steps[sources].T.toarray(), "T")
 
-    def at(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    def at(self, sources: np.ndarray, targets: np.ndarray, tell: Tell = silent) -> np.ndarray:
         if self.returns is not None and np.array_equal(sources, targets):
             return self.returns[:, sources]
         by_source = len(np.unique(sources)) < len(np.unique(targets))
@@ -68,6 +63,7 @@ class Solved:
         for start in range(0, len(distinct), BLOCK):
             pairs = np.flatnonzero(column // BLOCK == start // BLOCK)
             sums[:, pairs] = solve(distinct[start : start + BLOCK])[:, others[pairs], column[pairs] - start]
+            tell(min((start + BLOCK) / len(distinct), 1))
         return sums
 
     def _solve(self, steps: sparse.sparray, surprises: sparse.sparray, ends: np.ndarray, side: str) -> np.ndarray:

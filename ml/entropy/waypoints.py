@@ -5,7 +5,7 @@ import numpy as np
 from ml.entropy.order import Order
 from ml.entropy.paths import ratio
 from ml.entropy.routes import Routes
-from ml.entropy.sums import Tell, silent
+from ml.progress import Tell, silent
 from ml.traces.cutting import positions_within
 
 LEAST_THRESHOLD = 1.0

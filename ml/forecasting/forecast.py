@@ -9,7 +9,7 @@ import pandas as pd
 
 from ml.contract import InputError, Metrics, Reporter
 from ml.devices import best_device, device_name
-from ml.forecasting.backtest import backtest, earlier_starts
+from ml.forecasting.backtest import Backtest, earlier_starts
 from ml.forecasting.clock import Clock
 from ml.forecasting.description import Description
 from ml.forecasting.familiarity import check_familiarity, count_dense, require_dense
@@ -21,7 +21,7 @@ from ml.forecasting.scores import head_counts
 from ml.forecasting.sequences import Sequences
 from ml.forecasting.sightings import Sightings
 from ml.outputs import write_download, write_report, write_rows
-from ml.progress import Progress
+from ml.progress import Progress, Tell, tracked
 from ml.sources import Source, chunks_of, timezone_of
 
 SMALLEST_COUNT = 0.001  # of people in a zone, that is still written
@@ -31,10 +31,10 @@ MOST_ROWS = 20_000_000  # people times slots
 def forecast(parameters: ForecastParameters, out: Path, reporter: Reporter, *, model: Path, dataset: Source) -> Metrics:
     progress, device = Progress(reporter), best_device()
     reporter.device(device_name(device))
-    progress.part(0, 0.1, "Making sequences")
+    reading = progress.part(0, 0.02, "Making sequences")
     trained = Model.load(model, device)
     description, clock = trained.description, trained.description.clock
-    sightings = Sightings.read(chunks_of(dataset), description.zones, clock).located()
+    sightings = Sightings.read(chunks_of(dataset, tell=reading), description.zones, clock).located()
     if sightings.table.empty:
         raise InputError("None of these people's records lies in the model's zones. Choose a model of this area.")
     steps = max(clock.slots_in(parameters.hours), 1)
@@ -52,21 +52,22 @@ def forecast(parameters: ForecastParameters, out: Path, reporter: Reporter, *, m
     is_learnt, rows = last_learnt[sequences.people].to_numpy() >= start, np.arange(len(sequences))
     unseen = sequences.without(is_learnt[sequences.rows] & (sequences.slots >= start))
     observed = sequences.windows(rows, start - sequences.firsts, steps)
-    sampled = 0.95 if parameters.start else 0.4
-    sampling = progress.part(0.1, sampled, "Sampling futures")
+    starts = earlier_starts(start, steps, clock)
+    backtest = None if parameters.start else Backtest.plan(description, sightings, last_learnt, starts, steps)
+    sampled = 0.02 + 0.96 * len(rows) / (len(rows) + (backtest.forecasts if backtest else 0))
+    sampling = progress.part(0.02, sampled, "Sampling futures")
     outlook = look_ahead(trained, unseen, rows, start, steps, parameters.paths, parameters.seed, sampling)
-    if parameters.start:
+    if not backtest:
         outlooks, ids = {start: outlook}, sequences.people
         withheld = sequences.people[is_learnt & (observed >= 0).any(axis=1)]
     else:
-        testing = progress.part(sampled, 0.95, "Scoring on the days before")
-        starts = earlier_starts(start, steps, clock)
-        outlooks, ids = backtest(trained, sightings, last_learnt, starts, steps, parameters, testing)
+        testing = progress.part(sampled, 0.98, "Scoring on the days before")
+        outlooks, ids = backtest.run(trained, parameters, testing), backtest.sequences.people
         withheld = sequences.people[last_learnt[sequences.people].to_numpy() >= starts[0]]
 
-    progress.part(0.95, 1, "Writing the forecast")
+    writing = progress.part(0.98, 1, "Writing the forecast")
     slots_ahead = start + np.arange(steps)
-    _write_people(out, sequences, outlook, observed, is_learnt, clock.text_of(slots_ahead))
+    _write_people(out, sequences, outlook, observed, is_learnt, clock.text_of(slots_ahead), writing)
     counts = _write_counts(out, sequences, outlook, slots_ahead)
     shapes = description.zones.shapes(counts["zone"].unique())
     shapes.rename("geometry").rename_axis("zone").reset_index().to_parquet(out / "zones.parquet")
@@ -128,12 +129,18 @@ def _why_unscored(last_learnt: pd.Series, clock: Clock) -> str:
 
 
 def _write_people(
-    out: Path, sequences: Sequences, outlook: Outlook, observed: np.ndarray, is_learnt: np.ndarray, times: list[str]
+    out: Path,
+    sequences: Sequences,
+    outlook: Outlook,
+    observed: np.ndarray,
+    is_learnt: np.ndarray,
+    times: list[str],
+    tell: Tell,
 ) -> None:
     names = np.append(sequences.zones.to_numpy(object), ["", ""])  # for the negative codes
 
     def rows() -> Iterator[tuple[Any, ...]]:
-        for row, person in enumerate(sequences.people):
+        for row, person in enumerate(tracked(sequences.people, len(sequences), tell)):
             likeliest, surest = (names[outlook.paths[name][row]] for name in ("sampled", "greedy"))
             chances, learnt = outlook.chances[row].round(4).tolist(), "true" if is_learnt[row] else "false"
             for cells in zip(times, likeliest, chances, surest, names[observed[row]], strict=True):

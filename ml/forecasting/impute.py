@@ -20,6 +20,7 @@ from ml.forecasting.parameters import ImputeParameters
 from ml.forecasting.sequences import MISSING, Sequences
 from ml.forecasting.sightings import Sightings
 from ml.outputs import DATASET_FOLDER, write_report
+from ml.progress import Progress
 from ml.sources import Source, chunks_of, origin_of, size_of, timezone_of
 from ml.traces.records import Traces, write_chunks
 
@@ -37,11 +38,9 @@ def impute(parameters: ImputeParameters, out: Path, reporter: Reporter, *, model
     origin, total = origin_of(dataset), size_of(dataset)
 
     def chunks() -> Iterator[Traces]:
-        done = 0
+        progress, done = Progress(reporter, "Filling gaps"), 0
         for chunk in chunks_of(dataset, CHUNK_RECORDS):
-            reporter.progress(done / total, "Filling gaps")
-            done += len(chunk.records)
-            yield filler.fill(chunk)
+            yield filler.fill(chunk, progress.part(done / total, (done := done + len(chunk.records)) / total))
 
     # Simulated people must not come to look like real ones with a few gaps filled.
     write_chunks(out / DATASET_FOLDER, chunks(), timezone_of(dataset), "imputed" if origin == "observed" else origin)
@@ -67,7 +66,7 @@ class Filler:
     def longest_gap(self) -> int:
         return self.model.description.clock.slots_in(self.settings.longest_gap)
 
-    def fill(self, chunk: Traces) -> Traces:
+    def fill(self, chunk: Traces, progress: Progress) -> Traces:
         description, is_observed = self.model.description, chunk.records["probability"].isna()
         observed = Traces(chunk.records[is_observed], chunk.timezone)
         sightings = Sightings.read([observed], description.zones, description.clock)
@@ -75,7 +74,8 @@ class Filler:
         silence = max(description.shape.context, self.longest_gap + 1)
         sequences = sightings.sequences(silence).coded_by(description.zone_ids)
         wanted = self._gaps(sequences)
-        guesses = guess(self.model.imputer, sequences, wanted)
+        is_tried = sum(map(len, self.trials)) < MOST_TRIALS
+        guesses = guess(self.model.imputer, sequences, wanted, progress=progress.part(0, 0.65 if is_tried else 1))
         sure = guesses.chances >= self.settings.min_probability
         filled = self._records(observed, sequences, np.flatnonzero(wanted)[sure], guesses.codes[sure])
         filled = filled.assign(probability=guesses.chances[sure].astype(np.float32)).dropna(subset="instant")
@@ -96,8 +96,8 @@ class Filler:
             trained_on=int((last_learnt > -np.inf).sum()),
         )
         self.histogram += np.histogram(filled["probability"], BANDS, (0, 1))[0]
-        if sum(map(len, self.trials)) < MOST_TRIALS:
-            self._try_out(sequences, wanted, last_learnt[sequences.people].to_numpy())
+        if is_tried:
+            self._try_out(sequences, wanted, last_learnt[sequences.people].to_numpy(), progress.part(0.65, 1))
         return Traces(pd.concat([observed.records, Traces(filled).records]))
 
     def _gaps(self, sequences: Sequences) -> np.ndarray:
@@ -127,7 +127,7 @@ class Filler:
         instants = by_offset.fillna(by_zone.dt.tz_convert("UTC")).dt.as_unit("us")
         return filled.assign(instant=instants.where(instants < filled["instant"]))
 
-    def _try_out(self, sequences: Sequences, gaps: np.ndarray, last_learnt: np.ndarray) -> None:
+    def _try_out(self, sequences: Sequences, gaps: np.ndarray, last_learnt: np.ndarray, progress: Progress) -> None:
         """Hide known slots behind copies of the real gaps, some days on. Slots hidden one by one would be too easy."""
         days = sequences.lengths[sequences.rows] // sequences.clock.day
         shift = np.minimum(days // 2, TRIAL_SHIFT_DAYS) * sequences.clock.day
@@ -136,7 +136,7 @@ class Filler:
         scored = hidden & (sequences.slots > last_learnt[sequences.rows])
         self.counts.update(hidden_learnt=int((hidden & ~scored).sum()))
         if scored.any():
-            rights = answer_hidden(self.model, sequences, hidden, scored)
+            rights = answer_hidden(self.model, sequences, hidden, scored, progress)
             self.trials.append(pd.DataFrame(rights).assign(person=sequences.people[sequences.rows[scored]]))
 
     def report(self) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from ml.forecasting.model import Model
 from ml.forecasting.scores import count_errors, head_counts, ngram_matches
 from ml.forecasting.sequences import MISSING, Sequences
 from ml.forecasting.silence import HOURS, Spells
+from ml.progress import between, tracked
 from ml.sampling import greedy, sampler
 
 
@@ -64,15 +65,19 @@ def look_ahead(
 
     device, sample = network.device, sampler(seed, network.device)
     size = max(1, paths_at_once(network) // paths)
+    greedy_share = 2 / (paths + 3)  # of a batch's time; a small batch costs more a path
     for first in range(0, len(rows), size):
         part = slice(first, first + size)
+        batch = between(first / len(rows), min(1, (first + size) / len(rows)), progress)
         codes = torch.from_numpy(history[part]).long().to(device)
         firsts = torch.full((len(codes),), start - length, device=device)
-        for step, (_, chosen) in enumerate(generate(network, codes, firsts, steps, zones, greedy)):
+        taken = generate(network, codes, firsts, steps, zones, greedy)
+        for step, (_, chosen) in enumerate(tracked(taken, steps, between(0, greedy_share, batch))):
             surest[part, step] = chosen[:, 0].cpu().numpy()
         # The mean of each path's probabilities is far steadier than a count of where the paths went.
         spells = at_start.take(np.arange(len(rows))[part].repeat(paths))
-        for step, (each, chosen) in enumerate(generate(network, codes, firsts, steps, zones, sample, paths)):
+        taken = generate(network, codes, firsts, steps, zones, sample, paths)
+        for step, (each, chosen) in enumerate(tracked(taken, steps, between(greedy_share, 1, batch))):
             mean = each.mean(1).cpu().numpy()
             likeliest[part, step], chances[part, step] = mean.argmax(1), mean.max(1).clip(max=1)
             expected[step] += mean.sum(0)
@@ -81,7 +86,6 @@ def look_ahead(
             weights = torch.from_numpy((1 - silent) / paths).to(each)
             expected_reporting[step] += (weights @ each.flatten(0, 1)).cpu().numpy()
             spells = spells.after(np.where(random.random(len(silent)) < silent, MISSING, chosen.cpu().numpy().ravel()))
-        progress(min(1, (first + size) / len(rows)))
     plain = _plain_paths(model, sequences, rows, start, steps)
     return Outlook(rows, truth, {"sampled": likeliest, "greedy": surest, **plain}, chances, *counts)
 

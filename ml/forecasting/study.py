@@ -14,6 +14,7 @@ from ml.forecasting.residents import population_of
 from ml.forecasting.sightings import Sightings
 from ml.forecasting.splitting import Split, make_split
 from ml.metadata import unread
+from ml.progress import Tell, silent
 from ml.sources import Source, chunks_of
 from ml.traces.profiling.profile import SLOT_MINUTES
 from ml.traces.zones import Cells, Polygons, Zones
@@ -34,7 +35,9 @@ class Study:
         return make_split(self.census.passing_sightings(), self.census.settings, self.already_learnt)
 
 
-def make_study(settings: TrainPmtParameters, dataset: Source, zones: Path | None, model: Path | None) -> Study:
+def make_study(
+    settings: TrainPmtParameters, dataset: Source, zones: Path | None, model: Path | None, tell: Tell = silent
+) -> Study:
     settings.check(unread(dataset=dataset, zones=zones) | ({"model": model_metadata(model)} if model else {}))
     chosen = Zones.read(zones) if zones else settings.h3 and Cells(settings.h3)
     base = Description.load(model) if model else None
@@ -43,7 +46,8 @@ def make_study(settings: TrainPmtParameters, dataset: Source, zones: Path | None
     places = chosen or (base.zones if base else Cells(DEFAULT_H3))
     clock = base.clock if base else Clock(settings.slot_minutes or SLOT_MINUTES)
     population = population_of(places, settings.population)
-    return Study(places, Census(Sightings.read(chunks_of(dataset), places, clock), settings), base, population)
+    sightings = Sightings.read(chunks_of(dataset, tell=tell), places, clock)
+    return Study(places, Census(sightings, settings), base, population)
 
 
 def _holds_zones_of(base: Description, zones: Polygons) -> bool:

@@ -11,6 +11,7 @@ from scipy.optimize import minimize
 
 from ml.linking.trajectories import Trajectories
 from ml.linking.venues import Venues
+from ml.progress import Tell, silent, tracked
 
 CANDIDATES = 5
 CHUNK_CELLS = 8_000_000  # records x people that are scored at once
@@ -93,12 +94,13 @@ def rank(
 
 
 def firsts_and_ranks(
-    linker: Linker, trajectories: Trajectories, labels: np.ndarray, people: int
+    linker: Linker, trajectories: Trajectories, labels: np.ndarray, people: int, tell: Tell = silent
 ) -> tuple[np.ndarray, np.ndarray]:
     """The first candidates and the ranks of a ``Ranking``, without the cost of its probabilities."""
+    scored = scores_in_chunks(linker, trajectories, people)
     pieces = [
         (scores[:, :people].argmax(axis=1), true_ranks(scores[:, :people], labels[rows]))
-        for rows, scores in scores_in_chunks(linker, trajectories, people)
+        for rows, scores in tracked(scored, len(trajectories), tell, lambda chunk: len(chunk[0]))
     ]
     firsts, ranks = map(np.concatenate, zip(*pieces, strict=True))
     return firsts, ranks

@@ -17,6 +17,7 @@ from ml.private.guarantee import NOTICE_FILE, SUPPRESSION_WARNING, describe_epsi
 from ml.private.noise import Noisy, drawn_once
 from ml.private.parameters import CountsParameters
 from ml.private.visits import Visits, visits_in
+from ml.progress import Progress
 from ml.sources import Source, chunks_of
 from ml.traces.zones.outlines import light_geojson
 
@@ -45,13 +46,13 @@ def export_counts(
     parameters: CountsParameters, out: Path, reporter: Reporter, *, dataset: Source, zones: Path | None = None
 ) -> Metrics:
     parameters.check(unread(dataset=dataset, zones=zones))
-    reporter.progress(0, "Counting")
+    counting = Progress(reporter).part(0, 0.95, "Counting")
     frame = Frame.of(parameters, zones)
     figures: Metrics = {}
     if parameters.spends:
-        frame, tables, figures = _with_noise(dataset, frame, parameters, reporter)
+        frame, tables, figures = _with_noise(dataset, frame, parameters, counting)
     else:
-        visits = zip(TABLES, visits_in(chunks_of(dataset), frame), strict=True)
+        visits = zip(TABLES, visits_in(chunks_of(dataset, tell=counting), frame), strict=True)
         tables = {name: _suppressed(each, TABLES[name], parameters.min_people) for name, each in visits}
     places = frame.centres.round(6).set_axis(frame.ids)
     by_zone = tables["zones"].set_axis(frame.ids[tables["zones"].index]).join(places).reset_index(names="zone")
@@ -66,19 +67,19 @@ def export_counts(
 
 
 def _with_noise(
-    dataset: Source, finest: Frame, settings: CountsParameters, reporter: Reporter
+    dataset: Source, finest: Frame, settings: CountsParameters, counting: Progress
 ) -> tuple[Frame, Tables, Metrics]:
     frames = thresholding.frames_for(settings, finest)
     budget = thresholding.budget_for(settings, frames)
 
     def measure() -> Noisy:
         candidates: list[tuple[Visits, Visits]] = []
-        for frame in frames:
-            reporter.progress(len(candidates) / len(frames), "Counting")
-            candidates.append(visits_in(chunks_of(dataset), frame))
+        for done, frame in enumerate(frames):
+            part = counting.part(done / len(frames), (done + 1) / len(frames))
+            candidates.append(visits_in(chunks_of(dataset, tell=part), frame))
         return thresholding.measure(candidates, settings.cap, budget)
 
-    noisy = drawn_once(measure, reporter)
+    noisy = drawn_once(measure, counting.reporter)
     tables = {name: thresholding.estimates(noisy, name, budget) for name in TABLES}
     figures: Metrics = {"epsilon": settings.spends, "margin": int(tables["zones"]["margin"].to_numpy().max(initial=0))}
     for name in TABLES:

@@ -1,6 +1,5 @@
 """The private generator's model: noisy tables, and the public settings. It holds nothing else of the data."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -13,9 +12,9 @@ from ml.private.frame import Frame
 from ml.private.noise import Budget, Noisy
 from ml.private.parameters import NOISY_FILE
 from ml.private.shrinking import clear_of_noise, cycles, shrunk, smoothed
-from ml.private.tallies import PARTS, UNITS, tally
+from ml.private.tallies import PARTS, UNITS, Tallies
+from ml.progress import Tell, silent, tracked
 from ml.traces.geometry import cartesian
-from ml.traces.records import Traces
 
 PUBLIC = ("timezone", "epsilon", "cap", "scales")
 SHARES = {
@@ -33,9 +32,9 @@ SHARES = {
 HOURLY_ZONES, LINKED_ZONES, TIMED_ZONES = 2000, 300, 40
 
 
-def measure(chunks: Iterable[Traces], frame: Frame, cap: int, budget: Budget) -> Noisy:
+def measure(exact: Tallies, frame: Frame, budget: Budget, tell: Tell = silent) -> Noisy:
     """The busiest zones are chosen by their noisy counts, which costs nothing more."""
-    exact, zones = tally(chunks, frame, cap), len(frame.ids)
+    zones = len(frame.ids)
     whole = ("people", "starts", "steps", "gaps", "jumps", "zones")
     noisy = {name: budget.noisy(name, exact[name].toarray()) for name in whole}
     by_zone = noisy["zones"][0], budget.scales["zones"], cartesian(frame.centres)
@@ -43,9 +42,10 @@ def measure(chunks: Iterable[Traces], frame: Frame, cap: int, budget: Budget) ->
     busiest = np.lexsort((-smoothed(*by_zone), ~is_clear))[:HOURLY_ZONES]
     linked, timed = busiest[:LINKED_ZONES], busiest[:TIMED_ZONES]
     by_part = np.stack([exact["moves_by_part"][part * zones + timed][:, timed].toarray() for part in range(PARTS)])
-    noisy["hours"] = budget.noisy("hours", exact["hours"][busiest].toarray())
-    noisy["moves"] = budget.noisy("moves", exact["moves"][linked][:, linked].toarray())
-    noisy["moves_by_part"] = budget.noisy("moves_by_part", by_part)
+    moves = exact["moves"][linked][:, linked].toarray()
+    large = {"hours": exact["hours"][busiest].toarray(), "moves": moves, "moves_by_part": by_part}
+    for name in tracked(large, sum(table.size for table in large.values()), tell, lambda name: large[name].size):
+        noisy[name] = budget.noisy(name, large[name])
     clear = is_clear[busiest].sum()  # they come first among the busiest
     start_weights = _start_weights(noisy["starts"], noisy["hours"][:clear], budget.scales)
     return noisy | {"busiest": busiest, "clear": np.array([clear]), "start_weights": start_weights}

@@ -9,6 +9,7 @@ import pandas as pd
 from ml.private.habits import Habits
 from ml.private.release import Release
 from ml.private.tallies import END, GAP_SECONDS, MOVE, PARTS, STAY, TRAJECTORIES
+from ml.progress import Tell
 from ml.synthesis.chains import Table
 from ml.synthesis.order import CHUNK_RECORDS, Order, new_ids
 from ml.synthesis.parameters import PRIVATE_LABEL, GenerateParameters, require_size
@@ -34,7 +35,7 @@ def from_release(folder: Path, settings: GenerateParameters, dataset: object) ->
     require_size(records)
     ids, centres = new_ids(len(counts), folder, settings), frame.centres.iloc[release.sampled_zones]
 
-    def chunks() -> Iterator[pd.DataFrame]:
+    def chunks(tell: Tell) -> Iterator[pd.DataFrame]:
         at_once = max(min(PERIODS_AT_ONCE // (PARTS * len(days)), 10 * CHUNK_RECORDS * len(counts) // records), 1)
         for first in range(0, len(counts), at_once):
             person, day, seconds = _starts(habits, counts[first : first + at_once], days, random)
@@ -43,9 +44,10 @@ def from_release(folder: Path, settings: GenerateParameters, dataset: object) ->
             instants = local.tz_localize(release.timezone, np.ones(len(local), bool), nonexistent="NaT")
             made = centres.iloc[zone].assign(person=ids[first + person[trajectory]], instant=instants.tz_convert("UTC"))
             yield made[instants.notna()]
+            tell(min((first + at_once) / len(counts), 1))
 
     provenance = Provenance.of_release(f"{PRIVATE_LABEL} (ε = {release.epsilon:g})", frame)
-    return Order(provenance, release.timezone, len(counts), records, chunks(), [TOO_NOISY] * (not release.people.any()))
+    return Order(provenance, release.timezone, len(counts), chunks, [TOO_NOISY] * (not release.people.any()))
 
 
 def _trajectory_counts(release: Release, people: int | None, days: int, random: np.random.Generator) -> np.ndarray:

@@ -8,9 +8,10 @@ import numpy as np
 from ml.contract import Metrics, Reporter
 from ml.outputs import MODEL_FOLDER, write_report
 from ml.private.frame import Frame
-from ml.private.noise import Budget, drawn_once
+from ml.private.noise import Budget, Noisy, drawn_once
 from ml.private.release import SHARES, Release, measure
-from ml.private.tallies import UNITS
+from ml.private.tallies import UNITS, tally
+from ml.progress import Progress
 from ml.sources import Source, chunks_of
 from ml.synthesis.parameters import PRIVATE_LABEL, TrainGeneratorParameters
 
@@ -24,10 +25,16 @@ MOSTLY_NOISE = (
 def train_private(
     settings: TrainGeneratorParameters, out: Path, reporter: Reporter, dataset: Source, zones: Path | None
 ) -> Metrics:
-    reporter.progress(0, "Counting, and drawing the noise")
+    progress = Progress(reporter)
+    counting = progress.part(0, 0.4, "Counting")
     frame = replace(Frame.of(settings, zones), control_share=settings.control_share, seed=settings.seed)
     budget = Budget(settings.spends, SHARES)
-    tables = drawn_once(lambda: measure(chunks_of(dataset), frame, settings.cap, budget), reporter)
+
+    def draw() -> Noisy:
+        exact = tally(chunks_of(dataset, tell=counting), frame, settings.cap)
+        return measure(exact, frame, budget, progress.part(0.4, 1, "Drawing the noise"))
+
+    tables = drawn_once(draw, reporter)
     assert frame.timezone
     release = Release(frame, frame.timezone, settings.spends, settings.cap, budget.scales, tables)
     release.save(out / MODEL_FOLDER)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ml.contract import Metrics, Reporter
+from ml.progress import Progress, Tell, silent, tracked
 from ml.simulation.ground import TIMEZONE, to_degrees
 from ml.simulation.parameters import CityParameters
 from ml.simulation.residents import Residents, settle_residents
@@ -40,11 +41,11 @@ class City:
         return Traces(pd.concat(chunk.records for chunk in self.phone_chunks()), TIMEZONE, "simulated")
 
 
-def simulate(parameters: CityParameters) -> City:
+def simulate(parameters: CityParameters, tell: Tell = silent) -> City:
     rng = np.random.default_rng(parameters.seed)
     town = build_town(1200 + parameters.people // 2, rng)
     residents = settle_residents(town, parameters.people, rng)
-    trips = live(town, residents, parameters.days + ANONYMOUS_DAYS, rng)
+    trips = live(town, residents, parameters.days + ANONYMOUS_DAYS, rng, tell)
     checkins = check_in(town, residents, trips, rng)
     ids = labels("p", parameters.people)
     checkins["person"] = ids.take(checkins["person"])
@@ -66,24 +67,17 @@ def simulate(parameters: CityParameters) -> City:
 
 
 def simulate_city(parameters: CityParameters, out: Path, reporter: Reporter) -> Metrics:
-    reporter.progress(0, "Simulating the city")
-    city = simulate(parameters)
-
-    def tracked() -> Iterator[Traces]:
-        done = 0
-        for chunk in city.phone_chunks():
-            yield chunk
-            done += chunk.records["person"].nunique()
-            reporter.progress(0.2 + 0.7 * done / parameters.people, "Tracking the phones")
-
-    fixes = write_chunks(out / "phones", tracked(), TIMEZONE, "simulated")
-    reporter.progress(0.9, "Writing the check-ins")
+    progress = Progress(reporter)
+    city = simulate(parameters, progress.part(0, 0.1, "Simulating the city"))
+    tracking = progress.part(0.1, 0.8, "Tracking the phones")
+    phones = tracked(city.phone_chunks(), parameters.people, tracking, lambda chunk: chunk.records["person"].nunique())
+    fixes = write_chunks(out / "phones", phones, TIMEZONE, "simulated")
+    progress.part(0.8, 1, "Writing the check-ins")
     city.checkins.write(out / "checkins")
     city.anonymous.write(out / "anonymous")
     Polygons(city.neighbourhoods, "simulated").write(out / "neighbourhoods")
     with (out / ANSWERS_FILE).open("w", encoding="utf-8", newline="") as file:
         write_csv(file, list(city.answers), city.answers.itertuples(index=False))
-    reporter.progress(1, "Done")
     return {
         "people": parameters.people,
         "checkins": len(city.checkins.records),

@@ -17,6 +17,7 @@ from ml.forecasting.model import Model
 from ml.forecasting.sequences import MISSING, Sequences
 from ml.forecasting.sightings import Sightings
 from ml.forecasting.silence import HOURS, Spells
+from ml.progress import Tell, between
 from ml.sampling import Choose, sampler
 from ml.sources import Source, chunks_of
 from ml.synthesis.order import CHUNK_RECORDS, Order, new_ids
@@ -56,12 +57,13 @@ def from_mobility_model(folder: Path, settings: GenerateParameters, dataset: Sou
     choose = sampler(settings.seed, network.device, settings.temperature, settings.nucleus)
     silences = random if settings.gaps else None
 
-    def chunks() -> Iterator[pd.DataFrame]:
+    def chunks(tell: Tell) -> Iterator[pd.DataFrame]:
         at_once = min(paths_at_once(network), max(10 * CHUNK_RECORDS // steps, 1))
         for first in range(0, len(rows), at_once):
             own = prefixes.cut(rows[first : first + at_once], np.zeros_like(rows[first : first + at_once]), length)
+            batch = between(first / len(rows), (first + len(own)) / len(rows), tell)
             paths, is_silent = (
-                each[:, warm_up:][:, exists] for each in _live(model, own, warm_up + steps, choose, silences)
+                each[:, warm_up:][:, exists] for each in _live(model, own, warm_up + steps, choose, silences, batch)
             )
             is_silent[is_silent.all(axis=1), 0] = False  # nobody goes without a record
             person, slot = np.nonzero(~is_silent)
@@ -81,12 +83,11 @@ def from_mobility_model(folder: Path, settings: GenerateParameters, dataset: Sou
         notes=[CONTINUES_TEST] * bool(aliases is not None and aliases["person"].isin(held_out).any()),
         cutoff=description.cutoff,
     )
-    records = len(rows) * int(exists.sum())
-    return Order(provenance, description.timezone, len(rows), records, chunks(), notes, device_name(network.device))
+    return Order(provenance, description.timezone, len(rows), chunks, notes, device_name(network.device))
 
 
 def _live(
-    model: Model, prefixes: Sequences, steps: int, choose: Choose, random: np.random.Generator | None
+    model: Model, prefixes: Sequences, steps: int, choose: Choose, random: np.random.Generator | None, tell: Tell
 ) -> tuple[np.ndarray, np.ndarray]:
     """[people, steps] zones, and which of them go unreported. The network reads those as missing."""
     network, clock, ends = model.predictor, prefixes.clock, prefixes.offsets + prefixes.lengths - 1
@@ -105,7 +106,7 @@ def _live(
 
     codes, firsts = (torch.tensor(each, device=network.device).long() for each in (prefixes.codes, prefixes.firsts))
     for _ in generate(network, codes.view(len(prefixes), -1), firsts, steps, len(prefixes.zones), report):
-        pass
+        tell(len(zones) / steps)
     return np.stack(zones, axis=1), np.stack(silent, axis=1)
 
 

@@ -10,6 +10,7 @@ from ml.contract import InputError
 from ml.linking.model import Model
 from ml.linking.splitting import LEARNED, PARTS
 from ml.linking.venues import CELL_RESOLUTION, Venues
+from ml.progress import Tell, tracked
 from ml.synthesis.classical import Classical
 from ml.synthesis.order import CHUNK_RECORDS, Order, new_ids
 from ml.synthesis.parameters import GENERATOR_LABELS, GenerateParameters, require_size
@@ -56,8 +57,8 @@ def in_place_of_real(
     aliases = pd.DataFrame({"alias": new_ids(len(people), folder, settings), "person": people})
     places = _places(venues)
 
-    def chunks() -> Iterator[pd.DataFrame]:
-        for plan in _whole_people(plans):
+    def chunks(tell: Tell) -> Iterator[pd.DataFrame]:
+        for plan in tracked(_whole_people(plans), wanted, tell, len):
             venue, seconds = draw(plan, random)
             records = _timed(plan, aliases["alias"].to_numpy(), seconds, model.timezone)
             yield pd.concat([records, places.iloc[venue].reset_index(drop=True)], axis=1)
@@ -70,7 +71,7 @@ def in_place_of_real(
         divergences=divergences,
         notes=notes + [SHAPED_LIKE_TEST] * (settings.like != "training"),
     )
-    return Order(provenance, model.timezone, len(people), sum(int(plan["length"].sum()) for plan in plans), chunks())
+    return Order(provenance, model.timezone, len(people), chunks)
 
 
 def _real_trajectories(model: Model | Classical, settings: GenerateParameters) -> pd.DataFrame:

@@ -1,6 +1,5 @@
 """The entry point that samples a data set from any generative model."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -37,13 +36,7 @@ def generate(
     order: Order = resolve_name(ORDERS[stored["type"]])(model, parameters, dataset)
     reporter.device(order.device)
 
-    def chunks() -> Iterator[Traces]:
-        done = 0
-        for records in order.chunks:
-            yield Traces(records)
-            sampling((done := done + len(records)) / order.records)
-
-    records = write_chunks(out / DATASET_FOLDER, chunks(), order.timezone, "generated")
+    records = write_chunks(out / DATASET_FOLDER, map(Traces, order.chunks(sampling)), order.timezone, "generated")
     order.provenance.write(out / DATASET_FOLDER)
     report = {
         "label": order.provenance.label,

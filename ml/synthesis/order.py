@@ -1,13 +1,14 @@
 """What the two sorts of generator share: new ids, and what they hand back."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from ml.progress import Tell
 from ml.synthesis.parameters import GenerateParameters
 from ml.synthesis.provenance import Provenance
 
@@ -21,8 +22,7 @@ class Order:
     provenance: Provenance
     timezone: str
     people: int
-    records: int  # at most
-    chunks: Iterator[pd.DataFrame]
+    chunks: Callable[[Tell], Iterator[pd.DataFrame]]
     notes: Sequence[str] = ()
     device: str = "CPU"
 

@@ -39,12 +39,13 @@ def train_generator(
 
 def _train_classical(parameters: TrainGeneratorParameters, out: Path, reporter: Reporter, dataset: Traces) -> Metrics:
     progress = Progress(reporter)
-    progress.part(0, 0.2, "Cutting trajectories")
+    cut = 0.2 if parameters.method == "hmm" else 0.8  # the others only count
+    progress.part(0, cut, "Cutting trajectories")
     study = make_study(dataset, parameters.study)
     train = study.trajectories.part(*LEARNED)
     venues = Venues.visited_in(train)
     places, figures = venues.find(train), {}
-    fitting = progress.part(0.2, 1, "Fitting")
+    fitting = progress.part(cut, 1, "Fitting")
     router: Router
     match parameters.method:
         case "markov":

@@ -8,12 +8,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ml.progress import Tell, silent
+from ml.sources import chunks_of
 from ml.traces.bounds import bulk_bounds
 from ml.traces.profiling.calendar import Calendar
 from ml.traces.profiling.profile import LINKING_TRAJECTORIES, PMT_DAYS, PMT_OCCUPANCY, Profile
 from ml.traces.profiling.tally import Tally
 from ml.traces.profiling.tracks import SLOTS_A_DAY, Tracks
-from ml.traces.records import CHUNK_ROWS, Traces, count_filled, count_records, owner_column, read_chunks
+from ml.traces.records import CHUNK_ROWS, Traces, count_filled, count_records, owner_column
 
 OWNERS_FILE = "owners.parquet"
 MOVES_FOLDER, MOVES_WITH_FILLED_FOLDER = "moves", "moves-with-filled"
@@ -41,7 +43,7 @@ EDGES: dict[str, list[float]] = {
 }
 
 
-def measure(source: Path, out: Path, rows: int = CHUNK_ROWS) -> Profile | None:
+def measure(source: Path, out: Path, rows: int = CHUNK_ROWS, tell: Tell = silent) -> Profile | None:
     """The profile, unless there are no records. ``out`` gets a table of owners, and a file of moves for each chunk.
 
     A data set with filled records is measured twice, without them and with them.
@@ -50,7 +52,7 @@ def measure(source: Path, out: Path, rows: int = CHUNK_ROWS) -> Profile | None:
     whole = _Survey(owner, total, out / (MOVES_WITH_FILLED_FOLDER if filled else MOVES_FOLDER))
     observed = _Survey(owner, total - filled, out / MOVES_FOLDER) if filled else None
     with pq.ParquetWriter(out / OWNERS_FILE, OWNERS) as file:
-        for number, chunk in enumerate(read_chunks(source, rows)):
+        for number, chunk in enumerate(chunks_of(source, rows, tell)):
             if owners := whole.add(chunk, number):
                 file.write_table(owners)
             if observed:

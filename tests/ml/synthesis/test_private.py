@@ -82,7 +82,7 @@ def test_the_bound_is_reached_by_someone_who_is_everywhere():
 
 
 def test_all_tables_together_spend_epsilon_and_none_is_measured_twice(town):
-    noisy = measure([town], FRAME, 10, budget := Budget(3, SHARES))
+    noisy = measure(tally([town], FRAME, 10), FRAME, budget := Budget(3, SHARES))
     assert 3 - 1e-6 < budget.spent <= 3
     assert set(noisy) == {*SHARES, "busiest", "clear", "start_weights"}
     with pytest.raises(KeyError):
