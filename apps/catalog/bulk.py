@@ -11,6 +11,8 @@ from django.db import OperationalError, connection
 from pgpq import ArrowToPostgresBinaryEncoder
 from psycopg.conninfo import make_conninfo
 
+from ml.cancelling import on_cancel, raise_if_cancelled
+
 BATCH_ROWS = 100_000
 
 
@@ -24,6 +26,7 @@ def copy_in(table: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) ->
     with connection.wrap_database_errors, connection.cursor() as cursor, cursor.copy(statement) as copy:
         copy.write(encoder.write_header())
         for batch in batches:
+            raise_if_cancelled()  # libpq tells of a connection that was ended only after the last row
             copy.write(encoder.write_batch(batch))
         copy.write(encoder.finish())
 
@@ -42,7 +45,11 @@ def copy_out(query: str, schema: pa.Schema, target: Path) -> None:
 
 def _read(query: str) -> Generator[pa.RecordBatch, None, None]:
     try:
-        with adbc.connect(make_conninfo("", **libpq_parameters())) as reader, reader.cursor() as cursor:
+        with (
+            adbc.connect(make_conninfo("", **libpq_parameters())) as reader,
+            reader.cursor() as cursor,
+            on_cancel(cursor.adbc_cancel),
+        ):
             cursor.execute(query)
             yield from cursor.fetch_record_batch()
     except (adbc.OperationalError, OSError) as error:  # once rows stream, Arrow makes an OSError of a lost connection

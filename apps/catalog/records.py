@@ -12,7 +12,8 @@ from apps.catalog.bulk import BATCH_ROWS, copy_out
 from apps.catalog.drafts import Draft
 from apps.catalog.models import Dataset
 from apps.catalog.tables import Table
-from ml.traces.records import RECORDS_FILE, SCHEMA, Traces, put_in_order, read_batches, write_description
+from ml.progress import Tell, tracked
+from ml.traces.records import RECORDS_FILE, SCHEMA, Traces, count_records, put_in_order, read_batches, write_description
 
 # Spelt out, since `LIKE catalog_record` would lock that table for the whole load. The check makes attaching instant.
 RECORDS = Table(
@@ -46,9 +47,10 @@ def partition(dataset: Dataset) -> str:
     return RECORDS.of(dataset)
 
 
-def load(dataset: Dataset, source: Path) -> Draft:
+def load(dataset: Dataset, source: Path, tell: Tell) -> Draft:
     schema = pa.schema([*(SCHEMA.field(name) for name in PLAIN_COLUMNS), ("point", pa.binary())])
-    draft = RECORDS.load(dataset, schema, (_stored(batch).cast(schema) for batch in read_batches(source, BATCH_ROWS)))
+    batches = tracked(read_batches(source, BATCH_ROWS), count_records(source), tell, len)
+    draft = RECORDS.load(dataset, schema, (_stored(batch).cast(schema) for batch in batches))
     with connection.cursor() as cursor:
         cursor.execute("SELECT brin_summarize_new_values(%s)", [draft.index])
         cursor.execute(f"ANALYZE {draft.name}")

@@ -10,6 +10,8 @@ from uuid import NAMESPACE_OID, uuid4, uuid5
 from django.core.files import File
 from django.core.files.storage import default_storage
 
+from ml.cancelling import on_cancel
+
 
 def files_in(source: Path) -> list[Path]:
     return sorted(path for path in source.iterdir() if path.is_file())
@@ -18,7 +20,7 @@ def files_in(source: Path) -> list[Path]:
 def digest(source: Path) -> str:
     whole = hashlib.sha256()
     for path in files_in(source):
-        with path.open("rb") as file:
+        with path.open("rb") as file, on_cancel(file.close):
             whole.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
     return whole.hexdigest()
 
@@ -26,7 +28,7 @@ def digest(source: Path) -> str:
 def store(paths: Iterable[Path], folder: str) -> list[str]:
     names = []
     for path in paths:
-        with path.open("rb") as file:
+        with path.open("rb") as file, on_cancel(file.close):
             default_storage.save(f"{folder}/{path.name}", File(file))
         names.append(path.name)
     return names
@@ -36,7 +38,11 @@ def fetch(folder: str, names: Iterable[str], target: Path) -> None:
     for name in names:
         if "/" in name:
             (target / name).parent.mkdir(parents=True, exist_ok=True)
-        with default_storage.open(f"{folder}/{name}") as stored, (target / name).open("wb") as copy:
+        with (
+            default_storage.open(f"{folder}/{name}") as stored,
+            (target / name).open("wb") as copy,
+            on_cancel(stored.close),
+        ):
             shutil.copyfileobj(stored, copy)
 
 

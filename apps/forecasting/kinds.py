@@ -77,6 +77,7 @@ register(
         parameters=ImputeParameters,
         entry_point="ml.forecasting.impute:impute",
         queue="gpu",
+        saving_share=0.1,
         inputs=(_model("A trained mobility model."), _dataset("It stays as it is.")),
         outputs=(Output("dataset", Dataset, "{dataset}, imputed", Dataset.Origin.IMPUTED),),
         result_template="forecasting/impute.html",

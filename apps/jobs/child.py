@@ -25,7 +25,6 @@ DISK_FULL = "The worker's disk is full. Free some space in its home folder, and 
 class PipeReporter(Reporter):
     def __init__(self, pipe: TextIO, resumed: Path, handover: Path) -> None:
         self.pipe, self.resumed, self.handover = pipe, resumed, handover
-        self.first: tuple[float, float] | None = None
         self.last_time, self.last_stage = 0.0, ""
 
     def send(self, type: str, **fields: Any) -> None:
@@ -36,11 +35,7 @@ class PipeReporter(Reporter):
         if stage == self.last_stage and now - self.last_time < PROGRESS_SECONDS:
             return
         self.last_time, self.last_stage = now, stage
-        # The pace is measured from the first report, which leaves out the time that imports take.
-        first_time, first_share = self.first = self.first or (now, share)
-        spent, done = now - first_time, share - first_share
-        left = spent / done * (1 - share) if spent > 2 and done > 0.02 else None
-        self.send("progress", progress=share, stage=_storable(stage), seconds_left=left)
+        self.send("progress", share=share, stage=_storable(stage))
 
     def metric(self, chart: str, step: int, values: dict[str, float], unit: str = "Epoch") -> None:
         numbers = {name: float(value) for name, value in values.items()}
@@ -60,10 +55,7 @@ class PipeReporter(Reporter):
         self.send("checkpoint", name=file.name)
 
     def last_checkpoint(self, name: str) -> Path | None:
-        if not (self.resumed / name).is_file():
-            return None
-        self.first = None  # the leap to where it left off says nothing about the pace
-        return self.resumed / name
+        return file if (file := self.resumed / name).is_file() else None
 
 
 def _storable(text: str) -> str:

@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import threading
-import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -34,6 +33,8 @@ class Crashed(JobFailed):
 
 class Listener:
     """Takes what the process reports. A job's stores it; this one drops it."""
+
+    def progress(self, share: float, stage: str) -> None: ...
 
     def update(self, **fields: Any) -> None: ...
 
@@ -81,7 +82,9 @@ def compute(
                         return dict(message["metrics"])
                     case "error":
                         raise JobFailed(message["message"])
-                    case "progress" | "device":
+                    case "progress":
+                        listener.progress(**message)
+                    case "device":
                         listener.update(**message)
                     case "checkpoint":
                         listener.keep_checkpoint(file := scratch / HANDOVER_FOLDER / message["name"])
@@ -102,7 +105,7 @@ def compute(
 
 
 class _Watch(threading.Thread):
-    """Kills the process when it is no longer wanted, or goes past its allowance."""
+    """Kills the process when it is no longer wanted, or holds too much memory."""
 
     breach = ""
     needed = True
@@ -112,9 +115,8 @@ class _Watch(threading.Thread):
         self.child, self.over, self.allowance = child, over, allowance
 
     def run(self) -> None:
-        start = time.monotonic()
         while not (self.breach or self.over.wait(WATCH_SECONDS)) and self.needed and self.child.pid:
-            self.breach = self.allowance.breach(self.child.pid, time.monotonic() - start)
+            self.breach = self.allowance.breach(self.child.pid)
         self.child.kill()
 
 

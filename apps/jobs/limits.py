@@ -52,13 +52,17 @@ class Allowance:
         )
         return cls(min(max_minutes or inf, settings.JOB_MINUTES), min(max_memory_mb or most_mb, most_mb))
 
-    def breach(self, pid: int, seconds: float) -> str:
-        """Why this process must be stopped, if it must."""
+    def overrun(self, seconds: float) -> str:
+        """Why an attempt that has run for this long must be stopped, if it must."""
         if seconds > 60 * self.minutes:
             return (
                 f"The job was stopped at its time limit of {counted(int(self.minutes), 'minute')}. "
                 "Ask for less work, or raise the job's own limit or the worker's MOBILITYWEB_JOB_MINUTES."
             )
+        return ""
+
+    def breach(self, pid: int) -> str:
+        """Why this process must be stopped, if it must."""
         if (held := self._memory_mb(pid)) > self.memory_mb:
             return (
                 f"The job was stopped when it held {held:,} MB, over its memory limit of {self.memory_mb:,} MB. "

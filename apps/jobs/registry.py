@@ -171,6 +171,7 @@ class Kind:
     queue: Literal["io", "cpu", "gpu"]
     result_template: str
     cpu_methods: tuple[str, ...] = ()  # values of a training's `method` that need no GPU
+    saving_share: float = 0.0  # of its time, and so of its bar, that goes into saving the data sets that it makes
     inputs: tuple[Input, ...] = ()
     outputs: tuple[Output, ...] = ()
     tables: Mapping[str, type[Model]] = field(default_factory=dict)  # where the rows of tables/NAME.parquet go

@@ -17,20 +17,21 @@ from apps.jobs.states import Attempt
 from apps.jobs.submit import asked_name, submit_sequel
 from ml.contract import REPORT_FILE, TABLES_FOLDER, Metrics
 from ml.private.frame import FRAME_FILE
+from ml.progress import Tell, side_by_side, silent
 from ml.synthesis import provenance
 
 
-def publish_results(job: Job, attempt: Attempt, out: Path, metrics: Metrics) -> None:
+def publish_results(job: Job, attempt: Attempt, out: Path, metrics: Metrics, tell: Tell = silent) -> None:
     kind, own_folders = job.declaration, job.draft_folders(attempt.number)  # each can be deleted alone
     folder = own_folders[""]
     report_file = out / REPORT_FILE
     try:
         with attempt.atomic():
-            for output in kind.outputs:
+            for output, saving in zip(kind.outputs, side_by_side(len(kind.outputs), tell), strict=True):
                 if output.type is Dataset:
                     _pass_on_provenance(job, out / output.name)
                 asset = publish(
-                    output.type, job.project, _name(job, output), out / output.name, own_folders[output.name]
+                    output.type, job.project, _name(job, output), out / output.name, own_folders[output.name], saving
                 )
                 Link.objects.create(job=job, asset=asset, role=output.name, is_output=True, digest=asset.digest)
             for name, model in kind.tables.items():

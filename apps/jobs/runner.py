@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from django.db import InterfaceError, OperationalError, connection
+from django.db.models.functions import Greatest
 
 from apps.catalog.models import Upload
 from apps.core.scratch import scratch_folder
@@ -18,9 +19,12 @@ from apps.jobs.computing import OUT_FOLDER, RESUMED_FOLDER, Crashed, JobFailed, 
 from apps.jobs.deleting import release_uploads
 from apps.jobs.limits import Allowance
 from apps.jobs.models import Job
+from apps.jobs.pace import Pace
 from apps.jobs.results import publish_results
 from apps.jobs.states import Attempt, Superseded, claim
+from ml.cancelling import CancelScope, cancel_scope
 from ml.contract import InputError
+from ml.progress import between
 
 HEARTBEAT_SECONDS = 1
 OUTAGE_SECONDS = 300
@@ -33,19 +37,24 @@ def execute(job_id: int, worker: str = "") -> None:
     attempt = claim(job_id, worker)
     if attempt is None:
         return
-    with suppress(Superseded), _heartbeat(attempt) as over:
+    pace = Pace()
+    with suppress(Superseded), cancel_scope() as scope:
         try:
-            with scratch_folder(f"{job_id}-{attempt.number}") as scratch:
-                _run(Job.objects.get(pk=job_id), attempt, scratch, over)
+            job = Job.objects.get(pk=job_id)
+            allowance = Allowance.of(**job.limits)
+            with _heartbeat(attempt, scope, pace, allowance), scratch_folder(f"{job_id}-{attempt.number}") as scratch:
+                _run(job, attempt, scratch, scope.cancelled, pace, allowance)
         except Superseded:
             raise
         except Exception as error:
+            if scope.cancelled.is_set():  # whatever was interrupted fails in its own way
+                return
             if not isinstance(error, JobFailed | InputError):
                 logger.exception("Job %s failed outside its own process", job_id)
             patiently(_end_on, attempt, error)
 
 
-def _run(job: Job, attempt: Attempt, scratch: Path, over: threading.Event) -> None:
+def _run(job: Job, attempt: Attempt, scratch: Path, over: threading.Event, pace: Pace, allowance: Allowance) -> None:
     kind, inputs = job.declaration, {link.role: link.asset for link in job.inputs}
     request = make_request(kind, kind.entry_point, job.parameters, inputs, scratch)
     checkpoints.fetch(attempt, scratch / RESUMED_FOLDER)
@@ -53,10 +62,13 @@ def _run(job: Job, attempt: Attempt, scratch: Path, over: threading.Event) -> No
         with attempt.atomic():
             ledger.charge(job, attempt.number, scratch / RESUMED_FOLDER)
             attempt.hold()
-    listener = _Recorder(attempt)
-    metrics = compute(listener, request, scratch, over, Allowance.of(**job.limits))
-    listener.update(stage="Saving the result", seconds_left=None)
-    publish_results(job, attempt, scratch / OUT_FOLDER, metrics)
+    computed = 1 - kind.saving_share
+    metrics = compute(_Recorder(attempt, pace, computed), request, scratch, over, allowance)
+    pace.report(computed, time.monotonic())
+    patiently(attempt.update, stage="Saving the result", progress=computed, seconds_left=None)
+    # The heartbeat stores this progress, since a write from within the transaction would lock the job's row.
+    saving = between(computed, 1, lambda share: pace.report(share, time.monotonic()))
+    publish_results(job, attempt, scratch / OUT_FOLDER, metrics, saving)
     release_uploads(Upload.objects.filter(pk__in=[asset.pk for asset in inputs.values()]))
 
 
@@ -88,8 +100,12 @@ def patiently(write: Callable[..., Any], *arguments: Any, **fields: Any) -> Any:
 
 
 class _Recorder(Listener):
-    def __init__(self, attempt: Attempt) -> None:
-        self.attempt = attempt
+    def __init__(self, attempt: Attempt, pace: Pace, end: float) -> None:
+        self.attempt, self.pace, self.end = attempt, pace, end
+
+    def progress(self, share: float, stage: str) -> None:
+        self.pace.report(share * self.end, time.monotonic())
+        self.update(progress=self.pace.share, stage=stage)
 
     def update(self, **fields: Any) -> None:
         patiently(self.attempt.update, **fields)
@@ -102,15 +118,23 @@ class _Recorder(Listener):
 
 
 @contextmanager
-def _heartbeat(attempt: Attempt) -> Iterator[threading.Event]:
-    """Beat while the block runs. The event is set when the block ends, or the job is no longer this attempt's."""
-    over = threading.Event()
+def _heartbeat(attempt: Attempt, scope: CancelScope, pace: Pace, allowance: Allowance) -> Iterator[None]:
+    """Beat while the block runs. Once the job is no longer this attempt's, interrupt whatever the block is doing."""
+    start, ended = time.monotonic(), threading.Event()
+
+    def is_wanted() -> bool:
+        now = time.monotonic()
+        if overrun := allowance.overrun(now - start):
+            with suppress(Superseded):
+                attempt.fail(overrun)
+        return attempt.beat(progress=Greatest("progress", pace.share), seconds_left=pace.seconds_left(now))
 
     def beat() -> None:
-        while not over.wait(HEARTBEAT_SECONDS):
+        while not ended.wait(HEARTBEAT_SECONDS):
             try:
-                if not attempt.beat():
-                    over.set()
+                if scope.cancelled.is_set() or not is_wanted():
+                    scope.cancel()
+                    attempt.break_locks()
             except LOST_DATABASE as error:
                 logger.warning("Job %s missed a heartbeat: %s", attempt.job_id, error)
             finally:
@@ -119,7 +143,7 @@ def _heartbeat(attempt: Attempt) -> Iterator[threading.Event]:
     thread = threading.Thread(target=beat, daemon=True)
     thread.start()
     try:
-        yield over
+        yield
     finally:
-        over.set()
+        ended.set()
         thread.join()

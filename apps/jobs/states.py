@@ -58,7 +58,7 @@ class Attempt:
             yield
 
     def break_locks(self) -> None:
-        """A runner that froze inside a transaction would hold up whoever takes over."""
+        """End the attempt's transaction, even inside a long statement. It would hold up whoever takes over."""
         with connection.cursor() as cursor:
             cursor.execute(
                 "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
@@ -66,9 +66,9 @@ class Attempt:
                 [self._label],
             )
 
-    def beat(self) -> bool:
+    def beat(self, **fields: Any) -> bool:
         """Show that the runner lives, and say whether the job is still its own."""
-        return bool(self._row.update(heartbeat=Now()))
+        return bool(self._row.update(heartbeat=Now(), **fields))
 
     def hold(self) -> None:
         """Keep the job this attempt's until the caller's transaction ends."""

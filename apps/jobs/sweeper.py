@@ -45,8 +45,10 @@ def dismiss(workers: list[str]) -> None:
     """For workers that were stopped on purpose: others may take their jobs at once."""
     Worker.objects.filter(name__in=workers).delete()
     for job in Job.objects.filter(state=Job.State.RUNNING, worker__in=workers):
+        attempt = states.Attempt(job.pk, job.attempt)
+        attempt.break_locks()  # PostgreSQL would finish a dead worker's statement
         with suppress(states.Superseded):
-            states.Attempt(job.pk, job.attempt).hand_back()
+            attempt.hand_back()
 
 
 def tidy() -> None:

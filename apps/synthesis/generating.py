@@ -117,6 +117,7 @@ GENERATE = Kind(
     parameters=GenerateParameters,
     entry_point="ml.synthesis.generate:generate",
     queue="gpu",
+    saving_share=0.1,
     inputs=(
         Input(
             "model",

@@ -26,6 +26,7 @@ register(
         parameters=CityParameters,
         entry_point="ml.simulation.city:simulate_city",
         queue="cpu",
+        saving_share=0.6,
         outputs=(
             Output("checkins", Dataset, "Simulated check-ins", Dataset.Origin.SIMULATED),
             Output("phones", Dataset, "Simulated phone traces", Dataset.Origin.SIMULATED),

@@ -53,6 +53,7 @@ IMPORT_TRACES = Kind(
     parameters=ImportParameters,
     entry_point="ml.traces.reading.importer:import_traces",
     queue="io",
+    saving_share=0.6,
     inputs=(
         Input(
             "file",

@@ -44,6 +44,7 @@ PREPARE = Kind(
     parameters=PrepareParameters,
     entry_point="ml.traces.preparing.prepare:prepare",
     queue="cpu",
+    saving_share=0.6,
     inputs=(
         Input("dataset", Dataset, "It stays as it is.", as_folder=True),
         Input("zones", ZoneSet, "Keep only what lies in one of its zones.", required=False),

@@ -18,6 +18,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from ml.cancelling import on_cancel, raise_if_cancelled
+
 Origin = Literal["observed", "simulated", "generated", "imputed"]
 
 RECORDS_FILE = "records.parquet"
@@ -99,7 +101,9 @@ def _whole_owners(folder: Path, rows: int) -> Iterator[pa.Table]:
 def read_batches(folder: Path, rows: int = CHUNK_ROWS, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
     """The records in the file's order, cut anywhere."""
     with pq.ParquetFile(folder / RECORDS_FILE, pre_buffer=False) as file:  # buffering would keep the whole file
-        yield from filter(len, file.iter_batches(rows, columns=columns, use_threads=False))
+        for batch in filter(len, file.iter_batches(rows, columns=columns, use_threads=False)):
+            raise_if_cancelled()
+            yield batch
 
 
 def count_records(folder: Path) -> int:
@@ -144,7 +148,7 @@ def put_in_order(folder: Path) -> None:
         unsorted = (folder / RECORDS_FILE).rename(Path(scratch) / "unsorted.parquet")
         rows = database.read_parquet(glob.escape(str(unsorted)), hive_partitioning=False)
         rows = rows.project(", ".join(name if name in rows.columns else f"NULL AS {name}" for name in SCHEMA.names))
-        with records_writer(folder) as file:
+        with records_writer(folder) as file, on_cancel(database.interrupt):
             for batch in rows.order(order).to_arrow_reader(CHUNK_ROWS):
                 file.write_batch(batch.cast(SCHEMA))
 

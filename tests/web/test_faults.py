@@ -168,6 +168,7 @@ def test_a_job_over_its_memory_limit_is_stopped_and_not_tried_again(team):
 
 def test_a_job_cannot_ask_for_more_time_than_its_worker_allows(team, monkeypatch):
     monkeypatch.setattr(settings, "JOB_MINUTES", 0.001)
+    monkeypatch.setattr(runner, "HEARTBEAT_SECONDS", 0.1)
     runner.execute((job := unsent(team, max_minutes=60, parameters=SLOW_CITY)).pk)
     assert (ended(job).state, job.attempt, "at its time limit" in job.error) == ("failed", 1, True)
 

@@ -37,8 +37,8 @@ def job_of_40_mb(helpers, mapping="MAP_PRIVATE"):
 @pytest.mark.parametrize(("helpers", "mapping"), [(0, "MAP_PRIVATE"), (8, "MAP_PRIVATE"), (0, "MAP_SHARED")])
 def test_each_page_counts_once(helpers, mapping):
     with job_of_40_mb(helpers, mapping) as pid:
-        assert Allowance.of(max_memory_mb=120 if helpers else 50).breach(pid, 0) == ""
-        assert "over its memory limit of 30 MB" in Allowance.of(max_memory_mb=30).breach(pid, 0)
+        assert Allowance.of(max_memory_mb=120 if helpers else 50).breach(pid) == ""
+        assert "over its memory limit of 30 MB" in Allowance.of(max_memory_mb=30).breach(pid)
 
 
 def test_pages_are_walked_only_near_the_limit_and_then_seldom(monkeypatch):
@@ -46,9 +46,9 @@ def test_pages_are_walked_only_near_the_limit_and_then_seldom(monkeypatch):
     monkeypatch.setattr(limits, "_proportional_bytes", lambda process: walks.append(process) or walk(process))
     monkeypatch.setattr(limits, "PAUSE_FACTOR", 10**9)
     with job_of_40_mb(helpers=2) as pid:
-        assert (Allowance.of(max_memory_mb=1000).breach(pid, 0), walks) == ("", [])
+        assert (Allowance.of(max_memory_mb=1000).breach(pid), walks) == ("", [])
         tight = Allowance.of(max_memory_mb=120)
-        assert [tight.breach(pid, 0) for _ in range(3)] == [""] * 3
+        assert [tight.breach(pid) for _ in range(3)] == [""] * 3
     assert len(walks) == 4  # the keeper, the job and its helpers, once
 
 

@@ -1,0 +1,191 @@
+"""Whatever a runner is doing, it lets go of its slot once the job is no longer its own, and leaves nothing."""
+
+import threading
+from contextlib import contextmanager
+from itertools import repeat
+from types import SimpleNamespace
+
+import pytest
+from django.conf import settings
+from django.core.files.storage import FileSystemStorage
+from django.db import OperationalError, connection
+
+from apps.catalog import density, drafts, records
+from apps.jobs import runner, states, sweeper
+from apps.jobs.limits import Allowance
+from apps.jobs.models import Job
+from ml.traces import records as stored_records
+from ml.traces.profiling import measuring
+from tests.web.planting import planted, published, rows
+from tests.web.product import PATIENCE, eventually
+
+ENDLESS = "SELECT pg_sleep(3600)"
+
+
+def in_a_statement(stall, patch):
+    def attach(dataset):
+        with connection.cursor() as cursor:
+            stall.begin(f"SELECT pg_cancel_backend({connection.connection.info.backend_pid})")
+            cursor.execute(ENDLESS)
+
+    patch.setattr(records, "attach", attach)
+
+
+def in_a_copy(stall, patch):
+    def batches(source, size):
+        [batch] = stored_records.read_batches(source, size)
+        yield from stall.forever(batch)
+
+    patch.setattr(records, "read_batches", batches)
+
+
+def measuring_the_records(stall, patch):
+    def chunks(source, *arguments):
+        for _ in stall.forever():
+            list(stored_records.read_batches(source))
+        yield from ()
+
+    patch.setattr(measuring, "chunks_of", chunks)
+
+
+def counting_cells(stall, patch):
+    def count(database):
+        stall.begin(database.interrupt)
+        database.execute("SELECT count(*) FROM range(1000000000000000) t(i) WHERE i % 7 = 8").fetchall()
+
+    patch.setattr(density, "count", count)
+
+
+def storing_a_file(stall, patch):
+    def save(self, name, content, save=FileSystemStorage._save):
+        save(self, name, content)
+        for _ in stall.forever():
+            content.read()
+
+    patch.setattr(FileSystemStorage, "_save", save)
+
+
+def staging(stall, patch):
+    def copy_out(query, schema, target, copy_out=records.copy_out):
+        stall.begin("SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'PgSleep'")
+        copy_out(f"SELECT ({ENDLESS})::text", schema, target)
+
+    patch.setattr(records, "copy_out", copy_out)
+
+
+class Stall:
+    """Work that would not end by itself. `release` ends it for a test that has failed."""
+
+    def __init__(self):
+        self.begun, self.released, self.undo = threading.Event(), threading.Event(), None
+
+    def begin(self, undo=None):
+        self.undo = undo
+        self.begun.set()
+
+    def forever(self, item=None):
+        self.begin()
+        for each in repeat(item):
+            if self.released.wait(0.02):
+                raise RuntimeError("Released")
+            yield each
+
+    def release(self):
+        self.released.set()
+        if callable(self.undo):
+            self.undo()
+        elif self.undo:
+            with connection.cursor() as cursor:
+                cursor.execute(self.undo)
+
+
+@pytest.fixture
+def stalled(team, monkeypatch):
+    """Runs a job in this process up to a stall."""
+
+    @contextmanager
+    def run_until(stage):
+        dataset = published(team, rows(*(f"{team.project.pk}-{n}" for n in (1, 1, 2))))
+        job = planted(team, "prepare", {"dataset": dataset}, state="queued", min_records=2)
+        stage(stall := Stall(), monkeypatch)
+
+        def execute():
+            runner.execute(job.pk, f"worker of {job.pk}")
+            connection.close()
+
+        (thread := threading.Thread(target=execute, daemon=True)).start()
+        try:
+            assert stall.begun.wait(PATIENCE)
+            yield SimpleNamespace(job=job, thread=thread)
+            thread.join(PATIENCE)
+            assert not thread.is_alive()
+        finally:
+            if thread.is_alive():
+                stall.release()
+                thread.join()
+        job.refresh_from_db()
+        assert not list((settings.HOME / "scratch").glob(f"{job.pk}-1-*"))
+        assert not any((settings.MEDIA_ROOT / folder).exists() for folder in job.draft_folders(1).values())
+
+    monkeypatch.setattr(runner, "HEARTBEAT_SECONDS", 0.1)
+    return run_until
+
+
+@pytest.mark.parametrize(
+    "stage", [staging, in_a_copy, in_a_statement, measuring_the_records, counting_cells, storing_a_file]
+)
+def test_a_cancel_frees_the_slot(team, stalled, stage, monkeypatch):
+    made = []
+    monkeypatch.setattr(drafts, "create", lambda *parts, create=drafts.create: made.append(create(*parts)) or made[-1])
+    with stalled(stage) as running:
+        states.cancel(running.job.pk)
+    assert (running.job.state, running.job.error, team.project.assets.count()) == ("cancelled", "", 1)
+    eventually(lambda: drafts.drop_abandoned() or not {each.name for each in made} & set(tables()))
+
+
+def tables():
+    return connection.introspection.table_names()
+
+
+def test_the_time_limit_covers_the_saving(team, stalled, monkeypatch):
+    allowance = Allowance.of()
+    monkeypatch.setattr(Allowance, "of", lambda **limits: allowance)
+    with stalled(in_a_statement) as running:
+        allowance.minutes = 0
+    assert (running.job.state, team.project.assets.count()) == ("failed", 1)
+    assert "at its time limit" in running.job.error
+
+
+def test_a_stopped_workers_statement_does_not_outlive_it(team):
+    job = planted(team, "simulate-city", state="running")
+    Job.objects.filter(pk=job.pk).update(worker=f"leaving {job.pk}", attempt=1)
+    stall, errors = Stall(), []
+
+    def save():
+        try:
+            with states.Attempt(job.pk, 1).atomic(), connection.cursor() as cursor:
+                stall.begin(f"SELECT pg_cancel_backend({connection.connection.info.backend_pid})")
+                cursor.execute(ENDLESS)
+        except OperationalError as error:
+            errors.append(error)
+        connection.close()
+
+    (thread := threading.Thread(target=save, daemon=True)).start()
+    assert stall.begun.wait(PATIENCE)
+    sweeper.dismiss([f"leaving {job.pk}"])
+    states.cancel(job.pk)
+    thread.join(PATIENCE)
+    try:
+        assert errors
+    finally:
+        if thread.is_alive():
+            stall.release()
+
+
+def test_the_bar_moves_while_a_data_set_is_saved_and_then_a_stall_has_no_time_left(stalled):
+    with stalled(in_a_statement) as running:
+        row = Job.objects.filter(pk=running.job.pk)
+        eventually(row.filter(progress__gt=1 - running.job.declaration.saving_share).exists)
+        row.update(seconds_left=60)
+        eventually(row.filter(seconds_left=None, stage="Saving the result", progress__lt=1).exists)
+        states.cancel(running.job.pk)
