@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ml.contract import InputError
+from ml.traces.reading.layouts import Layout, layout_of
 from ml.traces.reading.marks import find_marks
-from ml.traces.reading.names import ROLES, USUAL_NAMES, plain
-from ml.traces.reading.parameters import NO_COLUMN, ImportParameters, mention
+from ml.traces.reading.names import ROLES, TIME_OF_STORING, USUAL_NAMES, plain, usual_name
+from ml.traces.reading.parameters import FILE, NO_COLUMN, ImportParameters, mention
 from ml.traces.reading.table import listed
 
 AXES = {"longitude", "latitude"}
@@ -28,15 +29,16 @@ class Columns:
     chosen: set[str]  # the roles whose column a setting names
     doubts: list[str]  # each stops the import
     notes: list[str]
+    layout: Layout
 
     @property
     def names(self) -> dict[str, str]:
         return {role: self.all_names[position] for role, position in self.positions.items()}
 
     @property
-    def ignored(self) -> list[str]:
+    def ignored(self) -> dict[int, str]:
         used = {*self.positions.values(), *self.marks.values()}
-        return [name for position, name in enumerate(self.all_names) if position not in used]
+        return {position: name for position, name in enumerate(self.all_names) if position not in used}
 
     def swapped(self) -> "Columns":
         other = {"longitude": "latitude", "latitude": "longitude"}
@@ -46,7 +48,8 @@ class Columns:
 def map_columns(names: list[str], parameters: ImportParameters) -> Columns:
     """Goes on past a role that is in doubt, so that a preview can show the others."""
     positions: dict[str, int] = {}
-    doubts, notes = [], []
+    layout, doubts = layout_of(names), []
+    notes = [f"The layout is that of {layout.name}."] if layout.name and not layout.grid else []
     for role, choice in _choices(parameters).items():
         try:
             positions[role] = _find_chosen(names, role, choice)
@@ -64,7 +67,7 @@ def map_columns(names: list[str], parameters: ImportParameters) -> Columns:
 
     for role in ROLES:
         try:
-            if role not in closed and (candidates := _find_usual(names, role, taken=set(positions.values()))):
+            if role not in closed and (candidates := _find_usual(names, role, layout, set(positions.values()))):
                 positions[role] = candidates[0]
                 _check_remark(names[candidates[0]], role)
                 if len(candidates) > 1 and role != "point":
@@ -81,18 +84,28 @@ def map_columns(names: list[str], parameters: ImportParameters) -> Columns:
         positions.pop("point", None)
     elif "point" in positions:
         positions = {role: position for role, position in positions.items() if role not in AXES}
+    if parameters.axis_order and positions.keys() >= AXES:
+        doubts.append(
+            f"{mention('axis_order')} is for points in one column. Leave it empty, and say which axis is which with "
+            f"{mention('longitude_column')} and {mention('latitude_column')}."
+        )
     doubts += [*_missing_roles(names, set(positions)), *_rivals(names, positions, chosen)]
-    marks = find_marks(names)
-    return Columns(names, {role: positions[role] for role in ROLES if role in positions}, marks, chosen, doubts, notes)
+    positions = {role: positions[role] for role in ROLES if role in positions}
+    return Columns(names, positions, find_marks(names), chosen, doubts, notes, layout)
+
+
+def doubt_time(name: str, other: str) -> str:
+    if usual_name(name) == TIME_OF_STORING:
+        doubt = f"'{name}' may only say when a row was stored, and '{other}' when the person was there."
+    else:
+        doubt = f"Both '{name}' and '{other}' could be the time, and they differ."
+    return f"{doubt} Choose one with {mention('time_column')}."
 
 
 def _rivals(names: list[str], positions: dict[str, int], chosen: set[str]) -> Iterator[str]:
     """Other columns that put a guessed one in doubt."""
-    if {"time", "date"} <= positions.keys() - chosen and plain(names[positions["time"]]) == "createdat":
-        yield (
-            f"'{names[positions['time']]}' may only say when a row was stored, and '{names[positions['date']]}' when "
-            f"the person was there. Choose one with {mention('time_column')}."
-        )
+    if {"time", "date"} <= positions.keys() - chosen and usual_name(names[positions["time"]]) == TIME_OF_STORING:
+        yield doubt_time(names[positions["time"]], names[positions["date"]])
     sides = [name for name in names if re.fullmatch(HEMISPHERE, plain(name))]
     if sides and positions.keys() >= AXES and not chosen >= AXES:
         yield (
@@ -131,10 +144,11 @@ def _find_chosen(names: list[str], role: str, choice: str) -> int:
     return found[0]
 
 
-def _find_usual(names: list[str], role: str, taken: set[int]) -> list[int]:
+def _find_usual(names: list[str], role: str, layout: Layout, taken: set[int]) -> list[int]:
     """The columns that could play the role, best first."""
-    free = {position: plain(name) for position, name in enumerate(names) if position not in taken}
-    ranks = [[position for position, name in free.items() if name in rank.split()] for rank in USUAL_NAMES[role]]
+    free = {position: usual_name(name) for position, name in enumerate(names) if position not in taken}
+    usual = layout.roles.get(role, USUAL_NAMES[role])
+    ranks = [[position for position, name in free.items() if name in rank.split()] for rank in usual]
     best = next(filter(None, ranks), [])
     if len(best) > 1 and role != "point":
         rivals = " and ".join(f"'{names[position]}' (column {position + 1})" for position in best[:2])
@@ -149,4 +163,6 @@ def _missing_roles(names: list[str], found: set[str]) -> list[str]:
         f"No {' or '.join(missing)} column was recognised among: {listed(names)}. "
         f"Give its name or number with {', '.join(mention(f'{role}_column') for role in missing)}."
     )
+    if "person" in missing and FILE in names:
+        doubt += f" If each file holds one person, choose the file's name as {mention('person_column', FILE)}."
     return [doubt] if missing else []

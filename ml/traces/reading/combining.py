@@ -15,7 +15,7 @@ from ml.traces.reading.headers import is_nameless
 from ml.traces.reading.limits import MEGABYTE
 from ml.traces.reading.members import Member, blaming
 from ml.traces.reading.names import Roles
-from ml.traces.reading.table import Batch, Empty, NotData, Table, listed
+from ml.traces.reading.table import Batch, Empty, NotData, Table, first_rows, listed
 
 MOST_FILES_SAMPLED = 24
 MOST_BYTES_SAMPLED = 80 * MEGABYTE
@@ -169,9 +169,8 @@ class Combination:
     def _read_sample(self, positions: list[int]) -> Iterator[Batch]:
         rows = SAMPLE_ROWS // len(self._parts) + 1
         for number, part in enumerate(self._parts, 1):
-            if batch := next((batch for batch in self._lined_up(part, positions) if len(batch.lines)), None):
-                cells, share_read = [cells[:rows] for cells in batch.cells], number / len(self._parts)
-                yield Batch(batch.file_name, batch.lines[:rows], cells, batch.faults[:rows], share_read)
+            for batch in first_rows(self._lined_up(part, positions), rows):
+                yield replace(batch, share_read=number / len(self._parts))
 
     def _lined_up(self, part: Table, positions: list[int]) -> Iterator[Batch]:
         keys, all_keys = _keys(part), list(self._columns)

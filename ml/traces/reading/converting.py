@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 
 from ml.spreadsheets import ROUNDED_ID
 from ml.traces.reading.clocks import ZoneFinder, instants_of, offsets_at, one_zone
-from ml.traces.reading.plan import FIRST_YEAR, LAST_YEAR, Plan, in_kept_years
-from ml.traces.reading.time_parsing import NOT_A_COUNT, UNREADABLE
+from ml.traces.reading.marks import TIMEZONE_COLUMN
+from ml.traces.reading.plan import Plan
+from ml.traces.reading.time_parsing import FIRST_YEAR, LAST_YEAR, NOT_A_COUNT, UNREADABLE, in_kept_years
 from ml.traces.reading.workspace import Workspace
 from ml.traces.records import SCHEMA
 
@@ -25,6 +26,7 @@ def convert(workspace: Workspace, plan: Plan, progress: Callable[[int], None]) -
     query = f"""
         SELECT "row", {", ".join(plan.carried)}, x, y,
             {plan.times.wall} AS shown,
+            if(({plan.times.stated_offset}) IS NULL, shown, NULL) AS clockless,
             ({plan.own_offset})::DOUBLE AS own_offset,
             coalesce({plan.times.clock_offset}, own_offset)::DOUBLE AS clock_offset,
             coalesce(fault, CASE {reasons} END) AS reason
@@ -49,6 +51,8 @@ def _checks(plan: Plan) -> dict[str, str]:
         return " OR ".join(f"contains({role}, '{sign}') AND regexp_full_match({role}, '{pattern}')" for role in ids)
 
     owner = "trajectory" if plan.is_anonymous else "person"
+    # An export comes back as it was, and so does a given split, in which the venue still says where the person was.
+    is_unknown = f"is_placeholder(x, y) AND ({TIMEZONE_COLUMN} IS NULL OR x = 0 AND y = 0) AND (split || venue) IS NULL"
     return {
         f"'The {owner} is missing'": f"{owner} IS NULL",
         "'An id was rounded to a form like 1.23E+15, as spreadsheets do'": an_id_is(ROUNDED_ID, "+"),
@@ -62,8 +66,7 @@ def _checks(plan: Plan) -> dict[str, str]:
         "'The offset from UTC cannot be read'": f"has_offset AND {plan.times.column_offset} IS NULL",
         "'A coordinate is missing'": "x IS NULL OR y IS NULL",
         "'A coordinate is not a number'": "NOT (isfinite(x) AND isfinite(y))",
-        # A given split is used whole, and there the venue still says where the person was.
-        "'The point is (0, 0), which stands for an unknown place'": "x = 0 AND y = 0 AND (split || venue) IS NULL",
+        "'The point is at or near (0, 0), which stands for an unknown place'": is_unknown,
         "'The split is not train, validation or test'": "has_split AND split IS NULL",
         "'An imputed row needs a probability from 0 to 1, and any other row none'": "has_bad_filling",
     }
@@ -93,7 +96,7 @@ def _place_in_time(rows: pa.Table, plan: Plan, finder: ZoneFinder) -> pa.Table:
 
     return pa.table(
         {
-            **{name: rows[name] for name in ("row", *plan.carried)},
+            **{name: rows[name] for name in ("row", "clockless", *plan.carried)},
             "longitude": longitude,
             "latitude": latitude,
             "reason": reason,

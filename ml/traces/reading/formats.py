@@ -12,18 +12,19 @@ from ml.contract import InputError
 from ml.traces.reading.combining import Combination
 from ml.traces.reading.delimited import Dialect, open_delimited
 from ml.traces.reading.file_settings import FileSettings
-from ml.traces.reading.geo.geojson import open_json_array
 from ml.traces.reading.geo.geoparquet import with_geometry
 from ml.traces.reading.geo.points import as_points
 from ml.traces.reading.gpx import open_gpx
 from ml.traces.reading.grids import with_grid_placed
+from ml.traces.reading.json_lists import find_list, open_json_list
 from ml.traces.reading.limits import Limits
 from ml.traces.reading.listing import ZIP, list_members
 from ml.traces.reading.members import Member
 from ml.traces.reading.names import Roles
-from ml.traces.reading.objects import open_json_lines
+from ml.traces.reading.objects import is_json, is_json_lines, open_json_lines
 from ml.traces.reading.parquet import PARQUET, open_parquet
 from ml.traces.reading.paths import with_path_columns
+from ml.traces.reading.polylines import with_polylines_split
 from ml.traces.reading.table import Batch, Empty, NotData, Table
 from ml.traces.reading.text import open_text
 from ml.traces.reading.vectors import open_layer, with_side_files
@@ -46,7 +47,6 @@ OTHER_KINDS = {
 }
 GPX = re.compile(rb"(?s)(\xef\xbb\xbf)?\s*(<[?!].*)?<(\w+:)?gpx[\s>]")
 JSON_ARRAY = re.compile(rb"(\xef\xbb\xbf)?\s*\[\s*\{")
-JSON_OBJECT = re.compile(r'\s*\{\s*["}]')
 
 
 def open_table(path: Path, parameters: FileSettings, limits: Limits, scratch: Path) -> Table:
@@ -56,7 +56,7 @@ def open_table(path: Path, parameters: FileSettings, limits: Limits, scratch: Pa
     opener = Opener(parameters, Roles(parameters), {member.name: sides for member, sides in files if sides})
     members = [member for member, _ in files]
     table = Combination(members, upload.passed_over, opener.open, opener.roles, scratch).table()
-    return with_path_columns(with_grid_placed(table, parameters), opener.roles, path)
+    return with_path_columns(with_polylines_split(with_grid_placed(table, parameters)), opener.roles, path)
 
 
 @dataclass(frozen=True)
@@ -84,8 +84,10 @@ class Opener:
                 raise NotData(f"The file is {kind}. Give its table as CSV, xlsx, Parquet or GeoJSON.")
 
         text = open_text(member, self.settings)
-        if not JSON_OBJECT.match(head := text.head()):
+        if not is_json(head := text.head()):
             return [open_delimited(text, head, self.roles, self.dialects)]
+        if not is_json_lines(head, self.roles) and (path := find_list(member)):
+            return [_bounded(open_json_list(member, path), member.limits)]
         table = open_json_lines(text, head)
         return [as_points(table) if table.crs else table]
 
@@ -96,7 +98,7 @@ class Opener:
         if GPX.match(start):
             return open_gpx(member)
         if JSON_ARRAY.match(start):
-            return open_json_array(member)
+            return open_json_list(member, "item")
         layer = open_layer(member, start, self.side_files.get(member.name, {}), self.settings, scratch)
         return layer and as_points(layer)
 

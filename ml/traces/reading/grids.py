@@ -10,7 +10,8 @@ import pyproj
 
 from ml.contract import InputError
 from ml.traces.reading.file_settings import FileSettings
-from ml.traces.reading.layouts import GRIDS, Grid
+from ml.traces.reading.layouts import Grid, layout_of
+from ml.traces.reading.names import plain
 from ml.traces.reading.table import Batch, Reader, Table, with_faults
 
 NEEDED = ("grid_longitude", "grid_latitude", "first_date")
@@ -22,33 +23,28 @@ OFF_THE_GRID = "The day, slot or cell is not a whole number within the grid"
 
 def with_grid_placed(table: Table, settings: FileSettings) -> Table:
     """The table as it is, unless its columns are those of a known grid."""
-    names = [name.casefold() for name in table.column_names]
-    grid = next((grid for grid in GRIDS if set(grid.columns) <= set(names)), None)
-    missing = [name for name in NEEDED if getattr(settings, name) is None]
-    if not grid or (len(missing) == len(NEEDED) and getattr(settings, "time_column", None) in grid.columns):
+    layout, missing = layout_of(table.column_names), [name for name in NEEDED if getattr(settings, name) is None]
+    grid, header = layout.grid, layout.header
+    if not grid or (len(missing) == len(NEEDED) and getattr(settings, "time_column", None) in header):
         return table
     if missing:
         raise InputError(
-            f"The columns {', '.join(grid.columns)} are those of {grid.name}'s grid, which has no place or dates of "
+            f"The columns {', '.join(header)} are those of {layout.name}'s grid, which has no place or dates of "
             f"its own. Give it some with {', '.join(map(settings.mention, missing))}."
         )
-    stored = [names.index(name) for name in grid.columns]
+    stored = list(map([*map(plain, table.column_names)].index, header))
 
-    def placed(reader: Reader) -> Reader:
-        def read(positions: list[int]) -> Iterator[Batch]:
-            for batch in reader(stored):
-                batch = _place(batch, grid, settings)
-                yield replace(batch, cells=[batch.cells[position] for position in positions])
-
-        return read
+    def read(reader: Reader, positions: list[int]) -> Iterator[Batch]:
+        for batch in reader(stored):
+            batch = _place(batch, grid, settings)
+            yield replace(batch, cells=[batch.cells[position] for position in positions])
 
     table.notes.append(
-        f"{grid.name}'s grid was placed with {grid.cell_metres} m cells, {grid.columns[3]} to the east and "
-        f"{grid.columns[4]} to the north, and day 0 on {settings.first_date}. Records lie at the centre of their cell "
+        f"{layout.name}'s grid was placed with {grid.cell_metres} m cells, {header[3]} to the east and "
+        f"{header[4]} to the north, and day 0 on {settings.first_date}. Records lie at the centre of their cell "
         f"and the start of their {grid.slot_minutes} minutes. Distances hold, but places and dates are nominal."
     )
-    sample = table.read_sample and placed(table.read_sample)
-    return replace(table, column_names=COLUMNS, read=placed(table.read), read_sample=sample)
+    return table.derive(COLUMNS, read)
 
 
 def _place(batch: Batch, grid: Grid, settings: FileSettings) -> Batch:

@@ -27,7 +27,7 @@ def import_traces(parameters: ImportParameters, out: Path, reporter: Reporter, *
     report = {
         "format": 1,
         "columns": found.columns.names,
-        "ignored_columns": found.columns.ignored,
+        "ignored_columns": list(found.columns.ignored.values()),
         "files": table.files,
         "passed_over": table.passed_over,
         "time_format": found.time_format,

@@ -1,7 +1,12 @@
-"""Published layouts: files with no header, known by the look of their cells, and grids, known by their header."""
+"""Published layouts, known by the names of their columns or, with no header, by the look of their cells."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from ml.traces.reading.names import USUAL_NAMES, plain
+from ml.traces.reading.timeline import timeline_records
 
 ANY = r".*"
 WHOLE = r"-?\d+"
@@ -13,11 +18,29 @@ ZONED_TIME = ISO_TIME + r"(Z|[+-]\d\d:?\d\d)"
 
 
 @dataclass(frozen=True)
+class Grid:
+    """Its layout's header names the person, the day from 0, the slot of the day from 0, the cell east and north."""
+
+    cell_metres: int
+    first_cell: int
+    slot_minutes: int
+    masked: int  # in place of a cell
+
+
+@dataclass(frozen=True)
 class Layout:
     name: str
-    columns: dict[str, str]  # the header that the file lacks, and the pattern of each column's cells
+    columns: dict[str, str] = field(default_factory=dict)  # the header that the file lacks, and its cells' patterns
     title_lines: int = 0
+    header: tuple[str, ...] = ()  # for a file that has one: a pattern for each plain name that must be in it
+    roles: dict[str, list[str]] = field(default_factory=dict)  # in place of the usual names of these roles
+    is_utc: bool = False  # its times carry no zone, and their name does not say so
     person: str | None = None  # where no column has it: a pattern whose group finds the person in the file's path
+    is_personal: bool = False  # a file holds one person, whatever its other columns are
+    lists: tuple[str, ...] = ()  # the keys of the JSON lists that hold its objects
+    records: Callable[[Any], Iterator[Any]] | None = None  # of one such object
+    fix_seconds: int | None = None  # a row is a trip, and its header names the start, the fixes and a flag for gaps
+    grid: Grid | None = None
 
     def fits(self, cells: list[str]) -> bool:
         return len(cells) == len(self.columns) and all(map(re.fullmatch, self.columns.values(), cells))
@@ -74,20 +97,42 @@ LAYOUTS = [
         {"latitude": DEGREES, "longitude": ONLY_LONGITUDE, "occupied": "[01]", "unix_time": r"\d{10}"},
         person=r"(?:^|/)new_([^/]+)\.txt$",
     ),
+    Layout("the Rome taxis", {"taxi_id": ANY, "time": ISO_TIME + r"[+-]\d\d", "geometry": r"POINT ?\(.*\)"}),
+    Layout("YJMob", header=("uid", "d", "t", "x", "y"), grid=Grid(500, first_cell=1, slot_minutes=30, masked=999)),
+    Layout("the Porto taxis", header=("timestamp", "polyline", "missingdata"), fix_seconds=15),
+    Layout(
+        "Movebank",
+        header=("timestamp", "locationlong", "locationlat", "(individual|tag)(localidentifier|id)"),
+        is_utc=True,
+    ),
+    Layout(
+        "OwnTracks",
+        header=("type", "tst", "lat", "lon"),
+        roles={
+            "person": [*USUAL_NAMES["person"], "topic", "tid"],
+            "time": ["tst"],
+            "accuracy": ["acc"],
+            "trajectory": [],  # its tid is a tracker's id
+        },
+    ),
+    Layout(
+        "Google Takeout's Records", header=("latitudee7", "longitudee7", "timestamp(ms)?", "accuracy"), is_personal=True
+    ),
+    Layout(
+        "Google's Timeline",
+        header=("starttime", "endtime", "timelinepath|(visit|activity)topcandidate.+"),
+        lists=("semanticSegments", "rawSignals"),
+        records=timeline_records,
+    ),
 ]
+NO_LAYOUT = Layout("")
 
 
-@dataclass(frozen=True)
-class Grid:
-    name: str
-    columns: tuple[str, str, str, str, str]  # person, day from 0, slot of the day from 0, cell east, cell north
-    cell_metres: int
-    first_cell: int
-    slot_minutes: int
-    masked: int  # in place of a cell
-
-
-GRIDS = [Grid("YJMob", ("uid", "d", "t", "x", "y"), cell_metres=500, first_cell=1, slot_minutes=30, masked=999)]
+def layout_of(names: list[str]) -> Layout:
+    """The layout that a header belongs to."""
+    lines = "\n".join(map(plain, names))
+    named = (layout for layout in LAYOUTS if layout.header)
+    return next((one for one in named if all(re.search(f"(?m)^({name})$", lines) for name in one.header)), NO_LAYOUT)
 
 
 def find_layout(rows: dict[int, list[str]]) -> Layout | None:

@@ -15,27 +15,32 @@ USUAL_NAMES = {
     ],
     "time": [
         "utctimestamp timestamputc utctime timeutc utcdatetime datetimeutc gmttime timegmt",
-        "timestamp datetime instant trackedat checkintime recordedat eventtime locationat",
+        "timestamp datetime instant trackedat checkintime recordedat eventtime eventtimestamp locationat",
         "unixtime unixtimestamp epoch epochtime epochms timestampms timems ts",
         "time localtime timelocal localtimestamp timestamplocal localdatetime datetimelocal",
         "createdat timeofday",
     ],
     "date": ["date utcdate dateutc localdate datelocal checkindate"],
-    "longitude": ["longitude lon lng long locationlong gpslongitude", "x easting"],
-    "latitude": ["latitude lat locationlat gpslatitude", "y northing"],
+    "longitude": ["longitude lon lng long locationlong gpslongitude longitudee7 lnge7", "x easting"],
+    "latitude": ["latitude lat locationlat gpslatitude latitudee7 late7", "y northing"],
     "point": ["geometry geom wkt thegeom"],
     "venue": ["venueid locationid placeid poiid spotid locid", "venue poi place", "venuename placename poiname"],
     "category": [
         "category venuecategory categoryname venuecategoryname poicategory placecategory",
         "categoryid venuecategoryid",
     ],
-    "accuracy": ["accuracy horizontalaccuracy accuracym"],
+    "accuracy": ["accuracy horizontalaccuracy accuracym accuracymeters accuracymetres"],
     "trajectory": ["trajectory trajectoryid trajid tid", "tripid trackid"],
     "split": ["split"],
     "offset": ["utcoffset utcoffsetseconds timezoneoffset tzoffset gmtoffset"],
 }
 ROLES = list(USUAL_NAMES)
 USUAL_ROLE = {name: role for role, ranks in USUAL_NAMES.items() for rank in ranks for name in rank.split()}
+NAMES_UTC = r"(?<![a-z])(utc|gmt)|(utc|gmt)(?![a-z])"
+NAMES_AN_OFFSET = r"(utc|gmt) ?[+-] ?0?[1-9]"
+TIME_OF_STORING = "createdat"
+# Of a nested key, the parts that say nothing of its meaning: 'data.ts' is 'ts', and MongoDB's 'user.$oid' is 'user'.
+WRAPPERS = re.compile(r"(?i)^((data|payload|properties|attributes|location|position|coords|gps)\.)+|(\.\$\w+)+$")
 MEASURES = (
     "altitude alt elevation ele z speed velocity heading bearing course hdop vdop pdop satellites sat battery occupied"
 )
@@ -46,8 +51,20 @@ def plain(name: str) -> str:
     return re.sub(r"\([^()]*\)|\[[^\[\]]*\]|[\W_]", "", name.casefold())
 
 
+def usual_name(name: str) -> str:
+    return plain(name) if plain(name) in USUAL_ROLE else plain(WRAPPERS.sub("", name))
+
+
 def usual_role(name: str) -> str | None:
-    return USUAL_ROLE.get(plain(name))
+    return USUAL_ROLE.get(usual_name(name))
+
+
+def named_clock(name: str) -> str | None:
+    """The clock that the name of a time column says it shows."""
+    name = name.casefold()
+    if re.search(NAMES_UTC, name) and not re.search(NAMES_AN_OFFSET, name):
+        return "utc"
+    return "local" if "local" in name else None
 
 
 def is_measure(name: str) -> bool:
@@ -63,13 +80,13 @@ class Roles:
         self._known = USUAL_ROLE | {name: role for name, role in chosen.items() if name}
 
     def of(self, name: str) -> str | None:
-        return self._known.get(plain(name))
+        return self._known.get(plain(name)) or usual_role(name)
 
     def among(self, names: Iterable[str]) -> set[str]:
         return {role for name in names if (role := self.of(name))}
 
     def count_known(self, names: Iterable[str]) -> int:
-        return len(set(map(plain, names)) & self._known.keys())
+        return len({plain(name) for name in names if self.of(name)})
 
     def suggest_records(self, names: Iterable[str]) -> bool:
         roles = self.among(names)

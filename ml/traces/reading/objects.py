@@ -1,6 +1,7 @@
 """JSON objects as rows. Nested keys become columns such as `location.lat`; a GeoJSON feature gives its properties."""
 
 import json
+import re
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from shapely.geometry import shape
 from ml.contract import InputError
 from ml.traces.reading.geo.projections import WGS84
 from ml.traces.reading.members import Member
+from ml.traces.reading.names import Roles
 from ml.traces.reading.table import MOST_COLUMNS, Batch, NotData, Table, listed
 from ml.traces.reading.text import Text
 
@@ -20,6 +22,8 @@ NOT_AN_OBJECT = "The row is not a JSON object"
 DEEPEST = 4
 FIRST_LINES = 10
 DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+# What may stand before a line's object: the mark of a GeoJSON sequence, or the time and topic in OwnTracks' .rec files.
+LINE_START = re.compile(r"^(\x1e+|\d{4}-\S+Z\t\S+ *\t)")
 WKB_POINT = struct.Struct("<BIdd")
 
 
@@ -28,6 +32,18 @@ class Objects:
     lines: Sequence[int]
     values: list[Any]
     share_read: float
+
+
+def is_json(head: str) -> bool:
+    return bool(re.match(r'\s*\{\s*["}]', LINE_START.sub("", head)))
+
+
+def is_json_lines(head: str, roles: Roles) -> bool:
+    """Or else the file is one object, which may take one line too."""
+    first, _, rest = head.strip().partition("\n")
+    if not isinstance(value := _parse(first), dict):
+        return False
+    return bool(rest) or value.get("type") == "Feature" or roles.suggest_records(_flat(value, False))
 
 
 def open_json_lines(text: Text, head: str) -> Table:
@@ -85,7 +101,7 @@ def open_objects(member: Member, blocks: Callable[[], Iterator[Objects]], crs: s
 
 def _parse(line: str) -> Any:
     try:
-        return DECODER.decode(line.lstrip("\x1e"))  # the mark before each text of a GeoJSON sequence
+        return DECODER.decode(line if line[:1] == "{" else LINE_START.sub("", line))
     except (ValueError, RecursionError):
         return None
 

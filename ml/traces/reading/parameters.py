@@ -11,6 +11,7 @@ from ml.contract import InputError, setting
 from ml.traces.reading.file_settings import FileSettings
 
 NO_COLUMN = "none"  # as a column setting: no column plays this role, whatever their names
+FILE, FOLDER = "file name", "folder name"  # the columns that a file's path adds
 MICROSECONDS_IN = {"seconds": 1e6, "milliseconds": 1e3, "microseconds": 1.0, "nanoseconds": 1e-3}
 SERIAL_DAYS = "spreadsheet-days"  # since 30 December 1899, as in 45059.64
 
@@ -40,7 +41,8 @@ class ImportParameters(FileSettings):
     clock: Literal["local", "utc"] | None = setting(
         None,
         "Times without a zone",
-        "Left empty, they are local unless the column's name or the file's layout says UTC.",
+        "Left empty, the column's name, the file's layout or a second time column decides. Otherwise they are local, "
+        "unless the daily rhythm speaks against it.",
         advanced=True,
     )
     repeated_hour: Literal["first", "second"] | None = setting(
@@ -48,6 +50,12 @@ class ImportParameters(FileSettings):
         "Repeated hour",
         "When clocks go back, which pass a local time belongs to if the order of the rows does not tell. "
         "Left empty, such rows are rejected.",
+        advanced=True,
+    )
+    axis_order: Literal["longitude-first", "latitude-first"] | None = setting(
+        None,
+        "Axis order",
+        "Of the two numbers in a point column. Left empty, the longitude is first unless the points speak against it.",
         advanced=True,
     )
     person_column: str | None = _column("Person", "people's ids")

@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from ml.traces.reading.cells import as_text
 from ml.traces.reading.marks import IMPUTED_COLUMN, PROBABILITY_COLUMN
+from ml.traces.reading.names import plain
 from ml.traces.reading.workspace import Workspace
 
 SPLITS = {
@@ -20,6 +21,7 @@ SPLITS = {
 }
 
 POINT = r"(?i)^(?:SRID=4326;)?POINT ?Z?M? ?\( ?(?P<x>\S+) +(?P<y>[^\s)]+)"
+HEMISPHERES = {"longitude": "EW", "latitude": "NS"}  # the positive one first
 LARGEST_ACCURACY = 1e8
 
 NUMBER_MACROS = r"""
@@ -33,6 +35,15 @@ END;
 CREATE MACRO as_number(cell) AS CASE WHEN cell IS NOT NULL THEN coalesce(
     try_cast(cell AS DOUBLE), try_cast(replace(cell, ',', '.') AS DOUBLE), try_cast(plain_number(cell) AS DOUBLE)
 ) END;
+
+-- 48.2N, N 48°12.5' or 48°12'30"N, given without the letter.
+CREATE MACRO as_angle(cell) AS CASE
+    WHEN regexp_full_match(cell, '\d{1,3}([.,]\d+)? ?°?|\d{1,3}[°º ] ?([0-5]?\d[''\x{2032} ] ?)?[0-5]?\d([.,]\d+)?\pP*')
+    THEN list_sum([as_number(part) / 60 ** (place - 1) FOR part, place IN regexp_extract_all(cell, '[\d.,]+')])
+END;
+
+-- Receivers and vendors write these for an unknown place, some with noise added. No land is within 400 km.
+CREATE MACRO is_placeholder(x, y) AS (abs(x) < 0.01 AND abs(y) < 0.01) OR (x = y AND abs(x) = 1);
 """
 
 # 1,250 is a thousand and more if the coordinates have decimal points, and the other way round.
@@ -65,6 +76,21 @@ def parse_coordinate(workspace: Workspace, cells: pa.Array, name: str) -> pa.Arr
         return numbers
     query = "SELECT if(cell IS NULL, NULL, coalesce(as_number(cell), 'NaN')) FROM cells"
     return workspace.evaluate(query, {"cell": as_text(cells, name)})[0]
+
+
+def parse_axis(workspace: Workspace, cells: pa.Array, name: str, role: str) -> pa.Array:
+    """Like `parse_coordinate`, but a hemisphere's letter may give the sign, and a name may say degrees times 10^7."""
+    numbers = parse_coordinate(workspace, cells, name)
+    if plain(name).endswith("e7"):
+        return pc.divide(numbers, 1e7)
+    if not pc.any(pc.is_nan(numbers)).as_py():
+        return numbers
+    letters = HEMISPHERES[role]
+    query = f"""SELECT CASE WHEN isnan(number) AND regexp_full_match(cell, '[{letters}][^A-Z]+|[^A-Z]+[{letters}]')
+        THEN coalesce(as_angle(trim(cell, ' {letters}')) * if(contains(cell, '{letters[0]}'), 1, -1), number)
+        ELSE number END FROM cells
+    """
+    return workspace.evaluate(query, {"cell": pc.utf8_upper(as_text(cells, name)), "number": numbers})[0]
 
 
 def parse_points(workspace: Workspace, cells: pa.Array, name: str) -> Meanings:

@@ -9,11 +9,13 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
+from ml.traces.reading.columns import Columns
+from ml.traces.reading.layouts import layout_of
 from ml.traces.reading.names import Roles, is_measure, usual_role
-from ml.traces.reading.parameters import mention
+from ml.traces.reading.parameters import FILE, FOLDER, UnsettledError, mention
 from ml.traces.reading.table import Batch, Reader, Table
+from ml.traces.reading.workspace import Workspace
 
-FILE, FOLDER = "file name", "folder name"
 PARTITION = re.compile(r"(?:^|/)([^/=]+)=([^/]*)(?=/)")  # as Spark and Hive write them: date=2021-03-13/
 SUFFIXES = re.compile(
     r"(\.(csv|tsv|txt|dat|plt|gpx|gpkg|shp|xlsx|(geo)?parquet|(geo|nd)?jsonl?|gz|zip))+$", re.IGNORECASE
@@ -49,20 +51,37 @@ def with_path_columns(table: Table, roles: Roles, upload: Path) -> Table:
             )
     cells_of, width = list(added.values()), len(table.column_names)
 
-    def widened(reader: Reader) -> Reader:
-        def read(positions: list[int]) -> Iterator[Batch]:
-            stored = [position for position in positions if position < width]
-            for batch in reader(stored):
-                cells = dict(zip(stored, batch.cells, strict=True))
-                for position in set(positions) - set(stored):
-                    value = pa.scalar(cells_of[position - width](batch.file_name), pa.string())
-                    cells[position] = pa.repeat(value, len(batch.lines))
-                yield replace(batch, cells=[cells[position] for position in positions])
+    def read(reader: Reader, positions: list[int]) -> Iterator[Batch]:
+        stored = [position for position in positions if position < width]
+        for batch in reader(stored):
+            cells = dict(zip(stored, batch.cells, strict=True))
+            for position in set(positions) - set(stored):
+                value = pa.scalar(cells_of[position - width](batch.file_name), pa.string())
+                cells[position] = pa.repeat(value, len(batch.lines))
+            yield replace(batch, cells=[cells[position] for position in positions])
 
-        return read
+    return table.derive([*table.column_names, *added], read)
 
-    sample = table.read_sample and widened(table.read_sample)
-    return replace(table, column_names=[*table.column_names, *added], read=widened(table.read), read_sample=sample)
+
+def check_files_are_people(workspace: Workspace, columns: Columns) -> None:
+    """Files that cover the same period are different people's. Those that follow one another may be one person's."""
+    source = next((one for one in (FILE, FOLDER) if columns.names.get("person") == f"person ({one})"), None)
+    if not source or "person" in columns.chosen:
+        return
+    people, overlapping = workspace.one("""
+        SELECT count(*), count(*) FILTER (overlap) FROM (
+            SELECT min(instant) < max(max(instant)) OVER (walk ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+                OR max(instant) > lead(min(instant)) OVER walk AS overlap
+            FROM converted WHERE reason IS NULL GROUP BY person WINDOW walk AS (ORDER BY min(instant))
+        )
+    """)
+    if people > 1 and overlapping <= people / 2:
+        other = FOLDER if source == FILE else FILE
+        raise UnsettledError(
+            f"No column names the person, and the files follow one another in time, so they may all be one person's. "
+            f"If so, choose the {other} as {mention('person_column', other)}. If not, choose the {source} as "
+            f"{mention('person_column', source)}."
+        )
 
 
 def _find_person(table: Table, names: list[str], roles: Roles, added: dict[str, Cell]) -> tuple[str, Cell] | None:
@@ -74,7 +93,8 @@ def _find_person(table: Table, names: list[str], roles: Roles, added: dict[str, 
             return found[1] if found else None
 
         return ("file's path", in_path) if any(map(in_path, table.files)) else None
-    if any(roles.of(name) in (None, "trajectory") and not is_measure(name) for name in names):
+    may_name_people = any(roles.of(name) in (None, "trajectory") and not is_measure(name) for name in names)
+    if may_name_people and not layout_of(names).is_personal:
         return None
     stems, folders = set(map(_stem, table.files)), {PurePosixPath(name).parent for name in table.files}
     source = FILE if len(folders) == 1 else FOLDER if len(stems) == 1 else None

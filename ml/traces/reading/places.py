@@ -7,7 +7,7 @@ import pandas as pd
 import pyproj
 
 from ml.contract import InputError
-from ml.traces.reading.clocks import ZoneFinder
+from ml.traces.reading.clocks import ZoneFinder, offsets_at
 from ml.traces.reading.columns import AXES, Columns
 from ml.traces.reading.parameters import UnsettledError, mention
 from ml.traces.reading.workspace import Workspace
@@ -15,9 +15,12 @@ from ml.traces.reading.workspace import Workspace
 SAMPLE_ROWS = 20_000
 SUSPICIOUS_SHARE = 0.1
 ANTARCTIC = -60
+AGREEING_SHARE = 0.9  # phones are slow to change their clocks after a flight
+SEASONS = np.array(["2020-01-15", "2020-07-15"], "datetime64[us]")
+OPEN_SEA = "Etc/"  # how the names of its time zones start
 AREA_MARGIN = 10  # degrees; countries stretch one UTM zone well past its edges
 LOT = "hash(x, y, since_1970, wall, wall_day_first, wall_month_first)"
-POINTS = "parsed WHERE isfinite(x) AND isfinite(y) AND (x <> 0 OR y <> 0)"
+POINTS = "parsed WHERE isfinite(x) AND isfinite(y) AND NOT is_placeholder(x, y)"
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,10 @@ def in_area_of_use(longitude: np.ndarray, latitude: np.ndarray, crs: pyproj.CRS)
     return is_across & (latitude >= south - AREA_MARGIN) & (latitude <= north + AREA_MARGIN)
 
 
-def settle_places(workspace: Workspace, columns: Columns, crs: pyproj.CRS | None, *, is_export: bool) -> Places:
+def settle_places(
+    workspace: Workspace, columns: Columns, crs: pyproj.CRS | None, order: str | None, offset: str, *, is_export: bool
+) -> Places:
+    """``order`` is the setting for a point column, and ``offset`` the SQL for a record's own offset from UTC."""
     name = columns.names.get("longitude", "").casefold()
     says_degrees = crs is not None or name not in ("x", "easting", "")
     places = Places("longitude and latitude in degrees (WGS 84)", [])
@@ -64,6 +70,7 @@ def settle_places(workspace: Workspace, columns: Columns, crs: pyproj.CRS | None
         code = crs.to_authority(min_confidence=100)
         in_words = f"{crs.name} ({':'.join(code)})" if code else crs.name
         places = Places(in_words, [f"Coordinates were converted from {crs.name}."], transformer)
+    places = replace(places, swapped=order == "latitude-first")
     if crs and crs.is_projected:
         _check_projection(workspace, crs, places)
         return places
@@ -90,22 +97,40 @@ def settle_places(workspace: Workspace, columns: Columns, crs: pyproj.CRS | None
 
     if not says_degrees:
         places.notes.append(f"Coordinates were taken as degrees (WGS 84). If they are not, set {mention('crs')}.")
-    if is_export or columns.chosen >= AXES or "point" in columns.chosen:
+    if is_export or order or columns.chosen >= AXES:
         return places
     if only_swapped > points / 2 and not only_as_named:
         places.notes.append("Longitude and latitude were swapped: the latitudes given can only be longitudes.")
         return replace(places, swapped=True)
+    doubt = None
     if only_swapped > max(only_as_named, points * SUSPICIOUS_SHARE, 1) or antarctic > points / 2:
-        remedy = (
-            f"Write the points with the longitude first or, if they are so, name them in {mention('point_column')}."
-            if "point" in columns.positions
-            else f"Say which is which with {mention('longitude_column')} and {mention('latitude_column')}."
-        )
-        raise UnsettledError(
-            "Longitude and latitude may be swapped: many of the latitudes given lie in Antarctica or beyond a pole. "
-            + remedy
-        )
+        doubt = "many of the latitudes given lie in Antarctica or beyond a pole"
+    elif only_as_named < points / 2:
+        doubt = _speaks_for_swapping(sample_points(workspace, places, f"({offset})::DOUBLE AS given"))
+    if "point" in columns.positions:
+        remedy = f"Set {mention('axis_order')} to longitude-first or latitude-first."
+        places.notes.append(f"Points were read with the longitude first. {mention('axis_order')} changes that.")
+    else:
+        remedy = f"Say which is which with {mention('longitude_column')} and {mention('latitude_column')}."
+    if doubt:
+        raise UnsettledError(f"Longitude and latitude may be swapped: {doubt}. {remedy}")
     return places
+
+
+def _speaks_for_swapping(sample: pd.DataFrame) -> str | None:
+    """Neither sign is proof: offsets may be a server's, and people go to sea."""
+    sample = sample[sample["longitude"].abs() <= 90][:1000]
+    zones = sample["zone"].array, ZoneFinder().zones_at(sample["latitude"].to_numpy(), sample["longitude"].to_numpy())
+    given, least = sample["given"].to_numpy(), len(sample) * AGREEING_SHARE
+    at_sea, swapped_at_sea = (pd.Series(each).str.startswith(OPEN_SEA).sum() for each in zones)
+    agree, swapped_agree = (
+        np.any([given == offsets_at(np.full(len(given), day), each) for day in SEASONS], axis=0).sum() for each in zones
+    )
+    if len(sample) - swapped_at_sea <= least or agree > least:
+        return None
+    if swapped_agree > least:
+        return f"as given the points lie in {zones[0][0]}, but their offsets from UTC are those of {zones[1][0]}"
+    return f"as given the points lie in the open sea, and swapped in {zones[1][0]}" if at_sea > least else None
 
 
 def sample_points(workspace: Workspace, places: Places, also: str = "", where: str = "true") -> pd.DataFrame:

@@ -8,14 +8,13 @@ from ml.traces.reading.clocks import offsets_at
 from ml.traces.reading.columns import Columns
 from ml.traces.reading.marks import ORIGIN_COLUMN, TIMEZONE_COLUMN
 from ml.traces.reading.parameters import ImportParameters, UnsettledError, is_timezone, mention
-from ml.traces.reading.places import Places, sample_points
+from ml.traces.reading.places import AGREEING_SHARE, Places, sample_points
 from ml.traces.reading.table import listed
+from ml.traces.reading.time_parsing import in_kept_years
 from ml.traces.reading.times import Times
 from ml.traces.reading.workspace import Workspace
 from ml.traces.records import SCHEMA, Origin
 
-AGREEING_SHARE = 0.9  # phones are slow to change their clocks after a flight
-FIRST_YEAR, LAST_YEAR = 1971, 2199  # outside lie the placeholders for "unknown": 0001, 1900, 1970, 9999
 STAMP_OFFSET = "nullif(stamp_offset, 0)"  # a stamp in UTC says nothing about the local clock
 
 
@@ -38,10 +37,6 @@ class Plan:
     is_anonymous: bool
     carried: list[str]  # the columns of a record that `parsed` holds as they are
     notes: list[str]
-
-
-def in_kept_years(time: str) -> str:
-    return f"({time} >= '{FIRST_YEAR}-01-01' AND {time} < '{LAST_YEAR + 1}-01-01')"
 
 
 def read_marks(workspace: Workspace, columns: Columns, settings: ImportParameters) -> Stated:

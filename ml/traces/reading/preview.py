@@ -1,7 +1,7 @@
 """What an import would do, found by taking its steps on a sample."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
@@ -15,7 +15,7 @@ from ml.traces.reading.formats import open_table
 from ml.traces.reading.limits import Limits
 from ml.traces.reading.parameters import ImportParameters, UnsettledError, mention
 from ml.traces.reading.steps import DATASET_FOLDER, Findings, take_steps
-from ml.traces.reading.table import Batch, Table
+from ml.traces.reading.table import Batch, Table, first_rows
 from ml.traces.records import Traces
 
 SAMPLE_ROWS = 50_000
@@ -31,15 +31,17 @@ class Sample:
 
     def __init__(self, table: Table) -> None:
         self._table = table
-        self.is_whole = False
+        self.is_whole: bool | None = None
 
     def read(self, positions: list[int]) -> Iterator[Batch]:
-        spread = self._table.read_sample
-        if not spread or len(self._table.files) <= MOST_FILES_READ_WHOLE:
-            batches, self.is_whole = _first_rows(self._table.read, positions, SAMPLE_ROWS)
-        if spread and not self.is_whole:
-            batches, _ = _first_rows(spread, positions, SAMPLE_ROWS)
-        return iter(batches)
+        """The first call finds out whether the sample is all there is."""
+        table = self._table
+        if self.is_whole is None and (not table.read_sample or len(table.files) <= MOST_FILES_READ_WHOLE):
+            batches = list(first_rows(table.read(positions), SAMPLE_ROWS + 1))
+            self.is_whole = sum(len(batch.lines) for batch in batches) <= SAMPLE_ROWS
+            if self.is_whole or not table.read_sample:
+                return first_rows(iter(batches), SAMPLE_ROWS)
+        return first_rows((table.read if self.is_whole else table.read_sample or table.read)(positions), SAMPLE_ROWS)
 
 
 def preview_traces(parameters: ImportParameters, out: Path, reporter: Reporter, *, file: Path) -> Metrics:
@@ -73,7 +75,7 @@ def preview_traces(parameters: ImportParameters, out: Path, reporter: Reporter, 
         "rows_read": found.rows_read,
         "rows_kept": found.rows_kept,
         "people": found.people,
-        "is_whole": sample.is_whole,
+        "is_whole": bool(sample.is_whole),
         "reasons": found.reasons,
         "notes": found.notes,
         "warnings": found.warnings,
@@ -81,31 +83,17 @@ def preview_traces(parameters: ImportParameters, out: Path, reporter: Reporter, 
         "passed_over": table.passed_over,
         "problem": f"{problem} {MAY_SETTLE}" if may_settle else problem and str(problem),
         "may_settle": may_settle,
-        "asks": [name for name in ImportParameters.model_fields if mention(name) in str(problem)],
+        "asks": [name for name in ImportParameters.model_fields if mention(name).removesuffix(")") in str(problem)],
     }
     (out / REPORT_FILE).write_text(json.dumps(report))
     reporter.progress(1, "Done")
     return {"rows_read": found.rows_read, "rows_kept": found.rows_kept, "people": found.people}
 
 
-def _first_rows(
-    read: Callable[[list[int]], Iterator[Batch]], positions: list[int], most: int
-) -> tuple[list[Batch], bool]:
-    """Also says whether those are all."""
-    batches, left = [], most
-    for batch in read(positions):
-        cells = [column[:left] for column in batch.cells]
-        batches.append(replace(batch, lines=batch.lines[:left], cells=cells, faults=batch.faults[:left]))
-        left -= len(batch.lines)
-        if left < 0:
-            return batches, False
-    return batches, True
-
-
 def _shown_rows(table: Table) -> list[list[str]]:
     """A column that cannot be read is no problem until it is mapped."""
     try:
-        batches, _ = _first_rows(table.read, list(range(len(table.column_names))), 4 * SHOWN_ROWS)
+        batches = list(first_rows(table.read(list(range(len(table.column_names)))), 4 * SHOWN_ROWS))
     except InputError:
         return []
     rows = [

@@ -44,7 +44,7 @@ def remark_on_days(workspace: Workspace) -> tuple[list[str], list[str]]:
 def remark_on_records(workspace: Workspace, plan: Plan, written: Written) -> list[str]:
     elsewhere, nowhere = workspace.one(f"""
         SELECT count(utc_offset) FILTER (by_place),
-            count(*) FILTER (split IS NOT NULL AND longitude = 0 AND latitude = 0)
+            count(*) FILTER (split IS NOT NULL AND is_placeholder(longitude, latitude))
         FROM {KEPT}
     """)
     (no_accuracy,) = workspace.one("SELECT count(*) FROM parsed WHERE has_accuracy AND accuracy IS NULL")

@@ -65,7 +65,7 @@ def _parse(workspace: Workspace, piece: Piece, columns: Columns, time_format: st
         meanings |= parsing.parse_points(workspace, cells["point"], names["point"])
     else:
         for axis, role in (("x", "longitude"), ("y", "latitude")):
-            meanings[axis] = parsing.parse_coordinate(workspace, cells[role], names[role])
+            meanings[axis] = parsing.parse_axis(workspace, cells[role], names[role], role)
     if "accuracy" in cells:
         meanings |= parsing.parse_accuracy(workspace, cells["accuracy"], names["accuracy"], cells.get("latitude"))
     if IMPUTED_COLUMN in cells:

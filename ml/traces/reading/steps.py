@@ -5,7 +5,7 @@ map the columns -> parse -> plan (decide for the whole file) -> convert -> sort 
 
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,15 +14,19 @@ from ml.contract import InputError, Reporter
 from ml.traces.reading.columns import Columns, map_columns
 from ml.traces.reading.converting import convert
 from ml.traces.reading.marks import TIMEZONE_COLUMN
+from ml.traces.reading.other_times import OtherTime, check_other_times, find_other_times, prove_clock
 from ml.traces.reading.parameters import ImportParameters, UnsettledError, mention
+from ml.traces.reading.paths import check_files_are_people
 from ml.traces.reading.places import find_crs, sample_points, settle_places
-from ml.traces.reading.plan import Plan, make_plan, read_marks
+from ml.traces.reading.plan import STAMP_OFFSET, Plan, make_plan, read_marks
 from ml.traces.reading.rejects import Rejects, write_rejects
 from ml.traces.reading.remarks import remark_on_days, remark_on_records
 from ml.traces.reading.repeated_hour import settle_repeated_hour
+from ml.traces.reading.rhythm import check_local_clock
 from ml.traces.reading.staging import stage
 from ml.traces.reading.table import Table, listed
-from ml.traces.reading.times import settle_times
+from ml.traces.reading.text import ENCODING
+from ml.traces.reading.times import Times, note_clock, read_offsets, refuse_hinted_zone, settle_times
 from ml.traces.reading.workspace import Workspace
 from ml.traces.reading.writing import write_records
 from ml.traces.records import Origin, write_description
@@ -62,8 +66,8 @@ def take_steps(table: Table, settings: ImportParameters, folder: Path, reporter:
 
     found.columns = columns = map_columns(table.column_names, settings)
     found.notes += table.notes + columns.notes
-    if columns.doubts:
-        raise InputError(columns.doubts[0])
+    if columns.doubts:  # names that were read in the wrong encoding are never recognised
+        raise InputError(" ".join([columns.doubts[0], *[note for note in table.notes if ENCODING in note][:1]]))
     find_crs(settings.crs or table.crs)  # before the long read
 
     with closing(Workspace(folder)) as workspace:
@@ -72,8 +76,12 @@ def take_steps(table: Table, settings: ImportParameters, folder: Path, reporter:
         found.notes[:] = table.notes + columns.notes  # with those of the files that were opened late
         if not rows:
             raise InputError("The file has a header but no rows. Export it again, with its records.")
-        plan = _settle(workspace, columns, settings, table.crs, found)
+        found.notes = table.notes + columns.notes  # reading adds some
+        plan = _settle(workspace, table, columns, settings, found)
         convert(workspace, plan, step("Checking the rows", 0.45, 0.65, rows))
+        check_files_are_people(workspace, columns)
+        if plan.times.clockless and not plan.times.clock:
+            found.notes += check_local_clock(workspace, columns, settings)
         found.notes += settle_repeated_hour(workspace, settings)
 
         write_description(folder / DATASET_FOLDER, plan.timezone, found.origin)
@@ -96,9 +104,7 @@ def take_steps(table: Table, settings: ImportParameters, folder: Path, reporter:
         found.notes += days + found.warnings + remark_on_records(workspace, plan, written)
 
 
-def _settle(
-    workspace: Workspace, columns: Columns, settings: ImportParameters, declared_crs: str | None, found: Findings
-) -> Plan:
+def _settle(workspace: Workspace, table: Table, columns: Columns, settings: ImportParameters, found: Findings) -> Plan:
     stated = read_marks(workspace, columns, settings)
     found.origin = stated.origin
     if stated.timezone and not settings.timezone:
@@ -106,7 +112,9 @@ def _settle(
         settings = settings.model_copy(update={"timezone": stated.timezone})
     found.timezone = settings.timezone
 
-    places = settle_places(workspace, columns, find_crs(settings.crs or declared_crs), is_export=stated.is_export)
+    column_offset = read_offsets(workspace, columns, found.notes)
+    crs, own_offset = find_crs(settings.crs or table.crs), f"coalesce(nullif({column_offset}, 0), {STAMP_OFFSET})"
+    places = settle_places(workspace, columns, crs, settings.axis_order, own_offset, is_export=stated.is_export)
     sample = sample_points(workspace, places)
     found.projection, found.points = places.in_words, sample[["longitude", "latitude"]].to_numpy()
     found.notes += places.notes
@@ -116,9 +124,27 @@ def _settle(
             f"The time zone, {timezone}, was found from the coordinates. {mention('timezone')} sets another one."
         )
 
-    times = settle_times(workspace, columns, settings, is_export=stated.is_export)
-    found.time_format = times.in_words
+    times = settle_times(workspace, columns, settings, column_offset, is_export=stated.is_export)
     found.notes += times.notes
+    others = [] if stated.is_export else find_other_times(workspace, table.read, columns, places, times, settings)
+    if times.clockless and not times.clock:
+        times = _settle_clock(times, others, columns, settings, found)
+    found.time_format = times.in_words
+    found.notes += check_other_times(others, columns, times.clock or "local")
     plan = make_plan(workspace, columns, places, times, settings, timezone, is_export=stated.is_export)
     found.notes += plan.notes
     return plan
+
+
+def _settle_clock(
+    times: Times, others: list[OtherTime], columns: Columns, settings: ImportParameters, found: Findings
+) -> Times:
+    """Of times whose clock no setting, name or layout gives. With no proof, local stays an assumption."""
+    if proof := prove_clock(others, columns.names["time"]):
+        clock, other = proof
+        found.notes.append(note_clock(clock, f"the column '{other}' shows"))
+        return replace(times, clock=clock)
+    if not settings.timezone:
+        refuse_hinted_zone(columns, times)
+    found.notes.append(note_clock("local", None))
+    return times

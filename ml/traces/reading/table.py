@@ -1,7 +1,8 @@
 """What every format is read into: named columns. Nothing after this point knows the format."""
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -50,6 +51,19 @@ class Table:
     read_sample: Reader | None = None
     layout: Layout | None = None
     is_text: bool = False  # other formats store numbers as such, and so have no decimal comma
+
+    def derive(self, column_names: list[str], read: Callable[[Reader, list[int]], Iterator[Batch]]) -> "Table":
+        """A table of other columns, which ``read`` makes from either reader of this one."""
+        sample = self.read_sample and partial(read, self.read_sample)
+        return replace(self, column_names=column_names, read=partial(read, self.read), read_sample=sample)
+
+
+def first_rows(batches: Iterator[Batch], most: int) -> Iterator[Batch]:
+    for batch in batches:
+        cells = [column[:most] for column in batch.cells]
+        yield replace(batch, lines=batch.lines[:most], cells=cells, faults=batch.faults[:most])
+        if (most := most - len(batch.lines)) <= 0:
+            return
 
 
 def numbered_batch(file_name: str, before: int, count: int, cells: list[pa.Array], share_read: float) -> Batch:

@@ -9,6 +9,7 @@ from ml.traces.reading.cells import as_text
 from ml.traces.reading.parameters import MICROSECONDS_IN, SERIAL_DAYS, mention
 from ml.traces.reading.workspace import Workspace
 
+FIRST_YEAR, LAST_YEAR = 1971, 2199  # outside lie the placeholders for "unknown": 0001, 1900, 1970, 9999
 LARGEST_OFFSET = 14 * 3600
 NOT_A_COUNT = "The time is a number, but not an exact count since 1970"
 LIKE_SERIAL_DAYS = (
@@ -33,6 +34,10 @@ ISO_TIME = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?Z?$"
 CLOCKS = ["%H:%M:%S", "%H:%M", "%H:%M:%S.%n", "%I:%M:%S %p", "%I:%M %p", "%I:%M:%S.%n %p"]
 DATES_IN_WORDS = ["%d %b %Y", "%b %d %Y", "%d %B %Y", "%B %d %Y", "%a %d %b %Y", "%a %b %d %Y", "%A %B %d %Y"]
 ZONE_SUFFIX = r" ?(?:Z|z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d?(?::?\d\d)?)$"
+
+
+def in_kept_years(time: str) -> str:
+    return f"({time} >= '{FIRST_YEAR}-01-01' AND {time} < '{LAST_YEAR + 1}-01-01')"
 
 
 def _strptime(text: str, dates: list[str]) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from ml.contract import InputError
 from ml.traces.reading.columns import Columns
 from ml.traces.reading.marks import OFFSET_COLUMN
+from ml.traces.reading.names import NAMES_AN_OFFSET, named_clock
 from ml.traces.reading.parameters import MICROSECONDS_IN, ImportParameters, UnsettledError, mention
 from ml.traces.reading.time_parsing import LARGEST_OFFSET
 from ml.traces.reading.workspace import Workspace
@@ -16,8 +17,6 @@ from ml.traces.reading.workspace import Workspace
 EARLIEST_COUNT = 315_532_800  # 1980. From then until next year, a count fits one unit at most.
 LATEST_COUNT = 1e11  # seconds; far past any year that is kept, and short of what overflows
 YEAR = 366 * 86_400
-NAMES_UTC = r"(?<![a-z])(utc|gmt)|(utc|gmt)(?![a-z])"
-NAMES_AN_OFFSET = r"(utc|gmt) ?[+-] ?0?[1-9]"
 NAMES_A_ZONE = (
     r"(?<![a-z])([ecmp][sd]?t|[cew]es?t|a[cew][sd]t|nz[sd]t|[bhijk]st|msk|sgt|hkt|eastern|central|mountain|pacific)(?![a-z])"
     r"|(africa|america|asia|australia|europe)/"
@@ -31,14 +30,32 @@ class Times:
     """SQL over `parsed`."""
 
     wall: str  # what the clock showed
-    clock_offset: str  # that clock's offset from UTC in seconds; null where it is the local clock
+    stated_offset: str  # that clock's offset from UTC in seconds, where the time itself says it
     column_offset: str  # the offset column in seconds
-    has_local_times: bool
-    in_words: str
+    clock: str | None  # of the times that state no offset: local, utc, or None while local is merely assumed
+    clockless: str  # those times in words; empty if there are none
+    kinds: list[str]  # the other times in words
+    uses_date: bool
     notes: list[str]
 
+    @property
+    def clock_offset(self) -> str:
+        """Null where the clock is the local one."""
+        return f"coalesce({self.stated_offset}, {0 if self.clock == 'utc' else 'NULL'})"
 
-def settle_times(workspace: Workspace, columns: Columns, settings: ImportParameters, *, is_export: bool) -> Times:
+    @property
+    def has_local_times(self) -> bool:
+        return bool(self.clockless) and self.clock != "utc"
+
+    @property
+    def in_words(self) -> str:
+        clockless = self.clockless and f"{self.clockless} {'in UTC' if self.clock == 'utc' else 'on the local clock'}"
+        return "; ".join(filter(None, [*self.kinds, clockless])) or "not recognised"
+
+
+def settle_times(
+    workspace: Workspace, columns: Columns, settings: ImportParameters, column_offset: str, *, is_export: bool
+) -> Times:
     notes: list[str] = []
     counted, units = _read_counts(workspace, settings.time_format, notes)
     written, order = _read_dates(workspace, settings, notes)
@@ -49,44 +66,40 @@ def settle_times(workspace: Workspace, columns: Columns, settings: ImportParamet
     """)
 
     name = f"{columns.names['time']} {columns.names['date'] if uses_date else ''}".casefold()
-    named_utc = bool(re.search(NAMES_UTC, name)) and not re.search(NAMES_AN_OFFSET, name)
-    named_local = "local" in name
-    if zoneless and not (settings.clock or settings.timezone or named_utc or named_local):
-        _refuse_hinted_zone(name, columns)
     if all_midnight and "time" not in columns.chosen and not is_export:
         raise UnsettledError(
             f"Every time in '{columns.names['time']}' is midnight, so it seems to hold dates alone. Name the column "
             f"with the time of day in {mention('time_column')}, or name this one there to keep the midnights."
         )
-    if units and named_local and not settings.clock:
+    if units and "local" in name and not settings.clock:
         raise InputError(
             f"Counts since 1970 are UTC as a rule, but the column '{columns.names['time']}' says local. "
             f"Set {mention('clock')} to local or utc."
         )
-    counts_are_local = named_local and settings.clock == "local"
-    is_utc = settings.clock == "utc" if settings.clock else named_utc
-    if zoneless and not settings.clock:
-        reading = "UTC, as the column's name says" if is_utc else "local times"
-        notes.append(f"Times without a zone were read as {reading}. {mention('clock')} changes that.")
+    clock = settings.clock or named_clock(name) or ("utc" if columns.layout.is_utc else None)
+    if zoneless and clock and not settings.clock:
+        notes.append(note_clock(clock, "the column's name says" if named_clock(name) else f"in {columns.layout.name}"))
 
-    clock_offset = f"""CASE WHEN since_1970 IS NOT NULL THEN {"NULL" if counts_are_local else 0}
-        ELSE coalesce(stamp_offset, {0 if is_utc else "NULL"}) END"""
-    has_local_times = bool((zoneless and not is_utc) or (units and counts_are_local))
-    column_offset = _read_offsets(workspace, columns, notes)
-
-    dates = settings.time_format or f"{order + ' ' if order else ''}dates and times"
-    kinds = {
-        f"{' and '.join(units)} since 1970{', on the local clock' if counts_are_local else ''}": units,
-        f"{dates} that state their offset from UTC": zoned,
-        f"{dates} {'in UTC' if is_utc else 'on the local clock'}": zoneless,
-    }
-    in_words = "; ".join(kind for kind, is_found in kinds.items() if is_found) or "not recognised"
-    return Times(f"coalesce({counted}, {written})", clock_offset, column_offset, has_local_times, in_words, notes)
+    dates, counts = settings.time_format or f"{order + ' ' if order else ''}dates and times", " and ".join(units)
+    counts_are_local = bool(units) and "local" in name and settings.clock == "local"
+    stated_offset = f"if(since_1970 IS NULL, stamp_offset, {'NULL' if counts_are_local else 0})"
+    kinds = {f"{counts} since 1970": units and not counts_are_local, f"{dates} that state their offset from UTC": zoned}
+    clockless = {f"{counts} since 1970,": counts_are_local, dates: zoneless}
+    wall, words = f"coalesce({counted}, {written})", " and ".join(filter(clockless.get, clockless))
+    return Times(
+        wall, stated_offset, column_offset, clock, words, list(filter(kinds.get, kinds)), bool(uses_date), notes
+    )
 
 
-def _refuse_hinted_zone(time_name: str, columns: Columns) -> None:
+def note_clock(clock: str, evidence: str | None) -> str:
+    reading = f"{'UTC' if clock == 'utc' else 'local times'}{f', as {evidence}' if evidence else ''}"
+    return f"Times without a zone were read as {reading}. {mention('clock')} changes that."
+
+
+def refuse_hinted_zone(columns: Columns, times: Times) -> None:
     """The file says that its times belong to some zone, which need not be the one at the coordinates."""
-    hints = [name for name in columns.ignored if re.fullmatch(ZONE_COLUMN, name.casefold())]
+    time_name = f"{columns.names['time']} {columns.names['date'] if times.uses_date else ''}".casefold()
+    hints = [name for name in columns.ignored.values() if re.fullmatch(ZONE_COLUMN, name.casefold())]
     if re.search(f"{NAMES_AN_OFFSET}|{NAMES_A_ZONE}", time_name):
         hints.insert(0, columns.names["time"])
     if hints:
@@ -175,7 +188,7 @@ def quote_time(workspace: Workspace, row: int) -> str:
     return f"'{' '.join(filter(None, [cells.get('date'), cells['time']]))[:60]}' on line {cells['line']}"
 
 
-def _read_offsets(workspace: Workspace, columns: Columns, notes: list[str]) -> str:
+def read_offsets(workspace: Workspace, columns: Columns, notes: list[str]) -> str:
     """Real offsets lie between 1 and 14 hours, so their size gives the unit away."""
     if "offset" not in columns.positions:
         return "NULL::DOUBLE"

@@ -40,6 +40,40 @@ def test_columns_that_may_be_swapped_are_asked_about(read, given):
     assert not read(table(*given), longitude_column="lat", latitude_column="lon").rejected
 
 
+@pytest.mark.parametrize(
+    ("time", "offset", "point", "sign"),
+    [
+        ("2023-05-13 12:00+02:00", "", "POINT (48.2 16.37)", "those of Europe/Vienna"),
+        ("1684009260", "120", "POINT (48.2 16.37)", "those of Europe/Vienna"),
+        ("1684009260", "", "POINT (51.5 -0.12)", "open sea"),
+        ("1684009260", "", "POINT (40.7 -74.0)", "Antarctica"),
+    ],
+)
+def test_points_that_may_have_the_latitude_first_are_asked_about(read, time, offset, point, sign):
+    lines, (first, second) = ["user;time;utc_offset;at", f"a;{time};{offset};{point}"], point[7:-1].split()
+    with pytest.raises(InputError, match=f"{sign}.*--axis-order"):
+        read(lines, point_column="at")
+    assert points(read(lines, point_column="at", axis_order="latitude-first")) == [(float(second), float(first))]
+    assert points(read(lines, point_column="at", axis_order="longitude-first")) == [(float(first), float(second))]
+
+
+def test_an_axis_order_that_nothing_proves_is_stated(read):
+    assert "longitude first" in read(table("POINT (48.2 16.37)", names="geom")).notes
+    with pytest.raises(InputError, match="is for points in one column"):
+        read(table("16.37;48.2"), axis_order="latitude-first")
+
+
+def test_a_placeholder_with_noise_is_no_place(read):
+    imported = read(table("0.00001;-0.00003", "0.004;0.002", "-1;-1", "1.0;1.0", "16.37;48.2"))
+    assert (points(imported), imported.traces.timezone) == ([(16.37, 48.2)], "Europe/Vienna")
+
+
+def test_a_letter_may_give_the_hemisphere(read):
+    good = ["70.51W;33.5S", "w 70.51;s33,5°", "70°30.6'W;33 30 S", "70°30'36''W;33°30\u203200\u2033S", "-70.51;-33.5"]
+    imported = read(table(*good, "33.5S;70.51W", "-70.51W;33.5S", "07030.6W;3330.0S", "70°61'W;33.5S"))
+    assert points(imported) == [pytest.approx((-70.51, -33.5))] * len(good)
+
+
 def test_antarctica_can_be_confirmed(read):
     assert points(read(table("40.7;-74.0"), longitude_column="lon", latitude_column="lat")) == [(40.7, -74.0)]
 

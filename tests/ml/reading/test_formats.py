@@ -66,6 +66,21 @@ def test_files_named_after_days_are_not_taken_for_people(read):
     assert read(archive, person_column="file name").metrics["people"] == 2
 
 
+@pytest.mark.parametrize(("name", "whole"), [("{}.gpx", "folder name"), ("{}/track.gpx", "file name")])
+def test_files_that_follow_one_another_are_not_taken_for_people(read, name, whole):
+    archive = zipped({name.format("ride"): gpx(TABLE[::2]), name.format("run"): gpx(TABLE[1::2])})
+    with pytest.raises(InputError, match=f'one person.s.*?--person-column "{whole}"'):
+        read(archive)
+    assert read(archive, person_column=whole).metrics["people"] == 1
+
+
+def test_names_that_are_not_recognised_come_with_their_remedy(read):
+    with pytest.raises(InputError, match='--person-column "file name"'):
+        read(["time,lat,lon,provider", "1684009260,48.2,16.3,gps"])
+    with pytest.raises(InputError, match=r"No person.*--encoding"):
+        read("кто,когда,широта,долгота\na,1684009260,48.2,16.3\n".encode("cp1251"))
+
+
 def test_several_sheets_are_asked_about(read):
     book = workbook({"May": sheet_rows(LOCAL[:1]), "June": sheet_rows(LOCAL[1:])})
     with pytest.raises(InputError, match="--sheet"):

@@ -14,8 +14,7 @@ import pyogrio
 import pytest
 
 from ml.contract import InputError
-from ml.traces.reading import limits
-from ml.traces.reading.geo import geojson
+from ml.traces.reading import json_lists, limits
 from tests.ml.reading.layouts import (
     FILES,
     TABLE,
@@ -74,7 +73,7 @@ def test_deeply_nested_json_is_refused(read, start, level):
 
 @pytest.mark.parametrize("block_bytes", [7, 1000])
 def test_brackets_in_json_text_are_not_nesting(read, monkeypatch, block_bytes):
-    monkeypatch.setattr(geojson, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(json_lists, "BLOCK_BYTES", block_bytes)
     people = ["\\", '"' + "[" * 60, '\\"' * 9 + "{" * 60, "[" * 60]
     assert set(read(TEXT.assign(user_id=people).to_json(orient="records")).records.person) == set(people)
 

@@ -76,6 +76,8 @@ def test_a_problem_that_is_only_the_samples_says_so(preview, read, monkeypatch):
     [
         ([], {}, []),
         ([HEADER], {}, []),
+        (rows(*(f"2023-05-{day} 0{hour}:00" for day in range(10, 20) for hour in range(4))), {}, ["clock"]),
+        (["user,time,wkt", "a,1684009260,POINT (51.5 -0.12)"], {}, ["axis_order"]),
         (rows("13h21"), {}, ["time_format"]),
         (rows("1684009260"), {"crs": "metres"}, ["crs"]),
         (["user,time,x,y", *["a,1684009260,500000,5316300"] * 2], {}, ["crs"]),

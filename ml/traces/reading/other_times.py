@@ -1,0 +1,140 @@
+"""What a file's other time columns say about the one that is read. The first rows tell, so a preview agrees."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice, product
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ml.contract import InputError
+from ml.traces.reading.cells import as_text
+from ml.traces.reading.clocks import instants_of, one_zone
+from ml.traces.reading.columns import Columns, doubt_time
+from ml.traces.reading.names import TIME_OF_STORING, named_clock, plain, usual_name, usual_role
+from ml.traces.reading.parameters import FILE, FOLDER, ImportParameters, mention
+from ml.traces.reading.places import AGREEING_SHARE, Places, sample_points
+from ml.traces.reading.table import Reader, first_rows, listed
+from ml.traces.reading.time_parsing import FIRST_YEAR, LARGEST_OFFSET, LAST_YEAR, in_kept_years, parse_times
+from ml.traces.reading.times import Times
+from ml.traces.reading.workspace import Workspace
+
+FIRST_ROWS = 1_000
+MOST_COLUMNS = 20
+LIKE_A_TIME = r"\S{3,}.*\d:\d\d.*|1\d{9}(\d{3}){0,3}([.,]\d+)?|\d{8}[T ]?\d{6}Z?"
+SAME_SECONDS = 60  # one of the two may have lost its seconds
+LAG_SECONDS = 300  # a server notes a record a little after the phone
+
+
+@dataclass(frozen=True)
+class OtherTime:
+    name: str
+    states_clock: bool
+    gaps: dict[tuple[str, str], np.ndarray]  # its seconds after the time, by the clock taken for the time and for it
+
+    def agreeing(self, seconds: int) -> set[tuple[str, str]]:
+        return {clocks for clocks, gaps in self.gaps.items() if np.mean(abs(gaps) <= seconds) >= AGREEING_SHARE}
+
+
+def find_other_times(
+    workspace: Workspace, read: Reader, columns: Columns, places: Places, times: Times, settings: ImportParameters
+) -> list[OtherTime]:
+    unused = columns.ignored
+    if "date" in columns.positions and not times.uses_date:
+        unused[columns.positions["date"]] = columns.names["date"]
+    if not (found := list(islice(_like_times(read, unused), MOST_COLUMNS))):
+        return []
+    also = f'"row", {times.wall} AS shown, ({times.stated_offset})::DOUBLE AS stated'
+    own = sample_points(workspace, places, also, f'"row" < {FIRST_ROWS} AND {in_kept_years(times.wall)}')
+    own, others = own.set_index("row"), []
+    for name, cells in found:
+        both = own.join(_parse(workspace, cells, name, own["shown"], settings), how="inner")
+        if len(both):
+            zones = both["zone"].array
+            home = one_zone(settings.timezone, len(both)) if settings.timezone else zones
+            ours = _instants(both["shown"], both["stated"], home, None)
+            theirs = _instants(both["its_shown"], both["its_stated"], zones, named_clock(name))
+            gaps = {(a, b): (theirs[b] - ours[a]) / np.timedelta64(1, "s") for a, b in product(ours, theirs)}
+            others.append(OtherTime(name, bool(named_clock(name) or both["its_stated"].notna().all()), gaps))
+    return others
+
+
+def prove_clock(others: list[OtherTime], time_name: str) -> tuple[str, str] | None:
+    """The one clock on which the times with no zone agree with a column that states its own, and that column."""
+    proofs, doubted = {}, []
+    for other in others:
+        agreeing, gaps = other.agreeing(LAG_SECONDS), next(iter(other.gaps.values()))
+        clocks, shift = {ours for ours, _ in agreeing}, np.round(np.median(gaps) / 1800) * 1800
+        is_shifted = abs(shift) <= 2 * LARGEST_OFFSET and np.mean(abs(gaps - shift) <= SAME_SECONDS) >= AGREEING_SHARE
+        if other.states_clock and len(clocks) == 1:
+            proofs[clocks.pop()] = other.name
+        elif clocks == {"utc"} or (other.states_clock and is_shifted and not clocks):
+            doubted.append(other.name)
+    if len(proofs) > 1 or (doubted and not proofs):
+        raise InputError(
+            f"'{time_name}' and '{[*proofs.values(), *doubted][0]}' seem to show the same times on different clocks. "
+            f"Set {mention('clock')} to local or utc for the first, or {mention('timezone')} to its zone, or choose "
+            f"the second in {mention('time_column')}."
+        )
+    return next(iter(proofs.items()), None)
+
+
+def check_other_times(others: list[OtherTime], columns: Columns, clock: str) -> list[str]:
+    """Asks where a column that differs is as likely to be meant. Returns a note on the rest."""
+    name = columns.names["time"]
+    differing = [other for other in others if all(ours != clock for ours, _ in other.agreeing(SAME_SECONDS))]
+    if "time" in columns.chosen or not differing:
+        return []
+    for other in differing:
+        if usual_name(name) == TIME_OF_STORING:  # a visit comes before it
+            is_likely = any(np.mean(gaps < 0) > 0.5 for (ours, _), gaps in other.gaps.items() if ours == clock)
+        else:
+            is_likely = usual_role(other.name) == "time" and usual_name(other.name) != TIME_OF_STORING
+        if is_likely and "time" not in columns.layout.roles:
+            raise InputError(doubt_time(name, other.name))
+    names, remedy = listed([other.name for other in differing]), f"{mention('time_column')} changes that."
+    return [f"The time was taken from '{name}', not from {names}, which differs. {remedy}"]
+
+
+def _like_times(read: Reader, unused: dict[int, str]) -> Iterator[tuple[str, pa.Array]]:
+    """The first cells of the columns that look like times. One that cannot be read is no problem until it is mapped."""
+    unused = {
+        at: name
+        for at, name in unused.items()
+        if name not in (FILE, FOLDER) and not re.search("id(str)?$", plain(name))
+    }
+    batches = []
+    with suppress(InputError):
+        batches = list(first_rows(read(list(unused)), FIRST_ROWS)) if unused else []
+    for number, name in enumerate(unused.values() if batches else []):
+        with suppress(InputError):
+            cells = pa.concat_arrays([as_text(batch.cells[number], name) for batch in batches])
+            some = cells.drop_null()[:20].to_pylist()
+            if sum(bool(re.fullmatch(LIKE_A_TIME, cell[:60])) for cell in some) > len(some) / 2:
+                yield name, cells
+
+
+def _parse(
+    workspace: Workspace, cells: pa.Array, name: str, near: pd.Series, settings: ImportParameters
+) -> pd.DataFrame:
+    """By row, what the clock showed and the offset that it states. A date takes the order that lies nearer."""
+    times = parse_times(workspace, {"time": cells}, name, settings.time_format).to_pandas().reindex(near.index)
+    counts, day_first, month_first = times["since_1970"], times["wall_day_first"], times["wall_month_first"]
+    counted = pd.to_datetime(counts / 1000 ** ((np.log10(counts.clip(1e9)) - 9) // 3), unit="s", errors="coerce")
+    written = day_first.mask(abs(month_first - near) < abs(day_first - near)).fillna(month_first)
+    shown = times["wall"].fillna(written).fillna(counted.astype("datetime64[us]"))
+    stated = times["stamp_offset"].mask(counts.notna() & (named_clock(name) != "local"), 0)
+    return pd.DataFrame({"its_shown": shown, "its_stated": stated})[shown.dt.year.between(FIRST_YEAR, LAST_YEAR)]
+
+
+def _instants(shown: pd.Series, stated: pd.Series, zones: pd.Categorical, clock: str | None) -> dict[str, np.ndarray]:
+    """By the clock that is taken for the times that state no offset."""
+    walls = shown.to_numpy()
+    known, taken = (
+        walls - stated.to_numpy().astype("timedelta64[s]"),
+        {"local": instants_of(walls, zones)[0], "utc": walls},
+    )
+    return {one: np.where(np.isnat(known), taken[one], known) for one in ([clock] if clock else taken)}

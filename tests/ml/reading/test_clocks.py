@@ -1,0 +1,104 @@
+"""Whose clock a time with no zone shows, and which of two time columns is the time."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ml.contract import InputError
+
+TOKYO, DENVER = "35.68,139.76", "39.74,-104.99"
+DAY, NIGHT = range(7, 22), [22, 23, 0, 1, 2, 3, 4]
+
+
+def visits(hours, zone, place=TOKYO, start="2023-05-08", days=5, extra=("", "")):
+    """Three people are seen in these hours of Tokyo's day, and the file shows the clock of ``zone``."""
+    times = pd.date_range(start, periods=24 * days, freq="h", tz="Asia/Tokyo")
+    times = times[times.hour.isin(hours)].tz_convert(zone)
+    rows = [f"{person},{time:%F %T},{place}{extra[1]}" for person in "abc" for time in times]
+    return [f"user,timestamp,lat,lon{extra[0]}", *rows]
+
+
+def beside(name, others, times=("2023-05-13 18:21:07", "2023-05-14 03:40:30"), own="timestamp"):
+    """In Denver, six hours behind UTC."""
+    return [f"user,{own},{name},lat,lon", *(f"a,{a},{b},{DENVER}" for a, b in zip(times, others, strict=True))]
+
+
+@pytest.mark.parametrize("settings", [{}, {"timezone": "Asia/Tokyo"}])
+def test_a_day_that_lies_in_the_night_is_asked_about(read, settings):
+    with pytest.raises(InputError, match=r"daily rhythm.*40% .* 0%.*--clock"):
+        read(visits(DAY, "UTC"), **settings)
+
+
+def test_the_rhythm_never_decides_and_a_setting_ends_the_question(read):
+    assert min(read(visits(DAY, "UTC"), clock="utc").local_clocks) == "07:00"
+    assert max(read(visits(NIGHT, "Asia/Tokyo"), clock="local").local_clocks) == "23:00"
+
+
+@pytest.mark.parametrize(("hours", "days"), [(DAY, 5), (range(24), 5), (range(5), 1)])
+def test_local_times_by_day_round_the_clock_or_of_one_night_need_no_setting(read, hours, days):
+    assert min(read(visits(hours, "Asia/Tokyo", days=days)).local_clocks) == f"{hours[0]:02}:00"
+
+
+def test_phones_that_report_all_night_show_the_day_by_moving(read):
+    times = pd.date_range("2023-05-08", periods=24 * 7, freq="h", tz="Asia/Tokyo")
+    north = 35.6 + np.where(times.hour.isin(DAY), times.hour / 100, 0)
+    rows = [f"a,{time:%F %T},{y},139.76" for time, y in zip(times.tz_convert("UTC"), north, strict=True)]
+    with pytest.raises(InputError, match="daily rhythm"):
+        read(["user,time,lat,lon", *rows])
+
+
+def test_times_that_run_through_the_skipped_hour_are_asked_about(read):
+    rows = [f"a,{time},{DENVER}" for time in pd.date_range("2023-03-12", periods=36, freq="10min")]
+    with pytest.raises(InputError, match=r"6 lie in an hour that the local clocks skipped.*--clock"):
+        read(["user,time,lat,lon", *rows])
+
+
+def test_times_beside_offsets_are_local_only_if_the_rhythm_says_so(read):
+    with pytest.raises(InputError, match=r"offsets.*--clock"):
+        read(beside("utc_offset", ["-360", "-360"]))
+    assert min(read(visits(DAY, "Asia/Tokyo", extra=(",utc_offset", ",540"))).local_clocks) == "07:00"
+
+
+@pytest.mark.parametrize(
+    ("name", "others", "hour"),
+    [
+        ("local_time", ["2023-05-13 12:21:07", "2023-05-13 21:40:30"], "18"),
+        ("Local", ["5/13/2023 12:21 PM", "5/13/2023 9:40 PM"], "18"),
+        ("seen", ["2023-05-13T12:21:07-06:00", "2023-05-13T21:40:30-06:00"], "18"),
+        ("received", ["1684002187000", "1684035632000"], "18"),
+        ("received", ["1684023667", "1684057230"], "00"),
+    ],
+)
+def test_a_second_column_proves_the_clock(read, name, others, hour):
+    imported = read(beside(name, others))
+    assert imported.instants[0][11:] == f"{hour}:21:07"
+    assert f"as the column '{name}' shows" in imported.notes
+
+
+@pytest.mark.parametrize(
+    ("name", "others"),
+    [("wall", ["2023-05-13 12:21:07", "2023-05-13 21:40:30"]), ("sent", ["1683994867", "1684028430"])],
+)
+def test_a_second_clock_that_proves_nothing_is_asked_about(read, name, others):
+    with pytest.raises(InputError, match=r"different clocks.*--clock"):
+        read(beside(name, others))
+
+
+COUNTS, EARLIER, LATER = ["1684009260", "1684019260"], ["1684001111", "1684002222"], ["1684031111", "1684032222"]
+
+
+@pytest.mark.parametrize(("own", "name"), [("created_at", "fix"), ("timestamp", "time")])
+def test_two_likely_time_columns_that_differ_are_asked_about(read, own, name):
+    with pytest.raises(InputError, match=f"'{own}'.*'{name}'.*--time-column"):
+        read(beside(name, EARLIER, COUNTS, own))
+    assert read(beside(name, EARLIER, COUNTS, own), time_column=own).instants[0] == "2023-05-13 20:21:00"
+    assert "differs" not in read(beside(name, COUNTS, COUNTS, own)).notes
+
+
+@pytest.mark.parametrize(("own", "name", "others"), [("created_at", "updated_at", LATER), ("time", "boot", EARLIER)])
+def test_a_less_likely_time_column_is_pointed_out(read, own, name, others):
+    assert f"taken from '{own}', not from '{name}'" in read(beside(name, others, COUNTS, own)).notes
+
+
+def test_an_id_is_no_time(read):
+    assert "differs" not in read(beside("post_id", EARLIER, COUNTS, "created_at")).notes

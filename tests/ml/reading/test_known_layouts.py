@@ -1,0 +1,106 @@
+"""Layouts that are known by their names, and JSON that keeps its records inside an object."""
+
+import json
+
+import pytest
+
+from ml.contract import InputError
+from tests.ml.reading.layouts import TEXT
+
+OSLO, NOON = (59.91, 10.75), "2023-05-13T12:00:00Z"
+FIX = {"_type": "location", "tid": "kn", "acc": 7, "lat": 59.91, "lon": 10.75, "tst": 1683979200}
+FILES = {
+    "Movebank": "event-id,timestamp,location-long,location-lat,individual-local-identifier\n"
+    "1,2023-05-13 12:00:00.000,10.75,59.91,stork",
+    "OwnTracks": json.dumps(FIX | {"created_at": 1683999999}),
+    "OwnTracks' recorder": f"{NOON}\t*       \t{json.dumps(FIX)}",
+    "Takeout": json.dumps(
+        {
+            "locations": [
+                {"timestampMs": "1683979200000", "latitudeE7": 599100000, "longitudeE7": 107500000}
+                | {"accuracy": 7, "deviceTag": 5, "activity": [{"type": "STILL"}]}
+            ]
+        }
+    ),
+    "Spectus": "cuebiq_id,event_timestamp,lat,lng,accuracy_meters\n4,1683979200,59.91,10.75,7",
+    "e-mission": json.dumps(
+        [{"user_id": {"$uuid": "k"}, "data": {"ts": 1683979200, "latitude": 59.91, "longitude": 10.75, "accuracy": 7}}]
+    ),
+}
+
+
+def fixes(imported):
+    records = imported.records
+    return list(zip(records.instant.dt.strftime("%H:%M:%S"), records.latitude, records.longitude, strict=True))
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_known_layout_needs_no_setting(read, name):
+    imported = read(FILES[name])
+    assert (fixes(imported), imported.metrics["people"]) == ([("12:00:00", *OSLO)], 1)
+    assert imported.records.trajectory.isna().all()
+    assert name == "Movebank" or imported.records.accuracy[0] == 7
+
+
+def test_a_setting_overrides_a_layout(read):
+    assert read(FILES["Movebank"], clock="local").instants == ["2023-05-13 10:00:00"]
+    assert read(FILES["OwnTracks"], time_column="created_at").instants == ["2023-05-13 17:46:39"]
+
+
+@pytest.mark.parametrize("is_android", [True, False])
+def test_a_timeline_gives_its_visits_activities_and_paths(read, is_android):
+    def point(north):
+        return f"{north}°, 10.75°" if is_android else f"geo:{north},10.75"
+
+    def place(north):
+        return {"latLng": point(north)} if is_android else point(north)
+
+    def entry(start, end, **content):
+        return {"startTime": f"2023-05-13T{start}:00+02:00", "endTime": f"2023-05-13T{end}:00+02:00", **content}
+
+    when = {"time": NOON} if is_android else {"durationMinutesOffsetFromStartTime": "90"}
+    entries = [
+        entry("08:00", "11:00", visit={"topCandidate": {"placeLocation": place(59.91)}}),
+        entry("11:05", "11:30", activity={"start": place(59.92), "end": place(59.93)}),
+        entry("12:30", "14:30", timelinePath=[{"point": point(59.94), **when}]),
+        entry("15:00", "16:00", timelinePath=[{}]),
+    ]
+    signals = [{"wifiScan": {}}, {"position": {"LatLng": point(59.95), "timestamp": "2023-05-13T17:00:00+02:00"}}]
+    imported = read(json.dumps({"semanticSegments": entries, "rawSignals": signals} if is_android else entries))
+    expected = {"06:00": 59.91, "09:00": 59.91, "09:05": 59.92, "09:30": 59.93, "12:00": 59.94}
+    expected |= {"15:00": 59.95} if is_android else {}
+    assert fixes(imported) == [(f"{time}:00", north, 10.75) for time, north in expected.items()]
+    assert list(imported.reasons) == [4]
+
+
+def test_a_trip_a_line_gives_a_record_for_each_fix(read):
+    imported = read(
+        [
+            "TRIP_ID,TAXI_ID,TIMESTAMP,MISSING_DATA,POLYLINE",
+            "1,5,1683979000,False,[]",
+            '2,5,1683979200,False,"[[10.75,59.91], [10.76,59.92]]"',
+            '3,5,1683979800,True,"[[10.75,59.91]]"',
+            '4,5,1683982800,False,"[[10.77,59.93]]"',
+        ]
+    )
+    assert fixes(imported) == [("12:00:00", *OSLO), ("12:00:15", 59.92, 10.76), ("13:00:00", 59.93, 10.77)]
+    assert (list(imported.records.trajectory), list(imported.reasons)) == (["2", "2", "4"], [2, 4])
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_records_may_be_the_one_list_inside_an_object(read, indent):
+    records = TEXT.to_dict("records")
+    assert len(read(json.dumps({"tags": ["a"], "result": {"rows": records}}, indent=indent)).records) == 4
+    with pytest.raises(InputError, match="several lists"):
+        read(json.dumps({"may": records[:2], "june": records[2:]}, indent=indent))
+
+
+@pytest.mark.parametrize("count", [1, 4])
+def test_json_lines_may_hold_lists_of_their_own(read, count):
+    lines = [json.dumps({"modes": [{"type": "walk"}]} | record) for record in TEXT[:count].to_dict("records")]
+    assert len(read(lines).records) == count
+
+
+def test_what_only_the_whole_file_shows_is_noted(read):
+    first, *_, last = TEXT.to_dict("records")
+    assert "'accuracy'" in read([json.dumps(first)] * 3000 + [json.dumps(last | {"accuracy": 5})]).notes
