@@ -33,6 +33,7 @@ def import_traces(parameters: ImportParameters, out: Path, reporter: Reporter, *
         "time_format": found.time_format,
         "timezone": found.timezone,
         "projection": found.projection,
+        "settled": found.settled,
         "notes": found.notes,
         "warnings": found.warnings,
         "reasons": found.reasons,

@@ -36,8 +36,8 @@ SKIPPED = f"""
 """
 
 
-def check_local_clock(workspace: Workspace, columns: Columns, settings: ImportParameters) -> list[str]:
-    """Returns a note if the rhythm bears the assumption out."""
+def check_local_clock(workspace: Workspace, columns: Columns, settings: ImportParameters) -> bool:
+    """Returns whether the rhythm bears the assumption out."""
     name, remedy = columns.names["time"], f"Set {mention('clock')} to utc if they are, or else to local."
     skipped, following = workspace.one(SKIPPED)
     if skipped >= max(LEAST_SKIPPED, following / 4):
@@ -46,7 +46,7 @@ def check_local_clock(workspace: Workspace, columns: Columns, settings: ImportPa
         )
     hours = workspace.connection.execute(HOURS).df()
     if not hours["ahead"].any():
-        return []
+        return False
     as_local, as_utc = hours["hour"], (hours["hour"] + hours["ahead"]) % 24
     is_long = hours["last"].max() - hours["first"].min() >= np.timedelta64(LEAST_HOURS, "h")
     fits_local = False
@@ -64,4 +64,4 @@ def check_local_clock(workspace: Workspace, columns: Columns, settings: ImportPa
         raise UnsettledError(
             f"The times in '{name}' may be UTC, as times beside a column of offsets often are. {remedy}"
         )
-    return ["The daily rhythm fits local times better than UTC."] * bool(fits_local)
+    return bool(fits_local)

@@ -46,6 +46,7 @@ class Findings:
     timezone: str | None = None
     origin: Origin = "observed"
     time_format: str | None = None
+    settled: dict[str, str] = field(default_factory=dict)  # the settings that were left empty and the file proved
     rows_kept: int = 0
     people: int = 0
     rejects: Rejects = field(default_factory=Rejects)
@@ -80,8 +81,9 @@ def take_steps(table: Table, settings: ImportParameters, folder: Path, reporter:
         plan = _settle(workspace, table, columns, settings, found)
         convert(workspace, plan, step("Checking the rows", 0.45, 0.65, rows))
         check_files_are_people(workspace, columns)
-        if plan.times.clockless and not plan.times.clock:
-            found.notes += check_local_clock(workspace, columns, settings)
+        if plan.times.clockless and not plan.times.clock and check_local_clock(workspace, columns, settings):
+            found.notes.append("The daily rhythm fits local times better than UTC.")
+            found.settled["clock"] = "local"
         found.notes += settle_repeated_hour(workspace, settings)
 
         write_description(folder / DATASET_FOLDER, plan.timezone, found.origin)
@@ -118,6 +120,8 @@ def _settle(workspace: Workspace, table: Table, columns: Columns, settings: Impo
     sample = sample_points(workspace, places)
     found.projection, found.points = places.in_words, sample[["longitude", "latitude"]].to_numpy()
     found.notes += places.notes
+    if places.swapped and "point" in columns.positions and not settings.axis_order:
+        found.settled["axis_order"] = "latitude-first"
     found.timezone = timezone = settings.timezone or (sample["zone"].mode()[0] if len(sample) else "UTC")
     if not settings.timezone:
         found.notes.append(
@@ -126,6 +130,8 @@ def _settle(workspace: Workspace, table: Table, columns: Columns, settings: Impo
 
     times = settle_times(workspace, columns, settings, column_offset, is_export=stated.is_export)
     found.notes += times.notes
+    if times.proven_order:
+        found.settled["date_order"] = times.proven_order
     others = [] if stated.is_export else find_other_times(workspace, table.read, columns, places, times, settings)
     if times.clockless and not times.clock:
         times = _settle_clock(times, others, columns, settings, found)
@@ -142,6 +148,7 @@ def _settle_clock(
     """Of times whose clock no setting, name or layout gives. With no proof, local stays an assumption."""
     if proof := prove_clock(others, columns.names["time"]):
         clock, other = proof
+        found.settled["clock"] = clock
         found.notes.append(note_clock(clock, f"the column '{other}' shows"))
         return replace(times, clock=clock)
     if not settings.timezone:

@@ -36,6 +36,7 @@ class Times:
     clockless: str  # those times in words; empty if there are none
     kinds: list[str]  # the other times in words
     uses_date: bool
+    proven_order: str | None  # of day and month, where the dates show it
     notes: list[str]
 
     @property
@@ -58,7 +59,7 @@ def settle_times(
 ) -> Times:
     notes: list[str] = []
     counted, units = _read_counts(workspace, settings.time_format, notes)
-    written, order = _read_dates(workspace, settings, notes)
+    written, order, proven_order = _read_dates(workspace, settings, notes)
     zoneless, zoned, uses_date, all_midnight = workspace.one(f"""
         SELECT count(*) - count(stamp_offset), count(stamp_offset), bool_or(uses_date),
             count(*) > 1 AND bool_and({written} = date_trunc('day', {written}))
@@ -87,7 +88,15 @@ def settle_times(
     clockless = {f"{counts} since 1970,": counts_are_local, dates: zoneless}
     wall, words = f"coalesce({counted}, {written})", " and ".join(filter(clockless.get, clockless))
     return Times(
-        wall, stated_offset, column_offset, clock, words, list(filter(kinds.get, kinds)), bool(uses_date), notes
+        wall,
+        stated_offset,
+        column_offset,
+        clock,
+        words,
+        list(filter(kinds.get, kinds)),
+        bool(uses_date),
+        proven_order,
+        notes,
     )
 
 
@@ -129,8 +138,10 @@ def _read_counts(workspace: Workspace, given: str | None, notes: list[str]) -> t
     return f"make_timestamp((CASE {cases} END)::BIGINT)", units
 
 
-def _read_dates(workspace: Workspace, settings: ImportParameters, notes: list[str]) -> tuple[str, str | None]:
-    """The written times, and the order of day and month where any date has its year last."""
+def _read_dates(
+    workspace: Workspace, settings: ImportParameters, notes: list[str]
+) -> tuple[str, str | None, str | None]:
+    """The written times; the order of day and month where any date has its year last; and that order if proven."""
     *first_rows, short_years, proven = workspace.one("""
         SELECT min("row") FILTER (wall_month_first IS NULL), min("row") FILTER (wall_day_first IS NULL),
             min("row") FILTER (wall_day_first <> wall_month_first), bool_or(short_year),
@@ -138,7 +149,7 @@ def _read_dates(workspace: Workspace, settings: ImportParameters, notes: list[st
         FROM parsed WHERE coalesce(wall_day_first, wall_month_first) IS NOT NULL
     """)
     if proven is None:
-        return "wall", None
+        return "wall", None, None
     _refuse_misleading_dates(workspace)
     day_first, month_first, either = (row is not None and quote_time(workspace, row) for row in first_rows)
     if short_years:
@@ -159,7 +170,11 @@ def _read_dates(workspace: Workspace, settings: ImportParameters, notes: list[st
         order = "month-first" if month_first else "day-first"
         if proof := day_first or month_first:
             notes.append(f"Dates were read {order}, as {proof} must be.")
-    return f"coalesce(wall, wall_{order.replace('-', '_')})", order
+    return (
+        f"coalesce(wall, wall_{order.replace('-', '_')})",
+        order,
+        order if proven and not settings.date_order else None,
+    )
 
 
 def _refuse_misleading_dates(workspace: Workspace) -> None:
