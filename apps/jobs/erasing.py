@@ -88,7 +88,7 @@ def _erase(erasure: Erasure, scratch: Path) -> Iterator[str]:
     named_in = {*standing_for, *owners.holding(datasets, ids)}
     holders = [each for each in datasets if each in named_in]
 
-    # Nobody can tell any more whether a deleted data set held them. It counts unless nothing says that it might have.
+    # Nobody can tell any more whether a deleted data set held them. It counts once any data set or model has the id.
     deleted = [each for each in assets if each.deleted and each.type == Dataset.TYPE]
     their_models = SavedModel.objects.filter(pk__in=[model.pk for model in lineage.models_of(deleted)])
     is_known = bool(holders) or any(names_any(model, ids, _folder(scratch)) for model in their_models)
@@ -105,6 +105,8 @@ def _erase(erasure: Erasure, scratch: Path) -> Iterator[str]:
     failed = _pks(searching.unfinished(erasure.project).filter(links__asset__in=files))
     touched = Job.objects.filter(Q(links__asset__in=[*_pks(held), *made]) | Q(pk__in=[*imports, *failed]))
     for job in Job.objects.select_for_update(no_key=True).filter(pk__in=touched, cleared="").order_by("pk"):
+        if job.pk in imports:
+            yield f"Found the id among the rejected rows or the files' names of {job}."
         yield from _erase_from_job(job, erasure, ids, _folder(scratch))
     for upload in Upload.objects.filter(erasures=erasure).order_by("pk"):
         if upload.pk in files or uploads[upload] is None:

@@ -3,19 +3,21 @@ import json
 import shutil
 import tarfile
 import threading
+from contextlib import contextmanager
 
+import psycopg
 import pytest
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import connection
 
-from apps.catalog import removals
+from apps.catalog import drafts, removals
 from apps.jobs import deleting
 from mobilityweb import backups
-from mobilityweb.embedded import servers
+from mobilityweb.embedded import addresses, servers
 from mobilityweb.home import StartError
 from tests.web.planting import bare_dataset, published, rows
-from tests.web.product import command, eventually, run, started, up
+from tests.web.product import PATIENCE, command, eventually, run, started, up
 from tests.web.team import Visitor
 
 # Of each asset: what its row says, and the digest of what a job would be given.
@@ -41,6 +43,18 @@ def digests(home, **variables):
     return json.loads(result.stdout)
 
 
+@contextmanager
+def saving(home):
+    """Holds a draft as a save does. A backup that waited for it would outlast this connection."""
+    name = f"{drafts.PREFIX}held"
+    with psycopg.connect(host=str(addresses.socket_folder(home)), user=addresses.DATABASE) as other:
+        other.execute("SELECT pg_advisory_lock(hashtextextended(%s, 0))", [name])
+        other.execute(f"CREATE TABLE {name} (); SET idle_in_transaction_session_timeout = '{PATIENCE}s'")
+        other.commit()
+        other.execute(f"LOCK TABLE {name}")
+        yield
+
+
 @pytest.fixture(scope="module")
 def backup(tmp_path_factory):
     """Of an installation that has been wiped since."""
@@ -50,7 +64,8 @@ def backup(tmp_path_factory):
         run(home, "simulate-city", "--people", 12, "--days", 35, "--name", "town")
         training = run(home, "train-linker", "--dataset", "town checkins", "--method", "counts", "--name", "linker")
         before = digests(home)
-        result = command(home, "backup", archive)
+        with saving(home):
+            result = command(home, "backup", archive)
         assert (result.returncode, "5 assets" in result.stdout, archive.stat().st_mode & 0o077) == (0, True, 0), result
         assert "exists already" in command(home, "backup", archive).stderr
 

@@ -53,6 +53,7 @@ def test_a_person_goes_from_other_imports_failed_imports_and_waiting_uploads(tea
     assert [row["person"] for row in download(team, second, "rejected.csv")] == ["d"]
     assert list(Upload.objects.filter(project=team.project)) == [clean]
     assert {
+        f"Found the id among the rejected rows or the files' names of {second}.",
         f"Took the person out of the tables and downloads of {second}.",
         f"Removed the message and the log of {failed}, which read the person's rows.",
         f"Deleted the uploaded file “{packed}”, which had the id.",
