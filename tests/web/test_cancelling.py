@@ -51,7 +51,7 @@ def measuring_the_records(stall, patch):
 def counting_cells(stall, patch):
     def count(database):
         stall.begin(database.interrupt)
-        database.execute("SELECT count(*) FROM range(1000000000000000) t(i) WHERE i % 7 = 8").fetchall()
+        database.execute("SELECT max(hash(i)) FROM range(1000000000000000) t(i)").fetchall()
 
     patch.setattr(density, "count", count)
 
