@@ -4,7 +4,7 @@ import numpy as np
 
 STRAY_SHARES = (0.125, 0.05, 0.02)  # left out on each side, from the core outwards
 MOST_STRETCH = 5  # of one box by the next
-ALWAYS_NEAR = 0.1  # degrees
+ALWAYS_NEAR, TOUCHING = 0.1, 0.01  # degrees
 
 
 def bulk_bounds(longitudes: np.ndarray, latitudes: np.ndarray) -> list[float]:
@@ -23,9 +23,10 @@ def dwarfs(outer: list[float], inner: list[float]) -> bool:
 
 
 def overlap(a: list[float], b: list[float]) -> bool:
-    """Either may lie a turn of the globe away from the other."""
+    """Or nearly so. Either may lie a turn of the globe away from the other."""
     apart = abs((a[0] + a[2] - b[0] - b[2]) / 2) % 360
-    return min(apart, 360 - apart) <= (a[2] - a[0] + b[2] - b[0]) / 2 and a[1] <= b[3] and b[1] <= a[3]
+    gaps = (min(apart, 360 - apart) - (a[2] - a[0] + b[2] - b[0]) / 2, a[1] - b[3], b[1] - a[3])
+    return max(gaps) <= TOUCHING
 
 
 def _bounds(longitudes: np.ndarray, latitudes: np.ndarray, quantiles: list[float]) -> list[float]:
