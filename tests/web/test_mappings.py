@@ -24,6 +24,17 @@ def imported(team, text, **fields):
     return ended(team.project.jobs.first())
 
 
+def test_a_mapping_keeps_the_date_order_for_a_file_that_cannot_tell(team):
+    imported(team, dated("25/03/2024"), save_mapping="Vendor")
+    kept = team.project.mappings.get().parameters
+    assert "timezone" not in kept
+    for dates, first_day in ((["03/04/2024"], "2024-04-03"), (["03/04/2024", "03/25/2024"], "2024-03-04")):
+        job = imported(team, dated(*dates), **kept)
+        assert job.state == "succeeded", job.error
+        assert (str(job.outputs[0].asset.dataset.first_day), job.metrics["rows_rejected"]) == (first_day, 0)
+    assert "Earlier files" in job.report["warnings"][0]
+
+
 def test_the_form_replaces_a_mapping_only_when_told_to_and_only_with_one_that_works(team):
     mapping = team.project.mappings.create(kind="import-traces", name="Vendor", parameters={"clock": "utc"})
     refusal = sent(team, dated("2024-03-25"), save_mapping="Vendor")

@@ -33,7 +33,7 @@ def import_traces(parameters: ImportParameters, out: Path, reporter: Reporter, *
         "time_format": found.time_format,
         "timezone": found.timezone,
         "projection": found.projection,
-        "settled": found.settled,
+        "fallbacks": ", ".join((parameters.earlier | found.settled).values()) or None,
         "notes": found.notes,
         "warnings": found.warnings,
         "reasons": found.reasons,

@@ -14,6 +14,12 @@ NO_COLUMN = "none"  # as a column setting: no column plays this role, whatever t
 FILE, FOLDER = "file name", "folder name"  # the columns that a file's path adds
 MICROSECONDS_IN = {"seconds": 1e6, "milliseconds": 1e3, "microseconds": 1.0, "nanoseconds": 1e-3}
 SERIAL_DAYS = "spreadsheet-days"  # since 30 December 1899, as in 45059.64
+# The settings that one file of a source may prove and the next leave open, by their values.
+FALLBACK_SETTINGS = {
+    **dict.fromkeys(["day-first", "month-first"], "date_order"),
+    **dict.fromkeys(["local", "utc"], "clock"),
+    **dict.fromkeys(["longitude-first", "latitude-first"], "axis_order"),
+}
 
 
 def _column(title: str, holds: str) -> Any:
@@ -58,6 +64,13 @@ class ImportParameters(FileSettings):
         "Of the two numbers in a point column. Left empty, the longitude is first unless the points speak against it.",
         advanced=True,
     )
+    fallbacks: str | None = setting(
+        None,
+        "Fallbacks",
+        "What earlier files proved, such as day-first, utc or latitude-first. A saved mapping fills it in. "
+        "It holds only where this file cannot tell.",
+        advanced=True,
+    )
     person_column: str | None = _column("Person", "people's ids")
     time_column: str | None = _column("Time", "the time, with or without its date")
     date_column: str | None = _column("Date", "the date, where the time has none")
@@ -70,6 +83,19 @@ class ImportParameters(FileSettings):
     trajectory_column: str | None = _column("Trajectory", "trajectories' ids")
     split_column: str | None = _column("Split", "train, validation or test")
     offset_column: str | None = _column("Offset", "each record's offset from UTC")
+
+    @property
+    def earlier(self) -> dict[str, str]:
+        """The fallbacks, by the setting that each stands in for."""
+        return {FALLBACK_SETTINGS[word]: word for word in _words(self.fallbacks)}
+
+    @field_validator("fallbacks")
+    @classmethod
+    def _names_values(cls, text: str | None) -> str | None:
+        names = [FALLBACK_SETTINGS.get(word) for word in _words(text)]
+        if None in names or len(set(names)) < len(names):
+            raise ValueError(f"Give at most one of each pair, with commas between: {', '.join(FALLBACK_SETTINGS)}.")
+        return text
 
     @field_validator("timezone")
     @classmethod
@@ -96,6 +122,10 @@ class ImportParameters(FileSettings):
 
 class UnsettledError(InputError):
     """A problem that more rows might have settled, which matters when only a sample was read."""
+
+
+def _words(text: str | None) -> list[str]:
+    return (text or "").replace(",", " ").split()
 
 
 def is_timezone(name: str) -> bool:

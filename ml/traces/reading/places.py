@@ -9,7 +9,7 @@ import pyproj
 from ml.contract import InputError
 from ml.traces.reading.clocks import ZoneFinder, offsets_at
 from ml.traces.reading.columns import AXES, Columns
-from ml.traces.reading.parameters import UnsettledError, mention
+from ml.traces.reading.parameters import ImportParameters, UnsettledError, mention
 from ml.traces.reading.workspace import Workspace
 
 SAMPLE_ROWS = 20_000
@@ -59,9 +59,16 @@ def in_area_of_use(longitude: np.ndarray, latitude: np.ndarray, crs: pyproj.CRS)
 
 
 def settle_places(
-    workspace: Workspace, columns: Columns, crs: pyproj.CRS | None, order: str | None, offset: str, *, is_export: bool
+    workspace: Workspace,
+    columns: Columns,
+    crs: pyproj.CRS | None,
+    settings: ImportParameters,
+    offset: str,
+    *,
+    is_export: bool,
 ) -> Places:
-    """``order`` is the setting for a point column, and ``offset`` the SQL for a record's own offset from UTC."""
+    """``offset`` is the SQL for a record's own offset from UTC."""
+    order = settings.axis_order
     name = columns.names.get("longitude", "").casefold()
     says_degrees = crs is not None or name not in ("x", "easting", "")
     places = Places("longitude and latitude in degrees (WGS 84)", [])
@@ -102,6 +109,9 @@ def settle_places(
     if only_swapped > points / 2 and not only_as_named:
         places.notes.append("Longitude and latitude were swapped: the latitudes given can only be longitudes.")
         return replace(places, swapped=True)
+    if settings.earlier.get("axis_order") == "latitude-first" and only_as_named <= points / 2:
+        places, only_swapped, only_as_named, antarctic = replace(places, swapped=True), only_as_named, only_swapped, 0
+        places.notes.append("Longitude and latitude were swapped, as in earlier files.")
     doubt = None
     if only_swapped > max(only_as_named, points * SUSPICIOUS_SHARE, 1) or antarctic > points / 2:
         doubt = "many of the latitudes given lie in Antarctica or beyond a pole"
@@ -109,9 +119,12 @@ def settle_places(
         doubt = _speaks_for_swapping(sample_points(workspace, places, f"({offset})::DOUBLE AS given"))
     if "point" in columns.positions:
         remedy = f"Set {mention('axis_order')} to longitude-first or latitude-first."
-        places.notes.append(f"Points were read with the longitude first. {mention('axis_order')} changes that.")
+        first = "latitude" if places.swapped else "longitude"
+        places.notes.append(f"Points were read with the {first} first. {mention('axis_order')} changes that.")
     else:
         remedy = f"Say which is which with {mention('longitude_column')} and {mention('latitude_column')}."
+    if doubt and places.swapped:
+        raise UnsettledError(f"Earlier files had the latitude first, but these points speak against that. {remedy}")
     if doubt:
         raise UnsettledError(f"Longitude and latitude may be swapped: {doubt}. {remedy}")
     return places

@@ -22,7 +22,7 @@ from ml.traces.reading.plan import STAMP_OFFSET, Plan, make_plan, read_marks
 from ml.traces.reading.rejects import Rejects, write_rejects
 from ml.traces.reading.remarks import remark_on_days, remark_on_records
 from ml.traces.reading.repeated_hour import settle_repeated_hour
-from ml.traces.reading.rhythm import check_local_clock
+from ml.traces.reading.rhythm import check_local_clock, check_utc_clock
 from ml.traces.reading.staging import stage
 from ml.traces.reading.table import Table, listed
 from ml.traces.reading.text import ENCODING
@@ -84,6 +84,8 @@ def take_steps(table: Table, settings: ImportParameters, folder: Path, reporter:
         if plan.times.clockless and not plan.times.clock and check_local_clock(workspace, columns, settings):
             found.notes.append("The daily rhythm fits local times better than UTC.")
             found.settled["clock"] = "local"
+        if plan.times.is_inherited:
+            check_utc_clock(workspace, columns, plan.timezone)
         found.notes += settle_repeated_hour(workspace, settings)
 
         write_description(folder / DATASET_FOLDER, plan.timezone, found.origin)
@@ -100,7 +102,12 @@ def take_steps(table: Table, settings: ImportParameters, folder: Path, reporter:
             remedy = f"set {mention('time_format')}" if is_time else "correct the file"
             raise UnsettledError(f"No row could be kept. {rejects.describe()} Choose other columns, or {remedy}.")
 
-        days, found.warnings = remark_on_days(workspace)
+        days, warnings = remark_on_days(workspace)
+        found.warnings += warnings + [
+            f"Earlier files were {earlier}, but this one is {found.settled[name]}. Check that its source is the same."
+            for name, earlier in settings.earlier.items()
+            if found.settled.get(name, earlier) != earlier
+        ]
         if table.empty_files:
             found.warnings.append(f"There are no rows in {listed(table.empty_files)}. Check that the export was whole.")
         found.notes += days + found.warnings + remark_on_records(workspace, plan, written)
@@ -116,12 +123,10 @@ def _settle(workspace: Workspace, table: Table, columns: Columns, settings: Impo
 
     column_offset = read_offsets(workspace, columns, found.notes)
     crs, own_offset = find_crs(settings.crs or table.crs), f"coalesce(nullif({column_offset}, 0), {STAMP_OFFSET})"
-    places = settle_places(workspace, columns, crs, settings.axis_order, own_offset, is_export=stated.is_export)
+    places = settle_places(workspace, columns, crs, settings, own_offset, is_export=stated.is_export)
     sample = sample_points(workspace, places)
     found.projection, found.points = places.in_words, sample[["longitude", "latitude"]].to_numpy()
     found.notes += places.notes
-    if places.swapped and "point" in columns.positions and not settings.axis_order:
-        found.settled["axis_order"] = "latitude-first"
     found.timezone = timezone = settings.timezone or (sample["zone"].mode()[0] if len(sample) else "UTC")
     if not settings.timezone:
         found.notes.append(
@@ -130,11 +135,14 @@ def _settle(workspace: Workspace, table: Table, columns: Columns, settings: Impo
 
     times = settle_times(workspace, columns, settings, column_offset, is_export=stated.is_export)
     found.notes += times.notes
+    found.warnings += times.warnings
     if times.proven_order:
         found.settled["date_order"] = times.proven_order
     others = [] if stated.is_export else find_other_times(workspace, table.read, columns, places, times, settings)
     if times.clockless and not times.clock:
         times = _settle_clock(times, others, columns, settings, found)
+    if (places.swapped or "axis_order" in settings.earlier) and not settings.axis_order:
+        found.settled["axis_order"] = "latitude-first" if places.swapped else "longitude-first"
     found.time_format = times.in_words
     found.notes += check_other_times(others, columns, times.clock or "local")
     plan = make_plan(workspace, columns, places, times, settings, timezone, is_export=stated.is_export)
@@ -153,5 +161,6 @@ def _settle_clock(
         return replace(times, clock=clock)
     if not settings.timezone:
         refuse_hinted_zone(columns, times)
-    found.notes.append(note_clock("local", None))
-    return times
+    earlier = settings.earlier.get("clock")
+    found.notes.append(note_clock(earlier or "local", earlier and "in earlier files"))
+    return replace(times, clock="utc", is_inherited=True) if earlier == "utc" else times

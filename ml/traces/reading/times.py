@@ -38,6 +38,8 @@ class Times:
     uses_date: bool
     proven_order: str | None  # of day and month, where the dates show it
     notes: list[str]
+    warnings: list[str]
+    is_inherited: bool = False  # the clock is UTC only because that of earlier files was
 
     @property
     def clock_offset(self) -> str:
@@ -58,8 +60,9 @@ def settle_times(
     workspace: Workspace, columns: Columns, settings: ImportParameters, column_offset: str, *, is_export: bool
 ) -> Times:
     notes: list[str] = []
+    warnings: list[str] = []
     counted, units = _read_counts(workspace, settings.time_format, notes)
-    written, order, proven_order = _read_dates(workspace, settings, notes)
+    written, order, proven_order = _read_dates(workspace, settings, notes, warnings)
     zoneless, zoned, uses_date, all_midnight = workspace.one(f"""
         SELECT count(*) - count(stamp_offset), count(stamp_offset), bool_or(uses_date),
             count(*) > 1 AND bool_and({written} = date_trunc('day', {written}))
@@ -97,6 +100,7 @@ def settle_times(
         bool(uses_date),
         proven_order,
         notes,
+        warnings,
     )
 
 
@@ -139,7 +143,7 @@ def _read_counts(workspace: Workspace, given: str | None, notes: list[str]) -> t
 
 
 def _read_dates(
-    workspace: Workspace, settings: ImportParameters, notes: list[str]
+    workspace: Workspace, settings: ImportParameters, notes: list[str], warnings: list[str]
 ) -> tuple[str, str | None, str | None]:
     """The written times; the order of day and month where any date has its year last; and that order if proven."""
     *first_rows, short_years, proven = workspace.one("""
@@ -156,20 +160,28 @@ def _read_dates(
         notes.append(
             f"In dates with a two-digit year, the year was taken to come last. {mention('time_format')} changes that."
         )
-    order = settings.date_order
-    if not order:
-        remedy = f"Set {mention('date_order')} to day-first or month-first."
+    proofs, earlier = {"day-first": day_first, "month-first": month_first}, settings.earlier.get("date_order")
+    shown = [order for order, proof in proofs.items() if proof]
+    order: str | None = settings.date_order
+    remedy = f"Set {mention('date_order')} to day-first or month-first."
+    if order and shown and order not in shown:
+        contrary = f"{proofs[shown[0]]} must be {shown[0]}, but {mention('date_order')} is {order}."
+        if proven >= LEAST_PROOF:
+            raise InputError(f"{contrary} Set it to {shown[0]}, or leave it empty.")
+        warnings.append(contrary)
+    elif not order and earlier and shown in ([], [earlier]):
+        order = earlier
+        notes.append(f"Dates were read {order}, as in earlier files.")
+    elif not order:
         if day_first and month_first:
             raise InputError(f"{day_first} has the day first, but {month_first} has the month first. {remedy}")
-        if either and not (day_first or month_first):
+        if either and not shown:
             raise UnsettledError(f"{either} could have the day or the month first, and no other date tells. {remedy}")
         if either and proven < LEAST_PROOF:
-            raise UnsettledError(
-                f"Too few dates tell the order of day and month; {day_first or month_first} is one. {remedy}"
-            )
+            raise UnsettledError(f"Too few dates tell the order of day and month; {proofs[shown[0]]} is one. {remedy}")
         order = "month-first" if month_first else "day-first"
-        if proof := day_first or month_first:
-            notes.append(f"Dates were read {order}, as {proof} must be.")
+        if shown:
+            notes.append(f"Dates were read {order}, as {proofs[order]} must be.")
     return (
         f"coalesce(wall, wall_{order.replace('-', '_')})",
         order,

@@ -39,13 +39,6 @@ def test_a_preview_shows_what_the_import_does(preview, read):
     assert all(report[key] == imported.report[key] for key in ("reasons", "notes", "files", "projection"))
 
 
-def test_a_preview_reports_the_settings_that_the_file_proves(preview, read):
-    lines = ["user,timestamp,local_time,wkt", "a,13/05/2023 03:00,13/05/2023 12:00,POINT (35.68 139.76)"]
-    settled = {"date_order": "day-first", "clock": "utc", "axis_order": "latitude-first"}
-    assert preview(lines)["settled"] == read(lines).report["settled"] == settled
-    assert preview(lines, **settled)["settled"] == preview(rows("03/03/2023 10:00"))["settled"] == {}
-
-
 def test_the_hours_show_a_wrong_zone(preview):
     assert preview(rows("1684009260"), timezone="Asia/Tokyo")["records_by_hour"].index(1) == 5
 
