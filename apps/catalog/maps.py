@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 from django.contrib.gis.geos import Polygon
 from django.db import connection
+from django.db.models import QuerySet
 from django.http import QueryDict
 from django.urls import reverse
 
@@ -68,10 +69,16 @@ def zone_set_map(zone_set: ZoneSet, spread: Spread | None) -> dict[str, Any]:
 
 def backdrop(project: Project, bounds: list[float]) -> dict[str, Any]:
     """A map of this area, with the outlines of the project's newest zone set there."""
-    west, south, east, north = bounds
-    area = Polygon.from_bbox((west, south, east, north))
-    zone_set = ZoneSet.objects.filter(project=project, zones__shape__bboverlaps=area).order_by("-pk").first()
+    zone_set = zone_sets_in(bounds).filter(project=project).first()
     return {"bounds": bounds, "zones": zone_set and outlines(zone_set)}
+
+
+def zone_sets_in(bounds: list[float]) -> QuerySet[ZoneSet]:
+    """Those with a zone that reaches this box, the newest first."""
+    west, south, east, north = bounds
+    return ZoneSet.objects.filter(zones__shape__bboverlaps=Polygon.from_bbox((west, south, east, north))).order_by(
+        "-pk"
+    )
 
 
 def outlines(zone_set: ZoneSet) -> dict[str, Any]:

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 import shapely
 from django.contrib.gis.db.models.functions import AsGeoJSON, ForcePolygonCW, Reverse
-from django.contrib.gis.geos import GEOSGeometry, MultiPolygon, Polygon
+from django.contrib.gis.geos import GEOSGeometry, MultiPolygon
 from django.core.files.storage import default_storage
 from django.db import connection
 
 from apps.accounts.models import Project
+from apps.catalog.maps import zone_sets_in
 from apps.catalog.models import Dataset, Zone, ZoneSet
 from ml.traces.bounds import bulk_bounds, dwarfs
 from ml.traces.zones import Zones, antimeridian
@@ -65,8 +66,7 @@ def _multipolygon(wkb: bytes) -> MultiPolygon:
 
 def zones_around(dataset: Dataset) -> ZoneSet | None:
     """The project's newest that reaches the bulk of the data."""
-    reaching = ZoneSet.objects.filter(zones__shape__bboverlaps=Polygon.from_bbox(dataset.bounds))
-    return reaching.filter(project=dataset.project_id).order_by("-pk").first()
+    return zone_sets_in(dataset.bounds).filter(project=dataset.project_id).first()
 
 
 def as_geojson(zone_set: ZoneSet) -> IO[bytes]:

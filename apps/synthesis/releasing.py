@@ -6,10 +6,10 @@ from typing import Any
 
 import h3
 import shapely
-from django.contrib.gis.geos import Polygon
 from django.db.models import Q
 from django.http import QueryDict
 
+from apps.catalog.maps import zone_sets_in
 from apps.catalog.models import Asset, Dataset, ZoneSet
 from apps.core.tags import counted
 from apps.jobs.ledger import Ledger, ledger_of
@@ -52,7 +52,7 @@ def check_release(inputs: Mapping[str, Asset], bounds: Bounds) -> None:
     zones = ZoneSet.objects.get(pk=inputs["zones"].pk) if "zones" in inputs else None
     if zones:
         require_few_zones(zones.size)
-        is_reached = zones.zones.filter(shape__bboverlaps=Polygon.from_bbox(dataset.bounds)).exists()
+        is_reached = zone_sets_in(dataset.bounds).filter(pk=zones.pk).exists()
     else:
         bulk = shapely.multipoints([dataset.bounds[:2], dataset.bounds[2:]]).envelope
         is_reached = parse_area(bounds.area or "").intersects(bulk)
