@@ -3,9 +3,7 @@
 from typing import Any
 from urllib.parse import quote
 
-from django.contrib.gis.geos import Polygon
 from django.db import connection
-from django.db.models import QuerySet
 from django.http import QueryDict
 from django.urls import reverse
 
@@ -13,6 +11,7 @@ from apps.accounts.models import Project
 from apps.catalog import density
 from apps.catalog.models import Asset, Dataset, ZoneSet
 from apps.catalog.spreads import Spread
+from apps.catalog.zones import zone_sets_in
 
 FILLED_KEY = "include-filled"
 FILLED_QUERY = f"{FILLED_KEY}=on"
@@ -71,14 +70,6 @@ def backdrop(project: Project, bounds: list[float]) -> dict[str, Any]:
     """A map of this area, with the outlines of the project's newest zone set there."""
     zone_set = zone_sets_in(bounds).filter(project=project).first()
     return {"bounds": bounds, "zones": zone_set and outlines(zone_set)}
-
-
-def zone_sets_in(bounds: list[float]) -> QuerySet[ZoneSet]:
-    """Those with a zone that reaches this box, the newest first."""
-    west, south, east, north = bounds
-    return ZoneSet.objects.filter(zones__shape__bboverlaps=Polygon.from_bbox((west, south, east, north))).order_by(
-        "-pk"
-    )
 
 
 def outlines(zone_set: ZoneSet) -> dict[str, Any]:

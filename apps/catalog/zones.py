@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 import shapely
 from django.contrib.gis.db.models.functions import AsGeoJSON, ForcePolygonCW, Reverse
-from django.contrib.gis.geos import GEOSGeometry, MultiPolygon
+from django.contrib.gis.geos import GEOSGeometry, MultiPolygon, Polygon
 from django.core.files.storage import default_storage
 from django.db import connection
+from django.db.models import QuerySet
 
 from apps.accounts.models import Project
-from apps.catalog.maps import zone_sets_in
 from apps.catalog.models import Dataset, Zone, ZoneSet
 from ml.traces.bounds import bulk_bounds, dwarfs
 from ml.traces.zones import Zones, antimeridian
@@ -62,6 +62,13 @@ def _first_view(shapes: np.ndarray) -> list[float]:
 def _multipolygon(wkb: bytes) -> MultiPolygon:
     shape = GEOSGeometry(memoryview(wkb), srid=4326)
     return shape if isinstance(shape, MultiPolygon) else MultiPolygon(shape)
+
+
+def zone_sets_in(bounds: list[float]) -> QuerySet[ZoneSet]:
+    """Those with a zone that reaches this box, the newest first."""
+    west, south, east, north = bounds
+    box = Polygon.from_bbox((west, south, east, north))
+    return ZoneSet.objects.filter(zones__shape__bboverlaps=box).order_by("-pk")
 
 
 def zones_around(dataset: Dataset) -> ZoneSet | None:

@@ -9,8 +9,8 @@ import shapely
 from django.db.models import Q
 from django.http import QueryDict
 
-from apps.catalog.maps import zone_sets_in
 from apps.catalog.models import Asset, Dataset, ZoneSet
+from apps.catalog.zones import zone_sets_in
 from apps.core.tags import counted
 from apps.jobs.ledger import Ledger, ledger_of
 from apps.jobs.models import Job
