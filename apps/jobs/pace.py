@@ -3,7 +3,7 @@
 from bisect import bisect_right
 
 FIRST_ESTIMATE_SECONDS = 6
-MOST_UNEVEN = 2  # the ratio of the paces in two thirds of the time
+MOST_UNEVEN = 1.5  # the ratio of the paces in two thirds of the time
 # A bar has stalled when it has stood still for this share of the time so far, within these bounds in seconds.
 STALL_SHARE, STALL_BOUNDS = 0.1, (5, 300)
 KEPT_SHARE = 0.01  # reports that follow each other within this share of the time so far are not all kept

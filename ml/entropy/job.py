@@ -45,7 +45,7 @@ def entropy(
     datasets = {"dataset": dataset, "population": population, "checkins": checkins}
     parameters.check({name: metadata_of(given) for name, given in datasets.items() if given} | unread(zones=zones))
     progress = Progress(reporter)
-    cutting = progress.part(0, 0.08, "Cutting trajectories")
+    cutting = progress.part(0, 0.06, "Cutting trajectories")
     has_others = bool(population or checkins)
     states = States(Zones.read(zones) if zones else Cells(parameters.h3 or DEFAULT_H3))
     journeys, cleaning = read_journeys(dataset, states, parameters, cutting.part(0, 0.5 if has_others else 1))
@@ -65,16 +65,16 @@ def entropy(
         is_revealed, matched = revealing.by_rule(journeys, parameters), []
 
     # Fitting takes a sample of the trajectories, and scoring takes them all.
-    fitted = 0.08 + 0.6 * STEPS_LIKE_FITTING / (STEPS_LIKE_FITTING + len(routes.states))
-    fitting = progress.part(0.08, fitted, "Fitting the chain")
+    fitted = 0.06 + 0.7 / (1 + (len(routes.states) / STEPS_LIKE_FITTING) ** 2)
+    fitting = progress.part(0.06, fitted, "Fitting the chain")
     folds = Folds.assign(journeys, seen, len(states.ids), parameters)
     chain, fit = _fit(folds.steps.total(), seen, parameters, fitting)
     rest = progress.part(fitted, 1, "Summing over all paths")
     reporter.log(f"The chain has {chain.states:,} states, and a trip goes on with probability {fit['going_on']}.")
     # Waypoints describe a trajectory and attack nobody, so the one chain of all steps serves for them.
-    order = Order(chain, Tabled(*transient(chain), rest.part(0, 0.12)))
+    order = Order(chain, Tabled(*transient(chain), rest.part(0, 0.09)))
     moving = np.flatnonzero(routes.lengths > 1)
-    levels = waypoints.levels(order, routes, moving, rest.part(0.12, 0.17, "Finding waypoints"))
+    levels = waypoints.levels(order, routes, moving, rest.part(0.09, 0.13, "Finding waypoints"))
 
     centres = states.zones.centres(states.ids)
     returns = order.sums.at(np.arange(chain.states), np.arange(chain.states))
@@ -86,15 +86,15 @@ def entropy(
     tabled = order if parameters.attacker == "order" and not is_smoothed else None
     del order  # its tables are most of the job's memory
     scores, plans = score_folds(
-        stored, tabled, folds, routes, is_revealed, parameters, rest.part(0.17, 0.85, "Scoring")
+        stored, tabled, folds, routes, is_revealed, parameters, rest.part(0.13, 0.88, "Scoring")
     )
     del tabled
 
     levels[(scores.table["reason"] != "").to_numpy()[routes.owner]] = 0
     result = Result(journeys, scores, levels, parameters.threshold, centres)
     table = result.trajectories(folds)
-    persons = _people(table, journeys, parameters.seed, rest.part(0.85, 0.92, "Measuring people"))
-    result.write(out, table, plans, rest.part(0.92, 0.99, "Writing the results"))
+    persons = _people(table, journeys, parameters.seed, rest.part(0.88, 0.94, "Measuring people"))
+    result.write(out, table, plans, rest.part(0.94, 0.99, "Writing the results"))
     write_with_headers(out / "people.csv", persons)
     write_table(out, "people", persons)
 

@@ -24,7 +24,9 @@ def test_the_leap_to_a_checkpoint_does_not_count():
 def test_in_a_stall_it_never_falls_and_soon_is_unknown():
     pace = paced(lambda second: second / 100, 30)
     estimates = [pace.seconds_left(second) for second in range(30, 40)]
-    assert estimates[:6] == sorted(estimates[:6])
+    shown = list(filter(None, estimates))
+    assert len(shown) > 2
+    assert shown == sorted(shown)
     assert estimates[6:] == [None] * 4
 
 
