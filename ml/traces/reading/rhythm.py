@@ -84,6 +84,7 @@ def check_utc_clock(workspace: Workspace, columns: Columns, timezone: str) -> No
 def _leads_of_utc(hours: pd.DataFrame, as_utc: pd.Series) -> Iterator[tuple[pd.Series, float]]:
     """For each sign of activity, its counts and by how much UTC fits better. A lead between -1 and 1 says nothing."""
     if hours["last"].max() - hours["first"].min() >= np.timedelta64(LEAST_HOURS, "h"):
+        gains = USUAL_DAY[as_utc] - USUAL_DAY[hours["hour"]]  # the log likelihood ratio of an hour
         for counts in (hours["present"], hours["moving"]):
-            nats = counts @ (USUAL_DAY[as_utc] - USUAL_DAY[hours["hour"]])
-            yield counts, nats / max(LEAST_NATS, LEAST_NATS_EACH * counts.sum())
+            standard_error = np.sqrt(counts @ gains**2)
+            yield counts, counts @ gains / max(LEAST_NATS, LEAST_NATS_EACH * counts.sum(), 2 * standard_error)
