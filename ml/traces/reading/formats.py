@@ -53,7 +53,9 @@ def open_table(path: Path, parameters: FileSettings, limits: Limits, scratch: Pa
     """``path`` is a file or a folder. Only the start of a few files is read until the table itself is."""
     upload = list_members(path, limits)
     files = with_side_files(upload)
-    opener = Opener(parameters, Roles(parameters), {member.name: sides for member, sides in files if sides})
+    opener = Opener(
+        parameters, Roles(parameters), {member.name: sides for member, sides in files if sides}, len(files) == 1
+    )
     members = [member for member, _ in files]
     table = Combination(members, upload.passed_over, opener.open, opener.roles, scratch).table()
     return with_path_columns(with_polylines_split(with_grid_placed(table, parameters)), opener.roles, path)
@@ -64,6 +66,7 @@ class Opener:
     settings: FileSettings
     roles: Roles
     side_files: dict[str, dict[str, Member]]
+    is_one_file: bool = False
     dialects: list[Dialect] = field(default_factory=list)
 
     def open(self, member: Member, scratch: Path) -> list[Table]:
@@ -87,7 +90,9 @@ class Opener:
         if not is_json(head := text.head()):
             return [open_delimited(text, head, self.roles, self.dialects)]
         if not is_json_lines(head, self.roles) and (path := find_list(member)):
-            return [_bounded(open_json_list(member, path), member.limits)]
+            table = open_json_list(member, path)
+            if self.is_one_file or self.roles.suggest_records(table.column_names):  # or it only describes the others
+                return [_bounded(table, member.limits)]
         table = open_json_lines(text, head)
         return [as_points(table) if table.crs else table]
 

@@ -13,7 +13,7 @@ from ml.traces.reading.limits import MEGABYTE
 from ml.traces.reading.members import START_BYTES, Member
 from ml.traces.reading.nesting import Nesting
 from ml.traces.reading.objects import Objects, open_objects
-from ml.traces.reading.table import Table
+from ml.traces.reading.table import NotData, Table
 
 BLOCK_BYTES = MEGABYTE
 LINES_A_RECORD = 500  # times the limit on a line: a country's border is one feature
@@ -66,7 +66,7 @@ def read_blocks(
         while block:
             nesting.add(block)
             if is_alone and nesting.count_lists(down_to=paths[0].count(".") + 1) > 1:
-                raise InputError(SEVERAL_LISTS)
+                raise NotData(SEVERAL_LISTS)
             following = content.read(BLOCK_BYTES)
             try:
                 for parser in parsers:

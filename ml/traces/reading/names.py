@@ -16,7 +16,7 @@ USUAL_NAMES = {
     "time": [
         "utctimestamp timestamputc utctime timeutc utcdatetime datetimeutc gmttime timegmt",
         "timestamp datetime instant trackedat checkintime recordedat eventtime eventtimestamp locationat",
-        "unixtime unixtimestamp epoch epochtime epochms timestampms timems ts",
+        "unixtime unixtimestamp epoch epochtime epochms timestampms timems ts tst",
         "time localtime timelocal localtimestamp timestamplocal localdatetime datetimelocal",
         "createdat timeofday",
     ],

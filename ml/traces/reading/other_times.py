@@ -127,7 +127,8 @@ def _parse(
     written = day_first.mask(abs(month_first - near) < abs(day_first - near)).fillna(month_first)
     shown = times["wall"].fillna(written).fillna(counted.astype("datetime64[us]"))
     stated = times["stamp_offset"].mask(counts.notna() & (named_clock(name) != "local"), 0)
-    return pd.DataFrame({"its_shown": shown, "its_stated": stated})[shown.dt.year.between(FIRST_YEAR, LAST_YEAR)]
+    is_time = shown.dt.year.between(FIRST_YEAR, LAST_YEAR) & (shown != shown.dt.normalize())  # midnights may be dates
+    return pd.DataFrame({"its_shown": shown, "its_stated": stated})[is_time]
 
 
 def _instants(shown: pd.Series, stated: pd.Series, zones: pd.Categorical, clock: str | None) -> dict[str, np.ndarray]:

@@ -100,5 +100,6 @@ def test_a_less_likely_time_column_is_pointed_out(read, own, name, others):
     assert f"taken from '{own}', not from '{name}'" in read(beside(name, others, COUNTS, own)).notes
 
 
-def test_an_id_is_no_time(read):
+def test_an_id_or_a_date_is_no_time(read):
+    assert "differs" not in read(beside("utc_day", ["2023-05-13 00:00:00"] * 2)).notes
     assert "differs" not in read(beside("post_id", EARLIER, COUNTS, "created_at")).notes

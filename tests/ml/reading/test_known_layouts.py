@@ -5,7 +5,7 @@ import json
 import pytest
 
 from ml.contract import InputError
-from tests.ml.reading.layouts import TEXT
+from tests.ml.reading.layouts import TEXT, csv, zipped
 
 OSLO, NOON = (59.91, 10.75), "2023-05-13T12:00:00Z"
 FIX = {"_type": "location", "tid": "kn", "acc": 7, "lat": 59.91, "lon": 10.75, "tst": 1683979200}
@@ -93,6 +93,13 @@ def test_records_may_be_the_one_list_inside_an_object(read, indent):
     assert len(read(json.dumps({"tags": ["a"], "result": {"rows": records}}, indent=indent)).records) == 4
     with pytest.raises(InputError, match="several lists"):
         read(json.dumps({"may": records[:2], "june": records[2:]}, indent=indent))
+
+
+def test_json_that_describes_the_records_is_passed_over(read):
+    fields = [{"name": name, "type": "text", "unit": "", "title": name} for name in TEXT]
+    about = {"a.json": {"fields": fields}, "b.json": {"fields": fields, "sources": [{"title": "A survey"}]}}
+    imported = read(zipped({"fixes.csv": csv()} | {name: json.dumps(value, indent=1) for name, value in about.items()}))
+    assert imported.report["passed_over"].keys() == about.keys()
 
 
 @pytest.mark.parametrize("count", [1, 4])
