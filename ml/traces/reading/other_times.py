@@ -24,7 +24,7 @@ from ml.traces.reading.workspace import Workspace
 
 FIRST_ROWS = 1_000
 MOST_COLUMNS = 20
-LIKE_A_TIME = r"\S{3,}.*\d:\d\d.*|1\d{9}(\d{3}){0,3}([.,]\d+)?|\d{8}[T ]?\d{6}Z?"
+LIKE_A_TIME = r".{6,}\d:\d\d.*|1\d{9}(\d{3}){0,3}([.,]\d+)?|\d{8}[T ]?\d{6}Z?"
 SAME_SECONDS = 60  # one of the two may have lost its seconds
 LAG_SECONDS = 300  # a server notes a record a little after the phone
 
@@ -113,19 +113,22 @@ def _like_times(read: Reader, unused: dict[int, str]) -> Iterator[tuple[str, pa.
         with suppress(InputError):
             cells = pa.concat_arrays([as_text(batch.cells[number], name) for batch in batches])
             some = cells.drop_null()[:20].to_pylist()
-            if sum(bool(re.fullmatch(LIKE_A_TIME, cell[:60])) for cell in some) > len(some) / 2:
+            like = LIKE_A_TIME + r"|\d\d?:\d\d.*" * (usual_role(name) == "time")  # under another name, a duration
+            if sum(bool(re.fullmatch(like, cell[:60])) for cell in some) > len(some) / 2:
                 yield name, cells
 
 
 def _parse(
     workspace: Workspace, cells: pa.Array, name: str, near: pd.Series, settings: ImportParameters
 ) -> pd.DataFrame:
-    """By row, what the clock showed and the offset that it states. A date takes the order that lies nearer."""
-    times = parse_times(workspace, {"time": cells}, name, settings.time_format).to_pandas().reindex(near.index)
+    """By row, what the clock showed and the offset that it states. An open date is the one that lies nearest."""
+    stamps = {"time": cells, "date": pa.repeat("2000-01-01", len(cells))}  # for a time of day alone
+    times = parse_times(workspace, stamps, name, settings.time_format).to_pandas().reindex(near.index)
     counts, day_first, month_first = times["since_1970"], times["wall_day_first"], times["wall_month_first"]
     counted = pd.to_datetime(counts / 1000 ** ((np.log10(counts.clip(1e9)) - 9) // 3), unit="s", errors="coerce")
     written = day_first.mask(abs(month_first - near) < abs(day_first - near)).fillna(month_first)
     shown = times["wall"].fillna(written).fillna(counted.astype("datetime64[us]"))
+    shown = shown.mask(times["uses_date"].eq(True), shown + (near - shown).dt.round("D"))
     stated = times["stamp_offset"].mask(counts.notna() & (named_clock(name) != "local"), 0)
     is_time = shown.dt.year.between(FIRST_YEAR, LAST_YEAR) & (shown != shown.dt.normalize())  # midnights may be dates
     return pd.DataFrame({"its_shown": shown, "its_stated": stated})[is_time]
