@@ -71,7 +71,8 @@ def check_files_are_people(workspace: Workspace, columns: Columns) -> None:
     people, overlapping = workspace.one("""
         SELECT count(*), count(*) FILTER (overlap) FROM (
             SELECT min(instant) < max(max(instant)) OVER (walk ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
-                OR max(instant) > lead(min(instant)) OVER walk AS overlap
+                OR max(instant) > lead(min(instant)) OVER walk
+                OR count(*) OVER (PARTITION BY min(instant)) > 1 AS overlap
             FROM converted WHERE reason IS NULL GROUP BY person WINDOW walk AS (ORDER BY min(instant))
         )
     """)

@@ -74,6 +74,10 @@ def test_files_that_follow_one_another_are_not_taken_for_people(read, name, whol
     assert read(archive, person_column=whole).metrics["people"] == 1
 
 
+def test_files_that_start_at_one_instant_are_people(read):
+    assert read(zipped({"ana.gpx": gpx(TABLE[:1]), "ben.gpx": gpx(TABLE[:1])})).metrics["people"] == 2
+
+
 def test_names_that_are_not_recognised_come_with_their_remedy(read):
     with pytest.raises(InputError, match='--person-column "file name"'):
         read(["time,lat,lon,provider", "1684009260,48.2,16.3,gps"])
