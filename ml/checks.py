@@ -1,12 +1,11 @@
 """What many kinds ask of their inputs."""
 
-from ml.contract import InputError, Parameters
+from ml.contract import INCLUDE_FILLED, InputError, mention
 from ml.metadata import Inputs, Metadata
 
 
-def require_records(settings: Parameters, inputs: Inputs) -> None:
-    """Filled records count only where the settings include them."""
-    include_filled = getattr(settings, "include_filled", None)
+def require_records(inputs: Inputs, *, include_filled: bool | None = None) -> None:
+    """``include_filled`` is None for a job that has no such setting, and reads only observed records."""
     for name, known in inputs.items():
         if known.observed_records != 0:
             continue
@@ -16,7 +15,7 @@ def require_records(settings: Parameters, inputs: Inputs) -> None:
         if include_filled is None:
             raise InputError(f"{cause} Choose one with observed records.", name)
         if not include_filled:
-            raise InputError(f"{cause} Switch on {settings.mention('include_filled')}.", "include_filled")
+            raise InputError(f"{cause} Switch on {mention(INCLUDE_FILLED, 'include_filled')}.", "include_filled")
 
 
 def require_owners(inputs: Inputs) -> None:

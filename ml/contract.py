@@ -21,6 +21,7 @@ Metrics = dict[str, float]
 
 TABLES_FOLDER = "tables"
 REPORT_FILE = "report.json"
+INCLUDE_FILLED = "Include filled records"
 
 
 class InputError(Exception):
@@ -75,7 +76,7 @@ def seed_setting() -> Any:
 def include_filled_setting() -> Any:
     return setting(
         False,
-        "Include filled records",
+        INCLUDE_FILLED,
         "Count the records that a model filled in as if they had been observed.",
         advanced=True,
     )

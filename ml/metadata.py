@@ -31,6 +31,6 @@ class Metadata:
 Inputs = Mapping[str, Metadata]  # by name, of those that were chosen
 
 
-def unread(**inputs: object) -> dict[str, Metadata]:
+def blank_metadata(**inputs: object) -> dict[str, Metadata]:
     """Says only which of these inputs were given."""
     return {name: Metadata() for name, given in inputs.items() if given is not None}

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from ml.contract import REPORT_FILE, TABLES_FOLDER
-from ml.progress import Tell, silent, tracked
+from ml.progress import ProgressCallback, silent, tracked
 from ml.spreadsheets import write_csv
 
 REPORT_FORMAT = 1
@@ -29,7 +29,7 @@ def write_rows(file: Path, header: Sequence[str], rows: Iterable[Sequence[Any]])
         write_csv(opened, header, rows)
 
 
-def write_download(file: Path, table: pd.DataFrame, tell: Tell = silent) -> None:
+def write_download(file: Path, table: pd.DataFrame, progress: ProgressCallback = silent) -> None:
     """A missing figure is an empty cell."""
     columns = (each.astype(object).where(each.notna(), "") if each.hasnans else each for _, each in table.items())
-    write_rows(file, list(table), tracked(zip(*columns, strict=True), len(table), tell))
+    write_rows(file, list(table), tracked(zip(*columns, strict=True), len(table), progress))

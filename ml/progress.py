@@ -7,7 +7,7 @@ from typing import Self, TypeVar
 
 from ml.contract import Reporter
 
-Tell = Callable[[float], None]  # takes the share of some work that is done
+ProgressCallback = Callable[[float], None]  # takes the share of some work that is done
 Item = TypeVar("Item")
 
 LEAST_ADVANCE = 0.001  # so that a loop over rows does not report each
@@ -17,31 +17,31 @@ def silent(share: float) -> None:
     """The progress of work that nobody watches."""
 
 
-def between(start: float, end: float, tell: Tell) -> Tell:
+def between(start: float, end: float, progress: ProgressCallback) -> ProgressCallback:
     """For a piece of the work that takes up these shares of it."""
-    return lambda share: tell(start + (end - start) * share)
+    return lambda share: progress(start + (end - start) * share)
 
 
-def side_by_side(tasks: int, tell: Tell) -> list[Tell]:
+def side_by_side(tasks: int, progress: ProgressCallback) -> list[ProgressCallback]:
     """One for each of the tasks, which run at once and count alike."""
     shares = [0.0] * tasks
 
-    def tell_of(task: int, share: float) -> None:
+    def advance(task: int, share: float) -> None:
         shares[task] = share
-        tell(sum(shares) / tasks)
+        progress(sum(shares) / tasks)
 
-    return [partial(tell_of, task) for task in range(tasks)]
+    return [partial(advance, task) for task in range(tasks)]
 
 
 def tracked(
-    items: Iterable[Item], total: float, tell: Tell, size: Callable[[Item], float] = lambda item: 1
+    items: Iterable[Item], total: float, progress: ProgressCallback, size: Callable[[Item], float] = lambda item: 1
 ) -> Iterator[Item]:
     """The items, each of which counts as done when the next is asked for. Their sizes add up to ``total``."""
-    done = told = 0.0
+    done = reported = 0.0
     for item in items:
         yield item
-        if (done := done + size(item)) - told > LEAST_ADVANCE * total:
-            tell((told := done) / total)
+        if (done := done + size(item)) - reported > LEAST_ADVANCE * total:
+            progress((reported := done) / total)
 
 
 @dataclass(frozen=True)

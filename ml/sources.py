@@ -5,22 +5,22 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ml.metadata import Metadata
-from ml.progress import Tell, silent, tracked
+from ml.progress import ProgressCallback, silent, tracked
 from ml.traces.records import CHUNK_ROWS, Origin, Traces, count_records, read_batches, read_chunks, read_description
 
 Source = Traces | Path
 
 
-def chunks_of(source: Source, rows: int = CHUNK_ROWS, tell: Tell = silent) -> Iterator[Traces]:
+def chunks_of(source: Source, rows: int = CHUNK_ROWS, progress: ProgressCallback = silent) -> Iterator[Traces]:
     chunks = [source] if isinstance(source, Traces) else read_chunks(source, rows)
-    return tracked(chunks, size_of(source), tell, lambda chunk: len(chunk.records))
+    return tracked(chunks, size_of(source), progress, lambda chunk: len(chunk.records))
 
 
 def size_of(source: Source) -> int:
     return len(source.records) if isinstance(source, Traces) else count_records(source)
 
 
-def metadata_of(source: Source) -> Metadata:
+def read_metadata(source: Source) -> Metadata:
     """What a few columns tell."""
     columns = ["person", "trajectory", "probability", "split"]
     tables = (

@@ -19,7 +19,7 @@ from apps.catalog.models import Asset, Dataset, SavedModel, ZoneSet
 from apps.catalog.zones import publish_zones
 from apps.core.scratch import scratch_folder
 from ml.cancelling import on_cancel
-from ml.progress import Tell, between, side_by_side, silent
+from ml.progress import ProgressCallback, between, side_by_side, silent
 from ml.synthesis import provenance
 from ml.traces.profiling.measuring import measure
 from ml.traces.profiling.profile import Profile
@@ -29,20 +29,24 @@ DUCKDB_MEMORY = "300MB"
 DERIVED = (owners.OWNERS, density.CELLS, density.CELLS_WITH_FILLED, moves.MOVES, moves.MOVES_WITH_FILLED)
 
 
-def publish(type: type[Asset], project: Project, name: str, source: Path, folder: str, tell: Tell = silent) -> Asset:
+def publish(
+    type: type[Asset], project: Project, name: str, source: Path, folder: str, progress: ProgressCallback = silent
+) -> Asset:
     """Publish `source`. Files that the asset keeps go to `folder` in storage."""
     if type is Dataset:
-        return publish_dataset(project, name, source, folder, tell)
+        return publish_dataset(project, name, source, folder, progress)
     if type is ZoneSet:
         return publish_zones(project, name, source, **_kept_files(source, folder))
     return publish_model(project, name, source, folder)
 
 
-def publish_dataset(project: Project, name: str, source: Path, folder: str = "", tell: Tell = silent) -> Dataset:
+def publish_dataset(
+    project: Project, name: str, source: Path, folder: str = "", progress: ProgressCallback = silent
+) -> Dataset:
     timezone, origin = read_description(source)
     dataset = Dataset.create_named(project, name, timezone=timezone, origin=origin)
     keep_provenance(dataset, source, folder)
-    fill_dataset(dataset, source, tell)
+    fill_dataset(dataset, source, progress)
     return dataset
 
 
@@ -52,11 +56,11 @@ def keep_provenance(dataset: Dataset, source: Path, folder: str) -> None:
         dataset.folder, dataset.files = folder, storage.store(paths, folder)
 
 
-def fill_dataset(dataset: Dataset, source: Path, tell: Tell = silent) -> None:
+def fill_dataset(dataset: Dataset, source: Path, progress: ProgressCallback = silent) -> None:
     """Give a new or emptied data set the records of this folder, and all that derives from them."""
     with _workspace(source) as (scratch, database), ThreadPoolExecutor(1) as thread:
         # PostgreSQL keeps one core busy with the records, which leaves another for the figures.
-        measuring, loading = side_by_side(2, between(0, 0.8, tell))
+        measuring, loading = side_by_side(2, between(0, 0.8, progress))
         digest = thread.submit(copy_context().run, storage.digest, source)
         surveying = thread.submit(copy_context().run, _survey, dataset, source, scratch, database, measuring)
         loaded = records.load(dataset, source, loading)
@@ -100,9 +104,11 @@ def _workspace(source: Path) -> Iterator[tuple[Path, DuckDBPyConnection]]:
         yield Path(name), database
 
 
-def _survey(dataset: Dataset, source: Path, scratch: Path, database: DuckDBPyConnection, tell: Tell = silent) -> None:
+def _survey(
+    dataset: Dataset, source: Path, scratch: Path, database: DuckDBPyConnection, progress: ProgressCallback = silent
+) -> None:
     """All that needs no PostgreSQL."""
-    _describe(dataset, measure(source, scratch, tell=tell))
+    _describe(dataset, measure(source, scratch, progress=progress))
     database.read_parquet(glob.escape(str(source / RECORDS_FILE)), hive_partitioning=False).create_view("records")
     venues = "SELECT count(DISTINCT venue) FROM records WHERE probability IS NULL"
     [(dataset.venues,)] = database.execute(venues).fetchall()

@@ -12,7 +12,7 @@ from apps.catalog.bulk import BATCH_ROWS, copy_out
 from apps.catalog.drafts import Draft
 from apps.catalog.models import Dataset
 from apps.catalog.tables import Table
-from ml.progress import Tell, tracked
+from ml.progress import ProgressCallback, tracked
 from ml.traces.records import RECORDS_FILE, SCHEMA, Traces, count_records, put_in_order, read_batches, write_description
 
 # Spelt out, since `LIKE catalog_record` would lock that table for the whole load. The check makes attaching instant.
@@ -47,9 +47,9 @@ def partition(dataset: Dataset) -> str:
     return RECORDS.of(dataset)
 
 
-def load(dataset: Dataset, source: Path, tell: Tell) -> Draft:
+def load(dataset: Dataset, source: Path, progress: ProgressCallback) -> Draft:
     schema = pa.schema([*(SCHEMA.field(name) for name in PLAIN_COLUMNS), ("point", pa.binary())])
-    batches = tracked(read_batches(source, BATCH_ROWS), count_records(source), tell, len)
+    batches = tracked(read_batches(source, BATCH_ROWS), count_records(source), progress, len)
     draft = RECORDS.load(dataset, schema, (_stored(batch).cast(schema) for batch in batches))
     with connection.cursor() as cursor:
         cursor.execute("SELECT brin_summarize_new_values(%s)", [draft.index])

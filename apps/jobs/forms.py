@@ -156,11 +156,11 @@ class JobForm(forms.Form):
 
     def _mark_unused(self) -> None:
         """Tell the page which fields to put away for each model, and for each value of the first choice."""
-        if by_model := getattr(self.kind.parameters, "unused_by_model", None):
-            models = self.fields["model"].queryset.values_list("pk", "method")  # type: ignore[attr-defined]
-            self.fields["model"].widget.attrs["data-unused"] = json.dumps(
-                {pk: sorted(by_model[method]) for pk, method in models}
-            )
+        for slot in self.kind.inputs:
+            if slot.unused_by_method:
+                models = slot.candidates(self.project).values_list("pk", "method")
+                unused = {pk: sorted(slot.unused_by_method[method]) for pk, method in models}
+                self.fields[slot.name].widget.attrs["data-unused"] = json.dumps(unused)
         if choice := next((setting for setting in self.kind.settings if setting.choices), None):
             unused = {value: sorted(self.kind.unused({choice.name: value})) for value in choice.choices}
             self.fields[choice.name].widget.attrs["data-unused"] = json.dumps(unused)

@@ -28,6 +28,8 @@ class Input:
     suggested: Q = field(default_factory=Q)  # the assets whose pages offer to fill this input; they are listed first
     title: str = ""  # on the form, where the name of its type does not tell it apart
     takes_marked: bool = False  # a model that remembers an erased person, since the job passes on nothing of its people
+    # Of a model: the settings that the form puts away while one of each method is chosen.
+    unused_by_method: Mapping[str, set[str]] = field(default_factory=dict, hash=False)
 
     @property
     def condition(self) -> Q:

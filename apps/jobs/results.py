@@ -17,17 +17,19 @@ from apps.jobs.states import Attempt
 from apps.jobs.submit import asked_name, submit_sequel
 from ml.contract import REPORT_FILE, TABLES_FOLDER, Metrics
 from ml.private.frame import FRAME_FILE
-from ml.progress import Tell, side_by_side, silent
+from ml.progress import ProgressCallback, side_by_side, silent
 from ml.synthesis import provenance
 
 
-def publish_results(job: Job, attempt: Attempt, out: Path, metrics: Metrics, tell: Tell = silent) -> None:
+def publish_results(
+    job: Job, attempt: Attempt, out: Path, metrics: Metrics, progress: ProgressCallback = silent
+) -> None:
     kind, own_folders = job.declaration, job.draft_folders(attempt.number)  # each can be deleted alone
     folder = own_folders[""]
     report_file = out / REPORT_FILE
     try:
         with attempt.atomic():
-            for output, saving in zip(kind.outputs, side_by_side(len(kind.outputs), tell), strict=True):
+            for output, saving in zip(kind.outputs, side_by_side(len(kind.outputs), progress), strict=True):
                 if output.type is Dataset:
                     _pass_on_provenance(job, out / output.name)
                 asset = publish(

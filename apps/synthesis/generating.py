@@ -18,7 +18,7 @@ from apps.synthesis.audit.words import verdict
 from apps.synthesis.comparison.kind import COMPARE
 from apps.synthesis.releasing import check_release, release_context, release_preview
 from ml.contract import InputError
-from ml.synthesis.parameters import GENERATOR_LABELS, GenerateParameters, TrainGeneratorParameters
+from ml.synthesis.parameters import GENERATOR_LABELS, UNUSED_BY_MODEL, GenerateParameters, TrainGeneratorParameters
 from ml.synthesis.provenance import with_epsilon
 
 
@@ -125,6 +125,7 @@ GENERATE = Kind(
             "From “Train linker” (STULIG, STUL or TULVAE), “Train PMT” or “Train generator”.",
             only=Q(method__in=GENERATOR_LABELS),
             unless="cannot generate: it only links.",
+            unused_by_method=UNUSED_BY_MODEL,
         ),
         Input(
             "dataset",

@@ -18,10 +18,10 @@ from ml.comparing.sides import Sides, read_sides
 from ml.comparing.volume import score_volume
 from ml.contract import Metrics, Reporter
 from ml.linking.trajectories import Trajectories
-from ml.metadata import unread
+from ml.metadata import blank_metadata
 from ml.outputs import write_report
 from ml.progress import Progress
-from ml.sources import Source, metadata_of
+from ml.sources import Source, read_metadata
 from ml.synthesis.provenance import DESCRIPTION_FILE, NO_GUARANTEE, STILL_PERSONAL, caution_in
 from ml.traces.zones import Cells
 
@@ -44,7 +44,7 @@ def compare(
     """
     progress = Progress(reporter)
     progress.part(0, 0.05, "Reading both data sets")
-    parameters.check({"real": metadata_of(real), "synthetic": metadata_of(synthetic)} | unread(zones=zones))
+    parameters.check({"real": read_metadata(real), "synthetic": read_metadata(synthetic)} | blank_metadata(zones=zones))
     sides = read_sides(real, synthetic, parameters, is_training_data=is_training_data)
     sides, places = locate(sides, parameters, zones)
     tests_linking = bool(sides.trained and sides.are_same_people)
@@ -54,7 +54,7 @@ def compare(
     trained, levelled = pairs.levelled
     rows = list(
         score_measures(
-            pairs, names_people=sides.names_people, has_real_floor=trained is not None, tell=scoring.part(0.2, 0.6)
+            pairs, names_people=sides.names_people, has_real_floor=trained is not None, progress=scoring.part(0.2, 0.6)
         )
     )
     person_rows, by_person = score_people(pairs) if sides.names_people else ([], pd.DataFrame())

@@ -47,5 +47,5 @@ class CompareParameters(Parameters):
 
     def check(self, inputs: Inputs) -> None:
         require_one_zoning(inputs, self.h3)
-        require_records(self, inputs)
+        require_records(inputs, include_filled=self.include_filled)
         require_owners(inputs)

@@ -12,7 +12,7 @@ from ml.comparing.divergence import common_share, counts_of, jsd_by_person
 from ml.comparing.measures import MEASURES, PAPER_MEASURES, PLACE_MEASURES, Items, Measure
 from ml.comparing.references import Pairs
 from ml.estimates import JACKKNIFE_GROUPS, estimate, jackknife_margin
-from ml.progress import Tell, between, tracked
+from ml.progress import ProgressCallback, between, tracked
 
 Row = dict[str, Any]
 
@@ -24,15 +24,17 @@ LEAST_ALLOWANCE = 0.005
 SATURATED = 0.95
 
 
-def score_measures(pairs: Pairs, *, names_people: bool, has_real_floor: bool, tell: Tell) -> Iterator[Row]:
+def score_measures(
+    pairs: Pairs, *, names_people: bool, has_real_floor: bool, progress: ProgressCallback
+) -> Iterator[Row]:
     measures = {name: measure for name, measure in MEASURES.items() if names_people or not measure.needs_people}
     dealt = defaultdict(list)
     for deal in pairs.deals():
         for name, measure in measures.items():
             for series in deal.keys() & _series_of(name):
                 dealt[name, series].append(measure.score(*(measure.items(sample)[0] for sample in deal[series])))
-    tell(0.3)
-    for name, measure in tracked(measures.items(), len(measures), between(0.3, 1, tell)):
+    progress(0.3)
+    for name, measure in tracked(measures.items(), len(measures), between(0.3, 1, progress)):
         wanted = _series_of(name)
         items = {series: [measure.items(sample) for sample in getattr(pairs, series)] for series in wanted}
         row: Row = {series: measure.score(real[0], other[0]) for series, (real, other) in items.items()}

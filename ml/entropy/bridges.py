@@ -11,16 +11,16 @@ import numpy as np
 from ml.entropy.chain import Chain
 from ml.entropy.paths import entropy
 from ml.entropy.walking import walk
-from ml.progress import Tell, silent
+from ml.progress import ProgressCallback, silent
 
 BLOCK = 32  # sources that walk together
 
 
 def bridges(
-    chain: Chain, sources: np.ndarray, targets: np.ndarray, steps: np.ndarray, tell: Tell = silent
+    chain: Chain, sources: np.ndarray, targets: np.ndarray, steps: np.ndarray, progress: ProgressCallback = silent
 ) -> np.ndarray:
     """Bits for each; NaN where there is no such path."""
-    return bits_and_log_probs(chain, sources, targets, steps, tell)[0]
+    return bits_and_log_probs(chain, sources, targets, steps, progress)[0]
 
 
 def bits_and_log_probs(
@@ -28,7 +28,7 @@ def bits_and_log_probs(
     sources: np.ndarray,
     targets: np.ndarray,
     steps: np.ndarray,
-    tell: Tell = silent,
+    progress: ProgressCallback = silent,
     *,
     with_bits: bool = True,
 ) -> np.ndarray:
@@ -64,7 +64,7 @@ def bits_and_log_probs(
     firsts, work = range(0, np.count_nonzero(longest), BLOCK), np.cumsum(longest[walkers])
     with ThreadPoolExecutor(2) as pool:  # sparse products run without the interpreter's lock
         for first, _ in zip(firsts, pool.map(walk_block, firsts), strict=True):
-            tell(work[first : first + BLOCK][-1] / work[-1])
+            progress(work[first : first + BLOCK][-1] / work[-1])
     return found
 
 

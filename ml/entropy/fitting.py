@@ -15,7 +15,7 @@ from ml.entropy.paths import LEAST_WEIGHT, Paths
 from ml.entropy.routes import Routes
 from ml.entropy.solving import solver_for
 from ml.entropy.sums import Solved
-from ml.progress import Tell, between, silent
+from ml.progress import ProgressCallback, between, silent
 
 SAMPLE = 500
 PRECISION = 1e-4
@@ -37,24 +37,24 @@ class Legs:
         drawn = np.random.default_rng(seed).permutation(len(starts))[:SAMPLE]
         return cls(routes.states[starts[drawn]], routes.states[ends[drawn]], (ends - starts)[drawn])
 
-    def expected_steps(self, chain: Chain, tell: Tell = silent) -> float:
+    def expected_steps(self, chain: Chain, progress: ProgressCallback = silent) -> float:
         """The mean length of the chain's paths between the same ends. Its trips must end."""
         # A surprise of one bit a step counts the steps.
         solved = Solved(chain.steps, chain.steps, solver=solver_for(chain.steps, PRECISION))
-        both = solved.at(np.append(self.sources, self.destinations), np.tile(self.destinations, 2), tell)
+        both = solved.at(np.append(self.sources, self.destinations), np.tile(self.destinations, 2), progress)
         arrivals, returns = map(Paths.solved, np.split(both, 2, axis=1))
         weight, steps = (arrivals * returns.undone()).sums
         is_lost = weight < LEAST_WEIGHT
         return float(np.where(is_lost, self.steps, steps / np.where(is_lost, 1, weight)).mean())
 
 
-def fit_going_on(counts: sparse.csr_array, legs: Legs, tell: Tell = silent) -> float:
+def fit_going_on(counts: sparse.csr_array, legs: Legs, progress: ProgressCallback = silent) -> float:
     tries = count()
 
     @cache
     def excess(odds: float) -> float:
         tried = next(tries)
-        part = between(_share_after(tried), _share_after(tried + 1), tell)
+        part = between(_share_after(tried), _share_after(tried + 1), progress)
         # Less a hair, so that a chain whose paths always have the real length takes the highest chance.
         return float(np.log(legs.expected_steps(Chain.fitted(counts, expit(odds)), part) / legs.steps.mean())) - 1e-9
 

@@ -6,14 +6,14 @@ from ml.entropy.bridges import bits_and_log_probs, bridges, nll_so_far
 from ml.entropy.chain import Chain
 from ml.entropy.paths import NO_BITS
 from ml.entropy.routes import Routes
-from ml.progress import Tell, silent
+from ml.progress import ProgressCallback, silent
 from ml.traces.cutting import positions_within
 
 MOST_WITHHELD = 32
 SURE = 0.95  # a smoothed chain rules out no path, so this chance pins a stretch down
 
 
-def pinning(chain: Chain, routes: Routes, tell: Tell = silent) -> tuple[np.ndarray, np.ndarray]:
+def pinning(chain: Chain, routes: Routes, progress: ProgressCallback = silent) -> tuple[np.ndarray, np.ndarray]:
     """The fewest points that make the attacker sure of each stretch, and whether each trajectory has such points.
 
     Where the attacker is sure of a stretch given its ends, so they are of each part of it. So it is best to go as far
@@ -34,7 +34,7 @@ def pinning(chain: Chain, routes: Routes, tell: Tell = silent) -> tuple[np.ndarr
         froms, steps = np.repeat(trying, sizes), longest + 1 + positions_within(sizes)
         asked = states[froms], states[froms + steps], steps
         bits, log_probs = bits_and_log_probs(
-            chain, *asked, tell if longest == 1 else silent, with_bits=not chain.gravity
+            chain, *asked, progress if longest == 1 else silent, with_bits=not chain.gravity
         )
         is_certain = nll[froms + steps] - nll[froms] + log_probs <= -np.log2(SURE) if chain.gravity else bits == 0
         np.maximum.at(reach, froms[is_certain], steps[is_certain])

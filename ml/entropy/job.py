@@ -22,10 +22,10 @@ from ml.entropy.routes import Journeys
 from ml.entropy.stored import CHAIN_FILE, OUTLINES_FILE, StoredChain
 from ml.entropy.sums import Tabled, transient
 from ml.entropy.tables import write_table, write_with_headers
-from ml.metadata import unread
+from ml.metadata import blank_metadata
 from ml.outputs import write_report
 from ml.progress import Progress
-from ml.sources import metadata_of
+from ml.sources import read_metadata
 from ml.traces.zones.locating import Cells, Zones
 from ml.traces.zones.outlines import light_geojson
 
@@ -43,7 +43,9 @@ def entropy(
     checkins: Path | None = None,
 ) -> Metrics:
     datasets = {"dataset": dataset, "population": population, "checkins": checkins}
-    parameters.check({name: metadata_of(given) for name, given in datasets.items() if given} | unread(zones=zones))
+    parameters.check(
+        {name: read_metadata(given) for name, given in datasets.items() if given} | blank_metadata(zones=zones)
+    )
     progress = Progress(reporter)
     cutting = progress.part(0, 0.06, "Cutting trajectories")
     has_others = bool(population or checkins)

@@ -117,7 +117,7 @@ class EntropyParameters(Parameters):
 
     def check(self, inputs: Inputs) -> None:
         require_one_zoning(inputs, self.h3)
-        require_records(self, inputs)
+        require_records(inputs, include_filled=self.include_filled)
         if self.reveal == "checkins" and "checkins" not in inputs:
             raise InputError("Choose the data set whose check-ins are revealed.", "checkins")
         if "checkins" in inputs and self.reveal != "checkins":

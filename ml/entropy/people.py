@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import entr
 
-from ml.progress import Tell, between, silent, tracked
+from ml.progress import ProgressCallback, between, silent, tracked
 
 FEWEST_VISITS = 20  # for the entropy of a sequence
 LONGEST_MATCH = 1000
@@ -18,18 +18,18 @@ DRAWS = 200
 BATCH = 2_000_000  # visits, or entries of a sparse table
 
 
-def measures(sightings: pd.DataFrame, seed: int, tell: Tell = silent) -> pd.DataFrame:
+def measures(sightings: pd.DataFrame, seed: int, progress: ProgressCallback = silent) -> pd.DataFrame:
     """A row for each person, from the ``person``, ``state`` and ``hour`` of records in order."""
     owners, people = pd.factorize(sightings["person"])
     states, hours = sightings["state"].to_numpy(np.int64), sightings["hour"].to_numpy()
     is_visit = (np.diff(owners, prepend=-1) != 0) | (np.diff(states, prepend=-1) != 0)
     sequences = np.split(states[is_visit], np.flatnonzero(np.diff(owners[is_visit])) + 1) if len(people) else []
     columns = ["visits", "zones", "random_bits", "visit_bits", "sequence_bits"]
-    visits = tracked(sequences, is_visit.sum(), between(0, 0.5, tell), len)
+    visits = tracked(sequences, is_visit.sum(), between(0, 0.5, progress), len)
     table = pd.DataFrame(map(_entropies, visits), people, columns, dtype=float)
     table["predictability"] = predictability(table["sequence_bits"].to_numpy(), table["zones"].to_numpy() - 1)
     points = pd.factorize(hours * (states.max(initial=0) + 1) + states)[0]
-    for known, shares in zip(KNOWN_POINTS, singled_out(owners, points, seed, between(0.5, 1, tell)), strict=True):
+    for known, shares in zip(KNOWN_POINTS, singled_out(owners, points, seed, between(0.5, 1, progress)), strict=True):
         table[f"singled_out_{known}"] = shares
     return table.astype({"visits": np.int32, "zones": np.int32})
 
@@ -68,7 +68,7 @@ def predictability(bits: np.ndarray, choices: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(bits), np.nan, high)
 
 
-def singled_out(owners: np.ndarray, points: np.ndarray, seed: int, tell: Tell = silent) -> np.ndarray:
+def singled_out(owners: np.ndarray, points: np.ndarray, seed: int, progress: ProgressCallback = silent) -> np.ndarray:
     """[known points, people]: how often so many of a person's points, drawn at random, fit nobody else."""
     size = (owners.max(initial=-1) + 1, points.max(initial=-1) + 1)
     by_person = sparse.coo_array((np.ones(len(owners), bool), (owners, points)), size).tocsr()
@@ -87,5 +87,5 @@ def singled_out(owners: np.ndarray, points: np.ndarray, seed: int, tell: Tell = 
             fitting = crowd if fitting is None else fitting.multiply(crowd)
             is_alone = (np.diff(fitting.indptr) == 1).reshape(-1, DRAWS)
             shares[row, people] = np.where(sizes[people] >= known, is_alone.mean(axis=1), np.nan)
-        tell((people[-1] + 1) / size[0])
+        progress((people[-1] + 1) / size[0])
     return shares

@@ -10,24 +10,26 @@ from ml.entropy.cleaning import Limits
 from ml.entropy.cutting import States, cut_into_routes
 from ml.entropy.parameters import EntropyParameters
 from ml.entropy.routes import Journeys
-from ml.progress import Tell, between
+from ml.progress import ProgressCallback, between
 from ml.sources import chunks_of
 from ml.traces.records import Traces, count_records
 
 
-def kept_chunks(folder: Path, parameters: EntropyParameters, tell: Tell) -> Iterator[Traces]:
+def kept_chunks(folder: Path, parameters: EntropyParameters, progress: ProgressCallback) -> Iterator[Traces]:
     """Without filled records, unless they are asked for."""
-    for chunk in chunks_of(folder, tell=tell):
+    for chunk in chunks_of(folder, progress=progress):
         if len((kept := chunk if parameters.include_filled else chunk.observed()).records):
             yield kept
 
 
 def read_journeys(
-    folder: Path, states: States, parameters: EntropyParameters, tell: Tell
+    folder: Path, states: States, parameters: EntropyParameters, progress: ProgressCallback
 ) -> tuple[Journeys, dict[str, Any]]:
     """With what was left out and cut, for the report."""
     records = count_records(folder)
-    limits = Limits.estimate(kept_chunks(folder, parameters, between(0, 0.25, tell)), records, states.zones, parameters)
-    journeys = cut_into_routes(kept_chunks(folder, parameters, between(0.25, 1, tell)), states, limits, parameters)
+    limits = Limits.estimate(
+        kept_chunks(folder, parameters, between(0, 0.25, progress)), records, states.zones, parameters
+    )
+    journeys = cut_into_routes(kept_chunks(folder, parameters, between(0.25, 1, progress)), states, limits, parameters)
     finite = {limit: value if np.isfinite(value) else None for limit, value in vars(limits).items()}
     return journeys, finite | {"filled": records - journeys.records, "wild": journeys.wild, "cuts": journeys.silences}

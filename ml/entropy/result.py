@@ -12,7 +12,7 @@ from ml.entropy.folds import Folds
 from ml.entropy.routes import Journeys
 from ml.entropy.scoring import Scores
 from ml.entropy.tables import ZONES_FILE, per_point, write_table, write_with_headers
-from ml.progress import Tell
+from ml.progress import ProgressCallback
 from ml.traces.bounds import bulk_bounds
 
 SURE_BITS, WRONG_CHANCE = 1, 0.05  # with fewer bits left, a real path of a lower chance is a confident mistake
@@ -50,14 +50,14 @@ class Result:
             fold=folds.of_trajectory,
         )
 
-    def write(self, out: Path, table: pd.DataFrame, plans: pd.DataFrame, tell: Tell) -> None:
+    def write(self, out: Path, table: pd.DataFrame, plans: pd.DataFrame, progress: ProgressCallback) -> None:
         routes, minutes = self.journeys.routes, self.journeys.points["minutes"].to_numpy()
         points = {"states": routes.states, "shown": self.scores.is_revealed, "levels": self.levels, "minutes": minutes}
         write_table(out, "trajectories", table, **{name: per_point(routes, each) for name, each in points.items()})
         download = (
             table.drop(columns="fold").join(plans).assign(surprisal_bits=self.scores.surprisal, fold=table["fold"])
         )
-        write_with_headers(out / "trajectories.csv", download, tell)
+        write_with_headers(out / "trajectories.csv", download, progress)
 
         places = self.centres.rename_axis("zone").reset_index()
         given = pd.Series(self.scores.alone).groupby(routes.states).agg(given_away_bits="mean", points="count")

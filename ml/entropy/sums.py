@@ -11,7 +11,7 @@ from scipy import sparse
 from ml.entropy.chain import Chain
 from ml.entropy.elimination import Elimination
 from ml.entropy.solving import Solver, solver_for
-from ml.progress import Tell, silent
+from ml.progress import ProgressCallback, silent
 
 BLOCK = 256  # columns that are solved together
 
@@ -53,7 +53,7 @@ class Solved:
         """[every target, sources]"""
         return self._solver.solve(self.steps[sources].T.toarray(), "T")
 
-    def at(self, sources: np.ndarray, targets: np.ndarray, tell: Tell = silent) -> np.ndarray:
+    def at(self, sources: np.ndarray, targets: np.ndarray, progress: ProgressCallback = silent) -> np.ndarray:
         if self.returns is not None and np.array_equal(sources, targets):
             return self.returns[:, sources]
         by_source = len(np.unique(sources)) < len(np.unique(targets))
@@ -63,7 +63,7 @@ class Solved:
         for start in range(0, len(distinct), BLOCK):
             pairs = np.flatnonzero(column // BLOCK == start // BLOCK)
             sums[:, pairs] = solve(distinct[start : start + BLOCK])[:, others[pairs], column[pairs] - start]
-            tell(min((start + BLOCK) / len(distinct), 1))
+            progress(min((start + BLOCK) / len(distinct), 1))
         return sums
 
     def _solve(self, steps: sparse.sparray, surprises: sparse.sparray, ends: np.ndarray, side: str) -> np.ndarray:
@@ -74,11 +74,13 @@ class Solved:
 class Tabled:
     """Every sum at once, in 16 bytes for each pair of states."""
 
-    def __init__(self, steps: sparse.csr_array, surprises: sparse.csr_array, tell: Tell = silent) -> None:
+    def __init__(
+        self, steps: sparse.csr_array, surprises: sparse.csr_array, progress: ProgressCallback = silent
+    ) -> None:
         solved, states = Solved(steps, surprises, solver=Elimination(steps)), np.arange(steps.shape[0])
         self._sums = np.empty((len(states), len(states), 2))  # a pair's two sums cost one miss of the cache
         for start in range(0, len(states), BLOCK):
-            tell(start / len(states))
+            progress(start / len(states))
             block = slice(start, start + BLOCK)
             self._sums[:, block, 0], self._sums[:, block, 1] = solved.towards(states[block])
         self._returns = self._sums[states, states].T.copy()

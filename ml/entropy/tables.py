@@ -9,14 +9,14 @@ import pyarrow.parquet as pq
 
 from ml.entropy.routes import Routes
 from ml.outputs import table_file, write_download
-from ml.progress import Tell, silent
+from ml.progress import ProgressCallback, silent
 
 ZONES_FILE = "zones.csv"
 HEADERS = {"trajectory": "trajectory_id", "person": "user_id"}
 
 
-def write_with_headers(file: Path, table: pd.DataFrame, tell: Tell = silent) -> None:
-    write_download(file, table.rename(columns=HEADERS), tell)
+def write_with_headers(file: Path, table: pd.DataFrame, progress: ProgressCallback = silent) -> None:
+    write_download(file, table.rename(columns=HEADERS), progress)
 
 
 def write_table(out: Path, name: str, table: pd.DataFrame, **lists: pa.Array) -> None:

@@ -5,7 +5,7 @@ import numpy as np
 from ml.entropy.order import Order
 from ml.entropy.paths import ratio
 from ml.entropy.routes import Routes
-from ml.progress import Tell, silent
+from ml.progress import ProgressCallback, silent
 from ml.traces.cutting import positions_within
 
 LEAST_THRESHOLD = 1.0
@@ -14,7 +14,7 @@ MOST_DEPTH = 64  # of splits within splits; a track that flickers between two zo
 BATCH = 2000  # trajectories
 
 
-def levels(order: Order, routes: Routes, chosen: np.ndarray, tell: Tell = silent) -> np.ndarray:
+def levels(order: Order, routes: Routes, chosen: np.ndarray, progress: ProgressCallback = silent) -> np.ndarray:
     """For each point of the chosen trajectories, the threshold below which it is a waypoint; 0 if there is none.
 
     A trajectory splits at the point of the highest ratio if that passes the threshold, and so do both halves. So a
@@ -22,7 +22,7 @@ def levels(order: Order, routes: Routes, chosen: np.ndarray, tell: Tell = silent
     """
     found = np.zeros(len(routes.states))
     for done in range(0, len(chosen), BATCH):
-        tell(done / len(chosen))
+        progress(done / len(chosen))
         batch = chosen[done : done + BATCH]
         starts, ceilings = routes.starts[batch], np.full(len(batch), np.inf)
         ends = starts + routes.lengths[batch] - 1

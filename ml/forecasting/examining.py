@@ -17,7 +17,7 @@ from ml.forecasting.guessing import guess
 from ml.forecasting.model import Model
 from ml.forecasting.outlook import look_ahead, score_outlooks, seen_before
 from ml.forecasting.sequences import Sequences
-from ml.progress import Progress, Tell, silent
+from ml.progress import Progress, ProgressCallback, silent
 
 TOPS = (1, 3, 10)
 HISTORY_HOURS = (0.5, 2, 8, 24, 72, 168, 336, 672)
@@ -124,11 +124,11 @@ def by_history(
 
 
 def answer_hidden(
-    model: Model, sequences: Sequences, hidden: np.ndarray, scored: np.ndarray, tell: Tell = silent
+    model: Model, sequences: Sequences, hidden: np.ndarray, scored: np.ndarray, progress: ProgressCallback = silent
 ) -> dict[str, np.ndarray]:
     """Whether each way of filling is right about the scored ones of the hidden slots; and the model's confidence."""
     shown, truth = sequences.without(hidden), sequences.codes[scored]
-    guesses = guess(model.imputer, shown, scored, progress=tell)
+    guesses = guess(model.imputer, shown, scored, progress=progress)
     return {
         "model": guesses.codes == truth,
         "nearest": baselines.nearest_known(shown, scored) == truth,

@@ -21,7 +21,7 @@ from ml.forecasting.scores import head_counts
 from ml.forecasting.sequences import Sequences
 from ml.forecasting.sightings import Sightings
 from ml.outputs import write_download, write_report, write_rows
-from ml.progress import Progress, Tell, tracked
+from ml.progress import Progress, ProgressCallback, tracked
 from ml.sources import Source, chunks_of, timezone_of
 
 SMALLEST_COUNT = 0.001  # of people in a zone, that is still written
@@ -34,7 +34,7 @@ def forecast(parameters: ForecastParameters, out: Path, reporter: Reporter, *, m
     reading = progress.part(0, 0.02, "Making sequences")
     trained = Model.load(model, device)
     description, clock = trained.description, trained.description.clock
-    sightings = Sightings.read(chunks_of(dataset, tell=reading), description.zones, clock).located()
+    sightings = Sightings.read(chunks_of(dataset, progress=reading), description.zones, clock).located()
     if sightings.table.empty:
         raise InputError("None of these people's records lies in the model's zones. Choose a model of this area.")
     steps = max(clock.slots_in(parameters.hours), 1)
@@ -135,12 +135,12 @@ def _write_people(
     observed: np.ndarray,
     is_learnt: np.ndarray,
     times: list[str],
-    tell: Tell,
+    progress: ProgressCallback,
 ) -> None:
     names = np.append(sequences.zones.to_numpy(object), ["", ""])  # for the negative codes
 
     def rows() -> Iterator[tuple[Any, ...]]:
-        for row, person in enumerate(tracked(sequences.people, len(sequences), tell)):
+        for row, person in enumerate(tracked(sequences.people, len(sequences), progress)):
             likeliest, surest = (names[outlook.paths[name][row]] for name in ("sampled", "greedy"))
             chances, learnt = outlook.chances[row].round(4).tolist(), "true" if is_learnt[row] else "false"
             for cells in zip(times, likeliest, chances, surest, names[observed[row]], strict=True):

@@ -171,7 +171,7 @@ class TrainPmtParameters(Parameters):
 
     def check(self, inputs: Inputs) -> None:
         require_one_zoning(inputs, self.h3)
-        require_records(self, inputs)
+        require_records(inputs)
         base = inputs.get("model", Metadata()).model
         if "shape" in base:
             self._check_fine_tuning(base, "zones" in inputs)
@@ -230,7 +230,7 @@ class ForecastParameters(Parameters):
         return start
 
     def check(self, inputs: Inputs) -> None:
-        require_records(self, inputs)
+        require_records(inputs)
         dataset, model = inputs["dataset"], inputs["model"].model
         if self.start and dataset.days and "shape" in model:
             first, last = (datetime.combine(day, time()) for day in dataset.days)
@@ -250,7 +250,7 @@ class ImputeParameters(Parameters):
     seed: int = seed_setting()
 
     def check(self, inputs: Inputs) -> None:
-        require_records(self, inputs)
+        require_records(inputs)
         model = inputs["model"].model
         if "shape" in model and self.longest_gap * 60 < (minutes := _slot_minutes(model)):
             raise InputError(f"The longest gap is shorter than the model's slots of {minutes} minutes.", "longest_gap")

@@ -13,8 +13,8 @@ from ml.forecasting.parameters import DEFAULT_H3, OTHER_ZONES, TrainPmtParameter
 from ml.forecasting.residents import population_of
 from ml.forecasting.sightings import Sightings
 from ml.forecasting.splitting import Split, make_split
-from ml.metadata import unread
-from ml.progress import Tell, silent
+from ml.metadata import blank_metadata
+from ml.progress import ProgressCallback, silent
 from ml.sources import Source, chunks_of
 from ml.traces.profiling.profile import SLOT_MINUTES
 from ml.traces.zones import Cells, Polygons, Zones
@@ -36,9 +36,13 @@ class Study:
 
 
 def make_study(
-    settings: TrainPmtParameters, dataset: Source, zones: Path | None, model: Path | None, tell: Tell = silent
+    settings: TrainPmtParameters,
+    dataset: Source,
+    zones: Path | None,
+    model: Path | None,
+    progress: ProgressCallback = silent,
 ) -> Study:
-    settings.check(unread(dataset=dataset, zones=zones) | ({"model": model_metadata(model)} if model else {}))
+    settings.check(blank_metadata(dataset=dataset, zones=zones) | ({"model": model_metadata(model)} if model else {}))
     chosen = Zones.read(zones) if zones else settings.h3 and Cells(settings.h3)
     base = Description.load(model) if model else None
     if base and isinstance(chosen, Polygons) and not _holds_zones_of(base, chosen):
@@ -46,7 +50,7 @@ def make_study(
     places = chosen or (base.zones if base else Cells(DEFAULT_H3))
     clock = base.clock if base else Clock(settings.slot_minutes or SLOT_MINUTES)
     population = population_of(places, settings.population)
-    sightings = Sightings.read(chunks_of(dataset, tell=tell), places, clock)
+    sightings = Sightings.read(chunks_of(dataset, progress=progress), places, clock)
     return Study(places, Census(sightings, settings), base, population)
 
 

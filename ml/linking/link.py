@@ -16,7 +16,7 @@ from ml.linking.shortlist import REACH_METRES
 from ml.linking.splitting import LEARNED
 from ml.linking.trajectories import Trajectories
 from ml.progress import Progress
-from ml.sources import metadata_of
+from ml.sources import read_metadata
 from ml.traces.records import Traces
 
 SLACK = pd.Timedelta(hours=1)  # times are often rounded to the hour
@@ -30,7 +30,7 @@ NO_SHARED_ID = (
 def link(parameters: LinkParameters, out: Path, reporter: Reporter, *, model: Path, dataset: Traces) -> Metrics:
     progress = Progress(reporter)
     progress.part(0, 0.2, "Cutting trajectories")
-    parameters.check({"dataset": metadata_of(dataset)})
+    parameters.check({"dataset": read_metadata(dataset)})
     saved = Model.load(model)
     reporter.device(_device(saved))
 

@@ -265,7 +265,7 @@ class TrainLinkerParameters(Parameters):
         return names
 
     def check(self, inputs: Inputs) -> None:
-        require_records(self, inputs)
+        require_records(inputs, include_filled=self.include_filled)
         splits = inputs["dataset"].splits
         if self.split == "given" and splits is not None and not {"train", "test"} <= set(splits):
             raise InputError(
@@ -302,5 +302,5 @@ class LinkParameters(Parameters):
     seed: int = seed_setting()
 
     def check(self, inputs: Inputs) -> None:
-        require_records(self, inputs)
+        require_records(inputs, include_filled=self.include_filled)
         require_owners(inputs)

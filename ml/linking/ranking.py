@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 
 from ml.linking.trajectories import Trajectories
 from ml.linking.venues import Venues
-from ml.progress import Tell, silent, tracked
+from ml.progress import ProgressCallback, silent, tracked
 
 CANDIDATES = 5
 CHUNK_CELLS = 8_000_000  # records x people that are scored at once
@@ -75,7 +75,7 @@ def rank(
     trajectories: Trajectories,
     labels: np.ndarray,
     people: int,
-    progress: Callable[[float], None] = lambda share: None,
+    progress: ProgressCallback = silent,
     on_chunk: Callable[[np.ndarray, np.ndarray], None] | None = None,
 ) -> Ranking:
     """``on_chunk`` gets each run of rows with its calibrated scores, which are too many to keep."""
@@ -94,13 +94,13 @@ def rank(
 
 
 def firsts_and_ranks(
-    linker: Linker, trajectories: Trajectories, labels: np.ndarray, people: int, tell: Tell = silent
+    linker: Linker, trajectories: Trajectories, labels: np.ndarray, people: int, progress: ProgressCallback = silent
 ) -> tuple[np.ndarray, np.ndarray]:
     """The first candidates and the ranks of a ``Ranking``, without the cost of its probabilities."""
     scored = scores_in_chunks(linker, trajectories, people)
     pieces = [
         (scores[:, :people].argmax(axis=1), true_ranks(scores[:, :people], labels[rows]))
-        for rows, scores in tracked(scored, len(trajectories), tell, lambda chunk: len(chunk[0]))
+        for rows, scores in tracked(scored, len(trajectories), progress, lambda chunk: len(chunk[0]))
     ]
     firsts, ranks = map(np.concatenate, zip(*pieces, strict=True))
     return firsts, ranks

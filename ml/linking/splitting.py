@@ -11,7 +11,7 @@ from ml.linking.funnel import Funnel
 from ml.linking.parameters import MOST_PEOPLE, TrainLinkerParameters
 from ml.linking.trajectories import Trajectories
 from ml.linking.venues import cells_for_missing_venues
-from ml.sources import metadata_of
+from ml.sources import read_metadata
 from ml.traces.records import Traces
 
 LEARNED = ("train", "validation")
@@ -47,7 +47,7 @@ def make_study(dataset: Traces, settings: TrainLinkerParameters) -> Study:
             "This data set does not say whose records are whose, so there is nothing to learn from. "
             "Train on one with a person column, then link this one with that model."
         )
-    settings.check({"dataset": metadata_of(dataset)})
+    settings.check({"dataset": read_metadata(dataset)})
 
     funnel = Funnel(dataset, settings, include_filled=settings.include_filled)
     if given:

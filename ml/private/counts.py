@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ml.contract import Metrics, Reporter
-from ml.metadata import unread
+from ml.metadata import blank_metadata
 from ml.outputs import write_download, write_report
 from ml.private import thresholding
 from ml.private.frame import Frame
@@ -45,14 +45,14 @@ Tables = dict[str, pd.DataFrame]  # by cell
 def export_counts(
     parameters: CountsParameters, out: Path, reporter: Reporter, *, dataset: Source, zones: Path | None = None
 ) -> Metrics:
-    parameters.check(unread(dataset=dataset, zones=zones))
+    parameters.check(blank_metadata(dataset=dataset, zones=zones))
     counting = Progress(reporter).part(0, 0.95, "Counting")
     frame = Frame.of(parameters, zones)
     figures: Metrics = {}
     if parameters.spends:
         frame, tables, figures = _with_noise(dataset, frame, parameters, counting)
     else:
-        visits = zip(TABLES, visits_in(chunks_of(dataset, tell=counting), frame), strict=True)
+        visits = zip(TABLES, visits_in(chunks_of(dataset, progress=counting), frame), strict=True)
         tables = {name: _suppressed(each, TABLES[name], parameters.min_people) for name, each in visits}
     places = frame.centres.round(6).set_axis(frame.ids)
     by_zone = tables["zones"].set_axis(frame.ids[tables["zones"].index]).join(places).reset_index(names="zone")
@@ -76,7 +76,7 @@ def _with_noise(
         candidates: list[tuple[Visits, Visits]] = []
         for done, frame in enumerate(frames):
             part = counting.part(done / len(frames), (done + 1) / len(frames))
-            candidates.append(visits_in(chunks_of(dataset, tell=part), frame))
+            candidates.append(visits_in(chunks_of(dataset, progress=part), frame))
         return thresholding.measure(candidates, settings.cap, budget)
 
     noisy = drawn_once(measure, counting.reporter)

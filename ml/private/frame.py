@@ -12,7 +12,7 @@ import h3
 import numpy as np
 import pandas as pd
 
-from ml.metadata import unread
+from ml.metadata import blank_metadata
 from ml.private.parameters import Bounds, cells_in, check_bounds, require_few_zones
 from ml.traces.reading.clocks import ZoneFinder
 from ml.traces.records import Traces
@@ -34,7 +34,7 @@ class Frame:
 
     @classmethod
     def of(cls, bounds: Bounds, zone_set: Path | None) -> Self:
-        check_bounds(bounds, unread(zones=zone_set))
+        check_bounds(bounds, blank_metadata(zones=zone_set))
         assert bounds.first_day and bounds.last_day
         zones: Zones
         if zone_set is None:

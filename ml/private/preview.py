@@ -8,7 +8,7 @@ from typing import Any
 import h3
 
 from ml.contract import InputError, Metrics, Reporter
-from ml.metadata import Metadata, unread
+from ml.metadata import Metadata, blank_metadata
 from ml.outputs import write_report
 from ml.private import thresholding
 from ml.private.frame import Frame
@@ -49,7 +49,7 @@ def _write(
     epsilon = settings.spends
     report: Report = {"epsilon": epsilon, "guarantee": describe_epsilon(epsilon) if epsilon else without_noise}
     try:
-        settings.check({"dataset": Metadata()} | unread(zones=zones))
+        settings.check({"dataset": Metadata()} | blank_metadata(zones=zones))
         if epsilon:
             frame = Frame.of(settings, zones)
             report |= describe(frame) | {"timezone": frame.timezone, "days": frame.days, "basis": FROM_SETTINGS}

@@ -13,7 +13,7 @@ from ml.private.noise import Budget, Noisy
 from ml.private.parameters import NOISY_FILE
 from ml.private.shrinking import clear_of_noise, cycles, shrunk, smoothed
 from ml.private.tallies import PARTS, UNITS, Tallies
-from ml.progress import Tell, silent, tracked
+from ml.progress import ProgressCallback, silent, tracked
 from ml.traces.geometry import cartesian
 
 PUBLIC = ("timezone", "epsilon", "cap", "scales")
@@ -32,7 +32,7 @@ SHARES = {
 HOURLY_ZONES, LINKED_ZONES, TIMED_ZONES = 2000, 300, 40
 
 
-def measure(exact: Tallies, frame: Frame, budget: Budget, tell: Tell = silent) -> Noisy:
+def measure(exact: Tallies, frame: Frame, budget: Budget, progress: ProgressCallback = silent) -> Noisy:
     """The busiest zones are chosen by their noisy counts, which costs nothing more."""
     zones = len(frame.ids)
     whole = ("people", "starts", "steps", "gaps", "jumps", "zones")
@@ -44,7 +44,7 @@ def measure(exact: Tallies, frame: Frame, budget: Budget, tell: Tell = silent) -
     by_part = np.stack([exact["moves_by_part"][part * zones + timed][:, timed].toarray() for part in range(PARTS)])
     moves = exact["moves"][linked][:, linked].toarray()
     large = {"hours": exact["hours"][busiest].toarray(), "moves": moves, "moves_by_part": by_part}
-    for name in tracked(large, sum(table.size for table in large.values()), tell, lambda name: large[name].size):
+    for name in tracked(large, sum(table.size for table in large.values()), progress, lambda name: large[name].size):
         noisy[name] = budget.noisy(name, large[name])
     clear = is_clear[busiest].sum()  # they come first among the busiest
     start_weights = _start_weights(noisy["starts"], noisy["hours"][:clear], budget.scales)

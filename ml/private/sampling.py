@@ -9,10 +9,10 @@ import pandas as pd
 from ml.private.habits import Habits
 from ml.private.release import Release
 from ml.private.tallies import END, GAP_SECONDS, MOVE, PARTS, STAY, TRAJECTORIES
-from ml.progress import Tell
+from ml.progress import ProgressCallback
 from ml.synthesis.chains import Table
 from ml.synthesis.order import CHUNK_RECORDS, Order, new_ids
-from ml.synthesis.parameters import PRIVATE_LABEL, GenerateParameters, require_size
+from ml.synthesis.parameters import PRIVATE_LABEL, GenerateParameters, require_output_size
 from ml.synthesis.provenance import Provenance
 from ml.traces.cutting import HOURS
 
@@ -32,10 +32,10 @@ def from_release(folder: Path, settings: GenerateParameters, dataset: object) ->
     days = pd.date_range(settings.start or frame.first_day, periods=settings.days or frame.days)
     counts = _trajectory_counts(release, settings.people, len(days), random)
     records = int(counts.sum() * min(habits.steps.sum() / habits.steps[:, END].sum(), LONGEST))
-    require_size(records)
+    require_output_size(records)
     ids, centres = new_ids(len(counts), folder, settings), frame.centres.iloc[release.sampled_zones]
 
-    def chunks(tell: Tell) -> Iterator[pd.DataFrame]:
+    def chunks(progress: ProgressCallback) -> Iterator[pd.DataFrame]:
         at_once = max(min(PERIODS_AT_ONCE // (PARTS * len(days)), 10 * CHUNK_RECORDS * len(counts) // records), 1)
         for first in range(0, len(counts), at_once):
             person, day, seconds = _starts(habits, counts[first : first + at_once], days, random)
@@ -44,7 +44,7 @@ def from_release(folder: Path, settings: GenerateParameters, dataset: object) ->
             instants = local.tz_localize(release.timezone, np.ones(len(local), bool), nonexistent="NaT")
             made = centres.iloc[zone].assign(person=ids[first + person[trajectory]], instant=instants.tz_convert("UTC"))
             yield made[instants.notna()]
-            tell(min((first + at_once) / len(counts), 1))
+            progress(min((first + at_once) / len(counts), 1))
 
     provenance = Provenance.of_release(f"{PRIVATE_LABEL} (ε = {release.epsilon:g})", frame)
     return Order(provenance, release.timezone, len(counts), chunks, [TOO_NOISY] * (not release.people.any()))

@@ -31,7 +31,7 @@ def train_private(
     budget = Budget(settings.spends, SHARES)
 
     def draw() -> Noisy:
-        exact = tally(chunks_of(dataset, tell=counting), frame, settings.cap)
+        exact = tally(chunks_of(dataset, progress=counting), frame, settings.cap)
         return measure(exact, frame, budget, progress.part(0.4, 1, "Drawing the noise"))
 
     tables = drawn_once(draw, reporter)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ml.contract import Metrics, Reporter
-from ml.progress import Progress, Tell, silent, tracked
+from ml.progress import Progress, ProgressCallback, silent, tracked
 from ml.simulation.ground import TIMEZONE, to_degrees
 from ml.simulation.parameters import CityParameters
 from ml.simulation.residents import Residents, settle_residents
@@ -41,11 +41,11 @@ class City:
         return Traces(pd.concat(chunk.records for chunk in self.phone_chunks()), TIMEZONE, "simulated")
 
 
-def simulate(parameters: CityParameters, tell: Tell = silent) -> City:
+def simulate(parameters: CityParameters, progress: ProgressCallback = silent) -> City:
     rng = np.random.default_rng(parameters.seed)
     town = build_town(1200 + parameters.people // 2, rng)
     residents = settle_residents(town, parameters.people, rng)
-    trips = live(town, residents, parameters.days + ANONYMOUS_DAYS, rng, tell)
+    trips = live(town, residents, parameters.days + ANONYMOUS_DAYS, rng, progress)
     checkins = check_in(town, residents, trips, rng)
     ids = labels("p", parameters.people)
     checkins["person"] = ids.take(checkins["person"])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ml.progress import Tell, tracked
+from ml.progress import ProgressCallback, tracked
 from ml.simulation.ground import midnights
 from ml.simulation.residents import FAVOURITES, Residents, choose_venues
 from ml.simulation.town import Town
@@ -46,11 +46,13 @@ FREE_DAY = [
 ]
 
 
-def live(town: Town, residents: Residents, days: int, rng: np.random.Generator, tell: Tell) -> pd.DataFrame:
+def live(
+    town: Town, residents: Residents, days: int, rng: np.random.Generator, progress: ProgressCallback
+) -> pd.DataFrame:
     """Every trip, by person and time: person, day, depart and arrive (hours), venue, and the x and y it leads to."""
     diary = _Diary(town, residents)
     workday_chances, free_day_chances = (_chances(routine, residents, rng) for routine in (WORKDAY, FREE_DAY))
-    for day, midnight in enumerate(tracked(midnights(days), days, tell)):
+    for day, midnight in enumerate(tracked(midnights(days), days, progress)):
         works = residents.employed & (rng.random(len(residents)) < (0.93 if day % 7 < 5 else 0.06))
         for routine, chances, follows in [(WORKDAY, workday_chances, works), (FREE_DAY, free_day_chances, ~works)]:
             for outing, chance in zip(routine, chances, strict=True):

@@ -17,11 +17,11 @@ from ml.forecasting.model import Model
 from ml.forecasting.sequences import MISSING, Sequences
 from ml.forecasting.sightings import Sightings
 from ml.forecasting.silence import HOURS, Spells
-from ml.progress import Tell, between
+from ml.progress import ProgressCallback, between
 from ml.sampling import Choose, sampler
 from ml.sources import Source, chunks_of
 from ml.synthesis.order import CHUNK_RECORDS, Order, new_ids
-from ml.synthesis.parameters import DEFAULT_DAYS, GenerateParameters, require_size
+from ml.synthesis.parameters import DEFAULT_DAYS, GenerateParameters, require_output_size
 from ml.synthesis.provenance import Provenance
 
 MOST_PEOPLE_UNASKED = 1000
@@ -47,7 +47,7 @@ def from_mobility_model(folder: Path, settings: GenerateParameters, dataset: Sou
         visits, zones, warm_up, length = description.vocabulary["visits"].to_numpy(), description.zone_ids, clock.day, 1
         rows, ones = random.choice(len(zones), people, p=visits / visits.sum()), np.ones(len(zones), int)
         prefixes = Sequences(zones, ones * (start - warm_up - 1), ones, np.arange(len(zones)), zones, clock)
-    require_size(len(rows) * steps)
+    require_output_size(len(rows) * steps)
     ids = new_ids(len(rows), folder, settings)
     aliases = pd.DataFrame({"alias": ids, "person": prefixes.people[rows]}) if settings.prefix_hours else None
 
@@ -57,11 +57,11 @@ def from_mobility_model(folder: Path, settings: GenerateParameters, dataset: Sou
     choose = sampler(settings.seed, network.device, settings.temperature, settings.nucleus)
     silences = random if settings.gaps else None
 
-    def chunks(tell: Tell) -> Iterator[pd.DataFrame]:
+    def chunks(progress: ProgressCallback) -> Iterator[pd.DataFrame]:
         at_once = min(paths_at_once(network), max(10 * CHUNK_RECORDS // steps, 1))
         for first in range(0, len(rows), at_once):
             own = prefixes.cut(rows[first : first + at_once], np.zeros_like(rows[first : first + at_once]), length)
-            batch = between(first / len(rows), (first + len(own)) / len(rows), tell)
+            batch = between(first / len(rows), (first + len(own)) / len(rows), progress)
             paths, is_silent = (
                 each[:, warm_up:][:, exists] for each in _live(model, own, warm_up + steps, choose, silences, batch)
             )
@@ -87,7 +87,12 @@ def from_mobility_model(folder: Path, settings: GenerateParameters, dataset: Sou
 
 
 def _live(
-    model: Model, prefixes: Sequences, steps: int, choose: Choose, random: np.random.Generator | None, tell: Tell
+    model: Model,
+    prefixes: Sequences,
+    steps: int,
+    choose: Choose,
+    random: np.random.Generator | None,
+    progress: ProgressCallback,
 ) -> tuple[np.ndarray, np.ndarray]:
     """[people, steps] zones, and which of them go unreported. The network reads those as missing."""
     network, clock, ends = model.predictor, prefixes.clock, prefixes.offsets + prefixes.lengths - 1
@@ -106,7 +111,7 @@ def _live(
 
     codes, firsts = (torch.tensor(each, device=network.device).long() for each in (prefixes.codes, prefixes.firsts))
     for _ in generate(network, codes.view(len(prefixes), -1), firsts, steps, len(prefixes.zones), report):
-        tell(len(zones) / steps)
+        progress(len(zones) / steps)
     return np.stack(zones, axis=1), np.stack(silent, axis=1)
 
 

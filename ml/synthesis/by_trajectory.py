@@ -10,10 +10,10 @@ from ml.contract import InputError
 from ml.linking.model import Model
 from ml.linking.splitting import LEARNED, PARTS
 from ml.linking.venues import CELL_RESOLUTION, Venues
-from ml.progress import Tell, tracked
+from ml.progress import ProgressCallback, tracked
 from ml.synthesis.classical import Classical
 from ml.synthesis.order import CHUNK_RECORDS, Order, new_ids
-from ml.synthesis.parameters import GENERATOR_LABELS, GenerateParameters, require_size
+from ml.synthesis.parameters import GENERATOR_LABELS, GenerateParameters, require_output_size
 from ml.synthesis.provenance import Cutting, Provenance
 from ml.traces.cutting import positions_within
 from ml.traces.geometry import h3_cells
@@ -49,7 +49,7 @@ def in_place_of_real(
     random = np.random.default_rng(settings.seed)
     real = _real_trajectories(model, settings)
     wanted = settings.trajectories or len(real)
-    require_size(wanted * real["length"].mean())
+    require_output_size(wanted * real["length"].mean())
     # Each round over the real trajectories has new people, so that nobody's days are fuller than they were.
     rounds, rest = divmod(wanted, len(real))
     plans = [real] * rounds + [real.iloc[np.sort(random.choice(len(real), rest, replace=False))]] * bool(rest)
@@ -57,8 +57,8 @@ def in_place_of_real(
     aliases = pd.DataFrame({"alias": new_ids(len(people), folder, settings), "person": people})
     places = _places(venues)
 
-    def chunks(tell: Tell) -> Iterator[pd.DataFrame]:
-        for plan in tracked(_whole_people(plans), wanted, tell, len):
+    def chunks(progress: ProgressCallback) -> Iterator[pd.DataFrame]:
+        for plan in tracked(_whole_people(plans), wanted, progress, len):
             venue, seconds = draw(plan, random)
             records = _timed(plan, aliases["alias"].to_numpy(), seconds, model.timezone)
             yield pd.concat([records, places.iloc[venue].reset_index(drop=True)], axis=1)

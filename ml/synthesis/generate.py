@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 from ml.contract import Metrics, Reporter
 from ml.forecasting.parameters import METHOD_LABELS as MOBILITY_LABELS
 from ml.linking.parameters import GENERATIVE
-from ml.metadata import Metadata, unread
+from ml.metadata import Metadata, blank_metadata
 from ml.models import read_model_file
 from ml.outputs import DATASET_FOLDER, write_report
 from ml.progress import Progress
@@ -31,7 +31,7 @@ def generate(
 ) -> Metrics:
     """Only a prefix reads ``dataset``."""
     stored = read_model_file(model, ORDERS, CANNOT)
-    parameters.check({"model": Metadata(model=stored)} | unread(dataset=dataset))
+    parameters.check({"model": Metadata(model=stored)} | blank_metadata(dataset=dataset))
     sampling = Progress(reporter).part(0, 0.95, "Sampling")
     order: Order = resolve_name(ORDERS[stored["type"]])(model, parameters, dataset)
     reporter.device(order.device)

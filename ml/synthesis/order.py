@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ml.progress import Tell
+from ml.progress import ProgressCallback
 from ml.synthesis.parameters import GenerateParameters
 from ml.synthesis.provenance import Provenance
 
@@ -22,7 +22,7 @@ class Order:
     provenance: Provenance
     timezone: str
     people: int
-    chunks: Callable[[Tell], Iterator[pd.DataFrame]]
+    chunks: Callable[[ProgressCallback], Iterator[pd.DataFrame]]
     notes: Sequence[str] = ()
     device: str = "CPU"
 

@@ -43,9 +43,10 @@ READ_BY_MODEL = {
     **dict.fromkeys(CLASSICAL_LABELS, _BY_TRAJECTORY),
     "private": _BY_DAY,
 }
+UNUSED_BY_MODEL = {method: set().union(*READ_BY_MODEL.values()) - read for method, read in READ_BY_MODEL.items()}
 
 
-def require_size(records: float, field: str = "") -> None:
+def require_output_size(records: float, field: str = "") -> None:
     if records > MOST_RECORDS:
         raise InputError(
             f"That would be about {records:,.0f} records, and {MOST_RECORDS:,} is the most. Ask for less.", field
@@ -157,10 +158,6 @@ class TrainGeneratorParameters(Parameters):
 
 
 class GenerateParameters(Parameters):
-    unused_by_model: ClassVar = {
-        method: set().union(*READ_BY_MODEL.values()) - read for method, read in READ_BY_MODEL.items()
-    }
-
     trajectories: int | None = setting(
         None,
         "Trajectories",
@@ -226,7 +223,7 @@ class GenerateParameters(Parameters):
     def check(self, inputs: Inputs) -> None:
         model = inputs["model"].model
         for name, field in type(self).model_fields.items():
-            if name in self.unused_by_model.get(model.get("type", ""), ()) and getattr(self, name) != field.default:
+            if name in UNUSED_BY_MODEL.get(model.get("type", ""), ()) and getattr(self, name) != field.default:
                 advice = {"None": "empty", "True": "on"}.get(str(field.default), f"at {field.default}")
                 label = GENERATOR_LABELS[model["type"]]
                 raise InputError(f"“{field.title}” does not apply to this model ({label}). Leave it {advice}.", name)
@@ -235,9 +232,9 @@ class GenerateParameters(Parameters):
         if self.start:
             require_year(self.start, "start")
         if self.trajectories and self.length:
-            require_size(self.trajectories * self.length, "trajectories")
+            require_output_size(self.trajectories * self.length, "trajectories")
         if self.people and "shape" in model:
-            require_size(self.people * (self.days or DEFAULT_DAYS) * model["shape"]["slots_a_day"], "people")
+            require_output_size(self.people * (self.days or DEFAULT_DAYS) * model["shape"]["slots_a_day"], "people")
         if self.prefix_hours:
             self._check_prefix(inputs.get("dataset"), timedelta(hours=self.prefix_hours))
 

@@ -9,7 +9,7 @@ from ml.linking.model import SPLIT_COLUMNS
 from ml.linking.splitting import LEARNED, make_study
 from ml.linking.timing import Timing
 from ml.linking.venues import Venues
-from ml.metadata import unread
+from ml.metadata import blank_metadata
 from ml.outputs import MODEL_FOLDER, write_report
 from ml.private.train import train_private
 from ml.progress import Progress
@@ -31,7 +31,7 @@ def train_generator(
     dataset: Source,
     zones: Path | None = None,
 ) -> Metrics:
-    parameters.check(unread(dataset=dataset, zones=zones))
+    parameters.check(blank_metadata(dataset=dataset, zones=zones))
     if parameters.method == "private":
         return train_private(parameters, out, reporter, dataset, zones)
     return _train_classical(parameters, out, reporter, dataset if isinstance(dataset, Traces) else Traces.read(dataset))

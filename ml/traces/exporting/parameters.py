@@ -13,9 +13,5 @@ class ExportParameters(Parameters):
         "and GeoJSON suits small web maps.",
     )
 
-    @property
-    def include_filled(self) -> bool:
-        return True
-
     def check(self, inputs: Inputs) -> None:
-        require_records(self, inputs)
+        require_records(inputs, include_filled=True)

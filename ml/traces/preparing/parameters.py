@@ -73,7 +73,7 @@ class PrepareParameters(Parameters):
         return self
 
     def check(self, inputs: Inputs) -> None:
-        require_records(self, inputs)
+        require_records(inputs, include_filled=self.include_filled)
         if needs_owners := self.max_speed or self.stays or self.min_records > 1:
             require_owners(inputs)
         dataset = inputs["dataset"]

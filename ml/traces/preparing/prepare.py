@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from ml.contract import REPORT_FILE, InputError, Metrics, Reporter
-from ml.metadata import unread
-from ml.sources import metadata_of
+from ml.metadata import blank_metadata
+from ml.sources import read_metadata
 from ml.traces.preparing.parameters import PrepareParameters
 from ml.traces.preparing.steps import Step, plan_steps
 from ml.traces.records import (
@@ -49,8 +49,8 @@ class Left:
 def prepare(
     parameters: PrepareParameters, out: Path, reporter: Reporter, dataset: Path, zones: Path | None = None
 ) -> Metrics:
-    known = metadata_of(dataset)
-    parameters.check({"dataset": known} | unread(zones=zones))
+    known = read_metadata(dataset)
+    parameters.check({"dataset": known} | blank_metadata(zones=zones))
     owner, (timezone, origin) = owner_column(dataset), read_description(dataset)
     steps = list(
         plan_steps(parameters, Zones.read(zones) if zones else None, owner, has_filled=bool(known.filled_records))

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ml.progress import Tell, silent
+from ml.progress import ProgressCallback, silent
 from ml.sources import chunks_of
 from ml.traces.bounds import bulk_bounds
 from ml.traces.profiling.calendar import Calendar
@@ -43,7 +43,7 @@ EDGES: dict[str, list[float]] = {
 }
 
 
-def measure(source: Path, out: Path, rows: int = CHUNK_ROWS, tell: Tell = silent) -> Profile | None:
+def measure(source: Path, out: Path, rows: int = CHUNK_ROWS, progress: ProgressCallback = silent) -> Profile | None:
     """The profile, unless there are no records. ``out`` gets a table of owners, and a file of moves for each chunk.
 
     A data set with filled records is measured twice, without them and with them.
@@ -52,7 +52,7 @@ def measure(source: Path, out: Path, rows: int = CHUNK_ROWS, tell: Tell = silent
     whole = _Survey(owner, total, out / (MOVES_WITH_FILLED_FOLDER if filled else MOVES_FOLDER))
     observed = _Survey(owner, total - filled, out / MOVES_FOLDER) if filled else None
     with pq.ParquetWriter(out / OWNERS_FILE, OWNERS) as file:
-        for number, chunk in enumerate(chunks_of(source, rows, tell)):
+        for number, chunk in enumerate(chunks_of(source, rows, progress)):
             if owners := whole.add(chunk, number):
                 file.write_table(owners)
             if observed:
