@@ -103,11 +103,11 @@ class JobForm(forms.Form):
         """Start the job, or show why not on the form."""
         if not self.is_valid():
             return None
-        name, mapping, replaces = (self.cleaned_data.get(field, "") for field in NAMING)
+        naming = {field: self.cleaned_data[field] for field in NAMING if field in self.fields}
         limits = {setting.name: self.cleaned_data[setting.name] for setting in LIMIT_SETTINGS}
         try:
             inputs, given = self._inputs(), self.given_parameters()
-            return submit(account, self.project, self.kind, inputs, given, name, mapping, limits, bool(replaces))
+            return submit(account, self.project, self.kind, inputs, given, limits=limits, **naming)
         except ValidationError as error:
             self.add_error(None, error)
             self.highlight(" ".join(error.messages))

@@ -12,16 +12,11 @@ FALLBACKS = "fallbacks"  # the setting, and the key of a report, with what a lat
 REPLACE = "Replace the mapping"
 
 
-def saved_as(project: Project, kind: Kind, name: str) -> dict[str, Any] | None:
-    """The settings of the mapping of this name, also where the job that saves it has not ended yet."""
-    if job := project.jobs.filter(kind=kind.name, save_mapping=name, state__in=Job.ACTIVE).first():
-        return kind.changed(job.parameters)
-    return project.mappings.filter(kind=kind.name, name=name).values_list("parameters", flat=True).first()
-
-
-def is_same(saved: Mapping[str, Any], changed: Mapping[str, Any]) -> bool:
-    """Whether it was saved from these settings, to which its file added its fallbacks."""
-    return {FALLBACKS: None, **saved} == {FALLBACKS: saved.get(FALLBACKS), **changed}
+def is_taken(project: Project, kind: Kind, name: str, parameters: dict[str, Any]) -> bool:
+    """By other settings, also where the job that saves them has not ended yet."""
+    saving = project.jobs.filter(kind=kind.name, save_mapping=name, state__in=Job.ACTIVE)
+    others = [*(kind.changed(job.parameters) for job in saving), *_saved(project, kind, name)]
+    return not all(_is_same(each, kind.changed(parameters)) for each in others)
 
 
 def name_taken(name: str) -> str:
@@ -32,5 +27,24 @@ def name_taken(name: str) -> str:
 
 
 def save_mapping(job: Job) -> None:
-    parameters = job.declaration.changed(job.parameters | {FALLBACKS: job.report.get(FALLBACKS)})
+    kind, fallbacks = job.declaration, job.report.get(FALLBACKS)
+    for saved in _saved(job.project, kind, job.save_mapping):
+        if _is_same(saved, kind.changed(job.parameters)):
+            fallbacks = _agreed(saved.get(FALLBACKS), fallbacks)
+    parameters = kind.changed(job.parameters | {FALLBACKS: fallbacks})
     job.project.mappings.update_or_create(kind=job.kind, name=job.save_mapping, defaults={"parameters": parameters})
+
+
+def _saved(project: Project, kind: Kind, name: str) -> list[dict[str, Any]]:
+    return list(project.mappings.filter(kind=kind.name, name=name).values_list("parameters", flat=True))
+
+
+def _is_same(saved: Mapping[str, Any], changed: Mapping[str, Any]) -> bool:
+    """Whether it was saved from these settings, to which its file added its fallbacks."""
+    return {FALLBACKS: None, **saved} == {FALLBACKS: saved.get(FALLBACKS), **changed}
+
+
+def _agreed(*fallbacks: str | None) -> str | None:
+    """Of two files. Where they differ, the next file that cannot tell is asked about."""
+    fewer, more = sorted((set(text.split(", ")) if text else set() for text in fallbacks), key=len)
+    return ", ".join(sorted(more if fewer <= more else fewer & more)) or None

@@ -30,8 +30,9 @@ def submit(
     inputs: Mapping[str, Asset],
     parameters: Mapping[str, Any],
     name: str = "",
-    save_mapping: str = "",
+    *,
     limits: Mapping[str, Any] | None = None,
+    save_mapping: str = "",
     replace_mapping: bool = False,
 ) -> Job:
     """Authorise, validate, store with every default, and send. A ValidationError is keyed by input or parameter."""
@@ -44,11 +45,12 @@ def submit(
             errors["save_mapping"] = NAME_RULE
         complete = validated(kind.parameters, parameters, errors)
         own_limits = validated(Limits, limits or {}, errors)
-        saved = mappings.saved_as(project, kind, save_mapping) if save_mapping and not errors else None
-        if saved is not None and not replace_mapping:
-            if not mappings.is_same(saved, kind.changed(complete)):
-                errors["save_mapping"] = mappings.name_taken(save_mapping)
-            save_mapping = ""
+        if (
+            save_mapping
+            and not (replace_mapping or errors)
+            and mappings.is_taken(project, kind, save_mapping, complete)
+        ):
+            errors["save_mapping"] = mappings.name_taken(save_mapping)
         if errors:
             raise ValidationError(errors)
         with as_validation_error():

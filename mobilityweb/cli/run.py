@@ -111,8 +111,8 @@ def _run(options: argparse.Namespace) -> Job:
             if given[slot.name] is not None:
                 inputs[slot.name] = _input(project, slot, given[slot.name])
         replaces = options.replace_mapping or options.save_mapping == options.mapping
-        job = submit(owner, project, kind, inputs, parameters, options.name, options.save_mapping, limits, replaces)
-        return wait_for(job)
+        naming = {"name": options.name, "save_mapping": options.save_mapping, "replace_mapping": replaces}
+        return wait_for(submit(owner, project, kind, inputs, parameters, limits=limits, **naming))
     finally:
         # Nobody will try these copies again: the next command brings its own.
         release_uploads(Upload.objects.filter(pk__in=[asset.pk for asset in inputs.values()]), even_unused=True)

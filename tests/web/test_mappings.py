@@ -35,6 +35,14 @@ def test_a_mapping_keeps_the_date_order_for_a_file_that_cannot_tell(team):
     assert "Earlier files" in job.report["warnings"][0]
 
 
+def test_a_mapping_that_is_saved_again_gains_what_its_file_proved_and_loses_what_it_disproved(team):
+    team.project.mappings.create(kind="import-traces", name="Vendor", parameters={})
+    day_first = {"fallbacks": "day-first"}
+    for date, kept in (("25/03/2024", day_first), ("2024-03-25", day_first), ("03/25/2024", {})):
+        imported(team, dated(date), save_mapping="Vendor")
+        assert team.project.mappings.get().parameters == kept
+
+
 def test_the_form_replaces_a_mapping_only_when_told_to_and_only_with_one_that_works(team):
     mapping = team.project.mappings.create(kind="import-traces", name="Vendor", parameters={"clock": "utc"})
     refusal = sent(team, dated("2024-03-25"), save_mapping="Vendor")
@@ -66,6 +74,7 @@ def test_choosing_a_mapping_keeps_what_was_typed_and_drops_the_mapping_before(te
     for name, timezone in (("First", "Asia/Tokyo"), ("Second", "")):
         page.get_by_role("link", name=name).click()
         expect(page.get_by_role("link", name=name)).to_have_class(re.compile("active"))
+        page.wait_for_load_state()  # the next click needs the page's script
         for label, text in (typed | {"Time zone": timezone}).items():
             assert page.get_by_label(label, exact=True).input_value() == text
     expect(page.get_by_label("Times without a zone")).to_have_value("utc")
