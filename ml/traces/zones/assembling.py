@@ -26,6 +26,7 @@ class Assembled:
     shapes: pd.Series  # by id
     cells: pd.DataFrame  # by id
     changes: pd.DataFrame  # file, feature, id, change, reason
+    notes: list[str]
 
 
 def assemble(features: Features, settings: ZoneParameters, tables: list[pd.DataFrame]) -> Assembled:
@@ -33,7 +34,7 @@ def assemble(features: Features, settings: ZoneParameters, tables: list[pd.DataF
     has_area = pd.Series(~shapely.is_missing(repaired.shapes))
     if not has_area.any():
         raise InputError("None of the polygons has an area. Export the file again.")
-    column = find_id_column(features.cells[has_area], settings, tables)
+    column, notes = find_id_column(features.cells[has_area], settings, tables)
     if column:
         ids, cells = columns.as_ids(features.cells[column]), features.cells.drop(columns=column)
         _check_ids(ids[has_area].dropna(), column)
@@ -66,7 +67,8 @@ def assemble(features: Features, settings: ZoneParameters, tables: list[pd.DataF
         (MERGED, pd.Series("An earlier polygon has its id", ids.index[kept & ~first])),
     ]
     changes = pd.concat(pd.DataFrame({"change": change, "reason": why}) for change, why in reasons)
-    return Assembled(column, shapes, cells, features.sources.assign(id=ids).join(changes, how="inner").sort_index())
+    changes = features.sources.assign(id=ids).join(changes, how="inner").sort_index()
+    return Assembled(column, shapes, cells, changes, notes)
 
 
 def _check_ids(ids: pd.Series, column: str) -> None:

@@ -24,6 +24,7 @@ ID_NAMES = [
 ]
 VAGUE_ID_NAMES = ["id", "(zone)?code", "fips", "name"]
 ROW_NUMBERS = r"fid|objectid\d*|ogcfid|gid|index|cartodbid|column\d+|unnamed\d+"
+CENSUS_PREFIX = r"^\d{3}[0-9A-Z]{2,4}US"  # the summary level, as in 1500000US060750101001
 NAME_LENGTH = 300
 
 
@@ -38,6 +39,10 @@ def named_like(names: Iterable[str], *patterns: str) -> list[str]:
 
 def is_id_name(name: str) -> bool:
     return bool(named_like([name], *ID_NAMES))
+
+
+def is_census(name: str, ids: pd.Series) -> bool:
+    return bool(named_like([name], r"geoid\d*|gisjoin") or ids.str.contains(CENSUS_PREFIX).any())
 
 
 def chosen_column(names: list[str], asked: str, setting: str) -> str:

@@ -15,7 +15,7 @@ from ml.traces.reading.members import blaming
 from ml.traces.reading.vectors import read_vectors
 from ml.traces.zones import assembling
 from ml.traces.zones.assembling import Assembled, assemble, find_overlaps
-from ml.traces.zones.columns import distinct
+from ml.traces.zones.columns import distinct, is_census
 from ml.traces.zones.features import gather_features
 from ml.traces.zones.joining import Joined, join_tables
 from ml.traces.zones.locating import Polygons
@@ -37,7 +37,12 @@ def import_zones(
             tables = read_attribute_tables(attributes, parameters, limits, Path(scratch)) if attributes else []
     reporter.progress(0.3, "Checking the polygons")
     zones = assemble(features, parameters, [table.cells for table in tables])
-    own = type_columns(zones.cells, parameters.model_copy(update={"decimal_mark": "point"}), is_text=False)
+    own = type_columns(
+        zones.cells,
+        parameters.model_copy(update={"decimal_mark": "point"}),
+        is_text=False,
+        is_census=is_census(zones.id_column or "", zones.shapes.index.to_series()),
+    )
     joined = join_tables(zones.shapes.index, zones.id_column or "", tables, parameters) if tables else None
     reporter.progress(0.5, "Looking for overlaps")
     overlaps = find_overlaps(zones.shapes)
@@ -54,7 +59,7 @@ def import_zones(
         "zones_matched": len(joined.values) if joined else 0,
         "overlaps": len(overlaps),
     }
-    notes = [*features.notes, *own.notes]
+    notes = [*features.notes, *zones.notes, *own.notes]
     if not zones.id_column:
         notes.append(f"No column tells the polygons apart, so they were numbered. See {mention('id_column')}.")
     if cut := changed.get(assembling.CUT):

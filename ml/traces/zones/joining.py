@@ -9,12 +9,13 @@ from ml.contract import InputError
 from ml.traces.reading.members import blaming
 from ml.traces.reading.table import listed
 from ml.traces.zones import columns
-from ml.traces.zones.matching import CENSUS_PREFIX, find_key, match
+from ml.traces.zones.matching import SAME_PLACE, find_key, match
 from ml.traces.zones.parameters import ZoneParameters, mention
 from ml.traces.zones.tables import NO_ROWS, AttributeTable
 from ml.traces.zones.values import is_figure, type_columns
 
 LABELS_SAMPLE = 100  # rows
+NO_ZONE = "No zone has this id"
 
 
 @dataclass(frozen=True)
@@ -49,18 +50,22 @@ def join_tables(ids: pd.Index, id_column: str, tables: list[AttributeTable], set
             values[title] = stacked[~stacked.index.duplicated()] if agree else part.values[name]
             labels |= {title: part.labels[name]} if name in part.labels else {}
     matched = ids[ids.isin([zone for part in parts for zone in part.values.index])]
+    unmatched = pd.concat(part.unmatched for part in parts)
+    notes = list(dict.fromkeys(note for part in parts for note in part.notes))
+    if len(matched) < len(ids) and (unmatched["reason"] == NO_ZONE).any():
+        notes.append(f"Some zones have no row, and some rows have no zone. {SAME_PLACE}.")
     return Joined(
         pd.DataFrame(values, matched),
         labels,
         list(dict.fromkeys(key for part in parts for key in part.keys)),
         sum(part.rows for part in parts),
-        pd.concat(part.unmatched for part in parts),
-        list(dict.fromkeys(note for part in parts for note in part.notes)),
+        unmatched,
+        notes,
     )
 
 
 def _join(ids: pd.Index, id_column: str, table: AttributeTable, settings: ZoneParameters) -> Joined:
-    key, keys = find_key(ids, id_column, table.cells, settings.join_column)
+    key, keys, key_notes = find_key(ids, id_column, table.cells, settings.join_column)
     columns.refuse_rounded(keys, key)
     zones, notes = match(ids, keys)
     cells, labels = table.cells.drop(columns=key, errors="ignore"), {}
@@ -79,16 +84,20 @@ def _join(ids: pd.Index, id_column: str, table: AttributeTable, settings: ZonePa
             f"The table has differing rows for one zone: {listed(twice.unique())} in '{key}'. "
             f"Keep one row for each zone, such as one year's, or set {mention('join_column')}."
         )
-    reasons = pd.Series("No zone has this id", keys.index).mask(keys.isna(), "The row has no id")
+    reasons = pd.Series(NO_ZONE, keys.index).mask(keys.isna(), "The row has no id")
     reasons = table.faults[keys.index].fillna(reasons.mask(is_copy, "The row repeats an earlier one"))
     unmatched = pd.DataFrame({"file": table.file_name, "line": table.lines, "id": keys, "reason": reasons}, keys.index)[
         ~used
     ]
 
-    is_census = keys.str.contains(CENSUS_PREFIX).any() or bool(columns.named_like([key], r"geoid\d*|gisjoin"))
-    likely_mark = "point" if is_census else None
-    typed = type_columns(cells[used].set_axis(zones[used]), settings, likely_mark, is_text=table.is_text)
-    return Joined(typed.table, labels, [key], len(keys), unmatched, [*table.notes, *notes, *typed.notes])
+    typed = type_columns(
+        cells[used].set_axis(zones[used]),
+        settings,
+        is_text=table.is_text,
+        is_census=columns.is_census(key, keys),
+        is_eurostat=table.is_eurostat,
+    )
+    return Joined(typed.table, labels, [key], len(keys), unmatched, [*table.notes, *key_notes, *notes, *typed.notes])
 
 
 def _starts_with_labels(cells: pd.DataFrame, keys: pd.Series, zones: pd.Series) -> bool:
@@ -105,7 +114,6 @@ def _why_no_match(ids: pd.Index, id_column: str, joined: Joined) -> str:
     keys = joined.unmatched["id"].dropna()
     return (
         f"No row of the table matches a zone. The polygons have ids such as {listed(ids[:2])} in "
-        f"'{id_column}', and the table has {listed(keys[:2]) or 'none'} in '{joined.keys[0]}'. Check that both "
-        f"are of the same place and level (block groups, not tracts), or set {mention('id_column')} and "
-        f"{mention('join_column')}."
+        f"'{id_column}', and the table has {listed(keys[:2]) or 'none'} in '{joined.keys[0]}'. {SAME_PLACE} "
+        f"(block groups, not tracts), or set {mention('id_column')} and {mention('join_column')}."
     )

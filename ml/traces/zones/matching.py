@@ -9,32 +9,46 @@ from ml.traces.reading.table import listed
 from ml.traces.zones import columns
 from ml.traces.zones.parameters import mention
 
-CENSUS_PREFIX = r"^\d{3}[0-9A-Z]{2,4}US"  # the summary level, as in 1500000US060750101001
-PREFIXES = rf"{CENSUS_PREFIX}|^geoId/|^20\d\d[ACSZ]\d{{4}}"  # also Data Commons' and Statistics Canada's
+PREFIXES = rf"{columns.CENSUS_PREFIX}|^geoId/|^20\d\d[ACSZ]\d{{4}}"  # also Data Commons' and Statistics Canada's
 GISJOIN = r"^G(\d\d)0(?:(\d{3})0(\d{6,7}|\d{10})?)?$"  # NHGIS puts a 0 after the state and the county
 CENSUS_LEVELS = {"state": 2, "county": 3, "tract": 6, "blockgroup": 1}  # the digits of each in a GEOID
-SHORT_NUMBER = r"\d{1,4}"
+SHORT_NUMBER = r"\d{1,4}"  # counts look like these, and every state has a county 001
+NEARLY_ALL = 0.9
+SAME_PLACE = "Check that the table and the polygons are of the same place and level"
 
 
-def find_key(ids: pd.Index, id_column: str, cells: pd.DataFrame, asked: str | None) -> tuple[str, pd.Series]:
-    """The name of the table's column of ids, and those ids."""
-    named = named_keys(id_column, cells, asked)
+def find_key(ids: pd.Index, id_column: str, cells: pd.DataFrame, asked: str | None) -> tuple[str, pd.Series, list[str]]:
+    """The name of the table's column of ids, those ids, and a note if the match may be chance."""
+    named = _named_keys(id_column, cells, asked)
     for name, keys in named.items():
         if asked or match(ids, keys)[0].notna().any():
-            return name, keys
+            return name, keys, []
 
-    # A column of counts can match small ids by chance, so an unnamed one must match widely, and be the only one.
-    others = {name: keys for name, keys in _any_keys(cells).items() if name not in named and _matched_widely(ids, keys)}
+    # Usual ids that differ are of another place or level, whatever else matches.
+    is_other_place = columns.is_id_name(id_column) and any(map(columns.is_id_name, named))
+    unnamed = {} if is_other_place else _any_keys(cells)
+    others = {name: keys for name, keys in unnamed.items() if _share_matched(ids, keys) > 0.5}
     if len(others) == 1 or (named and not others):
-        return next(iter((others or named).items()))
-    fault = "Several of the table's columns hold" if others else "None of the table's columns holds"
+        name, keys = next(iter((others or named).items()))
+        note = f"The table was joined on '{name}', because of its values alone. {SAME_PLACE}."
+        return name, keys, [note] if others and (named or _are_short(ids)) else []
+    fault = "Several of the table's columns hold" if others else "None of the table's columns clearly holds"
     raise InputError(
-        f"{fault} ids like those of the polygons ({listed(ids[:2])} in '{id_column}'). Set "
+        f"{fault} the polygons' ids ({listed(ids[:2])} in '{id_column}'). {SAME_PLACE}. If so, set "
         f"{mention('join_column')} to one of: {listed(others or list(cells))}; or set {mention('id_column')}."
     )
 
 
-def named_keys(id_column: str, cells: pd.DataFrame, asked: str | None) -> dict[str, pd.Series]:
+def is_shared(own: pd.Series, cells: pd.DataFrame, asked: str | None) -> bool:
+    """Whether the table names the zones by this column of the polygons, beyond chance."""
+    ids, name = pd.Index(columns.as_ids(own).dropna().unique()), str(own.name)
+    offered = _named_keys(name, cells, asked) or _any_keys(cells)
+    if _are_short(ids):
+        offered = {key: keys for key, keys in offered.items() if columns.plain(key) == columns.plain(name)}
+    return any(_share_matched(ids, keys) >= NEARLY_ALL for keys in offered.values())
+
+
+def _named_keys(id_column: str, cells: pd.DataFrame, asked: str | None) -> dict[str, pd.Series]:
     """The table's columns whose names say that they are ids, the likeliest first."""
     if asked:
         name = columns.chosen_column(list(cells), asked, "join_column")
@@ -44,30 +58,20 @@ def named_keys(id_column: str, cells: pd.DataFrame, asked: str | None) -> dict[s
     return named | _census_id(cells)
 
 
-def count_shared(own: pd.DataFrame, cells: pd.DataFrame, asked: str | None) -> pd.Series:
-    """For each of these columns of the polygons, the zones that the table names by it, where that is no chance.
-
-    Short numbers prove nothing: counts look like them, and every state has a county 001.
-    """
-    offered = named_keys("", cells, asked) or _any_keys(cells)
-    counts = pd.Series(0, own.columns)
-    for name, values in own.items():
-        ids = pd.Index(columns.as_ids(values).dropna().unique())
-        is_short = ids.str.fullmatch(SHORT_NUMBER).all()
-        for key, keys in offered.items():
-            if not is_short or (columns.plain(key) == columns.plain(name) and (asked or columns.is_id_name(key))):
-                counts[name] = max(counts[name], _matched_widely(ids, keys))
-    return counts
-
-
 def _any_keys(cells: pd.DataFrame) -> dict[str, pd.Series]:
     return {name: columns.as_ids(cells[name]) for name in cells if not columns.named_like([name], columns.ROW_NUMBERS)}
 
 
-def _matched_widely(ids: pd.Index, keys: pd.Series) -> int:
-    """How many zones the keys name, or 0 if that is half or less of what they could."""
+def _are_short(ids: pd.Index) -> bool:
+    return bool(ids.str.fullmatch(SHORT_NUMBER).all())
+
+
+def _share_matched(ids: pd.Index, keys: pd.Series) -> float:
+    """Of the zones or of the rows, whichever is more. Short numbers that mostly repeat are counts."""
     zones = match(ids, keys)[0]
-    return zones.nunique() if zones.nunique() * 2 > max(min(len(ids), len(keys)), zones.count()) else 0
+    if _are_short(ids) and zones.nunique() * 2 <= zones.count():
+        return 0
+    return max(zones.nunique() / len(ids), (zones.nunique() if _are_short(ids) else zones.count()) / len(keys))
 
 
 def _census_id(cells: pd.DataFrame) -> dict[str, pd.Series]:

@@ -28,7 +28,7 @@ class ZoneParameters(Parameters):
     missing_codes: str | None = setting(
         None,
         "Codes for no figure",
-        f"Numbers such as -1, -9, or '{NO_CODES}'. Empty finds -9999 and its like, where they stand apart.",
+        f"Numbers such as -1, -9, or '{NO_CODES}'. Empty finds -9999 and its like, where that is sure.",
         advanced=True,
     )
     layer: str | None = setting(

@@ -19,6 +19,7 @@ from ml.traces.reading.names import Roles
 from ml.traces.reading.nesting import Nesting
 from ml.traces.reading.table import NotData, Table, listed, numbered_batch
 from ml.traces.zones import columns
+from ml.traces.zones.missing import EUROSTAT_SYMBOL
 from ml.traces.zones.parameters import ZoneParameters
 
 DOCUMENTATION = re.compile(r"(?i)([-_]metadata[-_.]|table[-_](notes|title)|(^|/)(aff_)?(readme|licen[cs]e))[^/]*$")
@@ -40,6 +41,7 @@ class AttributeTable:
     faults: pd.Series  # why a row could not be split into cells
     notes: list[str]
     is_text: bool
+    is_eurostat: bool
 
 
 class IdRoles(Roles):
@@ -108,11 +110,12 @@ def _read(table: Table, most_cells: int) -> AttributeTable:
     if not (parts := list(_parts(table, names, most_cells))):
         raise InputError(NO_ROWS)
     cells, lines, faults = (pd.concat(part, ignore_index=True) for part in zip(*parts, strict=True))
-    if EUROSTAT_KEY.fullmatch(names[0]):
+    if has_key := bool(EUROSTAT_KEY.fullmatch(names[0])):
         cells.insert(0, "geo", cells.pop(names[0]).str.replace(".*,", "", regex=True))
     if (cells := cells.dropna(axis=1, how="all")).empty:
         raise InputError("None of the table's rows fits its header. Save it again as CSV or xlsx.")
-    return AttributeTable(table.files[0], cells, lines, faults, list(table.notes), table.is_text)
+    is_eurostat = has_key or any(values.str.fullmatch(EUROSTAT_SYMBOL).any() for _, values in cells.items())
+    return AttributeTable(table.files[0], cells, lines, faults, list(table.notes), table.is_text, is_eurostat)
 
 
 def _parts(table: Table, names: list[str], most_cells: int) -> Iterator[tuple[pd.DataFrame, pd.Series, pd.Series]]:

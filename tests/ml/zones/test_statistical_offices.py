@@ -1,6 +1,7 @@
 """Tables and polygons as offices other than the Census Bureau publish them."""
 
 import os
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -27,19 +28,36 @@ def test_a_code_or_a_symbol_for_no_figure_is_missing(run, code):
 
 
 @pytest.mark.parametrize(
-    ("cells", "missing"),
+    ("cells", "missing", "doubtful"),
     [
-        ([310, -99, -140, 25], []),
-        ([5000, -9999, -12500, -99997, -64000], []),
-        ([310, -99, 25], []),
-        ([310, -99, 25, -99], [-99]),
-        ([*range(30), -99], [-99]),
-        ([-40, -99, -150, -99997], [-99997]),
-        ([*range(-1010, -990, 3), *[-999] * 9], [-999]),
+        ([310, -99, -140, 25], [], [-99]),
+        ([5000, -9999, -12500, -99997, -64000], [], [-9999, -99997]),
+        ([310, -99, 25], [], [-99]),
+        ([310, -99, 25, -99], [-99], []),
+        ([-40, -99, -150, -99997], [-99997], [-99]),
+        ([*range(-1010, -990, 5), *[-999] * 3], [-999], []),
+        ([-4e8, 12, -555555555], [-555555555], []),
+        ([7, -32768, -2147483648, -998, -997], [-32768, -2147483648, -998, -997], []),
+        ([31, 9999, 45, 999999], [], [9999, 999999]),
+        ([31, 9999, 45000], [], []),
+        ([31, -1, -9, 0], [], [-1, -9]),
+        ([31, -1, -9, -14], [], []),
+        ([4, -99, -3], [], [-99]),
+        ([8100, -7777, -250], [], [-7777]),
+        ([640, -3333, -4444], [], []),
     ],
 )
-def test_a_negative_figure_is_a_code_only_where_it_stands_apart(run, cells, missing):
-    assert figures(run, cells).values["v"] == [None if cell in missing else cell for cell in cells]
+def test_a_code_is_missing_where_that_is_sure_and_named_where_it_is_not(run, cells, missing, doubtful):
+    result = figures(run, cells)
+    assert result.values["v"] == [None if cell in missing else cell for cell in cells]
+    for words, numbers in (("taken as codes", missing), ("kept as figures", doubtful)):
+        note = "".join(note for note in result.report["notes"] if words in note)
+        assert set(map(int, re.findall(r"-?\d+", note))) == set(numbers)
+
+
+def test_a_doubt_is_named_though_many_columns_have_others(run):
+    columns = {f"v{number}": [-99, -120] for number in range(40)}
+    assert "-9999" in run(groups(["a", "b"], "id", **columns, last=[-9999, -8000])).notes
 
 
 def test_a_doubtful_code_is_pointed_out_and_the_codes_can_be_set(run):
@@ -56,7 +74,11 @@ def test_polygons_with_codes_among_their_own_figures_need_no_setting(run):
 @pytest.mark.parametrize(
     ("cells", "read"),
     [
-        (["410 e", "-3 bep", "12 (p)", "9 [r]"], [410, -3, 12, 9]),
+        (["410 e", "-3 ep", "12 (p)", "9 [r]"], [410, -3, 12, 9]),
+        (["410 d", "-3 bep", ":"], [410, -3, None]),
+        (["7 cr", "650000"], ["7 cr", "650000"]),
+        (["4 d", "50 s"], ["4 d", "50 s"]),
+        (["2 b", "650000"], ["2 b", "650000"]),
         (["3 bn", "400"], ["3 bn", "400"]),
         (["3 km", "400 m"], ["3 km", "400 m"]),
         (["12b", "14"], ["12b", "14"]),
@@ -65,6 +87,27 @@ def test_polygons_with_codes_among_their_own_figures_need_no_setting(run):
 )
 def test_a_flag_is_taken_off_its_figure_but_a_unit_is_not(run, cells, read):
     assert figures(run, cells).values["v"] == read
+
+
+def test_eurostats_header_shows_its_flags_and_so_does_a_row_of_another_zone(run):
+    for table in ("unit,geo\\TIME_PERIOD\t2020\nNR,QQ1\t8 d\n", "geo,2020\nQQ1,8 d\nQQ2,:\n"):
+        assert run(groups(["QQ1"], "NUTS_ID"), table).values == {"2020": [8]}
+
+
+@pytest.mark.parametrize(
+    ("key", "cells", "read"),
+    [
+        ("id", ["75-", "410"], ["75-", "410"]),
+        ("GEOID", ["75-", "20-"], ["75-", "20-"]),
+        ("GEOID", ["75-", "60"], ["75-", "60"]),
+        ("GEOID", ["100-", "410"], [100, 410]),
+        ("GEOID", ["100-", "-666666666"], [100, None]),
+    ],
+)
+def test_a_trailing_minus_is_a_bound_only_at_the_bottom_of_a_census_column(run, key, cells, read):
+    table = f"{key};v\n{IDS[0]};{cells[0]}\n{IDS[1]};{cells[1]}\n"
+    assert run(groups(IDS[:2], key), table).values == {"v": read}
+    assert run(groups(IDS[:2], key, v=cells)).values == {"v": read}
 
 
 @pytest.mark.parametrize(
@@ -100,7 +143,7 @@ def test_ids_match_in_another_notation(run, own, keys):
 
 
 def test_the_id_column_is_the_one_that_the_table_shares(run):
-    polygons = groups(ward=["W-a", "W-b", "W-c"])
+    polygons = groups(IDS, "ref", ward=["W-a", "W-b", "W-c"])
     result = run(polygons, "area,v\nW-c,1\nW-a,2\n")
     assert (result.report["id_column"], result.values["v"]) == ("ward", [2, None, 1])
     numbered = groups(["1", "2", "3"], "id", ward=["W-a", "W-b", "W-c"])
