@@ -40,15 +40,16 @@ def incoming_folder() -> Path:
     return folder
 
 
-def discard_drafts(life: timedelta, project: Project | None = None) -> int:
-    """Those that have not grown for so long, of this project or of all. Returns how many."""
-    count = 0
-    for path in incoming_folder().glob(f"{project.pk}-*" if project else "*"):
+def discard_drafts(life: timedelta) -> None:
+    """Those that have not grown for so long."""
+    for path in incoming_folder().iterdir():
         with suppress(FileNotFoundError):
             if path.stat().st_mtime < time.time() - life.total_seconds():
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
-                count += 1
-    return count
+
+
+def count_unfinished(project: Project) -> int:
+    return len(list(incoming_folder().glob(f"{project.pk}-*")))
 
 
 @require_POST

@@ -14,9 +14,11 @@ from django.utils.html import format_html, format_html_join
 
 from apps.accounts.log import Actor
 from apps.catalog.models import Asset, Dataset
+from apps.core.asking import asked
 from apps.dashboard.asset_actions import DetailsForm
-from apps.dashboard.erasure_pages import receipt_context, take_form
+from apps.dashboard.erasure_pages import receipt_context
 from apps.jobs import arranging, deleting, guards
+from apps.jobs.erasures import find_holders, request_erasure
 from apps.jobs.lineage import Lineage, living
 from apps.jobs.models import Erasure
 from apps.jobs.submissions import accepted_once
@@ -67,10 +69,18 @@ class AssetAdmin(admin.ModelAdmin):
         ]
 
     def erase(self, request: HttpRequest, object_id: int) -> HttpResponse:
+        """With no look-up first, which would tell someone outside the project who is in its data."""
         self._require_right_to_delete(request)
         dataset = get_object_or_404(Dataset, pk=object_id)
-        if "erasure" in (context := take_form(request, dataset)):
-            return redirect("admin:catalog_asset_erasure", context["erasure"].pk)
+        context = {"person": (person := asked(request.POST, "person"))}
+        if person:
+            same = [holder.dataset for holder in find_holders(dataset, person) if holder.is_same_person]
+            by = Actor.of(request)
+            try:
+                erasure = request_erasure(by.account, dataset, person, same, by.way)
+                return redirect("admin:catalog_asset_erasure", erasure.pk)
+            except ValidationError as error:
+                context["problem"] = error.messages[0]
         return self._page(request, "erase", f"Erase a person from “{dataset}”", context)
 
     def erasure(self, request: HttpRequest, erasure_id: int) -> HttpResponse:

@@ -8,10 +8,11 @@ from django.shortcuts import redirect
 
 from apps.accounts.access import get_visible, require_editor
 from apps.accounts.log import Actor
-from apps.catalog.models import Dataset
+from apps.catalog.models import Dataset, Upload
 from apps.core.asking import asked
 from apps.dashboard.rendering import project_page
-from apps.jobs.erasures import find_doubts, find_holders, request_erasure
+from apps.jobs.erasures import find_failed_imports, find_holders, request_erasure
+from apps.jobs.forgetting import is_distinctive
 from apps.jobs.models import Erasure
 from apps.jobs.submissions import accepted_once
 
@@ -20,7 +21,7 @@ from apps.jobs.submissions import accepted_once
 def erase(request: HttpRequest, dataset_id: int) -> HttpResponse:
     dataset = get_visible(request, Dataset, dataset_id)
     require_editor(request.user, dataset.project)
-    context = take_form(request, dataset)
+    context = _take_form(request, dataset)
     if "erasure" in context:
         return redirect(context["erasure"])
     return project_page(request, dataset.project, "erase", context)
@@ -31,15 +32,16 @@ def erasure(request: HttpRequest, erasure_id: int) -> HttpResponse:
     return project_page(request, erasure.project, "erasure", receipt_context(erasure))
 
 
-def take_form(request: HttpRequest, dataset: Dataset) -> dict[str, Any]:
-    """What the form shows, here and in the admin. If it was sent and accepted, also the `erasure`."""
+def _take_form(request: HttpRequest, dataset: Dataset) -> dict[str, Any]:
+    """What the form shows. If it was sent and accepted, also the `erasure`."""
     if not (person := asked(request.GET, "person")):
         return {"asset": dataset}
-    holders, doubts = find_holders(dataset, person), find_doubts(dataset, person)
-    context: dict[str, Any] = {"asset": dataset, "person": person, "holders": holders, "doubts": doubts}
+    holders = find_holders(dataset, person)
+    failed = {} if holders and is_distinctive(person) else find_failed_imports(dataset, person)  # or they all go
+    context: dict[str, Any] = {"asset": dataset, "person": person, "holders": holders, "failed": failed}
     context["is_here"] = any(holder.dataset == dataset for holder in holders)
     if request.method == "POST":
-        offered = [*(holder.dataset for holder in holders), *doubts]
+        offered = [*(holder.dataset for holder in holders), *failed]
         ticked, by = [each for each in offered if str(each.pk) in request.POST.getlist("also")], Actor.of(request)
         try:
             context["erasure"] = request_erasure(by.account, dataset, person, ticked, by.way)
@@ -54,4 +56,5 @@ def receipt_context(erasure: Erasure) -> dict[str, Any]:
         "erasure": erasure,
         "datasets": here.filter(erasures=erasure),
         "left": here.filter(pk__in=erasure.left.all()),
+        "left_uploads": Upload.objects.filter(project=erasure.project, pk__in=erasure.left.all()).order_by("pk"),
     }

@@ -4,7 +4,8 @@ import json
 import os
 import signal
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,16 @@ def make_request(
         "resumed": str(scratch / RESUMED_FOLDER),
         "handover": str(scratch / HANDOVER_FOLDER),
     }
+
+
+@contextmanager
+def time_limit(seconds: float, over: threading.Event) -> Iterator[None]:
+    """Sets `over` after so long, for a process that no job's heartbeat watches."""
+    (timer := threading.Timer(seconds, over.set)).start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def compute(

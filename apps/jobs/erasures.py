@@ -2,21 +2,18 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import timedelta
 
 from apps.accounts.log import Action, Actor, record
 from apps.accounts.models import Account
 from apps.catalog import owners, records
 from apps.catalog.models import Asset, Dataset, Upload
-from apps.catalog.resumable import discard_drafts
+from apps.catalog.resumable import count_unfinished
 from apps.core.scratch import scratch_folder
 from apps.core.tags import counted
 from apps.jobs import guards, searching, states
 from apps.jobs.lineage import Lineage, reach
 from apps.jobs.models import Erasure, Job
 from ml.synthesis.provenance import with_aliases
-
-STALLED = timedelta(minutes=1)  # an upload that has sent nothing for so long
 
 
 @dataclass(frozen=True)
@@ -54,10 +51,11 @@ def find_holders(dataset: Dataset, person: str) -> list[Holder]:
     ]
 
 
-def find_doubts(dataset: Dataset, person: str) -> dict[Asset, Job]:
-    """Failed imports, by their file, of which only a reader of the message can tell whether it quotes the person."""
-    jobs = [] if searching.is_distinctive(person) else searching.jobs_quoting(dataset.project, person)
-    return {link.asset: job for job in jobs for link in job.inputs if link.asset.type == Upload.TYPE}
+def find_failed_imports(dataset: Dataset, person: str) -> dict[Asset, Job]:
+    """Those whose file is gone, by that file. Only a reader of the message can tell whether it quotes the person."""
+    jobs = searching.jobs_quoting(dataset.project, person)
+    inputs = {link.asset: job for job in jobs for link in job.inputs}
+    return {asset: job for asset, job in inputs.items() if asset.type == Upload.TYPE and asset.deleted}
 
 
 def request_erasure(
@@ -65,7 +63,7 @@ def request_erasure(
 ) -> Erasure:
     """Erase the person from these data sets and from all that was made from them. The caller checks who may.
 
-    `others` may also hold files of `find_doubts`.
+    `others` may also hold files of `find_failed_imports`.
     """
     project = dataset.project
     chosen = list(dict.fromkeys(each for each in (dataset, *others) if each.type == Dataset.TYPE))
@@ -79,8 +77,12 @@ def request_erasure(
         uploads = [*Upload.objects.filter(project=project), *(each for each in others if each.type == Upload.TYPE)]
         assets = [*datasets, *lineage.models_of(datasets), *uploads]
         guards.require_no_job(assets)
-        stalled = discard_drafts(STALLED, project)
-        receipt = [f"Deleted {counted(stalled, 'unfinished upload')}, which could not be searched."] if stalled else []
+        receipt = []
+        if unfinished := count_unfinished(project):
+            receipt.append(
+                f"Could not search {counted(unfinished, 'unfinished upload')}. One that is not resumed goes after a "
+                "day. If one is, erase the person again."
+            )
         erasure = Erasure.objects.create(project=project, account=account, person=person, receipt=receipt)
         erasure.assets.set(asset.pk for asset in assets)
         erasure.left.set(each.pk for each in _others_holding(datasets, [person]))

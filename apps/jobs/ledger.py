@@ -153,15 +153,23 @@ def charge(job: Job, attempt: int, resumed: Path) -> None:
         )
 
 
+def has_released(person: str, project: Project) -> bool:
+    return _rows_of(person).filter(job__project=project).exists()
+
+
+def _rows_of(person: str) -> QuerySet[ReleasedPerson]:
+    return ReleasedPerson.objects.filter(digest=RawSQL(f"SELECT {DIGEST} FROM {GIVEN_ID}", [person]))
+
+
 def forget(person: str, project: Project) -> Iterator[str]:
     """In an erasure, since a short id can be found from its digest. It stays while any data set needs it.
 
     Yields what the receipt says, which is nothing where only other projects have released the person.
     """
-    rows = ReleasedPerson.objects.filter(digest=RawSQL(f"SELECT {DIGEST} FROM {GIVEN_ID}", [person]))
+    rows = _rows_of(person)
     if not rows.exists():
         return
-    is_own = rows.filter(job__project=project).exists()
+    is_own = has_released(person, project)
     if any(OWNERS.select_each(Dataset.objects.filter(people__gt=0).defer("profile"), HOLDS, [person]).values()):
         outcome = "The privacy ledger keeps a digest of the id, since a data set of some project still has it."
     else:

@@ -10,7 +10,7 @@ from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 
 from apps.catalog.models import Asset, Dataset
 from apps.core.scratch import scratch_folder
-from apps.jobs.computing import OUT_FOLDER, JobFailed, Listener, compute, make_request
+from apps.jobs.computing import OUT_FOLDER, JobFailed, Listener, compute, make_request, time_limit
 from apps.jobs.ledger import Ledger
 from apps.jobs.limits import Allowance
 from apps.jobs.registry import Kind, Preview
@@ -38,9 +38,7 @@ def run_preview(
         if earlier := _latest.get(page):
             earlier.set()
         _latest[page] = over
-    timer = threading.Timer(PATIENCE_SECONDS, over.set)
-    with _turns, scratch_folder("preview") as scratch:
-        timer.start()
+    with _turns, scratch_folder("preview") as scratch, time_limit(PATIENCE_SECONDS, over):
         try:
             request = make_request(kind, preview.entry_point, parameters, inputs, scratch)
             compute(Listener(), request, scratch, over, Allowance.of())
@@ -48,7 +46,6 @@ def run_preview(
         except JobFailed as failure:
             return {"problem": TOO_SLOW if over.is_set() else str(failure)}
         finally:
-            timer.cancel()
             over.set()
 
 

@@ -12,6 +12,7 @@ from django.db.models import Case, Model, Q, QuerySet, When
 from apps.accounts.models import Project
 from apps.catalog.models import Asset, Dataset, SavedModel
 from ml.contract import Parameters
+from ml.matches import Match
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,14 @@ class Preview:
 
 
 @dataclass(frozen=True)
+class Search:
+    """How an erasure finds a person outside data sets, for a kind whose first input is an upload with people's rows."""
+
+    entry_point: str  # takes what the kind's own does, and `person`; its one metric is the `match`
+    in_result: Callable[[Any, str], Match]  # from the job and the id
+
+
+@dataclass(frozen=True)
 class Sequel:
     """A job that starts when another succeeds. It takes only assets that the first took or made."""
 
@@ -190,6 +199,7 @@ class Kind:
     # Takes a person out of the job's tables, its `report`, and a local copy of its files. Without it, an erasure
     # removes the whole result.
     forget: Callable[[Any, str, Path], None] | None = None
+    search: Search | None = None
     scoring: Scoring | None = None
 
     @property

@@ -1,3 +1,4 @@
+import csv
 import re
 from functools import partial
 from pathlib import Path
@@ -5,15 +6,20 @@ from typing import Any
 
 from django.http import QueryDict
 
+from apps.catalog import storage
 from apps.catalog.maps import dataset_map
 from apps.catalog.models import Dataset, Upload
+from apps.core.scratch import scratch_folder
 from apps.core.tags import counted
-from apps.jobs.forgetting import forget_in_csv, hidden
+from apps.jobs.forgetting import forget_in_csv, hidden, is_in
 from apps.jobs.models import Job
-from apps.jobs.registry import Input, Kind, Output, Preview
+from apps.jobs.registry import Input, Kind, Output, Preview, Search
 from apps.transfer.import_preview import preview_context
+from ml.matches import Match
+from ml.spreadsheets import protect
 from ml.traces.reading.parameters import ImportParameters
 
+REJECTED_FILE = "rejected.csv"
 QUOTED = re.compile(r"(?<!\w)'.*?'(?!\w)")
 
 
@@ -29,10 +35,21 @@ def _import_context(job: Job, query: QueryDict) -> dict[str, Any]:
     return {"map": dataset_map(Dataset.objects.get(links__job=job)), "columns": sorted(job.report["columns"].items())}
 
 
+def _search(job: Job, person: str) -> Match:
+    if job.metrics["rows_rejected"]:
+        with scratch_folder("search") as scratch:
+            storage.fetch(job.folder, [REJECTED_FILE], scratch)
+            with (scratch / REJECTED_FILE).open(encoding="utf-8", newline="") as file:
+                if protect(person) in (row["person"] for row in csv.DictReader(file)):
+                    return Match.ROW
+    names = [*job.report["files"], *job.report["passed_over"]]
+    return Match.TEXT if any(is_in(person, name) for name in names) else Match.NONE
+
+
 def _forget(job: Job, person: str, files: Path) -> None:
     hide, report = partial(hidden, person), job.report  # a file or its folder may be named after its person
     forget_in_csv(
-        files / "rejected.csv",
+        files / REJECTED_FILE,
         person,
         owner="person",
         change=lambda column, row: hide(row[column]) if column == "file" else row[column],
@@ -73,4 +90,5 @@ IMPORT_TRACES = Kind(
         needs="column_names",
     ),
     forget=_forget,
+    search=Search("ml.traces.reading.searching:search", _search),
 )

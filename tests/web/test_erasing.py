@@ -257,7 +257,7 @@ def test_an_erasure_has_not_ended_until_its_last_step_has(team, monkeypatch):
     erasure = Erasure.objects.create(project=team.project, person="a")
     erasure.assets.add(dataset)
 
-    monkeypatch.setattr(erasing, "redact_log", Mock(side_effect=OperationalError))
+    monkeypatch.setattr(erasing, "redact", Mock(side_effect=OperationalError))
     with pytest.raises(OperationalError):
         erasing.erase(erasure.pk)
     assert not holding([dataset], ["a"])

@@ -2,18 +2,24 @@
 
 import gzip
 import html
+import json
 import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from uuid import uuid4
 
 from django.conf import settings
 from django.core.files.base import ContentFile
+from django.db import connection
 
+from apps.accounts.log import Action, Actor, record
 from apps.catalog.models import SavedModel, Upload
 from apps.catalog.owners import holding
 from apps.catalog.uploads import save_upload
+from apps.jobs import erasing, guards, searching
 from apps.jobs.deleting import delete
 from apps.jobs.erasures import find_holders, request_erasure
-from apps.jobs.models import Job
+from apps.jobs.models import Erasure, Job
 from tests.web.planting import HEADER, published, rows
 from tests.web.product import eventually
 from tests.web.samples import checkins_csv, city, everything_stored, finished
@@ -32,6 +38,26 @@ def message_of(job):
     return Job.objects.get(pk=job.pk).error
 
 
+def zones(name):
+    square = {"type": "Polygon", "coordinates": [[[16.2, 48.2], [16.3, 48.2], [16.3, 48.3], [16.2, 48.2]]]}
+    zone = {"type": "Feature", "properties": {"name": name}, "geometry": square}
+    return json.dumps({"type": "FeatureCollection", "features": [zone]})
+
+
+def paused_upload(team):
+    address = team.visitor.post(f"/projects/{team.project.pk}/uploads/", headers={"Upload-Length": "999"})
+    team.visitor.patch(address.headers["location"], content=HEADER, headers={"Upload-Offset": "0"})
+    [path] = (settings.HOME / "incoming").glob(f"{team.project.pk}-*")
+    os.utime(path, (path.stat().st_mtime - 600,) * 2)
+    return path
+
+
+def unsent_erasure(team, person, *assets):
+    erasure = Erasure.objects.create(project=team.project, person=person)
+    erasure.assets.add(*assets)
+    return erasure
+
+
 def test_a_person_goes_from_other_imports_failed_imports_and_waiting_uploads(team):
     person, latitude = uuid4().hex, f"30.{uuid4().int % 10**11:011}7"
     bad_row = f"{person},never,{latitude},-97.7\n"
@@ -42,10 +68,7 @@ def test_a_person_goes_from_other_imports_failed_imports_and_waiting_uploads(tea
     failed = failed_import(team, HEADER + bad_row)
     packed = save_upload(team.project, ContentFile(gzip.compress((rows("e") + bad_row).encode()), "packed.csv.gz"))
     ragged, clean = team.upload(rows("f") + f'"{bad_row}', "ragged.csv"), team.upload(rows("g"), "clean.csv")
-    draft = team.visitor.post(f"/projects/{team.project.pk}/uploads/", headers={"Upload-Length": "999"})
-    team.visitor.patch(draft.headers["location"], content=bad_row, headers={"Upload-Offset": "0"})
-    [stalled] = (settings.HOME / "incoming").glob(f"{team.project.pk}-*")
-    os.utime(stalled, (stalled.stat().st_mtime - 600,) * 2)
+    team.upload(f"Exported for {person}\n\n{rows('h', 'i')}", "titled.csv")
     assert all(latitude in team.page(job.get_absolute_url()) for job in (second, failed))
 
     receipt = finished(request_erasure(team.owner, dataset, person)).receipt
@@ -53,12 +76,10 @@ def test_a_person_goes_from_other_imports_failed_imports_and_waiting_uploads(tea
     assert [row["person"] for row in download(team, second, "rejected.csv")] == ["d"]
     assert list(Upload.objects.filter(project=team.project)) == [clean]
     assert {
-        f"Found the id among the rejected rows or the files' names of {second}.",
         f"Took the person out of the tables and downloads of {second}.",
         f"Removed the message and the log of {failed}, which read the person's rows.",
         f"Deleted the uploaded file “{packed}”, which had the id.",
-        f"Deleted the uploaded file “{ragged}”, which could not be searched whole.",
-        "Deleted 1 unfinished upload, which could not be searched.",
+        f"Deleted the uploaded file “{ragged}”, which had the id.",
     } <= set(receipt)
 
 
@@ -91,6 +112,83 @@ def test_an_id_that_is_in_no_row_changes_nothing_and_says_so(team):
     assert {entry.detail for entry in team.project.log.all()} == {f"erasure #{erasure.pk}: the id was in no row"}
 
 
+def test_a_word_that_is_nobodys_id_changes_no_upload_name_message_or_log(team):
+    importing = team.finish("import-traces", {"file": team.upload(rows("a"), "campus.csv")}, name="campus-phones")
+    failed = failed_import(team, "campus,b\n1,2\n")
+    delete(failed.inputs[0].asset)
+    record(Actor(team.owner), team.project, Action.DOWNLOADED, dataset := made(importing))
+    uploads, paused = [team.upload(zones("campus"), "zones.geojson"), team.upload("\0\0", "x")], paused_upload(team)
+
+    def stored():
+        jobs = team.project.jobs.order_by("pk").values_list("name", "error", "report", "erased_people")
+        return [*jobs, *team.project.assets.order_by("pk").values_list("name"), team.project.log.earliest("pk").name]
+
+    before, erasure = stored(), finished(request_erasure(team.owner, dataset, "campus"))
+    assert (erasure.found, stored(), paused.exists()) == (False, before, True)
+    assert set(erasure.left.all()) == {upload.asset_ptr for upload in uploads}
+    assert f'value="{failed.inputs[0].asset_id}"' in team.page(f"/datasets/{dataset.pk}/erase/", person="campus")
+
+
+def test_an_upload_goes_only_for_a_row_of_the_person_and_is_named_if_it_may_have_one(team):
+    dataset, paused = published(team, rows("2", "3")), paused_upload(team)
+    others = [team.upload(zones("Centre"), "zones.geojson"), team.upload(rows("b", "c") + "b,48.2\n", "short.csv")]
+    unclear = [team.upload(rows("b", "c") + "2,48.2\n", "ragged.csv")]
+    team.upload(rows("b", "2"), "theirs.csv")
+    erasure = finished(request_erasure(team.owner, dataset, "2"))
+    assert (set(Upload.objects.filter(project=team.project)), paused.exists()) == ({*others, *unclear}, True)
+    page = team.page(erasure.get_absolute_url())
+    assert [each.name in page for each in others + unclear] == [False, False, True]
+    assert "1 unfinished upload" in page
+
+
+def test_a_number_goes_only_from_the_names_of_what_the_erasure_covers(team):
+    own = made(team.finish("import-traces", {"file": team.upload(rows("20240101", "b"), "20240101.csv")}))
+    other = team.finish("import-traces", {"file": team.upload(rows("c"), "Vendor 20240101.csv")})
+    for each in (own, made(other)):
+        record(Actor(team.owner), team.project, Action.DOWNLOADED, each)
+    erasure = finished(request_erasure(team.owner, own, "20240101"))
+    names = {*team.project.assets.values_list("name", flat=True), *team.project.log.values_list("name", flat=True)}
+    assert {name for name in names if "20240101" in name} == {"Vendor 20240101", "Vendor 20240101.csv"}
+    assert team.project.log.filter(name="Vendor 20240101").exists()
+    assert (Job.objects.get(pk=other.pk).erased_people, "20240101" in str(erasure.receipt)) == (0, False)
+
+
+def test_an_upload_that_hangs_the_reader_does_not_hold_the_erasure(team, monkeypatch):
+    dataset, upload = published(team, rows("a", "b")), team.upload(rows("b"))
+    (path := settings.MEDIA_ROOT / upload.folder / upload.files[0]).unlink()
+    monkeypatch.setattr(searching, "SEARCH_SECONDS", 0.5)
+    os.mkfifo(path)
+    try:
+        erasing.erase((erasure := unsent_erasure(team, "a", dataset, upload)).pk)
+    finally:
+        path.unlink()
+    assert (finished(erasure).found, erasure.left.get().pk) == (True, upload.pk)
+
+
+def test_a_data_set_that_is_named_after_the_person_can_be_deleted_meanwhile(team):
+    dataset, named = published(team, rows("alice123", "b")), published(team, rows("c"), "alice123 week 2")
+    team.finish("export", {"dataset": named})
+    team.project.jobs.update(name="alice123 week 2")
+    erasure = unsent_erasure(team, "alice123", dataset)
+
+    def erase():
+        with closing(connection):
+            erasing.erase(erasure.pk)
+
+    with ThreadPoolExecutor() as thread, guards.changing(team.project), connection.cursor() as cursor:
+
+        def is_waiting():
+            cursor.execute("SELECT FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))")
+            return cursor.rowcount
+
+        list(team.project.jobs.select_for_update(no_key=True))  # a deletion's first locks
+        thread.submit(erase)
+        eventually(is_waiting)
+        delete(named)
+    assert finished(erasure).found
+    assert "alice123" not in str(team.project.jobs.values_list("name", "cleared").get())
+
+
 def test_a_model_is_marked_for_a_person_whom_only_its_deleted_data_set_had(team):
     source, person = published(team, checkins_csv()), city().checkins.records["person"].iloc[0]
     model = made(team.finish("train-linker", {"dataset": source}, method="counts", control_share=0))
@@ -121,16 +219,19 @@ def test_generated_data_that_was_imported_again_loses_whoever_stands_for_the_per
     assert not holding([copy], [alias])
 
 
-def test_an_administrator_erases_a_person(team):
+def test_an_administrator_erases_a_person_and_sees_nothing_of_the_data(team):
     dataset, stranger = published(team, rows("a", "b")), published(team, rows("a").replace("30.1", "48.2"), "Other")
+    copy = published(team, rows("a"), "Copy")
     admin, address = team.outsider(is_staff=True, is_superuser=True), f"/admin/catalog/asset/{dataset.pk}"
     assert f"{address}/erase/" in admin.get(f"{address}/change/").text
-    assert "From another file" in admin.get(f"{address}/erase/?person=a").text
-    assert team.outsider(is_staff=True).post(f"{address}/erase/?person=a").status_code == 403
+    form = admin.get(f"{address}/erase/?person=a").text
+    assert [text for text in ("1 record", "Jan 2024", "Other", "Copy") if text in form] == []
+    assert team.outsider(is_staff=True).post(f"{address}/erase/", data={"person": "a"}).status_code == 403
+    assert admin.post(f"{address}/erase/", data={"person": ""}).status_code == 200
 
-    receipt = admin.post(f"{address}/erase/?person=a").headers["location"]
+    receipt = admin.post(f"{address}/erase/", data={"person": "a"}).headers["location"]
     finished(team.project.erasures.get())
-    assert holding([dataset, stranger], ["a"]) == [stranger]
+    assert holding([dataset, copy, stranger], ["a"]) == [stranger]
     page = html.unescape(admin.get(receipt).text)
-    assert ("Removed 1 record from “traces”." in page, "under this id: Other" in page) == (True, True)
-    assert list(team.project.log.values_list("who", "way", "action")) == [(str(admin.account), "admin", "erased")]
+    assert ("1 record" in page, "under this id: Other" in page) == (False, True)
+    assert set(team.project.log.values_list("who", "way", "action")) == {(str(admin.account), "admin", "erased")}
