@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 from uuid import NAMESPACE_OID, uuid4, uuid5
 
 from django.core.files import File
@@ -36,13 +37,22 @@ def store(paths: Iterable[Path], folder: str) -> list[str]:
 
 def fetch(folder: str, names: Iterable[str], target: Path) -> None:
     for name in names:
+        path = target / name
         if "/" in name:
-            (target / name).parent.mkdir(parents=True, exist_ok=True)
-        with (
-            default_storage.open(f"{folder}/{name}") as stored,
-            (target / name).open("wb") as copy,
-            on_cancel(stored.close),
-        ):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("wb") as copy, on_cancel(copy.close):
+            try:
+                _download(f"{folder}/{name}", copy)
+            except Exception:
+                path.unlink()  # or it would pass for the whole file
+                raise
+
+
+def _download(name: str, copy: BinaryIO) -> None:
+    if hasattr(default_storage, "download"):  # a bucket, whose `open` fetches the whole file and cannot be interrupted
+        default_storage.download(name, copy)
+    else:
+        with default_storage.open(name) as stored:
             shutil.copyfileobj(stored, copy)
 
 

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, BinaryIO
 
 from boto3.exceptions import Boto3Error
 from botocore.config import Config
@@ -49,6 +49,12 @@ class Bucket(S3Storage):
     @_os_errors()
     def _open(self, name: str, mode: str = "rb") -> File:
         return super()._open(name, mode).open()
+
+    @_os_errors()
+    def download(self, name: str, target: BinaryIO) -> None:
+        """Closing `target` ends it."""
+        stored = super()._open(name).obj  # not read yet, but known to exist
+        stored.download_fileobj(target, Config=self.transfer_config)
 
     @_os_errors()
     def _save(self, name: str, content: File) -> str:
