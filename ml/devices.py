@@ -16,7 +16,7 @@ CAUSES = {
     "driver on your system is too old": f"the NVIDIA driver is too old for PyTorch's CUDA {torch.version.cuda}",
     "no kernel image": "this build of PyTorch has no code for a GPU of that generation",
     "not compiled with CUDA": "this build of PyTorch has no CUDA",
-    "out of memory": "the GPU's memory is full",
+    **resources.GPU_IS_BUSY,
 }
 
 

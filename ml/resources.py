@@ -11,6 +11,8 @@ import psutil
 
 PROCESS = Path("/proc/self")
 NO_LIMIT = (OSError, KeyError, ValueError)  # a file or a line is missing, or it says "max"
+# Why a sound GPU cannot compute for a while, by the words of torch's error.
+GPU_IS_BUSY = {"out of memory": "the GPU's memory is full", "busy or unavailable": "another process holds the GPU"}
 
 
 class Memory(NamedTuple):

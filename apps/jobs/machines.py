@@ -10,6 +10,8 @@ from dataclasses import dataclass
 
 from django.conf import settings
 
+from ml.resources import GPU_IS_BUSY
+
 QUERY = ["nvidia-smi", "--query-gpu=index,uuid,memory.total,memory.used,name", "--format=csv,noheader,nounits"]
 TRIAL_SECONDS = 180
 
@@ -51,6 +53,15 @@ def gpu_problems() -> dict[str, str]:
     except subprocess.SubprocessError:
         return dict.fromkeys(uuids, "PyTorch crashed or hung as it tried the GPU")
     return dict(zip(uuids, json.loads(answer.stdout), strict=True))
+
+
+def is_fault(problem: str) -> bool:
+    """Not where the GPU is only busy, since the next job may find it free."""
+    return problem not in ("", *GPU_IS_BUSY.values())
+
+
+def gpu_faults() -> dict[str, str]:
+    return {uuid: problem for uuid, problem in gpu_problems().items() if is_fault(problem)}
 
 
 def _bytes(mebibytes: str) -> int | None:

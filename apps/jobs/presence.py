@@ -24,12 +24,12 @@ logger = logging.getLogger(__name__)
 def keep_reporting(name: str, queues: list[str], slots: int) -> None:
     constant = {"place": machines.place(), "queues": queues, "slots": slots, "version": version("mobilityweb")}
     # Before the first job, since some cards admit one process at a time.
-    problems = machines.gpu_problems() if "gpu" in queues else {}
+    faults = machines.gpu_faults() if "gpu" in queues else {}
 
     def report() -> None:
         while True:
             try:
-                Worker.objects.update_or_create(name=name, defaults=constant | _readings(problems))
+                Worker.objects.update_or_create(name=name, defaults=constant | _readings(faults))
             except Exception as error:  # whatever it was, the next report must still be made
                 logger.warning("%s could not report: %s", name, error)
             finally:
@@ -39,7 +39,7 @@ def keep_reporting(name: str, queues: list[str], slots: int) -> None:
     threading.Thread(target=report, daemon=True).start()
 
 
-def _readings(gpu_problems: dict[str, str]) -> dict[str, Any]:
+def _readings(gpu_faults: dict[str, str]) -> dict[str, Any]:
     memory = resources.memory()
     return {
         "heartbeat": Now(),
@@ -47,5 +47,5 @@ def _readings(gpu_problems: dict[str, str]) -> dict[str, Any]:
         "memory": memory.total,
         "memory_used": memory.used,
         "disk_free": shutil.disk_usage(settings.HOME).free,
-        "gpus": [asdict(gpu) | {"problem": gpu_problems.get(gpu.uuid, "")} for gpu in machines.gpus()],
+        "gpus": [asdict(gpu) | {"problem": gpu_faults.get(gpu.uuid, "")} for gpu in machines.gpus()],
     }

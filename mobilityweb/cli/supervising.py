@@ -89,14 +89,22 @@ def workers(options: argparse.Namespace) -> list[Process]:
 
 
 def _gpu_workers(each: int) -> list[Process]:
-    gpus = machines.gpus()
-    if len(gpus) > 1:  # an old card's slot would take trainings to the CPU while a good card stands idle
-        problems = machines.gpu_problems()
-        gpus = [gpu for gpu in gpus if not problems.get(gpu.uuid)] or gpus
+    gpus = _gpus_to_use()
     if len(gpus) % each or (each > 1 and not gpus):
         raise StartError(f"This machine has {len(gpus)} GPUs to use, which do not make slots of {each}.")
     slots = [gpus[first : first + each] for first in range(0, len(gpus), each)]
     return [Process(f"gpu{slot[0].index}", "gpu", gpus=slot) for slot in slots] or [Process("gpu", "gpu")]
+
+
+def _gpus_to_use() -> list[machines.Gpu]:
+    """An old card's slot would take trainings to the CPU while a good card stands idle."""
+    gpus = machines.gpus()
+    if len(gpus) < 2 or len(faults := machines.gpu_faults()) == len(gpus):
+        return gpus
+    for gpu in gpus:
+        if gpu.uuid in faults:
+            logger.warning("GPU %s, the %s, gets no slot, because %s.", gpu.index, gpu.name, faults[gpu.uuid])
+    return [gpu for gpu in gpus if gpu.uuid not in faults]
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import ssl
 import sys
 from types import SimpleNamespace
 
-import adbc_driver_postgresql.dbapi
+import pyarrow.parquet as pq
 import pytest
 from aiosmtpd.controller import Controller
 from django.conf import settings
@@ -45,6 +45,12 @@ for os.environ["REDIS_URL"] in sys.argv[1:]:
         "own": redis_problem(),
     }
     print(json.dumps(problems))
+"""
+READER = """
+import sys, django, pyarrow
+django.setup()
+from apps.catalog.bulk import copy_out
+copy_out("SELECT 1 AS one", pyarrow.schema({"one": "int32"}), sys.argv[1])
 """
 
 
@@ -121,10 +127,14 @@ def test_mail_goes_only_to_a_server_whose_certificate_is_trusted_and_names_it(tl
     assert received == [["ada@example.org"]]
 
 
-def test_the_reader_of_records_verifies_the_database_with_its_own_libpq(pooled):
-    adbc_driver_postgresql.dbapi.connect(pooled("session")).close()
-    with pytest.raises(adbc_driver_postgresql.dbapi.Error, match="does not match host name"):
-        adbc_driver_postgresql.dbapi.connect(pooled("session", host="localhost"))
+def test_the_reader_of_records_verifies_the_database_with_its_own_libpq(pooled, tmp_path):
+    def read_through(host):
+        database = {"DATABASE_URL": pooled("session", host), "DJANGO_SETTINGS_MODULE": "mobilityweb.settings"}
+        return command(settings.HOME, tmp_path / host, program=[sys.executable, "-c", READER], **database).stderr
+
+    assert "does not match host name" in read_through("localhost")
+    problem = read_through("127.0.0.1")
+    assert [path.name for path in tmp_path.iterdir() if pq.read_metadata(path).num_rows] == ["127.0.0.1"], problem
 
 
 def test_doctor_accepts_a_pooler_in_session_mode_and_says_if_it_is_not_verified(pooled):

@@ -14,12 +14,16 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from boto3.s3.transfer import TransferConfig
 from botocore.httpsession import where
 from django.core.files.base import ContentFile
+from django.core.files.storage import default_storage
 
+from apps.catalog.storage import fetch, store
 from apps.core.buckets import Bucket
 from apps.jobs import machines
 from apps.schedules import places
+from ml.cancelling import Cancelled, cancel_scope
 from mobilityweb.cli import doctor, supervising
 from mobilityweb.embedded import addresses
 from mobilityweb.embedded.servers import running
@@ -92,6 +96,45 @@ def test_storage_and_inboxes_ask_for_no_checksum_that_some_servers_refuse(s3_var
     finally:
         storage.delete(name)
     assert sent and not re.findall(r"x-amz-[\w-]*(?:checksum|trailer)[\w-]*|aws-chunked", " ".join(sent).lower())
+
+
+def cancelled_at(bucket, operation, transfer):
+    """How many requests of this operation a transfer sends, if it is cancelled at the first."""
+    sent = []
+    with cancel_scope() as scope, pytest.raises((ValueError, Cancelled)):
+        events = bucket.bucket.meta.client.meta.events
+        events.register(f"before-send.s3.{operation}", lambda **_: sent.append(scope.cancel()))
+        transfer()
+    return len(sent)
+
+
+@pytest.fixture
+def bucket(s3_variables, monkeypatch):
+    """As the product's storage. It fetches in small parts, so that a small file has many."""
+    parts = TransferConfig(multipart_threshold=2**12, multipart_chunksize=2**12)
+    bucket = Bucket(bucket_name=servers.BUCKET, location="transfers", transfer_config=parts)
+    monkeypatch.setattr(default_storage, "_wrapped", bucket)
+    yield bucket
+    bucket.bucket.objects.filter(Prefix="transfers/").delete()
+
+
+def test_a_cancel_ends_a_download_from_a_bucket(bucket, tmp_path):
+    bucket.save("a/small", ContentFile(content := os.urandom(3 * 2**12)))
+    bucket.save("a/large", ContentFile(bytes(256 * 2**12)))
+    fetch("a", ["small"], tmp_path)
+    assert (tmp_path / "small").read_bytes() == content
+    with pytest.raises(FileNotFoundError):
+        fetch("a", ["missing"], tmp_path)
+    assert not (tmp_path / "missing").exists()
+    assert 0 < cancelled_at(bucket, "GetObject", lambda: fetch("a", ["large"], tmp_path)) < 256
+
+
+def test_a_cancel_ends_an_upload_to_a_bucket_and_leaves_no_part(bucket, tmp_path):
+    with (tmp_path / "large").open("wb") as file:
+        file.truncate(32 * 2**23)  # parts of boto3's size, and none of them on disk
+    assert 0 < cancelled_at(bucket, "UploadPart", lambda: store([tmp_path / "large"], "a")) < 32
+    assert not bucket.exists("a/large")
+    assert not list(bucket.bucket.multipart_uploads.all())
 
 
 @pytest.mark.parametrize("variable", ["AWS_CA_BUNDLE", "AWS_ENDPOINT_URL"])
@@ -225,10 +268,17 @@ def test_doctor_is_not_content_with_gpus_that_torch_can_only_count(two_gpus, tmp
     assert findings[1][1].startswith("PyTorch cannot compute on GPU 1, the NVIDIA GB10, because ")
 
 
-def test_a_card_that_cannot_compute_gets_no_slot_beside_one_that_can(two_gpus, monkeypatch):
+def test_a_card_that_cannot_compute_gets_no_slot_beside_one_that_can(two_gpus, monkeypatch, caplog):
     monkeypatch.setattr(machines, "gpu_problems", lambda: {"GPU-aaaa": "it is old", "GPU-bbbb": ""})
     [worker] = supervising.workers(SimpleNamespace(queues=["gpu"], gpus_per_job=1))
     assert [gpu.uuid for gpu in worker.gpus] == ["GPU-bbbb"]
+    assert "GPU 0, the NVIDIA H100 80GB HBM3, gets no slot, because it is old." in caplog.text
+
+
+def test_a_card_that_is_only_full_keeps_its_slot_and_is_no_fault(two_gpus, monkeypatch):
+    monkeypatch.setattr(machines, "gpu_problems", lambda: {"GPU-aaaa": "the GPU's memory is full", "GPU-bbbb": ""})
+    assert len(supervising.workers(SimpleNamespace(queues=["gpu"], gpus_per_job=1))) == 2
+    assert [verdict for verdict, _ in doctor._gpus()] == ["note", "ok"]
 
 
 def test_each_gpu_is_one_slot_and_the_page_says_if_pytorch_cannot_use_it(cluster, two_gpus, tmp_path):
