@@ -30,6 +30,7 @@ from apps.schedules import running
 from apps.schedules.chain import INBOX, Step
 from apps.schedules.models import Inbox, Run, TakenFile
 from apps.schedules.places import Entry, Unreadable
+from ml.traces.reading.paths import SUFFIXES
 
 MOST_TRIES = 3
 MOST_WAIT = timedelta(minutes=5)  # for a delivery that is still being written
@@ -47,6 +48,7 @@ class Batch:
     unsettled: int = 0
     surplus: int = 0
     empty: int = 0
+    repeated: int = 0
 
     def notes(self) -> Iterator[str]:
         if self.unsettled:
@@ -55,6 +57,8 @@ class Batch:
             yield f"Left for a later run, as more than one upload may hold: {counted(self.surplus, 'file')}."
         if self.empty:
             yield f"Left for a later run, as empty: {counted(self.empty, 'file')}."
+        if self.repeated:
+            yield f"Passed over, as delivered again with no change: {counted(self.repeated, 'file')}."
 
 
 def collect(run_id: int) -> None:
@@ -131,7 +135,7 @@ def _gather(project: Project, step: Step, scratch: Path) -> dict[str, Batch]:
 def _copy_new(inbox: Inbox, pattern: str, listings: set[str], contents: dict[str, int], scratch: Path) -> Batch:
     """The oldest first, as many as one upload may hold. Empty ones go only with others, for the import to warn of."""
     batch, place, room = Batch(inbox), inbox.place(), settings.MAX_UPLOAD_BYTES
-    new = [entry for entry in place.entries() if entry.digest not in listings and _matches(entry, pattern)]
+    new = [entry for entry in place.entries() if entry.digest not in listings and _is_wanted(entry, pattern)]
     for entry in sorted(new, key=lambda entry: (not entry.size, entry.modified, entry.name)):
         if not entry.is_settled:
             batch.unsettled += 1
@@ -145,13 +149,14 @@ def _copy_new(inbox: Inbox, pattern: str, listings: set[str], contents: dict[str
             is_whole = place.copy(entry, copy)
             copy.seek(0)
             content = hashlib.sha256(os.fsencode(entry.name) + hashlib.file_digest(copy, "sha256").digest()).hexdigest()
-        if is_whole and content not in contents:
+        if is_whole and (content not in contents or not entry.size):  # each empty delivery gets its warning
             batch.pieces.append(uploads.Piece(entry.name, path, entry.size))
             batch.digests.append((entry.digest, content))
             room -= entry.size
             continue
         path.unlink()
         if is_whole:  # only touched, or delivered again
+            batch.repeated += 1
             inbox.project.taken_files.create(upload_id=contents[content], listing=entry.digest, content=content)
         else:
             batch.unsettled += 1
@@ -160,7 +165,9 @@ def _copy_new(inbox: Inbox, pattern: str, listings: set[str], contents: dict[str
     return batch
 
 
-def _matches(entry: Entry, pattern: str) -> bool:
+def _is_wanted(entry: Entry, pattern: str) -> bool:
+    if not entry.size and not SUFFIXES.search(entry.name):  # a marker, such as _SUCCESS
+        return False
     names = (entry.name, entry.name.rpartition("/")[2])
     return not pattern or any(fnmatchcase(name.lower(), pattern.lower()) for name in names)
 

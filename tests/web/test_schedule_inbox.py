@@ -108,6 +108,27 @@ def test_empty_files_wait_for_a_good_one_and_are_then_warned_of(team, tmp_path):
     assert "with a warning" in team.page(reverse("schedules", args=[team.project.pk]))
 
 
+def test_a_second_nights_empty_file_is_taken_again_and_a_repeated_one_is_noted(team, held, tmp_path):
+    schedule = saved(team, importing(allowed(team, tmp_path)))
+    held()
+    for night in (1, 2):
+        for name, text in {"good.csv": ROWS.format(night), "empty.csv": "", "header.csv": "user_id"}.items():
+            deliver(tmp_path / name, text, age=1000 - 100 * night)
+        run, files = collected(team, schedule)
+    assert files == ["empty.csv", "good.csv"]
+    assert run.note == "Passed over, as delivered again with no change: 1 file."
+
+
+def test_empty_marker_files_are_passed_over(team, held, tmp_path):
+    for name in ["_SUCCESS", "a.csv.done", "b.CSV.gz"]:
+        deliver(tmp_path / name, "")
+    deliver(tmp_path / "a.csv", ROWS.format("a"))
+    schedule = saved(team, importing(allowed(team, tmp_path)))
+    held()
+    assert collected(team, schedule)[1] == ["a.csv", "b.CSV.gz"]
+    assert collected(team, schedule)[0].note == ""
+
+
 def test_a_file_that_changes_or_becomes_a_link_after_the_listing_is_not_copied(tmp_path):
     for name in ["in/grows.csv", "in/deep/a.csv", "in/b.csv"]:
         deliver(tmp_path / name, "first")
