@@ -9,6 +9,7 @@ import pytest
 from django.db import connection, transaction
 from django.db.migrations.loader import MigrationLoader
 from django.db.models import F
+from django.db.models.functions import Now
 from django.utils import timezone
 from playwright.sync_api import expect
 
@@ -64,13 +65,14 @@ def test_an_interrupted_job_shows_its_whole_time_and_each_restart(team, job, cap
         assert all(cause in text for text in (page, printed, restart["message"]))
 
 
-def test_the_migration_finds_the_restarts_and_the_first_start_of_stored_jobs(team):
+@pytest.mark.parametrize("stored", [{"attempt": 2, "started": Now()}, {"attempt": 1}], ids=["went on", "waits again"])
+def test_the_migration_finds_the_restarts_and_the_first_start_of_stored_jobs(team, stored):
     loader, job, whole = MigrationLoader(connection), planted(team), planted(team)
     messages = ["Reading", "The worker was stopped. The job starts again from the beginning.", "Reading"]
     with transaction.atomic():
         for number, message in enumerate(messages, 1):
             job.events.create(number=number, attempt=1 + number // 3, data={"type": "log", "message": message})
-        Job.objects.filter(pk=job.pk).update(attempt=2, started=timezone.now())
+        Job.objects.filter(pk=job.pk).update(**stored)
         [name] = [name for app, name in loader.graph.nodes if app == "jobs" and name.endswith("_restarts")]
         with connection.schema_editor() as editor:
             loader.get_migration("jobs", name).apply(loader.project_state(("jobs", name)), editor)
