@@ -1,5 +1,6 @@
 import htmx from "htmx.org";
 import { checkAccess, isSignIn } from "./access";
+import { submitOnce } from "./once";
 import { annotateForm, keepTyped } from "./preview";
 import { hideUnused } from "./unused";
 
@@ -20,6 +21,7 @@ function loadElements(): void {
   for (const [tag, load] of Object.entries(ELEMENTS)) if (document.querySelector(tag)) void load();
 }
 loadElements();
+submitOnce();
 hideUnused();
 addEventListener("change", hideUnused, true);
 addEventListener("click", keepTyped);

@@ -202,6 +202,19 @@ def test_a_reload_makes_no_second_invitation_or_token(team):
         assert not rows.exists()
 
 
+@pytest.mark.parametrize(
+    ("url", "field", "button"),
+    [("/projects/{}/team/invite/", "#id_email", "Make the link"), ("/account/tokens/", "#id_name", "Make a token")],
+)
+def test_a_double_click_sends_a_form_once_since_only_the_first_answer_has_the_secret(team, visit, url, field, button):
+    page = visit(team, url.format(team.project.pk))
+    page.fill(field, "ada@example.org")
+    page.route(page.url, lambda route: route.fulfill(status=204))  # the page stays, as while an answer is on its way
+    page.evaluate("window.sent = 0; addEventListener('submit', () => sent++)")
+    page.get_by_role("button", name=button).dblclick()
+    assert page.evaluate("sent") == 1
+
+
 def test_the_migration_ends_what_earlier_removals_and_demotions_left_open(team):
     back, stayed, demoted, promoted = (team.member("administrator").account for _ in range(4))
     inactive, calm = new_account(is_active=False), Project.objects.create_for(team.owner, "Calm")
