@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
@@ -31,13 +31,14 @@ def as_validation_error() -> Iterator[None]:
 
 
 def metadata_of(asset: Asset) -> Metadata:
+    """What lies in a storage that is away stays unknown. The job tries it again, and checks for itself."""
     match asset.subclass.objects.get(pk=asset.pk):
         case Dataset() as dataset:
             return _of_dataset(dataset)
         case ZoneSet() as zones:
             return Metadata(attributes=list(zones.ranges))
         case SavedModel() as model if MODEL_FILE in model.files:
-            with default_storage.open(f"{model.folder}/{MODEL_FILE}") as file:
+            with suppress(OSError), default_storage.open(f"{model.folder}/{MODEL_FILE}") as file:
                 return Metadata(model=json.load(file))
     return Metadata()
 

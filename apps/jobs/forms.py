@@ -17,7 +17,6 @@ from apps.jobs.registry import Kind, Setting
 from apps.jobs.submit import submit, validated
 
 FIELDS = {
-    "boolean": forms.BooleanField,
     "integer": forms.IntegerField,
     "number": forms.FloatField,
     "string": forms.CharField,
@@ -31,19 +30,18 @@ class JobForm(forms.Form):
         super().__init__(*args, **kwargs)
         self.project, self.kind = project, kind
         for slot in kind.inputs:
-            noun, candidates = str(slot.type._meta.verbose_name), slot.candidates(project)
+            noun = str(slot.type._meta.verbose_name)
             self.fields[slot.name] = forms.ModelChoiceField(
-                candidates,
+                slot.candidates(project),
                 label=slot.title or noun.capitalize(),
                 help_text=slot.help,
                 required=slot.required,
-                empty_label=(None if slot.required else "automatic" if slot.fallback else "none")
-                if candidates.exists()
-                else f"This project has no suitable {noun} yet",
+                empty_label=None if slot.required else "automatic" if slot.fallback else "none",
                 widget=forms.HiddenInput if slot.type is Upload else forms.Select,
                 error_messages=dict.fromkeys(["required", "invalid_choice"], f"Choose a {noun}."),
             )
         self._preselect()
+        self._offer()
         settings = (*kind.settings, *LIMIT_SETTINGS)
         self.advanced = {setting.name for setting in settings if setting.advanced}
         self.widgets = {setting.name: setting.widget for setting in kind.settings}
@@ -154,6 +152,13 @@ class JobForm(forms.Form):
             if slot.preselect and slot.name not in given and (asset := slot.preselect(given)):
                 self.initial[slot.name] = asset.pk
 
+    def _offer(self) -> None:
+        for slot in self.kind.inputs:
+            field: Any = self.fields[slot.name]
+            field.queryset = slot.offered(self.project, self.chosen(slot.name))
+            if not field.queryset.exists():
+                field.empty_label = f"This project has no suitable {slot.type._meta.verbose_name} yet"
+
     def _mark_unused(self) -> None:
         """Tell the page which fields to put away for each model, and for each value of the first choice."""
         for slot in self.kind.inputs:
@@ -185,6 +190,8 @@ def _field(setting: Setting) -> forms.Field:
         return forms.ChoiceField(
             choices=blank + [(choice, setting.label(choice)) for choice in setting.choices], **options
         )
+    if setting.type == "boolean":
+        return forms.BooleanField(widget=forms.CheckboxInput({"data-default": json.dumps(setting.default)}), **options)
     if setting.widget == "date":
         return forms.DateField(widget=forms.DateInput({"type": "date"}), **options)
     if setting.widget == "datetime":  # as text, since Django's own field would put it in the server's time zone

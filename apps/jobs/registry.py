@@ -22,6 +22,7 @@ class Input:
     help: str
     only: Q = field(default_factory=Q)
     unless: str = ""  # why an asset that `only` leaves out will not do; it follows the asset's name
+    hidden: Q = field(default_factory=Q)  # assets that are not offered, since the kind's `check` would refuse them
     required: bool = True
     as_folder: bool = False  # a data set arrives as its folder, not as `Traces`, for a job that streams it
     fallback: Callable[[Mapping[str, Asset]], Asset | None] | None = None  # from the other inputs, if none is chosen
@@ -43,6 +44,11 @@ class Input:
             preferences.append(Dataset.IS_ORIGINAL)
         order = [Case(When(preferred, then=0), default=1) for preferred in preferences]
         return self.type.objects.filter(self.condition, project=project).order_by(*order, "-pk")
+
+    def offered(self, project: Project, chosen: Asset | None) -> QuerySet[Any]:
+        """A hidden one stays if it was asked for, so that it gets its reason and no other takes its place."""
+        candidates = self.candidates(project)
+        return candidates.filter(~self.hidden | Q(pk=chosen and chosen.pk)) if self.hidden else candidates
 
 
 @dataclass(frozen=True)
@@ -267,7 +273,8 @@ def kinds_taking(asset: Asset) -> list[tuple[Kind, Input]]:
     ]
     # One query for all, since most pages ask.
     tests = [
-        Case(When(Q(pk=asset.pk) & slot.condition & slot.suggested, then=True), default=False) for _, slot in pairs
+        Case(When(Q(pk=asset.pk) & slot.condition & slot.suggested & ~slot.hidden, then=True), default=False)
+        for _, slot in pairs
     ]
     rows = asset.subclass.objects.filter(pk=asset.pk).values_list("pk", *tests)
     taking = [pair for place, pair in enumerate(pairs, 1) if any(row[place] for row in rows)]

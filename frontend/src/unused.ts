@@ -11,7 +11,8 @@ export function hideUnused(): void {
       if (!field || !row) continue;
       row.hidden = Boolean(unused[choice.value]?.includes(name)) && !row.querySelector(".invalid-feedback");
       // A box that is not sent would count as unticked, where any other field takes its default.
-      field.disabled = Boolean(row.hidden) && field.type !== "checkbox";
+      if (field.type !== "checkbox") field.disabled = Boolean(row.hidden);
+      else if (row.hidden) field.checked = field.dataset.default === "true";
     }
   }
 }

@@ -1,10 +1,13 @@
 """What is bound to fail, by the settings and what is stored about the inputs, starts no job."""
 
+import re
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
 from django.core.exceptions import ValidationError
+from django.core.files.storage import FileSystemStorage
 from django.db import transaction
 from django.urls import reverse
 from playwright.sync_api import expect
@@ -13,9 +16,10 @@ from apps.catalog import storage
 from apps.catalog.models import Dataset, SavedModel, ZoneSet
 from apps.catalog.publishing import publish, publish_dataset
 from apps.experiments.sweeping import start_sweep
+from apps.jobs.registry import kinds_taking
 from ml.models import write_model_file
 from ml.traces.records import Traces
-from tests.web.planting import bare_copy, bare_dataset, planted
+from tests.web.planting import bare_copy, bare_dataset, bare_model, planted
 from tests.web.schedules import posted
 from tests.web.team import Team
 
@@ -129,6 +133,24 @@ def test_what_only_just_may_work_is_accepted(stock, kind, inputs, settings):
         transaction.set_rollback(True)
 
 
+@pytest.mark.parametrize(
+    ("kind", "inputs"),
+    [
+        ("generate", "model=pmt"),
+        ("link", "model=stulig dataset=plain"),
+        ("train-pmt", "model=pmt dataset=plain"),
+        ("forecast", "model=pmt dataset=plain"),
+        ("impute", "model=pmt dataset=plain"),
+        ("audit", "synthetic=orphan real=plain"),
+    ],
+)
+def test_a_job_is_queued_while_the_storage_is_away(stock, monkeypatch, kind, inputs):
+    monkeypatch.setattr(FileSystemStorage, "_open", Mock(side_effect=ConnectionError))
+    with transaction.atomic():
+        assert stock.team.start(kind, chosen(stock, inputs)).state == "queued"
+        transaction.set_rollback(True)
+
+
 def chosen(stock, inputs):
     return {role: getattr(stock, name) for role, name in (pair.split("=") for pair in inputs.split())}
 
@@ -162,7 +184,23 @@ def test_the_form_offers_only_what_the_chosen_model_reads(stock, visit):
     page.select_option("#id_model", label="stulig")
     expect(page.locator("#id_people")).to_be_hidden()
     expect(page.locator("#id_trajectories")).to_be_visible()
-    # A box is sent even while it is put away, so it comes back with the reason.
+    page.fill("#id_component", "3")  # so that no job starts; a hidden field's refusal would come first
     page.get_by_role("button", name="Generate").click()
-    expect(page.locator("#id_gaps_error")).to_be_visible()
-    expect(page.locator("#id_people")).to_be_hidden()
+    expect(page.locator("#id_component_error")).to_contain_text("0 to 2")
+
+
+def test_an_audit_offers_no_copy_without_a_control_and_tells_why_if_asked_for_one(team):
+    copies = {}
+    for name, share, parts in [("Controlled", 0.2, ("train", "control")), ("Bare", 0, ("train", "test"))]:
+        model, copies[name] = bare_model(team, f"Model {share}", "stulig"), bare_copy(team, f"{name} copy", parts)
+        planted(team, outputs={"model": model}, method="stulig", control_share=share)
+        planted(team, "generate", {"model": model}, outputs={"dataset": copies[name]})
+    url, bare = reverse("run", args=[team.project.pk, "audit"]), copies["Bare"]
+
+    def listed(page):
+        return re.findall(r"\w+ copy", re.search(r'<select name="synthetic".+?</select>', page, re.DOTALL)[0])
+
+    assert listed(team.page(url)) == ["Controlled copy"]
+    assert [any(kind.name == "audit" for kind, _ in kinds_taking(copy)) for copy in copies.values()] == [True, False]
+    assert listed(team.page(f"{url}?synthetic={bare.pk}")) == ["Bare copy", "Controlled copy"]
+    assert "held nobody out" in team.visitor.post(url, data={"synthetic": bare.pk}).text

@@ -1,12 +1,14 @@
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from apps.catalog import storage
 from apps.catalog.models import Asset, Dataset, SavedModel
 from apps.core.scratch import scratch_folder
 from apps.jobs.checking import metadata_of
+from apps.jobs.models import Job, Link
 from apps.jobs.registry import Input, Kind, Measure, Scoring
 from apps.synthesis.audit.page import page_context, write_report
 from apps.synthesis.audit.words import TESTS, finding, headline_auc
@@ -18,6 +20,16 @@ from ml.contract import InputError
 from ml.synthesis.provenance import ALIASES_FILE, Provenance
 
 IS_PRIVATE = Q(method="private")
+
+
+def _made_by(jobs: QuerySet[Job]) -> QuerySet[Any]:
+    return Link.objects.filter(job__in=jobs, is_output=True).values("asset")
+
+
+def _has_no_control() -> Q:
+    """As far as rows tell: a copy of a model whose control share was 0, and an import, which has no provenance."""
+    models = _made_by(Job.objects.filter(parameters__control_share=0))
+    return Q(pk__in=_made_by(Job.objects.filter(kind="generate", links__asset__in=models))) | Q(files=[])
 
 
 def _training_data(inputs: Mapping[str, Asset]) -> Asset | None:
@@ -34,7 +46,7 @@ def _private_model(inputs: Mapping[str, Asset]) -> Asset | None:
 def _check(inputs: Mapping[str, Asset], parameters: AuditParameters) -> None:
     """On other data the members would be no members, and any generator would pass."""
     synthetic, real = inputs["synthetic"], inputs.get("real")
-    with scratch_folder("provenance") as folder:
+    with suppress(OSError), scratch_folder("provenance") as folder:  # if the storage is away, the job checks this
         storage.fetch(synthetic.folder, set(synthetic.files) - {ALIASES_FILE}, folder)
         members_and_control(Provenance.read(folder))
     require_size("synthetic", metadata_of(synthetic).records)
@@ -91,6 +103,7 @@ AUDIT = Kind(
             "From a model that was trained with a control share.",
             only=Q(origin=Dataset.Origin.GENERATED),
             unless="was not generated here.",
+            hidden=_has_no_control(),
             as_folder=True,
             title="Generated",
         ),
