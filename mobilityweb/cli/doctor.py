@@ -131,8 +131,8 @@ def _gpus() -> Iterator[Finding]:
     problems = machines.gpu_problems()
     for gpu in gpus:
         if problem := problems.get(gpu.uuid):
-            verdict = "FAULT" if machines.is_fault(problem) else "note"
-            yield verdict, f"PyTorch cannot compute on GPU {gpu.index}, the {gpu.name}, because {problem}."
+            text = f"PyTorch cannot compute on GPU {gpu.index}, the {gpu.name}, because {problem}."
+            yield "FAULT" if machines.is_fault(problem) else "note", text
         else:
             yield "ok", f"PyTorch computes on GPU {gpu.index}, the {gpu.name}."
 
