@@ -6,6 +6,7 @@ import sys
 
 # The quickest first.
 BENCHMARKS = (
+    "clocks",
     "latency",
     "traces",
     "team",
