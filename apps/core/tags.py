@@ -39,7 +39,7 @@ def pairs(mapping: dict[str, Any]) -> list[tuple[str, Any]]:
     return list(mapping.items())
 
 
-@register.filter
+@register.filter(is_safe=True)
 def without_flags(message: str) -> str:
     """A message names the command line's flags in brackets, and they are of no use on a page."""
     return FLAGS.sub("", str(message))
