@@ -163,7 +163,7 @@ def test_cells_have_regions_but_no_attributes(team):
 def test_too_few_well_seen_zones_get_advice(team):
     none, two = on_cells(team, 5, 19), on_cells(team, 2, 20)
     assert "0 zones had at least 20 visits" in team.page(none) and "<mw-explorer" not in team.page(none)
-    assert "too few zones to tell" in team.page(two) and "Region 2" in team.page(two, view="regions")
+    assert "No far zone is more like" in team.page(two) and "Region 2" in team.page(two, view="regions")
 
 
 def test_a_click_recolours_the_city_and_outlives_a_reload_and_a_change_of_theme(town, visit):
