@@ -69,7 +69,10 @@ def _initial(request: HttpRequest, project: Project, earlier: Job | None) -> dic
             dict(query.items() - filled.items()) | get_visible(request, SavedMapping, int(query["mapping"])).parameters
         )
     if earlier:
-        return earlier.parameters | earlier.limits | {link.role: link.asset_id for link in earlier.inputs} | query
+        inputs = {link.role: link.asset_id for link in earlier.inputs}
+        is_free = earlier.state in (Job.State.FAILED, Job.State.CANCELLED)
+        names = {"name": earlier.name, "save_mapping": earlier.save_mapping} if is_free else {}
+        return earlier.parameters | earlier.limits | inputs | names | query
     return query
 
 
@@ -80,6 +83,7 @@ def _preview(request: HttpRequest, form: JobForm) -> HttpResponse:
         raise Http404
     inputs = {slot.name: asset for slot in kind.inputs if (asset := form.chosen(slot.name))}
     changed, loaded = form.changed_parameters(), request.GET.get(LOADED)
+    asks = report.get("asks", []) if report else []
     # A file is found by its path, and any other input by its name in a project.
     project = {} if form.upload_fields() else {"project": form.project}
     flags = [_flag(name, value) for name, value in (inputs | changed | project).items()]
@@ -87,6 +91,7 @@ def _preview(request: HttpRequest, form: JobForm) -> HttpResponse:
         "kind": kind,
         "form": form,
         "report": report,
+        "asked": [each for each in form.main_fields() + form.advanced_fields() if each.name in asks],
         "can_show": bool(report and kind.preview.can_show(report)),
         "command": " ".join(["mobilityweb run", kind.name, *flags]),
         **(kind.preview.context(form, report) if report and kind.preview.context else {}),

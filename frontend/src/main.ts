@@ -1,7 +1,7 @@
 import htmx from "htmx.org";
 import { checkAccess, isSignIn } from "./access";
 import { submitOnce } from "./once";
-import { annotateForm, keepTyped } from "./preview";
+import { annotateForm, answer, keepTyped } from "./preview";
 import { hideUnused } from "./unused";
 
 // A page loads only the elements that it holds; the map alone is a megabyte.
@@ -25,6 +25,7 @@ submitOnce();
 hideUnused();
 addEventListener("change", hideUnused, true);
 addEventListener("click", keepTyped);
+addEventListener("click", answer);
 htmx.on("htmx:afterSwap", (event) => {
   loadElements();
   hideUnused();

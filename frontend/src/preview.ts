@@ -13,6 +13,18 @@ export function annotateForm(preview: Element): void {
     const fold = field.closest("details");
     if (fold && asks.includes(field.name)) fold.open = true;
   }
+  // An earlier job's failure is old news once the preview has stated the same problem.
+  const problem = preview.querySelector(".failure")?.textContent;
+  const earlier = document.getElementById("earlier-failure");
+  if (problem && earlier?.textContent?.includes(problem)) earlier.remove();
+}
+
+/** A button under a preview's question sets the field that answers it, which may be out of sight. */
+export function answer({ target }: Event): void {
+  if (!(target instanceof HTMLButtonElement && target.dataset.answers)) return;
+  const field = document.getElementById(target.dataset.answers) as HTMLSelectElement;
+  field.value = target.value;
+  field.dispatchEvent(new Event("change", { bubbles: true }));
 }
 
 /** A link to a saved mapping takes along what its form holds at the moment of the click. */

@@ -13,13 +13,14 @@ TWO_WAYS = "user_id,time,lat,lon\na,03/04/2024 10:00,30.26,-97.74\na,03/04/2024 
 
 
 def test_a_failure_names_a_flag_to_a_script_and_a_field_to_a_browser(team):
-    job = ended(team.start("import-traces", {"file": team.upload(TWO_WAYS)}))
+    job = ended(team.start("import-traces", {"file": team.upload(TWO_WAYS)}, name="March"))
     assert "“Date order” (--date-order)" in team.api.get(f"/jobs/{job.pk}").json()["error"]
     form = f"/projects/{team.project.pk}/run/import-traces/?like={job.pk}"
     for url in (job.get_absolute_url(), team.project.get_absolute_url(), f"/projects/{team.project.pk}/jobs/", form):
         page = team.visitor.get(url).text
         assert "“Date order”" in page
         assert "--date-order" not in page
+    assert 'name="name" value="March"' in page
     assert ASKED.findall(page) == ["date_order"]
     assert re.search(r"<details[^>]* open>\s*<summary[^>]*>More settings", page)
 

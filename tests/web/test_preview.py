@@ -35,7 +35,8 @@ def test_the_preview_asks_then_shows_and_its_mapping_is_reused(team, visit, tmp_
     expect(problem).to_contain_text("No time column")
     page.get_by_label("Time", exact=True).select_option("when")
     expect(page.get_by_label("Date order")).to_have_class(re.compile("asked"))
-    page.get_by_label("Date order").select_option("day-first")
+    problem.get_by_role("button", name="Day-first").click()
+    expect(page.get_by_label("Date order")).to_have_value("day-first")
 
     for _ in ("answered", "after a reload"):
         expect(page.locator(".finding")).to_have_text("The 4 rows would give 4 records of 2 people.")

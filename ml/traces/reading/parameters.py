@@ -2,7 +2,7 @@
 
 import re
 from functools import cache
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 from zoneinfo import available_timezones
 
 from pydantic import field_validator
@@ -28,6 +28,8 @@ def _column(title: str, holds: str) -> Any:
 
 
 class ImportParameters(FileSettings):
+    value_labels: ClassVar = {"clock": {"local": "local time", "utc": "UTC"}}
+
     timezone: str | None = setting(
         None, "Time zone", "An IANA name such as America/New_York. Left empty, it is found from the coordinates."
     )
