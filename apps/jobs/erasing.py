@@ -49,7 +49,7 @@ def _change(erasure: Erasure) -> None:
     try:
         with transaction.atomic(), scratch_folder("erasure") as scratch:
             where = locate(erasure, scratch)
-            done = list(_erase(erasure, where, scratch)) if where.found else []
+            done = _erase(erasure, where, scratch) if where.found else []
             erasure.left.add(*(upload.pk for upload in where.left_uploads))
             erasure.found, erasure.receipt = where.found, [*done, *_not_done(where), *erasure.receipt]
     except Exception as error:
@@ -73,7 +73,15 @@ def _new_files(erasure: Erasure) -> str:
     return f"rewritten/{erasure.pk}"
 
 
-def _erase(erasure: Erasure, where: Whereabouts, scratch: Path) -> Iterator[str]:
+def _erase(erasure: Erasure, where: Whereabouts, scratch: Path) -> list[str]:
+    elsewhere = list(_erase_outside_records(erasure, where, scratch))
+    # Last, as in a deletion, since it locks the table of all records: any other order could deadlock with one.
+    from_records = list(_erase_records(where.datasets, erasure, where.ids, scratch))
+    # Under that lock, so that of two projects that erase one person at once, the second sees what the first did.
+    return [*from_records, *elsewhere, *ledger.forget(erasure.person, erasure.project)]
+
+
+def _erase_outside_records(erasure: Erasure, where: Whereabouts, scratch: Path) -> Iterator[str]:
     for model in SavedModel.objects.select_for_update(no_key=True).filter(pk__in=where.models).order_by("pk"):
         mark(model, where.ids, _folder(scratch), f"{_new_files(erasure)}/model-{model.pk}")
         yield f"Marked the model “{model}”. It cannot name the person, but it remembers their habits. Train it again."
@@ -88,10 +96,6 @@ def _erase(erasure: Erasure, where: Whereabouts, scratch: Path) -> Iterator[str]
     for upload in where.uploads:
         bury(upload)
         yield f"Deleted the uploaded file “{upload}”, which had the id."
-    # Last, as in a deletion, since it locks the table of all records: any other order could deadlock with one.
-    yield from _erase_records(where.datasets, erasure, where.ids, scratch)
-    # Under that lock, so that of two projects that erase one person at once, the second sees what the first did.
-    yield from ledger.forget(erasure.person, erasure.project)
 
 
 def _not_done(where: Whereabouts) -> Iterator[str]:
@@ -99,8 +103,8 @@ def _not_done(where: Whereabouts) -> Iterator[str]:
         yield f"“{dataset}” may still stand for the person: the generated data that tells how is gone. Delete it."
     for job in where.left_jobs:
         yield (
-            f"Left the message of {job}. It has the id, but perhaps as a word, a line's number or a count. "
-            "Where a failed import's file is gone, the form for erasing offers its message for you to judge."
+            f"Left the message of {job}. It has the id, which may mean something else there. If a failed import "
+            "quotes the person, delete its file, erase them again from a data set's menu, and tick it there."
         )
 
 

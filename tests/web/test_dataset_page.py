@@ -48,7 +48,7 @@ def test_the_map_shows_density_flows_and_a_track_with_its_slider(team, visit):
     expect(page.locator(".map-slider output")).to_have_text("1 Jan 2024, 10:00:00 local time, at v16")
     wait_for_layer(page, "now")
     page.get_by_role("link", name="Erase this person").click()
-    expect(page.get_by_label("The person's id")).to_have_value(MARKUP)
+    expect(page.locator("p", has_text="The id is").locator("strong")).to_have_text(MARKUP)
 
 
 def test_the_downloads_hold_what_the_page_shows(team):

@@ -116,8 +116,9 @@ def test_the_page_asks_about_other_data_sets_with_the_same_id(team, visit):
     page.get_by_role("button", name="Find").click()
     expect(page.get_by_label("From the same source")).to_be_checked()
     expect(page.get_by_label("From another file")).not_to_be_checked()
-    page.get_by_role("button", name="Erase this person").click()
-    expect(page.locator(".finding")).to_contain_text("has ended")
+    expect(page.get_by_label("The person's id")).to_have_count(0)  # another id in it would not be the one erased
+    page.get_by_role("button", name="Erase “007”").click()
+    expect(page.locator(".finding")).to_contain_text("The person was erased")
     expect(page.locator("#erasure")).to_contain_text(f"under this id: {stranger}")
     assert holding([dataset, twin, stranger], ["007", "\0"]) == [stranger]
     assert holding([dataset], ["7"])
@@ -223,6 +224,7 @@ def test_a_person_with_only_rejected_rows_and_the_last_person_can_go(team):
     for erasure in [request_erasure(team.owner, dataset, person) for person in "ba"]:
         finished(erasure)
     assert download(team, team.project.jobs.get(), "rejected.csv") == []
+    assert "shown here were erased" in team.page(team.project.jobs.get().get_absolute_url())
     assert Dataset.objects.get(pk=dataset.pk).records == 0
     for shown in (dataset, team.project, team.project.jobs.get()):
         team.page(shown.get_absolute_url())

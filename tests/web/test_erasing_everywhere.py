@@ -81,6 +81,7 @@ def test_a_person_goes_from_other_imports_failed_imports_and_waiting_uploads(tea
         f"Deleted the uploaded file “{packed}”, which had the id.",
         f"Deleted the uploaded file “{ragged}”, which had the id.",
     } <= set(receipt)
+    assert receipt[0] == "Removed 1 record from “traces”."
 
 
 def test_a_message_goes_by_whose_rows_its_job_read(team):
@@ -106,7 +107,7 @@ def test_an_id_that_is_in_no_row_changes_nothing_and_says_so(team):
     imported = team.dataset(rows("a") + "b,never,1,1\n")
     delete(source)
     erasure = finished(request_erasure(team.owner, dataset, "typo", [imported]))
-    assert "1 person was" not in team.page(team.project.jobs.get(kind="import-traces").get_absolute_url())
+    assert "were erased" not in team.page(team.project.jobs.get(kind="import-traces").get_absolute_url())
     assert "nobody was erased" in team.page(erasure.get_absolute_url())
     assert (erasure.receipt, SavedModel.objects.get(pk=model.pk).erased_people) == ([], 0)
     assert {entry.detail for entry in team.project.log.all()} == {f"erasure #{erasure.pk}: the id was in no row"}
@@ -125,6 +126,7 @@ def test_a_word_that_is_nobodys_id_changes_no_upload_name_message_or_log(team):
 
     before, erasure = stored(), finished(request_erasure(team.owner, dataset, "campus"))
     assert (erasure.found, stored(), paused.exists()) == (False, before, True)
+    assert "may be in what was left" in team.page(erasure.get_absolute_url())
     assert set(erasure.left.all()) == {upload.asset_ptr for upload in uploads}
     assert f'value="{failed.inputs[0].asset_id}"' in team.page(f"/datasets/{dataset.pk}/erase/", person="campus")
 
