@@ -70,9 +70,8 @@ class Originals:
 
     def quote(self, rows: np.ndarray) -> Iterator[dict[str, Any]]:
         """The file, the line and the text of each role, for rows in rising order."""
-        for first_row, wanted in zip(
-            self._first_rows, np.split(rows, rows.searchsorted(self._first_rows[1:])), strict=True
-        ):
+        by_piece = np.split(rows, rows.searchsorted(self._first_rows[1:]))
+        for first_row, wanted in zip(self._first_rows, by_piece, strict=True):
             if len(wanted):
                 with pa.OSFile(str(self._folder / str(first_row))) as file:
                     found = pa.ipc.open_file(file).get_batch(0).take(wanted - first_row)

@@ -1,6 +1,7 @@
 """Time zones: the one at each point, and the way between its clock and UTC. Times here carry no zone."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -44,16 +45,12 @@ def offsets_at(instants: np.ndarray, zones: pd.Categorical) -> np.ndarray:
 
 def instants_of(walls: np.ndarray, zones: pd.Categorical) -> tuple[np.ndarray, np.ndarray]:
     """The first and the last instant at which the clock showed each time. NaT for a time that it skipped."""
-
-    def localize(is_summer: bool) -> np.ndarray:
-        return _by_zone(
-            walls,
-            zones,
-            lambda times, zone: times.tz_localize(zone, np.full(len(times), is_summer), "NaT").tz_convert(None),
-        )
-
-    summer, winter = localize(True), localize(False)
+    summer, winter = (_by_zone(walls, zones, partial(_localize, is_summer)) for is_summer in (True, False))
     return np.minimum(summer, winter), np.maximum(summer, winter)
+
+
+def _localize(is_summer: bool, walls: pd.DatetimeIndex, zone: str) -> pd.DatetimeIndex:
+    return walls.tz_localize(zone, np.full(len(walls), is_summer), "NaT").tz_convert(None)
 
 
 def _by_zone(

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from ml.contract import InputError
 from ml.traces.reading.layouts import Layout, layout_of
-from ml.traces.reading.marks import find_marks
-from ml.traces.reading.names import ROLES, TIME_OF_STORING, USUAL_NAMES, plain, usual_name
-from ml.traces.reading.parameters import FILE, NO_COLUMN, ImportParameters, mention
+from ml.traces.reading.marks import IMPUTED_COLUMN, MARKS, PROBABILITY_COLUMN, TIMEZONE_COLUMN
+from ml.traces.reading.names import ROLES, TIME_OF_STORING, USUAL_NAMES, named_clock, plain, usual_name
+from ml.traces.reading.parameters import FILE, FOLDER, NO_COLUMN, ImportParameters, mention
 from ml.traces.reading.table import listed
 
 AXES = {"longitude", "latitude"}
@@ -23,13 +23,18 @@ CONTRARY_REMARKS = {
 
 @dataclass(frozen=True)
 class Columns:
-    all_names: list[str]
-    positions: dict[str, int]  # by role
-    marks: dict[str, int]  # the positions of the columns that only an export has, by name
-    chosen: set[str]  # the roles whose column a setting names
-    doubts: list[str]  # each stops the import
-    notes: list[str]
-    layout: Layout
+    all_names: list[str] = field(default_factory=list)
+    positions: dict[str, int] = field(default_factory=dict)  # by role
+    chosen: set[str] = field(default_factory=set)  # the roles whose column a setting names
+    doubts: list[str] = field(default_factory=list)  # each stops the import
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def marks(self) -> dict[str, int]:
+        """The positions of the columns that only an export has, by name."""
+        filling = [IMPUTED_COLUMN, PROBABILITY_COLUMN]
+        marks = MARKS + filling if {TIMEZONE_COLUMN, *filling} <= set(self.all_names) else MARKS
+        return {name: self.all_names.index(name) for name in marks if name in self.all_names}
 
     @property
     def names(self) -> dict[str, str]:
@@ -48,18 +53,18 @@ class Columns:
 def map_columns(names: list[str], parameters: ImportParameters) -> Columns:
     """Goes on past a role that is in doubt, so that a preview can show the others."""
     positions: dict[str, int] = {}
-    layout, doubts = layout_of(names), []
-    notes = [f"The layout is that of {layout.name}."] if layout.name and not layout.grid else []
-    for role, choice in _choices(parameters).items():
+    layout, doubts, notes = layout_of(names), [], []
+    choices = {role: choice for role in ROLES if (choice := getattr(parameters, f"{role}_column"))}
+    for role, choice in choices.items():
         try:
-            positions[role] = _find_chosen(names, role, choice)
+            if choice != NO_COLUMN:
+                positions[role] = _find_chosen(names, role, choice)
         except InputError as doubt:
             doubts.append(str(doubt))
     if len(set(positions.values())) < len(positions):
         twice = [mention(f"{role}_column") for role in positions if [*positions.values()].count(positions[role]) > 1]
         doubts.append(f"The settings give one column two roles. Choose different columns for {' and '.join(twice)}.")
-    chosen = set(positions)
-    closed = {role for role in ROLES if getattr(parameters, f"{role}_column")}
+    chosen, closed = set(positions), set(choices)
     if "point" in chosen:
         if chosen & AXES:
             doubts.append(f"Set {mention('point_column')} or the longitude and latitude columns, but not both.")
@@ -67,10 +72,10 @@ def map_columns(names: list[str], parameters: ImportParameters) -> Columns:
 
     for role in ROLES:
         try:
-            if role not in closed and (candidates := _find_usual(names, role, layout, set(positions.values()))):
+            if role not in closed and (candidates := _find_usual(names, role, layout, positions)):
                 positions[role] = candidates[0]
                 _check_remark(names[candidates[0]], role)
-                if len(candidates) > 1 and role != "point":
+                if len(candidates) > 1 and role not in ("time", "point"):  # times are compared by their values
                     notes.append(
                         f"The {role} was taken from '{names[candidates[0]]}' rather than '{names[candidates[1]]}'. "
                         f"{mention(f'{role}_column')} changes that."
@@ -91,7 +96,7 @@ def map_columns(names: list[str], parameters: ImportParameters) -> Columns:
         )
     doubts += [*_missing_roles(names, set(positions)), *_rivals(names, positions, chosen)]
     positions = {role: positions[role] for role in ROLES if role in positions}
-    return Columns(names, positions, find_marks(names), chosen, doubts, notes, layout)
+    return Columns(names, positions, chosen, doubts, notes)
 
 
 def doubt_time(name: str, other: str) -> str:
@@ -126,11 +131,6 @@ def _check_remark(name: str, role: str) -> None:
         )
 
 
-def _choices(parameters: ImportParameters) -> dict[str, str]:
-    choices = {role: getattr(parameters, f"{role}_column") for role in ROLES}
-    return {role: choice for role, choice in choices.items() if choice and choice != NO_COLUMN}
-
-
 def _find_chosen(names: list[str], role: str, choice: str) -> int:
     exact = [position for position, name in enumerate(names) if name == choice]
     loose = [position for position, name in enumerate(names) if plain(name) == plain(choice)]
@@ -144,11 +144,13 @@ def _find_chosen(names: list[str], role: str, choice: str) -> int:
     return found[0]
 
 
-def _find_usual(names: list[str], role: str, layout: Layout, taken: set[int]) -> list[int]:
+def _find_usual(names: list[str], role: str, layout: Layout, taken: dict[str, int]) -> list[int]:
     """The columns that could play the role, best first."""
-    free = {position: usual_name(name) for position, name in enumerate(names) if position not in taken}
+    free = {position: usual_name(name) for position, name in enumerate(names) if position not in taken.values()}
     usual = layout.roles.get(role, USUAL_NAMES[role])
     ranks = [[position for position, name in free.items() if name in rank.split()] for rank in usual]
+    if role == "date" and "time" in taken:  # that of the time's own clock
+        ranks = [[at for at in ranks[0] if named_clock(names[at]) == named_clock(names[taken["time"]])] or ranks[0]]
     best = next(filter(None, ranks), [])
     if len(best) > 1 and role != "point":
         rivals = " and ".join(f"'{names[position]}' (column {position + 1})" for position in best[:2])
@@ -163,6 +165,7 @@ def _missing_roles(names: list[str], found: set[str]) -> list[str]:
         f"No {' or '.join(missing)} column was recognised among: {listed(names)}. "
         f"Give its name or number with {', '.join(mention(f'{role}_column') for role in missing)}."
     )
-    if "person" in missing and FILE in names:
-        doubt += f" If each file holds one person, choose the file's name as {mention('person_column', FILE)}."
+    for source, holder in ((FILE, "file"), (FOLDER, "folder")):
+        if "person" in missing and source in names:
+            doubt += f" If each {holder} holds one person, choose its name as {mention('person_column', source)}."
     return [doubt] if missing else []

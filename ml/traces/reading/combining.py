@@ -50,29 +50,31 @@ class Combination:
         self._sampled = self._sample()
         parts = [(member, part) for member in members for part in self._sampled.get(member.name, [])]
         if not parts:
-            raise InputError(f"No file holds a table. {self._first_passed_over()}")
+            name, reason = self._passed_over.popitem()
+            raise InputError(
+                f"No file holds a table. {name}: {reason}. Give a table as CSV, xlsx, Parquet, GeoJSON or GPX."
+            )
         self._model = self._choose_model(parts)
         self._model_keys = _keys(self._model)
         self._columns = dict(self._model_keys)
         self._parts = [part for _, part in parts if self._belongs(part)]
         for part in self._parts:
             self._columns |= {key: name for key, name in _keys(part).items() if key not in self._columns}
+            self._note(part, *part.notes)
 
     def table(self) -> Table:
-        for part in self._parts:
-            self._take_notes(part)
-        suffixes = {member.suffix for member in self._members if self._is_read(member)}
+        suffixes = {member.suffix for member in self._members if self._sampled_parts(member)}
         unopened = [one.name for one in self._members if one.name not in self._sampled and one.suffix in suffixes]
         files = sorted([part.files[0] for part in self._parts] + unopened)
         table = Table(list(self._columns.values()), self._read, [], self._model.crs, files, self._passed_over)
         read_sample = None if len(files) == 1 else self._read_sample
-        self._table = replace(table, empty_files=self._empty, layout=self._model.layout, read_sample=read_sample)
+        self._table = replace(table, empty_files=self._empty, read_sample=read_sample)
         self._written_notes: list[str] = []
         self._write_notes(len(self._parts))
         return self._table
 
-    def _is_read(self, member: Member) -> bool:
-        return any(part.files[0] not in self._passed_over for part in self._sampled.get(member.name, []))
+    def _sampled_parts(self, member: Member) -> list[Table]:
+        return [part for part in self._sampled.get(member.name, []) if part.files[0] not in self._passed_over]
 
     def _sample(self) -> dict[str, list[Table]]:
         sampled: dict[str, list[Table]] = {}
@@ -154,14 +156,14 @@ class Combination:
                 files.append(part.files[0])
                 for batch in self._lined_up(part, positions):
                     yield replace(batch, share_read=(done + batch.share_read * member.size) / total)
-                self._take_notes(part)
+                self._note(part, *part.notes)
             done += member.size
         self._table.files[:] = files
         self._write_notes(len(files))
 
     def _parts_of(self, member: Member) -> Iterator[Table]:
         if member.name in self._sampled:
-            yield from (part for part in self._sampled[member.name] if part.files[0] not in self._passed_over)
+            yield from self._sampled_parts(member)
             return
         with TemporaryDirectory(dir=self._scratch) as folder:
             yield from filter(self._belongs, self._open(member, Path(folder)))
@@ -178,7 +180,10 @@ class Combination:
         wanted = [all_keys[position] for position in positions]
         present = [key for key in wanted if key in own]
         with blaming(part.files[0], len(self._members) > 1 or len(self._parts) > 1):
-            self._account_for(part, [self._columns[key] for key in wanted if key not in own])
+            for name in (self._columns[key] for key in wanted if key not in own):
+                if self._roles.of(name) in ESSENTIAL_ROLES:
+                    raise InputError(f"The column '{name}' of the other files is missing. Add it, or drop this file.")
+                self._note(part, f"There is no column '{name}', so it was left empty.")
             rows = 0
             for batch in part.read([own[key] for key in present]):
                 rows += len(batch.lines)
@@ -188,16 +193,10 @@ class Combination:
         if not rows and part.files[0] not in self._empty:
             self._empty.append(part.files[0])
         if unread := [name for key, name in keys.items() if key not in self._columns and self._roles.of(name)]:
-            self._noted[f"{listed(unread)} was not read, since most files lack it."][part.files[0]] = None
+            self._note(part, f"{listed(unread)} was not read, since most files lack it.")
 
-    def _account_for(self, part: Table, lacking: list[str]) -> None:
-        for name in lacking:
-            if self._roles.of(name) in ESSENTIAL_ROLES:
-                raise InputError(f"The column '{name}' of the other files is missing. Add it, or leave this file out.")
-            self._noted[f"There is no column '{name}', so it was left empty."][part.files[0]] = None
-
-    def _take_notes(self, part: Table) -> None:
-        for note in part.notes:
+    def _note(self, part: Table, *notes: str) -> None:
+        for note in notes:
             self._noted[note][part.files[0]] = None
 
     def _write_notes(self, opened: int) -> None:
@@ -206,14 +205,10 @@ class Combination:
         if len(self._table.files) > 1:
             notes.insert(0, f"{len(self._table.files):,} files were read as one table.")
         if passed_over := [name for name in self._passed_over if name not in self._junk and name not in self._empty]:
-            notes.insert(0, f"Passed over, as holding no records: {listed(passed_over)}.")
+            notes.insert(0, f"Passed over, as holding no records that can be read: {listed(passed_over)}.")
         others = [note for note in self._table.notes if note not in self._written_notes]
         self._written_notes = notes[:MOST_NOTES]
         self._table.notes[:] = self._written_notes + others
-
-    def _first_passed_over(self) -> str:
-        name, reason = list(self._passed_over.items())[-1]
-        return f"{name}: {reason}. Give a table as CSV, xlsx, Parquet, GeoJSON or GPX."
 
 
 def _has_rows(part: Table) -> bool:

@@ -16,6 +16,7 @@ from ml.traces.reading.workspace import Workspace
 from ml.traces.records import SCHEMA
 
 SPREADSHEET_ERROR = r"#[A-Z/0]{2,9}[!?]"
+NOT_A_NUMBER, NOT_A_POINT = "A coordinate is not a number", "The point is not written as POINT (x y)"
 OFF_THE_GLOBE = "The latitude is not within ±90, or the longitude not within ±180"
 SKIPPED_TIME = "The local time does not exist: the clocks went forward over it"
 
@@ -50,11 +51,10 @@ def _checks(plan: Plan) -> dict[str, str]:
         ids = ("person", "venue", "trajectory")
         return " OR ".join(f"contains({role}, '{sign}') AND regexp_full_match({role}, '{pattern}')" for role in ids)
 
-    owner = "trajectory" if plan.is_anonymous else "person"
     # An export comes back as it was, and so does a given split, in which the venue still says where the person was.
     is_unknown = f"is_placeholder(x, y) AND ({TIMEZONE_COLUMN} IS NULL OR x = 0 AND y = 0) AND (split || venue) IS NULL"
     return {
-        f"'The {owner} is missing'": f"{owner} IS NULL",
+        f"'The {plan.owner} is missing'": f"{plan.owner} IS NULL",
         "'An id was rounded to a form like 1.23E+15, as spreadsheets do'": an_id_is(ROUNDED_ID, "+"),
         "'An id is a spreadsheet error, such as #REF!'": an_id_is(SPREADSHEET_ERROR, "#"),
         "'The person is the all-zero advertising id, which many phones share'": f"person = '{UUID(int=0)}'",
@@ -65,8 +65,8 @@ def _checks(plan: Plan) -> dict[str, str]:
         f"'The year is not from {FIRST_YEAR} to {LAST_YEAR}'": f"NOT {in_kept_years('shown')}",
         "'The offset from UTC cannot be read'": f"has_offset AND {plan.times.column_offset} IS NULL",
         "'A coordinate is missing'": "x IS NULL OR y IS NULL",
-        "'A coordinate is not a number'": "NOT (isfinite(x) AND isfinite(y))",
-        "'The point is at or near (0, 0), which stands for an unknown place'": is_unknown,
+        f"'{NOT_A_POINT if plan.has_points else NOT_A_NUMBER}'": "NOT (isfinite(x) AND isfinite(y))",
+        "'The point is a placeholder for an unknown place, such as (0, 0)'": is_unknown,
         "'The split is not train, validation or test'": "has_split AND split IS NULL",
         "'An imputed row needs a probability from 0 to 1, and any other row none'": "has_bad_filling",
     }

@@ -59,7 +59,7 @@ def open_delimited(text: Text, head: str, roles: Roles, seen: list[Dialect]) -> 
         if splitter.is_waiting:
             yield Batch(member.name, *_pick_cells(*splitter.take_rows(more_follows=False), width, positions), 1)
 
-    return Table(header.names, read, text.notes + header.notes, files=[member.name], layout=header.layout, is_text=True)
+    return Table(header.names, read, text.notes + header.notes, files=[member.name], is_text=True)
 
 
 def _find_dialect(head: str, roles: Roles, limits: Limits) -> Dialect:

@@ -15,8 +15,8 @@ from ml.traces.reading.file_settings import FileSettings
 from ml.traces.reading.geo.geoparquet import with_geometry
 from ml.traces.reading.geo.points import as_points
 from ml.traces.reading.gpx import open_gpx
-from ml.traces.reading.grids import with_grid_placed
 from ml.traces.reading.json_lists import find_list, open_json_list
+from ml.traces.reading.layouts import apply_layout
 from ml.traces.reading.limits import Limits
 from ml.traces.reading.listing import ZIP, list_members
 from ml.traces.reading.members import Member
@@ -24,7 +24,6 @@ from ml.traces.reading.names import Roles
 from ml.traces.reading.objects import is_json, is_json_lines, open_json_lines
 from ml.traces.reading.parquet import PARQUET, open_parquet
 from ml.traces.reading.paths import with_path_columns
-from ml.traces.reading.polylines import with_polylines_split
 from ml.traces.reading.table import Batch, Empty, NotData, Table
 from ml.traces.reading.text import open_text
 from ml.traces.reading.vectors import open_layer, with_side_files
@@ -44,6 +43,7 @@ OTHER_KINDS = {
     rb"%PDF": "a PDF document",
     rb"\x89PNG|\xff\xd8\xff|GIF8": "a picture",
     rb"(\xef\xbb\xbf)?\s*<(\?xml|!|\w+ +[\w:]+=|html|kml|OGR)": "XML or HTML, but not GPX",
+    rb'\s*\{\s*"timeline(Objects|Edits)"': "Google's Semantic Location History or edits, not its Records or Timeline",
 }
 GPX = re.compile(rb"(?s)(\xef\xbb\xbf)?\s*(<[?!].*)?<(\w+:)?gpx[\s>]")
 JSON_ARRAY = re.compile(rb"(\xef\xbb\xbf)?\s*\[\s*\{")
@@ -53,12 +53,9 @@ def open_table(path: Path, parameters: FileSettings, limits: Limits, scratch: Pa
     """``path`` is a file or a folder. Only the start of a few files is read until the table itself is."""
     upload = list_members(path, limits)
     files = with_side_files(upload)
-    opener = Opener(
-        parameters, Roles(parameters), {member.name: sides for member, sides in files if sides}, len(files) == 1
-    )
-    members = [member for member, _ in files]
-    table = Combination(members, upload.passed_over, opener.open, opener.roles, scratch).table()
-    return with_path_columns(with_polylines_split(with_grid_placed(table, parameters)), opener.roles, path)
+    opener = Opener(parameters, Roles(parameters), {member.name: sides for member, sides in files}, len(files) == 1)
+    table = Combination([member for member, _ in files], upload.passed_over, opener.open, opener.roles, scratch).table()
+    return with_path_columns(apply_layout(table, parameters), opener.roles, path)
 
 
 @dataclass(frozen=True)
@@ -74,11 +71,12 @@ class Opener:
         if (start := member.start()) in (b"", b"[]", b"[]\n"):
             raise Empty("The file is empty. Export it again.")
         if start.startswith(ZIP):
-            return [
-                _bounded(table, member.limits) for table in open_workbook(member, self.settings, self.roles, scratch)
-            ]
-        if table := self._open_structured(member, start, scratch):
-            return [_bounded(table, member.limits)]
+            tables = open_workbook(member, self.settings, self.roles, scratch)
+        else:
+            tables = [self._open_structured(member, start, scratch) or self._open_text(member, start)]
+        return [table if table.is_text else _bounded(table, member.limits) for table in tables]
+
+    def _open_text(self, member: Member, start: bytes) -> Table:
         for signature, kind in OTHER_ARCHIVES.items():
             if re.match(signature, start):
                 raise InputError(f"The file is {kind}. Unpack it, and upload what it holds, zipped or not.")
@@ -88,13 +86,13 @@ class Opener:
 
         text = open_text(member, self.settings)
         if not is_json(head := text.head()):
-            return [open_delimited(text, head, self.roles, self.dialects)]
+            return open_delimited(text, head, self.roles, self.dialects)
         if not is_json_lines(head, self.roles) and (path := find_list(member)):
             table = open_json_list(member, path)
             if self.is_one_file or self.roles.suggest_records(table.column_names):  # or it only describes the others
-                return [_bounded(table, member.limits)]
+                return table
         table = open_json_lines(text, head)
-        return [as_points(table) if table.crs else table]
+        return as_points(table) if table.crs else table
 
     def _open_structured(self, member: Member, start: bytes, scratch: Path) -> Table | None:
         if start.startswith(PARQUET):

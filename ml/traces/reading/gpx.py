@@ -1,7 +1,6 @@
 """GPX tracks, as a stream in which each point keeps its line."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import NoReturn
 from xml.parsers import expat
 
@@ -19,15 +18,13 @@ WAYPOINT = "The point is a waypoint or part of a planned route, in a file of rec
 Point = tuple[int, dict[str, str]]  # its line, and its values by their names in GPX
 
 
-@dataclass
 class Points:
     """What the parser has found since it was last emptied."""
 
-    member: Member
-    recorded: list[Point] = field(default_factory=list)
-    marked: list[Point] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
+    def __init__(self, member: Member) -> None:
+        self.member = member
+        self.recorded: list[Point] = []
+        self.marked: list[Point] = []
         self._fed = 0
         self._open: list[str] = []
         self._point: Point | None = None

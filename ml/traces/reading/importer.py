@@ -5,38 +5,29 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
 from ml.contract import REPORT_FILE, Metrics, Reporter
+from ml.traces.reading.findings import Findings
 from ml.traces.reading.formats import open_table
 from ml.traces.reading.limits import Limits
 from ml.traces.reading.parameters import ImportParameters
 from ml.traces.reading.rejects import MOST_EXAMPLES
-from ml.traces.reading.steps import DATASET_FOLDER, REJECTED_FILE, Findings, take_steps
+from ml.traces.reading.steps import DATASET_FOLDER, REJECTED_FILE, take_steps
 
 
 def import_traces(parameters: ImportParameters, out: Path, reporter: Reporter, *, file: Path) -> Metrics:
     out.mkdir(parents=True, exist_ok=True)
-    found = Findings()
+    found = Findings(parameters)
     # Beside the results, because the system's temporary folder is often held in memory.
     with TemporaryDirectory(dir=out) as scratch:
         table = open_table(file, parameters, Limits.from_environment(), Path(scratch))
-        take_steps(table, parameters, folder := Path(mkdtemp(dir=scratch)), reporter, found)
+        take_steps(table, folder := Path(mkdtemp(dir=scratch)), reporter, found)
         (out / DATASET_FOLDER).mkdir(exist_ok=True)
         for result in [*(folder / DATASET_FOLDER).iterdir(), folder / REJECTED_FILE]:
             result.replace(out / result.relative_to(folder))
 
-    assert found.columns
-    report = {
-        "format": 1,
+    report = found.report(table) | {
         "columns": found.columns.names,
         "ignored_columns": list(found.columns.ignored.values()),
-        "files": table.files,
-        "passed_over": table.passed_over,
-        "time_format": found.time_format,
-        "timezone": found.timezone,
-        "projection": found.projection,
         "fallbacks": ", ".join((parameters.earlier | found.settled).values()) or None,
-        "notes": found.notes,
-        "warnings": found.warnings,
-        "reasons": found.reasons,
         "examples": found.rejects.examples[:MOST_EXAMPLES],
     }
     (out / REPORT_FILE).write_text(json.dumps(report))

@@ -3,9 +3,17 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-from ml.traces.reading.names import USUAL_NAMES, plain
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ml.traces.reading import grids, polylines
+from ml.traces.reading.cells import as_text
+from ml.traces.reading.file_settings import FileSettings
+from ml.traces.reading.names import plain, position_of
+from ml.traces.reading.table import Batch, Table, with_faults
 from ml.traces.reading.timeline import timeline_records
 
 ANY = r".*"
@@ -18,16 +26,6 @@ ZONED_TIME = ISO_TIME + r"(Z|[+-]\d\d:?\d\d)"
 
 
 @dataclass(frozen=True)
-class Grid:
-    """Its layout's header names the person, the day from 0, the slot of the day from 0, the cell east and north."""
-
-    cell_metres: int
-    first_cell: int
-    slot_minutes: int
-    masked: int  # in place of a cell
-
-
-@dataclass(frozen=True)
 class Layout:
     name: str
     columns: dict[str, str] = field(default_factory=dict)  # the header that the file lacks, and its cells' patterns
@@ -36,11 +34,11 @@ class Layout:
     roles: dict[str, list[str]] = field(default_factory=dict)  # in place of the usual names of these roles
     is_utc: bool = False  # its times carry no zone, and their name does not say so
     person: str | None = None  # where no column has it: a pattern whose group finds the person in the file's path
-    is_personal: bool = False  # a file holds one person, whatever its other columns are
+    devices: tuple[str, ...] = ()  # a file is one person's, unless the first of these columns that it has varies
+    rejects: dict[str, tuple[str, str]] = field(default_factory=dict)  # by column: a fix's pattern, or else the reason
     lists: tuple[str, ...] = ()  # the keys of the JSON lists that hold its objects
     records: Callable[[Any], Iterator[Any]] | None = None  # of one such object
-    fix_seconds: int | None = None  # a row is a trip, and its header names the start, the fixes and a flag for gaps
-    grid: Grid | None = None
+    reshape: Callable[[Table, FileSettings], Table] | None = None  # where its rows are not records as they stand
 
     def fits(self, cells: list[str]) -> bool:
         return len(cells) == len(self.columns) and all(map(re.fullmatch, self.columns.values(), cells))
@@ -98,29 +96,39 @@ LAYOUTS = [
         person=r"(?:^|/)new_([^/]+)\.txt$",
     ),
     Layout("the Rome taxis", {"taxi_id": ANY, "time": ISO_TIME + r"[+-]\d\d", "geometry": r"POINT ?\(.*\)"}),
-    Layout("YJMob", header=("uid", "d", "t", "x", "y"), grid=Grid(500, first_cell=1, slot_minutes=30, masked=999)),
-    Layout("the Porto taxis", header=("timestamp", "polyline", "missingdata"), fix_seconds=15),
+    Layout("YJMob", header=grids.HEADER, reshape=grids.place_grid),
+    Layout(
+        "the Porto taxis",
+        header=("timestamp", "polyline", "missingdata"),
+        rejects={
+            "missingdata": ("false|f|0", "The trip is marked as lacking fixes, so the times of the others are unknown"),
+            "timestamp": (r"\d{9,10}", "The start of the trip is not a count of seconds since 1970"),
+            "polyline": (r".*[\[\]] *\]", "The trip's list of fixes is cut short"),
+        },
+        reshape=polylines.split_trips,
+    ),
     Layout(
         "Movebank",
         header=("timestamp", "locationlong", "locationlat", "(individual|tag)(localidentifier|id)"),
         is_utc=True,
+        rejects={"visible": ("true|t|1", "The row is marked as an outlier")},
     ),
     Layout(
         "OwnTracks",
         header=("type", "tst", "lat", "lon"),
-        roles={
-            "person": [*USUAL_NAMES["person"], "topic", "tid"],
-            "time": ["tst"],
-            "accuracy": ["acc"],
-            "trajectory": [],  # its tid is a tracker's id
-        },
+        roles={"time": ["tst"], "accuracy": ["acc"], "trajectory": []},  # its tid is a tracker's id
+        person=r"([^/]+)/[^/]+/\d{4}-\d\d\.rec$",
+        devices=("topic", "tid"),
+        rejects={"type": ("location", "The message is no location, but a waypoint, an event or a status")},
     ),
     Layout(
-        "Google Takeout's Records", header=("latitudee7", "longitudee7", "timestamp(ms)?", "accuracy"), is_personal=True
+        "Google Takeout's Records",
+        header=("latitudee7", "longitudee7", "timestamp(ms)?", "accuracy"),
+        devices=("devicetag",),
     ),
     Layout(
         "Google's Timeline",
-        header=("starttime", "endtime", "timelinepath|(visit|activity)topcandidate.+"),
+        header=("timelinepath|(visit|activity)topcandidate.+|positionlatlng", "starttime|positiontimestamp"),
         lists=("semanticSegments", "rawSignals"),
         records=timeline_records,
     ),
@@ -129,10 +137,26 @@ NO_LAYOUT = Layout("")
 
 
 def layout_of(names: list[str]) -> Layout:
-    """The layout that a header belongs to."""
+    """The layout that these columns belong to, whether the file named them or `find_layout` did."""
     lines = "\n".join(map(plain, names))
-    named = (layout for layout in LAYOUTS if layout.header)
-    return next((one for one in named if all(re.search(f"(?m)^({name})$", lines) for name in one.header)), NO_LAYOUT)
+    for layout in LAYOUTS:
+        if all(re.search(f"(?m)^({name})$", lines) for name in layout.header or map(plain, layout.columns)):
+            return layout
+    return NO_LAYOUT
+
+
+def apply_layout(table: Table, settings: FileSettings) -> Table:
+    layout = layout_of(table.column_names)
+    if layout.header:
+        table.notes.append(f"The layout is that of {layout.name}.")
+    for name, (pattern, reason) in layout.rejects.items():
+        if (position := position_of(name, table.column_names)) is not None:
+            table = table.checked(position, partial(_reject_others, name, pattern, reason))
+    return layout.reshape(table, settings) if layout.reshape else table
+
+
+def _reject_others(name: str, pattern: str, reason: str, batch: Batch, cells: pa.Array) -> Batch:
+    return with_faults(batch, pc.invert(pc.match_substring_regex(as_text(cells, name), f"(?i)^({pattern})$")), reason)
 
 
 def find_layout(rows: dict[int, list[str]]) -> Layout | None:

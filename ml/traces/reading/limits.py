@@ -26,51 +26,37 @@ class Limits:
 
     def check_size(self, unpacked_bytes: int) -> None:
         if unpacked_bytes > self.unpacked_mb * MEGABYTE:
-            raise InputError(
-                f"The file holds more than {self.unpacked_mb:,} MB once unpacked. "
-                "Split it, or have MOBILITYWEB_MAX_UNPACKED_MB raised."
-            )
+            raise self._past("unpacked_mb", "The file holds more than {} MB once unpacked. Split it")
 
     def is_too_dense(self, unpacked_bytes: int, packed_bytes: int) -> bool:
         return unpacked_bytes > max(HARMLESS_BYTES, packed_bytes * self.packing_ratio)
 
     def check_ratio(self, unpacked_bytes: int, packed_bytes: int) -> None:
         if self.is_too_dense(unpacked_bytes, packed_bytes):
-            raise InputError(
-                f"The file unpacks to more than {self.packing_ratio} times its size, which traces do not. "
-                "Import it unpacked or as CSV, or have MOBILITYWEB_MAX_PACKING_RATIO raised."
-            )
+            problem = "The file unpacks to more than {} times its size, which traces do not."
+            raise self._past("packing_ratio", f"{problem} Import it unpacked or as CSV")
 
     def check_members(self, count: int) -> None:
         if count > self.members:
-            raise InputError(
-                f"The upload holds more than {self.members:,} files. "
-                "Join them into fewer, or have MOBILITYWEB_MAX_MEMBERS raised."
-            )
+            raise self._past("members", "The upload holds more than {} files. Join them into fewer")
 
     def check_workbook(self, unpacked_bytes: int) -> None:
         if unpacked_bytes > self.workbook_mb * MEGABYTE:
-            raise InputError(
-                f"The workbook holds more than {self.workbook_mb:,} MB once unpacked. "
-                "Save its table as CSV, or have MOBILITYWEB_MAX_WORKBOOK_MB raised."
-            )
+            raise self._past("workbook_mb", "The workbook holds more than {} MB once unpacked. Save its table as CSV")
 
     def check_depth(self, depth: int) -> None:
         if depth > self.json_depth:
-            raise InputError(
-                f"The JSON is nested more than {self.json_depth} levels deep. "
-                "Flatten it, or have MOBILITYWEB_MAX_JSON_DEPTH raised."
-            )
+            raise self._past("json_depth", "The JSON is nested more than {} levels deep. Flatten it")
 
     def check_value(self, column: str, length: int) -> None:
         if length > self.line_length:
-            raise InputError(
-                f"The column '{column[:60]}' has a value longer than {self.line_length:,} characters. "
-                "Shorten it, or have MOBILITYWEB_MAX_LINE_LENGTH raised."
-            )
+            words = "has a value longer than {} characters. Shorten it"
+            raise self._past("line_length", words, f"The column '{column[:60]}' ")
 
     def line_too_long(self, line: int) -> InputError:
-        return InputError(
-            f"Line {line:,} is longer than {self.line_length:,} characters. "
-            "Check that the file is a table with one record a line, or have MOBILITYWEB_MAX_LINE_LENGTH raised."
-        )
+        words = "is longer than {} characters. Check that the file is a table with one record a line"
+        return self._past("line_length", words, f"Line {line:,} ")
+
+    def _past(self, limit: str, words: str, subject: str = "") -> InputError:
+        words = words.format(f"{getattr(self, limit):,}")
+        return InputError(f"{subject}{words}, or have MOBILITYWEB_MAX_{limit.upper()} raised.")

@@ -9,10 +9,3 @@ MARKS = [TIMEZONE_COLUMN, ORIGIN_COLUMN, APOSTROPHE_COLUMN]
 IMPUTED_COLUMN, PROBABILITY_COLUMN = "imputed", "probability"
 
 OFFSET_COLUMN = "utc_offset_seconds"
-
-
-def find_marks(names: list[str]) -> dict[str, int]:
-    """The positions of the marks among a file's columns, by name."""
-    filling = [IMPUTED_COLUMN, PROBABILITY_COLUMN]
-    marks = MARKS + filling if {TIMEZONE_COLUMN, *filling} <= set(names) else MARKS
-    return {name: names.index(name) for name in marks if name in names}

@@ -20,9 +20,9 @@ USUAL_NAMES = {
         "time localtime timelocal localtimestamp timestamplocal localdatetime datetimelocal",
         "createdat timeofday",
     ],
-    "date": ["date utcdate dateutc localdate datelocal checkindate"],
-    "longitude": ["longitude lon lng long locationlong gpslongitude longitudee7 lnge7", "x easting"],
-    "latitude": ["latitude lat locationlat gpslatitude latitudee7 late7", "y northing"],
+    "date": ["date utcdate dateutc gmtdate dategmt localdate datelocal checkindate"],
+    "longitude": ["longitude lon lng long locationlong gpslongitude longitudee7 lnge7 longitudee6", "x easting"],
+    "latitude": ["latitude lat locationlat gpslatitude latitudee7 late7 latitudee6", "y northing"],
     "point": ["geometry geom wkt thegeom"],
     "venue": ["venueid locationid placeid poiid spotid locid", "venue poi place", "venuename placename poiname"],
     "category": [
@@ -41,14 +41,15 @@ NAMES_AN_OFFSET = r"(utc|gmt) ?[+-] ?0?[1-9]"
 TIME_OF_STORING = "createdat"
 # Of a nested key, the parts that say nothing of its meaning: 'data.ts' is 'ts', and MongoDB's 'user.$oid' is 'user'.
 WRAPPERS = re.compile(r"(?i)^((data|payload|properties|attributes|location|position|coords|gps)\.)+|(\.\$\w+)+$")
-MEASURES = (
-    "altitude alt elevation ele z speed velocity heading bearing course hdop vdop pdop satellites sat battery occupied"
-)
 
 
 def plain(name: str) -> str:
     """Without case, punctuation or a remark in brackets: 'Latitude (deg)' is 'latitude'."""
     return re.sub(r"\([^()]*\)|\[[^\[\]]*\]|[\W_]", "", name.casefold())
+
+
+def position_of(plain_name: str, names: list[str]) -> int | None:
+    return next((position for position, name in enumerate(names) if plain(name) == plain_name), None)
 
 
 def usual_name(name: str) -> str:
@@ -67,14 +68,10 @@ def named_clock(name: str) -> str | None:
     return "local" if "local" in name else None
 
 
-def is_measure(name: str) -> bool:
-    return plain(name) in MEASURES.split()
-
-
 class Roles:
     """The roles of names: those that an import's settings give, then the usual ones."""
 
-    def __init__(self, settings: FileSettings) -> None:
+    def __init__(self, settings: FileSettings | None = None) -> None:
         choices = {role: getattr(settings, f"{role}_column", None) or "" for role in ROLES}
         chosen = {plain(name): role for role, name in choices.items() if name != NO_COLUMN and not name.isdecimal()}
         self._known = USUAL_ROLE | {name: role for name, role in chosen.items() if name}

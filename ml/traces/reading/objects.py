@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
-import shapely
+from shapely.errors import ShapelyError
 from shapely.geometry import shape
 
 from ml.contract import InputError
 from ml.traces.reading.geo.projections import WGS84
+from ml.traces.reading.layouts import layout_of
 from ml.traces.reading.members import Member
 from ml.traces.reading.names import Roles
 from ml.traces.reading.table import MOST_COLUMNS, Batch, NotData, Table, listed
@@ -20,10 +21,11 @@ from ml.traces.reading.text import Text
 
 NOT_AN_OBJECT = "The row is not a JSON object"
 DEEPEST = 4
-FIRST_LINES = 10
+FIRST_LINES, FIRST_OBJECTS = 10, 1_000
 DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 # What may stand before a line's object: the mark of a GeoJSON sequence, or the time and topic in OwnTracks' .rec files.
 LINE_START = re.compile(r"^(\x1e+|\d{4}-\S+Z\t\S+ *\t)")
+NO_GEOMETRY = (ShapelyError, LookupError, TypeError, ValueError, AttributeError, OverflowError, RuntimeError)
 WKB_POINT = struct.Struct("<BIdd")
 
 
@@ -77,6 +79,8 @@ def open_objects(member: Member, blocks: Callable[[], Iterator[Objects]], crs: s
     names = list(dict.fromkeys(key for value in first.values for key in _flat(value, bool(crs))))
     if len(names) > MOST_COLUMNS:
         raise InputError(f"The objects have more than {MOST_COLUMNS:,} different keys. Give each record the same keys.")
+    if not crs and not layout_of(names).name:  # Takeout's records have lists of guesses
+        _refuse_inner_records(first.values)
     notes: list[str] = []
 
     def read(positions: list[int]) -> Iterator[Batch]:
@@ -97,6 +101,17 @@ def open_objects(member: Member, blocks: Callable[[], Iterator[Objects]], crs: s
             notes.append(f"These keys were not read, since the first records lack them: {listed(sorted(late))}.")
 
     return Table([*names, "geometry"] if crs else names, read, notes, crs, [member.name])
+
+
+def _refuse_inner_records(objects: list[Any]) -> None:
+    """A list is no cell, so its records would vanish, and the objects that hold them would pass for records."""
+    roles = Roles()
+    for key, cell in (item for value in objects[:FIRST_OBJECTS] for item in _flat(value, False).items()):
+        if isinstance(cell, list) and cell and roles.suggest_records(_flat(cell[0], False)):
+            raise InputError(
+                f"The objects hold a list of records under '{key[:60]}', which is not read. Save those as one list, "
+                "each with its person, or remove them."
+            )
 
 
 def _parse(line: str) -> Any:
@@ -146,13 +161,5 @@ def _wkb(feature: Any) -> bytes | None:
         if geometry["type"] == "Point" and geometry["coordinates"]:
             return WKB_POINT.pack(1, 1, float(geometry["coordinates"][0]), float(geometry["coordinates"][1]))
         return shape(geometry).wkb
-    except (
-        shapely.errors.ShapelyError,
-        LookupError,
-        TypeError,
-        ValueError,
-        AttributeError,
-        OverflowError,
-        RuntimeError,
-    ):
+    except NO_GEOMETRY:
         return b""

@@ -13,9 +13,11 @@ import pyarrow as pa
 from ml.contract import InputError
 from ml.traces.reading.cells import as_text
 from ml.traces.reading.clocks import instants_of, one_zone
-from ml.traces.reading.columns import Columns, doubt_time
+from ml.traces.reading.columns import doubt_time
+from ml.traces.reading.findings import Findings
+from ml.traces.reading.layouts import layout_of
 from ml.traces.reading.names import TIME_OF_STORING, named_clock, plain, usual_name, usual_role
-from ml.traces.reading.parameters import FILE, FOLDER, ImportParameters, mention
+from ml.traces.reading.parameters import ImportParameters, mention
 from ml.traces.reading.places import AGREEING_SHARE, Places, sample_points
 from ml.traces.reading.table import Reader, first_rows, listed
 from ml.traces.reading.time_parsing import FIRST_YEAR, LARGEST_OFFSET, LAST_YEAR, in_kept_years, parse_times
@@ -27,12 +29,15 @@ MOST_COLUMNS = 20
 LIKE_A_TIME = r".{6,}\d:\d\d.*|1\d{9}(\d{3}){0,3}([.,]\d+)?|\d{8}[T ]?\d{6}Z?"
 SAME_SECONDS = 60  # one of the two may have lost its seconds
 LAG_SECONDS = 300  # a server notes a record a little after the phone
+LONG_LAG_SECONDS = 3000  # which may send late. Within an hour, a neighbouring zone would fit too.
+TIME_OF_FIX = r"(gps|fix|device)time(stamp)?"  # never chosen unasked, since GPS counts its seconds from 1980
 
 
 @dataclass(frozen=True)
 class OtherTime:
     name: str
     states_clock: bool
+    is_constant: bool  # for each person, as the date of signing up is
     gaps: dict[tuple[str, str], np.ndarray]  # its seconds after the time, by the clock taken for the time and for it
 
     def agreeing(self, seconds: int) -> set[tuple[str, str]]:
@@ -40,17 +45,17 @@ class OtherTime:
 
 
 def find_other_times(
-    workspace: Workspace, read: Reader, columns: Columns, places: Places, times: Times, settings: ImportParameters
+    workspace: Workspace, read: Reader, found: Findings, places: Places, times: Times
 ) -> list[OtherTime]:
-    unused = columns.ignored
+    settings, columns, unused = found.settings, found.columns, found.columns.ignored
     if "date" in columns.positions and not times.uses_date:
         unused[columns.positions["date"]] = columns.names["date"]
-    if not (found := list(islice(_like_times(read, unused), MOST_COLUMNS))):
+    if not (candidates := list(islice(_like_times(read, unused), MOST_COLUMNS))):
         return []
-    also = f'"row", {times.wall} AS shown, ({times.stated_offset})::DOUBLE AS stated'
+    also = f'"row", coalesce(person, trajectory) AS owner, {times.wall} AS shown, {times.stated_offset} AS stated'
     own = sample_points(workspace, places, also, f'"row" < {FIRST_ROWS} AND {in_kept_years(times.wall)}')
     own, others = own.set_index("row"), []
-    for name, cells in found:
+    for name, cells in candidates:
         both = own.join(_parse(workspace, cells, name, own["shown"], settings), how="inner")
         if len(both):
             zones = both["zone"].array
@@ -58,7 +63,9 @@ def find_other_times(
             ours = _instants(both["shown"], both["stated"], home, None)
             theirs = _instants(both["its_shown"], both["its_stated"], zones, named_clock(name))
             gaps = {(a, b): (theirs[b] - ours[a]) / np.timedelta64(1, "s") for a, b in product(ours, theirs)}
-            others.append(OtherTime(name, bool(named_clock(name) or both["its_stated"].notna().all()), gaps))
+            states_clock = bool(named_clock(name) or both["its_stated"].notna().all())
+            most = both.groupby("owner")[["shown", "its_shown"]].nunique().max()
+            others.append(OtherTime(name, states_clock, most["its_shown"] == 1 < most["shown"], gaps))
     return others
 
 
@@ -69,9 +76,10 @@ def prove_clock(others: list[OtherTime], time_name: str) -> tuple[str, str] | No
         agreeing, gaps = other.agreeing(LAG_SECONDS), next(iter(other.gaps.values()))
         clocks, shift = {ours for ours, _ in agreeing}, np.round(np.median(gaps) / 1800) * 1800
         is_shifted = abs(shift) <= 2 * LARGEST_OFFSET and np.mean(abs(gaps - shift) <= SAME_SECONDS) >= AGREEING_SHARE
+        near = {ours for ours, _ in other.agreeing(LONG_LAG_SECONDS)}
         if other.states_clock and len(clocks) == 1:
             proofs[clocks.pop()] = other.name
-        elif clocks == {"utc"} or (other.states_clock and is_shifted and not clocks):
+        elif clocks == {"utc"} or (other.states_clock and not clocks and (is_shifted or near == {"utc"})):
             doubted.append(other.name)
     if len(proofs) > 1 or (doubted and not proofs):
         raise InputError(
@@ -82,30 +90,28 @@ def prove_clock(others: list[OtherTime], time_name: str) -> tuple[str, str] | No
     return next(iter(proofs.items()), None)
 
 
-def check_other_times(others: list[OtherTime], columns: Columns, clock: str) -> list[str]:
-    """Asks where a column that differs is as likely to be meant. Returns a note on the rest."""
-    name = columns.names["time"]
+def check_other_times(others: list[OtherTime], found: Findings, clock: str) -> None:
+    """Asks where a column that differs is as likely to be meant, and notes the rest."""
+    columns, name = found.columns, found.columns.names["time"]
     differing = [other for other in others if all(ours != clock for ours, _ in other.agreeing(SAME_SECONDS))]
     if "time" in columns.chosen or not differing:
-        return []
+        return
     for other in differing:
+        if other.is_constant or plain(other.name).endswith(TIME_OF_STORING):
+            continue
         if usual_name(name) == TIME_OF_STORING:  # a visit comes before it
             is_likely = any(np.mean(gaps < 0) > 0.5 for (ours, _), gaps in other.gaps.items() if ours == clock)
         else:
-            is_likely = usual_role(other.name) == "time" and usual_name(other.name) != TIME_OF_STORING
-        if is_likely and "time" not in columns.layout.roles:
+            is_likely = usual_role(other.name) == "time" or bool(re.fullmatch(TIME_OF_FIX, usual_name(other.name)))
+        if is_likely and "time" not in layout_of(columns.all_names).roles:
             raise InputError(doubt_time(name, other.name))
     names, remedy = listed([other.name for other in differing]), f"{mention('time_column')} changes that."
-    return [f"The time was taken from '{name}', not from {names}, which differs. {remedy}"]
+    found.notes.append(f"The time was taken from '{name}', not from {names}, whose times differ. {remedy}")
 
 
 def _like_times(read: Reader, unused: dict[int, str]) -> Iterator[tuple[str, pa.Array]]:
     """The first cells of the columns that look like times. One that cannot be read is no problem until it is mapped."""
-    unused = {
-        at: name
-        for at, name in unused.items()
-        if name not in (FILE, FOLDER) and not re.search("id(str)?$", plain(name))
-    }
+    unused = {at: name for at, name in unused.items() if not re.search("id(str)?$|^(file|folder)name$", plain(name))}
     batches = []
     with suppress(InputError):
         batches = list(first_rows(read(list(unused)), FIRST_ROWS)) if unused else []
@@ -137,8 +143,6 @@ def _parse(
 def _instants(shown: pd.Series, stated: pd.Series, zones: pd.Categorical, clock: str | None) -> dict[str, np.ndarray]:
     """By the clock that is taken for the times that state no offset."""
     walls = shown.to_numpy()
-    known, taken = (
-        walls - stated.to_numpy().astype("timedelta64[s]"),
-        {"local": instants_of(walls, zones)[0], "utc": walls},
-    )
+    known = walls - stated.to_numpy(float, na_value=np.nan).astype("timedelta64[s]")
+    taken = {"local": instants_of(walls, zones)[0], "utc": walls}
     return {one: np.where(np.isnat(known), taken[one], known) for one in ([clock] if clock else taken)}

@@ -131,13 +131,9 @@ def _words(text: str | None) -> list[str]:
 
 
 def is_timezone(name: str) -> bool:
-    return name in _timezones()
-
-
-@cache  # listing them opens hundreds of files
-def _timezones() -> set[str]:
     # "localtime" is the server's own setting, which some systems list among the zones.
-    return available_timezones() - {"localtime", "Factory"}
+    return name in _timezones() and name not in ("localtime", "Factory")
 
 
+_timezones = cache(available_timezones)  # listing them opens hundreds of files
 mention = ImportParameters.mention

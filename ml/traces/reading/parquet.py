@@ -26,9 +26,8 @@ def open_parquet(member: Member, scratch: Path) -> tuple[Table, pq.FileMetaData]
     except (pa.ArrowException, OSError, UnicodeError):
         raise InputError(DAMAGED) from None
     stated_size = sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups))
-    member.allowance.count_expanded(
-        member.name, max(stated_size, metadata.num_rows * BYTES_A_RECORD), metadata.num_rows
-    )
+    rows = metadata.num_rows
+    member.allowance.count_expanded(member.name, max(stated_size, rows * BYTES_A_RECORD), rows)
     stored_as = {column.path: column.physical_type for column in metadata.schema}
 
     def read(positions: list[int]) -> Iterator[Batch]:
@@ -44,7 +43,7 @@ def open_parquet(member: Member, scratch: Path) -> tuple[Table, pq.FileMetaData]
                     cells = [_plain(batch[name], name, stored_as.get(name)) for name in wanted]
                     _refuse_repeats(cells, member.allowance)
                     done += len(batch)
-                    yield numbered_batch(member.name, done - len(batch), len(batch), cells, done / metadata.num_rows)
+                    yield numbered_batch(member.name, done - len(batch), len(batch), cells, done / rows)
         except (pa.ArrowException, OSError):
             raise InputError(DAMAGED) from None
 

@@ -1,5 +1,7 @@
 """Cells into coordinates, accuracies, offsets, splits and probabilities."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,17 +10,6 @@ from ml.traces.reading.cells import as_text
 from ml.traces.reading.marks import IMPUTED_COLUMN, PROBABILITY_COLUMN
 from ml.traces.reading.names import plain
 from ml.traces.reading.workspace import Workspace
-
-SPLITS = {
-    "train": "train",
-    "training": "train",
-    "validation": "validation",
-    "valid": "validation",
-    "val": "validation",
-    "dev": "validation",
-    "test": "test",
-    "testing": "test",
-}
 
 POINT = r"(?i)^(?:SRID=4326;)?POINT ?Z?M? ?\( ?(?P<x>\S+) +(?P<y>[^\s)]+)"
 HEMISPHERES = {"longitude": "EW", "latitude": "NS"}  # the positive one first
@@ -42,8 +33,9 @@ CREATE MACRO as_angle(cell) AS CASE
     THEN list_sum([as_number(part) / 60 ** (place - 1) FOR part, place IN regexp_extract_all(cell, '[\d.,]+')])
 END;
 
--- Receivers and vendors write these for an unknown place, some with noise added. No land is within 400 km.
-CREATE MACRO is_placeholder(x, y) AS (abs(x) < 0.01 AND abs(y) < 0.01) OR (x = y AND abs(x) = 1);
+-- Receivers and vendors write these for an unknown place, some with noise added. No town is within 400 km.
+CREATE MACRO is_placeholder(x, y) AS (abs(x) < 0.01 AND abs(y) < 0.01) OR (x = y AND abs(x) = 1)
+    OR (abs(y) = 90 AND abs(x) IN (0, 90, 180));
 """
 
 # 1,250 is a thousand and more if the coordinates have decimal points, and the other way round.
@@ -56,9 +48,10 @@ _OFFSET = r"""SELECT cell IS NOT NULL AS has_offset, as_number(cell) AS offset_n
         THEN offset_seconds(ltrim(cell, 'UTCGM')) END AS offset_clock
     FROM cells
 """
-_SPLIT = f"""SELECT cell IS NOT NULL AS has_split,
-    CASE lower(cell) {" ".join(f"WHEN '{spelling}' THEN '{part}'" for spelling, part in SPLITS.items())} END AS split
-    FROM cells
+_SPLIT = """SELECT cell IS NOT NULL AS has_split, CASE
+    WHEN lower(cell) IN ('train', 'training') THEN 'train'
+    WHEN lower(cell) IN ('validation', 'valid', 'val', 'dev') THEN 'validation'
+    WHEN lower(cell) IN ('test', 'testing') THEN 'test' END AS split FROM cells
 """
 _FILLING = """SELECT if(number BETWEEN 0 AND 1, number, NULL)::FLOAT AS probability,
     try_cast(coalesce(flag, 'false') AS BOOLEAN) IS DISTINCT FROM (number IS NOT NULL)
@@ -79,10 +72,11 @@ def parse_coordinate(workspace: Workspace, cells: pa.Array, name: str) -> pa.Arr
 
 
 def parse_axis(workspace: Workspace, cells: pa.Array, name: str, role: str) -> pa.Array:
-    """Like `parse_coordinate`, but a hemisphere's letter may give the sign, and a name may say degrees times 10^7."""
+    """Like `parse_coordinate`, but a hemisphere's letter may give the sign, and a name such as latE7 the scale."""
     numbers = parse_coordinate(workspace, cells, name)
-    if plain(name).endswith("e7"):
-        return pc.divide(numbers, 1e7)
+    if (scale := re.search("e([67])$", plain(name))) and (pc.max(pc.abs(numbers)).as_py() or 0) > 360:
+        signed = pc.if_else(pc.greater(numbers, 2.0**31), pc.subtract(numbers, 2.0**32), numbers)  # Takeout's overflow
+        return pc.divide(signed, 10.0 ** int(scale[1]))
     if not pc.any(pc.is_nan(numbers)).as_py():
         return numbers
     letters = HEMISPHERES[role]
@@ -97,10 +91,8 @@ def parse_points(workspace: Workspace, cells: pa.Array, name: str) -> Meanings:
     texts = as_text(cells, name)
     axes = pc.extract_regex(texts, POINT).flatten()
     otherwise = pc.if_else(texts.is_valid(), np.nan, None)
-    return {
-        axis: pc.coalesce(parse_coordinate(workspace, numbers, name), otherwise)
-        for axis, numbers in zip("xy", axes, strict=True)
-    }
+    x, y = (pc.coalesce(parse_coordinate(workspace, numbers, name), otherwise) for numbers in axes)
+    return {"x": x, "y": y}
 
 
 def parse_accuracy(workspace: Workspace, cells: pa.Array, name: str, latitudes: pa.Array | None) -> Meanings:
@@ -117,11 +109,8 @@ def parse_accuracy(workspace: Workspace, cells: pa.Array, name: str, latitudes: 
 
 def parse_filling(workspace: Workspace, flags: pa.Array, probabilities: pa.Array) -> Meanings:
     """A filled record must never pass for an observed one, so the two cells have to agree."""
-    cells = {
-        "flag": as_text(flags, IMPUTED_COLUMN),
-        "number": parse_coordinate(workspace, probabilities, PROBABILITY_COLUMN),
-    }
-    meanings = workspace.evaluate(_FILLING, cells)
+    numbers = parse_coordinate(workspace, probabilities, PROBABILITY_COLUMN)
+    meanings = workspace.evaluate(_FILLING, {"flag": as_text(flags, IMPUTED_COLUMN), "number": numbers})
     return {column: meanings[column] for column in meanings.column_names}
 
 

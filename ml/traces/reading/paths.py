@@ -1,29 +1,36 @@
 """What a file's name and folders say about its rows, as further columns."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
 import pyarrow as pa
 
+from ml.contract import InputError
+from ml.traces.reading.cells import as_text
 from ml.traces.reading.columns import Columns
-from ml.traces.reading.layouts import layout_of
-from ml.traces.reading.names import Roles, is_measure, usual_role
+from ml.traces.reading.layouts import Layout, layout_of
+from ml.traces.reading.names import Roles, plain, position_of, usual_role
 from ml.traces.reading.parameters import FILE, FOLDER, UnsettledError, mention
 from ml.traces.reading.table import Batch, Reader, Table
 from ml.traces.reading.workspace import Workspace
 
 PARTITION = re.compile(r"(?:^|/)([^/=]+)=([^/]*)(?=/)")  # as Spark and Hive write them: date=2021-03-13/
 SUFFIXES = re.compile(
-    r"(\.(csv|tsv|txt|dat|plt|gpx|gpkg|shp|xlsx|(geo)?parquet|(geo|nd)?jsonl?|gz|zip))+$", re.IGNORECASE
+    r"(\.(csv|tsv|txt|dat|plt|rec|gpx|gpkg|shp|xlsx|(geo)?parquet|(geo|nd)?jsonl?|gz|zip))+$", re.IGNORECASE
 )
 NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 NAMES_NO_PERSON = re.compile(
     r"(19|20)\d\d[-_.]?(0[1-9]|1[0-2])([-_.]?[0-3]\d|(?!\d))|(?<![a-z])(part|chunk|day|week|sheet|data|export)[-_ ]?\d",
     re.IGNORECASE,
+)
+MEASURES = (
+    "altitude alt elevation ele z speed velocity heading bearing course hdop vdop pdop satellites sat battery occupied"
 )
 
 Cell = Callable[[str], str | None]  # of a file's name
@@ -40,11 +47,13 @@ def with_path_columns(table: Table, roles: Roles, upload: Path) -> Table:
     if len(table.files) > 1 or (not has_person and is_traces) or roles.of(FILE):
         added[FILE] = _stem
     if len(table.files) > 1 or roles.of(FOLDER):
-        added[FOLDER] = lambda name: _folder(name) or (_stem(upload.name) if upload.is_file() else "upload")
-    if is_traces and not has_person and (found := _find_person(table, names, roles, added)):
+        added[FOLDER] = _name_folders(table.files, _stem(upload.name) if upload.is_file() else "upload")
+    layout = layout_of(table.column_names)
+    if is_traces and not has_person and (found := _find_person(table, layout, names, roles, added)):
         source, person_of = found
         added[f"person ({source})"] = person_of
-        if not (roles.among(names) | roles.among([FILE, FOLDER])) & {"person"}:
+        if "person" not in roles.among([*names, FILE, FOLDER]):
+            table = _with_one_device(table, layout)
             table.notes.append(
                 f"No column names the person, so the {source} does, as in '{person_of(table.files[0])}'. "
                 f"{mention('person_column')} changes that."
@@ -85,17 +94,19 @@ def check_files_are_people(workspace: Workspace, columns: Columns) -> None:
         )
 
 
-def _find_person(table: Table, names: list[str], roles: Roles, added: dict[str, Cell]) -> tuple[str, Cell] | None:
+def _find_person(
+    table: Table, layout: Layout, names: list[str], roles: Roles, added: dict[str, Cell]
+) -> tuple[str, Cell] | None:
     """Only where one reading is left. Otherwise the analyst is asked, and may choose the file's or folder's name."""
-    if table.layout and (pattern := table.layout.person):
 
-        def in_path(name: str) -> str | None:
-            found = re.search(pattern, name.removesuffix(".gz"))
-            return found[1] if found else None
+    def in_path(name: str) -> str | None:
+        found = re.search(layout.person, name.removesuffix(".gz")) if layout.person else None
+        return found[1] if found else None
 
-        return ("file's path", in_path) if any(map(in_path, table.files)) else None
-    may_name_people = any(roles.of(name) in (None, "trajectory") and not is_measure(name) for name in names)
-    if may_name_people and not layout_of(names).is_personal:
+    if any(map(in_path, table.files)):
+        return "file's path", in_path
+    others = [name for name in names if roles.of(name) in (None, "trajectory") and plain(name) not in MEASURES.split()]
+    if (others or layout.person) and not layout.devices:
         return None
     stems, folders = set(map(_stem, table.files)), {PurePosixPath(name).parent for name in table.files}
     source = FILE if len(folders) == 1 else FOLDER if len(stems) == 1 else None
@@ -106,12 +117,39 @@ def _find_person(table: Table, names: list[str], roles: Roles, added: dict[str, 
     return (source, added[source]) if source else None
 
 
+def _with_one_device(table: Table, layout: Layout) -> Table:
+    """Several devices in a file may be several people's, or be in two places at once."""
+    positions = [at for name in layout.devices if (at := position_of(name, table.column_names)) is not None]
+    if not positions:
+        return table
+    name, seen = table.column_names[positions[0]], defaultdict[str, set[str]](set)
+
+    def check(batch: Batch, cells: pa.Array) -> Batch:
+        devices = seen[batch.file_name]
+        devices.update(as_text(cells, name).filter(batch.faults.is_null()).drop_null().unique().to_pylist())
+        if len(devices) > 1:
+            raise InputError(
+                f"The column '{name}' names several devices in one file. To keep them apart, choose it as "
+                f"{mention('person_column', name)}. If one person carried them in turn, choose the file's name as "
+                f"{mention('person_column', FILE)}."
+            )
+        return batch
+
+    return table.checked(positions[0], check)
+
+
 def _stem(name: str) -> str:
     return SUFFIXES.sub("", name.rpartition("/")[2])
 
 
-def _folder(name: str) -> str:
-    return _stem(name.rpartition("/")[0])
+def _name_folders(files: list[str], top: str) -> Cell:
+    """By the deepest level at which they differ: 'ann' in ann/activities/ beside bob/activities/."""
+
+    def upwards(name: str) -> list[str]:
+        return [*(_stem(folder) for folder in reversed(name.split("/")[:-1])), top]
+
+    level = next((at for at, folders in enumerate(zip_longest(*map(upwards, files))) if len(set(folders)) > 1), 0)
+    return lambda name: upwards(name)[: level + 1][-1]
 
 
 def _partition(key: str, name: str) -> str | None:

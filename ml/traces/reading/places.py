@@ -8,8 +8,9 @@ import pyproj
 
 from ml.contract import InputError
 from ml.traces.reading.clocks import ZoneFinder, offsets_at
-from ml.traces.reading.columns import AXES, Columns
-from ml.traces.reading.parameters import ImportParameters, UnsettledError, mention
+from ml.traces.reading.columns import AXES
+from ml.traces.reading.findings import Findings
+from ml.traces.reading.parameters import UnsettledError, mention
 from ml.traces.reading.workspace import Workspace
 
 SAMPLE_ROWS = 20_000
@@ -20,13 +21,12 @@ SEASONS = np.array(["2020-01-15", "2020-07-15"], "datetime64[us]")
 OPEN_SEA = "Etc/"  # how the names of its time zones start
 AREA_MARGIN = 10  # degrees; countries stretch one UTM zone well past its edges
 LOT = "hash(x, y, since_1970, wall, wall_day_first, wall_month_first)"
+DEGREES = "longitude and latitude in degrees (WGS 84)"
 POINTS = "parsed WHERE isfinite(x) AND isfinite(y) AND NOT is_placeholder(x, y)"
 
 
 @dataclass(frozen=True)
 class Places:
-    in_words: str
-    notes: list[str]
     transformer: pyproj.Transformer | None = None
     swapped: bool = False
     runs_to_360: bool = False
@@ -58,26 +58,16 @@ def in_area_of_use(longitude: np.ndarray, latitude: np.ndarray, crs: pyproj.CRS)
     return is_across & (latitude >= south - AREA_MARGIN) & (latitude <= north + AREA_MARGIN)
 
 
-def settle_places(
-    workspace: Workspace,
-    columns: Columns,
-    crs: pyproj.CRS | None,
-    settings: ImportParameters,
-    offset: str,
-    *,
-    is_export: bool,
-) -> Places:
+def settle_places(workspace: Workspace, found: Findings, crs: pyproj.CRS | None, offset: str) -> Places:
     """``offset`` is the SQL for a record's own offset from UTC."""
-    order = settings.axis_order
-    name = columns.names.get("longitude", "").casefold()
-    says_degrees = crs is not None or name not in ("x", "easting", "")
-    places = Places("longitude and latitude in degrees (WGS 84)", [])
+    settings, columns, notes = found.settings, found.columns, found.notes
+    says_degrees = crs is not None or columns.names.get("longitude", "").casefold() not in ("x", "easting", "")
+    places, found.projection = Places(swapped=settings.axis_order == "latitude-first"), DEGREES
     if crs and not crs.equals(4326, ignore_axis_order=True):
-        transformer = pyproj.Transformer.from_crs(crs, 4326, always_xy=True)
+        places = replace(places, transformer=pyproj.Transformer.from_crs(crs, 4326, always_xy=True))
         code = crs.to_authority(min_confidence=100)
-        in_words = f"{crs.name} ({':'.join(code)})" if code else crs.name
-        places = Places(in_words, [f"Coordinates were converted from {crs.name}."], transformer)
-    places = replace(places, swapped=order == "latitude-first")
+        found.projection = f"{crs.name} ({':'.join(code)})" if code else crs.name
+        notes.append(f"Coordinates were converted from {crs.name}.")
     if crs and crs.is_projected:
         _check_projection(workspace, crs, places)
         return places
@@ -94,7 +84,7 @@ def settle_places(
         FROM {POINTS}
     """)
     if says_degrees and past_180 and not west and (near_180 or past_180 > max(points * SUSPICIOUS_SHARE, 1)):
-        places.notes.append(f"Longitudes were read as running from 0 to 360. Those past 180 lie west: {past_180:,}.")
+        notes.append(f"Longitudes were read as running from 0 to 360. Those past 180 lie west: {past_180:,}.")
         places, not_degrees = replace(places, runs_to_360=True), not_degrees - past_180
     if not_degrees > points / 2 and points > 1:
         raise InputError(
@@ -103,30 +93,30 @@ def settle_places(
         )
 
     if not says_degrees:
-        places.notes.append(f"Coordinates were taken as degrees (WGS 84). If they are not, set {mention('crs')}.")
-    if is_export or order or columns.chosen >= AXES:
+        notes.append(f"Coordinates were taken as degrees (WGS 84). If they are not, set {mention('crs')}.")
+    if found.is_export or settings.axis_order or columns.chosen >= AXES:
         return places
     if only_swapped > points / 2 and not only_as_named:
-        places.notes.append("Longitude and latitude were swapped: the latitudes given can only be longitudes.")
+        notes.append("Longitude and latitude were swapped: the latitudes given can only be longitudes.")
         return replace(places, swapped=True)
     if settings.earlier.get("axis_order") == "latitude-first" and only_as_named <= points / 2:
         places, only_swapped, only_as_named, antarctic = replace(places, swapped=True), only_as_named, only_swapped, 0
-        places.notes.append("Longitude and latitude were swapped, as in earlier files.")
+        notes.append("Longitude and latitude were swapped, as in earlier files.")
     doubt = None
     if only_swapped > max(only_as_named, points * SUSPICIOUS_SHARE, 1) or antarctic > points / 2:
         doubt = "many of the latitudes given lie in Antarctica or beyond a pole"
     elif only_as_named < points / 2:
         doubt = _speaks_for_swapping(sample_points(workspace, places, f"({offset})::DOUBLE AS given"))
-    if "point" in columns.positions:
-        remedy = f"Set {mention('axis_order')} to longitude-first or latitude-first."
-        first = "latitude" if places.swapped else "longitude"
-        places.notes.append(f"Points were read with the {first} first. {mention('axis_order')} changes that.")
-    else:
-        remedy = f"Say which is which with {mention('longitude_column')} and {mention('latitude_column')}."
-    if doubt and places.swapped:
-        raise UnsettledError(f"Earlier files had the latitude first, but these points speak against that. {remedy}")
+    is_point = "point" in columns.positions
     if doubt:
+        axes = f"Say which is which with {mention('longitude_column')} and {mention('latitude_column')}."
+        remedy = f"Set {mention('axis_order')} to longitude-first or latitude-first." if is_point else axes
+        if places.swapped:
+            raise UnsettledError(f"Earlier files had the latitude first, but these points speak against that. {remedy}")
         raise UnsettledError(f"Longitude and latitude may be swapped: {doubt}. {remedy}")
+    if is_point:
+        first = "latitude" if places.swapped else "longitude"
+        notes.append(f"Points were read with the {first} first. {mention('axis_order')} changes that.")
     return places
 
 

@@ -5,26 +5,19 @@ from typing import get_args
 
 from ml.contract import InputError
 from ml.traces.reading.clocks import offsets_at
-from ml.traces.reading.columns import Columns
+from ml.traces.reading.columns import AXES
+from ml.traces.reading.findings import Findings
 from ml.traces.reading.marks import ORIGIN_COLUMN, TIMEZONE_COLUMN
-from ml.traces.reading.parameters import ImportParameters, UnsettledError, is_timezone, mention
-from ml.traces.reading.places import AGREEING_SHARE, Places, sample_points
-from ml.traces.reading.table import listed
+from ml.traces.reading.other_times import check_other_times, find_other_times, prove_clock
+from ml.traces.reading.parameters import UnsettledError, is_timezone, mention
+from ml.traces.reading.places import AGREEING_SHARE, Places, find_crs, sample_points, settle_places
+from ml.traces.reading.table import Table, listed
 from ml.traces.reading.time_parsing import in_kept_years
-from ml.traces.reading.times import Times
+from ml.traces.reading.times import Times, infer_clock, read_offsets, settle_times
 from ml.traces.reading.workspace import Workspace
 from ml.traces.records import SCHEMA, Origin
 
 STAMP_OFFSET = "nullif(stamp_offset, 0)"  # a stamp in UTC says nothing about the local clock
-
-
-@dataclass(frozen=True)
-class Stated:
-    """What an export says about its data set."""
-
-    timezone: str | None = None
-    origin: Origin = "observed"
-    is_export: bool = False  # in every row
 
 
 @dataclass(frozen=True)
@@ -34,69 +27,86 @@ class Plan:
     timezone: str
     zone_follows_place: bool
     own_offset: str  # SQL over `parsed`: the local offset that the file gives a record, in seconds
-    is_anonymous: bool
+    owner: str  # person or, in an anonymous data set, trajectory
+    has_points: bool  # in one column
     carried: list[str]  # the columns of a record that `parsed` holds as they are
-    notes: list[str]
 
 
-def read_marks(workspace: Workspace, columns: Columns, settings: ImportParameters) -> Stated:
-    if not columns.marks:
-        return Stated()
-    zones, origins = workspace.one(f"""
-        SELECT list(DISTINCT {TIMEZONE_COLUMN}), list(DISTINCT coalesce({ORIGIN_COLUMN}, 'observed'))
+def make_plan(workspace: Workspace, table: Table, found: Findings) -> Plan:
+    _read_marks(workspace, found)
+    settings, columns = found.settings, found.columns
+    found.timezone, column_offset = settings.timezone, read_offsets(workspace, found)
+    crs, offset = find_crs(settings.crs or table.crs), f"coalesce(nullif({column_offset}, 0), {STAMP_OFFSET})"
+    places = settle_places(workspace, found, crs, offset)
+    sample = sample_points(workspace, places)
+    found.points = sample[["longitude", "latitude"]].to_numpy()
+    found.timezone = timezone = settings.timezone or (sample["zone"].mode()[0] if len(sample) else "UTC")
+    if not settings.timezone:
+        found.notes.append(
+            f"The time zone, {timezone}, was found from the coordinates. {mention('timezone')} sets another one."
+        )
+
+    times = settle_times(workspace, found, column_offset)
+    others = [] if found.is_export else find_other_times(workspace, table.read, found, places, times)
+    if times.clockless and not times.clock:
+        times = infer_clock(times, found, prove_clock(others, columns.names["time"]))
+    if (places.swapped or "axis_order" in settings.earlier) and not settings.axis_order:
+        found.settled["axis_order"] = "latitude-first" if places.swapped else "longitude-first"
+    found.time_format = times.in_words
+    check_other_times(others, found, times.clock or "local")
+    own_offset, owner = _trusted_offset(workspace, found, places, times), "person"
+    if "trajectory" in columns.positions and not workspace.one("SELECT count(person) FROM parsed")[0]:
+        owner = "trajectory"
+        found.notes.append(
+            f"The trajectories are anonymous. If a column names their people, set {mention('person_column')}."
+        )
+    carried = [name for name in SCHEMA.names if name in (columns.positions | columns.marks).keys() - AXES]
+    return Plan(places, times, timezone, not settings.timezone, own_offset, owner, "point" in columns.names, carried)
+
+
+def _read_marks(workspace: Workspace, found: Findings) -> None:
+    """What an export says about its data set."""
+    query = f"""SELECT list(DISTINCT {TIMEZONE_COLUMN}), list(DISTINCT coalesce({ORIGIN_COLUMN}, 'observed'))
         FROM parsed WHERE fault IS NULL
-    """)
+    """
+    zones, origins = workspace.one(query) if found.columns.marks else ([], [])
     if not zones:
-        return Stated()
+        return
     if len(origins) > 1 or origins[0] not in get_args(Origin):
         raise InputError(
             f"'{ORIGIN_COLUMN}' must be one of {', '.join(get_args(Origin))} throughout, but the rows are "
             f"{listed(sorted(origins))}. Import them apart, or remove the column to take all as observed."
         )
-    named = sorted(filter(None, zones))
-    if named and not settings.timezone and (len(named) > 1 or not is_timezone(named[0])):
+    found.origin, found.is_export = origins[0], None not in zones
+    if not (named := sorted(filter(None, zones))) or found.settings.timezone:
+        return
+    if len(named) > 1 or not is_timezone(named[0]):
         raise InputError(
             f"A data set has one time zone, but '{TIMEZONE_COLUMN}' holds {listed(named)}. Set {mention('timezone')}."
         )
-    return Stated(named[0] if named else None, origins[0], None not in zones)
+    found.notes.append(f"The time zone, {named[0]}, is the one in the column '{TIMEZONE_COLUMN}'.")
+    found.settings = found.settings.model_copy(update={"timezone": named[0]})
 
 
-def make_plan(
-    workspace: Workspace,
-    columns: Columns,
-    places: Places,
-    times: Times,
-    settings: ImportParameters,
-    timezone: str,
-    *,
-    is_export: bool,
-) -> Plan:
-    """``timezone`` holds everywhere if the settings have one, and else where the coordinates have no other."""
-    notes: list[str] = []
+def _trusted_offset(workspace: Workspace, found: Findings, places: Places, times: Times) -> str:
+    is_vouched_for = found.is_export or "offset" in found.columns.chosen
     trusted = ["NULL"]
     for offset, words in ((times.column_offset, "in the offset column"), (STAMP_OFFSET, "written in the times")):
         is_column = offset != STAMP_OFFSET
         agreeing = _agreeing_share(workspace, places, times, offset)
-        if agreeing is None or agreeing >= AGREEING_SHARE or (is_column and (is_export or "offset" in columns.chosen)):
+        if agreeing is None or agreeing >= AGREEING_SHARE or (is_column and is_vouched_for):
             trusted.append(offset)
             if agreeing is not None:
-                notes.append(f"Local hours follow the offsets {words}.")
+                found.notes.append(f"Local hours follow the offsets {words}.")
             continue
         mismatch = f"The offsets {words} do not match the clocks at the coordinates"
-        if is_column and times.has_local_times and not settings.timezone:
+        if is_column and times.has_local_times and not found.settings.timezone:
             raise UnsettledError(
                 f"{mismatch}. To use them anyway, name the column in {mention('offset_column')}; "
                 f"to pass over them, set {mention('timezone')}."
             )
-        notes.append(f"{mismatch}, so local hours follow the time zone instead.")
-
-    is_anonymous = "trajectory" in columns.positions and not workspace.one("SELECT count(person) FROM parsed")[0]
-    if is_anonymous:
-        notes.append(f"The trajectories are anonymous. If a column names their people, set {mention('person_column')}.")
-    given = (columns.positions | columns.marks).keys() - {"longitude", "latitude"}
-    carried = [name for name in SCHEMA.names if name in given]
-    own_offset = f"coalesce({', '.join(trusted)})"
-    return Plan(places, times, timezone, not settings.timezone, own_offset, is_anonymous, carried, notes)
+        found.notes.append(f"{mismatch}, so local hours follow the time zone instead.")
+    return f"coalesce({', '.join(trusted)})"
 
 
 def _agreeing_share(workspace: Workspace, places: Places, times: Times, offset: str) -> float | None:

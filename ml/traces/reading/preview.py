@@ -11,10 +11,11 @@ import pyarrow as pa
 
 from ml.contract import REPORT_FILE, InputError, Metrics, Reporter
 from ml.traces.reading.cells import as_text
+from ml.traces.reading.findings import Findings
 from ml.traces.reading.formats import open_table
 from ml.traces.reading.limits import Limits
 from ml.traces.reading.parameters import ImportParameters, UnsettledError, mention
-from ml.traces.reading.steps import DATASET_FOLDER, Findings, take_steps
+from ml.traces.reading.steps import DATASET_FOLDER, take_steps
 from ml.traces.reading.table import Batch, Table, first_rows
 from ml.traces.records import Traces
 
@@ -47,14 +48,14 @@ class Sample:
 def preview_traces(parameters: ImportParameters, out: Path, reporter: Reporter, *, file: Path) -> Metrics:
     """Writes only the report. Its `rows` show every column, so it must be kept no longer than the upload."""
     out.mkdir(parents=True, exist_ok=True)
-    found, rows, by_hour, problem = Findings(), [], [0] * 24, None
+    found, rows, by_hour, problem = Findings(parameters), [], [0] * 24, None
     table = Table([], lambda _: iter(()))
     sample = Sample(table)
     with TemporaryDirectory(dir=out) as scratch:
         try:
             table = open_table(file, parameters, Limits.from_environment(), Path(scratch))
             rows, sample, folder = _shown_rows(table), Sample(table), Path(mkdtemp(dir=scratch))
-            take_steps(replace(table, read=sample.read), parameters, folder, reporter, found)
+            take_steps(replace(table, read=sample.read), folder, reporter, found)
             traces = Traces.read(folder / DATASET_FOLDER)
             by_hour = np.bincount(traces.local_times().dt.hour, minlength=24).tolist()
             found.points = np.random.default_rng(0).permutation(traces.records[["longitude", "latitude"]].to_numpy())
@@ -62,32 +63,22 @@ def preview_traces(parameters: ImportParameters, out: Path, reporter: Reporter, 
             problem = error
 
     may_settle = isinstance(problem, UnsettledError) and not sample.is_whole
-    report = {
-        "format": 1,
+    counts = {"rows_read": found.rows_read, "rows_kept": found.rows_kept, "people": found.people}
+    report = found.report(table) | {
+        **counts,
         "column_names": table.column_names,
         "rows": rows,
-        "columns": found.columns.positions if found.columns else {},
-        "time_format": found.time_format,
-        "timezone": found.timezone,
-        "projection": found.projection,
+        "columns": found.columns.positions,
         "points": found.points[:SHOWN_POINTS].round(6).tolist(),
         "records_by_hour": by_hour,
-        "rows_read": found.rows_read,
-        "rows_kept": found.rows_kept,
-        "people": found.people,
         "is_whole": bool(sample.is_whole),
-        "reasons": found.reasons,
-        "notes": found.notes,
-        "warnings": found.warnings,
-        "files": table.files,
-        "passed_over": table.passed_over,
         "problem": f"{problem} {MAY_SETTLE}" if may_settle else problem and str(problem),
         "may_settle": may_settle,
         "asks": [name for name in ImportParameters.model_fields if mention(name).removesuffix(")") in str(problem)],
     }
     (out / REPORT_FILE).write_text(json.dumps(report))
     reporter.progress(1, "Done")
-    return {"rows_read": found.rows_read, "rows_kept": found.rows_kept, "people": found.people}
+    return {**counts}
 
 
 def _shown_rows(table: Table) -> list[list[str]]:

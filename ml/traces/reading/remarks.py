@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ml.traces.profiling.profile import FAR_DAYS
+from ml.traces.reading.findings import Findings
 from ml.traces.reading.parameters import mention
 from ml.traces.reading.plan import Plan
 from ml.traces.reading.times import quote_time
@@ -16,7 +17,7 @@ from ml.traces.reading.writing import Written
 KEPT = 'judged ANTI JOIN duplicates USING ("row") WHERE reason IS NULL'
 
 
-def remark_on_days(workspace: Workspace) -> tuple[list[str], list[str]]:
+def remark_on_days(workspace: Workspace, found: Findings) -> None:
     """A note on the days covered, and warnings about records that a wrong clock may have put far from them."""
     days, counts, first_rows = (
         workspace.connection.execute(f'SELECT instant::DATE, count(*), min("row") FROM {KEPT} GROUP BY 1 ORDER BY 1')
@@ -31,54 +32,51 @@ def remark_on_days(workspace: Workspace) -> tuple[list[str], list[str]]:
         f"more than a year from the rest, which run from {bulk[0]} to {bulk[-1]}": ~in_bulk,
         "in the future": days > np.datetime64(date.today() + timedelta(days=1)),
     }
-    warnings = [
+    found.warnings += [
         f"Records dated {words}: {counts[is_suspect].sum():,}, such as "
         f"{quote_time(workspace, first_rows[is_suspect].min())}. They were kept. If a clock was wrong, "
         "prepare the data set with a date range."
         for words, is_suspect in suspects.items()
         if is_suspect.any()
     ]
-    return [f"The records run from {days[0]} to {days[-1]} (UTC)."], warnings
+    found.notes.append(f"The records run from {days[0]} to {days[-1]} (UTC).")
 
 
-def remark_on_records(workspace: Workspace, plan: Plan, written: Written) -> list[str]:
-    elsewhere, nowhere = workspace.one(f"""
-        SELECT count(utc_offset) FILTER (by_place),
-            count(*) FILTER (split IS NOT NULL AND is_placeholder(longitude, latitude))
-        FROM {KEPT}
+def remark_on_records(workspace: Workspace, found: Findings, plan: Plan, written: Written) -> None:
+    """Also counts the people."""
+    all_owners, single, elsewhere, nowhere = workspace.one(f"""
+        SELECT count(*), count_if(records = 1), sum(elsewhere), sum(nowhere) FROM (
+            SELECT count(*) AS records, count(utc_offset) FILTER (by_place) AS elsewhere,
+                count(*) FILTER (split IS NOT NULL AND is_placeholder(longitude, latitude)) AS nowhere
+            FROM {KEPT} GROUP BY {plan.owner}
+        )
     """)
+    found.people = all_owners if plan.owner == "person" else 0
     (no_accuracy,) = workspace.one("SELECT count(*) FROM parsed WHERE has_accuracy AND accuracy IS NULL")
-    owner, owners = ("trajectory", "Trajectories") if plan.is_anonymous else ("person", "People")
+    owner, owners = plan.owner, "People" if plan.owner == "person" else "Trajectories"
     counts = {
         f"Records where the clock differs from {plan.timezone}: {{:,}}. They keep the local hours of their own place"
         f"{', and their times were read on its clock' if plan.times.has_local_times else ''}. "
         f"{mention('timezone')} puts all records on one clock.": elsewhere,
-        f"{owners} with one record only: {{:,}} of {written.owners:,}. They were kept.": (
-            written.owners - written.owners_of_several
-        ),
+        f"{owners} with one record only: {{:,}} of {all_owners:,}. They were kept.": single,
         f"Records that put a {owner} in a second place at one instant: {{:,}}. They were kept.": written.second_places,
         "Rows whose accuracy is negative or not a number, and was left empty: {:,}.": no_accuracy,
         "Check-ins at (0, 0) that were kept, because a given split is used whole: {:,}.": nowhere,
         "Duplicates that were kept, because a given split is used whole: {:,}.": written.duplicates_kept,
+        "Person ids that differ from another only in case, letter form or a final stop: {:,}. "
+        "They were kept as different people. If they are not, correct the file.": _count_alike_people(workspace),
     }
-    notes = [words.format(count) for words, count in counts.items() if count]
-    notes += _alike_people(workspace)
-    return notes + [note for role in ("person", "venue", "trajectory") for note in _decimal_ids(workspace, role)]
+    found.notes += [words.format(count) for words, count in counts.items() if count]
+    found.notes += [note for role in ("person", "venue", "trajectory") for note in _decimal_ids(workspace, role)]
 
 
-def _alike_people(workspace: Workspace) -> list[str]:
+def _count_alike_people(workspace: Workspace) -> int:
     def folded(ids: pa.RecordBatch) -> pa.Table:
         return pa.table({"id": pc.utf8_rtrim(pc.utf8_lower(pc.utf8_normalize(ids[0], "NFKC")), ".,; ")})
 
-    people = workspace.store(
-        "folded", workspace.batches("SELECT DISTINCT person FROM parsed WHERE person > ''"), folded
-    )
-    twins = people and people - workspace.one("SELECT count(DISTINCT id) FROM folded")[0]
-    note = (
-        f"Person ids that differ from another only in case, letter form or a final stop: {twins:,}. "
-        "They were kept as different people. If they are not, correct the file."
-    )
-    return [note] if twins else []
+    ids = workspace.batches("SELECT DISTINCT person FROM parsed WHERE person > ''")
+    people = workspace.store("folded", ids, folded)
+    return people and people - workspace.one("SELECT count(DISTINCT id) FROM folded")[0]
 
 
 def _decimal_ids(workspace: Workspace, role: str) -> list[str]:

@@ -1,6 +1,7 @@
 """Local times in the hour that comes twice when the clocks go back."""
 
-from ml.traces.reading.parameters import ImportParameters, mention
+from ml.traces.reading.findings import Findings
+from ml.traces.reading.parameters import mention
 from ml.traces.reading.workspace import Workspace
 
 UNSETTLED = f"The clocks went back, so the local time came twice. {mention('repeated_hour')} says which pass to take"
@@ -31,15 +32,15 @@ SELECT "row", "row" * direction >= turn AS is_second FROM timed JOIN settled USI
 """
 
 
-def settle_repeated_hour(workspace: Workspace, settings: ImportParameters) -> list[str]:
-    """Make the view `judged`: `converted` with one instant a row. Returns notes."""
+def settle_repeated_hour(workspace: Workspace, found: Findings) -> None:
+    """Make the view `judged`: `converted` with one instant a row."""
     (repeated,) = workspace.one("SELECT count(second_instant) FROM converted")
     if not repeated:
         workspace.connection.execute("CREATE VIEW judged AS FROM converted")
-        return []
+        return
 
     workspace.connection.execute(PASSES_BY_ORDER)
-    otherwise = {"first": "false", "second": "true", None: "NULL"}[settings.repeated_hour]
+    otherwise = {"first": "false", "second": "true", None: "NULL"}[found.settings.repeated_hour]
     is_second = f"CASE WHEN second_instant IS NULL THEN false ELSE coalesce(is_second, {otherwise}) END"
     workspace.connection.execute(f"""
         CREATE VIEW judged AS SELECT converted.* REPLACE (
@@ -49,7 +50,7 @@ def settle_repeated_hour(workspace: Workspace, settings: ImportParameters) -> li
         ) FROM converted LEFT JOIN passes USING ("row")
     """)
     (by_order,) = workspace.one("SELECT count(*) FROM passes")
-    return [
+    found.notes.append(
         f"Rows in an hour that came twice, when the clocks went back: {repeated:,}. "
         f"The order of the rows told which pass for {by_order:,} of them."
-    ]
+    )

@@ -1,20 +1,20 @@
-"""Whether times behave like those of the clock that was merely assumed for them. This asks, and never decides."""
-
-from collections.abc import Iterator
+"""Whether times behave like those of the clock that was inferred for them. This asks, and never decides."""
 
 import numpy as np
 import pandas as pd
 
 from ml.traces.reading.clocks import offsets_at, one_zone
-from ml.traces.reading.columns import Columns
 from ml.traces.reading.converting import SKIPPED_TIME
-from ml.traces.reading.parameters import ImportParameters, UnsettledError, mention
+from ml.traces.reading.findings import Findings
+from ml.traces.reading.parameters import UnsettledError, mention
+from ml.traces.reading.plan import Plan
 from ml.traces.reading.workspace import Workspace
 
 # How much people are about in each local hour, roughly as phones, check-ins and taxis show it.
 USUAL_DAY = np.log([6, 4, 3, 2, 2, 3, 6, 10, 13, 13, 13, 14, 15, 15, 15, 15, 15, 16, 16, 15, 13, 11, 9, 7])
 LEAST_NATS, LEAST_NATS_EACH = 5, 0.05  # by which one clock must fit better: in all, and for each hour of a person
-LEAST_HOURS = 18  # a shorter file shows when it was cut, and not when people sleep
+# A shorter file shows when it was cut, and not when people sleep. One that starts at midnight may be half a day.
+LEAST_HOURS, LEAST_HOURS_FROM_MIDNIGHT = 12, 18
 LEAST_SKIPPED = 5
 MOVED_DEGREES = 0.003
 
@@ -22,16 +22,14 @@ MOVED_DEGREES = 0.003
 HOURS = f"""
     WITH hours AS (
         SELECT coalesce(person, trajectory) AS owner, date_trunc('hour', clockless) AS start,
-            round(max(epoch(clockless - instant)) / 3600)::INTEGER AS ahead, max(utc_offset) AS utc_offset,
-            avg(longitude) AS x, avg(latitude) AS y,
+            max(utc_offset) AS utc_offset, avg(longitude) AS x, avg(latitude) AS y,
             max(longitude) - min(longitude) + max(latitude) - min(latitude) AS extent
         FROM converted WHERE reason IS NULL AND clockless IS NOT NULL GROUP BY ALL
     ), steps AS (
         SELECT *, greatest(extent, abs(x - lag(x) OVER walk) + abs(y - lag(y) OVER walk)) > {MOVED_DEGREES} AS moved
         FROM hours WINDOW walk AS (PARTITION BY owner ORDER BY start)
     )
-    SELECT hour(start) AS "hour", ahead, utc_offset, count(*) AS present, count(*) FILTER (moved) AS moving,
-        min(start) AS "first", max(start) AS "last"
+    SELECT start, utc_offset::DOUBLE AS utc_offset, count(*) AS present, count(*) FILTER (moved) AS moving
     FROM steps GROUP BY ALL
 """
 SKIPPED = f"""
@@ -41,50 +39,38 @@ SKIPPED = f"""
 """
 
 
-def check_local_clock(workspace: Workspace, columns: Columns, settings: ImportParameters) -> bool:
-    """Returns whether the rhythm bears the assumption out."""
-    name, remedy = columns.names["time"], f"Set {mention('clock')} to utc if they are, or else to local."
+def check_clock(workspace: Workspace, found: Findings, plan: Plan) -> None:
+    """A second column or an earlier file is no exception: a program may have made the one from the other's digits."""
+    name, times = found.columns.names["time"], plan.times
+    other = "local" if times.clock == "utc" else "UTC"
+    doubt, remedy = f"The times in '{name}' may be {other}", f"Set {mention('clock')} to local or utc."
+    if times.evidence:
+        doubt += f", and not as {times.evidence}"
     skipped, following = workspace.one(SKIPPED)
     if skipped >= max(LEAST_SKIPPED, following / 4):
-        raise UnsettledError(
-            f"The times in '{name}' may be UTC: {skipped:,} lie in an hour that the local clocks skipped. {remedy}"
-        )
+        raise UnsettledError(f"{doubt}: {skipped:,} lie in an hour that the local clocks skipped. {remedy}")
     hours = workspace.connection.execute(HOURS).df()
-    if not hours["ahead"].any():
-        return False
-    as_local, as_utc = hours["hour"], (hours["hour"] + hours["ahead"]) % 24
-    fits_local = False
-    for counts, lead in _leads_of_utc(hours, as_utc):
-        if lead > 1:
+    at_home = pd.Series(offsets_at(hours["start"].to_numpy(), one_zone(plan.timezone, len(hours))))
+    ahead = (hours["utc_offset"].fillna(at_home) / 3600).round().astype(int)
+    if not ahead.any():
+        return
+    as_local, as_utc = hours["start"].dt.hour, (hours["start"].dt.hour + ahead) % 24
+    gains = (USUAL_DAY[as_utc] - USUAL_DAY[as_local]) * (1 if other == "UTC" else -1)  # log likelihood ratios
+    first, last = hours["start"].min(), hours["start"].max()
+    is_long = last - first >= np.timedelta64(LEAST_HOURS if first.hour else LEAST_HOURS_FROM_MIDNIGHT, "h")
+    is_borne_out = False
+    for counts in (hours["present"], hours["moving"]) if is_long else ():
+        lead = counts @ gains / max(LEAST_NATS, LEAST_NATS_EACH * counts.sum(), 2 * np.sqrt(counts @ gains**2))
+        if lead > 1:  # of the other clock, in units of what would be clear
             local, utc = (counts[each < 6].sum() / counts.sum() for each in (as_local, as_utc))
             raise UnsettledError(
-                f"The times in '{name}' may be UTC: the daily rhythm fits that better. Read as local, {local:.0%} of "
-                f"people's activity lies between midnight and 6:00; read as UTC, {utc:.0%}. {remedy}"
+                f"{doubt}: the daily rhythm fits that better, unless these people are out at night. Read as local, "
+                f"{local:.0%} of their activity lies between midnight and 6:00; read as UTC, {utc:.0%}. {remedy}"
             )
-        fits_local |= lead < -1
-    is_answered = settings.timezone or "clock" in settings.earlier
-    if not fits_local and "offset" in columns.positions.keys() - columns.chosen and not is_answered:
-        raise UnsettledError(
-            f"The times in '{name}' may be UTC, as times beside a column of offsets often are. {remedy}"
-        )
-    return bool(fits_local)
-
-
-def check_utc_clock(workspace: Workspace, columns: Columns, timezone: str) -> None:
-    hours = workspace.connection.execute(HOURS).df()
-    at_home = pd.Series(offsets_at(hours["first"].to_numpy(), one_zone(timezone, len(hours))))
-    ahead = (hours["utc_offset"].astype(float).fillna(at_home) / 3600).round().astype(int)
-    if any(lead < -1 for _, lead in _leads_of_utc(hours, (hours["hour"] + ahead) % 24)):
-        raise UnsettledError(
-            f"Earlier files were in UTC, but the daily rhythm of '{columns.names['time']}' fits local times better. "
-            f"Set {mention('clock')} to local or utc."
-        )
-
-
-def _leads_of_utc(hours: pd.DataFrame, as_utc: pd.Series) -> Iterator[tuple[pd.Series, float]]:
-    """For each sign of activity, its counts and by how much UTC fits better. A lead between -1 and 1 says nothing."""
-    if hours["last"].max() - hours["first"].min() >= np.timedelta64(LEAST_HOURS, "h"):
-        gains = USUAL_DAY[as_utc] - USUAL_DAY[hours["hour"]]  # the log likelihood ratio of an hour
-        for counts in (hours["present"], hours["moving"]):
-            standard_error = np.sqrt(counts @ gains**2)
-            yield counts, counts @ gains / max(LEAST_NATS, LEAST_NATS_EACH * counts.sum(), 2 * standard_error)
+        is_borne_out |= lead < -1
+    has_offsets = "offset" in found.columns.positions.keys() - found.columns.chosen
+    if is_borne_out and times.clock == "local":
+        found.notes.append("The daily rhythm fits local times better than UTC.")
+        found.settled["clock"] = "local"
+    elif has_offsets and not times.evidence and not found.settings.timezone:
+        raise UnsettledError(f"{doubt}, as times beside a column of offsets often are. {remedy}")

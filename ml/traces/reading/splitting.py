@@ -101,11 +101,7 @@ def _split_quoted(
         try:
             for cells in reader:
                 end = resumed_at + reader.line_num
-                if (
-                    end - position > 1
-                    and not trusts_quotes
-                    and _swallows_rows(lines[position:end], delimiter, len(cells))
-                ):
+                if not trusts_quotes and end - position > 1 and _swallows(lines[position:end], delimiter, len(cells)):
                     raise csv.Error
                 starts.append(position)
                 rows.append(tuple(cells))
@@ -119,7 +115,7 @@ def _split_quoted(
     return np.array(starts, np.int64), pa.array(rows, CELLS), position
 
 
-def _swallows_rows(lines: list[str], delimiter: str, width: int) -> bool:
+def _swallows(lines: list[str], delimiter: str, width: int) -> bool:
     """Tell two stray quotes on different rows from one cell with line breaks in it."""
     whole_rows = sum(line.count(delimiter) >= width - 1 for line in (lines[0], lines[-1]))
     return whole_rows == 2 or len(lines) > MOST_LINES_A_ROW

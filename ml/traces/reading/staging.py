@@ -7,17 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ml.spreadsheets import unprotect
-from ml.traces.reading import parsing
+from ml.traces.reading import marks, parsing
 from ml.traces.reading.cells import Piece, as_text, map_texts, pieces
 from ml.traces.reading.columns import Columns
-from ml.traces.reading.marks import (
-    APOSTROPHE_COLUMN,
-    IMPUTED_COLUMN,
-    MARKS,
-    ORIGIN_COLUMN,
-    PROBABILITY_COLUMN,
-    TIMEZONE_COLUMN,
-)
 from ml.traces.reading.table import Table
 from ml.traces.reading.time_parsing import parse_times, time_macros
 from ml.traces.reading.workspace import Workspace
@@ -25,7 +17,7 @@ from ml.traces.reading.workspace import Workspace
 TEXT_ROLES = ["person", "venue", "category", "trajectory"]
 OPTIONAL = pa.schema(
     {
-        **dict.fromkeys([*TEXT_ROLES, "split", TIMEZONE_COLUMN, ORIGIN_COLUMN], pa.string()),
+        **dict.fromkeys([*TEXT_ROLES, "split", marks.TIMEZONE_COLUMN, marks.ORIGIN_COLUMN], pa.string()),
         **dict.fromkeys(["has_accuracy", "has_offset", "has_split", "has_bad_filling"], pa.bool_()),
         "accuracy": pa.float32(),
     }
@@ -52,9 +44,9 @@ def _parse(workspace: Workspace, piece: Piece, columns: Columns, time_format: st
     names = columns.names | {name: name for name in columns.marks}
     cells = {role: piece.rows[role] for role in names}
     meanings = {"row": np.arange(len(piece.rows)) + piece.first_row, "fault": piece.rows["fault"]}
-    meanings |= {role: as_text(cells[role], names[role]) for role in [*TEXT_ROLES, *MARKS] if role in cells}
-    if APOSTROPHE_COLUMN in meanings:
-        is_marked = pc.equal(pc.utf8_lower(meanings.pop(APOSTROPHE_COLUMN)), "true").fill_null(False)
+    meanings |= {role: as_text(cells[role], names[role]) for role in [*TEXT_ROLES, *marks.MARKS] if role in cells}
+    if marks.APOSTROPHE_COLUMN in meanings:
+        is_marked = pc.equal(pc.utf8_lower(meanings.pop(marks.APOSTROPHE_COLUMN)), "true").fill_null(False)
         for role in cells.keys() & TEXT_ROLES:
             meanings[role] = pc.if_else(is_marked, map_texts(unprotect, meanings[role]), meanings[role])
 
@@ -68,8 +60,8 @@ def _parse(workspace: Workspace, piece: Piece, columns: Columns, time_format: st
             meanings[axis] = parsing.parse_axis(workspace, cells[role], names[role], role)
     if "accuracy" in cells:
         meanings |= parsing.parse_accuracy(workspace, cells["accuracy"], names["accuracy"], cells.get("latitude"))
-    if IMPUTED_COLUMN in cells:
-        meanings |= parsing.parse_filling(workspace, cells[IMPUTED_COLUMN], cells[PROBABILITY_COLUMN])
+    if marks.IMPUTED_COLUMN in cells:
+        meanings |= parsing.parse_filling(workspace, cells[marks.IMPUTED_COLUMN], cells[marks.PROBABILITY_COLUMN])
     for role in ("offset", "split"):
         if role in cells:
             meanings |= parsing.parse_few(workspace, role, cells[role], names[role])

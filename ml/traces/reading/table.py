@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ml.contract import InputError
-from ml.traces.reading.layouts import Layout
 
 MOST_COLUMNS = 5_000
 MOST_LISTED = 12
@@ -49,13 +48,22 @@ class Table:
     empty_files: list[str] = field(default_factory=list)  # those with no rows, whether read or passed over
     # Like `read`, but a few rows from each of a spread of files, where there are several. For a preview.
     read_sample: Reader | None = None
-    layout: Layout | None = None
     is_text: bool = False  # other formats store numbers as such, and so have no decimal comma
 
     def derive(self, column_names: list[str], read: Callable[[Reader, list[int]], Iterator[Batch]]) -> "Table":
         """A table of other columns, which ``read`` makes from either reader of this one."""
         sample = self.read_sample and partial(read, self.read_sample)
         return replace(self, column_names=column_names, read=partial(read, self.read), read_sample=sample)
+
+    def checked(self, position: int, check: Callable[[Batch, pa.Array], Batch]) -> "Table":
+        """The same table, whose batches pass through ``check`` with one column's cells, asked for or not."""
+
+        def read(reader: Reader, positions: list[int]) -> Iterator[Batch]:
+            stored = positions if position in positions else [*positions, position]
+            for batch in reader(stored):
+                yield check(replace(batch, cells=batch.cells[: len(positions)]), batch.cells[stored.index(position)])
+
+        return self.derive(self.column_names, read)
 
 
 def first_rows(batches: Iterator[Batch], most: int) -> Iterator[Batch]:
@@ -76,6 +84,6 @@ def listed(names: Collection[str]) -> str:
     return f"{some} and {len(names) - MOST_LISTED:,} more" if len(names) > MOST_LISTED else some
 
 
-def with_faults(batch: Batch, where: np.ndarray, reason: str) -> pa.Array:
+def with_faults(batch: Batch, where: np.ndarray, reason: str) -> Batch:
     """A row keeps its first fault."""
-    return pc.coalesce(batch.faults, pc.if_else(where, reason, None))
+    return replace(batch, faults=pc.coalesce(batch.faults, pc.if_else(where, reason, None)))

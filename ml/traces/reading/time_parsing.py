@@ -16,15 +16,13 @@ LIKE_SERIAL_DAYS = (
     f"The time may be a spreadsheet's count of days. If so, set {mention('time_format')} to {SERIAL_DAYS}"
 )
 UNREADABLE = "The date or time cannot be read"
+NO_DATE = "The time has no date"
 MEANINGS = pa.schema(
     {
         "since_1970": pa.float64(),
-        "wall": pa.timestamp("us"),
-        "wall_day_first": pa.timestamp("us"),
-        "wall_month_first": pa.timestamp("us"),
+        **dict.fromkeys(["wall", "wall_day_first", "wall_month_first"], pa.timestamp("us")),
         "stamp_offset": pa.int32(),
-        "short_year": pa.bool_(),
-        "uses_date": pa.bool_(),
+        **dict.fromkeys(["short_year", "uses_date"], pa.bool_()),
         "time_fault": pa.string(),
     }
 )
@@ -70,9 +68,8 @@ def parse_times(workspace: Workspace, cells: dict[str, pa.Array], name: str, tim
     """``cells`` holds the time and perhaps the date. The result has the columns of ``MEANINGS``."""
     plain = _plain_times(cells["time"], time_format, has_date="date" in cells)
     if plain is None:
-        texts = {"date": pa.nulls(len(cells["time"]), pa.string())} | {
-            role: as_text(cells[role], name) for role in cells
-        }
+        texts = {role: as_text(cells[role], name) for role in cells}
+        texts.setdefault("date", pa.nulls(len(cells["time"]), pa.string()))
         return workspace.evaluate(_PARSE, texts).cast(MEANINGS)
     absent = {field.name: pa.nulls(len(cells["time"]), field.type) for field in MEANINGS}
     return pa.table(absent | plain, MEANINGS)
@@ -179,7 +176,7 @@ SELECT {", ".join(MEANINGS.names[:-1])}, CASE
     WHEN "time" IS NULL OR since_1970 IS NOT NULL THEN NULL
     WHEN coalesce(wall, wall_day_first, wall_month_first) IS NOT NULL THEN NULL
     WHEN regexp_full_match("time", '\d+[-/.]\w+[-/.]\d+') THEN 'The date has no time of day'
-    WHEN regexp_full_match("time", '\d\d?:[\d:.]+ ?\w*') AND "date" IS NULL THEN 'The time has no date'
+    WHEN regexp_full_match("time", '\d\d?:[\d:.]+ ?\w*') AND "date" IS NULL THEN '{NO_DATE}'
     WHEN regexp_full_match("time", '[2-6]\d{{4}}([.,]\d+)?') THEN $${LIKE_SERIAL_DAYS}$$
     WHEN regexp_full_match("time", '[-+\d.,eE]+') THEN '{NOT_A_COUNT}'
     ELSE '{UNREADABLE}'

@@ -2,15 +2,16 @@
 
 import re
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ml.contract import InputError
-from ml.traces.reading.columns import Columns
+from ml.traces.reading.findings import Findings
+from ml.traces.reading.layouts import layout_of
 from ml.traces.reading.marks import OFFSET_COLUMN
 from ml.traces.reading.names import NAMES_AN_OFFSET, named_clock
-from ml.traces.reading.parameters import MICROSECONDS_IN, ImportParameters, UnsettledError, mention
+from ml.traces.reading.parameters import MICROSECONDS_IN, UnsettledError, mention
 from ml.traces.reading.time_parsing import LARGEST_OFFSET
 from ml.traces.reading.workspace import Workspace
 
@@ -32,14 +33,13 @@ class Times:
     wall: str  # what the clock showed
     stated_offset: str  # that clock's offset from UTC in seconds, where the time itself says it
     column_offset: str  # the offset column in seconds
-    clock: str | None  # of the times that state no offset: local, utc, or None while local is merely assumed
-    clockless: str  # those times in words; empty if there are none
-    kinds: list[str]  # the other times in words
+    clock: str | None  # of the times that state no offset: local or utc, once that is settled
+    clockless: list[str]  # the kinds of those times, in words
+    others: list[str]  # the other kinds
+    name: str  # of the time's column and, if it is used, the date's
     uses_date: bool
-    proven_order: str | None  # of day and month, where the dates show it
-    notes: list[str]
-    warnings: list[str]
-    is_inherited: bool = False  # the clock is UTC only because that of earlier files was
+    is_inferred: bool = False  # no setting, name or layout gave the clock, so the rhythm may question it
+    evidence: str = ""  # for an inferred clock; local needs none
 
     @property
     def clock_offset(self) -> str:
@@ -52,73 +52,81 @@ class Times:
 
     @property
     def in_words(self) -> str:
-        clockless = self.clockless and f"{self.clockless} {'in UTC' if self.clock == 'utc' else 'on the local clock'}"
-        return "; ".join(filter(None, [*self.kinds, clockless])) or "not recognised"
+        clock = "in UTC" if self.clock == "utc" else "on the local clock"
+        return "; ".join([*self.others, *(f"{kind} {clock}" for kind in self.clockless)]) or "not recognised"
 
 
-def settle_times(
-    workspace: Workspace, columns: Columns, settings: ImportParameters, column_offset: str, *, is_export: bool
-) -> Times:
-    notes: list[str] = []
-    warnings: list[str] = []
-    counted, units = _read_counts(workspace, settings.time_format, notes)
-    written, order, proven_order = _read_dates(workspace, settings, notes, warnings)
+def settle_times(workspace: Workspace, found: Findings, column_offset: str) -> Times:
+    settings, columns = found.settings, found.columns
+    counted, units = _read_counts(workspace, settings.time_format, found.notes)
+    order = _settle_date_order(workspace, found)
+    written = f"coalesce(wall, wall_{order.replace('-', '_')})" if order else "wall"
     zoneless, zoned, uses_date, all_midnight = workspace.one(f"""
         SELECT count(*) - count(stamp_offset), count(stamp_offset), bool_or(uses_date),
             count(*) > 1 AND bool_and({written} = date_trunc('day', {written}))
         FROM parsed WHERE {written} IS NOT NULL
     """)
 
-    name = f"{columns.names['time']} {columns.names['date'] if uses_date else ''}".casefold()
-    if all_midnight and "time" not in columns.chosen and not is_export:
+    time_name, date_name = columns.names["time"], columns.names["date"] if uses_date else ""
+    name, layout = f"{time_name} {date_name}".casefold(), layout_of(columns.all_names)
+    if {named_clock(time_name), named_clock(date_name)} == {"local", "utc"}:
+        raise InputError(
+            f"'{time_name}' and '{date_name}' are on different clocks, so some records would be a day off. "
+            f"Choose a pair on one clock with {mention('time_column')} and {mention('date_column')}."
+        )
+    if all_midnight and "time" not in columns.chosen and not found.is_export:
         raise UnsettledError(
-            f"Every time in '{columns.names['time']}' is midnight, so it seems to hold dates alone. Name the column "
+            f"Every time in '{time_name}' is midnight, so it seems to hold dates alone. Name the column "
             f"with the time of day in {mention('time_column')}, or name this one there to keep the midnights."
         )
     if units and "local" in name and not settings.clock:
         raise InputError(
-            f"Counts since 1970 are UTC as a rule, but the column '{columns.names['time']}' says local. "
+            f"Counts since 1970 are UTC as a rule, but the column '{time_name}' says local. "
             f"Set {mention('clock')} to local or utc."
         )
-    clock = settings.clock or named_clock(name) or ("utc" if columns.layout.is_utc else None)
+    clock = settings.clock or named_clock(name) or ("utc" if layout.is_utc else None)
     if zoneless and clock and not settings.clock:
-        notes.append(note_clock(clock, "the column's name says" if named_clock(name) else f"in {columns.layout.name}"))
+        found.notes.append(_note_clock(clock, "the column's name says" if named_clock(name) else f"in {layout.name}"))
 
-    dates, counts = settings.time_format or f"{order + ' ' if order else ''}dates and times", " and ".join(units)
-    counts_are_local = bool(units) and "local" in name and settings.clock == "local"
+    dates = settings.time_format or f"{order + ' ' if order else ''}dates and times"
+    counts = f"{' and '.join(units)} since 1970"
+    clockless = [dates] if zoneless else []
+    others = [f"{dates} that state their offset from UTC"] if zoned else []
+    counts_are_local = "local" in name and settings.clock == "local"
+    if units:
+        (clockless if counts_are_local else others).insert(0, counts)
     stated_offset = f"if(since_1970 IS NULL, stamp_offset, {'NULL' if counts_are_local else 0})"
-    kinds = {f"{counts} since 1970": units and not counts_are_local, f"{dates} that state their offset from UTC": zoned}
-    clockless = {f"{counts} since 1970,": counts_are_local, dates: zoneless}
-    wall, words = f"coalesce({counted}, {written})", " and ".join(filter(clockless.get, clockless))
-    return Times(
-        wall,
-        stated_offset,
-        column_offset,
-        clock,
-        words,
-        list(filter(kinds.get, kinds)),
-        bool(uses_date),
-        proven_order,
-        notes,
-        warnings,
-    )
+    wall = f"coalesce({counted}, {written})"
+    return Times(wall, stated_offset, column_offset, clock, clockless, others, name, bool(uses_date))
 
 
-def note_clock(clock: str, evidence: str | None) -> str:
+def infer_clock(times: Times, found: Findings, proof: tuple[str, str] | None) -> Times:
+    """By a second column's ``proof``, or else as in earlier files, or else local."""
+    if proof:
+        clock, evidence = proof[0], f"the column '{proof[1]}' shows"
+        found.settled["clock"] = clock
+    else:
+        _refuse_hinted_zone(times, found)
+        earlier = found.settings.earlier.get("clock")
+        clock, evidence = earlier or "local", "in earlier files" if earlier else ""
+    found.notes.append(_note_clock(clock, evidence))
+    return replace(times, clock=clock, is_inferred=True, evidence=evidence)
+
+
+def _note_clock(clock: str, evidence: str) -> str:
     reading = f"{'UTC' if clock == 'utc' else 'local times'}{f', as {evidence}' if evidence else ''}"
     return f"Times without a zone were read as {reading}. {mention('clock')} changes that."
 
 
-def refuse_hinted_zone(columns: Columns, times: Times) -> None:
+def _refuse_hinted_zone(times: Times, found: Findings) -> None:
     """The file says that its times belong to some zone, which need not be the one at the coordinates."""
-    time_name = f"{columns.names['time']} {columns.names['date'] if times.uses_date else ''}".casefold()
-    hints = [name for name in columns.ignored.values() if re.fullmatch(ZONE_COLUMN, name.casefold())]
-    if re.search(f"{NAMES_AN_OFFSET}|{NAMES_A_ZONE}", time_name):
-        hints.insert(0, columns.names["time"])
-    if hints:
+    hints = [name for name in found.columns.ignored.values() if re.fullmatch(ZONE_COLUMN, name.casefold())]
+    if re.search(f"{NAMES_AN_OFFSET}|{NAMES_A_ZONE}", times.name):
+        hints.insert(0, found.columns.names["time"])
+    if hints and not found.settings.timezone:
         raise InputError(
-            f"The column '{hints[0]}' names an offset or a zone that the times do not carry. "
-            f"Set {mention('timezone')} to the zone whose clock they show, or {mention('clock')} to local or utc."
+            f"The column '{hints[0]}' names an offset or a zone that the times do not carry. Set {mention('timezone')} "
+            f"to the zone whose clock they show, such as Asia/Shanghai, or {mention('clock')} to local or utc."
         )
 
 
@@ -142,10 +150,9 @@ def _read_counts(workspace: Workspace, given: str | None, notes: list[str]) -> t
     return f"make_timestamp((CASE {cases} END)::BIGINT)", units
 
 
-def _read_dates(
-    workspace: Workspace, settings: ImportParameters, notes: list[str], warnings: list[str]
-) -> tuple[str, str | None, str | None]:
-    """The written times; the order of day and month where any date has its year last; and that order if proven."""
+def _settle_date_order(workspace: Workspace, found: Findings) -> str | None:
+    """The order of day and month, where any date has its year last."""
+    settings, notes = found.settings, found.notes
     *first_rows, short_years, proven = workspace.one("""
         SELECT min("row") FILTER (wall_month_first IS NULL), min("row") FILTER (wall_day_first IS NULL),
             min("row") FILTER (wall_day_first <> wall_month_first), bool_or(short_year),
@@ -153,7 +160,7 @@ def _read_dates(
         FROM parsed WHERE coalesce(wall_day_first, wall_month_first) IS NOT NULL
     """)
     if proven is None:
-        return "wall", None, None
+        return None
     _refuse_misleading_dates(workspace)
     day_first, month_first, either = (row is not None and quote_time(workspace, row) for row in first_rows)
     if short_years:
@@ -168,7 +175,7 @@ def _read_dates(
         contrary = f"{proofs[shown[0]]} must be {shown[0]}, but {mention('date_order')} is {order}."
         if proven >= LEAST_PROOF:
             raise InputError(f"{contrary} Set it to {shown[0]}, or leave it empty.")
-        warnings.append(contrary)
+        found.warnings.append(contrary)
     elif not order and earlier and shown in ([], [earlier]):
         order = earlier
         notes.append(f"Dates were read {order}, as in earlier files.")
@@ -182,11 +189,9 @@ def _read_dates(
         order = "month-first" if month_first else "day-first"
         if shown:
             notes.append(f"Dates were read {order}, as {proofs[order]} must be.")
-    return (
-        f"coalesce(wall, wall_{order.replace('-', '_')})",
-        order,
-        order if proven and not settings.date_order else None,
-    )
+    if proven and not settings.date_order:
+        found.settled["date_order"] = order
+    return order
 
 
 def _refuse_misleading_dates(workspace: Workspace) -> None:
@@ -215,15 +220,15 @@ def quote_time(workspace: Workspace, row: int) -> str:
     return f"'{' '.join(filter(None, [cells.get('date'), cells['time']]))[:60]}' on line {cells['line']}"
 
 
-def read_offsets(workspace: Workspace, columns: Columns, notes: list[str]) -> str:
+def read_offsets(workspace: Workspace, found: Findings) -> str:
     """Real offsets lie between 1 and 14 hours, so their size gives the unit away."""
-    if "offset" not in columns.positions:
+    if "offset" not in found.columns.positions:
         return "NULL::DOUBLE"
-    if columns.names["offset"] == OFFSET_COLUMN:  # its name gives the unit, and some old offsets were odd
+    if found.columns.names["offset"] == OFFSET_COLUMN:  # its name gives the unit, and some old offsets were odd
         return f"CASE WHEN abs(offset_number) <= {LARGEST_OFFSET} THEN offset_number END"
     (usual,) = workspace.one("SELECT mode(abs(offset_number)) FROM parsed WHERE offset_clock IS NULL AND offset_number")
     unit, size = ("hours", 3600) if (usual or 0) < 60 else ("minutes", 60) if usual < 3600 else ("seconds", 1)
     if usual:
-        notes.append(f"The offsets from UTC were read as {unit}.")
+        found.notes.append(f"The offsets from UTC were read as {unit}.")
     seconds = f"coalesce(offset_clock, offset_number * {size})"
     return f"CASE WHEN abs({seconds}) <= {LARGEST_OFFSET} AND {seconds} % 900 = 0 THEN {seconds} END"

@@ -101,7 +101,7 @@ def _open_sheet(name: str, sheet: Any, roles: Roles) -> Table:
             columns, faults = [pa.array(column, pa.string()) for column in cells], pa.nulls(len(some), pa.string())
             yield Batch(name, pa.array(list(some)), columns, faults, min(max(some) / sheet.stated_rows, 1))
 
-    return Table(header.names, read, list(header.notes), files=[name], layout=header.layout)
+    return Table(header.names, read, list(header.notes), files=[name])
 
 
 def _rows(sheet: Any) -> Iterator[tuple[int, tuple[Any, ...]]]:

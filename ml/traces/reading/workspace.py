@@ -58,7 +58,12 @@ class Workspace:
                 paths.append(glob.escape(str(path)))
             return len(table)
 
-        rows = _sum_in_background(write, items)
+        with ThreadPoolExecutor(1) as pool:  # a second thread works on each item while this one fetches the next
+            rows, running = 0, pool.submit(int)
+            for item in items:
+                rows += running.result()
+                running = pool.submit(write, item)
+            rows += running.result()
         if rows:
             stored = self.connection.read_parquet(paths, hive_partitioning=False, union_by_name=True)
             wanted = self.connection.from_arrow(pa.schema(fields.values()).empty_table())
@@ -66,13 +71,3 @@ class Workspace:
             nulls = [f"NULL::{type} AS {name}" for name, type in types if name not in stored.columns]
             stored.project(", ".join(["*", *nulls])).create_view(view)
         return rows
-
-
-def _sum_in_background(work: Callable[[Item], int], items: Iterable[Item]) -> int:
-    """A second thread works on each item while this one fetches the next."""
-    with ThreadPoolExecutor(1) as pool:
-        total, running = 0, pool.submit(int)
-        for item in items:
-            total += running.result()
-            running = pool.submit(work, item)
-        return total + running.result()

@@ -10,11 +10,11 @@ TOKYO, DENVER = "35.68,139.76", "39.74,-104.99"
 DAY, NIGHT = range(7, 22), [22, 23, 0, 1, 2, 3, 4]
 
 
-def visits(hours, zone, place=TOKYO, start="2023-05-08", days=5, extra=("", "")):
-    """Three people are seen in these hours of Tokyo's day, and the file shows the clock of ``zone``."""
+def visits(hours, zone, place=TOKYO, start="2023-05-08", days=5, extra=("", ""), people="abc"):
+    """People are seen in these hours of Tokyo's day, and the file shows the clock of ``zone``."""
     times = pd.date_range(start, periods=24 * days, freq="h", tz="Asia/Tokyo")
     times = times[times.hour.isin(hours)].tz_convert(zone)
-    rows = [f"{person},{time:%F %T},{place}{extra[1]}" for person in "abc" for time in times]
+    rows = [f"{person},{time:%F %T},{place}{extra[1]}" for person in people for time in times]
     return [f"user,timestamp,lat,lon{extra[0]}", *rows]
 
 
@@ -34,9 +34,9 @@ def test_the_rhythm_never_decides_and_a_setting_ends_the_question(read):
     assert max(read(visits(NIGHT, "Asia/Tokyo"), clock="local").local_clocks) == "23:00"
 
 
-@pytest.mark.parametrize(("hours", "days"), [(DAY, 5), (range(24), 5), (range(5), 1)])
+@pytest.mark.parametrize(("hours", "days"), [(DAY, 5), (range(24), 5), (range(5), 1), (range(14), 1)])
 def test_local_times_by_day_round_the_clock_or_of_one_night_need_no_setting(read, hours, days):
-    assert min(read(visits(hours, "Asia/Tokyo", days=days)).local_clocks) == f"{hours[0]:02}:00"
+    assert min(read(visits(hours, "Asia/Tokyo", days=days, people="abcdefghijkl")).local_clocks) == f"{hours[0]:02}:00"
 
 
 def test_phones_that_report_all_night_show_the_day_by_moving(read):
@@ -89,7 +89,7 @@ def test_a_second_clock_that_proves_nothing_is_asked_about(read, name, others):
 COUNTS, EARLIER, LATER = ["1684009260", "1684019260"], ["1684001111", "1684002222"], ["1684031111", "1684032222"]
 
 
-@pytest.mark.parametrize(("own", "name"), [("created_at", "fix"), ("timestamp", "time")])
+@pytest.mark.parametrize(("own", "name"), [("created_at", "fix"), ("timestamp", "time"), ("timestamp", "gps_time")])
 def test_two_likely_time_columns_that_differ_are_asked_about(read, own, name):
     with pytest.raises(InputError, match=f"'{own}'.*'{name}'.*--time-column"):
         read(beside(name, EARLIER, COUNTS, own))
@@ -105,3 +105,45 @@ def test_a_less_likely_time_column_is_pointed_out(read, own, name, others):
 def test_an_id_or_a_date_is_no_time(read):
     assert "differs" not in read(beside("utc_day", ["2023-05-13 00:00:00"] * 2)).notes
     assert "differs" not in read(beside("post_id", EARLIER, COUNTS, "created_at")).notes
+
+
+def with_copy(lines, name, suffix=""):
+    """A second column with the digits of the first, whatever clock it claims."""
+    return [f"{lines[0]},{name}", *(f"{line},{line.split(',')[1]}{suffix}" for line in lines[1:])]
+
+
+@pytest.mark.parametrize(("zone", "name", "suffix"), [("Asia/Tokyo", "sent", "Z"), ("UTC", "local_time", "")])
+def test_a_second_column_does_not_overrule_the_rhythm(read, zone, name, suffix):
+    with pytest.raises(InputError, match=f"'{name}'.*daily rhythm.*--clock"):
+        read(with_copy(visits(DAY, zone), name, suffix))
+
+
+def test_a_single_day_in_utc_is_asked_about(read):
+    with pytest.raises(InputError, match=r"daily rhythm.*out at night"):
+        read(visits(DAY, "UTC", days=1, people="abcdef"))
+
+
+def test_a_server_whose_times_lag_behind_only_utc_is_asked_about(read):
+    with pytest.raises(InputError, match="different clocks"):
+        read(beside("received", ["2023-05-13T18:50:00Z", "2023-05-14T03:52:00Z"]))
+
+
+def test_a_time_takes_the_date_of_its_own_clock(read):
+    lines = ["user,GMT Date,GMT Time,Local Date,Local Time,lat,lon", f"a,2023-05-14,03:40,2023-05-13,21:40,{DENVER}"]
+    assert read(lines).instants == read(lines, time_column="Local Time").instants == ["2023-05-14 03:40:00"]
+    with pytest.raises(InputError, match=r"different clocks.*--date-column"):
+        read(lines, date_column="Local Date")
+
+
+def test_a_time_with_no_date_names_the_remedy(read):
+    with pytest.raises(InputError, match="--date-column"):
+        read(["user,when,time,lat,lon", f"a,2023-05-14,03:40,{DENVER}"])
+
+
+@pytest.mark.parametrize(("name", "others"), [("member_since", EARLIER[:1] * 2), ("user_created_at", EARLIER)])
+def test_the_date_of_an_account_is_no_rival(read, name, others):
+    assert read(beside(name, others, COUNTS, "created_at")).instants[0] == "2023-05-13 20:21:00"
+
+
+def test_one_choice_of_time_has_one_note(read):
+    assert read(beside("created_at", LATER, COUNTS)).notes.count("The time was taken") == 1

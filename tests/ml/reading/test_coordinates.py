@@ -98,3 +98,20 @@ def test_metres_need_their_projection(read):
 def test_a_projection_that_cannot_be_right_is_refused(read, point, crs, cause):
     with pytest.raises(InputError, match=cause):
         read(table(point, point), crs=crs)
+
+
+def test_the_corners_of_the_map_are_placeholders(read):
+    assert points(read(table("180;90", "-180;-90", "0;90", "16.37;48.2"))) == [(16.37, 48.2)]
+
+
+@pytest.mark.parametrize(
+    ("power", "given"), [(7, "-705100000;-335000000"), (7, "3589867296;3959967296"), (6, "-70510000;-33500000")]
+)
+def test_a_name_may_give_the_scale_of_whole_numbers(read, power, given):
+    names = f"longitudeE{power};latitudeE{power}"
+    assert points(read(table(given, names=names))) == points(read(table("-70.51;-33.5", names=names)))
+
+
+def test_a_point_in_another_form_is_told_the_right_one(read):
+    with pytest.raises(InputError, match=r"POINT \(x y\)"):
+        read(table("48.2, 16.37", names="at"), point_column="at")

@@ -143,3 +143,11 @@ def test_a_grid_needs_its_origin_and_first_date(read):
 def test_the_cabs_import_as_they_were_published(read):
     imported = read(Path(os.environ["MOBILITYWEB_BENCH_DATA"]) / "data/gps/sf-cabs-three-raw.zip")
     assert (imported.metrics["rows_kept"], imported.metrics["people"]) == (50_911, 3)
+
+
+def test_the_folder_name_is_that_of_the_level_at_which_the_files_differ(read):
+    paths = ["ana/rides/a.gpx", "ana/rides/b.gpx", "ben/rides/c.gpx", "ben/rides/d.gpx"]
+    archive = zipped({path: gpx(TABLE[at : at + 1]) for at, path in enumerate(paths)})
+    with pytest.raises(InputError, match='--person-column "folder name"'):
+        read(archive)
+    assert list(read(archive, person_column="folder name").records.person) == ["ana", "ana", "ben", "ben"]

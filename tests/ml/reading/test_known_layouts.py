@@ -111,3 +111,65 @@ def test_json_lines_may_hold_lists_of_their_own(read, count):
 def test_what_only_the_whole_file_shows_is_noted(read):
     first, *_, last = TEXT.to_dict("records")
     assert "'accuracy'" in read([json.dumps(first)] * 3000 + [json.dumps(last | {"accuracy": 5})]).notes
+
+
+def recorded(*messages):
+    return "".join(f"{NOON}\t*\t{json.dumps(FIX | message)}\n" for message in messages)
+
+
+@pytest.mark.parametrize("path", ["store/rec/{}/phone/2023-05.rec", "{}.rec"])
+def test_owntracks_users_with_one_tracker_id_stay_apart(read, path):
+    imported = read(zipped({path.format("kari"): recorded({}), path.format("ola"): recorded({"lat": 60.39})}))
+    assert list(imported.records.person) == ["kari", "ola"]
+
+
+@pytest.mark.parametrize(
+    ("content", "reason"),
+    [
+        (recorded({"topic": "a/b/c"}, {"_type": "waypoint", "lat": 60.39, "topic": "a/b/c/waypoint"}), "no location"),
+        (
+            "visible,timestamp,location-long,location-lat,individual-local-identifier\n"
+            "true,2023-05-13 12:00:00,10.75,59.91,stork\nFALSE,2023-05-13 12:05:00,30.75,59.91,stork",
+            "outlier",
+        ),
+        (
+            "TAXI_ID,TIMESTAMP,MISSING_DATA,POLYLINE\n"
+            '5,1683979200,False,"[[10.75,59.91]]"\n5,1683979800,False,"[[10.76,59.92],[10.77,5"',
+            "cut short",
+        ),
+        (
+            "TAXI_ID,TIMESTAMP,MISSING_DATA,POLYLINE\n"
+            '5,1683979200,False,"[[10.75,59.91]]"\n5,2023-05-13 13:00,False,"[[10.76,59.92]]"',
+            "count of seconds",
+        ),
+    ],
+)
+def test_rows_that_a_layout_shows_to_be_no_fix_are_rejected(read, content, reason):
+    imported = read(content)
+    assert fixes(imported) == [("12:00:00", *OSLO)]
+    assert all(reason in row["reason"] for row in imported.rejected) and imported.rejected
+
+
+def test_a_file_of_several_devices_is_asked_about(read):
+    (fix,) = json.loads(FILES["Takeout"])["locations"]
+    takeout = json.dumps({"locations": [fix, fix | {"deviceTag": 6, "latitudeE7": 603900000}]})
+    with pytest.raises(InputError, match=r"several devices.*--person-column deviceTag"):
+        read(takeout)
+    assert read(takeout, person_column="deviceTag").metrics["people"] == 2
+    assert read(takeout, person_column="file name").metrics["people"] == 1
+
+
+def test_a_list_of_people_is_not_read_in_place_of_their_records(read):
+    fix = {"time": NOON, "lat": 59.91, "lon": 10.75}
+    with pytest.raises(InputError, match="list of records under 'track'"):
+        read(json.dumps({"members": [{"user": "kari", **fix, "track": [fix, fix]}]}))
+
+
+def test_a_timeline_may_hold_raw_positions_alone(read):
+    signals = [{"position": {"LatLng": "59.91°, 10.75°", "timestamp": NOON}}]
+    assert fixes(read(json.dumps({"semanticSegments": [], "rawSignals": signals}))) == [("12:00:00", *OSLO)]
+
+
+def test_googles_other_files_are_refused_by_name(read):
+    with pytest.raises(InputError, match="Semantic Location History"):
+        read(json.dumps({"timelineObjects": [{"placeVisit": {"location": {"latitudeE7": 599100000}}}]}))

@@ -121,14 +121,13 @@ def _check_geopackage(path: Path) -> dict[str, str]:
     """Its layers, each with its kind. Views and virtual tables run code that can open other files, or never end."""
     try:
         with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as database:
-            schema = dict(database.execute("SELECT name, CAST(sql AS TEXT) FROM sqlite_master WHERE sql NOT NULL"))
-            statements = database.execute("SELECT CAST(sql AS TEXT) FROM sqlite_master WHERE sql NOT NULL")
-            if not all(PLAIN_SCHEMA.fullmatch(statement) for (statement,) in statements):
+            schema = list(database.execute("SELECT name, CAST(sql AS TEXT) FROM sqlite_master WHERE sql NOT NULL"))
+            if not all(PLAIN_SCHEMA.fullmatch(statement) for _, statement in schema):
                 raise InputError(
                     "The GeoPackage has views or virtual tables, which are not run. "
                     "Export the layer to a GeoPackage of its own."
                 )
-            if "gpkg_contents" not in schema:
+            if "gpkg_contents" not in dict(schema):
                 raise InputError("The file is an SQLite database, but no GeoPackage. Export its table as CSV.")
             for projection in database.execute("SELECT * FROM gpkg_spatial_ref_sys"):
                 check_definition(str(projection))

@@ -42,9 +42,9 @@ def _coordinates(batch: Batch, wkb: pa.Array) -> tuple[Batch, pa.Array, pa.Array
     else:
         shapes = shapely.from_wkb(wkb.to_numpy(zero_copy_only=False), on_invalid="ignore")
         is_given = wkb.is_valid().to_numpy(zero_copy_only=False)
-        batch = replace(batch, faults=with_faults(batch, is_given & shapely.is_missing(shapes), UNREADABLE))
+        batch = with_faults(batch, is_given & shapely.is_missing(shapes), UNREADABLE)
         is_point = (shapely.get_dimensions(shapes) == 0) & (shapely.get_num_coordinates(shapes) <= 1)
-        batch = replace(batch, faults=with_faults(batch, is_given & ~is_point, NOT_A_POINT))
+        batch = with_faults(batch, is_given & ~is_point, NOT_A_POINT)
         x, y = shapely.bounds(np.where(is_point, shapes, None)).T[:2]
     return batch, pa.array(x, from_pandas=True), pa.array(y, from_pandas=True)
 
