@@ -40,8 +40,9 @@ class OtherTime:
     is_constant: bool  # for each person, as the date of signing up is
     gaps: dict[tuple[str, str], np.ndarray]  # its seconds after the time, by the clock taken for the time and for it
 
-    def agreeing(self, seconds: int) -> set[tuple[str, str]]:
-        return {clocks for clocks, gaps in self.gaps.items() if np.mean(abs(gaps) <= seconds) >= AGREEING_SHARE}
+    def clocks_within(self, seconds: int) -> set[str]:
+        """The readings of the time that put it this near."""
+        return {ours for (ours, _), gaps in self.gaps.items() if np.mean(abs(gaps) <= seconds) >= AGREEING_SHARE}
 
 
 def find_other_times(
@@ -69,17 +70,21 @@ def find_other_times(
     return others
 
 
+def find_proofs(others: list[OtherTime]) -> dict[str, str]:
+    """The columns that state their own clock and agree with only one reading of the time, by that reading."""
+    agreeing = {other.name: other.clocks_within(LAG_SECONDS) for other in others if other.states_clock}
+    return {clocks.pop(): name for name, clocks in agreeing.items() if len(clocks) == 1}
+
+
 def prove_clock(others: list[OtherTime], time_name: str) -> tuple[str, str] | None:
-    """The one clock on which the times with no zone agree with a column that states its own, and that column."""
-    proofs, doubted = {}, []
+    """The one clock that is proven, and the column that proves it. Asks where a column only casts doubt."""
+    proofs, doubted = find_proofs(others), []
     for other in others:
-        agreeing, gaps = other.agreeing(LAG_SECONDS), next(iter(other.gaps.values()))
-        clocks, shift = {ours for ours, _ in agreeing}, np.round(np.median(gaps) / 1800) * 1800
+        clocks, gaps = other.clocks_within(LAG_SECONDS), next(iter(other.gaps.values()))
+        shift = np.round(np.median(gaps) / 1800) * 1800
         is_shifted = abs(shift) <= 2 * LARGEST_OFFSET and np.mean(abs(gaps - shift) <= SAME_SECONDS) >= AGREEING_SHARE
-        near = {ours for ours, _ in other.agreeing(LONG_LAG_SECONDS)}
-        if other.states_clock and len(clocks) == 1:
-            proofs[clocks.pop()] = other.name
-        elif clocks == {"utc"} or (other.states_clock and not clocks and (is_shifted or near == {"utc"})):
+        is_late = other.clocks_within(LONG_LAG_SECONDS) == {"utc"}
+        if clocks == {"utc"} or (other.states_clock and not clocks and (is_shifted or is_late)):
             doubted.append(other.name)
     if len(proofs) > 1 or (doubted and not proofs):
         raise InputError(
@@ -93,7 +98,7 @@ def prove_clock(others: list[OtherTime], time_name: str) -> tuple[str, str] | No
 def check_other_times(others: list[OtherTime], found: Findings, clock: str) -> None:
     """Asks where a column that differs is as likely to be meant, and notes the rest."""
     columns, name = found.columns, found.columns.names["time"]
-    differing = [other for other in others if all(ours != clock for ours, _ in other.agreeing(SAME_SECONDS))]
+    differing = [other for other in others if clock not in other.clocks_within(SAME_SECONDS)]
     if "time" in columns.chosen or not differing:
         return
     for other in differing:

@@ -109,8 +109,9 @@ def settle_places(workspace: Workspace, found: Findings, crs: pyproj.CRS | None,
         doubt = _speaks_for_swapping(sample_points(workspace, places, f"({offset})::DOUBLE AS given"))
     is_point = "point" in columns.positions
     if doubt:
-        axes = f"Say which is which with {mention('longitude_column')} and {mention('latitude_column')}."
-        remedy = f"Set {mention('axis_order')} to longitude-first or latitude-first." if is_point else axes
+        remedy = f"Say which is which with {mention('longitude_column')} and {mention('latitude_column')}."
+        if is_point:
+            remedy = f"Set {mention('axis_order')} to longitude-first to keep them, or latitude-first to swap them."
         if places.swapped:
             raise UnsettledError(f"Earlier files had the latitude first, but these points speak against that. {remedy}")
         raise UnsettledError(f"Longitude and latitude may be swapped: {doubt}. {remedy}")

@@ -8,12 +8,12 @@ from ml.traces.reading.clocks import offsets_at
 from ml.traces.reading.columns import AXES
 from ml.traces.reading.findings import Findings
 from ml.traces.reading.marks import ORIGIN_COLUMN, TIMEZONE_COLUMN
-from ml.traces.reading.other_times import check_other_times, find_other_times, prove_clock
+from ml.traces.reading.other_times import check_other_times, find_other_times, find_proofs, prove_clock
 from ml.traces.reading.parameters import UnsettledError, is_timezone, mention
 from ml.traces.reading.places import AGREEING_SHARE, Places, find_crs, sample_points, settle_places
 from ml.traces.reading.table import Table, listed
 from ml.traces.reading.time_parsing import in_kept_years
-from ml.traces.reading.times import Times, infer_clock, read_offsets, settle_times
+from ml.traces.reading.times import Times, infer_clock, read_offsets, settle_times, warn_of_clock
 from ml.traces.reading.workspace import Workspace
 from ml.traces.records import SCHEMA, Origin
 
@@ -50,9 +50,11 @@ def make_plan(workspace: Workspace, table: Table, found: Findings) -> Plan:
     others = [] if found.is_export else find_other_times(workspace, table.read, found, places, times)
     if times.clockless and not times.clock:
         times = infer_clock(times, found, prove_clock(others, columns.names["time"]))
+    elif times.clockless and settings.clock:
+        contrary = [name for clock, name in find_proofs(others).items() if clock != settings.clock]
+        found.warnings += [warn_of_clock(f"the column '{name}' shows") for name in contrary]
     if (places.swapped or "axis_order" in settings.earlier) and not settings.axis_order:
         found.settled["axis_order"] = "latitude-first" if places.swapped else "longitude-first"
-    found.time_format = times.in_words
     check_other_times(others, found, times.clock or "local")
     own_offset, owner = _trusted_offset(workspace, found, places, times), "person"
     if "trajectory" in columns.positions and not workspace.one("SELECT count(person) FROM parsed")[0]:

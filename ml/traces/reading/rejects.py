@@ -33,12 +33,13 @@ class Rejects:
             values = [(cells[role] or "")[:LONGEST_EXAMPLE_VALUE] for role in roles]
             self.examples.append({**origin, "reason": reason, "values": values})
 
-    def describe(self) -> str:
-        """The commonest reasons, each with its first example."""
+    def describe(self, columns: Columns) -> str:
+        """The commonest reasons, each with its first example in the order of the file."""
         sentences = []
         for reason, rows in self.reasons.most_common(3):
             first = next(example for example in self.examples if example["reason"] == reason)
-            values = f": {', '.join(first['values'])}" if any(first["values"]) else ""
+            cells = [cell for _, cell in sorted(zip(columns.positions.values(), first["values"], strict=True))]
+            values = f": {', '.join(cells)}" if any(cells) else ""
             sentences.append(f"{reason} ({rows:,} of {self.reasons.total():,}, as on line {first['line']}{values}).")
         return " ".join(sentences)
 

@@ -23,6 +23,7 @@ from ml.traces.reading.staging import stage
 from ml.traces.reading.table import Table, listed
 from ml.traces.reading.text import ENCODING
 from ml.traces.reading.time_parsing import NO_DATE, NOT_A_COUNT, UNREADABLE
+from ml.traces.reading.times import note_clock
 from ml.traces.reading.workspace import Workspace
 from ml.traces.reading.writing import write_records
 from ml.traces.records import write_description
@@ -57,6 +58,9 @@ def take_steps(table: Table, folder: Path, reporter: Reporter, found: Findings) 
         check_files_are_people(workspace, columns)
         if plan.times.is_inferred:
             check_clock(workspace, found, plan)
+        found.time_format = plan.times.in_words
+        if plan.times.clockless:
+            found.notes.append(note_clock(plan.times))
         settle_repeated_hour(workspace, found)
 
         write_description(folder / DATASET_FOLDER, plan.timezone, found.origin)
@@ -71,7 +75,8 @@ def take_steps(table: Table, folder: Path, reporter: Reporter, found: Findings) 
         if not written.records:
             ((reason, _),) = rejects.reasons.most_common(1)
             remedy = f"set {mention(REMEDIES[reason])}" if reason in REMEDIES else "correct the file"
-            raise UnsettledError(f"No row could be kept. {rejects.describe()} Choose other columns, or {remedy}.")
+            reasons = rejects.describe(found.columns)
+            raise UnsettledError(f"No row could be kept. {reasons} Choose other columns, or {remedy}.")
 
         remark_on_days(workspace, found)
         found.warnings += [

@@ -38,8 +38,8 @@ class Times:
     others: list[str]  # the other kinds
     name: str  # of the time's column and, if it is used, the date's
     uses_date: bool
+    evidence: str  # for the clock, in words that follow "as"; empty where local is merely assumed
     is_inferred: bool = False  # no setting, name or layout gave the clock, so the rhythm may question it
-    evidence: str = ""  # for an inferred clock; local needs none
 
     @property
     def clock_offset(self) -> str:
@@ -84,9 +84,12 @@ def settle_times(workspace: Workspace, found: Findings, column_offset: str) -> T
             f"Counts since 1970 are UTC as a rule, but the column '{time_name}' says local. "
             f"Set {mention('clock')} to local or utc."
         )
-    clock = settings.clock or named_clock(name) or ("utc" if layout.is_utc else None)
-    if zoneless and clock and not settings.clock:
-        found.notes.append(_note_clock(clock, "the column's name says" if named_clock(name) else f"in {layout.name}"))
+    stated, evidence = named_clock(name), "the column's name says"
+    if not stated and layout.is_utc:
+        stated, evidence = "utc", f"in {layout.name}"
+    if zoneless and settings.clock and stated not in (None, settings.clock):
+        found.warnings.append(warn_of_clock(evidence))
+    clock, evidence = (settings.clock, "set") if settings.clock else (stated, evidence)
 
     dates = settings.time_format or f"{order + ' ' if order else ''}dates and times"
     counts = f"{' and '.join(units)} since 1970"
@@ -97,7 +100,7 @@ def settle_times(workspace: Workspace, found: Findings, column_offset: str) -> T
         (clockless if counts_are_local else others).insert(0, counts)
     stated_offset = f"if(since_1970 IS NULL, stamp_offset, {'NULL' if counts_are_local else 0})"
     wall = f"coalesce({counted}, {written})"
-    return Times(wall, stated_offset, column_offset, clock, clockless, others, name, bool(uses_date))
+    return Times(wall, stated_offset, column_offset, clock, clockless, others, name, bool(uses_date), evidence)
 
 
 def infer_clock(times: Times, found: Findings, proof: tuple[str, str] | None) -> Times:
@@ -109,13 +112,16 @@ def infer_clock(times: Times, found: Findings, proof: tuple[str, str] | None) ->
         _refuse_hinted_zone(times, found)
         earlier = found.settings.earlier.get("clock")
         clock, evidence = earlier or "local", "in earlier files" if earlier else ""
-    found.notes.append(_note_clock(clock, evidence))
     return replace(times, clock=clock, is_inferred=True, evidence=evidence)
 
 
-def _note_clock(clock: str, evidence: str) -> str:
-    reading = f"{'UTC' if clock == 'utc' else 'local times'}{f', as {evidence}' if evidence else ''}"
+def note_clock(times: Times) -> str:
+    reading = ("UTC" if times.clock == "utc" else "local times") + (times.evidence and f", as {times.evidence}")
     return f"Times without a zone were read as {reading}. {mention('clock')} changes that."
+
+
+def warn_of_clock(evidence: str) -> str:
+    return f"The times were read on the clock in {mention('clock')}, and not as {evidence}. Check that setting."
 
 
 def _refuse_hinted_zone(times: Times, found: Findings) -> None:

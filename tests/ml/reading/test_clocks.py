@@ -147,3 +147,16 @@ def test_the_date_of_an_account_is_no_rival(read, name, others):
 
 def test_one_choice_of_time_has_one_note(read):
     assert read(beside("created_at", LATER, COUNTS)).notes.count("The time was taken") == 1
+
+
+@pytest.mark.parametrize(
+    ("lines", "clock", "sign"),
+    [
+        (["user,local_time,lat,lon", f"a,2023-05-13 09:00,{DENVER}"], "utc", "the column's name"),
+        (beside("received", ["1684002187", "1684035632"]), "local", "'received'"),
+    ],
+)
+def test_a_clock_that_was_set_is_stated_and_warned_of_where_the_file_differs(read, lines, clock, sign):
+    imported = read(lines, clock=clock)
+    assert "as set" in imported.notes and sign in imported.report["warnings"][0]
+    assert not read(lines, clock={"utc": "local", "local": "utc"}[clock]).report["warnings"]

@@ -51,7 +51,7 @@ def test_columns_that_may_be_swapped_are_asked_about(read, given):
 )
 def test_points_that_may_have_the_latitude_first_are_asked_about(read, time, offset, point, sign):
     lines, (first, second) = ["user;time;utc_offset;at", f"a;{time};{offset};{point}"], point[7:-1].split()
-    with pytest.raises(InputError, match=f"{sign}.*--axis-order"):
+    with pytest.raises(InputError, match=f"{sign}.*--axis-order.*latitude-first to swap"):
         read(lines, point_column="at")
     assert points(read(lines, point_column="at", axis_order="latitude-first")) == [(float(second), float(first))]
     assert points(read(lines, point_column="at", axis_order="longitude-first")) == [(float(first), float(second))]

@@ -142,3 +142,8 @@ def test_a_role_can_be_left_without_a_column(read):
     imported = read(lines, venue_column="none", point_column="where")
     assert imported.report["ignored_columns"] == ["lat", "lon", "venue"]
     assert (imported.records.venue.isna().all(), imported.records.latitude[0]) == (True, 48.3)
+
+
+def test_a_refusal_quotes_a_row_in_the_order_of_the_file(read):
+    with pytest.raises(InputError, match=r"line 2: 48\.1, 16\.1, never, zed\)"):
+        read(["lat,lon,time,user", "48.1,16.1,never,zed"])

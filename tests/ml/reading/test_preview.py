@@ -5,6 +5,7 @@ import pytest
 from ml.contract import Reporter
 from ml.traces.reading import preview as previewing
 from ml.traces.reading.parameters import ImportParameters
+from tests.ml.reading.test_clocks import DAY, visits
 
 HEADER = "ip,user,time,lat,lon"
 
@@ -86,3 +87,8 @@ def test_a_problem_that_is_only_the_samples_says_so(preview, read, monkeypatch):
 def test_a_refusal_is_reported_and_not_raised(preview, lines, settings, asks):
     report = preview(lines, **settings)
     assert report["problem"] and report["asks"] == asks
+
+
+def test_a_clock_that_is_asked_about_is_not_reported_as_read(preview):
+    report = preview(visits(DAY, "UTC"))
+    assert "clock" in report["asks"] and "local" not in f"{report['notes']} {report['time_format']}"
