@@ -12,6 +12,7 @@ from urllib.parse import parse_qs, urljoin, urlsplit
 import pandas as pd
 import pytest
 
+from apps.core.tags import without_flags
 from apps.jobs.registry import all_kinds
 from ml.metadata import Metadata
 from mobilityweb.embedded import servers
@@ -55,7 +56,7 @@ def test_every_job_keeps_its_figures_its_files_and_its_page(released):
             assert within(now[field], then[field]), (url, field)
         assert client.downloads(url) == then["digests"]
         assert bool(now["finding"]) == bool(then["finding"])
-        assert (now["finding"] or now["error"]) in open_with_links(client, then["page"])
+        assert (now["finding"] or without_flags(now["error"])) in open_with_links(client, then["page"])
     assert len({job["kind"] for job in released.jobs}) >= 16
 
 
