@@ -157,11 +157,15 @@ def send(job: Job) -> None:
 
 
 def send_task(name: str, row_id: int, queue: str) -> None:
-    """Tell the workers. If Redis is down or loses the message, the sweeper sends it again."""
-    try:
-        current_app.send_task(name, [row_id], queue=queue, retry=False)
-    except OperationalError as error:
-        logger.warning("Could not send %s for %s: %s", name, row_id, error)
+    """Tell the workers, once they can see the row. If Redis is down or loses the message, the sweeper sends it."""
+
+    def send_now() -> None:
+        try:
+            current_app.send_task(name, [row_id], queue=queue, retry=False)
+        except OperationalError as error:
+            logger.warning("Could not send %s for %s: %s", name, row_id, error)
+
+    transaction.on_commit(send_now)
 
 
 def group_name(job_id: int) -> str:

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
-from functools import partial
 from itertools import islice, takewhile
 
 from django.core.exceptions import ValidationError
@@ -121,4 +120,4 @@ def _send_errands() -> None:
     for run in Run.objects.select_for_update(no_key=True, skip_locked=True).filter(errand_due__lte=now):
         Run.objects.filter(pk=run.pk).update(errand_due=now + RESEND)
         task = "schedules.collect" if run.state == Run.State.RUNNING else "schedules.mail"
-        transaction.on_commit(partial(states.send_task, task, run.pk, "io"))
+        states.send_task(task, run.pk, "io")

@@ -6,6 +6,7 @@ from uuid import uuid4
 
 import pandas as pd
 import pytest
+from celery import current_app
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.files.base import ContentFile
@@ -93,6 +94,16 @@ def test_an_erased_person_is_left_only_in_the_marked_model(team):
     for other in (dataset, derived, erasure, *team.project.jobs.all()):
         team.page(other.get_absolute_url())
     assert team.finish("export", {"dataset": derived}).metrics["records"] == derived.records - theirs
+
+
+def test_workers_are_told_of_an_erasure_only_once_they_can_see_it(team, monkeypatch):
+    dataset = published(team, checkins_csv(lambda person: f"{team.project.pk}-{person}"))
+    monkeypatch.setattr(current_app, "send_task", told := Mock(wraps=current_app.send_task))
+    with transaction.atomic():  # as the page's is
+        erasure = request_erasure(team.owner, dataset, "nobody")
+        told.assert_not_called()
+    told.assert_called_once()
+    finished(erasure)
 
 
 def test_a_person_goes_from_the_names_of_files_too(team):
