@@ -1,7 +1,10 @@
 """Saved mappings. A job saves its own once it has succeeded, since only then is it known what its file showed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import combinations
 from typing import Any
+
+from pydantic import ValidationError
 
 from apps.accounts.models import Project
 from apps.jobs.models import Job
@@ -30,7 +33,7 @@ def save_mapping(job: Job) -> None:
     kind, fallbacks = job.declaration, job.report.get(FALLBACKS)
     for saved in _saved(job.project, kind, job.save_mapping):
         if _is_same(saved, kind.changed(job.parameters)):
-            fallbacks = _agreed(saved.get(FALLBACKS), fallbacks)
+            fallbacks = _agreed(kind, saved.get(FALLBACKS), fallbacks)
     parameters = kind.changed(job.parameters | {FALLBACKS: fallbacks})
     job.project.mappings.update_or_create(kind=job.kind, name=job.save_mapping, defaults={"parameters": parameters})
 
@@ -44,7 +47,16 @@ def _is_same(saved: Mapping[str, Any], changed: Mapping[str, Any]) -> bool:
     return {FALLBACKS: None, **saved} == {FALLBACKS: saved.get(FALLBACKS), **changed}
 
 
-def _agreed(*fallbacks: str | None) -> str | None:
-    """Of two files. Where they differ, the next file that cannot tell is asked about."""
-    fewer, more = sorted((set(text.split(", ")) if text else set() for text in fallbacks), key=len)
-    return ", ".join(sorted(more if fewer <= more else fewer & more)) or None
+def _agreed(kind: Kind, *fallbacks: str | None) -> str | None:
+    """What either file proved, but for opposites: the next file that cannot tell those is asked about."""
+    words = {word for text in fallbacks if text for word in text.replace(",", " ").split()}
+    opposites = {word for pair in combinations(words, 2) if not _go_together(kind, pair) for word in pair}
+    return ", ".join(sorted(words - opposites)) or None
+
+
+def _go_together(kind: Kind, words: Iterable[str]) -> bool:
+    try:
+        kind.parameters.model_validate({FALLBACKS: ", ".join(words)})
+    except ValidationError:
+        return False
+    return True

@@ -36,11 +36,10 @@ def test_a_mapping_keeps_the_date_order_for_a_file_that_cannot_tell(team):
 
 
 def test_a_mapping_that_is_saved_again_gains_what_its_file_proved_and_loses_what_it_disproved(team):
-    team.project.mappings.create(kind="import-traces", name="Vendor", parameters={})
-    day_first = {"fallbacks": "day-first"}
-    for date, kept in (("25/03/2024", day_first), ("2024-03-25", day_first), ("03/25/2024", {})):
+    team.project.mappings.create(kind="import-traces", name="Vendor", parameters={"fallbacks": "utc"})
+    for date, kept in (("25/03/2024", "day-first, utc"), ("2024-03-25", "day-first, utc"), ("03/25/2024", "utc")):
         imported(team, dated(date), save_mapping="Vendor")
-        assert team.project.mappings.get().parameters == kept
+        assert team.project.mappings.get().parameters == {"fallbacks": kept}
 
 
 def test_the_form_replaces_a_mapping_only_when_told_to_and_only_with_one_that_works(team):

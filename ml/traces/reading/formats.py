@@ -22,6 +22,7 @@ from ml.traces.reading.listing import ZIP, list_members
 from ml.traces.reading.members import Member
 from ml.traces.reading.names import Roles
 from ml.traces.reading.objects import is_json, is_json_lines, open_json_lines
+from ml.traces.reading.parameters import mention
 from ml.traces.reading.parquet import PARQUET, open_parquet
 from ml.traces.reading.paths import with_path_columns
 from ml.traces.reading.table import Batch, Empty, NotData, Table
@@ -74,6 +75,12 @@ class Opener:
             tables = open_workbook(member, self.settings, self.roles, scratch)
         else:
             tables = [self._open_structured(member, start, scratch) or self._open_text(member, start)]
+        # A list is no cell, so its records would vanish, and the objects that hold them would pass for records.
+        if (key := tables[0].record_list) and not getattr(self.settings, "time_column", None):
+            raise InputError(
+                f"The objects hold a list of records under '{key[:60]}', which is not read. Save those as one list, "
+                f"each with its person. If the objects themselves are the records, set {mention('time_column')}."
+            )
         return [table if table.is_text else _bounded(table, member.limits) for table in tables]
 
     def _open_text(self, member: Member, start: bytes) -> Table:

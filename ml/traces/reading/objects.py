@@ -79,8 +79,6 @@ def open_objects(member: Member, blocks: Callable[[], Iterator[Objects]], crs: s
     names = list(dict.fromkeys(key for value in first.values for key in _flat(value, bool(crs))))
     if len(names) > MOST_COLUMNS:
         raise InputError(f"The objects have more than {MOST_COLUMNS:,} different keys. Give each record the same keys.")
-    if not crs and not layout_of(names).name:  # Takeout's records have lists of guesses
-        _refuse_inner_records(first.values)
     notes: list[str] = []
 
     def read(positions: list[int]) -> Iterator[Batch]:
@@ -100,18 +98,16 @@ def open_objects(member: Member, blocks: Callable[[], Iterator[Objects]], crs: s
         if late:
             notes.append(f"These keys were not read, since the first records lack them: {listed(sorted(late))}.")
 
-    return Table([*names, "geometry"] if crs else names, read, notes, crs, [member.name])
+    is_known = crs or layout_of(names).name  # Takeout's records have lists of guesses
+    record_list = None if is_known else next(_record_lists(first.values), None)
+    return Table([*names, "geometry"] if crs else names, read, notes, crs, [member.name], record_list=record_list)
 
 
-def _refuse_inner_records(objects: list[Any]) -> None:
-    """A list is no cell, so its records would vanish, and the objects that hold them would pass for records."""
+def _record_lists(objects: list[Any]) -> Iterator[str]:
     roles = Roles()
     for key, cell in (item for value in objects[:FIRST_OBJECTS] for item in _flat(value, False).items()):
         if isinstance(cell, list) and cell and roles.suggest_records(_flat(cell[0], False)):
-            raise InputError(
-                f"The objects hold a list of records under '{key[:60]}', which is not read. Save those as one list, "
-                "each with its person, or remove them."
-            )
+            yield key
 
 
 def _parse(line: str) -> Any:

@@ -74,7 +74,7 @@ def parse_coordinate(workspace: Workspace, cells: pa.Array, name: str) -> pa.Arr
 def parse_axis(workspace: Workspace, cells: pa.Array, name: str, role: str) -> pa.Array:
     """Like `parse_coordinate`, but a hemisphere's letter may give the sign, and a name such as latE7 the scale."""
     numbers = parse_coordinate(workspace, cells, name)
-    if (scale := re.search("e([67])$", plain(name))) and (pc.max(pc.abs(numbers)).as_py() or 0) > 360:
+    if (scale := re.search("e([67])$", plain(name))) and _mostly_too_large(numbers):
         signed = pc.if_else(pc.greater(numbers, 2.0**31), pc.subtract(numbers, 2.0**32), numbers)  # Takeout's overflow
         return pc.divide(signed, 10.0 ** int(scale[1]))
     if not pc.any(pc.is_nan(numbers)).as_py():
@@ -85,6 +85,12 @@ def parse_axis(workspace: Workspace, cells: pa.Array, name: str, role: str) -> p
         ELSE number END FROM cells
     """
     return workspace.evaluate(query, {"cell": pc.utf8_upper(as_text(cells, name)), "number": numbers})[0]
+
+
+def _mostly_too_large(numbers: pa.Array) -> bool:
+    """For degrees. Zeros tell nothing, since they are the same at any scale."""
+    sizes = pc.abs(numbers)
+    return bool((pc.mean(pc.greater(sizes.filter(pc.greater(sizes, 0)), 360)).as_py() or 0) >= 0.5)
 
 
 def parse_points(workspace: Workspace, cells: pa.Array, name: str) -> Meanings:

@@ -106,11 +106,11 @@ def _find_person(
     if any(map(in_path, table.files)):
         return "file's path", in_path
     others = [name for name in names if roles.of(name) in (None, "trajectory") and plain(name) not in MEASURES.split()]
-    if (others or layout.person) and not layout.devices:
+    if others and not layout.devices:
         return None
     stems, folders = set(map(_stem, table.files)), {PurePosixPath(name).parent for name in table.files}
     source = FILE if len(folders) == 1 else FOLDER if len(stems) == 1 else None
-    if source and len(table.files) > 1:
+    if source and (len(table.files) > 1 or layout.person):
         people = {added[source](name) or "" for name in table.files}
         if any(map(NAMES_NO_PERSON.search, people)) or len(people) < max(len(stems), len(folders)):
             return None

@@ -49,6 +49,7 @@ class Table:
     # Like `read`, but a few rows from each of a spread of files, where there are several. For a preview.
     read_sample: Reader | None = None
     is_text: bool = False  # other formats store numbers as such, and so have no decimal comma
+    record_list: str | None = None  # a column whose cells are lists of what looks like records
 
     def derive(self, column_names: list[str], read: Callable[[Reader, list[int]], Iterator[Batch]]) -> "Table":
         """A table of other columns, which ``read`` makes from either reader of this one."""

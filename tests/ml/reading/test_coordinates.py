@@ -112,6 +112,11 @@ def test_a_name_may_give_the_scale_of_whole_numbers(read, power, given):
     assert points(read(table(given, names=names))) == points(read(table("-70.51;-33.5", names=names)))
 
 
+def test_one_wild_value_does_not_scale_degrees_that_were_divided_already(read):
+    rows = table("16.37;48.2", "999;999", "16.38;48.2", names="longitudeE7;latitudeE7")
+    assert points(read(rows)) == [(16.37, 48.2), (16.38, 48.2)]
+
+
 def test_a_point_in_another_form_is_told_the_right_one(read):
     with pytest.raises(InputError, match=r"POINT \(x y\)"):
         read(table("48.2, 16.37", names="at"), point_column="at")

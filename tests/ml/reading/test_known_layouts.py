@@ -161,8 +161,22 @@ def test_a_file_of_several_devices_is_asked_about(read):
 
 def test_a_list_of_people_is_not_read_in_place_of_their_records(read):
     fix = {"time": NOON, "lat": 59.91, "lon": 10.75}
-    with pytest.raises(InputError, match="list of records under 'track'"):
-        read(json.dumps({"members": [{"user": "kari", **fix, "track": [fix, fix]}]}))
+    members = json.dumps({"members": [{"user": "kari", **fix, "track": [fix, fix]}]})
+    with pytest.raises(InputError, match=r"list of records under 'track'.*--time-column"):
+        read(members)
+    assert len(read(members, time_column="time").records) == 1
+
+
+def test_the_month_of_an_owntracks_file_is_no_person(read, tmp_path):
+    (file := tmp_path / "2023-05.rec").write_text(recorded({"topic": "owntracks/kari/phone"}))
+    with pytest.raises(InputError, match="--person-column"):
+        read(file)
+    assert list(read(file, person_column="topic").records.person) == ["owntracks/kari/phone"]
+
+
+def test_files_with_a_layouts_columns_but_not_its_names_are_still_people(read):
+    rows = "latitude,longitude,occupied,unix_time\n37.75,-122.39,0,1213084687\n37.76,-122.39,1,1213084787\n"
+    assert set(read(zipped({"kari.csv": rows, "ola.csv": rows})).records.person) == {"kari", "ola"}
 
 
 def test_a_timeline_may_hold_raw_positions_alone(read):
