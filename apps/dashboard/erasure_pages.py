@@ -21,21 +21,8 @@ from apps.jobs.submissions import accepted_once
 def erase(request: HttpRequest, dataset_id: int) -> HttpResponse:
     dataset = get_visible(request, Dataset, dataset_id)
     require_editor(request.user, dataset.project)
-    context = _take_form(request, dataset)
-    if "erasure" in context:
-        return redirect(context["erasure"])
-    return project_page(request, dataset.project, "erase", context)
-
-
-def erasure(request: HttpRequest, erasure_id: int) -> HttpResponse:
-    erasure = get_visible(request, Erasure, erasure_id)
-    return project_page(request, erasure.project, "erasure", receipt_context(erasure))
-
-
-def _take_form(request: HttpRequest, dataset: Dataset) -> dict[str, Any]:
-    """What the form shows. If it was sent and accepted, also the `erasure`."""
     if not (person := asked(request.GET, "person")):
-        return {"asset": dataset}
+        return project_page(request, dataset.project, "erase", {"asset": dataset})
     holders = find_holders(dataset, person)
     failed = {} if holders and is_distinctive(person) else find_failed_imports(dataset, person)  # or they all go
     context: dict[str, Any] = {"asset": dataset, "person": person, "holders": holders, "failed": failed}
@@ -44,10 +31,15 @@ def _take_form(request: HttpRequest, dataset: Dataset) -> dict[str, Any]:
         offered = [*(holder.dataset for holder in holders), *failed]
         ticked, by = [each for each in offered if str(each.pk) in request.POST.getlist("also")], Actor.of(request)
         try:
-            context["erasure"] = request_erasure(by.account, dataset, person, ticked, by.way)
+            return redirect(request_erasure(by.account, dataset, person, ticked, by.way))
         except ValidationError as error:
             context["problem"] = error.messages[0]
-    return context
+    return project_page(request, dataset.project, "erase", context)
+
+
+def erasure(request: HttpRequest, erasure_id: int) -> HttpResponse:
+    erasure = get_visible(request, Erasure, erasure_id)
+    return project_page(request, erasure.project, "erasure", receipt_context(erasure))
 
 
 def receipt_context(erasure: Erasure) -> dict[str, Any]:
