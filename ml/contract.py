@@ -55,9 +55,14 @@ class Parameters(BaseModel):
         return mention(str(cls.model_fields[name].title), name, value)
 
 
+def flag(name: str) -> str:
+    """A setting or an input, as the command line takes it."""
+    return "--" + name.replace("_", "-")
+
+
 def mention(title: str, name: str, value: str = "") -> str:
     """A setting or an input by its title on the form, and by its flag in brackets, which pages leave out."""
-    words = ["--" + name.replace("_", "-"), f'"{value}"' if " " in value else value]
+    words = [flag(name), f'"{value}"' if " " in value else value]
     return f"“{title}” ({' '.join(filter(None, words))})"
 
 

@@ -17,6 +17,7 @@ from apps.jobs.forms import JobForm
 from apps.jobs.models import Job, SavedMapping
 from apps.jobs.registry import all_kinds
 from apps.jobs.submissions import accepted_once
+from ml.contract import flag
 
 PAGE_HEADER = "X-Preview-Page"
 LOADED = "loaded_mapping"  # the one whose settings the form was filled with
@@ -104,7 +105,6 @@ def _preview(request: HttpRequest, form: JobForm) -> HttpResponse:
 
 
 def _flag(name: str, value: Any) -> str:
-    words = name.replace("_", "-")
     if isinstance(value, bool):
-        return f"--{words}" if value else f"--no-{words}"
-    return f"--{words}={shlex.quote(str(value))}"
+        return flag(name if value else f"no_{name}")
+    return f"{flag(name)}={shlex.quote(str(value))}"

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 from apps.catalog.models import Upload
 from apps.jobs.limits import LIMIT_SETTINGS
 from apps.jobs.registry import Kind, Setting, all_kinds
+from ml.contract import flag
 
 
 class UsageError(Exception):
@@ -33,10 +34,6 @@ def run_parser() -> argparse.ArgumentParser:
             kinds.add_parser(kind.name, help=kind.title.lower(), description=kind.help, allow_abbrev=False), kind
         )
     return parser
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
 
 
 def _placeholder(setting: Setting) -> str:

@@ -23,7 +23,8 @@ from apps.jobs.models import Job  # noqa: E402
 from apps.jobs.previews import preview_release  # noqa: E402
 from apps.jobs.registry import Input, Kind, all_kinds  # noqa: E402
 from apps.jobs.submit import submit  # noqa: E402
-from mobilityweb.cli.flags import UsageError, flag, run_parser  # noqa: E402
+from ml.contract import flag  # noqa: E402
+from mobilityweb.cli.flags import UsageError, run_parser  # noqa: E402
 from mobilityweb.cli.services import services  # noqa: E402
 from mobilityweb.cli.waiting import wait_for  # noqa: E402
 from mobilityweb.home import StartError  # noqa: E402
