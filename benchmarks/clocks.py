@@ -10,8 +10,8 @@ import pandas as pd
 from benchmarks.data import imported
 from benchmarks.reporting import Finding, run_sections
 from ml.contract import InputError, Reporter
-from ml.traces.reading.importer import import_traces
-from ml.traces.reading.parameters import ImportParameters
+from ml.traces.importing.importer import import_traces
+from ml.traces.importing.parameters import ImportParameters
 
 SOURCES = {
     "checkins/gowalla-nyc.txt.gz": "America/New_York",

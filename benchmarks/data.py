@@ -6,8 +6,8 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.reporting import data_file
 from ml.contract import Reporter
-from ml.traces.reading.importer import import_traces
-from ml.traces.reading.parameters import ImportParameters
+from ml.traces.importing.importer import import_traces
+from ml.traces.importing.parameters import ImportParameters
 from ml.traces.records import Traces
 from ml.traces.zones.importer import import_zones
 from ml.traces.zones.parameters import ZoneParameters

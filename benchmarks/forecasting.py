@@ -15,13 +15,13 @@ from benchmarks.data import block_groups, imported
 from benchmarks.forecasting_speed import generation, gpt2, gpu, training
 from benchmarks.reporting import Finding, run_sections
 from ml.contract import REPORT_FILE, Metrics, Reporter
-from ml.devices import best_device, device_name
 from ml.forecasting.description import Description
 from ml.forecasting.forecast import forecast
 from ml.forecasting.parameters import ForecastParameters, TrainPmtParameters
 from ml.forecasting.train import train_pmt
 from ml.outputs import MODEL_FOLDER
 from ml.traces.records import Traces
+from ml.training.devices import best_device, device_name
 
 BASELINES = ("stay", "favourites", "past_frequency", "frequency", "blind_frequency", "markov")
 TOPS = ("acc_at_1", "acc_at_3", "acc_at_10")

@@ -16,8 +16,6 @@ import torch
 from torch import nn
 
 from benchmarks.reporting import Finding
-from ml.devices import best_device, device_name, one_thread
-from ml.forecasting.clock import Clock
 from ml.forecasting.encodings import TimeEncoding
 from ml.forecasting.generating import generate, paths_at_once
 from ml.forecasting.lessons import Lessons
@@ -25,7 +23,9 @@ from ml.forecasting.network import Network
 from ml.forecasting.sequences import MISSING, Sequences
 from ml.forecasting.shapes import Shape
 from ml.forecasting.trainer import Course, Learner
-from ml.sampling import greedy
+from ml.traces.clock import Clock
+from ml.training.devices import best_device, device_name, one_thread
+from ml.training.sampling import greedy
 
 ZONES, OCCUPANCY = 3500, 0.75  # the paper's Boston
 WEEK, TWO_MONTHS, DAY = 336, 2832, 48

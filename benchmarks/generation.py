@@ -10,11 +10,11 @@ from typing import Any
 from benchmarks.data import block_groups, imported
 from benchmarks.reporting import Finding, run_sections
 from benchmarks.running import alone
-from ml.auditing.audit import audit
-from ml.auditing.parameters import AuditParameters
-from ml.comparing.compare import compare
-from ml.comparing.parameters import CompareParameters
 from ml.contract import Metrics, Reporter
+from ml.evaluation.audit.audit import audit
+from ml.evaluation.audit.parameters import AuditParameters
+from ml.evaluation.compare.compare import compare
+from ml.evaluation.compare.parameters import CompareParameters
 from ml.forecasting.parameters import TrainPmtParameters
 from ml.forecasting.train import train_pmt
 from ml.linking.parameters import TrainLinkerParameters

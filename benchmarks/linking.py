@@ -16,7 +16,6 @@ from benchmarks.data import imported
 from benchmarks.reporting import Finding, run_sections
 from benchmarks.running import alone
 from ml.contract import Metrics, Reporter
-from ml.devices import best_device, device_name
 from ml.linking.best.habits import ages
 from ml.linking.counts import CountLinker
 from ml.linking.parameters import BASELINE_LABELS, METHOD_LABELS, TrainLinkerParameters
@@ -29,6 +28,7 @@ from ml.simulation.parameters import CityParameters
 from ml.traces.preparing.parameters import PrepareParameters
 from ml.traces.preparing.prepare import prepare
 from ml.traces.records import Traces
+from ml.training.devices import best_device, device_name
 
 SCORES = {"acc_at_1": "ACC@1", "acc_at_5": "ACC@5", "macro_f1": "macro-F1"}
 TABLE_SCORES = SCORES | {"macro_precision": "macro-P", "macro_recall": "macro-R", "paper_f1": "the paper's F1"}

@@ -12,18 +12,18 @@ import pandas as pd
 
 from benchmarks.data import imported
 from benchmarks.reporting import Finding, run_sections
-from ml.auditing.audit import audit
-from ml.auditing.parameters import AuditParameters
-from ml.comparing.compare import compare
-from ml.comparing.parameters import CompareParameters
 from ml.contract import Metrics, Reporter
-from ml.private.counts import FLOWS_FILE, ZONES_FILE, export_counts
-from ml.private.frame import Frame
-from ml.private.parameters import CountsParameters
+from ml.evaluation.audit.audit import audit
+from ml.evaluation.audit.parameters import AuditParameters
+from ml.evaluation.compare.compare import compare
+from ml.evaluation.compare.parameters import CompareParameters
 from ml.simulation.city import simulate
 from ml.simulation.parameters import CityParameters
 from ml.synthesis.generate import generate
 from ml.synthesis.parameters import GenerateParameters, TrainGeneratorParameters
+from ml.synthesis.private.counts import FLOWS_FILE, ZONES_FILE, export_counts
+from ml.synthesis.private.frame import Frame
+from ml.synthesis.private.parameters import CountsParameters
 from ml.synthesis.train import train_generator
 from ml.traces.cutting import cut
 from ml.traces.records import Traces

@@ -17,18 +17,18 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from benchmarks.reporting import Finding, run_sections
-from ml.auditing.parameters import AuditParameters
-from ml.comparing.parameters import CompareParameters
 from ml.contract import Metrics, Parameters, Reporter
 from ml.entropy.parameters import EntropyParameters
+from ml.evaluation.audit.parameters import AuditParameters
+from ml.evaluation.compare.parameters import CompareParameters
 from ml.forecasting.parameters import ForecastParameters, ImputeParameters, TrainPmtParameters
 from ml.linking.parameters import LinkParameters, TrainLinkerParameters
-from ml.private.parameters import CountsParameters
 from ml.simulation.city import simulate
 from ml.simulation.parameters import CityParameters
-from ml.sources import size_of
 from ml.synthesis.parameters import GenerateParameters, TrainGeneratorParameters
+from ml.synthesis.private.parameters import CountsParameters
 from ml.traces.records import Traces
+from ml.traces.sources import size_of
 from ml.traces.zones import Polygons
 
 PEOPLE = {"checkins": 300, "phones": 50}  # at the usual size
@@ -96,12 +96,14 @@ def generate() -> Iterator[Finding]:
 
 
 def compare() -> Iterator[Finding]:
-    runs = _both(lambda times: _on_generated("ml.comparing.compare:compare", CompareParameters(), times))
+    runs = _both(lambda times: _on_generated("ml.evaluation.compare.compare:compare", CompareParameters(), times))
     yield _growth("markov", runs, _records("checkins"))
 
 
 def audit() -> Iterator[Finding]:
-    runs = _both(lambda times: _on_generated("ml.auditing.audit:audit", AuditParameters(linker="counts"), times))
+    runs = _both(
+        lambda times: _on_generated("ml.evaluation.audit.audit:audit", AuditParameters(linker="counts"), times)
+    )
     yield _growth("markov, with the count linker", runs, _records("checkins"))
 
 
@@ -115,7 +117,7 @@ def entropy() -> Iterator[Finding]:
 def export_counts() -> Iterator[Finding]:
     def job(times: int) -> Job:
         parameters = CountsParameters.model_validate(SIX_WEEKS)
-        return Job("ml.private.counts:export_counts", parameters, _in_zones(_city("checkins", times)))
+        return Job("ml.synthesis.private.counts:export_counts", parameters, _in_zones(_city("checkins", times)))
 
     yield _growth("noise", _both(job), _records("checkins"))
 

@@ -21,11 +21,11 @@ from ml.simulation.city import simulate_city
 from ml.simulation.parameters import CityParameters
 from ml.traces.exporting.export import export
 from ml.traces.exporting.parameters import ExportParameters
+from ml.traces.importing.importer import import_traces
+from ml.traces.importing.parameters import ImportParameters
 from ml.traces.preparing.parameters import PrepareParameters
 from ml.traces.preparing.prepare import prepare
 from ml.traces.profiling.tracks import Tracks
-from ml.traces.reading.importer import import_traces
-from ml.traces.reading.parameters import ImportParameters
 from ml.traces.records import read_chunks
 from ml.traces.stays import METRES, MINUTES, find_stays
 from ml.traces.zones.importer import import_zones

@@ -18,7 +18,7 @@ from django.db import transaction
 from apps.accounts.models import Project
 from apps.catalog import storage
 from apps.catalog.models import Upload
-from ml.traces.reading.limits import Limits
+from ml.traces.importing.limits import Limits
 
 NAME_BYTES = 240  # file systems stop at 255
 PATH_BYTES = 1000

@@ -12,7 +12,7 @@ from apps.catalog import owners, records
 from apps.catalog.models import Dataset
 from apps.core.downloads import csv_download
 from ml.traces.geometry import cartesian, distance
-from ml.traces.reading.marks import IMPUTED_COLUMN, PROBABILITY_COLUMN, TIMEZONE_COLUMN
+from ml.traces.importing.marks import IMPUTED_COLUMN, PROBABILITY_COLUMN, TIMEZONE_COLUMN
 from ml.traces.records import Traces
 from ml.traces.stays import GAP_HOURS
 

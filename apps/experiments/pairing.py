@@ -8,7 +8,7 @@ from apps.experiments.splits import Tallies, held_out, size, tallies_of
 from apps.experiments.words import p_value
 from apps.jobs.models import Job
 from apps.jobs.registry import HeldOut, Measure
-from ml.paired import LEVEL, Difference, holm, paired_difference
+from ml.metrics.paired import LEVEL, Difference, holm, paired_difference
 
 
 @dataclass(frozen=True)

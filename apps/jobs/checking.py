@@ -1,6 +1,5 @@
 """Refuses settings and inputs that cannot work together, from what is stored about those inputs."""
 
-import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -12,7 +11,7 @@ from apps.catalog.models import Asset, Dataset, SavedModel, ZoneSet
 from apps.jobs.registry import Kind
 from ml.contract import InputError
 from ml.metadata import Metadata
-from ml.models import MODEL_FILE
+from ml.model_files import MODEL_FILE, parse_model_file
 
 
 def check_together(kind: Kind, inputs: Mapping[str, Asset], values: Mapping[str, Any]) -> None:
@@ -39,7 +38,7 @@ def metadata_of(asset: Asset) -> Metadata:
             return Metadata(attributes=list(zones.ranges))
         case SavedModel() as model if MODEL_FILE in model.files:
             with suppress(OSError), default_storage.open(f"{model.folder}/{MODEL_FILE}") as file:
-                return Metadata(model=json.load(file))
+                return Metadata(model=parse_model_file(file.read()))
     return Metadata()
 
 

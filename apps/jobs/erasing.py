@@ -23,7 +23,7 @@ from apps.jobs.marking import mark
 from apps.jobs.models import Erasure, Job
 from apps.jobs.redacting import redact
 from ml.contract import REPORT_FILE
-from ml.synthesis.provenance import Provenance
+from ml.traces.provenance import Provenance
 from ml.traces.records import Traces, read_chunks, read_description, write_chunks
 
 logger = logging.getLogger(__name__)

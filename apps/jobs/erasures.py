@@ -13,7 +13,7 @@ from apps.core.tags import counted
 from apps.jobs import guards, searching, states
 from apps.jobs.lineage import Lineage, reach
 from apps.jobs.models import Erasure, Job
-from ml.synthesis.provenance import with_aliases
+from ml.traces.provenance import with_aliases
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from apps.jobs.forgetting import is_distinctive
 from apps.jobs.lineage import Lineage
 from apps.jobs.marking import names_any
 from apps.jobs.models import Erasure, Job, Link
-from ml.matches import Match
-from ml.synthesis.provenance import Provenance, with_aliases
+from ml.traces.matches import Match
+from ml.traces.provenance import Provenance, with_aliases
 
 
 @dataclass

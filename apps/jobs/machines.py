@@ -46,7 +46,7 @@ def gpu_problems() -> dict[str, str]:
     """Why PyTorch cannot compute on each GPU, by its UUID. A process of its own tries them, as a job's would."""
     if not (uuids := [gpu.uuid for gpu in gpus()]):
         return {}
-    command = [sys.executable, "-P", "-m", "ml.devices", str(len(uuids))]
+    command = [sys.executable, "-P", "-m", "ml.training.devices", str(len(uuids))]
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": ",".join(uuids)}
     try:
         answer = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True, timeout=TRIAL_SECONDS)

@@ -12,7 +12,7 @@ from django.db.models import Case, Model, Q, QuerySet, When
 from apps.accounts.models import Project
 from apps.catalog.models import Asset, Dataset, SavedModel
 from ml.contract import Parameters
-from ml.matches import Match
+from ml.traces.matches import Match
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,9 @@ from apps.jobs.registry import Output
 from apps.jobs.states import Attempt
 from apps.jobs.submit import asked_name, submit_sequel
 from ml.contract import REPORT_FILE, TABLES_FOLDER, Metrics
-from ml.private.frame import FRAME_FILE
 from ml.progress import ProgressCallback, side_by_side, silent
-from ml.synthesis import provenance
+from ml.synthesis.private.frame import FRAME_FILE
+from ml.traces import provenance
 
 
 def publish_results(

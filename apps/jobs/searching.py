@@ -17,8 +17,8 @@ from apps.jobs.forgetting import is_distinctive, is_in
 from apps.jobs.limits import Allowance
 from apps.jobs.models import Job
 from apps.jobs.registry import Kind, Search, all_kinds
-from ml.matches import Match
-from ml.synthesis.provenance import Provenance
+from ml.traces.matches import Match
+from ml.traces.provenance import Provenance
 
 SEARCH_SECONDS = 900  # for one upload
 

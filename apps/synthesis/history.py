@@ -6,7 +6,7 @@ from django.core.files.storage import default_storage
 
 from apps.catalog.models import Asset, Dataset, SavedModel
 from apps.jobs.models import Job, Link
-from ml.synthesis.provenance import DESCRIPTION_FILE, caution
+from ml.traces.provenance import DESCRIPTION_FILE, caution
 
 
 def making_of(asset: Asset) -> list[Job]:

@@ -16,8 +16,8 @@ from apps.jobs.ledger import Ledger, ledger_of
 from apps.jobs.models import Job
 from apps.jobs.registry import Input, Kind, Preview
 from ml.contract import InputError
-from ml.private.guarantee import SUPPRESSION_WARNING, grade
-from ml.private.parameters import Bounds, CountsParameters, require_few_zones
+from ml.synthesis.private.guarantee import SUPPRESSION_WARNING, grade
+from ml.synthesis.private.parameters import Bounds, CountsParameters, require_few_zones
 from ml.traces.bounds import bulk_bounds
 from ml.traces.preparing.area import parse_area
 
@@ -118,7 +118,7 @@ EXPORT_COUNTS = Kind(
     help="Count the people in each zone and along each flow, with differential privacy, to hand out.",
     icon="shield-lock",
     parameters=CountsParameters,
-    entry_point="ml.private.counts:export_counts",
+    entry_point="ml.synthesis.private.counts:export_counts",
     queue="cpu",
     inputs=(
         Input(
@@ -133,7 +133,7 @@ EXPORT_COUNTS = Kind(
     ),
     check=check_release,
     result_template="synthesis/counts.html",
-    preview=release_preview("ml.private.preview:preview_counts"),
+    preview=release_preview("ml.synthesis.private.preview:preview_counts"),
     result_context=_counts_context,
     finding=_finding,
 )

@@ -9,8 +9,8 @@ from apps.catalog.models import Dataset
 from apps.core.tags import counted
 from apps.jobs.models import Job
 from apps.jobs.registry import Input, Kind
-from ml.synthesis.provenance import DESCRIPTION_FILE, with_epsilon
 from ml.traces.exporting.parameters import ExportParameters
+from ml.traces.provenance import DESCRIPTION_FILE, with_epsilon
 
 FORMATS = {"csv": "CSV", "parquet": "GeoParquet", "gpkg": "GeoPackage", "geojson": "GeoJSON"}
 

@@ -6,7 +6,7 @@ from django.forms import BoundField
 
 from apps.core.tags import counted
 from apps.jobs.forms import JobForm
-from ml.traces.reading.parameters import NO_COLUMN
+from ml.traces.importing.parameters import NO_COLUMN
 
 MOST_COLUMNS_SHOWN = 60
 NIGHT_ENDS = 6

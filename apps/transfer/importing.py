@@ -15,9 +15,9 @@ from apps.jobs.forgetting import forget_in_csv, hidden, is_in
 from apps.jobs.models import Job
 from apps.jobs.registry import Input, Kind, Output, Preview, Search
 from apps.transfer.import_preview import preview_context
-from ml.matches import Match
 from ml.spreadsheets import protect
-from ml.traces.reading.parameters import ImportParameters
+from ml.traces.importing.parameters import ImportParameters
+from ml.traces.matches import Match
 
 REJECTED_FILE = "rejected.csv"
 QUOTED = re.compile(r"(?<!\w)'.*?'(?!\w)")
@@ -68,7 +68,7 @@ IMPORT_TRACES = Kind(
     help="Turn a file of check-ins or phone locations into a data set. Every row is accounted for.",
     icon="upload",
     parameters=ImportParameters,
-    entry_point="ml.traces.reading.importer:import_traces",
+    entry_point="ml.traces.importing.importer:import_traces",
     queue="io",
     saving_share=0.6,
     inputs=(
@@ -84,11 +84,11 @@ IMPORT_TRACES = Kind(
     result_context=_import_context,
     finding=_import_finding,
     preview=Preview(
-        "ml.traces.reading.preview:preview_traces",
+        "ml.traces.importing.preview:preview_traces",
         "transfer/import_preview.html",
         preview_context,
         needs="column_names",
     ),
     forget=_forget,
-    search=Search("ml.traces.reading.searching:search", _search),
+    search=Search("ml.traces.importing.searching:search", _search),
 )

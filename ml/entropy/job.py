@@ -25,7 +25,7 @@ from ml.entropy.tables import write_table, write_with_headers
 from ml.metadata import blank_metadata
 from ml.outputs import write_report
 from ml.progress import Progress
-from ml.sources import read_metadata
+from ml.traces.sources import read_metadata
 from ml.traces.zones.locating import Cells, Zones
 from ml.traces.zones.outlines import light_geojson
 

@@ -11,8 +11,8 @@ from ml.entropy.cutting import States, cut_into_routes
 from ml.entropy.parameters import EntropyParameters
 from ml.entropy.routes import Journeys
 from ml.progress import ProgressCallback, between
-from ml.sources import chunks_of
 from ml.traces.records import Traces, count_records
+from ml.traces.sources import chunks_of
 
 
 def kept_chunks(folder: Path, parameters: EntropyParameters, progress: ProgressCallback) -> Iterator[Traces]:

@@ -7,15 +7,15 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from ml.forecasting.clock import Clock
 from ml.forecasting.description import Description
 from ml.forecasting.generating import history_length
 from ml.forecasting.model import Model
 from ml.forecasting.outlook import Outlook, look_ahead, seen_before
 from ml.forecasting.parameters import ForecastParameters
 from ml.forecasting.sequences import Sequences
-from ml.forecasting.sightings import Sightings
 from ml.progress import Progress
+from ml.traces.clock import Clock
+from ml.traces.slots import Sightings
 
 DAYS = 7
 ENOUGH_FORECASTS = 200  # of one person from one start; no earlier start is added after that

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from ml.contract import InputError
-from ml.forecasting.clock import Clock
 from ml.forecasting.parameters import SLOT_LENGTHS, TrainPmtParameters
-from ml.forecasting.sightings import Sightings
+from ml.traces.clock import Clock
 from ml.traces.profiling.profile import FAR_DAYS, PMT_PEOPLE
+from ml.traces.slots import Sightings
 
 OCCUPANCIES = (0.5, 0.4, 0.3, 0.2, 0.1)
 ENOUGH_PEOPLE = 20

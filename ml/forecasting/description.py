@@ -8,12 +8,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ml.forecasting.clock import MINUTES_A_DAY, Clock
 from ml.forecasting.parameters import METHOD_LABELS
 from ml.forecasting.shapes import Shape
-from ml.forecasting.sightings import Sightings
 from ml.metadata import Metadata
-from ml.models import read_model_file, write_model_file
+from ml.model_files import read_model_file, write_model_file
+from ml.traces.clock import MINUTES_A_DAY, Clock
+from ml.traces.slots import Sightings
 from ml.traces.zones import Cells, Polygons, Zones
 
 VOCABULARY_FILE = "vocabulary.parquet"

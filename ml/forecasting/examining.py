@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ml.estimates import estimate, lead
 from ml.forecasting import baselines
 from ml.forecasting.baseline_names import DESCRIPTIONS, WITH_HINDSIGHT
 from ml.forecasting.baselines import ranks_among
@@ -17,6 +16,7 @@ from ml.forecasting.guessing import guess
 from ml.forecasting.model import Model
 from ml.forecasting.outlook import look_ahead, score_outlooks, seen_before
 from ml.forecasting.sequences import Sequences
+from ml.metrics.intervals import estimate, lead
 from ml.progress import Progress, ProgressCallback, silent
 
 TOPS = (1, 3, 10)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ml.contract import InputError
 from ml.forecasting.description import Description
-from ml.forecasting.sightings import Sightings
+from ml.traces.slots import Sightings
 
 LEAST_FAMILIAR = 0.05
 WORTH_A_NOTE = 0.9

@@ -8,9 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ml.contract import InputError, Metrics, Reporter
-from ml.devices import best_device, device_name
 from ml.forecasting.backtest import Backtest, earlier_starts
-from ml.forecasting.clock import Clock
 from ml.forecasting.description import Description
 from ml.forecasting.familiarity import check_familiarity, count_dense, require_dense
 from ml.forecasting.generating import history_length
@@ -19,10 +17,12 @@ from ml.forecasting.outlook import Outlook, look_ahead, score_outlooks
 from ml.forecasting.parameters import ForecastParameters
 from ml.forecasting.scores import head_counts
 from ml.forecasting.sequences import Sequences
-from ml.forecasting.sightings import Sightings
 from ml.outputs import write_download, write_report, write_rows
 from ml.progress import Progress, ProgressCallback, tracked
-from ml.sources import Source, chunks_of, timezone_of
+from ml.traces.clock import Clock
+from ml.traces.slots import Sightings
+from ml.traces.sources import Source, chunks_of, timezone_of
+from ml.training.devices import best_device, device_name
 
 SMALLEST_COUNT = 0.001  # of people in a zone, that is still written
 MOST_ROWS = 20_000_000  # people times slots

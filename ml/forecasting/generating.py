@@ -8,7 +8,7 @@ from torch import Tensor
 from ml.forecasting.cache import Cache
 from ml.forecasting.network import Network
 from ml.forecasting.shapes import Shape
-from ml.sampling import Choose
+from ml.training.sampling import Choose
 
 CACHE_NUMBERS = {"cpu": 2**25, "cuda": 2**30, "mps": 2**27}  # in the keys and values of one batch
 

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from ml.contract import InputError, Metrics, Reporter
-from ml.devices import best_device, device_name
 from ml.forecasting.description import model_metadata
 from ml.forecasting.examining import answer_hidden, score_filling
 from ml.forecasting.familiarity import check_familiarity, count_dense, require_dense
@@ -18,11 +17,12 @@ from ml.forecasting.guessing import guess
 from ml.forecasting.model import Model
 from ml.forecasting.parameters import ImputeParameters
 from ml.forecasting.sequences import MISSING, Sequences
-from ml.forecasting.sightings import Sightings
 from ml.outputs import DATASET_FOLDER, write_report
 from ml.progress import Progress
-from ml.sources import Source, chunks_of, origin_of, size_of, timezone_of
 from ml.traces.records import Traces, write_chunks
+from ml.traces.slots import Sightings
+from ml.traces.sources import Source, chunks_of, origin_of, size_of, timezone_of
+from ml.training.devices import best_device, device_name
 
 CHUNK_RECORDS = 50_000
 MOST_TRIALS = 200_000  # hidden slots

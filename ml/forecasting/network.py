@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ml.devices import mixed_precision
 from ml.forecasting.cache import Cache
 from ml.forecasting.encodings import TimeEncoding
 from ml.forecasting.losses import cross_entropy
@@ -18,6 +17,7 @@ from ml.forecasting.memory import Memory, Surroundings, survey
 from ml.forecasting.recurrent import DeepMove, Lstm
 from ml.forecasting.shapes import Shape
 from ml.forecasting.transformer import Transformer
+from ml.training.devices import mixed_precision
 
 BODIES = {"pmt": Transformer, "lstm": Lstm, "deepmove": DeepMove}
 TINY = 1e-30

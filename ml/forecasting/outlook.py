@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from ml.estimates import estimate, lead
 from ml.forecasting.baseline_names import DESCRIPTIONS
 from ml.forecasting.baselines import frequent_zones
 from ml.forecasting.generating import generate, history_length, paths_at_once
@@ -15,8 +14,9 @@ from ml.forecasting.model import Model
 from ml.forecasting.scores import count_errors, head_counts, ngram_matches
 from ml.forecasting.sequences import MISSING, Sequences
 from ml.forecasting.silence import HOURS, Spells
+from ml.metrics.intervals import estimate, lead
 from ml.progress import between, tracked
-from ml.sampling import greedy, sampler
+from ml.training.sampling import greedy, sampler
 
 
 @dataclass(frozen=True)

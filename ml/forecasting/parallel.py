@@ -12,10 +12,10 @@ from tempfile import TemporaryDirectory
 import torch
 from torch import distributed
 
-from ml.devices import usable_gpus
 from ml.forecasting.network import Network
 from ml.forecasting.trainer import Course, Learner, Record, Supervisor, Validate
 from ml.progress import Progress
+from ml.training.devices import usable_gpus
 
 PARTING_SECONDS = 10
 

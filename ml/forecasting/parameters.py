@@ -8,8 +8,8 @@ from pydantic import field_validator, model_validator
 
 from ml.checks import period_of, require_one_zoning, require_records
 from ml.contract import InputError, Parameters, seed_setting, setting
-from ml.forecasting.clock import MINUTES_A_DAY
 from ml.metadata import Inputs, Metadata
+from ml.traces.clock import MINUTES_A_DAY
 from ml.traces.profiling.profile import PMT_DAYS, PMT_OCCUPANCY, SLOT_MINUTES
 
 Method = Literal["pmt", "lstm", "deepmove"]

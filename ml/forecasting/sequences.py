@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from ml.forecasting.clock import Clock
+from ml.traces.clock import Clock
 
 # Any other code is a position in ``zones``. A model reads both of these as unknown.
 MISSING = -1

@@ -9,7 +9,7 @@ import pandas as pd
 from ml.contract import InputError
 from ml.forecasting.parameters import TrainPmtParameters
 from ml.forecasting.sequences import Sequences
-from ml.forecasting.sightings import Sightings
+from ml.traces.slots import Sightings
 
 VALIDATION_SHARE = 0.15  # of the people outside the test fold
 TEST_SHARE = 0.2  # of the known slots, the latest, unless a number of days is given

@@ -6,17 +6,17 @@ from pathlib import Path
 import pandas as pd
 
 from ml.contract import InputError
-from ml.forecasting.clock import Clock
 from ml.forecasting.cohort import Census
 from ml.forecasting.description import Description, model_metadata
 from ml.forecasting.parameters import DEFAULT_H3, OTHER_ZONES, TrainPmtParameters
 from ml.forecasting.residents import population_of
-from ml.forecasting.sightings import Sightings
 from ml.forecasting.splitting import Split, make_split
 from ml.metadata import blank_metadata
 from ml.progress import ProgressCallback, silent
-from ml.sources import Source, chunks_of
+from ml.traces.clock import Clock
 from ml.traces.profiling.profile import SLOT_MINUTES
+from ml.traces.slots import Sightings
+from ml.traces.sources import Source, chunks_of
 from ml.traces.zones import Cells, Polygons, Zones
 
 

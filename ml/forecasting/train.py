@@ -10,8 +10,6 @@ import pandas as pd
 import torch
 
 from ml.contract import InputError, Metrics, Reporter
-from ml.devices import best_device, device_name, gpus, memory_of, problem_with, usable_gpus
-from ml.embeddings.atlas import write_atlas
 from ml.forecasting import examining
 from ml.forecasting.baselines import Markov
 from ml.forecasting.description import Description
@@ -26,8 +24,10 @@ from ml.forecasting.silence import Silence
 from ml.forecasting.splitting import PARTS, Parts, Split
 from ml.forecasting.study import Study, make_study
 from ml.outputs import MODEL_FOLDER, table_file, write_report
+from ml.pmt.embeddings.atlas import write_atlas
 from ml.progress import Progress
-from ml.sources import Source, timezone_of
+from ml.traces.sources import Source, timezone_of
+from ml.training.devices import best_device, device_name, gpus, memory_of, problem_with, usable_gpus
 
 FEW_TEST_PEOPLE = 10
 MANY_STRANGE_SLOTS = 0.01

@@ -14,12 +14,12 @@ import torch
 from safetensors import safe_open
 from torch import Tensor, distributed, nn
 
-from ml import checkpointing
 from ml.contract import InputError
-from ml.devices import first_line
 from ml.forecasting.lessons import Batch, Lessons
 from ml.forecasting.network import Network
 from ml.progress import Progress
+from ml.training import checkpoints as checkpointing
+from ml.training.devices import first_line
 
 CHECKS = 12
 AVERAGING = 4  # the running mean of the weights spans about the last 1 / this of the steps so far

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ml.linking.trajectories import Trajectories
-from ml.linking.venues import Venues
+from ml.traces.trajectories import Trajectories
+from ml.traces.venues import Venues
 
 
 class Batch(NamedTuple):

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from ml.comparing.divergence import DURATION_BINS, duration_bins, jsd
 from ml.linking.network import Autoencoder
 from ml.linking.neural import NeuralLinker
 from ml.linking.sampling import Sampler
 from ml.linking.timing import HOUR, HOURS, Timing
-from ml.linking.trajectories import Trajectories
+from ml.metrics.divergence import DURATION_BINS, duration_bins, jsd
+from ml.traces.trajectories import Trajectories
 
 MOST_RECORDS = 10_000
 NAMES = ("place_time", "place_duration")

@@ -11,9 +11,9 @@ from scipy import sparse
 from scipy.ndimage import convolve1d
 
 from ml.linking.reasons import Support, reasons
-from ml.linking.trajectories import Trajectories
-from ml.linking.venues import Venues
 from ml.traces.geometry import h3_cells
+from ml.traces.trajectories import Trajectories
+from ml.traces.venues import Venues
 
 VENUE_WEIGHT = 0.45
 CELL_WEIGHTS = {9: 0.10, 7: 0.20, 5: 0.15, 3: 0.10}  # by H3 resolution

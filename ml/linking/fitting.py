@@ -10,7 +10,6 @@ import pandas as pd
 import torch
 
 from ml.contract import InputError, Reporter
-from ml.devices import best_device, device_name, one_thread
 from ml.linking.cbow import venue_vectors
 from ml.linking.convergence import Convergence
 from ml.linking.methods import architecture, new_network
@@ -21,9 +20,10 @@ from ml.linking.ranking import Calibrated, calibrate, firsts_and_ranks
 from ml.linking.shortlist import Regions
 from ml.linking.splitting import Parts
 from ml.linking.trainer import Lesson, Trainer
-from ml.linking.trajectories import Trajectories
-from ml.linking.venues import Venues
 from ml.progress import Progress
+from ml.traces.trajectories import Trajectories
+from ml.traces.venues import Venues
+from ml.training.devices import best_device, device_name, one_thread
 
 MOST_VENUES = 100_000
 PATIENCE = 6  # epochs

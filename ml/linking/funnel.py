@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ml.linking.parameters import TrainLinkerParameters
-from ml.linking.trajectories import Trajectories, cut_trajectories
 from ml.traces.records import Traces
+from ml.traces.trajectories import Trajectories, cut_trajectories
 
 
 class Funnel:

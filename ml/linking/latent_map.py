@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from ml.linking.neural import NeuralLinker
 from ml.linking.ranking import Linker
-from ml.linking.trajectories import Trajectories
+from ml.traces.trajectories import Trajectories
 
 MOST_POINTS = 2000
 FEWEST_POINTS = 5

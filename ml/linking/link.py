@@ -14,10 +14,10 @@ from ml.linking.pooling import Pools, rank_and_pool
 from ml.linking.results import Background, Truth, write_results
 from ml.linking.shortlist import REACH_METRES
 from ml.linking.splitting import LEARNED
-from ml.linking.trajectories import Trajectories
 from ml.progress import Progress
-from ml.sources import read_metadata
 from ml.traces.records import Traces
+from ml.traces.sources import read_metadata
+from ml.traces.trajectories import Trajectories
 
 SLACK = pd.Timedelta(hours=1)  # times are often rounded to the hour
 SAME_IDS_LEVEL = 0.001  # how often ids that match by accident may pass for the same people's
@@ -72,7 +72,7 @@ def link(parameters: LinkParameters, out: Path, reporter: Reporter, *, model: Pa
 def _device(model: Model) -> str:
     if model.settings.method == "counts":
         return "CPU"
-    from ml.devices import best_device, device_name  # only this needs torch
+    from ml.training.devices import best_device, device_name  # only this needs torch
 
     return device_name(best_device())
 

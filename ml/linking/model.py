@@ -12,8 +12,8 @@ from ml.linking.counts import CountLinker
 from ml.linking.parameters import NETWORKS, TrainLinkerParameters
 from ml.linking.ranking import Calibrated, Temperature
 from ml.linking.splitting import LEARNED
-from ml.linking.venues import Venues
-from ml.models import read_model_file, write_model_file
+from ml.model_files import read_model_file, write_model_file
+from ml.traces.venues import Venues
 
 PEOPLE_FILE = "people.parquet"
 SPLIT_FILE = "split.parquet"

@@ -11,12 +11,12 @@ import pandas as pd
 import torch
 from safetensors.torch import load_file, save
 
-from ml.devices import best_device, one_thread
 from ml.linking.batches import Batch, Batcher
 from ml.linking.methods import new_network, stored_architecture
 from ml.linking.network import Autoencoder, Network
-from ml.linking.trajectories import Trajectories
-from ml.linking.venues import Venues
+from ml.traces.trajectories import Trajectories
+from ml.traces.venues import Venues
+from ml.training.devices import best_device, one_thread
 
 WEIGHTS_FILE = "weights.safetensors"
 ARCHITECTURE_FILE = "architecture.json"

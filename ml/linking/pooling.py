@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.special import softmax
 
 from ml.linking.ranking import Calibrated, Ranking, highest, rank, scores_in_chunks, true_ranks
-from ml.linking.trajectories import Trajectories
+from ml.traces.trajectories import Trajectories
 
 OUTLIER_SHARE = 0.1  # of a person's trajectories are taken to look like anyone's, so that none can rule them out
 BLOCK_CELLS = 50_000_000  # pseudonyms x steps of the curve x people that are summed at once

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
 
-from ml.linking.trajectories import Trajectories
-from ml.linking.venues import Venues
 from ml.progress import ProgressCallback, silent, tracked
+from ml.traces.trajectories import Trajectories
+from ml.traces.venues import Venues
 
 CANDIDATES = 5
 CHUNK_CELLS = 8_000_000  # records x people that are scored at once

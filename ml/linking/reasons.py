@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ml.linking.trajectories import Trajectories
+from ml.traces.trajectories import Trajectories
 
 MOST_PLACES, MOST_HOURS = 3, 2
 LEAST_LIFT = 1.5

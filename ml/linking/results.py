@@ -18,9 +18,9 @@ from ml.linking.ranking import FEWEST_TO_CALIBRATE, Explaining, Ranking
 from ml.linking.scores import INTERVAL_METHOD, Scorer
 from ml.linking.strangers import judge_answers, stranger_probabilities
 from ml.linking.tables import trajectory_table, with_reasons, with_strangers, write_predictions
-from ml.linking.trajectories import Trajectories
 from ml.outputs import table_file, write_report
 from ml.progress import Progress
+from ml.traces.trajectories import Trajectories
 
 PREDICTIONS_FILE = "predictions.csv"
 FEWEST_FOR_INTERVALS = 20  # people

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ml.devices import one_thread
 from ml.linking.batches import Batch
 from ml.linking.network import Autoencoder
 from ml.linking.timing import HOURS, Timing
-from ml.sampling import Choose, sampler
+from ml.training.devices import one_thread
+from ml.training.sampling import Choose, sampler
 
 BATCH_TRAJECTORIES = 2048
 

@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.spatial import KDTree
 from sklearn.cluster import DBSCAN
 
-from ml.linking.trajectories import Trajectories
+from ml.traces.trajectories import Trajectories
 
 REACH_METRES = 50_000
 REGIONS_A_RECORD = 64

@@ -9,10 +9,10 @@ import pandas as pd
 from ml.contract import InputError
 from ml.linking.funnel import Funnel
 from ml.linking.parameters import MOST_PEOPLE, TrainLinkerParameters
-from ml.linking.trajectories import Trajectories
-from ml.linking.venues import cells_for_missing_venues
-from ml.sources import read_metadata
 from ml.traces.records import Traces
+from ml.traces.sources import read_metadata
+from ml.traces.trajectories import Trajectories
+from ml.traces.venues import cells_for_missing_venues
 
 LEARNED = ("train", "validation")
 PARTS = (*LEARNED, "test")

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from ml.linking.parameters import NOBODY
 from ml.linking.ranking import CANDIDATES, Ranking
-from ml.linking.trajectories import Trajectories
 from ml.outputs import write_rows
+from ml.traces.trajectories import Trajectories
 
 SCHEMA = pa.schema(
     [

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from ml.contract import InputError
-from ml.linking.trajectories import Trajectories
 from ml.traces.cutting import positions_within
+from ml.traces.trajectories import Trajectories
 
 FILE = "timing.parquet"
 MOST_RECORDS = 200_000

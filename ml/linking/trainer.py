@@ -12,11 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ml import checkpointing
 from ml.linking.batches import Batcher
 from ml.linking.bounds import Loss, classifier_loss, labelled_loss, unlabelled_loss
 from ml.linking.network import Autoencoder, Network
 from ml.linking.parameters import TrainLinkerParameters
+from ml.training import checkpoints as checkpointing
 
 LEARNING_RATE = 3e-3
 LEARNING_RATE_DECAY = 0.95  # each epoch

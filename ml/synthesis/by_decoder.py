@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ml.devices import device_name
 from ml.linking.model import DIVERGENCES_FILE, Model
 from ml.linking.network import Autoencoder
 from ml.linking.neural import NeuralLinker
@@ -16,6 +15,7 @@ from ml.linking.timing import Timing
 from ml.synthesis.by_trajectory import in_place_of_real
 from ml.synthesis.order import Order
 from ml.synthesis.parameters import GenerateParameters
+from ml.training.devices import device_name
 
 TRANSDUCTIVE = (
     "The model was transductive: it saw the held-out trajectories too, without their people, which flatters it. "

@@ -9,20 +9,20 @@ import pandas as pd
 import torch
 
 from ml.contract import InputError
-from ml.devices import best_device, device_name
 from ml.forecasting.description import Description
 from ml.forecasting.familiarity import check_familiarity
 from ml.forecasting.generating import generate, history_length, paths_at_once
 from ml.forecasting.model import Model
 from ml.forecasting.sequences import MISSING, Sequences
-from ml.forecasting.sightings import Sightings
 from ml.forecasting.silence import HOURS, Spells
 from ml.progress import ProgressCallback, between
-from ml.sampling import Choose, sampler
-from ml.sources import Source, chunks_of
 from ml.synthesis.order import CHUNK_RECORDS, Order, new_ids
 from ml.synthesis.parameters import DEFAULT_DAYS, GenerateParameters, require_output_size
-from ml.synthesis.provenance import Provenance
+from ml.traces.provenance import Provenance
+from ml.traces.slots import Sightings
+from ml.traces.sources import Source, chunks_of
+from ml.training.devices import best_device, device_name
+from ml.training.sampling import Choose, sampler
 
 MOST_PEOPLE_UNASKED = 1000
 CONTINUES_TEST = "Some generated people continue held-out ones, which flatters a comparison with those."

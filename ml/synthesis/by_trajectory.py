@@ -9,14 +9,14 @@ import pandas as pd
 from ml.contract import InputError
 from ml.linking.model import Model
 from ml.linking.splitting import LEARNED, PARTS
-from ml.linking.venues import CELL_RESOLUTION, Venues
 from ml.progress import ProgressCallback, tracked
 from ml.synthesis.classical import Classical
 from ml.synthesis.order import CHUNK_RECORDS, Order, new_ids
 from ml.synthesis.parameters import GENERATOR_LABELS, GenerateParameters, require_output_size
-from ml.synthesis.provenance import Cutting, Provenance
 from ml.traces.cutting import positions_within
 from ml.traces.geometry import h3_cells
+from ml.traces.provenance import Cutting, Provenance
+from ml.traces.venues import CELL_RESOLUTION, Venues
 from ml.traces.zones import Cells
 
 LIKE = {"training": LEARNED, "held-out": ("test",), "all": PARTS}

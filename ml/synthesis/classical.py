@@ -9,11 +9,11 @@ from safetensors.numpy import load_file, save_file
 
 from ml.linking.model import SPLIT_FILE
 from ml.linking.timing import Timing
-from ml.linking.venues import Venues
-from ml.models import read_model_file, write_model_file
+from ml.model_files import read_model_file, write_model_file
 from ml.synthesis.chains import HiddenMarkov, Markov
 from ml.synthesis.exploration import Exploration
 from ml.synthesis.parameters import TrainGeneratorParameters
+from ml.traces.venues import Venues
 
 VENUES_FILE = "venues.parquet"
 ARRAYS_FILE = "arrays.safetensors"

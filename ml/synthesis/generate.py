@@ -7,21 +7,21 @@ from ml.contract import Metrics, Reporter
 from ml.forecasting.parameters import METHOD_LABELS as MOBILITY_LABELS
 from ml.linking.parameters import GENERATIVE
 from ml.metadata import Metadata, blank_metadata
-from ml.models import read_model_file
+from ml.model_files import read_model_file
 from ml.outputs import DATASET_FOLDER, write_report
 from ml.progress import Progress
-from ml.sources import Source
 from ml.synthesis.order import Order
 from ml.synthesis.parameters import CLASSICAL_LABELS, GenerateParameters
-from ml.synthesis.provenance import caution_in
+from ml.traces.provenance import caution_in
 from ml.traces.records import Traces, write_chunks
+from ml.traces.sources import Source
 
 # By name, so that only a network's sampler imports torch.
 ORDERS = {
     **dict.fromkeys(GENERATIVE, "ml.synthesis.by_decoder:from_linker"),
     **dict.fromkeys(MOBILITY_LABELS, "ml.synthesis.by_slot:from_mobility_model"),
     **dict.fromkeys(CLASSICAL_LABELS, "ml.synthesis.by_trajectory:from_classical"),
-    "private": "ml.private.sampling:from_release",
+    "private": "ml.synthesis.private.sampling:from_release",
 }
 CANNOT = "This model cannot generate. Choose a STULIG, a STUL, a TULVAE, a mobility model or a trained generator."
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ml.progress import ProgressCallback
 from ml.synthesis.parameters import GenerateParameters
-from ml.synthesis.provenance import Provenance
+from ml.traces.provenance import Provenance
 
 CHUNK_RECORDS = 100_000
 

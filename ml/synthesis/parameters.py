@@ -9,7 +9,7 @@ from ml.forecasting.parameters import METHOD_LABELS as MOBILITY_LABELS
 from ml.linking.parameters import GENERATIVE, MOST_PEOPLE, Split, TrainLinkerParameters
 from ml.linking.parameters import METHOD_LABELS as LINKER_LABELS
 from ml.metadata import Inputs, Metadata
-from ml.private.parameters import (
+from ml.synthesis.private.parameters import (
     DEFAULT_EPSILON,
     DEFAULT_H3,
     Area,

@@ -8,17 +8,17 @@ from ml.contract import InputError, Metrics, Reporter
 from ml.linking.model import SPLIT_COLUMNS
 from ml.linking.splitting import LEARNED, make_study
 from ml.linking.timing import Timing
-from ml.linking.venues import Venues
 from ml.metadata import blank_metadata
 from ml.outputs import MODEL_FOLDER, write_report
-from ml.private.train import train_private
 from ml.progress import Progress
-from ml.sources import Source
 from ml.synthesis.chains import Markov
 from ml.synthesis.classical import Classical, Router
 from ml.synthesis.exploration import Exploration
 from ml.synthesis.parameters import CLASSICAL_LABELS, TrainGeneratorParameters
+from ml.synthesis.private.train import train_private
 from ml.traces.records import Traces
+from ml.traces.sources import Source
+from ml.traces.venues import Venues
 
 MOST_EMISSIONS = 20_000_000
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from ml import devices
+from ml.training import devices
 
 
 @pytest.fixture

@@ -2,14 +2,14 @@ import subprocess
 import sys
 
 WITHOUT_NETWORKS = [
-    "auditing.audit",
-    "comparing.compare",
+    "evaluation.audit.audit",
+    "evaluation.compare.compare",
     "entropy.job",
     "forecasting.preview",
     "linking.link",
     "linking.train",
-    "private.counts",
-    "private.sampling",
+    "synthesis.private.counts",
+    "synthesis.private.sampling",
     "synthesis.by_trajectory",
     "synthesis.generate",
     "synthesis.train",

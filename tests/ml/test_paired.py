@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ml.estimates import estimate
-from ml.paired import holm, paired_difference
+from ml.metrics.intervals import estimate
+from ml.metrics.paired import holm, paired_difference
 
 
 def tallies(random, people, lead=0.0, spread=1.0):

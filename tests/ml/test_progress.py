@@ -4,15 +4,15 @@ import pytest
 
 from ml.entropy.job import entropy
 from ml.entropy.parameters import EntropyParameters
-from ml.private.counts import export_counts
-from ml.private.parameters import CountsParameters
 from ml.progress import side_by_side, tracked
 from ml.simulation.city import simulate, simulate_city
 from ml.simulation.parameters import CityParameters
-from ml.sources import chunks_of
 from ml.synthesis.parameters import TrainGeneratorParameters
+from ml.synthesis.private.counts import export_counts
+from ml.synthesis.private.parameters import CountsParameters
 from ml.synthesis.train import train_generator
 from ml.traces import records
+from ml.traces.sources import chunks_of
 from tests.ml.watching import Bar
 
 CHUNKS = 4
@@ -34,7 +34,7 @@ def small_chunks(monkeypatch):
     def read_chunks(folder, rows):
         return records.read_chunks(folder, records.count_records(folder) // (2 * CHUNKS))
 
-    monkeypatch.setattr("ml.sources.read_chunks", read_chunks)
+    monkeypatch.setattr("ml.traces.sources.read_chunks", read_chunks)
 
 
 def test_an_item_counts_once_it_is_done_and_rows_are_not_told_one_by_one():

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from ml import resources
-from ml.devices import memory_of
+from ml.training.devices import memory_of
 
 MB = 2**20
 NO_LIMIT_V1 = 9223372036854771712

@@ -14,7 +14,7 @@ from apps.catalog.models import Dataset, SavedModel, ZoneSet
 from apps.catalog.publishing import keep_provenance, publish, publish_dataset
 from apps.jobs.models import Job
 from apps.jobs.registry import all_kinds
-from ml.synthesis.provenance import WHOLE, Provenance
+from ml.traces.provenance import WHOLE, Provenance
 from ml.traces.records import Traces
 from ml.traces.zones import Polygons
 

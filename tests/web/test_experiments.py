@@ -19,7 +19,7 @@ from apps.jobs.deleting import clear_result
 from apps.jobs.erasures import request_erasure
 from apps.jobs.models import Job
 from ml.linking.parameters import METHOD_LABELS
-from ml.paired import paired_difference
+from ml.metrics.paired import paired_difference
 from tests.web.planting import HEADER, bare_dataset, planted, published
 from tests.web.samples import checkins_csv, finished
 from tests.web.team import Team, ended

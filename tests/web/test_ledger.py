@@ -20,7 +20,7 @@ from apps.jobs.erasures import request_erasure
 from apps.jobs.ledger import Ledger
 from apps.jobs.models import Erasure, Job
 from apps.jobs.states import Attempt
-from ml.private.parameters import NOISY_FILE
+from ml.synthesis.private.parameters import NOISY_FILE
 from tests.web.planting import HEADER, planted, published
 from tests.web.samples import checkins_csv, city, finished
 from tests.web.team import Team, ended

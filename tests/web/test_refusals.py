@@ -17,7 +17,7 @@ from apps.catalog.models import Dataset, SavedModel, ZoneSet
 from apps.catalog.publishing import publish, publish_dataset
 from apps.experiments.sweeping import start_sweep
 from apps.jobs.registry import kinds_taking
-from ml.models import write_model_file
+from ml.model_files import write_model_file
 from ml.traces.records import Traces
 from tests.web.planting import bare_copy, bare_dataset, bare_model, planted
 from tests.web.schedules import posted

@@ -9,8 +9,8 @@ from django.utils.html import escape
 from playwright.sync_api import expect
 
 from apps.jobs.ledger import Ledger
-from ml.private.guarantee import CLASSICAL_WARNING, SUPPRESSION_WARNING, describe_epsilon
-from ml.synthesis.provenance import GUARANTEE
+from ml.synthesis.private.guarantee import CLASSICAL_WARNING, SUPPRESSION_WARNING, describe_epsilon
+from ml.traces.provenance import GUARANTEE
 from tests.web import product
 from tests.web.conftest import HOME
 from tests.web.team import Team

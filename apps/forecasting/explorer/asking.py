@@ -9,8 +9,8 @@ from django.http import QueryDict
 
 from apps.core.tags import counted
 from ml.contract import InputError
-from ml.embeddings.groups import Measure, Rule
-from ml.embeddings.stored import FEWEST_VISITS, Atlas
+from ml.pmt.embeddings.groups import Measure, Rule
+from ml.pmt.embeddings.stored import FEWEST_VISITS, Atlas
 
 INCOME = re.compile(r"income|(^|_)inc($|_)", re.IGNORECASE)
 NO_ATTRIBUTES = {

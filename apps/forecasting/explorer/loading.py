@@ -6,9 +6,9 @@ from django.core.files.storage import default_storage
 from django.http import Http404
 
 from apps.catalog.models import SavedModel
-from ml.embeddings.groups import Measure
-from ml.embeddings.probe import Probed, probe
-from ml.embeddings.stored import DESCRIPTION_FILE, Atlas
+from ml.pmt.embeddings.groups import Measure
+from ml.pmt.embeddings.probe import Probed, probe
+from ml.pmt.embeddings.stored import DESCRIPTION_FILE, Atlas
 
 
 def has_atlas(model: SavedModel) -> bool:

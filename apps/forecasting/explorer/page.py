@@ -11,9 +11,9 @@ from apps.forecasting.explorer import asking, charts, verdicts
 from apps.forecasting.explorer.loading import atlas_of
 from apps.forecasting.explorer.panels import PANELS, Panel
 from ml.contract import InputError
-from ml.embeddings.groups import Rule
-from ml.embeddings.similarity import SHUFFLES
-from ml.embeddings.stored import FEWEST_VISITS, Atlas
+from ml.pmt.embeddings.groups import Rule
+from ml.pmt.embeddings.similarity import SHUFFLES
+from ml.pmt.embeddings.stored import FEWEST_VISITS, Atlas
 
 VIEWS = {"similar": "Similar zones", "regions": "Regions", "groups": "Groups", "probe": "Probe"}
 RULE_FIELDS = [f"{group}-{name}" for group in "ab" for name in ("attribute", "per", "is", "value")]

@@ -10,10 +10,10 @@ from django.http import QueryDict
 
 from apps.forecasting.explorer import asking, charts, verdicts
 from apps.forecasting.explorer.loading import probed
-from ml.embeddings.groups import SHUFFLES, compare
-from ml.embeddings.regions import contiguity, describe_regions
-from ml.embeddings.similarity import likeness
-from ml.embeddings.stored import Atlas
+from ml.pmt.embeddings.groups import SHUFFLES, compare
+from ml.pmt.embeddings.regions import contiguity, describe_regions
+from ml.pmt.embeddings.similarity import likeness
+from ml.pmt.embeddings.stored import Atlas
 
 ZONES_LISTED = 6
 USUAL_REGIONS = 6

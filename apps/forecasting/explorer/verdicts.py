@@ -3,9 +3,9 @@
 import pandas as pd
 
 from apps.core.tags import counted, decimal
-from ml.embeddings.groups import Measure
-from ml.embeddings.probe import lead
-from ml.embeddings.stored import FEWEST_VISITS, Atlas
+from ml.pmt.embeddings.groups import Measure
+from ml.pmt.embeddings.probe import lead
+from ml.pmt.embeddings.stored import FEWEST_VISITS, Atlas
 
 LEAST_R2 = 0.02
 FEWEST_IN_GROUP = 10

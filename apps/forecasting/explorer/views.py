@@ -13,7 +13,7 @@ from apps.forecasting.explorer import asking
 from apps.forecasting.explorer.loading import atlas_of
 from apps.forecasting.explorer.panels import TABLES
 from ml.contract import InputError
-from ml.embeddings.stored import OUTLINES_FILE, Atlas
+from ml.pmt.embeddings.stored import OUTLINES_FILE, Atlas
 
 
 @gzip_page

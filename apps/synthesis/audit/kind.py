@@ -13,11 +13,11 @@ from apps.jobs.registry import Input, Kind, Measure, Scoring
 from apps.synthesis.audit.page import page_context, write_report
 from apps.synthesis.audit.words import TESTS, finding, headline_auc
 from apps.synthesis.history import is_linked, linked_dataset, model_link, training_link
-from ml.auditing.control import members_and_control
-from ml.auditing.parameters import AuditParameters
-from ml.comparing.parameters import require_size
 from ml.contract import InputError
-from ml.synthesis.provenance import ALIASES_FILE, Provenance
+from ml.evaluation.audit.control import members_and_control
+from ml.evaluation.audit.parameters import AuditParameters
+from ml.evaluation.compare.parameters import require_size
+from ml.traces.provenance import ALIASES_FILE, Provenance
 
 IS_PRIVATE = Q(method="private")
 
@@ -94,7 +94,7 @@ AUDIT = Kind(
     help="Attack a generated data set, to learn what it gives away about the people whom its model learnt from.",
     icon="shield-search",
     parameters=AuditParameters,
-    entry_point="ml.auditing.audit:audit",
+    entry_point="ml.evaluation.audit.audit:audit",
     queue="gpu",
     inputs=(
         Input(

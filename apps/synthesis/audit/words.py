@@ -7,8 +7,8 @@ from django.utils.text import get_text_list
 
 from apps.core.tags import counted
 from apps.jobs.models import Job
-from ml.auditing.parameters import FEW_VISITORS, FEWEST_PEOPLE, WORST_FIRST
-from ml.private.guarantee import describe_epsilon, epsilon_in
+from ml.evaluation.audit.parameters import FEW_VISITORS, FEWEST_PEOPLE, WORST_FIRST
+from ml.synthesis.private.guarantee import describe_epsilon, epsilon_in
 
 Report = dict[str, Any]
 

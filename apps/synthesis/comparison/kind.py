@@ -10,9 +10,9 @@ from apps.synthesis.comparison.page import page_context, write_report
 from apps.synthesis.comparison.words import MEASURES, finding
 from apps.synthesis.history import is_linked, linked_dataset, source_link, training_link
 from apps.synthesis.models import ComparedPerson
-from ml.comparing.parameters import CompareParameters, require_size
 from ml.contract import InputError
-from ml.synthesis.provenance import DESCRIPTION_FILE
+from ml.evaluation.compare.parameters import CompareParameters, require_size
+from ml.traces.provenance import DESCRIPTION_FILE
 
 IS_GENERATED = Q(origin=Dataset.Origin.GENERATED)
 IN_BITS = " A divergence in bits, so lower is closer."
@@ -67,7 +67,7 @@ COMPARE = Kind(
     help="Set two data sets side by side, generated beside real or this month beside last, and score how they differ.",
     icon="arrows-diff",
     parameters=CompareParameters,
-    entry_point="ml.comparing.compare:compare",
+    entry_point="ml.evaluation.compare.compare:compare",
     queue="cpu",
     inputs=(
         Input(

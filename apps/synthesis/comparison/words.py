@@ -6,8 +6,8 @@ from django.utils.text import get_text_list
 
 from apps.core.tags import counted, percent, points
 from apps.jobs.models import Job
-from ml.comparing.parameters import ELSEWHERE_SHARE, FAR_KILOMETRES
-from ml.private.guarantee import WEAK_ABOVE, epsilon_in
+from ml.evaluation.compare.parameters import ELSEWHERE_SHARE, FAR_KILOMETRES
+from ml.synthesis.private.guarantee import WEAK_ABOVE, epsilon_in
 
 Report = dict[str, Any]
 

@@ -9,8 +9,8 @@ import pandas as pd
 from ml.linking.best.habits import PLACES, Habits, ages, describe
 from ml.linking.counts import CountLinker
 from ml.linking.ranking import highest
-from ml.linking.trajectories import Trajectories
 from ml.traces.cutting import positions_within
+from ml.traces.trajectories import Trajectories
 
 SHORTLIST = 24
 NEAR_METRES = 20  # closer than this is as good as the same spot

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 
 from ml.contract import Reporter
-from ml.devices import one_thread
 from ml.linking.best.evidence import Witness
 from ml.linking.best.linker import ACROSS_TIME, WITHIN_ONE_TIME, BestLinker
 from ml.linking.best.rehearsal import STRANGER, rehearse
@@ -16,6 +15,7 @@ from ml.linking.parameters import TrainLinkerParameters
 from ml.linking.ranking import FEWEST_TO_CALIBRATE, Calibrated
 from ml.linking.splitting import Parts
 from ml.progress import Progress
+from ml.training.devices import one_thread
 
 ROUNDS = 2  # of rehearsals; who plays a stranger in one sways how sure its re-rankers are
 RERANKERS = 3  # in each round

@@ -10,9 +10,9 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from ml.linking.reasons import Support, reasons
-from ml.linking.trajectories import Trajectories
 from ml.traces.cutting import positions_within
 from ml.traces.geometry import EARTH_RADIUS, cartesian, h3_cells
+from ml.traces.trajectories import Trajectories
 
 RESOLUTIONS = (9, 8, 7, 6, 5, 3)
 PLACES = ("venue", *(f"cell_{resolution}" for resolution in RESOLUTIONS))

@@ -12,15 +12,15 @@ from safetensors.torch import load_file, save
 from scipy.special import log_softmax
 from torch import nn
 
-from ml.devices import one_thread
 from ml.linking.best.evidence import Case, Witness
 from ml.linking.best.habits import Habits
 from ml.linking.best.reranker import Reranker
 from ml.linking.counts import CountLinker
 from ml.linking.neural import NeuralLinker
 from ml.linking.ranking import Calibrated, Temperature
-from ml.linking.trajectories import Trajectories
-from ml.linking.venues import Venues
+from ml.traces.trajectories import Trajectories
+from ml.traces.venues import Venues
+from ml.training.devices import one_thread
 
 DESCRIPTION_FILE = "best.json"
 HABITS_FILE = "habits.parquet"

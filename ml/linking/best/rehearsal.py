@@ -10,7 +10,7 @@ from scipy.stats import mannwhitneyu
 from ml.linking.best.evidence import Evidence, Witness
 from ml.linking.best.habits import ages
 from ml.linking.ranking import chunks
-from ml.linking.trajectories import Trajectories
+from ml.traces.trajectories import Trajectories
 
 CUTS = (0.5, 0.65, 0.8)  # shares of each person's history that play the past
 RANDOM_FOLDS, RANDOM_ROUNDS = 5, 2

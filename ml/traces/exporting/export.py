@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 
 from ml.contract import REPORT_FILE, Metrics, Reporter
 from ml.metadata import Metadata
-from ml.private.frame import FRAME_FILE
-from ml.private.guarantee import NOTICE_FILE, PRIVATE_CONTENTS
 from ml.spreadsheets import FORMULA_START, protect
-from ml.synthesis import provenance
+from ml.synthesis.private.frame import FRAME_FILE
+from ml.synthesis.private.guarantee import NOTICE_FILE, PRIVATE_CONTENTS
+from ml.traces import provenance
 from ml.traces.exporting import writers
 from ml.traces.exporting.parameters import ExportParameters
 from ml.traces.exporting.rows import MEANINGS, USERS_TEXT, distinct_texts, export_rows, survey

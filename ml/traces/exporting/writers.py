@@ -14,9 +14,9 @@ import pyogrio
 
 from ml.spreadsheets import protect
 from ml.traces.exporting.rows import USERS_TEXT, Survey
-from ml.traces.reading.cells import map_texts
-from ml.traces.reading.geo.points import PLAIN_POINT
-from ml.traces.reading.marks import APOSTROPHE_COLUMN
+from ml.traces.importing.cells import map_texts
+from ml.traces.importing.geo.points import PLAIN_POINT
+from ml.traces.importing.marks import APOSTROPHE_COLUMN
 from ml.traces.records import open_duckdb
 
 AXES = ["longitude", "latitude"]

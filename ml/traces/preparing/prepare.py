@@ -11,7 +11,6 @@ import pandas as pd
 
 from ml.contract import REPORT_FILE, InputError, Metrics, Reporter
 from ml.metadata import blank_metadata
-from ml.sources import read_metadata
 from ml.traces.preparing.parameters import PrepareParameters
 from ml.traces.preparing.steps import Step, plan_steps
 from ml.traces.records import (
@@ -22,6 +21,7 @@ from ml.traces.records import (
     read_description,
     write_chunks,
 )
+from ml.traces.sources import read_metadata
 from ml.traces.stays import GAP_HOURS
 from ml.traces.zones import Zones
 

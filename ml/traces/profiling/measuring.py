@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ml.progress import ProgressCallback, silent
-from ml.sources import chunks_of
 from ml.traces.bounds import bulk_bounds
 from ml.traces.profiling.calendar import Calendar
 from ml.traces.profiling.profile import LINKING_TRAJECTORIES, PMT_DAYS, PMT_OCCUPANCY, Profile
 from ml.traces.profiling.tally import Tally
 from ml.traces.profiling.tracks import SLOTS_A_DAY, Tracks
 from ml.traces.records import CHUNK_ROWS, Traces, count_filled, count_records, owner_column
+from ml.traces.sources import chunks_of
 
 OWNERS_FILE = "owners.parquet"
 MOVES_FOLDER, MOVES_WITH_FILLED_FOLDER = "moves", "moves-with-filled"

@@ -7,7 +7,7 @@ import pandas as pd
 import shapely
 
 from ml.contract import InputError
-from ml.traces.reading.table import listed
+from ml.traces.importing.table import listed
 from ml.traces.zones import columns
 from ml.traces.zones.features import Features
 from ml.traces.zones.id_column import find_id_column, offer, unique_columns

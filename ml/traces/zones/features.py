@@ -9,10 +9,10 @@ import pyproj
 import shapely
 
 from ml.contract import InputError
-from ml.traces.reading.members import blaming
-from ml.traces.reading.places import find_crs, in_area_of_use
-from ml.traces.reading.table import listed
-from ml.traces.reading.vectors import Layer, Vectors
+from ml.traces.importing.members import blaming
+from ml.traces.importing.places import find_crs, in_area_of_use
+from ml.traces.importing.table import listed
+from ml.traces.importing.vectors import Layer, Vectors
 from ml.traces.zones.columns import as_texts, distinct
 from ml.traces.zones.parameters import ZoneParameters, mention
 

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from ml.contract import InputError
-from ml.traces.reading.table import listed
+from ml.traces.importing.table import listed
 from ml.traces.zones import columns
 from ml.traces.zones.matching import SAME_PLACE, is_shared
 from ml.traces.zones.parameters import ZoneParameters, mention

@@ -10,9 +10,9 @@ import pandas as pd
 
 from ml.contract import REPORT_FILE, Metrics, Reporter
 from ml.spreadsheets import write_csv
-from ml.traces.reading.limits import Limits
-from ml.traces.reading.members import blaming
-from ml.traces.reading.vectors import read_vectors
+from ml.traces.importing.limits import Limits
+from ml.traces.importing.members import blaming
+from ml.traces.importing.vectors import read_vectors
 from ml.traces.zones import assembling
 from ml.traces.zones.assembling import Assembled, assemble, find_overlaps
 from ml.traces.zones.columns import distinct, is_census

@@ -6,8 +6,8 @@ from pathlib import PurePosixPath
 import pandas as pd
 
 from ml.contract import InputError
-from ml.traces.reading.members import blaming
-from ml.traces.reading.table import listed
+from ml.traces.importing.members import blaming
+from ml.traces.importing.table import listed
 from ml.traces.zones import columns
 from ml.traces.zones.matching import SAME_PLACE, find_key, match
 from ml.traces.zones.parameters import ZoneParameters, mention

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import pandas as pd
 
 from ml.contract import InputError
-from ml.traces.reading.table import listed
+from ml.traces.importing.table import listed
 from ml.traces.zones import columns
 from ml.traces.zones.parameters import mention
 

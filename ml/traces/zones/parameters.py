@@ -3,7 +3,7 @@ from typing import Literal, Self
 from pydantic import ValidationError, field_validator, model_validator
 
 from ml.contract import Parameters, setting
-from ml.traces.reading.file_settings import FileSettings
+from ml.traces.importing.file_settings import FileSettings
 
 NO_CODES = "none"
 

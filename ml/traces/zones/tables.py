@@ -11,13 +11,13 @@ import pandas as pd
 import pyarrow as pa
 
 from ml.contract import InputError
-from ml.traces.reading.formats import Opener
-from ml.traces.reading.limits import MEGABYTE, Limits
-from ml.traces.reading.listing import list_members
-from ml.traces.reading.members import Member, blaming
-from ml.traces.reading.names import Roles
-from ml.traces.reading.nesting import Nesting
-from ml.traces.reading.table import NotData, Table, listed, numbered_batch
+from ml.traces.importing.formats import Opener
+from ml.traces.importing.limits import MEGABYTE, Limits
+from ml.traces.importing.listing import list_members
+from ml.traces.importing.members import Member, blaming
+from ml.traces.importing.names import Roles
+from ml.traces.importing.nesting import Nesting
+from ml.traces.importing.table import NotData, Table, listed, numbered_batch
 from ml.traces.zones import columns
 from ml.traces.zones.missing import EUROSTAT_SYMBOL
 from ml.traces.zones.parameters import ZoneParameters

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ml.contract import InputError
-from ml.traces.reading.table import listed
+from ml.traces.importing.table import listed
 from ml.traces.zones.missing import SYMBOLS, find_codes
 from ml.traces.zones.parameters import ZoneParameters, mention
 

@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from ml.embeddings.atlas import write_atlas
-from ml.embeddings.stored import Atlas
+from ml.pmt.embeddings.atlas import write_atlas
+from ml.pmt.embeddings.stored import Atlas
 from ml.traces.zones.locating import Polygons
 
 ODD_NAME = "<i>rent</i> & 'items'"

@@ -12,10 +12,10 @@ from scipy.stats import pearsonr, spearmanr
 from sklearn.metrics import adjusted_rand_score
 
 from ml.contract import InputError
-from ml.embeddings import layout, similarity
-from ml.embeddings.regions import contiguity, describe_regions
-from ml.embeddings.similarity import Space, against_distance, likeness
-from ml.embeddings.stored import Atlas
+from ml.pmt.embeddings import layout, similarity
+from ml.pmt.embeddings.regions import contiguity, describe_regions
+from ml.pmt.embeddings.similarity import Space, against_distance, likeness
+from ml.pmt.embeddings.stored import Atlas
 from ml.traces.zones.locating import Cells
 from ml.traces.zones.outlines import light_geojson
 from tests.ml.embeddings.planted import written

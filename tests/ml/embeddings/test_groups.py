@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from ml.contract import InputError
-from ml.embeddings.groups import Measure, Rule, compare
+from ml.pmt.embeddings.groups import Measure, Rule, compare
 from tests.ml.embeddings.planted import ODD_NAME
 
 SHOPS = Measure("shops", per="homes")

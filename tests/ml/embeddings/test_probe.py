@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 from ml.contract import InputError
-from ml.embeddings import probe as probing
-from ml.embeddings.groups import Measure
-from ml.embeddings.probe import lead, probe
+from ml.pmt.embeddings import probe as probing
+from ml.pmt.embeddings.groups import Measure
+from ml.pmt.embeddings.probe import lead, probe
 
 
 def scores(atlas, *measure):

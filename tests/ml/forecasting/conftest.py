@@ -4,10 +4,10 @@ from types import SimpleNamespace
 import pytest
 
 from ml.contract import Reporter
-from ml.devices import one_thread
 from ml.forecasting import examining
 from ml.forecasting.parameters import TrainPmtParameters
 from ml.forecasting.train import train_pmt
+from ml.training.devices import one_thread
 from tests.ml.forecasting.making import commuters
 
 QUICK = {"slot_minutes": 60, "context": 56, "steps": 4, "batch": 8}

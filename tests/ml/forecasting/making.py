@@ -8,10 +8,10 @@ import pandas as pd
 import torch
 
 from ml.contract import Reporter
-from ml.forecasting.clock import Clock
 from ml.forecasting.network import Network
 from ml.forecasting.sequences import Sequences
 from ml.forecasting.shapes import Shape
+from ml.traces.clock import Clock
 from ml.traces.records import Traces
 
 DESIGNS = [("pmt", "paper"), ("pmt", "memory"), ("lstm", "memory"), ("deepmove", "memory")]

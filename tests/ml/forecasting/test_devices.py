@@ -6,10 +6,10 @@ import torch
 from torch._dynamo.backends.common import aot_autograd
 
 from ml.contract import InputError, Reporter
-from ml.devices import best_device, device_name, usable_gpus
 from ml.forecasting import trainer
 from ml.forecasting.parameters import TrainPmtParameters
 from ml.forecasting.train import _processes
+from ml.training.devices import best_device, device_name, usable_gpus
 from tests.ml import nvidia
 from tests.ml.forecasting.test_trainer import COURSE, taught
 

@@ -9,7 +9,7 @@ from ml.forecasting.encodings import TimeEncoding
 from ml.forecasting.generating import generate, history_length
 from ml.forecasting.network import Network
 from ml.forecasting.shapes import Shape
-from ml.sampling import greedy, sampler
+from ml.training.sampling import greedy, sampler
 from tests.ml.forecasting.making import DESIGNS, VOCABULARY, ZONES, random_codes, shaken
 
 FIRSTS = torch.tensor([0, 17, 900_001])

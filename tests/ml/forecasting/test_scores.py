@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ml.estimates import estimate
 from ml.forecasting import baselines
 from ml.forecasting.guessing import MISSED
 from ml.forecasting.scores import count_errors, head_counts, ngram_matches
+from ml.metrics.intervals import estimate
 from tests.ml.forecasting.making import written
 
 

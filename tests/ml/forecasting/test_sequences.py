@@ -5,17 +5,17 @@ import pandas as pd
 import pytest
 
 from ml.contract import InputError
-from ml.forecasting.clock import Clock
 from ml.forecasting.cohort import Census
 from ml.forecasting.guessing import guess
 from ml.forecasting.lessons import Lessons
 from ml.forecasting.parameters import TrainPmtParameters
 from ml.forecasting.preview import preview_training
 from ml.forecasting.sequences import ELSEWHERE, MISSING
-from ml.forecasting.sightings import Sightings
 from ml.forecasting.splitting import deal, make_split
-from ml.sources import chunks_of
+from ml.traces.clock import Clock
 from ml.traces.records import Traces
+from ml.traces.slots import Sightings
+from ml.traces.sources import chunks_of
 from ml.traces.zones import Cells, Polygons
 from tests.ml.forecasting.making import CELLS, commuters, records, shaken, written
 

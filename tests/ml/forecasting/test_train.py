@@ -7,8 +7,8 @@ import torch
 
 from ml.contract import InputError
 from ml.forecasting.model import Model
-from ml.forecasting.sightings import Sightings
 from ml.traces.records import Traces
+from ml.traces.slots import Sightings
 from ml.traces.zones import Cells, Polygons
 from tests.ml.forecasting.making import CELLS, CUTOFF, DESIGNS, commuters, records
 
@@ -159,7 +159,7 @@ def test_homes_are_held_against_the_population(train, tmp_path):
 def test_a_model_of_another_sort_or_a_later_format_is_refused(trained, tmp_path):
     folder = shutil.copytree(trained.model, tmp_path / "model")
     stored = json.loads((folder / "model.json").read_text())
-    for change, words in [({"type": "stulig"}, "not a mobility model"), ({"format": 2}, "newer version")]:
+    for change, words in [({"type": "stulig"}, "not a mobility model"), ({"format": 3}, "newer version")]:
         (folder / "model.json").write_text(json.dumps(stored | change))
         with pytest.raises(InputError, match=words):
             Model.load(folder, CPU)

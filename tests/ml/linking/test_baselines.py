@@ -9,7 +9,6 @@ import torch
 from torch.distributions import Normal, kl_divergence
 
 from ml.contract import Reporter
-from ml.devices import one_thread
 from ml.linking import fitting
 from ml.linking.batches import Batch
 from ml.linking.bounds import labelled_bound, unlabelled_bound
@@ -17,6 +16,7 @@ from ml.linking.layers import Gaussian
 from ml.linking.methods import architecture, new_network
 from ml.linking.parameters import BASELINE_LABELS, GENERATIVE, TrainLinkerParameters
 from ml.traces.records import Traces
+from ml.training.devices import one_thread
 
 VENUES, PEOPLE = 7, 4
 LENGTHS = [2, 12, 1, 5]  # unsorted, and one is beyond the reach of STULIG's decoder

@@ -10,10 +10,10 @@ from ml.linking.best.rehearsal import STRANGER, comes_later, rehearse
 from ml.linking.model import Model
 from ml.linking.parameters import TrainLinkerParameters
 from ml.linking.strangers import judge_answers
-from ml.linking.trajectories import cut_trajectories
 from ml.simulation.city import simulate
 from ml.simulation.parameters import CityParameters
 from ml.traces.geometry import distance
+from ml.traces.trajectories import cut_trajectories
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -6,13 +6,13 @@ import pytest
 import torch
 from torch.distributions import Categorical, Independent, MixtureSameFamily, Normal, kl_divergence
 
-from ml.devices import one_thread
 from ml.linking.batches import Batch
 from ml.linking.bounds import labelled_bound, labelled_loss, unlabelled_bound, unlabelled_loss
 from ml.linking.layers import Architecture, Gaussian
 from ml.linking.model import Model
 from ml.linking.splitting import make_study
 from ml.linking.stulig import Stulig
+from ml.training.devices import one_thread
 
 VENUES, PEOPLE = 7, 4
 EVERYONE = torch.arange(PEOPLE).expand(3, -1)

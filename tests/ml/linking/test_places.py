@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 import torch
 
-from ml.devices import one_thread
 from ml.linking.cbow import venue_vectors
 from ml.linking.counts import FLOOR, HOUR_SMOOTHING, CountLinker
 from ml.linking.parameters import TrainLinkerParameters
 from ml.linking.shortlist import Regions, describe_shortlists
-from ml.linking.trajectories import cut_trajectories
+from ml.traces.trajectories import cut_trajectories
+from ml.training.devices import one_thread
 
 PEOPLE = pd.Index(["a", "b", "c"])
 

@@ -6,7 +6,7 @@ from sklearn.metrics import precision_recall_fscore_support, top_k_accuracy_scor
 from ml.linking.parameters import TrainLinkerParameters
 from ml.linking.ranking import Calibrated, calibrate, firsts_and_ranks, highest, rank
 from ml.linking.scores import Scorer
-from ml.linking.trajectories import cut_trajectories
+from ml.traces.trajectories import cut_trajectories
 
 
 class Given:

@@ -74,7 +74,7 @@ def test_progress_only_rises_and_the_charts_are_live(trained):
 def test_the_model_is_a_flat_folder_without_pickles(trained):
     assert {file.suffix for file in trained.model.iterdir()} == {".json", ".parquet", ".safetensors"}
     description = json.loads((trained.model / "model.json").read_text())
-    assert (description["format"], description["type"]) == (1, "stulig")
+    assert (description["format"], description["type"]) == (2, "stulig")
 
 
 def test_the_baseline_is_the_count_linker_trained_alone(trained, train, marked):

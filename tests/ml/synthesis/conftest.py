@@ -4,10 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from ml.comparing.compare import compare
-from ml.comparing.parameters import CompareParameters
 from ml.contract import Reporter
-from ml.devices import one_thread
+from ml.evaluation.compare.compare import compare
+from ml.evaluation.compare.parameters import CompareParameters
 from ml.forecasting.parameters import TrainPmtParameters
 from ml.forecasting.train import train_pmt
 from ml.linking.parameters import METHOD_LABELS, TrainLinkerParameters
@@ -16,9 +15,10 @@ from ml.simulation.city import simulate
 from ml.simulation.parameters import CityParameters
 from ml.synthesis.generate import generate
 from ml.synthesis.parameters import GenerateParameters, TrainGeneratorParameters
-from ml.synthesis.provenance import Provenance
 from ml.synthesis.train import train_generator
+from ml.traces.provenance import Provenance
 from ml.traces.records import Traces
+from ml.training.devices import one_thread
 from tests.ml.forecasting.making import commuters
 from tests.ml.linking.hurrying import hurried
 

@@ -6,19 +6,19 @@ import pandas as pd
 import pytest
 from scipy.stats import mannwhitneyu, norm
 
-from ml.auditing.audit import audit
-from ml.auditing.groups import read_groups
-from ml.auditing.parameters import FEW_VISITORS, AuditParameters
-from ml.auditing.statistics import best_auc, contrast, separation
-from ml.auditing.tables import _linear_model
 from ml.contract import InputError
-from ml.private.release import Release
+from ml.evaluation.audit.audit import audit
+from ml.evaluation.audit.groups import read_groups
+from ml.evaluation.audit.parameters import FEW_VISITORS, AuditParameters
+from ml.evaluation.audit.statistics import best_auc, contrast, separation
+from ml.evaluation.audit.tables import _linear_model
 from ml.simulation.city import simulate
 from ml.simulation.parameters import CityParameters
 from ml.synthesis.generate import generate
 from ml.synthesis.parameters import GenerateParameters, TrainGeneratorParameters
-from ml.synthesis.provenance import Provenance
+from ml.synthesis.private.release import Release
 from ml.synthesis.train import train_generator
+from ml.traces.provenance import Provenance
 from ml.traces.records import Traces
 from tests.ml.forecasting.making import commuters
 from tests.ml.linking.hurrying import hurried

@@ -7,15 +7,15 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import jensenshannon
 
-from ml.comparing import sides
-from ml.comparing.divergence import common_share, jsd, jsd_by_person
-from ml.comparing.scores import judge, regrade
 from ml.contract import InputError
+from ml.evaluation.compare import sides
+from ml.evaluation.compare.scores import judge, regrade
+from ml.metrics.divergence import common_share, jsd, jsd_by_person
 from ml.synthesis.generate import generate
 from ml.synthesis.parameters import GenerateParameters, TrainGeneratorParameters
-from ml.synthesis.provenance import NO_GUARANTEE
 from ml.synthesis.train import train_generator
 from ml.traces.cutting import cut
+from ml.traces.provenance import NO_GUARANTEE
 from ml.traces.records import Traces, write_chunks
 from tests.ml.forecasting.making import commuters, records
 from tests.ml.linking.hurrying import hurried
@@ -242,7 +242,7 @@ def test_swapped_sides_are_pointed_out(compared, generated, checkins):
 
 
 def test_too_much_data_is_refused_with_advice(compared, checkins, monkeypatch):
-    monkeypatch.setattr("ml.comparing.parameters.MOST_RECORDS", 100)
+    monkeypatch.setattr("ml.evaluation.compare.parameters.MOST_RECORDS", 100)
     with pytest.raises(InputError, match="Prepare one with fewer"):
         compared(checkins, checkins)
 

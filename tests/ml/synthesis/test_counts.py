@@ -9,16 +9,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from ml.private import thresholding
-from ml.private.counts import NO_FLOWS, export_counts
-from ml.private.frame import Frame
-from ml.private.guarantee import CLASSICAL_WARNING, SUPPRESSION_WARNING, describe_epsilon
-from ml.private.noise import Budget
-from ml.private.parameters import CountsParameters
-from ml.private.preview import preview_counts, preview_generator
-from ml.private.tallies import UNITS
-from ml.private.visits import Visits, visits_in
 from ml.synthesis.parameters import TrainGeneratorParameters
+from ml.synthesis.private import thresholding
+from ml.synthesis.private.counts import NO_FLOWS, export_counts
+from ml.synthesis.private.frame import Frame
+from ml.synthesis.private.guarantee import CLASSICAL_WARNING, SUPPRESSION_WARNING, describe_epsilon
+from ml.synthesis.private.noise import Budget
+from ml.synthesis.private.parameters import CountsParameters
+from ml.synthesis.private.preview import preview_counts, preview_generator
+from ml.synthesis.private.tallies import UNITS
+from ml.synthesis.private.visits import Visits, visits_in
 from ml.traces.records import Traces
 from tests.ml.synthesis.test_private import BAR, BOUNDS, FRAME, HOME, VISITS, WEEK, WORK, commuters, traces
 

@@ -3,12 +3,11 @@ import pandas as pd
 import pytest
 import torch
 
-from ml.comparing.divergence import jsd
 from ml.contract import InputError
 from ml.forecasting.silence import Silence, Spells
 from ml.linking.parameters import TrainLinkerParameters
 from ml.linking.splitting import make_study
-from ml.sampling import sampler
+from ml.metrics.divergence import jsd
 from ml.synthesis import by_trajectory
 from ml.synthesis.baum_welch import fit_hidden_markov
 from ml.synthesis.chains import Markov
@@ -16,9 +15,10 @@ from ml.synthesis.classical import Classical
 from ml.synthesis.exploration import Exploration
 from ml.synthesis.generate import generate
 from ml.synthesis.parameters import GenerateParameters, TrainGeneratorParameters
-from ml.synthesis.provenance import NO_GUARANTEE, STILL_PERSONAL
 from ml.synthesis.train import train_generator
+from ml.traces.provenance import NO_GUARANTEE, STILL_PERSONAL
 from ml.traces.records import Traces
+from ml.training.sampling import sampler
 from tests.ml.forecasting.making import commuters, written
 
 BY_TRAJECTORY = ["stulig", "stul", "tulvae", "markov", "hmm", "epr"]

@@ -12,18 +12,18 @@ from hypothesis import strategies as st
 from safetensors.numpy import load_file
 
 from ml.contract import InputError, Reporter
-from ml.private.counts import export_counts
-from ml.private.frame import FRAME_FILE, Frame
-from ml.private.guarantee import describe_epsilon
-from ml.private.noise import Budget
-from ml.private.parameters import NOISY_FILE, CountsParameters
-from ml.private.release import SHARES, measure
-from ml.private.shrinking import clear_of_noise, cycles
-from ml.private.tallies import UNITS, tally
 from ml.synthesis.generate import generate
 from ml.synthesis.parameters import GenerateParameters, TrainGeneratorParameters
-from ml.synthesis.provenance import GUARANTEE
+from ml.synthesis.private.counts import export_counts
+from ml.synthesis.private.frame import FRAME_FILE, Frame
+from ml.synthesis.private.guarantee import describe_epsilon
+from ml.synthesis.private.noise import Budget
+from ml.synthesis.private.parameters import NOISY_FILE, CountsParameters
+from ml.synthesis.private.release import SHARES, measure
+from ml.synthesis.private.shrinking import clear_of_noise, cycles
+from ml.synthesis.private.tallies import UNITS, tally
 from ml.synthesis.train import train_generator
+from ml.traces.provenance import GUARANTEE
 from ml.traces.records import Traces
 from ml.traces.zones import Polygons, Zones
 

@@ -1,0 +1,1 @@
+"""Divergences and intervals, which every kind of job shares."""

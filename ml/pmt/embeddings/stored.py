@@ -1,0 +1,82 @@
+"""The atlas: what a model's folder keeps about its embeddings, and how it is read back."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+
+from ml.contract import InputError
+from ml.pmt.embeddings.similarity import Space
+
+FORMAT = 1
+DESCRIPTION_FILE = "atlas.json"
+ZONES_FILE = "atlas.parquet"
+ATTRIBUTES_FILE = "atlas-attributes.parquet"
+OUTLINES_FILE = "atlas.geojson"
+PARQUET_FILE = "embeddings.parquet"
+GEOPACKAGE_FILE = "embeddings.gpkg"
+
+FEWEST_VISITS = 20  # with fewer, a vector is mostly the noise that it started as
+OF_THE_SHAPE = re.compile(r"(aland|awater|intptlat|intptlon)\d*|shape_.*|objectid|.*_?fips?", re.IGNORECASE)
+
+
+def dimension_names(dimensions: int) -> list[str]:
+    return [f"e{dimension}" for dimension in range(dimensions)]
+
+
+@dataclass(frozen=True, eq=False)
+class Atlas:
+    """A zone is its row. The well-seen ones come first, by visits, and ``space`` and ``attributes`` have only those."""
+
+    zones: pd.DataFrame  # zone, name, visits, people, longitude, latitude, and what layout.py adds
+    space: Space
+    attributes: pd.DataFrame  # the numeric ones
+    labels: dict[str, str]
+    distance: dict[str, Any]  # from ``against_distance``
+    bounds: list[float]
+    h3: int | None
+    seed: int
+
+    @classmethod
+    def read(cls, open_file: Callable[[str], IO[bytes]]) -> "Atlas":
+        """For a folder, ``Atlas.read(lambda name: (folder / name).open("rb"))``."""
+
+        def table(name: str, columns: list[str] | None = None) -> pd.DataFrame:
+            with open_file(name) as file:
+                return pd.read_parquet(file, columns=columns)
+
+        with open_file(DESCRIPTION_FILE) as file:
+            description = json.load(file)
+        if description.pop("format") != FORMAT:
+            raise InputError("These embeddings were stored by another version of mobilityweb. Train the model again.")
+        zones = table(ZONES_FILE)
+        well_seen = zones.iloc[: description["distance"]["zones"]]
+        vectors = table(PARQUET_FILE, ["zone", *dimension_names(description.pop("dimensions"))]).set_index("zone")
+        space = Space.of(vectors.loc[well_seen["zone"]].to_numpy(), well_seen)
+        return cls(zones, space, table(ATTRIBUTES_FILE).reindex(well_seen.index), **description)
+
+    @property
+    def well_seen(self) -> pd.DataFrame:
+        return self.zones.iloc[: len(self.space)]
+
+    @property
+    def can_be_explored(self) -> bool:
+        """It takes two well-seen zones that differ."""
+        return bool(self.region_counts)
+
+    @property
+    def traits(self) -> pd.DataFrame:
+        """The attributes, without those in which a file of polygons only describes their shape or place."""
+        return self.attributes[[name for name in self.attributes if not OF_THE_SHAPE.fullmatch(name)]]
+
+    @property
+    def region_counts(self) -> list[int]:
+        return [int(name.removeprefix("regions_")) for name in self.zones if name.startswith("regions_")]
+
+    def regions(self, count: int) -> np.ndarray:
+        """The region of each well-seen zone, from 1."""
+        return self.well_seen[f"regions_{count}"].to_numpy(int)

@@ -1,0 +1,1 @@
+"""STULIG (Zhou et al.). README.md maps the paper to this code."""

@@ -1,0 +1,154 @@
+"""The settings of a release of counts. The private generator shares most of them."""
+
+from datetime import date
+from typing import Annotated, Any, Literal, Protocol
+
+from pydantic import AfterValidator
+
+from ml.checks import require_one_zoning
+from ml.contract import InputError, Parameters, setting
+from ml.metadata import Inputs
+from ml.traces.importing.parameters import ImportParameters
+from ml.traces.preparing.area import cells_of, cells_spanned, parse_area
+from ml.traces.preparing.parameters import AREA_CHARACTERS
+
+DEFAULT_EPSILON = 1.0
+DEFAULT_H3 = 8
+MOST_ZONES = 50_000
+MOST_DAYS = 3660
+YEARS = range(1971, 2200)
+NOISY_FILE = "noisy.safetensors"
+
+
+def _a_shape(text: str | None) -> str | None:
+    if text is not None:
+        parse_area(text)
+    return text
+
+
+Area = Annotated[str | None, AfterValidator(_a_shape)]
+Timezone = Annotated[str | None, AfterValidator(lambda name: ImportParameters(timezone=name).timezone)]
+
+
+def epsilon_setting(use: str) -> Any:
+    words = f"{use}the privacy budget to spend, for each person. Lower is safer and noisier. Empty spends 1."
+    return setting(None, "Epsilon", words[0].upper() + words[1:], ge=0.01, le=100)
+
+
+class Bounds(Protocol):
+    """Where and when, as the analyst states it."""
+
+    @property
+    def area(self) -> str | None: ...
+    @property
+    def h3(self) -> int | None: ...
+    @property
+    def first_day(self) -> date | None: ...
+    @property
+    def last_day(self) -> date | None: ...
+    @property
+    def timezone(self) -> str | None: ...
+
+
+def check_bounds(bounds: Bounds, inputs: Inputs, otherwise: str = "") -> None:
+    """``otherwise`` ends the error that says what is missing."""
+    require_one_zoning(inputs, bounds.h3)
+    has_zone_set = "zones" in inputs
+    if has_zone_set and bounds.area is not None:
+        raise InputError("Choose a zone set (--zones) or an area (--area), not both.", "area")
+    wanted = {
+        "a zone set (--zones NAME) or an area (--area=WEST,SOUTH,EAST,NORTH)": has_zone_set or bounds.area,
+        "a first and a last day (--first-day YYYY-MM-DD --last-day YYYY-MM-DD)": bounds.first_day and bounds.last_day,
+    }
+    if missing := [words for words, given in wanted.items() if not given]:
+        raise InputError(
+            f"Give {', and '.join(missing)}. A release shows where and when it looks, so take that from the map and "
+            f"the calendar: bounds that came from the records would give away whoever set them. {otherwise}".strip()
+        )
+    assert bounds.first_day and bounds.last_day
+    if not 0 <= (bounds.last_day - bounds.first_day).days < MOST_DAYS:
+        raise InputError(
+            f"The last day must not come before the first, and the period has at most {MOST_DAYS:,} days.", "last_day"
+        )
+    require_year(bounds.first_day, "first_day")
+    require_year(bounds.last_day, "last_day")
+    if bounds.area:
+        cells_in(bounds)
+
+
+def require_year(day: date, field: str) -> None:
+    if day.year not in YEARS:
+        raise InputError(f"Choose a day from {YEARS[0]} to {YEARS[-1]}.", field)
+
+
+def require_few_zones(zones: int) -> None:
+    if zones > MOST_ZONES:
+        raise InputError(f"A release takes at most {MOST_ZONES:,} zones, and this set has {zones:,}.", "zones")
+
+
+def cells_in(bounds: Bounds) -> tuple[int, list[str]]:
+    """The resolution and the cells of the area. Unless one is named, it is the finest to ``DEFAULT_H3`` that fits."""
+    assert bounds.area
+    resolution = bounds.h3 or next(
+        each for each in range(DEFAULT_H3, 0, -1) if cells_spanned(bounds.area, each) <= MOST_ZONES
+    )
+    return resolution, cells_of(bounds.area, resolution, MOST_ZONES)
+
+
+class CountsParameters(Parameters):
+    protection: Literal["noise", "suppression"] = setting(
+        "noise",
+        "Protection",
+        "Noise gives differential privacy. Suppression leaves out the cells of few people, and guarantees nothing.",
+    )
+    epsilon: float | None = epsilon_setting("With noise: ")
+    first_day: date | None = setting(None, "First day", "Of the period to release.", widget="date")
+    last_day: date | None = setting(None, "Last day", "It is included. Choose both by the calendar.", widget="date")
+    area: Area = setting(
+        None,
+        "Area",
+        "In place of a zone set: west,south,east,north in degrees, or GeoJSON. Follow the city, not the records.",
+        widget="area",
+        max_length=AREA_CHARACTERS,
+    )
+    h3: int | None = setting(
+        None,
+        "H3 resolution",
+        f"Of the cells that fill the area. Empty is {DEFAULT_H3}, or coarser if more flows then clear the noise.",
+        advanced=True,
+        ge=1,
+        le=12,
+    )
+    timezone: Timezone = setting(
+        None,
+        "Time zone",
+        "Of the days and hours, such as America/New_York. Empty takes that of the area or the zone set.",
+        advanced=True,
+    )
+    cap: int | None = setting(
+        None,
+        "Cap",
+        "Someone who is in more rows of a file counts for less in each. Empty seeks the narrowest intervals.",
+        unit="rows",
+        advanced=True,
+        ge=1,
+        le=1000,
+    )
+    min_people: int = setting(
+        10, "Fewest people", "With suppression: a cell of fewer is left out.", advanced=True, ge=2, le=100_000
+    )
+
+    @property
+    def spends(self) -> float:
+        return (self.epsilon or DEFAULT_EPSILON) if self.protection == "noise" else 0.0
+
+    @property
+    def unused(self) -> set[str]:
+        return {"min_people"} if self.protection == "noise" else {"epsilon", "cap"}
+
+    def check(self, inputs: Inputs) -> None:
+        if self.epsilon and not self.spends:
+            raise InputError(
+                "Suppression adds no noise, so it has no epsilon. Choose noise, or leave it empty.", "epsilon"
+            )
+        check_bounds(self, inputs)

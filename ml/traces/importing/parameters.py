@@ -1,0 +1,139 @@
+"""The settings of an import. Each one answers a question that some files leave open."""
+
+import re
+from functools import cache
+from typing import Any, ClassVar, Literal
+from zoneinfo import available_timezones
+
+from pydantic import field_validator
+
+from ml.contract import InputError, setting
+from ml.traces.importing.file_settings import FileSettings
+
+NO_COLUMN = "none"  # as a column setting: no column plays this role, whatever their names
+FILE, FOLDER = "file name", "folder name"  # the columns that a file's path adds
+MICROSECONDS_IN = {"seconds": 1e6, "milliseconds": 1e3, "microseconds": 1.0, "nanoseconds": 1e-3}
+SERIAL_DAYS = "spreadsheet-days"  # since 30 December 1899, as in 45059.64
+# The settings that one file of a source may prove and the next leave open, by their values.
+FALLBACK_SETTINGS = {
+    **dict.fromkeys(["day-first", "month-first"], "date_order"),
+    **dict.fromkeys(["local", "utc"], "clock"),
+    **dict.fromkeys(["longitude-first", "latitude-first"], "axis_order"),
+}
+
+
+def _column(title: str, holds: str) -> Any:
+    help = f"The column with {holds}, by name or by number, or '{NO_COLUMN}'. Left empty, it is found by its name."
+    return setting(None, f"{title} column", help, advanced=True, widget="column")
+
+
+class ImportParameters(FileSettings):
+    value_labels: ClassVar = {"clock": {"local": "local time", "utc": "UTC"}}
+
+    timezone: str | None = setting(
+        None, "Time zone", "An IANA name such as America/New_York. Left empty, it is found from the coordinates."
+    )
+    crs: str | None = setting(
+        None, "Projection", "Only for coordinates that are not longitude and latitude: a code such as EPSG:32614."
+    )
+    time_format: str | None = setting(
+        None,
+        "Time format",
+        f"seconds, milliseconds or microseconds since 1970, {SERIAL_DAYS}, or a pattern such as %d.%m.%Y %H:%M. "
+        "Left empty, the usual formats are recognised.",
+        advanced=True,
+    )
+    date_order: Literal["day-first", "month-first"] | None = setting(
+        None, "Date order", "How to read 03/04/2024, where the file's other dates do not settle it.", advanced=True
+    )
+    clock: Literal["local", "utc"] | None = setting(
+        None,
+        "Times without a zone",
+        "Left empty, the column's name, the file's layout or a second time column decides. Otherwise they are local, "
+        "unless the daily rhythm speaks against it.",
+        advanced=True,
+    )
+    repeated_hour: Literal["first", "second"] | None = setting(
+        None,
+        "Repeated hour",
+        "When clocks go back, which pass a local time belongs to if the order of the rows does not tell. "
+        "Left empty, such rows are rejected.",
+        advanced=True,
+    )
+    axis_order: Literal["longitude-first", "latitude-first"] | None = setting(
+        None,
+        "Axis order",
+        "Of the two numbers in a point column. Left empty, the longitude is first unless the points speak against it.",
+        advanced=True,
+    )
+    fallbacks: str | None = setting(
+        None,
+        "Fallbacks",
+        "What earlier files proved, such as day-first, utc or latitude-first. A saved mapping fills it in. "
+        "It holds only where this file cannot tell.",
+        advanced=True,
+    )
+    person_column: str | None = _column("Person", "people's ids")
+    time_column: str | None = _column("Time", "the time, with or without its date")
+    date_column: str | None = _column("Date", "the date, where the time has none")
+    longitude_column: str | None = _column("Longitude", "the longitude or easting")
+    latitude_column: str | None = _column("Latitude", "the latitude or northing")
+    point_column: str | None = _column("Point", "both coordinates, as POINT (x y)")
+    venue_column: str | None = _column("Venue", "venues' ids")
+    category_column: str | None = _column("Category", "venues' categories")
+    accuracy_column: str | None = _column("Accuracy", "the accuracy in metres")
+    trajectory_column: str | None = _column("Trajectory", "trajectories' ids")
+    split_column: str | None = _column("Split", "train, validation or test")
+    offset_column: str | None = _column("Offset", "each record's offset from UTC")
+
+    @property
+    def earlier(self) -> dict[str, str]:
+        """The fallbacks, by the setting that each stands in for."""
+        return {FALLBACK_SETTINGS[word]: word for word in _words(self.fallbacks)}
+
+    @field_validator("fallbacks")
+    @classmethod
+    def _names_values(cls, text: str | None) -> str | None:
+        names = [FALLBACK_SETTINGS.get(word) for word in _words(text)]
+        if None in names or len(set(names)) < len(names):
+            raise ValueError(f"Give at most one of each pair, with commas between: {', '.join(FALLBACK_SETTINGS)}.")
+        return text
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_iana_name(cls, name: str | None) -> str | None:
+        if name is not None and not is_timezone(name):
+            raise ValueError(f"{name!r} is not a time zone. Give an IANA name such as America/New_York, or UTC.")
+        return name
+
+    @field_validator("time_format")
+    @classmethod
+    def _is_unit_or_pattern(cls, text: str | None) -> str | None:
+        if text is None or text in (*MICROSECONDS_IN, SERIAL_DAYS):
+            return text
+        codes = set(re.findall("%-?(.?)", text.removesuffix("%z")))
+        # Without one of these, a pattern would quietly put every record in January, on the 1st or at midnight.
+        parts = ["Yy", "mbBj", "dj", "Hp", "HI"]
+        if codes - set("YymbBjdaAHIpMSf%") or not all(codes & set(part) for part in parts):
+            raise ValueError(
+                f"{text!r} is not a time format. Give seconds, milliseconds, microseconds, {SERIAL_DAYS}, or a pattern "
+                "with a year, month, day and hour, from %Y %y %m %b %B %d %j %a %A %H %I %p %M %S %f, and a final %z."
+            )
+        return text
+
+
+class UnsettledError(InputError):
+    """A problem that more rows might have settled, which matters when only a sample was read."""
+
+
+def _words(text: str | None) -> list[str]:
+    return (text or "").replace(",", " ").split()
+
+
+def is_timezone(name: str) -> bool:
+    # "localtime" is the server's own setting, which some systems list among the zones.
+    return name in _timezones() and name not in ("localtime", "Factory")
+
+
+_timezones = cache(available_timezones)  # listing them opens hundreds of files
+mention = ImportParameters.mention
