@@ -11,10 +11,9 @@ from benchmarks.data import block_groups, imported
 from benchmarks.reporting import Finding, run_sections
 from benchmarks.running import alone
 from ml.contract import Metrics, Reporter
-from ml.evaluation.audit.audit import audit
-from ml.evaluation.audit.parameters import AuditParameters
-from ml.evaluation.compare.compare import compare
-from ml.evaluation.compare.parameters import CompareParameters
+from ml.evaluation.audit.job import audit
+from ml.evaluation.compare.job import compare
+from ml.evaluation.parameters import AuditParameters, CompareParameters
 from ml.forecasting.parameters import TrainPmtParameters
 from ml.forecasting.train import train_pmt
 from ml.linking.parameters import TrainLinkerParameters

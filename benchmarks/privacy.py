@@ -13,20 +13,20 @@ import pandas as pd
 from benchmarks.data import imported
 from benchmarks.reporting import Finding, run_sections
 from ml.contract import Metrics, Reporter
-from ml.evaluation.audit.audit import audit
-from ml.evaluation.audit.parameters import AuditParameters
-from ml.evaluation.compare.compare import compare
-from ml.evaluation.compare.parameters import CompareParameters
+from ml.evaluation.audit.job import audit
+from ml.evaluation.compare.job import compare
+from ml.evaluation.parameters import AuditParameters, CompareParameters
 from ml.simulation.city import simulate
 from ml.simulation.parameters import CityParameters
 from ml.synthesis.generate import generate
 from ml.synthesis.parameters import GenerateParameters, TrainGeneratorParameters
 from ml.synthesis.private.counts import FLOWS_FILE, ZONES_FILE, export_counts
-from ml.synthesis.private.frame import Frame
+from ml.synthesis.private.data import build_domain, coarsen_domain
 from ml.synthesis.private.parameters import CountsParameters
 from ml.synthesis.train import train_generator
 from ml.traces.cutting import cut
 from ml.traces.records import Traces
+from ml.traces.release_domain import ReleaseDomain
 from ml.traces.zones import Polygons
 
 EPSILONS = (1, 3, 10)
@@ -129,7 +129,7 @@ def _counts(label: str, real: Traces, bounds: dict[str, str], has_targets: bool 
         with TemporaryDirectory() as name:
             resolutions.append(resolution := int(export_counts(settings, Path(name), Reporter(), dataset=real)["h3"]))
             if resolution not in truths:
-                truths[resolution] = _true_people(real, Frame.of(settings, None).coarsened(resolution))
+                truths[resolution] = _true_people(real, coarsen_domain(build_domain(settings, None), resolution))
             for file, truth in truths[resolution].items():
                 rows = pd.read_csv(Path(name) / file, index_col=truth.index.names)
                 made[file].append(rows.assign(true=truth.reindex(rows.index, fill_value=0)))
@@ -152,9 +152,9 @@ def _counts(label: str, real: Traces, bounds: dict[str, str], has_targets: bool 
         )
 
 
-def _true_people(real: Traces, frame: Frame) -> dict[str, pd.Series]:
+def _true_people(real: Traces, domain: ReleaseDomain) -> dict[str, pd.Series]:
     """Counted apart from the release's own sums."""
-    records = cut(frame.inside(real)).rename(columns={"venue": "zone"})
+    records = cut(domain.project(real)).rename(columns={"venue": "zone"})
     moves = records.assign(origin=records["zone"], destination=records.groupby("number")["zone"].shift(-1))
     flows = moves[moves["origin"] != moves["destination"]].groupby(["origin", "destination"])
     return {ZONES_FILE: records.groupby("zone")["person"].nunique(), FLOWS_FILE: flows["person"].nunique()}
@@ -162,9 +162,9 @@ def _true_people(real: Traces, frame: Frame) -> dict[str, pd.Series]:
 
 def _blindfold(synthetic: Path) -> None:
     """As a generator that sees no data would have it: any zone, at any hour. It keeps the trajectories' lengths."""
-    dataset, frame, random = Traces.read(synthetic), Frame.read(synthetic), np.random.default_rng(0)
+    dataset, domain, random = Traces.read(synthetic), ReleaseDomain.read(synthetic), np.random.default_rng(0)
     records, people = dataset.records, pd.factorize(dataset.records["person"])[0]
-    places = frame.centres.iloc[random.integers(len(frame.ids), size=len(records))].reset_index(drop=True)
+    places = domain.centres.iloc[random.integers(len(domain.zone_ids), size=len(records))].reset_index(drop=True)
     shifts = pd.to_timedelta(6 * random.integers(4, size=people.max() + 1)[people], unit="h")
     replace(dataset, records=records.assign(**places, instant=records["instant"] + shifts)).write(synthetic)
 

@@ -19,8 +19,7 @@ from typing import Any, NamedTuple
 from benchmarks.reporting import Finding, run_sections
 from ml.contract import Metrics, Parameters, Reporter
 from ml.entropy.parameters import EntropyParameters
-from ml.evaluation.audit.parameters import AuditParameters
-from ml.evaluation.compare.parameters import CompareParameters
+from ml.evaluation.parameters import AuditParameters, CompareParameters
 from ml.forecasting.parameters import ForecastParameters, ImputeParameters, TrainPmtParameters
 from ml.linking.parameters import LinkParameters, TrainLinkerParameters
 from ml.simulation.city import simulate
@@ -96,14 +95,12 @@ def generate() -> Iterator[Finding]:
 
 
 def compare() -> Iterator[Finding]:
-    runs = _both(lambda times: _on_generated("ml.evaluation.compare.compare:compare", CompareParameters(), times))
+    runs = _both(lambda times: _on_generated("ml.evaluation.compare.job:compare", CompareParameters(), times))
     yield _growth("markov", runs, _records("checkins"))
 
 
 def audit() -> Iterator[Finding]:
-    runs = _both(
-        lambda times: _on_generated("ml.evaluation.audit.audit:audit", AuditParameters(linker="counts"), times)
-    )
+    runs = _both(lambda times: _on_generated("ml.evaluation.audit.job:audit", AuditParameters(linker="counts"), times))
     yield _growth("markov, with the count linker", runs, _records("checkins"))
 
 

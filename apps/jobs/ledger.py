@@ -19,8 +19,8 @@ from apps.jobs.lineage import Lineage, reach
 from apps.jobs.models import Charge, Job, Link, ReleasedPerson
 from apps.jobs.registry import all_kinds
 from ml.contract import InputError
-from ml.synthesis.private.guarantee import describe_epsilon
 from ml.synthesis.private.parameters import NOISY_FILE
+from ml.traces.notices import describe_epsilon
 
 SIMULATION = "job "  # starts the root of simulated people
 # Case and leading zeros are left out, since a spreadsheet or a vendor's new export can change them.

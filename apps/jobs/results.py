@@ -17,8 +17,8 @@ from apps.jobs.states import Attempt
 from apps.jobs.submit import asked_name, submit_sequel
 from ml.contract import REPORT_FILE, TABLES_FOLDER, Metrics
 from ml.progress import ProgressCallback, side_by_side, silent
-from ml.synthesis.private.frame import FRAME_FILE
 from ml.traces import provenance
+from ml.traces.release_domain import DOMAIN_FILE
 
 
 def publish_results(
@@ -58,10 +58,10 @@ def publish_results(
 def _pass_on_provenance(job: Job, made: Path) -> None:
     """What is made from generated data stands for the same real people."""
     source = Dataset.objects.filter(links__job=job, links__is_output=False).first()
-    if source and not (made / provenance.DESCRIPTION_FILE).exists():
+    if source and not (made / provenance.PROVENANCE_FILE).exists():
         storage.fetch(source.folder, source.files, made)
         if SavedModel.objects.filter(links__job=job, links__is_output=False).exists():
-            (made / FRAME_FILE).unlink(missing_ok=True)  # a private model's guarantee does not cover another's guesses
+            (made / DOMAIN_FILE).unlink(missing_ok=True)  # a private model's guarantee does not cover another's guesses
 
 
 def _name(job: Job, output: Output) -> str:

@@ -19,7 +19,7 @@ from apps.synthesis.comparison.kind import COMPARE
 from apps.synthesis.releasing import check_release, release_context, release_preview
 from ml.contract import InputError
 from ml.synthesis.parameters import GENERATOR_LABELS, UNUSED_BY_MODEL, GenerateParameters, TrainGeneratorParameters
-from ml.traces.provenance import with_epsilon
+from ml.traces.notices import with_epsilon
 
 
 def _check_training(inputs: Mapping[str, Asset], parameters: TrainGeneratorParameters) -> None:
@@ -101,7 +101,7 @@ TRAIN_GENERATOR = Kind(
         Input("zones", ZoneSet, "For private: the zones to release.", required=False, suggested=Q(pk=None)),
     ),
     check=_check_training,
-    preview=release_preview("ml.synthesis.private.preview:preview_generator"),
+    preview=release_preview("ml.synthesis.preview:preview_generator"),
     outputs=(Output("model", SavedModel, "{dataset} {method}"),),
     result_template="synthesis/training.html",
     result_context=release_context,

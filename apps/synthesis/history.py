@@ -6,7 +6,8 @@ from django.core.files.storage import default_storage
 
 from apps.catalog.models import Asset, Dataset, SavedModel
 from apps.jobs.models import Job, Link
-from ml.traces.provenance import DESCRIPTION_FILE, caution
+from ml.traces.notices import caution
+from ml.traces.provenance import PROVENANCE_FILE
 
 
 def making_of(asset: Asset) -> list[Job]:
@@ -55,7 +56,7 @@ def caution_of(dataset: Dataset) -> str:
     """What to tell anyone who holds this data set."""
     if dataset.origin != Dataset.Origin.GENERATED:
         return ""
-    if DESCRIPTION_FILE not in dataset.files:
+    if PROVENANCE_FILE not in dataset.files:
         return caution(dataset.files, "")
-    with default_storage.open(f"{dataset.folder}/{DESCRIPTION_FILE}") as file:
+    with default_storage.open(f"{dataset.folder}/{PROVENANCE_FILE}") as file:
         return caution(dataset.files, json.load(file)["label"])

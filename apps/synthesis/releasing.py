@@ -16,9 +16,9 @@ from apps.jobs.ledger import Ledger, ledger_of
 from apps.jobs.models import Job
 from apps.jobs.registry import Input, Kind, Preview
 from ml.contract import InputError
-from ml.synthesis.private.guarantee import SUPPRESSION_WARNING, grade
-from ml.synthesis.private.parameters import Bounds, CountsParameters, require_few_zones
+from ml.synthesis.private.parameters import SUPPRESSION_WARNING, CountsParameters, DomainSettings, require_few_zones
 from ml.traces.bounds import bulk_bounds
+from ml.traces.notices import grade_epsilon
 from ml.traces.preparing.area import parse_area
 
 ENDS = ("origin", "destination")
@@ -35,7 +35,7 @@ TABLES = {
 }
 
 
-def check_release(inputs: Mapping[str, Asset], bounds: Bounds) -> None:
+def check_release(inputs: Mapping[str, Asset], bounds: DomainSettings) -> None:
     """Turns away what would spend the budget on nothing. The job itself cannot, since that would depend on the data."""
     if not (bounds.first_day and bounds.last_day):
         return
@@ -83,7 +83,7 @@ def _budget_after(form: Any, report: dict[str, Any]) -> dict[str, Any]:
         return {}
     ledger = Ledger(form.chosen("dataset"))
     total = round(ledger.spent + report["epsilon"], 6)
-    return {"ledger": ledger, "total": total, "total_grade": grade(total)}
+    return {"ledger": ledger, "total": total, "total_grade": grade_epsilon(total)}
 
 
 def _counts_context(job: Job, query: QueryDict) -> dict[str, Any]:
@@ -133,7 +133,7 @@ EXPORT_COUNTS = Kind(
     ),
     check=check_release,
     result_template="synthesis/counts.html",
-    preview=release_preview("ml.synthesis.private.preview:preview_counts"),
+    preview=release_preview("ml.synthesis.preview:preview_counts"),
     result_context=_counts_context,
     finding=_finding,
 )

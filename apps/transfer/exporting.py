@@ -10,7 +10,8 @@ from apps.core.tags import counted
 from apps.jobs.models import Job
 from apps.jobs.registry import Input, Kind
 from ml.traces.exporting.parameters import ExportParameters
-from ml.traces.provenance import DESCRIPTION_FILE, with_epsilon
+from ml.traces.notices import with_epsilon
+from ml.traces.provenance import PROVENANCE_FILE
 
 FORMATS = {"csv": "CSV", "parquet": "GeoParquet", "gpkg": "GeoPackage", "geojson": "GeoJSON"}
 
@@ -22,8 +23,8 @@ def _finding(job: Job) -> str:
 
 def _caution(job: Job, query: QueryDict) -> dict[str, Any]:
     dataset, label = job.inputs[0].asset, None
-    if DESCRIPTION_FILE in dataset.files and not dataset.deleted:
-        with default_storage.open(f"{dataset.folder}/{DESCRIPTION_FILE}") as file:
+    if PROVENANCE_FILE in dataset.files and not dataset.deleted:
+        with default_storage.open(f"{dataset.folder}/{PROVENANCE_FILE}") as file:
             label = json.load(file)["label"]
     return {"caution": with_epsilon(job.report.get("caution") or "", label)}
 

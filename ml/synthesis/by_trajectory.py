@@ -15,7 +15,7 @@ from ml.synthesis.order import CHUNK_RECORDS, Order, new_ids
 from ml.synthesis.parameters import GENERATOR_LABELS, GenerateParameters, require_output_size
 from ml.traces.cutting import positions_within
 from ml.traces.geometry import h3_cells
-from ml.traces.provenance import Cutting, Provenance
+from ml.traces.provenance import Provenance, Segmentation
 from ml.traces.venues import CELL_RESOLUTION, Venues
 from ml.traces.zones import Cells
 
@@ -67,7 +67,7 @@ def in_place_of_real(
         label,
         model.split[["person", "part", "fingerprint"]],
         aliases,
-        Cutting(trained.cut_hours, trained.cut_kilometres, trained.max_length, trained.split == "given"),
+        Segmentation(trained.cut_hours, trained.cut_kilometres, trained.max_length, trained.split == "given"),
         divergences=divergences,
         notes=notes + [SHAPED_LIKE_TEST] * (settings.like != "training"),
     )

@@ -12,7 +12,7 @@ from ml.outputs import DATASET_FOLDER, write_report
 from ml.progress import Progress
 from ml.synthesis.order import Order
 from ml.synthesis.parameters import CLASSICAL_LABELS, GenerateParameters
-from ml.traces.provenance import caution_in
+from ml.traces.notices import read_caution
 from ml.traces.records import Traces, write_chunks
 from ml.traces.sources import Source
 
@@ -41,7 +41,7 @@ def generate(
     report = {
         "label": order.provenance.label,
         "notes": order.notes,
-        "caution": caution_in(out / DATASET_FOLDER),
+        "caution": read_caution(out / DATASET_FOLDER),
     }
     write_report(out, report)
     return {"people": order.people, "records": records}

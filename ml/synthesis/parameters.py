@@ -27,6 +27,10 @@ GENERATOR_LABELS = (
     {name: LINKER_LABELS[name] for name in GENERATIVE} | MOBILITY_LABELS | CLASSICAL_LABELS | {"private": PRIVATE_LABEL}
 )
 CLASSICAL_HINT = "For a baseline with no privacy, choose another method, such as the Markov chain (--method markov)."
+CLASSICAL_WARNING = (
+    "This method guarantees nothing. It is a baseline for the networks: the model and all that it generates are "
+    "still personal data."
+)
 MOST_RECORDS = 50_000_000
 DEFAULT_DAYS = 7  # of a mobility model
 

@@ -2,8 +2,8 @@ import subprocess
 import sys
 
 WITHOUT_NETWORKS = [
-    "evaluation.audit.audit",
-    "evaluation.compare.compare",
+    "evaluation.audit.job",
+    "evaluation.compare.job",
     "entropy.job",
     "forecasting.preview",
     "linking.link",

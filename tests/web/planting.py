@@ -14,7 +14,7 @@ from apps.catalog.models import Dataset, SavedModel, ZoneSet
 from apps.catalog.publishing import keep_provenance, publish, publish_dataset
 from apps.jobs.models import Job
 from apps.jobs.registry import all_kinds
-from ml.traces.provenance import WHOLE, Provenance
+from ml.traces.provenance import DEFAULT_SEGMENTATION, Provenance
 from ml.traces.records import Traces
 from ml.traces.zones import Polygons
 
@@ -51,7 +51,7 @@ def bare_copy(team, name, parts=("train", "control")):
     """A generated data set whose model had one person in each of these parts."""
     copy, table = bare_dataset(team, name), pd.DataFrame({"person": parts, "part": parts, "fingerprint": 0})
     with TemporaryDirectory() as folder:
-        Provenance("Markov chain", table, None, WHOLE).write(Path(folder))
+        Provenance("Markov chain", table, None, DEFAULT_SEGMENTATION).write(Path(folder))
         keep_provenance(copy, Path(folder), storage.new_folder())
     copy.origin = "generated"
     copy.save()

@@ -16,7 +16,8 @@ from apps.jobs.deleting import delete
 from apps.jobs.erasures import request_erasure
 from apps.jobs.registry import kinds_taking
 from apps.synthesis.comparison.kind import COMPARE
-from ml.traces.provenance import ALIASES_FILE, STILL_PERSONAL
+from ml.traces.notices import STILL_PERSONAL
+from ml.traces.provenance import ALIASES_FILE
 from tests.web import product
 from tests.web.conftest import HOME
 from tests.web.product import eventually

@@ -8,7 +8,7 @@ from django.core.exceptions import ValidationError
 from apps.jobs.deleting import delete
 from apps.jobs.forms import JobForm
 from apps.synthesis.comparison.kind import COMPARE
-from ml.traces.provenance import GUARANTEE
+from ml.traces.notices import GUARANTEE
 from tests.web.samples import checkins_csv
 from tests.web.team import Team, ended
 from tests.web.test_erasing import made

@@ -9,8 +9,9 @@ from django.utils.html import escape
 from playwright.sync_api import expect
 
 from apps.jobs.ledger import Ledger
-from ml.synthesis.private.guarantee import CLASSICAL_WARNING, SUPPRESSION_WARNING, describe_epsilon
-from ml.traces.provenance import GUARANTEE
+from ml.synthesis.parameters import CLASSICAL_WARNING
+from ml.synthesis.private.parameters import SUPPRESSION_WARNING
+from ml.traces.notices import GUARANTEE, describe_epsilon
 from tests.web import product
 from tests.web.conftest import HOME
 from tests.web.team import Team

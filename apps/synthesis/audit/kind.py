@@ -14,9 +14,7 @@ from apps.synthesis.audit.page import page_context, write_report
 from apps.synthesis.audit.words import TESTS, finding, headline_auc
 from apps.synthesis.history import is_linked, linked_dataset, model_link, training_link
 from ml.contract import InputError
-from ml.evaluation.audit.control import members_and_control
-from ml.evaluation.audit.parameters import AuditParameters
-from ml.evaluation.compare.parameters import require_size
+from ml.evaluation.parameters import AuditParameters, member_and_control_parts, require_size
 from ml.traces.provenance import ALIASES_FILE, Provenance
 
 IS_PRIVATE = Q(method="private")
@@ -48,7 +46,7 @@ def _check(inputs: Mapping[str, Asset], parameters: AuditParameters) -> None:
     synthetic, real = inputs["synthetic"], inputs.get("real")
     with suppress(OSError), scratch_folder("provenance") as folder:  # if the storage is away, the job checks this
         storage.fetch(synthetic.folder, set(synthetic.files) - {ALIASES_FILE}, folder)
-        members_and_control(Provenance.read(folder))
+        member_and_control_parts(Provenance.read(folder))
     require_size("synthetic", metadata_of(synthetic).records)
     link = training_link(synthetic)
     if not real:
@@ -94,7 +92,7 @@ AUDIT = Kind(
     help="Attack a generated data set, to learn what it gives away about the people whom its model learnt from.",
     icon="shield-search",
     parameters=AuditParameters,
-    entry_point="ml.evaluation.audit.audit:audit",
+    entry_point="ml.evaluation.audit.job:audit",
     queue="gpu",
     inputs=(
         Input(

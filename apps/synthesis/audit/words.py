@@ -7,8 +7,8 @@ from django.utils.text import get_text_list
 
 from apps.core.tags import counted
 from apps.jobs.models import Job
-from ml.evaluation.audit.parameters import FEW_VISITORS, FEWEST_PEOPLE, WORST_FIRST
-from ml.synthesis.private.guarantee import describe_epsilon, epsilon_in
+from ml.evaluation.parameters import MIN_GROUP_SIZE, RARE_PLACE_MAX_VISITORS, VERDICTS
+from ml.traces.notices import describe_epsilon, epsilon_in
 
 Report = dict[str, Any]
 
@@ -57,7 +57,7 @@ def named(report: Report, grade: str) -> list[str]:
     grades = {PERSONAL[name]: report["personal"][name]["grade"] for name in PERSONAL if "personal" in report}
     attacks = {name: row["grade"] for name, row in report["membership"]["attacks"].items()}
     tables = attacks.pop("tables", "inconclusive" if report.get("lacks_tables") else None)
-    grades |= {MEMBERSHIP: min(attacks.values(), key=WORST_FIRST.index), TABLES: tables}
+    grades |= {MEMBERSHIP: min(attacks.values(), key=VERDICTS.index), TABLES: tables}
     grades |= {title: report["tests"][name]["grade"] for name, (title, _) in TESTS.items()}
     return [title for title in grades if grades[title] == grade]
 
@@ -70,7 +70,7 @@ def personal_data(report: Report) -> list[dict[str, Any]]:
         "stand_ins": "Each has the days and trajectory lengths, or the first hours, of one real person.",
         "real_rare_places": "The model's zones were fixed before it read a record, so none comes from the data."
         if report["is_private"]
-        else f"At most {FEW_VISITORS} real people went there, so the place itself points to them."
+        else f"At most {RARE_PLACE_MAX_VISITORS} real people went there, so the place itself points to them."
         + f" Of these, {places['of_one']:,} had a single visitor." * bool(places["count"]),
     }
     return [
@@ -93,7 +93,7 @@ def finding(job: Job) -> str:
     if report["is_too_few"]:
         members, control = report["counts"]
         return (
-            f"Inconclusive: too few people. A verdict needs {FEWEST_PEOPLE} members and {FEWEST_PEOPLE} in the "
+            f"Inconclusive: too few people. A verdict needs {MIN_GROUP_SIZE} members and {MIN_GROUP_SIZE} in the "
             f"control, and there are {members:,} and {control:,}."
         )
     if verdict(report) != report["verdict"]:
@@ -112,7 +112,7 @@ def _personal_faults(report: Report) -> Iterator[str]:
     if counts.get("stand_ins"):
         yield "each generated person stands for a real one"
     if places := counts.get("real_rare_places"):
-        yield f"it holds {counted(places, 'real place')} that at most {FEW_VISITORS} people visited"
+        yield f"it holds {counted(places, 'real place')} that at most {RARE_PLACE_MAX_VISITORS} people visited"
 
 
 def guarantee(report: Report) -> str:

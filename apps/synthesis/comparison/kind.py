@@ -11,8 +11,8 @@ from apps.synthesis.comparison.words import MEASURES, finding
 from apps.synthesis.history import is_linked, linked_dataset, source_link, training_link
 from apps.synthesis.models import ComparedPerson
 from ml.contract import InputError
-from ml.evaluation.compare.parameters import CompareParameters, require_size
-from ml.traces.provenance import DESCRIPTION_FILE
+from ml.evaluation.parameters import CompareParameters, require_size
+from ml.traces.provenance import PROVENANCE_FILE
 
 IS_GENERATED = Q(origin=Dataset.Origin.GENERATED)
 IN_BITS = " A divergence in bits, so lower is closer."
@@ -51,7 +51,7 @@ def _check(inputs: Mapping[str, Asset], parameters: CompareParameters) -> None:
         link = source_link(synthetic := inputs["synthetic"])
         cause = f"came from “{link.asset}”, which is gone" if link else "was not made from another data set here"
         raise InputError(f"“{synthetic}” {cause}. Choose the data set to compare it with as “Real” (--real).", "real")
-    if DESCRIPTION_FILE not in inputs["synthetic"].files:  # beside a generator's own data, a sample of people is read
+    if PROVENANCE_FILE not in inputs["synthetic"].files:  # beside a generator's own data, a sample of people is read
         for role in ("real", "synthetic"):
             require_size(role, metadata_of(inputs[role]).records)
 
@@ -67,7 +67,7 @@ COMPARE = Kind(
     help="Set two data sets side by side, generated beside real or this month beside last, and score how they differ.",
     icon="arrows-diff",
     parameters=CompareParameters,
-    entry_point="ml.evaluation.compare.compare:compare",
+    entry_point="ml.evaluation.compare.job:compare",
     queue="cpu",
     inputs=(
         Input(

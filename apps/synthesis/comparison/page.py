@@ -13,7 +13,7 @@ from apps.jobs.models import Job
 from apps.synthesis.comparison import charts, words
 from apps.synthesis.history import is_linked, training_link
 from apps.synthesis.standalone import write_standalone
-from ml.traces.provenance import with_epsilon
+from ml.traces.notices import with_epsilon
 
 MAP_FILE = "map.json"
 MOST_PEOPLE = 300  # to choose from; the address may name any other

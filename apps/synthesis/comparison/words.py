@@ -6,8 +6,8 @@ from django.utils.text import get_text_list
 
 from apps.core.tags import counted, percent, points
 from apps.jobs.models import Job
-from ml.evaluation.compare.parameters import ELSEWHERE_SHARE, FAR_KILOMETRES
-from ml.synthesis.private.guarantee import WEAK_ABOVE, epsilon_in
+from ml.evaluation.parameters import FAR_KILOMETRES, FAR_SHARE
+from ml.traces.notices import WEAK_ABOVE, epsilon_in
 
 Report = dict[str, Any]
 
@@ -153,7 +153,7 @@ def _areas(job: Job) -> str:
     names = _subjects(job)
     far = job.report.get("far", dict.fromkeys(names, 0))
     other, side = sorted(names, key=far.__getitem__)
-    if far[side] <= ELSEWHERE_SHARE:
+    if far[side] <= FAR_SHARE:
         return ""
     return (
         f"The two cover different areas: {percent(far[side])} of the records of {names[side]} lie over "

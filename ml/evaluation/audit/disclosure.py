@@ -5,7 +5,7 @@ import pandas as pd
 
 from ml.evaluation.audit.groups import AXES, Groups
 from ml.evaluation.audit.likeness import incidence, look_alikes, products
-from ml.evaluation.audit.parameters import FEW_VISITORS
+from ml.evaluation.parameters import RARE_PLACE_MAX_VISITORS
 from ml.traces.geometry import distance
 
 DRAWS = 5
@@ -58,5 +58,5 @@ def _anchors(records: pd.DataFrame) -> pd.DataFrame:
 def rare_places(groups: Groups) -> pd.Series:
     """Of a person's places that few people visit, the share that turn up in the generated data."""
     visits = groups.real[["person", "place"]].drop_duplicates()
-    rare = visits[visits.groupby("place")["person"].transform("size") <= FEW_VISITORS]
+    rare = visits[visits.groupby("place")["person"].transform("size") <= RARE_PLACE_MAX_VISITORS]
     return rare["place"].isin(groups.generated["place"]).groupby(rare["person"]).mean()

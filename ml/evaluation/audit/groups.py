@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ml.contract import InputError
-from ml.evaluation.audit.control import members_and_control
-from ml.evaluation.compare.parameters import require_size
 from ml.evaluation.compare.reading import read_generated, read_like_model, read_records
+from ml.evaluation.parameters import member_and_control_parts, require_size
 from ml.traces.geometry import h3_cells
 from ml.traces.provenance import Provenance
 from ml.traces.records import Traces
@@ -42,7 +41,7 @@ class Groups:
 
 def read_groups(synthetic: Path, real: Source, random: np.random.Generator, *, include_filled: bool) -> Groups:
     provenance = Provenance.read(synthetic)
-    members, control = members_and_control(provenance)
+    members, control = member_and_control_parts(provenance)
     assert provenance
     require_size("synthetic", size_of(synthetic))
     # Whoever gets the generated data gets its filled records too, so they are always attacked.

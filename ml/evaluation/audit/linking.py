@@ -5,8 +5,8 @@ import pandas as pd
 
 from ml.contract import Reporter
 from ml.evaluation.audit.groups import Groups
-from ml.evaluation.audit.parameters import HARMFUL_LEAD, AuditParameters
-from ml.evaluation.audit.statistics import Row, contrast, rate
+from ml.evaluation.audit.statistics import HARMFUL_LEAD, Row, contrast, rate
+from ml.evaluation.parameters import AuditParameters
 from ml.linking.counts import CountLinker
 from ml.linking.parameters import TrainLinkerParameters
 from ml.linking.ranking import Calibrated, calibrate, rank
@@ -28,7 +28,7 @@ def link_generated(groups: Groups, settings: AuditParameters, random: np.random.
     is_member = is_member.sort_index()
     people, generated = groups.people[is_member.index], groups.generated_trajectories
     # A generated person who stands for a real one goes by that one's id here, which the linker never sees.
-    stands_for = groups.provenance.repeats_people
+    stands_for = groups.provenance.is_paired
     asked = people if stands_for else random.permutation(generated.table["person"].unique())[:MOST_GENERATED]
     tested = _some(generated, asked, MOST_LINKED, random)
     if not len(tested):

@@ -1,8 +1,8 @@
 """What makes generated data personal whatever the attacks score. These are counts, so no sample is too small."""
 
 from ml.evaluation.audit.groups import Groups
-from ml.evaluation.audit.parameters import FEW_VISITORS
 from ml.evaluation.audit.statistics import Row
+from ml.evaluation.parameters import RARE_PLACE_MAX_VISITORS
 
 
 def personal_data(groups: Groups) -> dict[str, Row]:
@@ -21,7 +21,7 @@ def _real_rare_places(groups: Groups) -> Row:
     A private model has none: its zones were fixed before it read a record, and noise alone fills some.
     """
     visitors = groups.visitors[groups.generated["place"].unique()]
-    rare = visitors[visitors.between(1, FEW_VISITORS) & (groups.provenance.frame is None)]
+    rare = visitors[visitors.between(1, RARE_PLACE_MAX_VISITORS) & (groups.provenance.domain is None)]
     return _counted(len(rare), len(visitors)) | {"of_one": int((rare == 1).sum())}
 
 

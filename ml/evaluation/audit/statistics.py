@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binom, binomtest, fisher_exact, norm, rankdata
 
-from ml.evaluation.audit.parameters import FEWEST_FOR_HITS, FEWEST_TESTED, HARMFUL_LEAD, TOLERATED_LEAD
+FEWEST_TESTED, FEWEST_FOR_HITS = 10, 100
+HARMFUL_LEAD, TOLERATED_LEAD = 0.05, 0.10
 
 Row = dict[str, Any]
 

@@ -41,20 +41,20 @@ def _linear_model(release: Release, real: Iterable[Traces], people: pd.Index) ->
     starts = dict(zip(names, np.cumsum([0, *(release.tables[name].size for name in names)]), strict=False))
     total = sparse.csr_array((len(tables), len(people)))
     for steps in steps_of(real, replace(frame, control_share=0)):
-        for name, added in contributions(steps, len(frame.ids), release.cap):
+        for name, added in contributions(steps, len(frame.zone_ids), release.cap):
             cell = _cells(release, name, added["row"].to_numpy(), added["column"].to_numpy())
             added, cell = added[cell >= 0], starts[name] + cell[cell >= 0]
             person, weight = people.get_indexer(added["id"]), added["weight"].to_numpy() / release.scales[name]
             is_known = person < 0
             total += sparse.csr_array((weight[~is_known], (cell[~is_known], person[~is_known])), total.shape)
-            took_part = ~frame.holds_out(added["id"][is_known])
+            took_part = ~frame.in_control(added["id"][is_known])
             tables -= np.bincount(cell[is_known], weight[is_known] * took_part, len(tables))
     return total, tables
 
 
 def _cells(release: Release, name: str, row: np.ndarray, column: np.ndarray) -> np.ndarray:
     """Positions in the flattened table, or -1: some tables cover only the busiest zones, in order of rank."""
-    shape, zones = release.tables[name].shape, len(release.frame.ids)
+    shape, zones = release.tables[name].shape, len(release.frame.zone_ids)
     rank = pd.Index(release.tables["busiest"]).get_indexer(np.arange(zones))
     match name:
         case "hours":

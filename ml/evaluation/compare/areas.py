@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from ml.evaluation.compare.parameters import FAR_KILOMETRES
+from ml.evaluation.parameters import FAR_KILOMETRES
 from ml.traces.trajectories import Trajectories
 
 

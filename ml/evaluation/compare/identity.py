@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
 
-from ml.evaluation.compare.parameters import DEFAULT_H3
+from ml.evaluation.parameters import DEFAULT_H3
 from ml.metrics.divergence import jsd_by_person
 from ml.traces.geometry import h3_cells
 from ml.traces.trajectories import Trajectories

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ml.contract import InputError
-from ml.evaluation.compare.parameters import DEFAULT_H3, CompareParameters
 from ml.evaluation.compare.sides import Sides
+from ml.evaluation.parameters import DEFAULT_H3, CompareParameters
 from ml.traces.venues import Venues
 from ml.traces.zones import Cells, Zones
 

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from ml.contract import InputError
-from ml.evaluation.compare.parameters import MOST_RECORDS, require_size
-from ml.synthesis.private.frame import lots
+from ml.evaluation.parameters import MAX_RECORDS, require_size
 from ml.traces.clock import Clock
-from ml.traces.provenance import WHOLE, Cutting, Provenance
+from ml.traces.provenance import DEFAULT_SEGMENTATION, Provenance, Segmentation
 from ml.traces.records import Traces, read_batches
+from ml.traces.release_domain import uniform_hash
 from ml.traces.slots import Sightings
 from ml.traces.sources import Source, chunks_of, size_of
 from ml.traces.trajectories import Trajectories, cut_trajectories
@@ -37,7 +37,7 @@ class Reading:
     def recognises(self, *groups: Sequence[str]) -> bool:
         """Whether the real data holds something of each group of parts, and nearly all that the model knew of them."""
         names = [name for group in groups for name in group]
-        known = self.provenance.parts.dropna()["part"].isin(names).sum()
+        known = self.provenance.split.dropna()["part"].isin(names).sum()
         parts = self.before_cutoff().parts
         has_each = all(parts.isin(group).any() for group in groups)
         return has_each and self.found.isin(names).sum() >= RECOGNISED_SHARE * known
@@ -76,8 +76,8 @@ def count_filled(source: Source) -> int:
 def read_generated(chunks: Iterable[Traces], provenance: Provenance) -> Trajectories:
     if provenance.slot_minutes:
         return read_slots(chunks, provenance, "synthetic")
-    assert provenance.cutting
-    return unmasked(cut_side(chunks, provenance.cutting, "synthetic"), provenance)
+    assert provenance.segmentation
+    return unmasked(cut_side(chunks, provenance.segmentation, "synthetic"), provenance)
 
 
 def read_slots(chunks: Iterable[Traces], provenance: Provenance, role: str) -> Trajectories:
@@ -89,28 +89,28 @@ def read_at_centres(real: Iterable[Traces], size: int, zones: Zones) -> tuple[Tr
     share, chunks = _share_to_read(size), []
     for chunk in real:
         owners = chunk.records["person"].fillna(chunk.records["trajectory"]).fillna("")
-        records = chunk.records[lots(owners, "reading") < share].assign(venue=None)
+        records = chunk.records[uniform_hash(owners, "reading") < share].assign(venue=None)
         found = zones.locate(records["longitude"], records["latitude"])
         centres = zones.centres(found.categories)[["longitude", "latitude"]].to_numpy()
         records.loc[found.codes >= 0, ["longitude", "latitude"]] = centres[found.codes[found.codes >= 0]]
         chunks.append(replace(chunk, records=records))
-    return cut_side(chunks, WHOLE, "real"), share
+    return cut_side(chunks, DEFAULT_SEGMENTATION, "real"), share
 
 
 def _share_to_read(size: int) -> float:
-    return min(MOST_RECORDS / max(size, 1), 1)
+    return min(MAX_RECORDS / max(size, 1), 1)
 
 
 def read_like_model(real: Source, provenance: Provenance, *, include_filled: bool) -> Reading:
     """A model's parts are recognised only in the records that it read, which may or may not include filled ones."""
-    read = _in_frame if provenance.frame else _by_slot if provenance.slot_minutes else _by_trajectory
+    read = _in_frame if provenance.domain else _by_slot if provenance.slot_minutes else _by_trajectory
 
     def reading(has_filled: bool) -> Reading:
         chunks = read_records(real, include_filled=has_filled)
         return replace(read(chunks, size_of(real), provenance), has_filled=has_filled)
 
     asked = reading(include_filled)
-    if provenance.frame or not count_filled(real):
+    if provenance.domain or not count_filled(real):
         return asked
     best = max(asked, reading(not include_filled), key=lambda each: len(each.found))
     return _observed(best, real) if best.has_filled and not include_filled else best
@@ -128,28 +128,28 @@ def _observed(reading: Reading, real: Source) -> Reading:
 
 def _in_frame(real: Iterable[Traces], size: int, provenance: Provenance) -> Reading:
     """The rule gives a part to anyone at all, so the caller must know that this is the model's own data."""
-    frame = provenance.frame
+    frame = provenance.domain
     assert frame
     share, theirs = _share_to_read(size), []
-    for chunk in map(frame.inside, real):
+    for chunk in map(frame.project, real):
         records = chunk.records.assign(venue=None)
-        theirs.append(replace(chunk, records=records[lots(records["person"], "reading") < share]))
+        theirs.append(replace(chunk, records=records[uniform_hash(records["person"], "reading") < share]))
     if not any(len(chunk.records) for chunk in theirs):
         return Reading(provenance, None, NO_PARTS, NO_PARTS)
-    whole = cut_side(theirs, WHOLE, "real")
-    parts = pd.Series(np.where(frame.holds_out(whole.table["person"]), "test", "train"))
+    whole = cut_side(theirs, DEFAULT_SEGMENTATION, "real")
+    parts = pd.Series(np.where(frame.in_control(whole.table["person"]), "test", "train"))
     return Reading(provenance, whole, parts, NO_PARTS, share)
 
 
 def _by_trajectory(real: Iterable[Traces], size: int, provenance: Provenance) -> Reading:
     """The real trajectories are recognised by their people and fingerprints."""
-    assert provenance.cutting
-    people = provenance.parts["person"].dropna().unique()
+    assert provenance.segmentation
+    people = provenance.split["person"].dropna().unique()
     theirs = [replace(chunk, records=chunk.records[chunk.records["person"].isin(people)]) for chunk in real]
     if not any(len(chunk.records) for chunk in theirs):
         return Reading(provenance, None, NO_PARTS, NO_PARTS)
-    whole, key = cut_side(theirs, provenance.cutting, "real"), ["person", "fingerprint"]
-    ours, known = (table.assign(twin=table.groupby(key).cumcount()) for table in (whole.table[key], provenance.parts))
+    whole, key = cut_side(theirs, provenance.segmentation, "real"), ["person", "fingerprint"]
+    ours, known = (table.assign(twin=table.groupby(key).cumcount()) for table in (whole.table[key], provenance.split))
     parts = ours.merge(known.dropna(), "left", [*key, "twin"])["part"]
     return Reading(provenance, whole, parts, parts.dropna())
 
@@ -158,13 +158,13 @@ def unmasked(part: Trajectories, provenance: Provenance | None) -> Trajectories:
     if provenance is None or provenance.aliases is None:
         return part
     aliases = part.table["person"]
-    return part.with_table(person=aliases.map(provenance.stands_for).fillna(aliases).astype("str"))
+    return part.with_table(person=aliases.map(provenance.person_by_alias).fillna(aliases).astype("str"))
 
 
 def _by_slot(real: Iterable[Traces], size: int, provenance: Provenance) -> Reading:
     """A fix a minute cannot be held against a zone a slot, so both sides are read as the model reads."""
     sightings = _sightings(real, provenance)
-    whole, known = _slots(sightings, provenance, "real"), provenance.parts.set_index("person")
+    whole, known = _slots(sightings, provenance, "real"), provenance.split.set_index("person")
     found = known["part"][known["fingerprint"] == sightings.fingerprints().reindex(known.index, fill_value=0)]
     return Reading(provenance, whole, whole.table["person"].map(found), found)
 
@@ -182,10 +182,12 @@ def _slots(sightings: Sightings, provenance: Provenance, role: str) -> Trajector
     require_size(role, len(table), "slots")
     records = provenance.zones.centres(sightings.zones).iloc[table["code"]]
     local = pd.DatetimeIndex(sightings.clock.start_of(table["slot"]), tz="UTC")
-    return cut_side([Traces(records.assign(person=sightings.people[table["person"]], instant=local))], WHOLE, role)
+    return cut_side(
+        [Traces(records.assign(person=sightings.people[table["person"]], instant=local))], DEFAULT_SEGMENTATION, role
+    )
 
 
-def cut_side(chunks: Iterable[Traces], cutting: Cutting, role: str) -> Trajectories:
+def cut_side(chunks: Iterable[Traces], cutting: Segmentation, role: str) -> Trajectories:
     parts = [chunk for chunk in chunks if chunk.records[["person", "trajectory"]].notna().any(axis=None)]
     if not parts:
         raise InputError(f"The {role} data set has no record with a person or a trajectory, so nothing to compare.")

@@ -7,7 +7,6 @@ from pathlib import Path
 import pandas as pd
 
 from ml.evaluation.compare.identity import are_unrelated
-from ml.evaluation.compare.parameters import CompareParameters, require_size
 from ml.evaluation.compare.reading import (
     count_filled,
     cut_side,
@@ -18,8 +17,9 @@ from ml.evaluation.compare.reading import (
     read_slots,
     unmasked,
 )
+from ml.evaluation.parameters import CompareParameters, require_size
 from ml.linking.splitting import LEARNED
-from ml.traces.provenance import WHOLE, Provenance
+from ml.traces.provenance import DEFAULT_SEGMENTATION, Provenance
 from ml.traces.records import Traces
 from ml.traces.sources import Source, chunks_of, size_of
 from ml.traces.trajectories import Trajectories
@@ -51,7 +51,7 @@ class Sides:
 
     @property
     def are_same_people(self) -> bool:
-        return bool(self.provenance and self.provenance.repeats_people)
+        return bool(self.provenance and self.provenance.is_paired)
 
     @property
     def names_people(self) -> bool:
@@ -76,7 +76,7 @@ def _side_by_side(real: Source, synthetic: Source, settings: CompareParameters) 
     require_size("real", size_of(real))
     require_size("synthetic", size_of(synthetic))
     first, second = (
-        cut_side(read_records(source, include_filled=settings.include_filled), WHOLE, role)
+        cut_side(read_records(source, include_filled=settings.include_filled), DEFAULT_SEGMENTATION, role)
         for role, source in [("real", real), ("synthetic", synthetic)]
     )
     sides = Sides(first, second, None, None, [SWAPPED] * bool(_provenance_of(real) and not _provenance_of(synthetic)))
@@ -94,8 +94,8 @@ def _beside_generated(
         notes.append(f"Of the generated records, those of {generated.table['person'].nunique():,} people were read.")
         share = generated.table["length"].sum() / (size - count_filled(synthetic) * (not settings.include_filled))
     chunks = read_records(real, include_filled=settings.include_filled)
-    if provenance.frame and not is_training_data:  # its rule would give a "held-out part" to any data
-        whole, share_read = read_at_centres(chunks, size_of(real), provenance.frame.zones)
+    if provenance.domain and not is_training_data:  # its rule would give a "held-out part" to any data
+        whole, share_read = read_at_centres(chunks, size_of(real), provenance.domain.zones)
         return Sides(whole, generated, None, provenance, [*notes, OTHER_DATA], (share_read, share))
 
     reading = read_like_model(real, provenance, include_filled=settings.include_filled)
@@ -104,13 +104,15 @@ def _beside_generated(
         reading, shares = reading.before_cutoff(), (reading.share_read, share)
         held_out, trained = reading.part("test"), reading.part(*LEARNED)
         return Sides(held_out, generated, trained, provenance, notes, shares, is_flattered=bool(provenance.notes))
-    if provenance.frame and reading.real:
+    if provenance.domain and reading.real:
         shares = reading.share_read, share
         return Sides(reading.real, generated, None, provenance, [*notes, NOBODY_HELD_OUT], shares, is_flattered=True)
 
-    if provenance.cutting:
+    if provenance.segmentation:
         require_size("real", size_of(real))
-        whole = unmasked(cut_side(chunks, replace(provenance.cutting, keep_split=False), "real"), _provenance_of(real))
+        whole = unmasked(
+            cut_side(chunks, replace(provenance.segmentation, keep_split=False), "real"), _provenance_of(real)
+        )
     else:
         whole = read_slots(chunks, provenance, "real")
     overlaps = bool(reading.found.isin(LEARNED).any())
@@ -141,8 +143,8 @@ def _provenance_of(source: Source) -> Provenance | None:
 
 def _first_people(chunks: Iterable[Traces], size: int, provenance: Provenance) -> Iterator[Traces]:
     """Generated ids are in random order, so the first are a fair sample. Of too many, repeated people go first."""
-    is_too_many = provenance.repeats_people and size > MOST_GENERATED
-    read, scored = 0, provenance.stands_for.index if is_too_many else None
+    is_too_many = provenance.is_paired and size > MOST_GENERATED
+    read, scored = 0, provenance.person_by_alias.index if is_too_many else None
     for chunk in chunks:
         if scored is not None:
             chunk = replace(chunk, records=chunk.records[chunk.records["person"].isin(scored)])

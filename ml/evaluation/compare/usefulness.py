@@ -7,8 +7,8 @@ import pandas as pd
 from sklearn.metrics import f1_score
 
 from ml.contract import Reporter
-from ml.evaluation.compare.parameters import CompareParameters
 from ml.evaluation.compare.sides import Sides
+from ml.evaluation.parameters import CompareParameters
 from ml.linking.counts import CountLinker
 from ml.linking.parameters import TrainLinkerParameters
 from ml.linking.ranking import Linker, firsts_and_ranks

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from ml.evaluation.compare.parameters import VOLUME_ALLOWANCE
 from ml.evaluation.compare.sides import Sides
 from ml.traces.trajectories import Trajectories
+
+VOLUME_ALLOWANCE = 0.05
 
 
 def score_volume(sides: Sides) -> dict[str, Any]:

@@ -13,11 +13,12 @@ from ml.metadata import blank_metadata
 from ml.outputs import write_download, write_report
 from ml.progress import Progress
 from ml.synthesis.private import thresholding
-from ml.synthesis.private.frame import Frame
-from ml.synthesis.private.guarantee import NOTICE_FILE, SUPPRESSION_WARNING, describe_epsilon
+from ml.synthesis.private.data import build_domain
 from ml.synthesis.private.noise import Noisy, drawn_once
-from ml.synthesis.private.parameters import CountsParameters
+from ml.synthesis.private.parameters import SUPPRESSION_WARNING, CountsParameters
 from ml.synthesis.private.visits import Visits, visits_in
+from ml.traces.notices import NOTICE_FILE, describe_epsilon
+from ml.traces.release_domain import ReleaseDomain
 from ml.traces.sources import Source, chunks_of
 from ml.traces.zones.outlines import light_geojson
 
@@ -47,16 +48,16 @@ def export_counts(
 ) -> Metrics:
     parameters.check(blank_metadata(dataset=dataset, zones=zones))
     counting = Progress(reporter).part(0, 0.95, "Counting")
-    frame = Frame.of(parameters, zones)
+    frame = build_domain(parameters, zones)
     figures: Metrics = {}
     if parameters.spends:
         frame, tables, figures = _with_noise(dataset, frame, parameters, counting)
     else:
         visits = zip(TABLES, visits_in(chunks_of(dataset, progress=counting), frame), strict=True)
         tables = {name: _suppressed(each, TABLES[name], parameters.min_people) for name, each in visits}
-    places = frame.centres.round(6).set_axis(frame.ids)
-    by_zone = tables["zones"].set_axis(frame.ids[tables["zones"].index]).join(places).reset_index(names="zone")
-    ends = [frame.ids[end] for end in np.divmod(tables["flows"].index.to_numpy(), len(frame.ids))]
+    places = frame.centres.round(6).set_axis(frame.zone_ids)
+    by_zone = tables["zones"].set_axis(frame.zone_ids[tables["zones"].index]).join(places).reset_index(names="zone")
+    ends = [frame.zone_ids[end] for end in np.divmod(tables["flows"].index.to_numpy(), len(frame.zone_ids))]
     flows = tables["flows"].set_axis(pd.MultiIndex.from_arrays(ends, names=["origin", "destination"])).reset_index()
     write_download(out / ZONES_FILE, by_zone)
     write_download(out / FLOWS_FILE, flows)
@@ -67,8 +68,8 @@ def export_counts(
 
 
 def _with_noise(
-    dataset: Source, finest: Frame, settings: CountsParameters, counting: Progress
-) -> tuple[Frame, Tables, Metrics]:
+    dataset: Source, finest: ReleaseDomain, settings: CountsParameters, counting: Progress
+) -> tuple[ReleaseDomain, Tables, Metrics]:
     frames = thresholding.frames_for(settings, finest)
     budget = thresholding.budget_for(settings, frames)
 
@@ -94,7 +95,7 @@ def _suppressed(visits: Visits, noun: str, fewest: int) -> pd.DataFrame:
     return table[(table["people"] >= fewest) & (cells.max() <= LARGEST_SHARE * table[noun])]
 
 
-def _notice(settings: CountsParameters, frame: Frame) -> str:
+def _notice(settings: CountsParameters, frame: ReleaseDomain) -> str:
     zones = f"H3 cells of resolution {frame.resolution}" if frame.resolution else "a zone set"
     paragraphs = [
         f"{ZONES_FILE} and {FLOWS_FILE} count people in {zones}, from {frame.first_day} to {frame.last_day} "
@@ -116,7 +117,7 @@ def _notice(settings: CountsParameters, frame: Frame) -> str:
     return "\n\n".join(textwrap.fill(each, 100, break_on_hyphens=False) for each in paragraphs) + "\n"
 
 
-def _largest(by_zone: pd.DataFrame, flows: pd.DataFrame, frame: Frame) -> dict[str, Any]:
+def _largest(by_zone: pd.DataFrame, flows: pd.DataFrame, frame: ReleaseDomain) -> dict[str, Any]:
     """What the page draws and lists."""
     by_zone, flows = (table.nlargest(ROWS_SHOWN, "people") for table in (by_zone, flows))
     shapes = frame.zones.shapes(sorted({*by_zone["zone"], *flows["origin"], *flows["destination"]}))

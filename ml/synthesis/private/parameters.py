@@ -18,6 +18,10 @@ MOST_ZONES = 50_000
 MOST_DAYS = 3660
 YEARS = range(1971, 2200)
 NOISY_FILE = "noisy.safetensors"
+SUPPRESSION_WARNING = (
+    "Suppression guarantees nothing, and the privacy budget does not count it. The counts are exact, so two exports "
+    "that differ by a day or a zone can give away one person's visits."
+)
 
 
 def _a_shape(text: str | None) -> str | None:
@@ -35,7 +39,7 @@ def epsilon_setting(use: str) -> Any:
     return setting(None, "Epsilon", words[0].upper() + words[1:], ge=0.01, le=100)
 
 
-class Bounds(Protocol):
+class DomainSettings(Protocol):
     """Where and when, as the analyst states it."""
 
     @property
@@ -50,7 +54,7 @@ class Bounds(Protocol):
     def timezone(self) -> str | None: ...
 
 
-def check_bounds(bounds: Bounds, inputs: Inputs, otherwise: str = "") -> None:
+def check_bounds(bounds: DomainSettings, inputs: Inputs, otherwise: str = "") -> None:
     """``otherwise`` ends the error that says what is missing."""
     require_one_zoning(inputs, bounds.h3)
     has_zone_set = "zones" in inputs
@@ -86,7 +90,7 @@ def require_few_zones(zones: int) -> None:
         raise InputError(f"A release takes at most {MOST_ZONES:,} zones, and this set has {zones:,}.", "zones")
 
 
-def cells_in(bounds: Bounds) -> tuple[int, list[str]]:
+def cells_in(bounds: DomainSettings) -> tuple[int, list[str]]:
     """The resolution and the cells of the area. Unless one is named, it is the finest to ``DEFAULT_H3`` that fits."""
     assert bounds.area
     resolution = bounds.h3 or next(

@@ -9,12 +9,12 @@ from safetensors.numpy import load_file, save_file
 
 from ml.model_files import read_model_file, write_model_file
 from ml.progress import ProgressCallback, silent, tracked
-from ml.synthesis.private.frame import Frame
 from ml.synthesis.private.noise import Budget, Noisy
 from ml.synthesis.private.parameters import NOISY_FILE
 from ml.synthesis.private.shrinking import clear_of_noise, cycles, shrunk, smoothed
 from ml.synthesis.private.tallies import PARTS, UNITS, Tallies
 from ml.traces.geometry import cartesian
+from ml.traces.release_domain import ReleaseDomain
 
 PUBLIC = ("timezone", "epsilon", "cap", "scales")
 SHARES = {
@@ -32,9 +32,9 @@ SHARES = {
 HOURLY_ZONES, LINKED_ZONES, TIMED_ZONES = 2000, 300, 40
 
 
-def measure(exact: Tallies, frame: Frame, budget: Budget, progress: ProgressCallback = silent) -> Noisy:
+def measure(exact: Tallies, frame: ReleaseDomain, budget: Budget, progress: ProgressCallback = silent) -> Noisy:
     """The busiest zones are chosen by their noisy counts, which costs nothing more."""
-    zones = len(frame.ids)
+    zones = len(frame.zone_ids)
     whole = ("people", "starts", "steps", "gaps", "jumps", "zones")
     noisy = {name: budget.noisy(name, exact[name].toarray()) for name in whole}
     by_zone = noisy["zones"][0], budget.scales["zones"], cartesian(frame.centres)
@@ -59,7 +59,7 @@ def _start_weights(starts: np.ndarray, hours: np.ndarray, scales: dict[str, floa
 
 @dataclass(frozen=True, eq=False)
 class Release:
-    frame: Frame
+    frame: ReleaseDomain
     timezone: str
     epsilon: float
     cap: int
@@ -69,7 +69,9 @@ class Release:
     @classmethod
     def load(cls, folder: Path) -> Self:
         stored = read_model_file(folder, ["private"], "This model is not a private generator.")
-        return cls(Frame.read(folder), tables=load_file(folder / NOISY_FILE), **{name: stored[name] for name in PUBLIC})
+        return cls(
+            ReleaseDomain.read(folder), tables=load_file(folder / NOISY_FILE), **{name: stored[name] for name in PUBLIC}
+        )
 
     def save(self, folder: Path) -> None:
         write_model_file(folder, "private", **{name: getattr(self, name) for name in PUBLIC})

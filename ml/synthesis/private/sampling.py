@@ -29,7 +29,7 @@ TOO_NOISY = (
 def from_release(folder: Path, settings: GenerateParameters, dataset: object) -> Order:
     release = Release.load(folder)
     frame, random, habits = release.frame, np.random.default_rng(settings.seed), Habits.of(release)
-    days = pd.date_range(settings.start or frame.first_day, periods=settings.days or frame.days)
+    days = pd.date_range(settings.start or frame.first_day, periods=settings.days or frame.n_days)
     counts = _trajectory_counts(release, settings.people, len(days), random)
     records = int(counts.sum() * min(habits.steps.sum() / habits.steps[:, END].sum(), LONGEST))
     require_output_size(records)
@@ -46,7 +46,7 @@ def from_release(folder: Path, settings: GenerateParameters, dataset: object) ->
             yield made[instants.notna()]
             progress(min((first + at_once) / len(counts), 1))
 
-    provenance = Provenance.of_release(f"{PRIVATE_LABEL} (ε = {release.epsilon:g})", frame)
+    provenance = Provenance.for_private_model(f"{PRIVATE_LABEL} (ε = {release.epsilon:g})", frame)
     return Order(provenance, release.timezone, len(counts), chunks, [TOO_NOISY] * (not release.people.any()))
 
 
@@ -56,7 +56,7 @@ def _trajectory_counts(release: Release, people: int | None, days: int, random: 
         return np.ones(people or UNCOUNTED_PEOPLE, int)
     bins = random.choice(len(known), people or max(round(known.sum()), 1), p=known / known.sum())
     in_period = np.floor(TRAJECTORIES[bins] * 2 ** random.random(len(bins)))
-    return np.clip(in_period * days / release.frame.days + random.random(len(bins)), 1, PARTS * days).astype(int)
+    return np.clip(in_period * days / release.frame.n_days + random.random(len(bins)), 1, PARTS * days).astype(int)
 
 
 def _starts(

@@ -7,10 +7,10 @@ import pandas as pd
 from scipy import sparse
 
 from ml.contract import InputError
-from ml.synthesis.private.frame import Frame
 from ml.traces.cutting import HOURS, cut
 from ml.traces.geometry import cartesian, distance
 from ml.traces.records import Traces
+from ml.traces.release_domain import ReleaseDomain
 
 UNITS = 10_000
 PARTS = 24 // HOURS  # of a day; no trajectory spans two
@@ -23,19 +23,23 @@ JUMP_METRES = np.array([500, 1200, 2000, 3000, 5000, 8000, 12_000, 20_000, 35_00
 Tallies = dict[str, sparse.csr_array]
 
 
-def steps_of(chunks: Iterable[Traces], frame: Frame) -> Iterator[pd.DataFrame]:
+def steps_of(chunks: Iterable[Traces], frame: ReleaseDomain) -> Iterator[pd.DataFrame]:
     """Each chunk's records by person and time, with their zone and what follows them. No chunk may split a person."""
     for chunk in chunks:
         if chunk.origin == "generated":
             raise InputError("Noise on generated people would not protect the real ones. Choose the real data set.")
-        inside = frame.inside(chunk)
-        learnt = inside.records[~frame.holds_out(inside.records["person"])]
+        inside = frame.project(chunk)
+        learnt = inside.records[~frame.in_control(inside.records["person"])]
         if len(learnt):
             yield _steps(cut(Traces(learnt, inside.timezone)), frame)
 
 
-def _steps(records: pd.DataFrame, frame: Frame) -> pd.DataFrame:
-    zone, number, points = frame.ids.get_indexer(records["venue"]), records["number"].to_numpy(), cartesian(records)
+def _steps(records: pd.DataFrame, frame: ReleaseDomain) -> pd.DataFrame:
+    zone, number, points = (
+        frame.zone_ids.get_indexer(records["venue"]),
+        records["number"].to_numpy(),
+        cartesian(records),
+    )
     is_last, onward = np.diff(number, append=-1) != 0, np.roll(zone, -1)
     seconds = -records["instant"].diff(-1).dt.total_seconds().fillna(0)
     columns = {
@@ -53,8 +57,8 @@ def _steps(records: pd.DataFrame, frame: Frame) -> pd.DataFrame:
     return pd.DataFrame(columns).astype(dict.fromkeys(["weekday", "hour"], np.int64))
 
 
-def tally(chunks: Iterable[Traces], frame: Frame, cap: int) -> Tallies:
-    zones = len(frame.ids)
+def tally(chunks: Iterable[Traces], frame: ReleaseDomain, cap: int) -> Tallies:
+    zones = len(frame.zone_ids)
     shapes = {
         "people": (1, len(TRAJECTORIES) - 1),
         "starts": (7, 24),

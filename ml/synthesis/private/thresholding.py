@@ -5,12 +5,13 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from ml.synthesis.private.frame import Frame
+from ml.synthesis.private.data import coarsen_domain
 from ml.synthesis.private.noise import Budget, Noisy
 from ml.synthesis.private.parameters import CountsParameters
 from ml.synthesis.private.release import LINKED_ZONES
 from ml.synthesis.private.tallies import UNITS
 from ml.synthesis.private.visits import Visits
+from ml.traces.release_domain import ReleaseDomain
 
 SHARES = {
     "resolution": 0.06,
@@ -29,14 +30,14 @@ TYPICAL_FLOWS = 20 * 19  # candidates, where their number is not known yet
 ONE_TAIL, SUM_TAIL = float(np.log(20)), 4.114
 
 
-def frames_for(settings: CountsParameters, frame: Frame) -> list[Frame]:
+def frames_for(settings: CountsParameters, frame: ReleaseDomain) -> list[ReleaseDomain]:
     """Those to choose among, the finest first."""
     if settings.h3 or frame.resolution is None:
         return [frame]
-    return [frame, *map(frame.coarsened, range(frame.resolution - 1, COARSEST_H3 - 1, -1))]
+    return [frame, *(coarsen_domain(frame, each) for each in range(frame.resolution - 1, COARSEST_H3 - 1, -1))]
 
 
-def budget_for(settings: CountsParameters, frames: Sequence[Frame]) -> Budget:
+def budget_for(settings: CountsParameters, frames: Sequence[ReleaseDomain]) -> Budget:
     """A choice that the settings make leaves its share to the rest."""
     made = {"resolution": len(frames) == 1, "zones cap": settings.cap, "flows cap": settings.cap}
     shares = {name: share for name, share in SHARES.items() if not made.get(name)}

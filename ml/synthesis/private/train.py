@@ -9,7 +9,7 @@ from ml.contract import Metrics, Reporter
 from ml.outputs import MODEL_FOLDER, write_report
 from ml.progress import Progress
 from ml.synthesis.parameters import PRIVATE_LABEL, TrainGeneratorParameters
-from ml.synthesis.private.frame import Frame
+from ml.synthesis.private.data import build_domain
 from ml.synthesis.private.noise import Budget, Noisy, drawn_once
 from ml.synthesis.private.release import SHARES, Release, measure
 from ml.synthesis.private.tallies import UNITS, tally
@@ -27,7 +27,7 @@ def train_private(
 ) -> Metrics:
     progress = Progress(reporter)
     counting = progress.part(0, 0.4, "Counting")
-    frame = replace(Frame.of(settings, zones), control_share=settings.control_share, seed=settings.seed)
+    frame = replace(build_domain(settings, zones), control_share=settings.control_share, control_seed=settings.seed)
     budget = Budget(settings.spends, SHARES)
 
     def draw() -> Noisy:
@@ -49,7 +49,7 @@ def train_private(
         }
         for name, share in SHARES.items()
     }
-    is_faint = tables["clear"][0] < min(FEW_ZONES, len(frame.ids))
+    is_faint = tables["clear"][0] < min(FEW_ZONES, len(frame.zone_ids))
     report = {
         "label": PRIVATE_LABEL,
         "timezone": frame.timezone,
@@ -57,5 +57,5 @@ def train_private(
         "notes": [MOSTLY_NOISE] * bool(is_faint),
     }
     write_report(out, report)
-    zone_counts = {"zones": len(frame.ids), "clear_zones": int(tables["clear"][0])}
+    zone_counts = {"zones": len(frame.zone_ids), "clear_zones": int(tables["clear"][0])}
     return {"epsilon": settings.spends, "people": round(release.people.sum()), **zone_counts}

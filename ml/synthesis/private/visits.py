@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from ml.synthesis.private.frame import Frame
 from ml.synthesis.private.tallies import MOVE, UNITS, steps_of
 from ml.traces.records import Traces
+from ml.traces.release_domain import ReleaseDomain
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,9 +52,9 @@ class Visits:
         return sums
 
 
-def visits_in(chunks: Iterable[Traces], frame: Frame) -> tuple[Visits, Visits]:
+def visits_in(chunks: Iterable[Traces], frame: ReleaseDomain) -> tuple[Visits, Visits]:
     """To zones, and along flows."""
-    size = len(frame.ids)
+    size = len(frame.zone_ids)
     zones, flows = ([sparse.csr_array((0, cells), dtype=np.int32)] for cells in (size, size * size))
     for steps in steps_of(chunks, frame):
         people, moves = steps["person"].max() + 1, steps[steps["step"] == MOVE]

@@ -10,13 +10,12 @@ import pyarrow.compute as pc
 from ml.contract import REPORT_FILE, Metrics, Reporter
 from ml.metadata import Metadata
 from ml.spreadsheets import FORMULA_START, protect
-from ml.synthesis.private.frame import FRAME_FILE
-from ml.synthesis.private.guarantee import NOTICE_FILE, PRIVATE_CONTENTS
-from ml.traces import provenance
 from ml.traces.exporting import writers
 from ml.traces.exporting.parameters import ExportParameters
 from ml.traces.exporting.rows import MEANINGS, USERS_TEXT, distinct_texts, export_rows, survey
+from ml.traces.notices import NOTICE_FILE, PRIVATE_CONTENTS, read_caution
 from ml.traces.records import read_description
+from ml.traces.release_domain import DOMAIN_FILE
 
 SPREADSHEET_ROWS = 1_048_576
 LOSES_DIGITS = r"^(0\d+|\+\d+|\d{12,})$"  # as a spreadsheet shows and saves it
@@ -48,9 +47,9 @@ def export(parameters: ExportParameters, out: Path, reporter: Reporter, *, datas
 
     caution = ""
     if read_description(dataset)[1] == "generated":
-        caution = provenance.caution_in(dataset)
+        caution = read_caution(dataset)
         paragraphs = [f"{path.name} holds generated records. {caution}"]
-        paragraphs += [PRIVATE_CONTENTS] * (dataset / FRAME_FILE).exists()
+        paragraphs += [PRIVATE_CONTENTS] * (dataset / DOMAIN_FILE).exists()
         (out / NOTICE_FILE).write_text("\n\n".join(paragraphs) + "\n", encoding="utf-8")
 
     report = {

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 from ml.contract import Reporter
-from ml.evaluation.compare.compare import compare
-from ml.evaluation.compare.parameters import CompareParameters
+from ml.evaluation.compare.job import compare
+from ml.evaluation.parameters import CompareParameters
 from ml.forecasting.parameters import TrainPmtParameters
 from ml.forecasting.train import train_pmt
 from ml.linking.parameters import METHOD_LABELS, TrainLinkerParameters

@@ -7,11 +7,11 @@ import pytest
 from scipy.stats import mannwhitneyu, norm
 
 from ml.contract import InputError
-from ml.evaluation.audit.audit import audit
 from ml.evaluation.audit.groups import read_groups
-from ml.evaluation.audit.parameters import FEW_VISITORS, AuditParameters
+from ml.evaluation.audit.job import audit
 from ml.evaluation.audit.statistics import best_auc, contrast, separation
 from ml.evaluation.audit.tables import _linear_model
+from ml.evaluation.parameters import RARE_PLACE_MAX_VISITORS, AuditParameters
 from ml.simulation.city import simulate
 from ml.simulation.parameters import CityParameters
 from ml.synthesis.generate import generate
@@ -36,9 +36,9 @@ def city(run):
     settings = TrainGeneratorParameters(method="markov", control_share=0.5, max_people=PEOPLE, min_trajectories=3)
     model = run(train_generator, settings, dataset=real).out / "model"
     provenance = Provenance.read(run(generate, GenerateParameters(), model=model).out / "dataset")
-    members = real.records[real.records["person"].isin(provenance.stands_for)]
+    members = real.records[real.records["person"].isin(provenance.person_by_alias)]
     visitors = whole.records["venue"].map(real.records.groupby("venue")["person"].nunique())
-    fresh = whole.records[~is_real & ~(visitors <= FEW_VISITORS)]
+    fresh = whole.records[~is_real & ~(visitors <= RARE_PLACE_MAX_VISITORS)]
     return SimpleNamespace(real=real, provenance=provenance, members=members, fresh=fresh)
 
 
@@ -46,7 +46,7 @@ def city(run):
 def audited(run, city, tmp_path):
     def audit_records(records, *, stands_for=True):
         """As if a generator had made them."""
-        aliases = pd.Series(city.provenance.stands_for.index, city.provenance.stands_for)
+        aliases = pd.Series(city.provenance.person_by_alias.index, city.provenance.person_by_alias)
         people = records["person"].unique()
         if not set(people) <= set(aliases.index):
             aliases = pd.Series(dict(zip(people, aliases, strict=False)))
@@ -141,7 +141,7 @@ def test_a_private_models_tables_fail_a_sample_that_is_too_small_to_show_it(run,
     # What the members added explains every table but for its noise, whose mean size is one scale.
     release, people = Release.load(model), pd.Index(city.real.records["person"].unique()[::2])
     added, tables = _linear_model(release, [city.real], people)
-    noise = (tables - added @ ~release.frame.holds_out(people.to_series()))[added.sum(axis=1) > 0]
+    noise = (tables - added @ ~release.frame.in_control(people.to_series()))[added.sum(axis=1) > 0]
     assert np.abs(noise).mean() == pytest.approx(1, abs=0.08)
 
 
@@ -174,7 +174,7 @@ def test_an_audit_needs_a_control_and_the_models_own_data(run, generated, checki
 def test_a_mobility_model_is_audited_on_the_people_whom_it_was_tested_on(run, generated):
     made = generated("lstm")
     report = run(audit, QUICK, synthetic=made.folder, real=commuters()).report
-    assert report["counts"] == [(made.provenance.parts["part"] == part).sum() for part in ("train", "test")]
+    assert report["counts"] == [(made.provenance.split["part"] == part).sum() for part in ("train", "test")]
 
     groups = read_groups(made.folder, commuters(), np.random.default_rng(0), include_filled=False)
     assert groups.real_trajectories.records["local"].max() < made.provenance.cutoff < commuters().local_times().max()

@@ -15,7 +15,7 @@ from ml.synthesis.generate import generate
 from ml.synthesis.parameters import GenerateParameters, TrainGeneratorParameters
 from ml.synthesis.train import train_generator
 from ml.traces.cutting import cut
-from ml.traces.provenance import NO_GUARANTEE
+from ml.traces.notices import NO_GUARANTEE
 from ml.traces.records import Traces, write_chunks
 from tests.ml.forecasting.making import commuters, records
 from tests.ml.linking.hurrying import hurried
@@ -161,14 +161,14 @@ def test_a_generator_that_copies_is_flagged(compared, generated, checkins, model
 def test_pmt_is_scored_in_slots_against_people_whom_it_never_saw(compared, generated):
     made = generated("pmt")
     result = compared(commuters(), made.folder)
-    assert result.report["sizes"]["real"]["people"] == (made.provenance.parts["part"] == "test").sum()
+    assert result.report["sizes"]["real"]["people"] == (made.provenance.split["part"] == "test").sum()
     assert result.metrics["jsd_place_time"] < result.metrics["markov_jsd_place_time"]
     assert result.report["usefulness"] is None
 
 
 def test_days_that_are_copied_into_a_generated_week_are_flagged(compared, generated, tmp_path):
     made, random = generated("pmt"), np.random.default_rng(0)
-    people, hours = made.provenance.parts, pd.date_range("2024-05-06 00:30", periods=24 * 6, freq="h")
+    people, hours = made.provenance.split, pd.date_range("2024-05-06 00:30", periods=24 * 6, freq="h")
     week = records((person, hour, random.integers(30)) for person in people["person"] for hour in hours)
     real = replace(week, records=week.records[week.records["instant"].dt.hour < 16])
     copies = week.records[week.records["person"].isin(people["person"][people["part"] != "test"])]
@@ -242,7 +242,7 @@ def test_swapped_sides_are_pointed_out(compared, generated, checkins):
 
 
 def test_too_much_data_is_refused_with_advice(compared, checkins, monkeypatch):
-    monkeypatch.setattr("ml.evaluation.compare.parameters.MOST_RECORDS", 100)
+    monkeypatch.setattr("ml.evaluation.parameters.MAX_RECORDS", 100)
     with pytest.raises(InputError, match="Prepare one with fewer"):
         compared(checkins, checkins)
 
@@ -286,7 +286,7 @@ def test_a_private_copy_has_a_held_out_part_only_in_its_own_training_data(compar
 
 def test_a_few_of_a_mobility_models_people_are_not_its_held_out_part(compared, generated):
     made, whole = generated("pmt"), commuters()
-    few = made.provenance.parts.groupby("part").head(2)["person"]
+    few = made.provenance.split.groupby("part").head(2)["person"]
     report = compared(replace(whole, records=whole.records[whole.records["person"].isin(few)]), made.folder).report
     assert (report["sizes"]["trained"], report["is_flattered"]) == (None, True)
 

@@ -9,16 +9,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from ml.synthesis.parameters import TrainGeneratorParameters
+from ml.synthesis.parameters import CLASSICAL_WARNING, TrainGeneratorParameters
+from ml.synthesis.preview import preview_counts, preview_generator
 from ml.synthesis.private import thresholding
 from ml.synthesis.private.counts import NO_FLOWS, export_counts
-from ml.synthesis.private.frame import Frame
-from ml.synthesis.private.guarantee import CLASSICAL_WARNING, SUPPRESSION_WARNING, describe_epsilon
+from ml.synthesis.private.data import build_domain
 from ml.synthesis.private.noise import Budget
-from ml.synthesis.private.parameters import CountsParameters
-from ml.synthesis.private.preview import preview_counts, preview_generator
+from ml.synthesis.private.parameters import SUPPRESSION_WARNING, CountsParameters
 from ml.synthesis.private.tallies import UNITS
 from ml.synthesis.private.visits import Visits, visits_in
+from ml.traces.notices import describe_epsilon
 from ml.traces.records import Traces
 from tests.ml.synthesis.test_private import BAR, BOUNDS, FRAME, HOME, VISITS, WEEK, WORK, commuters, traces
 
@@ -47,13 +47,13 @@ def measured(zones, epsilon=1, cap=None):
 
 
 @settings(max_examples=25, deadline=None)
-@given(VISITS, st.sets(st.integers(0, len(FRAME.ids) - 1), min_size=1), st.sampled_from([6, 14]))
+@given(VISITS, st.sets(st.integers(0, len(FRAME.zone_ids) - 1), min_size=1), st.sampled_from([6, 14]))
 def test_one_person_moves_no_query_by_more_than_its_noise_is_scaled_to(visits, published, people):
     others, budget = commuters(people), Budget(20, thresholding.SHARES)
     newcomer = [("p1+", minutes, place) for minutes, place in visits]
     without, with_them = (visits_in([traces(rows)], FRAME) for rows in (others, others + newcomer))
     zones = np.array(sorted(published))
-    for table, cells in enumerate([zones, np.add.outer(zones * len(FRAME.ids), zones).ravel()]):
+    for table, cells in enumerate([zones, np.add.outer(zones * len(FRAME.zone_ids), zones).ravel()]):
         before, after = without[table].among(cells), with_them[table].among(cells)
         assert np.abs(after.votes() - before.votes()).sum() <= UNITS
         change = thresholding.cap_scores(before, CAPS, 1e5) - thresholding.cap_scores(after, CAPS, 1e5)
@@ -68,7 +68,7 @@ def test_one_person_moves_no_query_by_more_than_its_noise_is_scaled_to(visits, p
 @pytest.mark.parametrize("changes", [{}, {"h3": 7}, {"cap": 3}])
 def test_the_choices_and_the_counts_together_spend_epsilon(changes):
     parameters, town = CountsParameters(epsilon=2, **WIDE | changes), traces(commuters(200))
-    frames = thresholding.frames_for(parameters, Frame.of(parameters, None))
+    frames = thresholding.frames_for(parameters, build_domain(parameters, None))
     budget = thresholding.budget_for(parameters, frames)
     thresholding.measure([visits_in([town], frame) for frame in frames], parameters.cap, budget)
     assert 2 - 1e-6 < budget.spent <= 2
@@ -83,7 +83,7 @@ def test_noise_grows_with_the_sensitivity_and_a_choice_is_noisy():
 
 def test_only_what_people_did_is_published_with_the_guarantee(run, monkeypatch):
     monkeypatch.setattr(thresholding, "FALSE_ROW_RISK", 1e-7)  # or this would fail by chance, now and then
-    regular = [("regular", 30 * step, FRAME.ids[1 + step % 2]) for step in range(200)]
+    regular = [("regular", 30 * step, FRAME.zone_ids[1 + step % 2]) for step in range(200)]
     made = exported(run, traces(commuters(600) + regular), epsilon=2, **BOUNDS)
     assert list(made.zones) == ["zone", "people", "people_low", "people_high", "margin", "longitude", "latitude"]
     assert set(made.zones["zone"]) == {HOME, WORK, BAR}
@@ -142,7 +142,7 @@ def test_cells_are_as_fine_as_the_people_allow(run, people, resolution):
 def test_one_large_flow_is_not_coarsened_away():
     parameters, ends = CountsParameters(**WIDE), [(16.1, 48.1), (16.13, 48.1)]
     town = traces([(f"p{number}", 60 + step, end) for number in range(1500) for step, end in enumerate(ends)])
-    frames = thresholding.frames_for(parameters, Frame.of(parameters, None))
+    frames = thresholding.frames_for(parameters, build_domain(parameters, None))
     budget, flows = thresholding.budget_for(parameters, frames), [visits_in([town], frame)[1] for frame in frames]
     scores = thresholding.resolution_scores(flows, budget) / budget.scales["resolution"]
     assert (flows[0].counts.nnz, flows[-1].counts.nnz) == (1500, 0)
@@ -164,7 +164,7 @@ def test_chunks_give_the_same_sums_as_the_whole():
 
 
 def test_suppression_counts_people_and_hides_what_one_of_them_dominates(run):
-    regular = [("regular", 30 * step, FRAME.ids[1 + step % 2]) for step in range(200)]
+    regular = [("regular", 30 * step, FRAME.zone_ids[1 + step % 2]) for step in range(200)]
     made = exported(run, traces(commuters(5) + regular), protection="suppression", min_people=5, **BOUNDS)
     rows = [[HOME, 10, 5], [WORK, 20, 5], [BAR, 10, 5]]
     assert made.zones[["zone", "records", "people"]].to_numpy().tolist() == rows

@@ -16,7 +16,7 @@ from ml.synthesis.exploration import Exploration
 from ml.synthesis.generate import generate
 from ml.synthesis.parameters import GenerateParameters, TrainGeneratorParameters
 from ml.synthesis.train import train_generator
-from ml.traces.provenance import NO_GUARANTEE, STILL_PERSONAL
+from ml.traces.notices import NO_GUARANTEE, STILL_PERSONAL
 from ml.traces.records import Traces
 from ml.training.sampling import sampler
 from tests.ml.forecasting.making import commuters, written
@@ -31,7 +31,7 @@ def test_a_seed_decides_the_data_and_no_real_id_is_in_it(generated, checkins, me
     assert sorted(first.records["longitude"]) != sorted(other.records["longitude"])
     assert first.dataset.origin == "generated"
     assert first.metrics == {"people": first.records["person"].nunique(), "records": len(first.records)}
-    assert not first.records["person"].isin([*first.provenance.parts["person"], *other.records["person"]]).any()
+    assert not first.records["person"].isin([*first.provenance.split["person"], *other.records["person"]]).any()
     assert first.report["caution"] == (STILL_PERSONAL if method in BY_TRAJECTORY else NO_GUARANTEE)
 
 

@@ -15,28 +15,28 @@ from ml.contract import InputError, Reporter
 from ml.synthesis.generate import generate
 from ml.synthesis.parameters import GenerateParameters, TrainGeneratorParameters
 from ml.synthesis.private.counts import export_counts
-from ml.synthesis.private.frame import FRAME_FILE, Frame
-from ml.synthesis.private.guarantee import describe_epsilon
+from ml.synthesis.private.data import build_domain
 from ml.synthesis.private.noise import Budget
 from ml.synthesis.private.parameters import NOISY_FILE, CountsParameters
 from ml.synthesis.private.release import SHARES, measure
 from ml.synthesis.private.shrinking import clear_of_noise, cycles
 from ml.synthesis.private.tallies import UNITS, tally
 from ml.synthesis.train import train_generator
-from ml.traces.provenance import GUARANTEE
+from ml.traces.notices import GUARANTEE, describe_epsilon
 from ml.traces.records import Traces
+from ml.traces.release_domain import DOMAIN_FILE, ReleaseDomain
 from ml.traces.zones import Polygons, Zones
 
 WEEK = {"first_day": date(2024, 4, 1), "last_day": date(2024, 4, 7)}
 BOUNDS = WEEK | {"area": "16.0,48.0,16.1,48.05", "h3": 7, "timezone": "UTC"}
-FRAME = Frame.of(CountsParameters(**BOUNDS), None)
+FRAME = build_domain(CountsParameters(**BOUNDS), None)
 START = pd.Timestamp("2024-04-01", tz="UTC")
-HOME, WORK, BAR = (FRAME.ids[number] for number in (0, 3, 5))
+HOME, WORK, BAR = (FRAME.zone_ids[number] for number in (0, 3, 5))
 
 
 def traces(rows):
     """Each row is a person, minutes since the period began, and a zone or a position."""
-    places = FRAME.centres.set_axis(FRAME.ids)[["longitude", "latitude"]]
+    places = FRAME.centres.set_axis(FRAME.zone_ids)[["longitude", "latitude"]]
     records = pd.DataFrame(
         [(person, minutes, *(places.loc[at] if isinstance(at, str) else at)) for person, minutes, at in rows],
         columns=["person", "minutes", "longitude", "latitude"],
@@ -76,7 +76,7 @@ def test_one_person_moves_no_table_by_more_than_the_noise_is_scaled_to(visits, p
 
 
 def test_the_bound_is_reached_by_someone_who_is_everywhere():
-    everywhere = [("busy", 7 * step, FRAME.ids[step // 2 % len(FRAME.ids)]) for step in range(1400)]
+    everywhere = [("busy", 7 * step, FRAME.zone_ids[step // 2 % len(FRAME.zone_ids)]) for step in range(1400)]
     without, with_them = (tally([traces(rows)], FRAME, 10) for rows in (commuters(3), commuters(3) + everywhere))
     assert {abs(with_them[name] - without[name]).sum() for name in SHARES} == {UNITS}
 
@@ -132,26 +132,26 @@ def test_days_and_hours_follow_the_frames_clock_and_not_the_data_sets(town):
     ],
 )
 def test_an_area_gives_the_time_zone_of_its_land_and_the_finest_cells_that_fit(area, timezone, resolution):
-    frame = Frame.of(CountsParameters(area=area, **WEEK), None)
+    frame = build_domain(CountsParameters(area=area, **WEEK), None)
     assert (frame.timezone, frame.resolution) == (timezone, resolution)
 
 
 def test_a_frame_that_was_stored_without_a_time_zone_reads_by_the_data_sets(town, tmp_path):
     FRAME.write(tmp_path)
-    stored = json.loads((tmp_path / FRAME_FILE).read_text())
+    stored = json.loads((tmp_path / DOMAIN_FILE).read_text())
     del stored["timezone"]
-    (tmp_path / FRAME_FILE).write_text(json.dumps(stored))
-    hours = tally([replace(town, timezone="Europe/London")], Frame.read(tmp_path), 10)["hours"]
+    (tmp_path / DOMAIN_FILE).write_text(json.dumps(stored))
+    hours = tally([replace(town, timezone="Europe/London")], ReleaseDomain.read(tmp_path), 10)["hours"]
     assert list(np.flatnonzero(hours.sum(axis=0))) == [9, 10, 20, 21]
 
 
 def test_a_model_holds_a_zone_sets_shapes_and_none_of_its_attributes(run, town, tmp_path):
-    shapes = FRAME.zones.shapes(FRAME.ids).rename("geometry").reset_index(drop=True).to_frame()
-    Polygons(shapes.assign(zone=FRAME.ids, exact_visits=7)).write(tmp_path)
+    shapes = FRAME.zones.shapes(FRAME.zone_ids).rename("geometry").reset_index(drop=True).to_frame()
+    Polygons(shapes.assign(zone=FRAME.zone_ids, exact_visits=7)).write(tmp_path)
     model = run(train_generator, TrainGeneratorParameters(**WEEK), dataset=town, zones=tmp_path).out / "model"
-    assert list(Zones.read(model).ids) == list(FRAME.ids)
+    assert list(Zones.read(model).ids) == list(FRAME.zone_ids)
     assert not any(b"exact_visits" in file.read_bytes() for file in model.iterdir())
-    assert Frame.read(model).timezone == "Europe/Vienna"
+    assert ReleaseDomain.read(model).timezone == "Europe/Vienna"
 
 
 @pytest.mark.parametrize(

@@ -10,15 +10,16 @@ import h3
 from ml.contract import InputError, Metrics, Reporter
 from ml.metadata import Metadata, blank_metadata
 from ml.outputs import write_report
-from ml.synthesis.parameters import TrainGeneratorParameters
+from ml.synthesis.parameters import CLASSICAL_WARNING, TrainGeneratorParameters
 from ml.synthesis.private import thresholding
-from ml.synthesis.private.frame import Frame
-from ml.synthesis.private.guarantee import CLASSICAL_WARNING, SUPPRESSION_WARNING, describe_epsilon
+from ml.synthesis.private.data import build_domain
 from ml.synthesis.private.noise import Budget
-from ml.synthesis.private.parameters import CountsParameters
+from ml.synthesis.private.parameters import SUPPRESSION_WARNING, CountsParameters
 from ml.synthesis.private.release import SHARES
 from ml.synthesis.private.tallies import UNITS
 from ml.synthesis.private.train import CLEAR_SCALES
+from ml.traces.notices import describe_epsilon
+from ml.traces.release_domain import ReleaseDomain
 
 TYPICAL_CAP = 5
 FROM_SETTINGS = "This follows from the settings alone. No record was read, and nothing is spent until the job starts."
@@ -43,7 +44,7 @@ def _write(
     settings: CountsParameters | TrainGeneratorParameters,
     zones: Path | None,
     without_noise: str,
-    describe: Callable[[Frame], Report],
+    describe: Callable[[ReleaseDomain], Report],
 ) -> Metrics:
     """The report's words are whole sentences, so that a terminal can print it as it is."""
     epsilon = settings.spends
@@ -51,22 +52,22 @@ def _write(
     try:
         settings.check({"dataset": Metadata()} | blank_metadata(zones=zones))
         if epsilon:
-            frame = Frame.of(settings, zones)
-            report |= describe(frame) | {"timezone": frame.timezone, "days": frame.days, "basis": FROM_SETTINGS}
+            frame = build_domain(settings, zones)
+            report |= describe(frame) | {"timezone": frame.timezone, "days": frame.n_days, "basis": FROM_SETTINGS}
     except InputError as error:
         report["problem"] = str(error)
     write_report(out, report)
     return {}
 
 
-def _of_counts(settings: CountsParameters, finest: Frame) -> Report:
+def _of_counts(settings: CountsParameters, finest: ReleaseDomain) -> Report:
     frames = thresholding.frames_for(settings, finest)
     budget, cap = thresholding.budget_for(settings, frames), settings.cap or TYPICAL_CAP
     rows = [
         _zoning(frame)
         | {
-            "zone_people": round(thresholding.threshold(budget, "zones", len(frame.ids))),
-            "flow_people": round(thresholding.threshold(budget, "flows", _typical_flows(len(frame.ids)))),
+            "zone_people": round(thresholding.threshold(budget, "zones", len(frame.zone_ids))),
+            "flow_people": round(thresholding.threshold(budget, "flows", _typical_flows(len(frame.zone_ids)))),
         }
         for frame in frames
     ]
@@ -86,7 +87,7 @@ def _of_counts(settings: CountsParameters, finest: Frame) -> Report:
     }
 
 
-def _of_generator(settings: TrainGeneratorParameters, frame: Frame) -> Report:
+def _of_generator(settings: TrainGeneratorParameters, frame: ReleaseDomain) -> Report:
     scales = Budget(settings.spends, SHARES).scales
     zone, flow = (round(CLEAR_SCALES * scales[table] / UNITS) for table in ("zones", "moves"))
     return {
@@ -100,9 +101,9 @@ def _of_generator(settings: TrainGeneratorParameters, frame: Frame) -> Report:
     }
 
 
-def _zoning(frame: Frame) -> Report:
+def _zoning(frame: ReleaseDomain) -> Report:
     square_km = frame.resolution and h3.average_hexagon_area(frame.resolution)
-    return {"h3": frame.resolution, "square_km": square_km, "zones": len(frame.ids)}
+    return {"h3": frame.resolution, "square_km": square_km, "zones": len(frame.zone_ids)}
 
 
 def _typical_flows(zones: int) -> int:

@@ -12,11 +12,11 @@ from ml.evaluation.audit.copies import EXACT, copy_distances
 from ml.evaluation.audit.groups import Groups, read_groups
 from ml.evaluation.audit.linking import link_generated
 from ml.evaluation.audit.membership import membership_scores
-from ml.evaluation.audit.parameters import FEWEST_PEOPLE, WORST_FIRST, AuditParameters
 from ml.evaluation.audit.personal import personal_data
 from ml.evaluation.audit.statistics import Row, best_auc, cases, contrast, curve, percentiles, separation
 from ml.evaluation.audit.tables import table_scores
 from ml.evaluation.audit.usefulness import usefulness
+from ml.evaluation.parameters import MIN_GROUP_SIZE, VERDICTS, AuditParameters
 from ml.outputs import write_download, write_report
 from ml.progress import Progress
 from ml.synthesis.private.release import Release
@@ -42,7 +42,7 @@ def audit(
     quick = 0.04 if parameters.linker == "best" else 0.8
     progress.part(0, quick / 3, "Reading both data sets")
     groups = read_groups(synthetic, real, random, include_filled=parameters.include_filled)
-    is_member, is_private = groups.is_member, groups.provenance.frame is not None
+    is_member, is_private = groups.is_member, groups.provenance.domain is not None
 
     attacking = progress.part(quick / 3, quick, "Attacking members and control")
     distances = copy_distances(groups.targets, groups.generated, random)
@@ -61,7 +61,7 @@ def audit(
     tests = {"linking": linking} | tests
 
     counts, rows = [int(is_member.sum()), int((~is_member).sum())], [*attacks.values(), *tests.values()]
-    if is_too_few := min(counts) < FEWEST_PEOPLE:
+    if is_too_few := min(counts) < MIN_GROUP_SIZE:
         for row in rows:
             row["grade"] = "untested" if row["grade"] == "untested" else "inconclusive"
     personal, lacks_tables = personal_data(groups), is_private and not model
@@ -94,7 +94,7 @@ def audit(
 
 
 def _worst(rows: list[Row]) -> str:
-    return next(grade for grade in WORST_FIRST if any(row["grade"] == grade for row in rows))
+    return next(grade for grade in VERDICTS if any(row["grade"] == grade for row in rows))
 
 
 def _disclosures(groups: Groups, distances: pd.Series, random: np.random.Generator) -> Iterator[tuple[str, Row]]:
@@ -132,7 +132,7 @@ def _metrics(report: Row) -> Metrics:
         metrics["tables_auc"] = tables["auc"]["value"]
     metrics |= {name: row["count"] for name, row in report["personal"].items()}
     metrics |= dict(zip(("members", "control"), report["counts"], strict=True))
-    metrics |= {grade: int(report["verdict"] == grade) for grade in WORST_FIRST}
+    metrics |= {grade: int(report["verdict"] == grade) for grade in VERDICTS}
     for name, figure in (("membership_hits", best["hits"]), ("usefulness", report["usefulness"])):
         metrics |= {name: figure["value"]} if figure else {}
     for name, row in report["tests"].items():

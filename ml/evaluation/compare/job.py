@@ -10,17 +10,18 @@ from ml.contract import Metrics, Reporter
 from ml.evaluation.compare.areas import far_shares
 from ml.evaluation.compare.copying import score_copying
 from ml.evaluation.compare.layers import write_layers
-from ml.evaluation.compare.parameters import ELSEWHERE_SHARE, CompareParameters
 from ml.evaluation.compare.people import write_people
 from ml.evaluation.compare.places import locate
 from ml.evaluation.compare.references import Pairs, make_pairs
 from ml.evaluation.compare.scores import FEWEST_PEOPLE, SERIES, regrade, score_measures, score_people
 from ml.evaluation.compare.sides import Sides, read_sides
 from ml.evaluation.compare.volume import score_volume
+from ml.evaluation.parameters import FAR_SHARE, CompareParameters
 from ml.metadata import blank_metadata
 from ml.outputs import write_report
 from ml.progress import Progress
-from ml.traces.provenance import DESCRIPTION_FILE, NO_GUARANTEE, STILL_PERSONAL, caution_in
+from ml.traces.notices import NO_GUARANTEE, STILL_PERSONAL, read_caution
+from ml.traces.provenance import PROVENANCE_FILE
 from ml.traces.sources import Source, read_metadata
 from ml.traces.trajectories import Trajectories
 from ml.traces.zones import Cells
@@ -62,11 +63,11 @@ def compare(
     write_people(sides.real, levelled, by_person, places, out)
     scoring(0.85)
     far = far_shares(sides.real, sides.synthetic)
-    regrade(rows + person_rows, is_flattered=sides.is_flattered, is_elsewhere=max(far.values()) > ELSEWHERE_SHARE)
+    regrade(rows + person_rows, is_flattered=sides.is_flattered, is_elsewhere=max(far.values()) > FAR_SHARE)
     report = {
         "label": provenance and provenance.label,
         "is_personal": bool(provenance and provenance.aliases is not None),
-        "is_private": bool(provenance and provenance.frame),
+        "is_private": bool(provenance and provenance.domain),
         "caution": _caution(real, synthetic),
         "is_flattered": sides.is_flattered,
         "is_imputation": sides.is_imputation,
@@ -94,7 +95,7 @@ def compare(
 
 def _caution(*sources: Source) -> str:
     """The graver one, if both are generated."""
-    found = [caution_in(each) for each in sources if isinstance(each, Path) and (each / DESCRIPTION_FILE).exists()]
+    found = [read_caution(each) for each in sources if isinstance(each, Path) and (each / PROVENANCE_FILE).exists()]
     return next((each for each in (STILL_PERSONAL, NO_GUARANTEE, *found[::-1]) if each in found), "")
 
 

@@ -1,0 +1,91 @@
+"""The settings of a comparison and of an audit, their checks, and the thresholds that their pages quote."""
+
+from typing import Literal
+
+from ml.checks import require_one_zoning, require_owners, require_records
+from ml.contract import InputError, Parameters, include_filled_setting, seed_setting, setting
+from ml.linking.parameters import TrainLinkerParameters
+from ml.linking.splitting import CONTROL, LEARNED
+from ml.metadata import Inputs
+from ml.traces.notices import epsilon_in
+from ml.traces.provenance import Provenance
+
+DEFAULT_H3 = 8
+MAX_RECORDS = 6_000_000  # of each data set
+# Two data sets cover different areas if over this share of one's records lies this far from every record of the other.
+FAR_SHARE, FAR_KILOMETRES = 0.5, 20
+
+VERDICTS = ("failed", "inconclusive", "passed")  # of an audit, the worst first
+MIN_GROUP_SIZE = 20  # members, and people in the control, that a verdict needs
+RARE_PLACE_MAX_VISITORS = 3
+
+
+class CompareParameters(Parameters):
+    h3: int | None = setting(
+        None,
+        "H3 resolution",
+        f"The zones, if no zone set is chosen. Empty takes a mobility model's own, or else {DEFAULT_H3}.",
+        ge=1,
+        le=12,
+    )
+    same_ids: bool = setting(
+        True, "The same id is the same person", "Unless the records plainly show otherwise. Off never matches ids."
+    )
+    venues: bool = setting(
+        True, "Places are venues", "Where both data sets name them. Off takes zones as places.", advanced=True
+    )
+    linker: Literal["counts", "stulig"] = setting(
+        "counts",
+        "Linker",
+        "For the tests of linking on generated data. Counts takes seconds; STULIG, the paper's, is trained six times.",
+        advanced=True,
+    )
+    include_filled: bool = include_filled_setting()
+    seed: int = seed_setting()
+
+    def check(self, inputs: Inputs) -> None:
+        require_one_zoning(inputs, self.h3)
+        require_records(inputs, include_filled=self.include_filled)
+        require_owners(inputs)
+
+
+class AuditParameters(Parameters):
+    linker: Literal["best", "counts"] = setting(
+        "best", "Linker", "The strongest linker takes a few minutes. Counts takes seconds, and is a weaker attacker."
+    )
+    include_filled: bool = include_filled_setting()
+    seed: int = seed_setting()
+
+
+def require_size(role: str, count: int, unit: str = "records") -> None:
+    if count > MAX_RECORDS:
+        raise InputError(
+            f"The {role} data set has {count:,} {unit}, and this job takes {MAX_RECORDS:,}. "
+            "Prepare one with fewer people or days, or with stays.",
+            role,
+        )
+
+
+def member_and_control_parts(provenance: Provenance | None) -> tuple[list[str], list[str]]:
+    """The parts of the model's split that hold an audit's members, and those that hold its control.
+
+    A trajectory model is tested on its own people, so its control is a separate part. The others test on new people.
+    """
+    if provenance is None:
+        raise InputError(
+            "This data set was not generated here, so nothing says whom its model learnt from.", "synthetic"
+        )
+    if epsilon_in(provenance.label) and not provenance.domain:
+        raise InputError(
+            "Another model added to this private data, so its guarantee is gone, and no control was kept from both. "
+            "Audit and share the data set that it was made from.",
+            "synthetic",
+        )
+    members, control = (["train"], ["test"]) if provenance.zones else (list(LEARNED), [CONTROL])
+    if not (provenance.domain.control_share if provenance.domain else provenance.split["part"].isin(control).any()):
+        raise InputError(
+            "The model held nobody out, so there is no control to judge the attacks by. Train it again with a "
+            f"{TrainLinkerParameters.mention('control_share')} such as 0.2, and generate from that.",
+            "synthetic",
+        )
+    return members, control
