@@ -16,12 +16,12 @@ from benchmarks.data import imported
 from benchmarks.reporting import Finding, run_sections
 from benchmarks.running import alone
 from ml.contract import Metrics, Reporter
-from ml.linking.best.habits import ages
+from ml.linking.best.features import relative_ages
 from ml.linking.counts import CountLinker
 from ml.linking.parameters import BASELINE_LABELS, METHOD_LABELS, TrainLinkerParameters
 from ml.linking.pooling import log_likelihood_ratios
 from ml.linking.ranking import calibrate
-from ml.linking.splitting import LEARNED, make_study
+from ml.linking.splits import LABELLED_PARTS, split_dataset
 from ml.linking.train import train_linker
 from ml.simulation.city import simulate
 from ml.simulation.parameters import CityParameters
@@ -70,16 +70,16 @@ def people() -> Iterator[Finding]:
 def pooling() -> Iterator[Finding]:
     """Rules of pooling for the count linker. It learns each person's earliest quarter and links the next."""
     for name, dataset in {"gowalla-nyc": _nyc(), "campus-phones": _campus()}.items():
-        study = make_study(dataset, TrainLinkerParameters())
-        labelled, count = study.trajectories.part(*LEARNED), len(study.people)
+        study = split_dataset(dataset, TrainLinkerParameters())
+        labelled, count = study.trajectories.part(*LABELLED_PARTS), len(study.people)
         labels = labelled.labels(study.people)
-        age = ages(labels)
+        age = relative_ages(labels)
         past, asked = age >= 0.5, age < 0.5
         early = past & ((age >= 0.55) | ~pd.Series(labels).duplicated().to_numpy())
         trial = CountLinker.fit(labelled.take(early), study.people)
         temperature = calibrate(trial, labelled.take(past & ~early), labels[past & ~early], count).temperature
         scores = CountLinker.fit(labelled.take(past), study.people).log_scores(labelled.take(asked))
-        scores = log_softmax(temperature.applied(scores, labelled.lengths[asked]), axis=1)
+        scores = log_softmax(temperature.apply(scores, labelled.lengths[asked]), axis=1)
         prior = np.bincount(labels[past]) / past.sum()
         rules = {
             "mean probability": (np.exp(scores), 0),

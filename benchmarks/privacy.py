@@ -24,9 +24,9 @@ from ml.synthesis.private.counts import FLOWS_FILE, ZONES_FILE, export_counts
 from ml.synthesis.private.data import build_domain, coarsen_domain
 from ml.synthesis.private.parameters import CountsParameters
 from ml.synthesis.train import train_generator
-from ml.traces.cutting import cut
 from ml.traces.records import Traces
 from ml.traces.release_domain import ReleaseDomain
+from ml.traces.trajectories import cut_records
 from ml.traces.zones import Polygons
 
 EPSILONS = (1, 3, 10)
@@ -154,7 +154,7 @@ def _counts(label: str, real: Traces, bounds: dict[str, str], has_targets: bool 
 
 def _true_people(real: Traces, domain: ReleaseDomain) -> dict[str, pd.Series]:
     """Counted apart from the release's own sums."""
-    records = cut(domain.project(real)).rename(columns={"venue": "zone"})
+    records = cut_records(domain.project(real)).rename(columns={"venue": "zone"})
     moves = records.assign(origin=records["zone"], destination=records.groupby("number")["zone"].shift(-1))
     flows = moves[moves["origin"] != moves["destination"]].groupby(["origin", "destination"])
     return {ZONES_FILE: records.groupby("zone")["person"].nunique(), FLOWS_FILE: flows["person"].nunique()}

@@ -12,9 +12,9 @@ from ml.entropy.chain import Chain
 from ml.entropy.order import Order
 from ml.entropy.routes import Routes
 from ml.entropy.waypoints import highest_ratios
-from ml.traces.cutting import positions_within
 from ml.traces.geometry import cartesian, distance
 from ml.traces.preparing.speed import within_speed
+from ml.traces.trajectories import positions_within
 from ml.traces.zones.locating import Cells
 
 CELLS = Cells(9)

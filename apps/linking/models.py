@@ -2,7 +2,7 @@ from django.contrib.postgres.fields import ArrayField
 from django.db import models
 
 from apps.jobs.models import Job
-from ml.linking.parameters import NOBODY
+from ml.linking.parameters import STRANGER_THRESHOLD
 
 
 class LinkedTrajectory(models.Model):
@@ -47,7 +47,7 @@ class LinkedTrajectory(models.Model):
 
     @property
     def is_nobody_known(self) -> bool:
-        return (self.stranger_probability or 0) > NOBODY
+        return (self.stranger_probability or 0) > STRANGER_THRESHOLD
 
     @property
     def grounds(self) -> list[tuple[str, float, float]]:

@@ -14,7 +14,7 @@ from apps.catalog.models import Dataset
 from apps.core.asking import asked
 from apps.jobs.models import Job
 from apps.linking import charts, tables
-from ml.linking.parameters import NOBODY
+from ml.linking.parameters import STRANGER_THRESHOLD
 
 PAGE_ROWS = 12
 MOST_LISTED = 100  # the downloads have all
@@ -32,7 +32,7 @@ OUTCOMES = {
     "right": ("Right", Q(rank=1)),
     "wrong": ("Wrong", tables.SCORED & ~Q(rank=1)),
     "disputed": ("The linkers disagree", ~Q(candidate=F("counts_candidate"))),
-    "nobody": ("Nobody I know", Q(stranger_probability__gt=NOBODY)),
+    "nobody": ("Nobody I know", Q(stranger_probability__gt=STRANGER_THRESHOLD)),
 }
 
 

@@ -9,9 +9,9 @@ from ml.contract import InputError
 from ml.entropy.cleaning import Limits, ends_silence, is_plausible
 from ml.entropy.parameters import MOST_STATES, EntropyParameters
 from ml.entropy.routes import Journeys, Routes
-from ml.traces.cutting import positions_within, unique_names
 from ml.traces.records import Traces
 from ml.traces.stays import continues, find_stays
+from ml.traces.trajectories import positions_within, unique_names
 from ml.traces.zones.locating import Zones
 
 

@@ -7,7 +7,7 @@ from ml.entropy.chain import Chain
 from ml.entropy.paths import NO_BITS
 from ml.entropy.routes import Routes
 from ml.progress import ProgressCallback, silent
-from ml.traces.cutting import positions_within
+from ml.traces.trajectories import positions_within
 
 MOST_WITHHELD = 32
 SURE = 0.95  # a smoothed chain rules out no path, so this chance pins a stretch down

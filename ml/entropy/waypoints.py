@@ -6,7 +6,7 @@ from ml.entropy.order import Order
 from ml.entropy.paths import ratio
 from ml.entropy.routes import Routes
 from ml.progress import ProgressCallback, silent
-from ml.traces.cutting import positions_within
+from ml.traces.trajectories import positions_within
 
 LEAST_THRESHOLD = 1.0
 MOST_ERROR = 1e-4  # of the bits, or of one bit

@@ -5,7 +5,7 @@ from typing import Literal
 from ml.checks import require_one_zoning, require_owners, require_records
 from ml.contract import InputError, Parameters, include_filled_setting, seed_setting, setting
 from ml.linking.parameters import TrainLinkerParameters
-from ml.linking.splitting import CONTROL, LEARNED
+from ml.linking.splits import CONTROL, LABELLED_PARTS
 from ml.metadata import Inputs
 from ml.traces.notices import epsilon_in
 from ml.traces.provenance import Provenance
@@ -81,7 +81,7 @@ def member_and_control_parts(provenance: Provenance | None) -> tuple[list[str], 
             "Audit and share the data set that it was made from.",
             "synthetic",
         )
-    members, control = (["train"], ["test"]) if provenance.zones else (list(LEARNED), [CONTROL])
+    members, control = (["train"], ["test"]) if provenance.zones else (list(LABELLED_PARTS), [CONTROL])
     if not (provenance.domain.control_share if provenance.domain else provenance.split["part"].isin(control).any()):
         raise InputError(
             "The model held nobody out, so there is no control to judge the attacks by. Train it again with a "

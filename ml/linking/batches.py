@@ -23,7 +23,7 @@ class Batcher:
     def __init__(self, trajectories: Trajectories, venues: Venues, device: torch.device) -> None:
         self.lengths = trajectories.lengths
         self.starts = trajectories.starts
-        self.venue = venues.find(trajectories)
+        self.venue = venues.encode(trajectories)
         self.hour = trajectories.hours
         self.point = (trajectories.points / 1000).astype(np.float32)
         self.device = device

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ml.linking.batches import Batch
-from ml.linking.network import Autoencoder, Network
+from ml.stulig.model import Network, SemiSupervisedVAE
 
 
 class Loss(NamedTuple):
@@ -18,7 +18,9 @@ class Loss(NamedTuple):
     parts: dict[str, Tensor]
 
 
-def labelled_bound(network: Autoencoder, batch: Batch, people: Tensor, noise: Tensor, kl_weight: float = 1.0) -> Tensor:
+def labelled_bound(
+    network: SemiSupervisedVAE, batch: Batch, people: Tensor, noise: Tensor, kl_weight: float = 1.0
+) -> Tensor:
     """Eq. 9 for each of ``people`` [B, Q]: log p(T | u, z1, z2) + log p(u) - KL(z1) - KL(z2)."""
     latents = network.infer(batch, people, noise)
     reconstruction = network.decoder.log_likelihood(batch, people, latents.z)
@@ -26,7 +28,7 @@ def labelled_bound(network: Autoencoder, batch: Batch, people: Tensor, noise: Te
 
 
 def unlabelled_bound(
-    network: Autoencoder, batch: Batch, shortlists: Tensor | None, noise: Tensor, kl_weight: float = 1.0
+    network: SemiSupervisedVAE, batch: Batch, shortlists: Tensor | None, noise: Tensor, kl_weight: float = 1.0
 ) -> Tensor:
     """Eq. 12, as [B]: the sum of q(u | T) times the labelled bound, plus the entropy of q(u | T).
 
@@ -52,7 +54,7 @@ def classifier_loss(network: Network, batch: Batch, people: Tensor) -> Loss:
 
 
 def labelled_loss(
-    network: Autoencoder, batch: Batch, people: Tensor, noise: Tensor, alpha: float, kl_weight: float = 1.0
+    network: SemiSupervisedVAE, batch: Batch, people: Tensor, noise: Tensor, alpha: float, kl_weight: float = 1.0
 ) -> Loss:
     """The first sum of eq. 13, for the true ``people`` [B]."""
     logits = network.classifier(batch)
@@ -62,7 +64,7 @@ def labelled_loss(
 
 
 def unlabelled_loss(
-    network: Autoencoder, batch: Batch, shortlists: Tensor | None, noise: Tensor, kl_weight: float = 1.0
+    network: SemiSupervisedVAE, batch: Batch, shortlists: Tensor | None, noise: Tensor, kl_weight: float = 1.0
 ) -> Loss:
     """The second sum of eq. 13."""
     bound = unlabelled_bound(network, batch, shortlists, noise, kl_weight) / batch.mask.sum(dim=1)

@@ -37,10 +37,10 @@ class CountLinker:
     @classmethod
     def fit(cls, labelled: Trajectories, people: pd.Index) -> Self:
         labels = labelled.labels(people)
-        person = labels[labelled.owners]
+        person = labels[labelled.trajectory_index]
         hours = np.bincount(person * 24 + labelled.hours, minlength=len(people) * 24).reshape(-1, 24)
-        venues = Venues.visited_in(labelled)
-        venue = venues.find(labelled)
+        venues = Venues.from_trajectories(labelled)
+        venue = venues.encode(labelled)
 
         scales = []
         for weight, place in zip(SCALES.values(), _places(labelled.records, venue), strict=True):
@@ -69,7 +69,7 @@ class CountLinker:
     def log_scores(self, trajectories: Trajectories) -> np.ndarray:
         """A sum of rows: the prior, and for each record that of its hour and that of its spot, or set of places."""
         places, likelihoods = self._likelihoods
-        scales = _places(trajectories.records, self.venues.find(trajectories))
+        scales = _places(trajectories.records, self.venues.encode(trajectories))
         rows = np.column_stack([places.get_indexer(place) for place in scales]) % likelihoods.shape[0]
         spots, spot = np.unique(rows, axis=0, return_inverse=True)
         # Many spots share their wide cells, and few people have been at a spot's venue or in its smallest cell.
@@ -79,15 +79,21 @@ class CountLinker:
         terms = np.vstack([np.log(wide), self._by_hour_and_prior])[np.append(area, len(areas) + np.arange(25))]
         terms[near.row, near.col] = np.log(near.data + wide[area[near.row], near.col])
 
-        whose = np.concatenate([trajectories.owners, trajectories.owners, np.arange(len(trajectories))])
+        whose = np.concatenate(
+            [trajectories.trajectory_index, trajectories.trajectory_index, np.arange(len(trajectories))]
+        )
         which = np.concatenate([spot, len(spots) + trajectories.hours, np.full(len(trajectories), len(terms) - 1)])
         return sparse.csr_array((np.ones(len(whose)), (whose, which))) @ terms
 
     def reasons(self, trajectories: Trajectories, people: np.ndarray) -> pd.DataFrame:
-        person, hour, hours = people[trajectories.owners], trajectories.hours, self.people[HOUR_COLUMNS].to_numpy()
+        person, hour, hours = (
+            people[trajectories.trajectory_index],
+            trajectories.hours,
+            self.people[HOUR_COLUMNS].to_numpy(),
+        )
         places, table = self._by_place("records")
         support = {}
-        for scale, place in zip(SCALES, _places(trajectories.records, self.venues.find(trajectories)), strict=True):
+        for scale, place in zip(SCALES, _places(trajectories.records, self.venues.encode(trajectories)), strict=True):
             rows = places.get_indexer(place) % table.shape[0]
             support[scale] = Support(rows, table[rows, person], table.sum(axis=1)[rows])
         support["hour"] = Support(hour, hours[person, hour], hours.sum(axis=0)[hour])

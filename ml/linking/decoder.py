@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from ml.linking.batches import Batch
 from ml.linking.layers import Architecture, Convolution
-from ml.linking.timing import HOURS
+from ml.stulig.timing import HOURS
 
 PERSON_GAIN = 3.0  # each person is in few batches, so their vector must move further at each step
 POSITIONS = 8  # the decoder tells this many places from a trajectory's start and end apart

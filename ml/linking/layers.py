@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ml.linking.batches import Batch
-from ml.linking.timing import HOURS
+from ml.stulig.timing import HOURS
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from ml.linking.parameters import LinkParameters
 from ml.linking.pooling import Pools, rank_and_pool
 from ml.linking.results import Background, Truth, write_results
 from ml.linking.shortlist import REACH_METRES
-from ml.linking.splitting import LEARNED
+from ml.linking.splits import LABELLED_PARTS
 from ml.progress import Progress
 from ml.traces.records import Traces
 from ml.traces.sources import read_metadata
@@ -49,7 +49,7 @@ def link(parameters: LinkParameters, out: Path, reporter: Reporter, *, model: Pa
     reporter.log(f"Linking {len(trajectories):,} trajectories to {len(saved.people):,} people.")
 
     notes = _cautions(saved, trajectories, dataset.timezone)
-    if not venues.share_numbering_with(as_cut) and (as_cut.records["venue"] != "").any():
+    if not venues.has_same_ids(as_cut) and (as_cut.records["venue"] != "").any():
         notes.append("This data set does not use the model's venue ids, so venues were matched by position.")
     truth, same_ids = Truth.of(trajectories, saved.people, funnel.roster), parameters.same_ids
     if same_ids and parameters.check_ids and (doubt := _doubt_about_ids(saved, trajectories, parameters.seed)):
@@ -97,7 +97,7 @@ def _doubt_about_ids(model: Model, trajectories: Trajectories, seed: int) -> str
 
 def _was_learned(model: Model, trajectories: Trajectories, same_ids: bool) -> np.ndarray:
     """Exact copies of what was trained on, and copies that an export has rounded or cut anew."""
-    learned = model.split[model.split["part"].isin(LEARNED)].sort_values("started")
+    learned = model.split[model.split["part"].isin(LABELLED_PARTS)].sort_values("started")
     exact = trajectories.table["fingerprint"].isin(learned["fingerprint"]).to_numpy()
     if not same_ids:
         return exact

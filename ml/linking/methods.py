@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from ml.linking.layers import Architecture
-from ml.linking.network import Network
 from ml.linking.parameters import TrainLinkerParameters
 from ml.linking.stulig import Classifier, Stulig
 from ml.linking.tuler import RecurrentArchitecture, Tuler
 from ml.linking.tulvae import Tulvae
+from ml.stulig.model import Network
 
 RECURRENT: dict[str, dict[str, Any]] = {
     "tuler": {},

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from ml.linking.counts import CountLinker
-from ml.linking.parameters import NETWORKS, TrainLinkerParameters
-from ml.linking.ranking import Calibrated, Temperature
-from ml.linking.splitting import LEARNED
+from ml.linking.parameters import NEURAL_METHODS, TrainLinkerParameters
+from ml.linking.ranking import CalibratedLinker, Temperature
+from ml.linking.splits import LABELLED_PARTS
 from ml.model_files import read_model_file, write_model_file
 from ml.traces.venues import Venues
 
@@ -22,7 +22,7 @@ SPLIT_COLUMNS = ["person", "part", "started", "utc_offset", "ended", "length", "
 
 # By name, so that a count linker is read without torch.
 LOADERS = {
-    **dict.fromkeys(NETWORKS, "ml.linking.neural:NeuralLinker"),
+    **dict.fromkeys(NEURAL_METHODS, "ml.linking.neural:NeuralLinker"),
     "counts": "ml.linking.counts:CountLinker",
     "best": "ml.linking.best.linker:BestLinker",
 }
@@ -34,8 +34,8 @@ class Model:
     timezone: str
     people: pd.Index  # the candidates, in the order of a linker's scores
     split: pd.DataFrame  # SPLIT_COLUMNS, a row for each trajectory of the study
-    method: Calibrated
-    counts: Calibrated
+    method: CalibratedLinker
+    counts: CalibratedLinker
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -48,10 +48,10 @@ class Model:
             description["timezone"],
             pd.Index(pd.read_parquet(folder / PEOPLE_FILE)["person"]),
             pd.read_parquet(folder / SPLIT_FILE),
-            Calibrated(
+            CalibratedLinker(
                 resolve_name(LOADERS[description["type"]]).load(folder), Temperature(**description["temperature"])
             ),
-            Calibrated(CountLinker.load(folder), Temperature(**description["counts_temperature"])),
+            CalibratedLinker(CountLinker.load(folder), Temperature(**description["counts_temperature"])),
         )
 
     def save(self, folder: Path) -> None:
@@ -71,7 +71,7 @@ class Model:
     @property
     def prior(self) -> np.ndarray:
         """Each candidate's share of the labelled trajectories."""
-        learned = self.split.loc[self.split["part"].isin(LEARNED), "person"]
+        learned = self.split.loc[self.split["part"].isin(LABELLED_PARTS), "person"]
         return learned.value_counts(normalize=True).reindex(self.people).to_numpy()
 
     @property

@@ -42,23 +42,23 @@ METHOD_LABELS: dict[str, str] = {
     "counts": "Count linker",
     **BASELINE_LABELS,
 }
-NETWORKS = ("stulig", "stul", *BASELINE_LABELS)
-GENERATIVE = ("stulig", "stul", "tulvae")
+NEURAL_METHODS = ("stulig", "stul", *BASELINE_LABELS)
+GENERATIVE_METHODS = ("stulig", "stul", "tulvae")
 GENERATIVE_CONTROL = 0.2  # of the people, for a method whose samples may be audited
-MOST_PEOPLE = 20_000  # scoring everyone against everyone grows with the square of this
-NOBODY = 0.5  # the answer is "nobody I know" above this probability of a stranger
+MAX_PEOPLE = 20_000  # scoring everyone against everyone grows with the square of this
+STRANGER_THRESHOLD = 0.5  # the answer is "nobody I know" above this probability of a stranger
 
 # The methods that read a setting, where not all do.
 READ_BY = {
     "stranger_share": ("best",),
-    "epochs": ("best", *NETWORKS),
-    "transductive": NETWORKS,
+    "epochs": ("best", *NEURAL_METHODS),
+    "transductive": NEURAL_METHODS,
     "venues_only": tuple(BASELINE_LABELS),
     "components": ("stulig",),
-    "alpha": GENERATIVE,
-    "unlabelled_term": GENERATIVE,
-    "shortlist": GENERATIVE,
-    "shortlist_size": GENERATIVE,
+    "alpha": GENERATIVE_METHODS,
+    "unlabelled_term": GENERATIVE_METHODS,
+    "shortlist": GENERATIVE_METHODS,
+    "shortlist_size": GENERATIVE_METHODS,
     "region_metres": ("stulig", "stul"),
 }
 
@@ -94,10 +94,10 @@ class TrainLinkerParameters(Parameters):
         None,
         "Most people",
         "Keep only this many, those with the most trajectories. "
-        f"Empty keeps everyone, or {MOST_PEOPLE:,} at random where there are more.",
+        f"Empty keeps everyone, or {MAX_PEOPLE:,} at random where there are more.",
         unit="people",
         ge=2,
-        le=MOST_PEOPLE,
+        le=MAX_PEOPLE,
     )
     epochs: int = setting(
         24,
@@ -233,7 +233,7 @@ class TrainLinkerParameters(Parameters):
     def effective_control_share(self) -> float:
         if self.control_share is not None:
             return self.control_share
-        return GENERATIVE_CONTROL if self.method in GENERATIVE else 0.0
+        return GENERATIVE_CONTROL if self.method in GENERATIVE_METHODS else 0.0
 
     @property
     def method_defaults(self) -> dict[str, float]:
@@ -243,7 +243,7 @@ class TrainLinkerParameters(Parameters):
     @property
     def is_transductive(self) -> bool:
         """Every network learns its venue vectors from the unlabelled trajectories too."""
-        return self.transductive and self.method in NETWORKS
+        return self.transductive and self.method in NEURAL_METHODS
 
     @property
     def has_unlabelled_term(self) -> bool:

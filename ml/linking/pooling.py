@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import softmax
 
-from ml.linking.ranking import Calibrated, Ranking, highest, rank, scores_in_chunks, true_ranks
+from ml.linking.ranking import CalibratedLinker, Ranking, highest, rank_candidates, scores_in_chunks, true_ranks
 from ml.traces.trajectories import Trajectories
 
 OUTLIER_SHARE = 0.1  # of a person's trajectories are taken to look like anyone's, so that none can rule them out
@@ -56,7 +56,7 @@ def log_likelihood_ratios(scores: np.ndarray, prior: np.ndarray) -> np.ndarray:
 
 
 def rank_and_pool(
-    calibrated: Calibrated,
+    calibrated: CalibratedLinker,
     trajectories: Trajectories,
     labels: np.ndarray,
     pools: Pools,
@@ -89,16 +89,16 @@ def rank_and_pool(
         first_cell = (pools.pool - block * size) * steps
         advance = partial(report, (blocks < block).sum(), len(rows))
         on_chunk = partial(add, totals, (first_cell + first_step)[rows])
-        rankings.append(rank(calibrated, trajectories.take(rows), labels[rows], people, advance, on_chunk))
+        rankings.append(rank_candidates(calibrated, trajectories.take(rows), labels[rows], people, advance, on_chunk))
         np.cumsum(totals, axis=1, out=totals)
 
         # Where a limit falls inside a trajectory, its first records are scored as a trajectory of their own.
         rows = rows[pools.pool[rows] >= 0]
         cut, step = np.nonzero((pools.before[rows, None] < pools.limits) & (pools.limits < ends[rows, None]))
         if len(cut := rows[cut]):
-            heads = trajectories.take(cut).heads(pools.limits[step] - pools.before[cut])
+            heads = trajectories.take(cut).truncate(pools.limits[step] - pools.before[cut])
             for chunk, scores in scores_in_chunks(calibrated.linker, heads, people):
-                tempered = calibrated.temperature.applied(scores[:, :people], heads.lengths[chunk])
+                tempered = calibrated.temperature.apply(scores[:, :people], heads.lengths[chunk])
                 add(totals, first_cell[cut] + step, chunk, tempered)
         pooled.append(_ranked(totals, theirs))
 

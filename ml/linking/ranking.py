@@ -52,12 +52,12 @@ class Temperature(NamedTuple):
     def divisors(self, lengths: np.ndarray) -> np.ndarray:
         return self.of_one_record * lengths[:, None] ** self.power_of_length
 
-    def applied(self, scores: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    def apply(self, scores: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         return scores / self.divisors(lengths)
 
 
 @dataclass(frozen=True)
-class Calibrated:
+class CalibratedLinker:
     linker: Linker
     temperature: Temperature = field(default_factory=Temperature)
 
@@ -65,13 +65,13 @@ class Calibrated:
 @dataclass(frozen=True)
 class Ranking:
     candidates: np.ndarray  # [trajectories, up to 5], best first, as positions among the people
-    probabilities: np.ndarray  # [trajectories, up to 5]
+    probs: np.ndarray  # [trajectories, up to 5]
     ranks: np.ndarray  # [trajectories], of the true person from 1; 0 where that person is no candidate
     strangeness: np.ndarray | None = None  # [trajectories]: the linker's added column
 
 
-def rank(
-    calibrated: Calibrated,
+def rank_candidates(
+    calibrated: CalibratedLinker,
     trajectories: Trajectories,
     labels: np.ndarray,
     people: int,
@@ -93,7 +93,7 @@ def rank(
     return Ranking(*(np.concatenate(column) for column in zip(*pieces, strict=True)))
 
 
-def firsts_and_ranks(
+def predict_with_ranks(
     linker: Linker, trajectories: Trajectories, labels: np.ndarray, people: int, progress: ProgressCallback = silent
 ) -> tuple[np.ndarray, np.ndarray]:
     """The first candidates and the ranks of a ``Ranking``, without the cost of its probabilities."""
@@ -122,10 +122,10 @@ def highest(scores: np.ndarray, count: int) -> np.ndarray:
     return columns[np.lexsort((-scores[rows, columns], rows))[firsts[:, None] + np.arange(count)]]
 
 
-def calibrate(linker: Linker, held_out: Trajectories, labels: np.ndarray, people: int) -> Calibrated:
+def calibrate(linker: Linker, held_out: Trajectories, labels: np.ndarray, people: int) -> CalibratedLinker:
     """Find the temperature that makes the true people of the held-out trajectories likeliest."""
     if len(held_out) < FEWEST_TO_CALIBRATE:
-        return Calibrated(linker)
+        return CalibratedLinker(linker)
     sample = slice(None, None, -(-len(held_out) * people // CHUNK_CELLS))
     scores = np.concatenate([scores for _, scores in scores_in_chunks(linker, held_out.take(sample), people)])
     scores -= scores.max(axis=1, keepdims=True)
@@ -140,7 +140,7 @@ def calibrate(linker: Linker, held_out: Trajectories, labels: np.ndarray, people
 
     # Without the lower bounds, a validation part with no mistake in it would turn every probability into 0 or 1.
     best = minimize(loss, [0.0, 0.5], bounds=[(np.log(0.5), np.log(200)), (0, 1.5)])
-    return Calibrated(linker, temperature(best.x))
+    return CalibratedLinker(linker, temperature(best.x))
 
 
 def _total_odds(behind: np.ndarray, divisors: np.ndarray) -> np.ndarray:

@@ -35,7 +35,7 @@ def reasons(
     ``support`` has the venue, cells from small to large, and the hour. ``totals`` counts each person's records.
     A record speaks by its venue, or else by the smallest area around it that points to the person.
     """
-    their_totals = totals[people[trajectories.owners]]
+    their_totals = totals[people[trajectories.trajectory_index]]
     others_totals = np.maximum(totals.sum() - their_totals, 1)
 
     def pointing(trait: str) -> pd.DataFrame:
@@ -43,7 +43,7 @@ def reasons(
         share, others = theirs / their_totals, (everyones - theirs) / others_totals
         # One visit by another person is assumed, so that of two places of their own the more visited counts more.
         lift = share / (others + 1 / others_totals)
-        found = {"trajectory": trajectories.owners, "share": share, "others": others, "lift": lift}
+        found = {"trajectory": trajectories.trajectory_index, "share": share, "others": others, "lift": lift}
         return pd.DataFrame(found).assign(trait=trait, key=key)[share > LEAST_LIFT * others]
 
     def strongest(found: pd.DataFrame, most: int) -> pd.DataFrame:

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from ml.contract import Metrics
 from ml.linking.counts import CountLinker
 from ml.linking.model import Model
-from ml.linking.parameters import GENERATIVE, METHOD_LABELS, LinkParameters, TrainLinkerParameters
+from ml.linking.parameters import GENERATIVE_METHODS, METHOD_LABELS, LinkParameters, TrainLinkerParameters
 from ml.linking.people import describe_naming, people_table, write_people
 from ml.linking.pooling import Pools, rank_and_pool
 from ml.linking.ranking import FEWEST_TO_CALIBRATE, Explaining, Ranking
@@ -75,7 +75,7 @@ def write_results(
     counts = model.counts.linker
     assert isinstance(counts, CountLinker)
     pools = Pools.of(truth.pseudonyms, trajectories.lengths, seed)
-    linked = 0.1 if model.settings.method in GENERATIVE else 0.8  # the share of the time; a t-SNE takes long
+    linked = 0.1 if model.settings.method in GENERATIVE_METHODS else 0.8  # the share of the time; a t-SNE takes long
     linking = progress.part(0, linked, "Linking")
     ours, pooled = theirs, counts_pooled = rank_and_pool(
         model.method, trajectories, labels, pools, model.prior, linking
@@ -94,7 +94,7 @@ def write_results(
     if ours.strangeness is not None:
         strange = stranger_probabilities(ours.strangeness, settings.stranger_share)
         table = with_strangers(table, strange)
-        answers = judge_answers(strange, theirs.probabilities[:, 0], labels >= 0, truth.strangers)
+        answers = judge_answers(strange, theirs.probs[:, 0], labels >= 0, truth.strangers)
         answers["expected_share"] = settings.stranger_share
     pq.write_table(table, table_file(out, "trajectories"))
     write_predictions(out / PREDICTIONS_FILE, table)
@@ -116,7 +116,7 @@ def write_results(
         "answers": answers,
         "interval_method": INTERVAL_METHOD,
         "by_length": scorer.by_length(ours, theirs, trajectories.table["length"].to_numpy()) if scorer else [],
-        "unseen_venue_share": float((counts.venues.find(trajectories) < 0).mean()),
+        "unseen_venue_share": float((counts.venues.encode(trajectories) < 0).mean()),
         **vars(background),
         "notes": background.notes + _about_strangers(model, truth, ours) + _cautions(model, background, ours, labels),
     }
@@ -127,7 +127,7 @@ def write_results(
 
 def _latents(model: Model, trajectories: Trajectories, seed: int) -> pd.DataFrame:
     columns = ["component", "x", "y"]
-    if model.settings.method not in GENERATIVE:
+    if model.settings.method not in GENERATIVE_METHODS:
         return pd.DataFrame(np.nan, range(len(trajectories)), columns)
     from ml.linking.latent_map import latent_map  # only this needs torch
 
@@ -162,7 +162,7 @@ def _cautions(model: Model, background: Background, ranking: Ranking, labels: np
         notes.append("The validation part was too small to calibrate on, so read probabilities only as an order.")
     scored = labels[labels >= 0]
     if len(scored) >= FEWEST_TO_CALIBRATE:
-        expected, right = ranking.probabilities[labels >= 0, 0].mean(), (ranking.ranks[labels >= 0] == 1).mean()
+        expected, right = ranking.probs[labels >= 0, 0].mean(), (ranking.ranks[labels >= 0] == 1).mean()
         if right < expected / 2:
             notes.append(
                 f"The linker expected {expected:.0%} of its links to be right, and {right:.0%} are. "

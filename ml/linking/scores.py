@@ -54,7 +54,7 @@ class Scorer:
         """Expected calibration error: how far the first candidates' probabilities lie from the share that is right."""
 
         def error(ranking: Ranking) -> float:
-            claimed, right = ranking.probabilities[self.scored, 0], ranking.ranks[self.scored] == 1
+            claimed, right = ranking.probs[self.scored, 0], ranking.ranks[self.scored] == 1
             band = np.minimum(claimed * CALIBRATION_BANDS, CALIBRATION_BANDS - 1).astype(int)
             return float(np.abs(np.bincount(band, claimed - right)).sum() / len(band))
 

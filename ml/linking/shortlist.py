@@ -19,7 +19,9 @@ class Regions:
         # Snapping to a grid bounds DBSCAN's neighbourhoods, where a phone leaves thousands of fixes at one spot.
         grid = radius / 4
         spots, visits = np.unique(
-            np.column_stack([labels[labelled.owners], np.rint(labelled.points / grid)]), axis=0, return_counts=True
+            np.column_stack([labels[labelled.trajectory_index], np.rint(labelled.points / grid)]),
+            axis=0,
+            return_counts=True,
         )
         person, points = spots[:, 0].astype(np.int64), spots[:, 1:] * grid
         # A fourth axis sets people further apart than the radius, so that one run clusters each of them alone.
@@ -51,7 +53,9 @@ class Regions:
         # The root favours someone who is near all the records over someone who lives at one of them.
         by_record = by_record.sqrt().tocoo()
         shape = (len(trajectories), self.people)
-        return sparse.coo_array((by_record.data, (trajectories.owners[by_record.row], by_record.col)), shape).toarray()
+        return sparse.coo_array(
+            (by_record.data, (trajectories.trajectory_index[by_record.row], by_record.col)), shape
+        ).toarray()
 
 
 def describe_shortlists(shortlists: np.ndarray, labels: np.ndarray) -> dict[str, float]:

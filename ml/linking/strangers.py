@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
 
-from ml.linking.parameters import NOBODY
+from ml.linking.parameters import STRANGER_THRESHOLD
 
 
 def stranger_probabilities(evidence: np.ndarray, expected_share: float) -> np.ndarray:
@@ -21,7 +21,7 @@ def judge_answers(
 
     The count linker gets to refuse its least sure links, up to as many of the candidates' as the model refuses.
     """
-    nobody = probabilities > NOBODY
+    nobody = probabilities > STRANGER_THRESHOLD
     answers: dict[str, Any] = {
         "nobody": int(nobody.sum()),
         "known": int(known.sum()),

@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from ml.linking.batches import Batch
 from ml.linking.decoder import Decoder
 from ml.linking.layers import Architecture, Convolution, Dropout, Gaussian, RecordEmbedding
-from ml.linking.network import Autoencoder, Latents
-from ml.linking.timing import HOURS
+from ml.stulig.model import Latents, SemiSupervisedVAE
+from ml.stulig.timing import HOURS
 
 HARMONICS = 3  # of the day
 
@@ -80,7 +80,7 @@ class PatternEncoder(nn.Module):
         return self.summary(self.encoder(records, batch.mask))  # [B, decoder_width]
 
 
-class Stulig(Autoencoder):
+class Stulig(SemiSupervisedVAE):
     def __init__(self, shape: Architecture) -> None:
         super().__init__(shape, Classifier(shape))
         z1, z2 = self.sizes

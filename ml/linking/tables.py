@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ml.linking.parameters import NOBODY
+from ml.linking.parameters import STRANGER_THRESHOLD
 from ml.linking.ranking import CANDIDATES, Ranking
 from ml.outputs import write_rows
 from ml.traces.trajectories import Trajectories
@@ -56,11 +56,11 @@ def trajectory_table(
         "length": table["length"],
         "rank": pa.array(ours.ranks, mask=ours.ranks == 0),
         "candidate": names[ours.candidates[:, 0]],
-        "probability": ours.probabilities[:, 0],
+        "probability": ours.probs[:, 0],
         "candidates": _lists(names[ours.candidates.ravel()], candidates),
-        "probabilities": _lists(ours.probabilities.ravel(), candidates),
+        "probabilities": _lists(ours.probs.ravel(), candidates),
         "counts_candidate": names[counts.candidates[:, 0]],
-        "counts_probability": counts.probabilities[:, 0],
+        "counts_probability": counts.probs[:, 0],
         "counts_rank": pa.array(counts.ranks, mask=counts.ranks == 0),
         **dict(latents.items()),
         "longitudes": _lists(records["longitude"].to_numpy(), trajectories.lengths),
@@ -100,7 +100,7 @@ def write_predictions(file: Path, table: pa.Table) -> None:
     columns["records"] = table["length"]
     if "stranger_probability" in table.column_names:
         strange = table["stranger_probability"]
-        columns |= {"nobody_known": pc.greater(strange, NOBODY), "stranger_probability": strange}
+        columns |= {"nobody_known": pc.greater(strange, STRANGER_THRESHOLD), "stranger_probability": strange}
     columns["reasons"] = pa.array(map(_in_words, *(table[name].to_pylist() for name, *_ in REASON_COLUMNS)))
     write_rows(file, list(columns), zip(*(column.to_pylist() for column in columns.values()), strict=True))
 

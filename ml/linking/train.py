@@ -9,14 +9,22 @@ from ml.contract import Metrics, Reporter
 from ml.linking.best.rehearsal import comes_later
 from ml.linking.counts import CountLinker
 from ml.linking.model import DIVERGENCES_FILE, SPLIT_COLUMNS, Model
-from ml.linking.parameters import GENERATIVE, METHOD_LABELS, NETWORKS, TrainLinkerParameters
-from ml.linking.ranking import Calibrated, calibrate, firsts_and_ranks
+from ml.linking.parameters import GENERATIVE_METHODS, METHOD_LABELS, NEURAL_METHODS, TrainLinkerParameters
+from ml.linking.ranking import CalibratedLinker, calibrate, predict_with_ranks
 from ml.linking.results import Background, Truth, write_results
 from ml.linking.shortlist import Regions, describe_shortlists
-from ml.linking.splitting import CONTROL_TEST, LEARNED, NOT_AMONG, PARTS, Parts, Study, make_study
-from ml.linking.timing import Timing
+from ml.linking.splits import (
+    CONTROL_TEST,
+    LABELLED_PARTS,
+    NOT_AMONG,
+    PARTS,
+    LinkingDataset,
+    TrainingSplits,
+    split_dataset,
+)
 from ml.outputs import MODEL_FOLDER
 from ml.progress import Progress
+from ml.stulig.timing import TimeSampler
 from ml.traces.records import Traces
 
 
@@ -25,10 +33,10 @@ def train_linker(parameters: TrainLinkerParameters, out: Path, reporter: Reporte
     prepared, fitted = {"counts": (0.4, 0.6), "best": (0.01, 0.85)}.get(parameters.method, (0.01, 0.95))
     progress = Progress(reporter)
     progress.part(0, prepared, "Cutting trajectories")
-    study = make_study(dataset, parameters)
+    study = split_dataset(dataset, parameters)
     test = study.trajectories.part("test")
     transductive = parameters.is_transductive
-    parts = Parts(
+    parts = TrainingSplits(
         study.trajectories.part("train"),
         study.trajectories.part("validation"),
         test.anonymous().take(np.full(len(test), transductive)),
@@ -46,19 +54,19 @@ def train_linker(parameters: TrainLinkerParameters, out: Path, reporter: Reporte
     if parameters.method == "counts":
         reporter.device("CPU")
     elif parameters.method == "best":
-        from ml.linking.best.fitting import fit_best  # torch takes seconds to import, and counts need none
+        from ml.linking.best.linker import fit_best  # torch takes seconds to import, and counts need none
 
         by_time = _tests_the_future(study, parameters)
         method, history = fit_best(parts, parameters, reporter, fitting, counts_accuracy, by_time=by_time)
         test = study.trajectories.part("test", CONTROL_TEST)
     else:
-        from ml.linking.fitting import fit_network
+        from ml.linking.neural import fit_network
 
         method, history = fit_network(parts, parameters, reporter, fitting, counts_accuracy)
     model = Model(parameters, dataset.timezone, study.people, study.trajectories.table[SPLIT_COLUMNS], method, counts)
     model.save(out / MODEL_FOLDER)
-    if history and parameters.method in GENERATIVE:
-        Timing.fit(parts.train.joined(parts.validation)).save(out / MODEL_FOLDER)
+    if history and parameters.method in GENERATIVE_METHODS:
+        TimeSampler.fit(parts.train.concat(parts.validation)).save(out / MODEL_FOLDER)
         (out / MODEL_FOLDER / DIVERGENCES_FILE).write_text(json.dumps(history.divergences))
     training = history.summary() if history else None
 
@@ -70,25 +78,27 @@ def train_linker(parameters: TrainLinkerParameters, out: Path, reporter: Reporte
     return write_results(out, model, test, truth, background, settings=parameters, progress=testing)
 
 
-def _tests_the_future(study: Study, settings: TrainLinkerParameters) -> bool:
+def _tests_the_future(study: LinkingDataset, settings: TrainLinkerParameters) -> bool:
     if settings.split != "given":
         return settings.split == "chronological"
     table = study.trajectories.table
-    return comes_later(table["started"][table["part"] == "test"], table["started"][table["part"].isin(LEARNED)])
+    return comes_later(table["started"][table["part"] == "test"], table["started"][table["part"].isin(LABELLED_PARTS)])
 
 
-def _fit_counts(parts: Parts) -> tuple[Calibrated, float]:
+def _fit_counts(parts: TrainingSplits) -> tuple[CalibratedLinker, float]:
     """The count linker on all labelled data, and the validation accuracy of one that has not seen that part."""
-    final = CountLinker.fit(parts.train.joined(parts.validation), parts.people)
+    final = CountLinker.fit(parts.train.concat(parts.validation), parts.people)
     if not len(parts.validation):
-        return Calibrated(final), 0.0
+        return CalibratedLinker(final), 0.0
     trial, truth = CountLinker.fit(parts.train, parts.people), parts.validation.labels(parts.people)
-    accuracy = (firsts_and_ranks(trial, parts.validation, truth, len(parts.people))[1] == 1).mean()
-    return Calibrated(final, calibrate(trial, parts.validation, truth, len(parts.people)).temperature), float(accuracy)
+    accuracy = (predict_with_ranks(trial, parts.validation, truth, len(parts.people))[1] == 1).mean()
+    return CalibratedLinker(final, calibrate(trial, parts.validation, truth, len(parts.people)).temperature), float(
+        accuracy
+    )
 
 
-def _test_shortlists(study: Study, settings: TrainLinkerParameters) -> dict[str, float] | None:
-    labelled, test = study.trajectories.part(*LEARNED), study.trajectories.part("test")
+def _test_shortlists(study: LinkingDataset, settings: TrainLinkerParameters) -> dict[str, float] | None:
+    labelled, test = study.trajectories.part(*LABELLED_PARTS), study.trajectories.part("test")
     labels = test.labels(study.people)
     if (labels < 0).all():
         return None
@@ -96,10 +106,10 @@ def _test_shortlists(study: Study, settings: TrainLinkerParameters) -> dict[str,
     return describe_shortlists(regions.shortlists(test, settings.shortlist_size), labels)
 
 
-def _notes(settings: TrainLinkerParameters, study: Study) -> list[str]:
+def _notes(settings: TrainLinkerParameters, study: LinkingDataset) -> list[str]:
     notes, label = [], METHOD_LABELS[settings.method]
     fields = {name: field for name, field in TrainLinkerParameters.model_fields.items() if name in settings.unused}
-    if settings.method not in NETWORKS:
+    if settings.method not in NEURAL_METHODS:
         del fields["transductive"]  # stored schedules hold it for every method, though nobody chose it
     if changed := [f"“{field.title}”" for name, field in fields.items() if getattr(settings, name) != field.default]:
         notes.append(f"These settings were changed, but have no effect on this run ({label}): {', '.join(changed)}.")
@@ -117,7 +127,7 @@ def _notes(settings: TrainLinkerParameters, study: Study) -> list[str]:
         notes.append("A random split tests on the same weeks that it trains on, which flatters every linker.")
     if (study.trajectories.records["file_venue"] == "").any():
         notes.append("Where a record names no venue, its H3 cell (about 130 m across) stands in for one.")
-    tested, learned = (study.trajectories.part(*names).table for names in (["test"], LEARNED))
+    tested, learned = (study.trajectories.part(*names).table for names in (["test"], LABELLED_PARTS))
     if copies := tested["fingerprint"].isin(learned["fingerprint"]).sum():
         notes.append(
             f"{copies:,} of the {len(tested):,} test trajectories have the very times and places of one in training, "

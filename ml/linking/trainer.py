@@ -14,8 +14,8 @@ from torch import Tensor
 
 from ml.linking.batches import Batcher
 from ml.linking.bounds import Loss, classifier_loss, labelled_loss, unlabelled_loss
-from ml.linking.network import Autoencoder, Network
 from ml.linking.parameters import TrainLinkerParameters
+from ml.stulig.model import Network, SemiSupervisedVAE
 from ml.training import checkpoints as checkpointing
 
 LEARNING_RATE = 3e-3
@@ -107,7 +107,7 @@ class Trainer:
     ) -> Iterator[tuple[Loss, float]]:
         """One step's losses with their weights, one at a time so that only one graph is in memory."""
         batch, people = lesson.labelled.batch(labelled), self._tensor(lesson.labels[labelled])
-        if not isinstance(network := self.network, Autoencoder):
+        if not isinstance(network := self.network, SemiSupervisedVAE):
             yield classifier_loss(network, batch, people), 1.0
             return
 

@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pack_padded_sequence
 
 from ml.linking.batches import Batch
 from ml.linking.layers import Architecture, Dropout, RecordEmbedding, VenueEmbedding
-from ml.linking.network import Network
+from ml.stulig.model import Network
 
 CELLS: dict[str, type[nn.LSTM] | type[nn.GRU]] = {"lstm": nn.LSTM, "gru": nn.GRU}
 

@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from ml.linking.batches import Batch
 from ml.linking.decoder import Decoder
 from ml.linking.layers import Gaussian
-from ml.linking.network import Autoencoder, Latents
 from ml.linking.tuler import Reader, RecurrentArchitecture, RecurrentClassifier
+from ml.stulig.model import Latents, SemiSupervisedVAE
 
 
 class RecurrentDecoder(Decoder):
@@ -39,7 +39,7 @@ class RecurrentDecoder(Decoder):
             yield (x + read)[:, None]
 
 
-class Tulvae(Autoencoder):
+class Tulvae(SemiSupervisedVAE):
     def __init__(self, shape: RecurrentArchitecture) -> None:
         super().__init__(shape, RecurrentClassifier(shape))
         latents, width = sum(self.sizes), shape.decoder_width

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from ml.linking.model import DIVERGENCES_FILE, Model
-from ml.linking.network import Autoencoder
 from ml.linking.neural import NeuralLinker
-from ml.linking.sampling import Sampler
-from ml.linking.timing import Timing
+from ml.stulig.model import SemiSupervisedVAE
+from ml.stulig.sample import TrajectorySampler
+from ml.stulig.timing import TimeSampler
 from ml.synthesis.by_trajectory import in_place_of_real
 from ml.synthesis.order import Order
 from ml.synthesis.parameters import GenerateParameters
@@ -26,11 +26,13 @@ TRANSDUCTIVE = (
 def from_linker(folder: Path, settings: GenerateParameters, dataset: object) -> Order:
     model = Model.load(folder)
     linker = model.method.linker
-    assert isinstance(linker, NeuralLinker) and isinstance(linker.network, Autoencoder)
-    sampler = Sampler(linker.network, Timing.load(folder), settings.temperature, settings.nucleus, settings.component)
+    assert isinstance(linker, NeuralLinker) and isinstance(linker.network, SemiSupervisedVAE)
+    sampler = TrajectorySampler(
+        linker.network, TimeSampler.load(folder), settings.temperature, settings.nucleus, settings.component
+    )
 
     def draw(plan: pd.DataFrame, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        return sampler.draw(model.people.get_indexer(plan["person"]), plan["length"].to_numpy(), random)
+        return sampler.sample(model.people.get_indexer(plan["person"]), plan["length"].to_numpy(), random)
 
     divergences = json.loads((folder / DIVERGENCES_FILE).read_text())
     notes = [TRANSDUCTIVE] * model.settings.is_transductive

@@ -8,18 +8,18 @@ import pandas as pd
 
 from ml.contract import InputError
 from ml.linking.model import Model
-from ml.linking.splitting import LEARNED, PARTS
+from ml.linking.splits import LABELLED_PARTS, PARTS
 from ml.progress import ProgressCallback, tracked
 from ml.synthesis.classical import Classical
 from ml.synthesis.order import CHUNK_RECORDS, Order, new_ids
 from ml.synthesis.parameters import GENERATOR_LABELS, GenerateParameters, require_output_size
-from ml.traces.cutting import positions_within
 from ml.traces.geometry import h3_cells
 from ml.traces.provenance import Provenance, Segmentation
+from ml.traces.trajectories import positions_within
 from ml.traces.venues import CELL_RESOLUTION, Venues
 from ml.traces.zones import Cells
 
-LIKE = {"training": LEARNED, "held-out": ("test",), "all": PARTS}
+LIKE = {"training": LABELLED_PARTS, "held-out": ("test",), "all": PARTS}
 SHAPED_LIKE_TEST = "The generated trajectories took their days and lengths from held-out ones, which flatters them."
 
 # From a table of trajectories (person, and length) to the venue and the time of each record.
@@ -31,7 +31,7 @@ def from_classical(folder: Path, settings: GenerateParameters, dataset: object) 
 
     def draw(plan: pd.DataFrame, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         lengths = plan["length"].to_numpy()
-        return model.router.places(plan["number"].to_numpy(), lengths, random), model.timing.free(lengths, random)
+        return model.router.places(plan["number"].to_numpy(), lengths, random), model.timing.sample(lengths, random)
 
     return in_place_of_real(folder, settings, model, model.venues, draw, [], [])
 
@@ -76,7 +76,7 @@ def in_place_of_real(
 
 def _real_trajectories(model: Model | Classical, settings: GenerateParameters) -> pd.DataFrame:
     split = model.split
-    known = split["person"].isin(split["person"][split["part"].isin(LEARNED)])
+    known = split["person"].isin(split["person"][split["part"].isin(LABELLED_PARTS)])
     real = split[known & split["part"].isin(LIKE[settings.like])].sort_values(["person", "started"], kind="stable")
     if real.empty:
         raise InputError("The held-out part names none of the model's people. Generate in place of the training part.")

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from ml.traces.cutting import positions_within
+from ml.traces.trajectories import positions_within
 
 
 class Table:

@@ -8,8 +8,8 @@ import pandas as pd
 from safetensors.numpy import load_file, save_file
 
 from ml.linking.model import SPLIT_FILE
-from ml.linking.timing import Timing
 from ml.model_files import read_model_file, write_model_file
+from ml.stulig.timing import TimeSampler
 from ml.synthesis.chains import HiddenMarkov, Markov
 from ml.synthesis.exploration import Exploration
 from ml.synthesis.parameters import TrainGeneratorParameters
@@ -28,7 +28,7 @@ class Classical:
     timezone: str
     split: pd.DataFrame  # as a linker's
     venues: Venues
-    timing: Timing
+    timing: TimeSampler
     router: Router
 
     @classmethod
@@ -40,7 +40,7 @@ class Classical:
             description["timezone"],
             pd.read_parquet(folder / SPLIT_FILE),
             Venues(pd.read_parquet(folder / VENUES_FILE)),
-            Timing.load(folder),
+            TimeSampler.load(folder),
             ROUTERS[description["type"]](**load_file(folder / ARRAYS_FILE)),
         )
 

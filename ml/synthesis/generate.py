@@ -5,7 +5,7 @@ from pkgutil import resolve_name
 
 from ml.contract import Metrics, Reporter
 from ml.forecasting.parameters import METHOD_LABELS as MOBILITY_LABELS
-from ml.linking.parameters import GENERATIVE
+from ml.linking.parameters import GENERATIVE_METHODS
 from ml.metadata import Metadata, blank_metadata
 from ml.model_files import read_model_file
 from ml.outputs import DATASET_FOLDER, write_report
@@ -18,7 +18,7 @@ from ml.traces.sources import Source
 
 # By name, so that only a network's sampler imports torch.
 ORDERS = {
-    **dict.fromkeys(GENERATIVE, "ml.synthesis.by_decoder:from_linker"),
+    **dict.fromkeys(GENERATIVE_METHODS, "ml.synthesis.by_decoder:from_linker"),
     **dict.fromkeys(MOBILITY_LABELS, "ml.synthesis.by_slot:from_mobility_model"),
     **dict.fromkeys(CLASSICAL_LABELS, "ml.synthesis.by_trajectory:from_classical"),
     "private": "ml.synthesis.private.sampling:from_release",

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 from ml.checks import period_of
 from ml.contract import InputError, Parameters, seed_setting, setting
 from ml.forecasting.parameters import METHOD_LABELS as MOBILITY_LABELS
-from ml.linking.parameters import GENERATIVE, MOST_PEOPLE, Split, TrainLinkerParameters
+from ml.linking.parameters import GENERATIVE_METHODS, MAX_PEOPLE, Split, TrainLinkerParameters
 from ml.linking.parameters import METHOD_LABELS as LINKER_LABELS
 from ml.metadata import Inputs, Metadata
 from ml.synthesis.private.parameters import (
@@ -24,7 +24,10 @@ PRIVATE_LABEL = "Private chain"
 PRIVATE_SETTINGS = ("epsilon", "first_day", "last_day", "area", "h3", "timezone", "cap")
 CLASSICAL_LABELS = {"markov": "Markov chain", "hmm": "Hidden Markov model", "epr": "Exploration and return"}
 GENERATOR_LABELS = (
-    {name: LINKER_LABELS[name] for name in GENERATIVE} | MOBILITY_LABELS | CLASSICAL_LABELS | {"private": PRIVATE_LABEL}
+    {name: LINKER_LABELS[name] for name in GENERATIVE_METHODS}
+    | MOBILITY_LABELS
+    | CLASSICAL_LABELS
+    | {"private": PRIVATE_LABEL}
 )
 CLASSICAL_HINT = "For a baseline with no privacy, choose another method, such as the Markov chain (--method markov)."
 CLASSICAL_WARNING = (
@@ -41,7 +44,7 @@ _BY_TRAJECTORY, _BY_DAY, _NETWORK = (
     {"temperature", "nucleus"},
 )
 READ_BY_MODEL = {
-    **dict.fromkeys(GENERATIVE, _BY_TRAJECTORY | _NETWORK),
+    **dict.fromkeys(GENERATIVE_METHODS, _BY_TRAJECTORY | _NETWORK),
     "stulig": _BY_TRAJECTORY | _NETWORK | {"component"},
     **dict.fromkeys(MOBILITY_LABELS, _BY_DAY | _NETWORK | {"prefix_hours", "gaps"}),
     **dict.fromkeys(CLASSICAL_LABELS, _BY_TRAJECTORY),
@@ -113,7 +116,7 @@ class TrainGeneratorParameters(Parameters):
         unit="people",
         advanced=True,
         ge=2,
-        le=MOST_PEOPLE,
+        le=MAX_PEOPLE,
     )
     states: int = setting(32, "Hidden states", "Of the hidden Markov model.", advanced=True, ge=2, le=256)
     min_trajectories: int | None = _as_in_linking("min_trajectories")

@@ -6,11 +6,11 @@ import numpy as np
 
 from ml.contract import InputError, Metrics, Reporter
 from ml.linking.model import SPLIT_COLUMNS
-from ml.linking.splitting import LEARNED, make_study
-from ml.linking.timing import Timing
+from ml.linking.splits import LABELLED_PARTS, split_dataset
 from ml.metadata import blank_metadata
 from ml.outputs import MODEL_FOLDER, write_report
 from ml.progress import Progress
+from ml.stulig.timing import TimeSampler
 from ml.synthesis.chains import Markov
 from ml.synthesis.classical import Classical, Router
 from ml.synthesis.exploration import Exploration
@@ -41,10 +41,10 @@ def _train_classical(parameters: TrainGeneratorParameters, out: Path, reporter: 
     progress = Progress(reporter)
     cut = 0.2 if parameters.method == "hmm" else 0.8  # the others only count
     progress.part(0, cut, "Cutting trajectories")
-    study = make_study(dataset, parameters.study)
-    train = study.trajectories.part(*LEARNED)
-    venues = Venues.visited_in(train)
-    places, figures = venues.find(train), {}
+    study = split_dataset(dataset, parameters.study)
+    train = study.trajectories.part(*LABELLED_PARTS)
+    venues = Venues.from_trajectories(train)
+    places, figures = venues.encode(train), {}
     fitting = progress.part(cut, 1, "Fitting")
     router: Router
     match parameters.method:
@@ -62,10 +62,10 @@ def _train_classical(parameters: TrainGeneratorParameters, out: Path, reporter: 
             )
             figures = {"states": len(router.emissions)}
         case "epr":
-            router = Exploration.fit(places, train.labels(study.people)[train.owners], venues.points)
+            router = Exploration.fit(places, train.labels(study.people)[train.trajectory_index], venues.points)
             figures = {name: np.round(getattr(router, name), 4).item() for name in ("rho", "gamma")}
     split = study.trajectories.table[SPLIT_COLUMNS]
-    Classical(parameters, dataset.timezone, split, venues, Timing.fit(train), router).save(out / MODEL_FOLDER)
+    Classical(parameters, dataset.timezone, split, venues, TimeSampler.fit(train), router).save(out / MODEL_FOLDER)
 
     report = {"label": CLASSICAL_LABELS[parameters.method], "funnel": study.funnel}
     write_report(out, report)

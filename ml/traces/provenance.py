@@ -14,8 +14,8 @@ from typing import Self
 import pandas as pd
 
 from ml.contract import InputError
-from ml.traces.cutting import HOURS, KILOMETRES
 from ml.traces.release_domain import DOMAIN_FILE, ReleaseDomain
+from ml.traces.trajectories import CUT_HOURS, CUT_KILOMETRES
 from ml.traces.zones import Cells, Polygons, Zones, locating
 
 FORMAT = 1
@@ -37,7 +37,7 @@ class Segmentation:
     keep_split: bool
 
 
-DEFAULT_SEGMENTATION = Segmentation(HOURS, KILOMETRES, sys.maxsize, keep_split=False)
+DEFAULT_SEGMENTATION = Segmentation(CUT_HOURS, CUT_KILOMETRES, sys.maxsize, keep_split=False)
 
 
 @dataclass(frozen=True, eq=False)

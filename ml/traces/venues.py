@@ -24,7 +24,7 @@ class Venues:
         return len(self.table)
 
     @classmethod
-    def visited_in(cls, trajectories: Trajectories, *, most: int | None = None) -> Self:
+    def from_trajectories(cls, trajectories: Trajectories, *, most: int | None = None) -> Self:
         """The ``most`` visited venues, each at the point where it was most often recorded."""
         spots = trajectories.records.groupby(["venue", "longitude", "latitude"]).size().reset_index(name="here")
         spots["visits"] = spots.groupby("venue")["here"].transform("sum")
@@ -43,7 +43,7 @@ class Venues:
     def points(self) -> np.ndarray:
         return cartesian(self.table)
 
-    def find(self, trajectories: Trajectories) -> np.ndarray:
+    def encode(self, trajectories: Trajectories) -> np.ndarray:
         """Each record's venue as a row of ``table``, or -1 if it is not known."""
         return self.ids.get_indexer(trajectories.records["venue"])
 
@@ -51,20 +51,20 @@ class Venues:
         """Metres to the nearest venue, and its row, for each record."""
         return KDTree(self.points).query(trajectories.points)
 
-    def share_numbering_with(self, trajectories: Trajectories) -> bool:
+    def has_same_ids(self, trajectories: Trajectories) -> bool:
         """Whether ids mean the same in both. Under another numbering a few still land near their namesake by chance."""
-        rows = self.find(trajectories)
+        rows = self.encode(trajectories)
         metres = distance(self.points[rows], trajectories.points)[rows >= 0]
         return bool((metres <= SAME_VENUE_METRES).sum() > 0.7 * len(metres))
 
     def adopt(self, trajectories: Trajectories) -> Trajectories:
         """Another data set in these venues' terms. A record without a usable id goes by its cell, or by its point."""
-        if not self.share_numbering_with(trajectories):
+        if not self.has_same_ids(trajectories):
             trajectories = trajectories.with_venues(np.full(len(trajectories.records), ""))
         has_id = trajectories.records["venue"] != ""
-        trajectories = cells_for_missing_venues(trajectories)
+        trajectories = fill_missing_venues(trajectories)
         metres, nearest = self.nearest(trajectories)
-        by_point = ~has_id & (self.find(trajectories) < 0) & (metres <= SAME_SPOT_METRES)
+        by_point = ~has_id & (self.encode(trajectories) < 0) & (metres <= SAME_SPOT_METRES)
         return trajectories.with_venues(np.where(by_point, self.ids.to_numpy()[nearest], trajectories.records["venue"]))
 
     def in_districts(self, size: int) -> Self:
@@ -81,7 +81,7 @@ class Venues:
         return type(self)(self.table.iloc[order(np.arange(len(self)))].reset_index(drop=True))
 
 
-def cells_for_missing_venues(trajectories: Trajectories) -> Trajectories:
+def fill_missing_venues(trajectories: Trajectories) -> Trajectories:
     venues = trajectories.records["venue"].to_numpy(object, copy=True)
     missing = venues == ""
     venues[missing] = h3_cells(trajectories.records[missing], CELL_RESOLUTION)

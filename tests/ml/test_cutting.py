@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 from pyproj import Geod
 
-from ml.traces.cutting import cut
 from ml.traces.geometry import BLOCK_ROWS, EARTH_RADIUS, cartesian, distance
 from ml.traces.records import Traces
+from ml.traces.trajectories import cut_records
 
 
 def traces(*times, timezone="UTC", **columns):
@@ -16,7 +16,7 @@ def traces(*times, timezone="UTC", **columns):
 
 
 def numbers(dataset, **rule):
-    return cut(dataset, **rule)["number"].tolist()
+    return cut_records(dataset, **rule)["number"].tolist()
 
 
 def test_periods_are_fixed_quarters_of_a_day_not_gaps():
@@ -60,7 +60,7 @@ def test_records_with_neither_person_nor_trajectory_are_left_out():
 
 def test_records_at_one_instant_come_in_the_same_order_from_any_file():
     forth, back = (traces("01 01:00", "01 01:00", venue=venues) for venues in (["x", "y"], ["y", "x"]))
-    assert cut(forth)["venue"].tolist() == cut(back)["venue"].tolist()
+    assert cut_records(forth)["venue"].tolist() == cut_records(back)["venue"].tolist()
 
 
 def test_distances_agree_with_pyproj():

@@ -4,7 +4,6 @@ import pytest
 
 from ml.simulation.city import simulate
 from ml.simulation.parameters import CityParameters
-from ml.traces import cutting
 from ml.traces.geometry import BLOCK_ROWS
 from ml.traces.profiling.flows import count_flows
 from ml.traces.profiling.measuring import MOVES_FOLDER, measure
@@ -12,6 +11,7 @@ from ml.traces.profiling.suitability import verdicts
 from ml.traces.profiling.tally import Tally
 from ml.traces.profiling.tracks import Tracks
 from ml.traces.records import Traces
+from ml.traces.trajectories import cut_records
 from ml.traces.zones import Cells
 
 METRES_A_DEGREE = 111_195
@@ -55,7 +55,7 @@ def test_the_figures_agree_with_plain_pandas(city, profile):
     local = city.phones.local_times().dt
     assert found.week == pd.crosstab(local.day_of_week, local.hour).to_numpy().tolist()
     assert sum(found.timeline.counts) == len(records)
-    assert found.trajectories == cutting.cut(city.phones)["number"].nunique()
+    assert found.trajectories == cut_records(city.phones)["number"].nunique()
 
 
 def test_the_size_of_a_chunk_changes_nothing(city, profile):

@@ -15,7 +15,7 @@ from ml.traces.provenance import Provenance
 from ml.traces.records import Traces
 from ml.traces.sources import Source, size_of
 from ml.traces.trajectories import Trajectories
-from ml.traces.venues import CELL_RESOLUTION, cells_for_missing_venues
+from ml.traces.venues import CELL_RESOLUTION, fill_missing_venues
 
 MOST_TARGETS = 5000  # of each side
 AXES = ["x", "y", "z"]
@@ -61,14 +61,16 @@ def read_groups(synthetic: Path, real: Source, random: np.random.Generator, *, i
     is_member = pd.Series(people.isin(reading.part(*members).table["person"]))
     targets = is_member.sample(frac=1, random_state=random).groupby(is_member).head(MOST_TARGETS).sort_index()
 
-    records, places = _records(known.joined(generated))
+    records, places = _records(known.concat(generated))
     ours, theirs = records[: len(known.records)], records[len(known.records) :]
     ours = ours.assign(person=people.get_indexer(ours["person"]))
     theirs = theirs.assign(person=pd.factorize(theirs["person"])[0])
     ours, theirs = (each.sort_values(["person", "instant"], ignore_index=True) for each in (ours, theirs))
     everyone: Iterable[Traces]
     if provenance.zones:
-        everyone = [Traces(whole.real.records.assign(person=whole.real.table["person"].array[whole.real.owners]))]
+        everyone = [
+            Traces(whole.real.records.assign(person=whole.real.table["person"].array[whole.real.trajectory_index]))
+        ]
     else:  # the reading holds only the model's people
         everyone = read_records(real, include_filled=include_filled)
     visitors = _visitors(everyone, has_venues).reindex(places, fill_value=0).reset_index(drop=True)
@@ -76,7 +78,7 @@ def read_groups(synthetic: Path, real: Source, random: np.random.Generator, *, i
 
 
 def _with_places(side: Trajectories, has_venues: bool) -> Trajectories:
-    return cells_for_missing_venues(side if has_venues else side.with_venues(np.full(len(side.records), "")))
+    return fill_missing_venues(side if has_venues else side.with_venues(np.full(len(side.records), "")))
 
 
 def _visitors(chunks: Iterable[Traces], has_venues: bool) -> pd.Series:
@@ -96,7 +98,7 @@ def _records(both: Trajectories) -> tuple[pd.DataFrame, pd.Index]:
     records, local = both.records, both.records["local"]
     place, places = pd.factorize(records["venue"])
     columns = {
-        "person": both.table["person"].to_numpy()[both.owners],
+        "person": both.table["person"].to_numpy()[both.trajectory_index],
         "instant": records["instant"],
         "weekday": local.dt.day_of_week,
         "hour": both.hours,

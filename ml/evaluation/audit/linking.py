@@ -9,8 +9,8 @@ from ml.evaluation.audit.statistics import HARMFUL_LEAD, Row, contrast, rate
 from ml.evaluation.parameters import AuditParameters
 from ml.linking.counts import CountLinker
 from ml.linking.parameters import TrainLinkerParameters
-from ml.linking.ranking import Calibrated, calibrate, rank
-from ml.linking.splitting import Parts
+from ml.linking.ranking import CalibratedLinker, calibrate, rank_candidates
+from ml.linking.splits import TrainingSplits
 from ml.progress import Progress
 from ml.traces.trajectories import Trajectories
 
@@ -35,9 +35,9 @@ def link_generated(groups: Groups, settings: AuditParameters, random: np.random.
         return contrast(pd.Series([], dtype=float), is_member)
 
     linker = _fit(_some(groups.real_trajectories, people, MOST_LEARNT, random), people, settings, random, progress)
-    ranking = rank(linker, tested, np.full(len(tested), -1), len(people))
+    ranking = rank_candidates(linker, tested, np.full(len(tested), -1), len(people))
     owners = tested.table["person"]
-    votes = ranking.probabilities / owners.groupby(owners).transform("size").to_numpy()[:, None]
+    votes = ranking.probs / owners.groupby(owners).transform("size").to_numpy()[:, None]
     pairs = [owners.to_numpy().repeat(votes.shape[1]), ranking.candidates.ravel()]
     pooled = pd.Series(votes.ravel()).groupby(pairs).sum().sort_values(kind="stable")
     best = pooled.rename_axis(["person", "candidate"]).reset_index(name="probability").groupby("person").last()
@@ -53,19 +53,19 @@ def link_generated(groups: Groups, settings: AuditParameters, random: np.random.
 
 def _some(part: Trajectories, people: pd.Index | np.ndarray, most: int, random: np.random.Generator) -> Trajectories:
     theirs = part.table[part.table["person"].isin(people)].sample(frac=1, random_state=random)
-    return part.take(np.sort(theirs.groupby("person").head(most).index)).thinned(TrainLinkerParameters().max_length)
+    return part.take(np.sort(theirs.groupby("person").head(most).index)).thin(TrainLinkerParameters().max_length)
 
 
 def _fit(
     lessons: Trajectories, people: pd.Index, settings: AuditParameters, random: np.random.Generator, progress: Progress
-) -> Calibrated:
+) -> CalibratedLinker:
     validates = (random.permutation(len(lessons)) % VALIDATING == 0) & lessons.table["person"].duplicated()
     train, validation = lessons.take(~validates), lessons.take(validates)
     if settings.linker == "counts" or not len(validation):
         trial = calibrate(CountLinker.fit(train, people), validation, validation.labels(people), len(people))
-        return Calibrated(CountLinker.fit(lessons, people), trial.temperature)
-    from ml.linking.best.fitting import fit_best  # only this needs torch
+        return CalibratedLinker(CountLinker.fit(lessons, people), trial.temperature)
+    from ml.linking.best.linker import fit_best  # only this needs torch
 
-    parts = Parts(train, validation, lessons.anonymous().take(slice(0)), people)
+    parts = TrainingSplits(train, validation, lessons.anonymous().take(slice(0)), people)
     training = TrainLinkerParameters(method="best", seed=settings.seed)
     return fit_best(parts, training, Reporter(), progress, 0.0, by_time=False)[0]

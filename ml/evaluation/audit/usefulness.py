@@ -25,7 +25,7 @@ def usefulness(groups: Groups, real: Source, random: np.random.Generator, *, inc
     chunks = read_records(real, include_filled=include_filled)
     read = (_sampled(chunk, is_member.index, share_read, random) for chunk in chunks)
     ours, made = pd.concat([each for each in read if len(each)]), groups.generated_trajectories
-    generated = _visits(made.records, made.table["person"].to_numpy()[made.owners], made.hours)
+    generated = _visits(made.records, made.table["person"].to_numpy()[made.trajectory_index], made.hours)
     members, control = (ours[ours["person"].map(is_member) == side] for side in (True, False))
     size = min(len(members), len(generated))  # a smaller sample diverges more by chance alone
     sides = [control, *(side.sample(size, random_state=random) for side in (members, generated))]

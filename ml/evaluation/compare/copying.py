@@ -43,11 +43,11 @@ def _routes(part: Trajectories, slot_minutes: int | None) -> pd.DataFrame:
     A generated week has no gaps and could never equal a real one, so slots count by full stretches with some movement.
     """
     records = part.records[["place"]].assign(
-        person=pd.factorize(part.table["person"].fillna(part.table["name"]))[0][part.owners],
+        person=pd.factorize(part.table["person"].fillna(part.table["name"]))[0][part.trajectory_index],
         hour=part.hours,
         minute=part.records["local"].to_numpy("datetime64[m]").view(np.int64),
     )
-    records = records.assign(route=part.owners)
+    records = records.assign(route=part.trajectory_index)
     if slot_minutes:
         records = records.assign(route=records["minute"] // (slot_minutes * STRETCH)).sort_values("minute")
     routes = records.groupby(["person", "route"])

@@ -20,8 +20,8 @@ def are_unrelated(first: Trajectories, second: Trajectories) -> bool:
         return False
     shared = pd.Index(np.random.default_rng(0).permutation(shared.sort_values()))
     first, second = (side.take(side.labels(shared) >= 0) for side in (first, second))
-    cells = pd.factorize(h3_cells(first.joined(second).records, DEFAULT_H3))[0]
-    ours, theirs = (side.labels(shared)[side.owners] for side in (first, second))
+    cells = pd.factorize(h3_cells(first.concat(second).records, DEFAULT_H3))[0]
+    ours, theirs = (side.labels(shared)[side.trajectory_index] for side in (first, second))
     own, strangers = (
         jsd_by_person(cells[: len(ours)], cells[len(ours) :], (ours, (theirs + shift) % len(shared)), len(shared))
         for shift in (0, 1)

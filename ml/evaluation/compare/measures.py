@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 
 from ml.metrics.divergence import DURATION_BINS, common_share, duration_bins, jsd
-from ml.traces.cutting import HOURS
 from ml.traces.geometry import distance
-from ml.traces.trajectories import Trajectories
+from ml.traces.trajectories import CUT_HOURS, Trajectories
 
 METRES = [50, 100, 200, 500, 1000, 2000, 5000, 10_000, 20_000, 50_000, 200_000]
 MINUTES = [5, 15, 31, 61, 121, 241, 481, 721]  # a stay of whole slots falls in the bin that ends with it
@@ -27,12 +26,12 @@ Items = tuple[np.ndarray, np.ndarray]  # the category of each, and its person
 def sample_of(part: Trajectories, people: pd.Index, zones: int) -> Sample:
     """An anonymous trajectory counts as a person."""
     records, points = part.records, part.points
-    person = people.get_indexer(part.table["person"].fillna(part.table["name"]))[part.owners]
+    person = people.get_indexer(part.table["person"].fillna(part.table["name"]))[part.trajectory_index]
     zone, place, is_last = records["zone"].to_numpy(), records["place"].to_numpy(), np.isnan(part.gaps)
     onward, metres = np.roll(zone, -1), distance(points, np.roll(points, -1, axis=0))
     columns = {
         "person": person,
-        "trajectory": part.owners,
+        "trajectory": part.trajectory_index,
         "day": records["local"].to_numpy("datetime64[D]").view(np.int64),
         "hour": part.hours,
         "place": place,
@@ -51,7 +50,7 @@ def _stays(person: np.ndarray, seconds: np.ndarray, place: np.ndarray) -> np.nda
     """At each arrival, the time until the person is seen elsewhere, unless they fall silent for hours before that."""
     order = np.lexsort((seconds, person))
     person, seconds, place = person[order], seconds[order], place[order]
-    is_cut = np.append(True, (np.diff(person) != 0) | (np.diff(seconds) > HOURS * 3600))
+    is_cut = np.append(True, (np.diff(person) != 0) | (np.diff(seconds) > CUT_HOURS * 3600))
     arrivals = np.flatnonzero(is_cut | np.append(True, np.diff(place) != 0))
     stays = np.full(len(order), NONE)
     bins = np.digitize(np.diff(seconds[arrivals]) / 60, MINUTES)

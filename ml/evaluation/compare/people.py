@@ -53,10 +53,11 @@ def write_people(real: Trajectories, synthetic: Trajectories, scores: pd.DataFra
 def _by_person(part: Trajectories, people: pd.Index) -> dict[str, np.recarray]:
     """Not as data frames, which are slow in their hundreds."""
     part = part.take(part.table["person"].isin(people))
-    records = part.records[["place", "longitude", "latitude"]].assign(trajectory=part.owners, hour=part.hours)
+    records = part.records[["place", "longitude", "latitude"]].assign(trajectory=part.trajectory_index, hour=part.hours)
     rows = records.to_records(index=False)
     return {
-        person: rows[own] for person, own in records.groupby(part.table["person"].array[part.owners]).indices.items()
+        person: rows[own]
+        for person, own in records.groupby(part.table["person"].array[part.trajectory_index]).indices.items()
     }
 
 

@@ -55,9 +55,9 @@ def _use_venues(sides: Sides) -> tuple[bool, list[str]]:
     if any((side.records["venue"] != "").mean() <= 0.5 for side in (sides.real, sides.synthetic)):
         return False, []
     named = replace(sides.real, records=sides.real.records[sides.real.records["venue"] != ""])
-    venues = Venues.visited_in(named)
-    if (venues.find(sides.synthetic) < 0).all():
+    venues = Venues.from_trajectories(named)
+    if (venues.encode(sides.synthetic) < 0).all():
         return False, ["The two data sets share no venue id, so places are zones."]
-    if not venues.share_numbering_with(sides.synthetic):
+    if not venues.has_same_ids(sides.synthetic):
         return False, ["The same venue ids lie at other points in the two data sets, so places are zones."]
     return True, []

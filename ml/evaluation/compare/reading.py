@@ -55,7 +55,7 @@ class Reading:
     def where(self, is_kept: np.ndarray) -> Self:
         """With only these records."""
         assert self.real
-        table, kept = self.real.table, np.bincount(self.real.owners[is_kept], minlength=len(self.real))
+        table, kept = self.real.table, np.bincount(self.real.trajectory_index[is_kept], minlength=len(self.real))
         table = table.assign(kept=kept, length=table["length"] - table["kept"] + kept)[kept > 0]
         real = Trajectories(table.reset_index(drop=True), self.real.records[is_kept].reset_index(drop=True))
         return replace(self, real=real, parts=self.parts[kept > 0].reset_index(drop=True))
@@ -119,7 +119,7 @@ def read_like_model(real: Source, provenance: Provenance, *, include_filled: boo
 def _observed(reading: Reading, real: Source) -> Reading:
     assert reading.real
     filled = pd.concat(chunk.records.dropna(subset="probability")[["person", "instant"]] for chunk in chunks_of(real))
-    people = reading.real.table["person"].array[reading.real.owners]
+    people = reading.real.table["person"].array[reading.real.trajectory_index]
     is_filled = pd.MultiIndex.from_arrays([people, reading.real.records["instant"]]).isin(
         pd.MultiIndex.from_frame(filled)
     )
@@ -158,7 +158,7 @@ def unmasked(part: Trajectories, provenance: Provenance | None) -> Trajectories:
     if provenance is None or provenance.aliases is None:
         return part
     aliases = part.table["person"]
-    return part.with_table(person=aliases.map(provenance.person_by_alias).fillna(aliases).astype("str"))
+    return part.assign(person=aliases.map(provenance.person_by_alias).fillna(aliases).astype("str"))
 
 
 def _by_slot(real: Iterable[Traces], size: int, provenance: Provenance) -> Reading:

@@ -9,7 +9,7 @@ import pandas as pd
 from ml.contract import InputError
 from ml.evaluation.compare.measures import Sample, sample_of
 from ml.evaluation.compare.sides import Sides
-from ml.linking.timing import Timing
+from ml.stulig.timing import TimeSampler
 from ml.synthesis.chains import Markov
 from ml.traces.trajectories import Trajectories
 
@@ -101,12 +101,12 @@ def _markov(source: Trajectories, like: Trajectories, random: np.random.Generato
         part.table.groupby("person")["kept"].sum().to_numpy() if in_slots else part.lengths for part in (source, like)
     ]
     places = source.records["place"].to_numpy()
-    drawn = Markov.fit(places, lengths[0]).places(like.owners, lengths[1], random)
+    drawn = Markov.fit(places, lengths[0]).places(like.trajectory_index, lengths[1], random)
     visits = np.bincount(places)
     rows = np.argsort(places, kind="stable")[(visits.cumsum() - visits)[drawn] + random.integers(visits[drawn])]
     local = like.records["local"].to_numpy()
     if not in_slots and source.lengths.max() > 1:
-        days = local[like.starts].astype("datetime64[D]")[like.owners]
-        local = days + Timing.fit(source).free(like.lengths, random).astype("timedelta64[s]")
+        days = local[like.starts].astype("datetime64[D]")[like.trajectory_index]
+        local = days + TimeSampler.fit(source).sample(like.lengths, random).astype("timedelta64[s]")
     records = source.records.iloc[rows].reset_index(drop=True)
     return replace(like, records=records.assign(local=local, instant=local))

@@ -18,7 +18,7 @@ from ml.evaluation.compare.reading import (
     unmasked,
 )
 from ml.evaluation.parameters import CompareParameters, require_size
-from ml.linking.splitting import LEARNED
+from ml.linking.splits import LABELLED_PARTS
 from ml.traces.provenance import DEFAULT_SEGMENTATION, Provenance
 from ml.traces.records import Traces
 from ml.traces.sources import Source, chunks_of, size_of
@@ -99,10 +99,10 @@ def _beside_generated(
         return Sides(whole, generated, None, provenance, [*notes, OTHER_DATA], (share_read, share))
 
     reading = read_like_model(real, provenance, include_filled=settings.include_filled)
-    if reading.recognises(["test"], LEARNED):
+    if reading.recognises(["test"], LABELLED_PARTS):
         notes += provenance.notes + [FILLED_UNREAD] * (settings.include_filled and not reading.has_filled)
         reading, shares = reading.before_cutoff(), (reading.share_read, share)
-        held_out, trained = reading.part("test"), reading.part(*LEARNED)
+        held_out, trained = reading.part("test"), reading.part(*LABELLED_PARTS)
         return Sides(held_out, generated, trained, provenance, notes, shares, is_flattered=bool(provenance.notes))
     if provenance.domain and reading.real:
         shares = reading.share_read, share
@@ -115,7 +115,7 @@ def _beside_generated(
         )
     else:
         whole = read_slots(chunks, provenance, "real")
-    overlaps = bool(reading.found.isin(LEARNED).any())
+    overlaps = bool(reading.found.isin(LABELLED_PARTS).any())
     notes += [OTHER_DATA, *[OVERLAPS] * overlaps]
     sides = Sides(whole, generated, None, provenance, notes, (1, share), is_flattered=overlaps)
     return sides if settings.same_ids else _apart(sides)
@@ -155,7 +155,6 @@ def _first_people(chunks: Iterable[Traces], size: int, provenance: Provenance) -
 
 def _apart(sides: Sides) -> Sides:
     real, synthetic = (
-        side.with_table(person=mark + side.table["person"])
-        for side, mark in [(sides.real, "r"), (sides.synthetic, "s")]
+        side.assign(person=mark + side.table["person"]) for side, mark in [(sides.real, "r"), (sides.synthetic, "s")]
     )
     return replace(sides, real=real, synthetic=synthetic)

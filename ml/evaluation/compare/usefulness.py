@@ -11,12 +11,12 @@ from ml.evaluation.compare.sides import Sides
 from ml.evaluation.parameters import CompareParameters
 from ml.linking.counts import CountLinker
 from ml.linking.parameters import TrainLinkerParameters
-from ml.linking.ranking import Linker, firsts_and_ranks
-from ml.linking.splitting import Parts, busiest_first
+from ml.linking.ranking import Linker, predict_with_ranks
+from ml.linking.splits import TrainingSplits, trajectory_counts
 from ml.metrics.intervals import estimate, lead
 from ml.progress import Progress
 from ml.traces.trajectories import Trajectories
-from ml.traces.venues import cells_for_missing_venues
+from ml.traces.venues import fill_missing_venues
 
 FEWEST_TRAJECTORIES = 20
 VALIDATING = 10  # one trajectory in this many
@@ -30,9 +30,9 @@ def score_usefulness(
 ) -> dict[str, Any] | None:
     """T1 and its real counterpart take the ``levelled`` parts, and the other tests the whole ones."""
     assert sides.trained
-    people = busiest_first(sides.trained.table["person"]).index
+    people = trajectory_counts(sides.trained.table["person"]).index
     trained, held_out, synthetic, *halved = (
-        cells_for_missing_venues(part.take(part.labels(people) >= 0))
+        fill_missing_venues(part.take(part.labels(people) >= 0))
         for part in (sides.trained, sides.real, sides.synthetic, *levelled)
     )
     (early, late), (first, second) = map(_halves, halved)
@@ -42,8 +42,8 @@ def score_usefulness(
         (trained, {"real": held_out, "recognised": synthetic}),
         (early, {"real_halves": late}),
         (first, {"t1": second}),
-        (trained.joined(first), {"t2": held_out.joined(second)}),
-        (trained.joined(synthetic), {"t3": held_out}),
+        (trained.concat(first), {"t2": held_out.concat(second)}),
+        (trained.concat(synthetic), {"t3": held_out}),
         (synthetic, {"replaced": held_out}),
     ]
     rows, hits = {}, {}
@@ -59,7 +59,7 @@ def score_usefulness(
         linker = _fit(lessons, people, settings, next_part(passes * len(lessons)))
         for name, test in tests.items():
             truth = test.labels(people)
-            firsts, ranks = firsts_and_ranks(linker, test, truth, len(people), next_part(len(test)))
+            firsts, ranks = predict_with_ranks(linker, test, truth, len(people), next_part(len(test)))
             hits[name] = ranks == 1
             rows[name] = {
                 "trajectories": len(test),
@@ -82,9 +82,11 @@ def _halves(part: Trajectories) -> tuple[Trajectories, Trajectories]:
 def _fit(lessons: Trajectories, people: pd.Index, settings: CompareParameters, progress: Progress) -> Linker:
     if settings.linker == "counts":
         return CountLinker.fit(lessons, people)
-    from ml.linking.fitting import fit_network  # only this needs torch
+    from ml.linking.neural import fit_network  # only this needs torch
 
     validates = np.random.default_rng(settings.seed).permutation(len(lessons)) % VALIDATING == 0
-    parts = Parts(lessons.take(~validates), lessons.take(validates), lessons.anonymous().take(slice(0)), people)
+    parts = TrainingSplits(
+        lessons.take(~validates), lessons.take(validates), lessons.anonymous().take(slice(0)), people
+    )
     training = TrainLinkerParameters(method="stulig", transductive=False, seed=settings.seed)
     return fit_network(parts, training, Reporter(), progress, 0.0)[0].linker

@@ -6,11 +6,10 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from ml.linking.best.habits import PLACES, Habits, ages, describe
+from ml.linking.best.features import PLACES, Habits, describe, relative_ages
 from ml.linking.counts import CountLinker
 from ml.linking.ranking import highest
-from ml.traces.cutting import positions_within
-from ml.traces.trajectories import Trajectories
+from ml.traces.trajectories import Trajectories, positions_within
 
 SHORTLIST = 24
 NEAR_METRES = 20  # closer than this is as good as the same spot
@@ -47,7 +46,9 @@ class Witness:
     def fit(cls, labelled: Trajectories, people: pd.Index) -> Self:
         """Each person's trajectories must come in order of time."""
         labels = labelled.labels(people)
-        records = describe(labelled).assign(person=labels[labelled.owners], age=ages(labels)[labelled.owners])
+        records = describe(labelled).assign(
+            person=labels[labelled.trajectory_index], age=relative_ages(labels)[labelled.trajectory_index]
+        )
         return cls(CountLinker.fit(labelled, people), Habits(records, len(people)))
 
     def case(self, trajectories: Trajectories) -> Case:
@@ -56,7 +57,7 @@ class Witness:
         scores[:, ~has_history] = -np.inf
         scores -= scores.max(axis=1, keepdims=True)
         shortlists = highest(scores, min(SHORTLIST, has_history.sum()))
-        pairs, records = self._of_records(trajectories, shortlists[trajectories.owners])
+        pairs, records = self._of_records(trajectories, shortlists[trajectories.trajectory_index])
         candidates = self._of_candidates(shortlists, np.take_along_axis(scores, shortlists, axis=1))
         return Case(Evidence(trajectories.lengths, pairs, records, candidates), shortlists, scores)
 
@@ -64,7 +65,7 @@ class Witness:
         habits, described = self.habits, describe(trajectories)
         totals = habits.totals[people].astype(np.float32)
         pairs = [np.log(habits.metres(trajectories.points, people) + NEAR_METRES), np.log1p(totals[..., :1])]
-        records = [np.log(trajectories.lengths[trajectories.owners])]
+        records = [np.log(trajectories.lengths[trajectories.trajectory_index])]
         for name, tally in habits.tallies.items():
             rows = tally.find(described[name])
             theirs = tally.at(rows, people)
@@ -74,7 +75,7 @@ class Witness:
             pairs += [np.log1p(theirs[..., :1]), lift if name in PLACES else lift[..., :2]]
             records.append(np.log1p(tally.records[rows]))
             if name in PLACES:
-                again = described.groupby([trajectories.owners, name])[name].transform("size")
+                again = described.groupby([trajectories.trajectory_index, name])[name].transform("size")
                 records += [np.log1p(tally.people[rows]), np.log(again.to_numpy())]
         return np.concatenate(pairs, axis=-1, dtype=np.float16), np.stack(records, axis=-1).astype(np.float16)
 

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -12,12 +13,18 @@ from safetensors.torch import load_file, save
 from scipy.special import log_softmax
 from torch import nn
 
+from ml.contract import Reporter
 from ml.linking.best.evidence import Case, Witness
-from ml.linking.best.habits import Habits
+from ml.linking.best.features import Habits
+from ml.linking.best.rehearsal import STRANGER, rehearse
 from ml.linking.best.reranker import Reranker
+from ml.linking.best.teaching import teach
 from ml.linking.counts import CountLinker
-from ml.linking.neural import NeuralLinker
-from ml.linking.ranking import Calibrated, Temperature
+from ml.linking.neural import History, NeuralLinker, fit_network
+from ml.linking.parameters import TrainLinkerParameters
+from ml.linking.ranking import FEWEST_TO_CALIBRATE, CalibratedLinker, Temperature
+from ml.linking.splits import TrainingSplits
+from ml.progress import Progress
 from ml.traces.trajectories import Trajectories
 from ml.traces.venues import Venues
 from ml.training.devices import one_thread
@@ -48,7 +55,7 @@ ACROSS_TIME, WITHIN_ONE_TIME = Blend(0.2, 1.1, 1.0), Blend(0.3, 1.3, 1.1)
 class BestLinker:
     witness: Witness
     rerankers: list[Reranker]
-    classifier: Calibrated
+    classifier: CalibratedLinker
     blend: Blend
     stranger_share: float | None  # of the rehearsed trajectories; None if too few to learn from
 
@@ -60,7 +67,7 @@ class BestLinker:
         return cls(
             Witness(counts, Habits(pd.read_parquet(folder / HABITS_FILE), len(counts.people))),
             rerankers,
-            Calibrated(NeuralLinker.load(folder), Temperature(**description["classifier_temperature"])),
+            CalibratedLinker(NeuralLinker.load(folder), Temperature(**description["classifier_temperature"])),
             Blend(**description["blend"]),
             description["stranger_share"],
         )
@@ -89,7 +96,7 @@ class BestLinker:
         verdicts = [reranker(case.evidence) for reranker in self.rerankers]
         shortlisted = torch.stack([it.candidates.log_softmax(dim=1) for it in verdicts]).mean(dim=0).numpy()
         logits = self.classifier.linker.log_scores(trajectories)
-        by_classifier = self.classifier.temperature.applied(logits, trajectories.lengths)
+        by_classifier = self.classifier.temperature.apply(logits, trajectories.lengths)
         scores = self.blend.of(_over_everyone(shortlisted, case), by_classifier)
         if self.stranger_share is None:
             return scores
@@ -108,3 +115,39 @@ def _over_everyone(shortlisted: np.ndarray, case: Case) -> np.ndarray:
         scores = log_softmax(scores, axis=1) + shortlisted[:, -1:]
     np.put_along_axis(scores, case.shortlists, shortlisted[:, :-1], axis=1)
     return scores
+
+
+ROUNDS = 2  # of rehearsals; who plays a stranger in one sways how sure its re-rankers are
+RERANKERS = 3  # in each round
+
+
+@one_thread()
+def fit_best(
+    parts: TrainingSplits,
+    settings: TrainLinkerParameters,
+    reporter: Reporter,
+    progress: Progress,
+    counts_accuracy: float,
+    *,
+    by_time: bool,
+) -> tuple[CalibratedLinker, History]:
+    classifier, history = fit_network(parts, settings, reporter, progress.part(0, 0.4), counts_accuracy)
+
+    labelled = parts.train.concat(parts.validation)
+    labelled = labelled.take(np.argsort(labelled.table["started"].to_numpy(), kind="stable"))
+    torch.manual_seed(settings.seed)
+    random, rerankers, answers = np.random.default_rng(settings.seed), [], []
+    for start, end in pairwise(np.linspace(0.4, 1, ROUNDS + 1)):
+        edges = np.linspace(start, end, RERANKERS + 2)
+        rehearsing = progress.part(edges[0], edges[1], "Rehearsing on the labelled trajectories")
+        rehearsals = rehearse(labelled, parts.people, by_time=by_time, random=random, progress=rehearsing)
+        answers += [it.answers for it in rehearsals]
+        for span in pairwise(edges[1:]):
+            rerankers.append(teach(rehearsals, random, progress.part(*span, "Training the re-rankers")))
+
+    strangers = np.concatenate(answers) == STRANGER
+    reporter.log(f"Rehearsed {len(strangers):,} links, {'across time' if by_time else 'in random folds'}.")
+    fewest = min(strangers.sum(), (~strangers).sum()) / ROUNDS
+    share = float(strangers.mean()) if fewest >= FEWEST_TO_CALIBRATE else None
+    witness, blend = Witness.fit(labelled, parts.people), ACROSS_TIME if by_time else WITHIN_ONE_TIME
+    return CalibratedLinker(BestLinker(witness, rerankers, classifier, blend, share)), history

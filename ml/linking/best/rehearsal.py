@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.stats import mannwhitneyu
 
 from ml.linking.best.evidence import Evidence, Witness
-from ml.linking.best.habits import ages
+from ml.linking.best.features import relative_ages
 from ml.linking.ranking import chunks
 from ml.traces.trajectories import Trajectories
 
@@ -58,7 +58,7 @@ def rehearse(
 def _folds_by_time(labels: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Each cut serves twice: habits fade backwards in time much as they do forwards."""
     for rows in (np.arange(len(labels)), np.arange(len(labels))[::-1]):
-        later = ages(labels[rows])
+        later = relative_ages(labels[rows])
         is_first = ~pd.Series(labels[rows]).duplicated().to_numpy()
         for cut in CUTS:
             is_past = is_first | (later >= 1 - cut)

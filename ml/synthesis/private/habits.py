@@ -9,8 +9,8 @@ from scipy.spatial.distance import cdist
 from ml.synthesis.private.release import Release
 from ml.synthesis.private.shrinking import by_margins, shrunk, smoothed
 from ml.synthesis.private.tallies import JUMP_METRES, PARTS
-from ml.traces.cutting import HOURS
 from ml.traces.geometry import cartesian
+from ml.traces.trajectories import CUT_HOURS
 
 FITTING_ROUNDS = 12
 
@@ -36,8 +36,8 @@ class Habits:
 
     def onward(self, hour: int, origins: np.ndarray) -> np.ndarray:
         """[origins, zones]: a part of the day's moves, leaning to the zones that draw people at this hour of it."""
-        part = hour // HOURS
-        return self.moves[part, origins] * self.visits[hour] / self.visits[part * HOURS :][:HOURS].sum(axis=0)
+        part = hour // CUT_HOURS
+        return self.moves[part, origins] * self.visits[hour] / self.visits[part * CUT_HOURS :][:CUT_HOURS].sum(axis=0)
 
 
 def _moves(release: Release, visits: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -48,7 +48,7 @@ def _moves(release: Release, visits: np.ndarray, points: np.ndarray) -> np.ndarr
     linked, timed = (slice(min(tables[name].shape[-1], len(points))) for name in ("moves", "moves_by_part"))
     moves[linked, linked] = shrunk(tables["moves"][linked, linked], scales["moves"], moves[linked, linked])
 
-    by_part = visits.reshape(PARTS, HOURS, -1).sum(axis=1)
+    by_part = visits.reshape(PARTS, CUT_HOURS, -1).sum(axis=1)
     parts = (moves * (by_part / by_part.sum(axis=0))[:, None, :]).astype(np.float32)
     among = np.s_[:, timed, timed]
     parts[among] = shrunk(tables["moves_by_part"][among], scales["moves_by_part"], parts[among])

@@ -13,12 +13,12 @@ from ml.synthesis.parameters import PRIVATE_LABEL, GenerateParameters, require_o
 from ml.synthesis.private.habits import Habits
 from ml.synthesis.private.release import Release
 from ml.synthesis.private.tallies import END, GAP_SECONDS, MOVE, PARTS, STAY, TRAJECTORIES
-from ml.traces.cutting import HOURS
 from ml.traces.provenance import Provenance
+from ml.traces.trajectories import CUT_HOURS
 
 PERIODS_AT_ONCE = 20 * CHUNK_RECORDS
 LONGEST = 360  # records of a trajectory
-PERIOD_SECONDS = HOURS * 3600
+PERIOD_SECONDS = CUT_HOURS * 3600
 UNCOUNTED_PEOPLE = 100
 TOO_NOISY = (
     f"The noise hides how many people there were, so {UNCOUNTED_PEOPLE} were made unless you asked for a number, each "
@@ -63,11 +63,11 @@ def _starts(
     habits: Habits, counts: np.ndarray, days: pd.DatetimeIndex, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The person, the day and the second of each trajectory. One person's fall in different periods."""
-    hours = habits.starts[days.day_of_week].reshape(-1, HOURS)
+    hours = habits.starts[days.day_of_week].reshape(-1, CUT_HOURS)
     turns = np.argsort(random.exponential(size=(len(counts), len(hours))) / hours.sum(axis=1), axis=1)
     person, turn = np.nonzero(np.arange(len(hours)) < counts[:, None])
     period = turns[person, turn]
-    hour = period % PARTS * HOURS + Table(hours).draw(period, random)
+    hour = period % PARTS * CUT_HOURS + Table(hours).draw(period, random)
     return person, period // PARTS, hour * 3600 + random.integers(3600, size=len(hour))
 
 

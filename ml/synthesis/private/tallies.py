@@ -7,13 +7,13 @@ import pandas as pd
 from scipy import sparse
 
 from ml.contract import InputError
-from ml.traces.cutting import HOURS, cut
 from ml.traces.geometry import cartesian, distance
 from ml.traces.records import Traces
 from ml.traces.release_domain import ReleaseDomain
+from ml.traces.trajectories import CUT_HOURS, cut_records
 
 UNITS = 10_000
-PARTS = 24 // HOURS  # of a day; no trajectory spans two
+PARTS = 24 // CUT_HOURS  # of a day; no trajectory spans two
 END, STAY, MOVE = range(3)
 # The edges of bins.
 TRAJECTORIES = 2 ** np.arange(15)
@@ -31,7 +31,7 @@ def steps_of(chunks: Iterable[Traces], frame: ReleaseDomain) -> Iterator[pd.Data
         inside = frame.project(chunk)
         learnt = inside.records[~frame.in_control(inside.records["person"])]
         if len(learnt):
-            yield _steps(cut(Traces(learnt, inside.timezone)), frame)
+            yield _steps(cut_records(Traces(learnt, inside.timezone)), frame)
 
 
 def _steps(records: pd.DataFrame, frame: ReleaseDomain) -> pd.DataFrame:
@@ -90,7 +90,7 @@ def contributions(steps: pd.DataFrame, zones: int, cap: int) -> Iterator[tuple[s
         ("zones", steps, 0, steps["zone"]),
         ("hours", steps, steps["zone"], steps["hour"]),
         ("moves", moves, moves["zone"], moves["onward"]),
-        ("moves_by_part", moves, moves["hour"] // HOURS * zones + moves["zone"], moves["onward"]),
+        ("moves_by_part", moves, moves["hour"] // CUT_HOURS * zones + moves["zone"], moves["onward"]),
     ]:
         weight = UNITS if name == "people" else weights(items["person"], cap)
         yield name, items[["id"]].assign(row=row, column=column, weight=weight)

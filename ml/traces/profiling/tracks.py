@@ -5,9 +5,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ml.traces import cutting, stays
+from ml.traces import stays
 from ml.traces.geometry import EARTH_RADIUS, cartesian, distance, in_blocks
 from ml.traces.profiling.profile import FAR_DAYS, ROUTE_JUMPS, ROUTE_METRES, ROUTE_MINUTES, SLOT_MINUTES
+from ml.traces.trajectories import TRAJECTORY_KEY, steps_to_cut
 
 SLOTS_A_DAY = 24 * 60 // SLOT_MINUTES
 
@@ -61,12 +62,12 @@ class Tracks:
 
     @cached_property
     def trajectories(self) -> np.ndarray:
-        """A number from 0 for each record's trajectory, as `cutting.cut` would draw them."""
-        is_cut = ~self.follows | cutting.steps_to_cut(self.records["local"], self.metres)
+        """A number from 0 for each record's trajectory, as `cut_records` would draw them."""
+        is_cut = ~self.follows | steps_to_cut(self.records["local"], self.metres)
         numbers = np.concatenate([[0], is_cut.cumsum()])
         if self.records[["trajectory", "split"]].isna().all(axis=None):
             return numbers
-        keys = self.records[cutting.OWNER].assign(piece=numbers * self.records["trajectory"].isna())
+        keys = self.records[TRAJECTORY_KEY].assign(piece=numbers * self.records["trajectory"].isna())
         return keys.groupby(list(keys), dropna=False, sort=False).ngroup().to_numpy()
 
     def trajectories_by_owner(self) -> np.ndarray:

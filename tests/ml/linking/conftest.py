@@ -10,9 +10,9 @@ from ml.linking.parameters import LinkParameters, TrainLinkerParameters
 from ml.linking.train import train_linker
 from ml.simulation.city import simulate
 from ml.simulation.parameters import CityParameters
-from ml.traces.cutting import cut
 from ml.traces.records import Traces
-from tests.ml.linking.hurrying import hurried
+from ml.traces.trajectories import cut_records
+from tests.ml.linking.short_training import short_training
 
 
 class Run(Reporter):
@@ -52,7 +52,7 @@ def town():
 @pytest.fixture(scope="session")
 def marked(town):
     """The town's check-ins with trajectory ids and a split, as a published benchmark has them."""
-    records = cut(town.checkins)
+    records = cut_records(town.checkins)
     late = records.groupby("number")["instant"].transform("min") > records["instant"].quantile(0.8)
     records = records.assign(trajectory=records["number"].astype(str), split=late.map({True: "test", False: "train"}))
     return Traces(records, town.checkins.timezone)
@@ -65,7 +65,7 @@ def train(tmp_path_factory):
     def run(dataset, *, learns=False, mapped=30, **settings):
         paper = {"method": "stulig", "transductive": True, "control_share": 0}
         parameters = TrainLinkerParameters(**paper | {"epochs": 1} | settings)
-        with hurried(learns=learns, mapped=mapped):
+        with short_training(learns=learns, mapped=mapped):
             return Run(train_linker, parameters, tmp_path_factory.mktemp("train"), dataset=dataset)
 
     return run
@@ -74,7 +74,7 @@ def train(tmp_path_factory):
 @pytest.fixture(scope="session")
 def apply(tmp_path_factory):
     def run(model, dataset, **settings):
-        with hurried(learns=False):
+        with short_training(learns=False):
             return Run(link, LinkParameters(**settings), tmp_path_factory.mktemp("link"), model=model, dataset=dataset)
 
     return run

@@ -9,12 +9,12 @@ import torch
 from torch.distributions import Normal, kl_divergence
 
 from ml.contract import Reporter
-from ml.linking import fitting
+from ml.linking import neural
 from ml.linking.batches import Batch
 from ml.linking.bounds import labelled_bound, unlabelled_bound
 from ml.linking.layers import Gaussian
 from ml.linking.methods import architecture, new_network
-from ml.linking.parameters import BASELINE_LABELS, GENERATIVE, TrainLinkerParameters
+from ml.linking.parameters import BASELINE_LABELS, GENERATIVE_METHODS, TrainLinkerParameters
 from ml.traces.records import Traces
 from ml.training.devices import one_thread
 
@@ -119,7 +119,7 @@ def test_tulvaes_bounds_depend_on_no_padding_and_no_other_person(batch):
         torch.testing.assert_close(unlabelled_bound(network, one, None, own)[0], unlabelled[row])
 
 
-@pytest.mark.parametrize("method", GENERATIVE)
+@pytest.mark.parametrize("method", GENERATIVE_METHODS)
 def test_sampling_walks_through_the_states_that_training_reads(method, batch):
     """The walk is given a record only after its state, so this also shows that no state sees ahead."""
     network, order = network_of(method), torch.tensor(LENGTHS).argsort(descending=True)
@@ -139,7 +139,7 @@ def test_each_baseline_learns_and_its_stored_model_repeats_its_links(method, bas
     assert run.metrics["acc_at_1"] > 2 * run.table["person"].value_counts(normalize=True).max()
     assert (run.report["label"], run.report["shortlist"]) == (BASELINE_LABELS[method], None)
     assert "links by venues alone" in run.notes
-    generates = method in GENERATIVE
+    generates = method in GENERATIVE_METHODS
     assert run.table["x"].notna().any() == (run.model / "timing.parquet").exists() == generates
     assert ("Unlabelled bound" in run.charts["Loss"][0]) == generates
     linked = apply(run.model, Traces(marked.records[marked.records["split"] == "test"], marked.timezone))
@@ -155,7 +155,7 @@ def test_the_people_of_the_test_part_inform_nothing_that_tulvae_learns(train, ma
 
 def test_a_stacked_baseline_goes_on_from_a_checkpoint_as_if_unbroken(train, marked, tmp_path, monkeypatch):
     settings, first = {"split": "given", "method": "tuler-gru-s", "epochs": 2, "venues_only": False}, tmp_path / "first"
-    monkeypatch.setattr(fitting, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(neural, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(Reporter, "checkpoint", lambda _, file: first.exists() or shutil.move(file, first))
     whole = train(marked, **settings)
     monkeypatch.setattr(Reporter, "last_checkpoint", lambda _, name: first)

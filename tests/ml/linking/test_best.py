@@ -4,7 +4,7 @@ import pytest
 from scipy.special import logit
 from sklearn.metrics import roc_auc_score
 
-from ml.linking.best import evidence, fitting, rehearsal
+from ml.linking.best import evidence, linker, rehearsal
 from ml.linking.best.evidence import Witness
 from ml.linking.best.rehearsal import STRANGER, comes_later, rehearse
 from ml.linking.model import Model
@@ -19,7 +19,7 @@ from ml.traces.trajectories import cut_trajectories
 @pytest.fixture(scope="module", autouse=True)
 def one_reranker():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fitting, "RERANKERS", 1)
+        patch.setattr(linker, "RERANKERS", 1)
         yield
 
 
@@ -130,7 +130,7 @@ def test_a_rehearsed_trajectory_is_never_part_of_its_own_evidence(visits, monkey
     labelled, known = as_trajectories(visits(rows)), []
     case = Witness.case
     monkeypatch.setattr(
-        Witness, "case", lambda self, asked: known.extend(self.counts.venues.find(asked) >= 0) or case(self, asked)
+        Witness, "case", lambda self, asked: known.extend(self.counts.venues.encode(asked) >= 0) or case(self, asked)
     )
     people = pd.Index(labelled.table["person"].unique())
     rehearsals = rehearse(labelled, people, by_time=by_time, random=np.random.default_rng(0), progress=float)

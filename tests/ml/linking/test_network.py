@@ -10,7 +10,7 @@ from ml.linking.batches import Batch
 from ml.linking.bounds import labelled_bound, labelled_loss, unlabelled_bound, unlabelled_loss
 from ml.linking.layers import Architecture, Gaussian
 from ml.linking.model import Model
-from ml.linking.splitting import make_study
+from ml.linking.splits import split_dataset
 from ml.linking.stulig import Stulig
 from ml.training.devices import one_thread
 
@@ -141,7 +141,7 @@ def test_the_trained_decoder_depends_on_the_person(trained, marked):
     """Latents come from the prior, as in generation, so only the person can tell the decoder where to go."""
     model = Model.load(trained.model)
     linker, people = model.method.linker, len(model.people)
-    test = make_study(marked, model.settings).trajectories.part("test")
+    test = split_dataset(marked, model.settings).trajectories.part("test")
     batch = linker.batcher(test).batch(torch.arange(len(test)).numpy())
     torch.manual_seed(0)
     z = linker.network.eval().draw_latents(len(test))[:, None].expand(-1, people, -1)

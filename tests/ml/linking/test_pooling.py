@@ -8,8 +8,8 @@ from ml.linking import pooling
 from ml.linking.counts import CountLinker
 from ml.linking.parameters import TrainLinkerParameters
 from ml.linking.pooling import Pools, log_likelihood_ratios, rank_and_pool
-from ml.linking.ranking import Calibrated, Temperature, rank
-from ml.linking.splitting import LEARNED, make_study
+from ml.linking.ranking import CalibratedLinker, Temperature, rank_candidates
+from ml.linking.splits import LABELLED_PARTS, split_dataset
 
 
 @pytest.fixture(scope="module")
@@ -37,25 +37,25 @@ def test_one_odd_trajectory_cannot_rule_a_person_out():
 def test_each_step_scores_exactly_the_records_that_it_allows(town, monkeypatch, block_cells):
     monkeypatch.setattr(pooling, "BLOCK_CELLS", block_cells)
     monkeypatch.setattr("ml.linking.ranking.CHUNK_RECORDS", 40)
-    study = make_study(town.checkins, TrainLinkerParameters(test_share=0.9))
+    study = split_dataset(town.checkins, TrainLinkerParameters(test_share=0.9))
     test, people = study.trajectories.part("test"), study.people
-    linker = Calibrated(CountLinker.fit(study.trajectories.part(*LEARNED), people), Temperature(2, 0.5))
+    linker = CalibratedLinker(CountLinker.fit(study.trajectories.part(*LABELLED_PARTS), people), Temperature(2, 0.5))
     labels, prior = test.labels(people), np.random.default_rng(0).dirichlet(np.full(len(people), 5))
     owners = test.table["person"].mask(np.arange(len(test)) % 7 == 0)
     pools = Pools.of(owners, test.lengths, seed=0)
     ranking, pooled = rank_and_pool(linker, test, labels, pools, prior)
 
-    alone = rank(linker, test, labels, len(people))
+    alone = rank_candidates(linker, test, labels, len(people))
     assert (ranking.candidates == alone.candidates).all()
-    assert ranking.probabilities == pytest.approx(alone.probabilities)
+    assert ranking.probs == pytest.approx(alone.probs)
     assert len(np.unique(pooled.ranks)) > 2
     for number, person in enumerate(pools.pseudonyms):
         theirs = np.flatnonzero(owners == person)
         for step, limit in enumerate([*pools.limits, 10**6]):
             lengths = np.minimum(test.lengths[theirs], limit - pools.before[theirs])
-            held = test.take(theirs[lengths > 0]).heads(lengths[lengths > 0])
+            held = test.take(theirs[lengths > 0]).truncate(lengths[lengths > 0])
             assert len(held.records) == min(limit, test.lengths[theirs].sum())
-            scores = linker.temperature.applied(linker.linker.log_scores(held), held.lengths)
+            scores = linker.temperature.apply(linker.linker.log_scores(held), held.lengths)
             totals = log_likelihood_ratios(scores, prior).sum(axis=0)
             assert pooled.ranks[number, step] == (totals > totals[people.get_loc(person)]).sum() + 1
         assert pooled.candidates[number] == totals.argmax()

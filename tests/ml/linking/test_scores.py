@@ -4,7 +4,7 @@ import pytest
 from sklearn.metrics import precision_recall_fscore_support, top_k_accuracy_score
 
 from ml.linking.parameters import TrainLinkerParameters
-from ml.linking.ranking import Calibrated, calibrate, firsts_and_ranks, highest, rank
+from ml.linking.ranking import CalibratedLinker, calibrate, highest, predict_with_ranks, rank_candidates
 from ml.linking.scores import Scorer
 from ml.traces.trajectories import cut_trajectories
 
@@ -31,7 +31,7 @@ def numbered(visits):
 @pytest.fixture
 def score(numbered):
     def compare(scores, labels):
-        ranking = rank(Calibrated(Given(scores)), numbered(len(scores)), labels, scores.shape[1])
+        ranking = rank_candidates(CalibratedLinker(Given(scores)), numbered(len(scores)), labels, scores.shape[1])
         return Scorer(labels, scores.shape[1], seed=0).compare(ranking, ranking)
 
     return compare
@@ -72,7 +72,7 @@ def test_firsts_and_ranks_are_those_of_a_stable_sort(numbered):
     random = np.random.default_rng(0)
     scores, labels = random.choice([0, 1, 2.5], (200, 12)), random.integers(12, size=200)
     order = np.argsort(-scores, axis=1, kind="stable")
-    firsts, ranks = firsts_and_ranks(Given(scores), numbered(200), labels, 12)
+    firsts, ranks = predict_with_ranks(Given(scores), numbered(200), labels, 12)
     assert (firsts == order[:, 0]).all()
     assert (order[np.arange(200), ranks - 1] == labels).all()
 
@@ -110,7 +110,9 @@ def test_macro_intervals_are_about_as_wide_as_the_scores_really_vary(score):
 def test_four_disagreements_do_not_make_one_linker_better(numbered):
     labels = np.arange(40) % 20
     named = [labels, np.where(np.arange(40) < 4, labels + 1, labels)]
-    rankings = [rank(Calibrated(Given(np.eye(20)[choice])), numbered(40), labels, 20) for choice in named]
+    rankings = [
+        rank_candidates(CalibratedLinker(Given(np.eye(20)[choice])), numbered(40), labels, 20) for choice in named
+    ]
     difference = Scorer(labels, 20, seed=0).compare(*rankings)["acc_at_1"]["difference"]
     assert difference["low"] < 0 < difference["value"]
 

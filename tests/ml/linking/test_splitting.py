@@ -2,11 +2,11 @@ import pytest
 
 from ml.contract import InputError
 from ml.linking.parameters import METHOD_LABELS, TrainLinkerParameters
-from ml.linking.splitting import make_study
+from ml.linking.splits import split_dataset
 
 
 def study(dataset, **settings):
-    return make_study(dataset, TrainLinkerParameters(**settings))
+    return split_dataset(dataset, TrainLinkerParameters(**settings))
 
 
 def daily(**days):
@@ -54,7 +54,7 @@ def test_by_default_no_method_sees_the_test_part_and_those_that_generate_have_a_
 
 
 def test_beyond_the_limit_people_are_drawn_at_random_and_the_rest_are_counted(visits, monkeypatch):
-    monkeypatch.setattr("ml.linking.splitting.MOST_PEOPLE", 20)
+    monkeypatch.setattr("ml.linking.splits.MAX_PEOPLE", 20)
     drawn = study(visits(daily(**{str(days): days for days in range(10, 50)})))
     assert 5 < (drawn.people.astype(int) < 30).sum() < 15
     assert drawn.roster["why_not_assessed"].value_counts().to_dict() == {"Not among the 20 drawn at random": 20}

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from ml.contract import InputError, Reporter
-from ml.linking import fitting
+from ml.linking import neural
 from ml.linking.tables import SCHEMA
 from ml.traces.records import Traces
 from tests.ml import nvidia
@@ -148,7 +148,7 @@ def test_a_given_split_with_nobody_to_train_on_is_refused(train, visits):
 
 def test_a_training_that_goes_on_from_a_checkpoint_ends_as_an_unbroken_one(train, marked, tmp_path, monkeypatch):
     kept = []
-    monkeypatch.setattr(fitting, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(neural, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(
         Reporter, "checkpoint", lambda _, file: kept.append(shutil.move(file, tmp_path / str(len(kept))))
     )

@@ -20,7 +20,7 @@ from ml.traces.provenance import Provenance
 from ml.traces.records import Traces
 from ml.training.devices import one_thread
 from tests.ml.forecasting.making import commuters
-from tests.ml.linking.hurrying import hurried
+from tests.ml.linking.short_training import short_training
 
 
 @pytest.fixture(scope="session")
@@ -49,7 +49,7 @@ def model(run, checkins):
             return run(train_pmt, settings, dataset=commuters()).out / "model"
         if method in METHOD_LABELS:
             settings = TrainLinkerParameters(method=method, epochs=6 if method == "stulig" else 1, control_share=0)
-            with hurried(learns=method == "stulig"):
+            with short_training(learns=method == "stulig"):
                 return run(train_linker, settings, dataset=checkins).out / "model"
         return run(train_generator, TrainGeneratorParameters(method=method, states=4), dataset=checkins).out / "model"
 

@@ -21,7 +21,7 @@ from ml.synthesis.train import train_generator
 from ml.traces.provenance import Provenance
 from ml.traces.records import Traces
 from tests.ml.forecasting.making import commuters
-from tests.ml.linking.hurrying import hurried
+from tests.ml.linking.short_training import short_training
 
 PEOPLE = 2400
 QUICK = AuditParameters(linker="counts")
@@ -155,7 +155,7 @@ def test_a_private_model_with_a_low_epsilon_passes(run, city, private_copy):
 
 def test_too_few_people_leave_every_attack_open_even_under_the_strongest_linker(run, generated, checkins):
     synthetic = generated("markov").folder
-    with hurried(learns=False):
+    with short_training(learns=False):
         report = run(audit, AuditParameters(), synthetic=synthetic, real=checkins).report
     assert (report["verdict"], report["is_too_few"], report["counts"]) == ("failed", True, [23, 6])
     assert {row["grade"] for row in report["tests"].values()} <= {"inconclusive", "untested"}

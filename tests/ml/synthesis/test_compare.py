@@ -14,11 +14,11 @@ from ml.metrics.divergence import common_share, jsd, jsd_by_person
 from ml.synthesis.generate import generate
 from ml.synthesis.parameters import GenerateParameters, TrainGeneratorParameters
 from ml.synthesis.train import train_generator
-from ml.traces.cutting import cut
 from ml.traces.notices import NO_GUARANTEE
 from ml.traces.records import Traces, write_chunks
+from ml.traces.trajectories import cut_records
 from tests.ml.forecasting.making import commuters, records
-from tests.ml.linking.hurrying import hurried
+from tests.ml.linking.short_training import short_training
 
 
 def changed(dataset, **columns):
@@ -81,7 +81,7 @@ def test_a_shifted_city_is_a_whole_bit_away_in_places_and_alike_in_the_rest(comp
 
 
 def test_shuffled_hours_fail_the_scores_of_time_and_leave_the_heat_map(compared, checkins):
-    whole = cut(checkins)
+    whole = cut_records(checkins)
     named = changed(Traces(whole, checkins.timezone), trajectory=whole["number"].astype(str))
     shifts = np.random.default_rng(0).integers(24, size=whole["number"].max() + 1)[whole["number"]]
     shuffled = compared(named, changed(named, instant=whole["instant"] + pd.to_timedelta(shifts, unit="h")))
@@ -186,7 +186,7 @@ def test_other_real_data_is_compared_whole_and_the_page_is_told(compared, genera
 
 
 def test_anonymous_data_and_separate_pseudonyms_have_no_scores_for_each_person(compared, checkins):
-    whole = cut(checkins)
+    whole = cut_records(checkins)
     anonymous = Traces(whole.assign(person=None, trajectory=whole["number"].astype(str)), checkins.timezone)
     for result in (compared(checkins, anonymous), compared(checkins, checkins, same_ids=False)):
         assert not any(divergences(result.metrics).values())
@@ -230,7 +230,7 @@ def test_of_too_many_generated_people_those_are_read_who_can_be_scored(compared,
 
 
 def test_the_same_places_in_a_tenth_of_the_time_fail_on_speed(compared, checkins):
-    whole = cut(checkins)
+    whole = cut_records(checkins)
     named = changed(Traces(whole, checkins.timezone), trajectory=whole["number"].astype(str))
     starts = whole.groupby("number")["instant"].transform("min")
     hurried = compared(named, changed(named, instant=starts + (whole["instant"] - starts) / 10))
@@ -268,7 +268,7 @@ def test_stulig_can_be_the_linker_of_the_tests(compared, run, checkins):
     few = replace(checkins, records=checkins.records[pd.factorize(checkins.records["person"])[0] < 3])
     model = run(train_generator, TrainGeneratorParameters(method="markov"), dataset=few).out / "model"
     synthetic = run(generate, GenerateParameters(), model=model).out / "dataset"
-    with hurried(learns=True):
+    with short_training(learns=True):
         metrics = compared(few, synthetic, linker="stulig").metrics
     assert metrics["real_acc_at_1"] > 0.8 > metrics["t1_acc_at_1"]  # a chain for everyone hides who is who
 

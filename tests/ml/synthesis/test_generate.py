@@ -6,7 +6,7 @@ import torch
 from ml.contract import InputError
 from ml.forecasting.silence import Silence, Spells
 from ml.linking.parameters import TrainLinkerParameters
-from ml.linking.splitting import make_study
+from ml.linking.splits import split_dataset
 from ml.metrics.divergence import jsd
 from ml.synthesis import by_trajectory
 from ml.synthesis.baum_welch import fit_hidden_markov
@@ -167,7 +167,7 @@ def test_a_classical_model_leaves_out_filled_records_and_holds_out_what_a_linker
         out = run(train_generator, TrainGeneratorParameters(method="markov", **asked), dataset=dataset).out
         model = Classical.load(out / "model")
         assert ("filled" in set(model.venues.table["venue"])) == bool(asked)
-        linkers = make_study(dataset, TrainLinkerParameters(method="stulig", **asked)).trajectories.table
+        linkers = split_dataset(dataset, TrainLinkerParameters(method="stulig", **asked)).trajectories.table
         pd.testing.assert_frame_equal(model.split, linkers[list(model.split)])
 
 

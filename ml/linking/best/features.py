@@ -10,9 +10,8 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from ml.linking.reasons import Support, reasons
-from ml.traces.cutting import positions_within
 from ml.traces.geometry import EARTH_RADIUS, cartesian, h3_cells
-from ml.traces.trajectories import Trajectories
+from ml.traces.trajectories import Trajectories, positions_within
 
 RESOLUTIONS = (9, 8, 7, 6, 5, 3)
 PLACES = ("venue", *(f"cell_{resolution}" for resolution in RESOLUTIONS))
@@ -39,7 +38,7 @@ NEIGHBOURS = 4
 def describe(trajectories: Trajectories) -> pd.DataFrame:
     """Each record's point, and a key for each trait. Dates are left out: they would tell where a split was cut."""
     records, position = trajectories.records, positions_within(trajectories.lengths)
-    lengths, weekday = trajectories.lengths[trajectories.owners], records["local"].dt.day_of_week
+    lengths, weekday = trajectories.lengths[trajectories.trajectory_index], records["local"].dt.day_of_week
     facts = pd.DataFrame(
         {
             "venue": records["venue"],
@@ -58,7 +57,7 @@ def describe(trajectories: Trajectories) -> pd.DataFrame:
     return records[["longitude", "latitude"]].assign(**keys)
 
 
-def ages(labels: np.ndarray) -> np.ndarray:
+def relative_ages(labels: np.ndarray) -> np.ndarray:
     """For trajectories in order of time: the share of its person's trajectories that come later."""
     by_person = pd.Series(labels).groupby(labels)
     return (by_person.cumcount(ascending=False) / by_person.transform("size")).to_numpy()
@@ -122,7 +121,7 @@ class Habits:
         return np.minimum(metres, 2 * EARTH_RADIUS).reshape(*people.shape, NEIGHBOURS)
 
     def reasons(self, trajectories: Trajectories, people: np.ndarray) -> pd.DataFrame:
-        described, person, support = describe(trajectories), people[trajectories.owners, None], {}
+        described, person, support = describe(trajectories), people[trajectories.trajectory_index, None], {}
         for trait in (*PLACES, "hour"):
             tally = self.tallies[trait]
             rows = tally.find(described[trait])

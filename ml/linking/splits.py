@@ -8,14 +8,14 @@ import pandas as pd
 
 from ml.contract import InputError
 from ml.linking.funnel import Funnel
-from ml.linking.parameters import MOST_PEOPLE, TrainLinkerParameters
+from ml.linking.parameters import MAX_PEOPLE, TrainLinkerParameters
 from ml.traces.records import Traces
 from ml.traces.sources import read_metadata
 from ml.traces.trajectories import Trajectories
-from ml.traces.venues import cells_for_missing_venues
+from ml.traces.venues import fill_missing_venues
 
-LEARNED = ("train", "validation")
-PARTS = (*LEARNED, "test")
+LABELLED_PARTS = ("train", "validation")
+PARTS = (*LABELLED_PARTS, "test")
 # Of the people who are left out: what would have been learned, and what would have been tested on.
 CONTROL, CONTROL_TEST = "control", "control-test"
 FEWEST_TRAJECTORIES = 10
@@ -23,7 +23,7 @@ NOT_AMONG = "Not among the"
 
 
 @dataclass(frozen=True)
-class Study:
+class LinkingDataset:
     trajectories: Trajectories  # each with its part
     people: pd.Index  # the candidates, busiest first: a linker's scores come in this order, and it breaks their ties
     funnel: list[dict[str, Any]]
@@ -31,7 +31,7 @@ class Study:
 
 
 @dataclass(frozen=True)
-class Parts:
+class TrainingSplits:
     """What a method may learn from. ``unlabelled`` is anonymous, and empty unless the run is transductive."""
 
     train: Trajectories
@@ -40,7 +40,7 @@ class Parts:
     people: pd.Index
 
 
-def make_study(dataset: Traces, settings: TrainLinkerParameters) -> Study:
+def split_dataset(dataset: Traces, settings: TrainLinkerParameters) -> LinkingDataset:
     given = settings.split == "given"
     if dataset.records["person"].isna().all():
         raise InputError(
@@ -55,10 +55,10 @@ def make_study(dataset: Traces, settings: TrainLinkerParameters) -> Study:
             funnel.left.table["part"].isin(PARTS), "Marked as train, validation or test", "In no part of the split"
         )
     _keep_busy_people(funnel, settings)
-    trajectories = cells_for_missing_venues(funnel.finish())
-    trajectories = trajectories.with_table(part=_parts(trajectories.table, settings))
+    trajectories = fill_missing_venues(funnel.finish())
+    trajectories = trajectories.assign(part=_parts(trajectories.table, settings))
     if control_share := settings.effective_control_share:
-        trajectories = trajectories.with_table(part=_with_control(trajectories.table, settings))
+        trajectories = trajectories.assign(part=_with_control(trajectories.table, settings))
         funnel.left = trajectories.part(*PARTS)
         step = f"Less {control_share:.0%} of the people, left out as a control"
         funnel.note(step, "Left out at random, as a control", records="kept")
@@ -69,8 +69,8 @@ def make_study(dataset: Traces, settings: TrainLinkerParameters) -> Study:
         )
     if not (trajectories.table["part"] == "train").any():
         raise InputError("No trajectory is left to train on. Mark some records that have a person 'train'.")
-    labelled = trajectories.part(*LEARNED).table
-    return Study(trajectories, busiest_first(labelled["person"]).index, funnel.steps, funnel.roster)
+    labelled = trajectories.part(*LABELLED_PARTS).table
+    return LinkingDataset(trajectories, trajectory_counts(labelled["person"]).index, funnel.steps, funnel.roster)
 
 
 def _keep_busy_people(funnel: Funnel, settings: TrainLinkerParameters) -> None:
@@ -78,7 +78,7 @@ def _keep_busy_people(funnel: Funnel, settings: TrainLinkerParameters) -> None:
     given = settings.split == "given"
     fewest = settings.min_trajectories or 1 if given else max(2, settings.min_trajectories or FEWEST_TRAJECTORIES)
     table = funnel.left.table
-    counts = busiest_first(table.loc[table["part"] != "test", "person"])
+    counts = trajectory_counts(table.loc[table["part"] != "test", "person"])
     enough = counts.index[counts >= fewest]
     if len(enough) < 2:
         raise InputError(
@@ -97,11 +97,11 @@ def _keep_busy_people(funnel: Funnel, settings: TrainLinkerParameters) -> None:
         busiest = f"{settings.max_people:,} people with the most trajectories"
         keep(enough[: settings.max_people], f"The {busiest}", f"{NOT_AMONG} {busiest}")
     else:  # the busiest are the easiest to name, and would not stand for the rest
-        drawn = np.random.default_rng(settings.seed).permutation(len(enough))[:MOST_PEOPLE]
-        keep(enough[drawn], f"{MOST_PEOPLE:,} people, drawn at random", f"{NOT_AMONG} {MOST_PEOPLE:,} drawn at random")
+        drawn = np.random.default_rng(settings.seed).permutation(len(enough))[:MAX_PEOPLE]
+        keep(enough[drawn], f"{MAX_PEOPLE:,} people, drawn at random", f"{NOT_AMONG} {MAX_PEOPLE:,} drawn at random")
 
 
-def busiest_first(people: pd.Series) -> pd.Series:
+def trajectory_counts(people: pd.Series) -> pd.Series:
     return people.value_counts().sort_index().sort_values(ascending=False, kind="stable")
 
 
@@ -123,8 +123,8 @@ def _parts(table: pd.DataFrame, settings: TrainLinkerParameters) -> pd.Series:
 
 def _with_control(table: pd.DataFrame, settings: TrainLinkerParameters) -> pd.Series:
     """Drawn after every filter, so that chance alone tells the control from the rest. Two people always remain."""
-    learned = table["part"].isin(LEARNED)
-    people = busiest_first(table.loc[learned, "person"]).index
+    learned = table["part"].isin(LABELLED_PARTS)
+    people = trajectory_counts(table.loc[learned, "person"]).index
     size = min(max(round(settings.effective_control_share * len(people)), 1), len(people) - 2)
     left_out = table["person"].isin(np.random.default_rng(settings.seed).permutation(people)[:size])
     return table["part"].mask(left_out & learned, CONTROL).mask(left_out & ~learned, CONTROL_TEST)

@@ -6,9 +6,9 @@ import pytest
 
 
 @contextmanager
-def hurried(*, learns, mapped=30):
+def short_training(*, learns, mapped=30):
     """A linker that need not learn takes only a few steps of each sort."""
-    limits = {"fitting.CLOSING_EPOCHS": 1, "fitting.PATIENCE": 2, "latent_map.MOST_POINTS": mapped}
+    limits = {"neural.CLOSING_EPOCHS": 1, "neural.PATIENCE": 2, "latent_map.MOST_POINTS": mapped}
     if not learns:
         limits |= {"trainer.BATCHES": 4, "cbow.MOST_STEPS": 4, "best.teaching.STEPS": (10, 10)}
     with pytest.MonkeyPatch.context() as patch:

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ml.contract import InputError
-from ml.traces.cutting import positions_within
-from ml.traces.trajectories import Trajectories
+from ml.traces.trajectories import Trajectories, positions_within
 
 FILE = "timing.parquet"
 MOST_RECORDS = 200_000
@@ -19,7 +18,7 @@ HOURS = 24
 
 
 @dataclass(frozen=True)
-class Timing:
+class TimeSampler:
     """Times are seconds since the local midnight before a trajectory's start."""
 
     table: pd.DataFrame  # of a record: its trajectory's length, is_first, second of the day, gap (-1 at the last)
@@ -29,13 +28,13 @@ class Timing:
         local = trajectories.records["local"].to_numpy("datetime64[s]").view(np.int64)
         table = pd.DataFrame(
             {
-                "length": trajectories.lengths[trajectories.owners],
+                "length": trajectories.lengths[trajectories.trajectory_index],
                 "is_first": positions_within(trajectories.lengths) == 0,
                 "second": local % DAY,
                 "gap": np.nan_to_num(trajectories.gaps, nan=-1).astype(np.int64),
             }
         )
-        kept = trajectories.owners % -(-len(table) // MOST_RECORDS) == 0
+        kept = trajectories.trajectory_index % -(-len(table) // MOST_RECORDS) == 0
         return cls(table[kept].sort_values(list(table), ignore_index=True))  # sorted, so that it holds no trajectory
 
     @classmethod
@@ -61,7 +60,7 @@ class Timing:
         if self._steps.empty and lengths.max() > 1:
             raise InputError("The model saw only trajectories of one record, so it cannot make longer ones.")
 
-    def free(self, lengths: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    def sample(self, lengths: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """A start and gaps as in training trajectories of about that length, one trajectory after another."""
         self.require_steps(lengths)
         firsts, steps = self.table[self.table["is_first"]], self._steps

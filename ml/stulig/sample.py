@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from ml.linking.batches import Batch
-from ml.linking.network import Autoencoder
-from ml.linking.timing import HOURS, Timing
+from ml.stulig.model import SemiSupervisedVAE
+from ml.stulig.timing import HOURS, TimeSampler
 from ml.training.devices import one_thread
 from ml.training.sampling import Choose, sampler
 
@@ -17,16 +17,16 @@ BATCH_TRAJECTORIES = 2048
 
 
 @dataclass(frozen=True)
-class Sampler:
-    network: Autoencoder
-    timing: Timing
+class TrajectorySampler:
+    network: SemiSupervisedVAE
+    timing: TimeSampler
     temperature: float = 1.0
     nucleus: float = 1.0
     component: int | None = None  # of the prior, from 0; otherwise each trajectory draws its own
 
     @one_thread()
     @torch.inference_mode()
-    def draw(
+    def sample(
         self, people: np.ndarray, lengths: np.ndarray, random: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """The venue and the time of each record, one trajectory after another."""

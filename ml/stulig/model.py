@@ -43,7 +43,7 @@ class Network(nn.Module):
         return self.embed.venue.weight.device
 
 
-class Autoencoder(Network, ABC):
+class SemiSupervisedVAE(Network, ABC):
     """A linker that also models trajectories, so it can learn from unlabelled ones and generate new ones."""
 
     decoder: Decoder
