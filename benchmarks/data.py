@@ -8,9 +8,9 @@ from benchmarks.reporting import data_file
 from ml.contract import Reporter
 from ml.traces.importing.importer import import_traces
 from ml.traces.importing.parameters import ImportParameters
+from ml.traces.importing.zones.importer import import_zones
+from ml.traces.importing.zones.parameters import ZoneParameters
 from ml.traces.records import Traces
-from ml.traces.zones.importer import import_zones
-from ml.traces.zones.parameters import ZoneParameters
 
 
 @cache

@@ -26,8 +26,7 @@ from ml.simulation.city import simulate
 from ml.simulation.parameters import CityParameters
 from ml.synthesis.parameters import GenerateParameters, TrainGeneratorParameters
 from ml.synthesis.private.parameters import CountsParameters
-from ml.traces.records import Traces
-from ml.traces.sources import size_of
+from ml.traces.records import Traces, count_records
 from ml.traces.zones import Polygons
 
 PEOPLE = {"checkins": 300, "phones": 50}  # at the usual size
@@ -138,7 +137,7 @@ def _growth(title: str, runs: list[Run], work: Work) -> Finding:
 
 
 def _records(sensor: str, dataset: str = "") -> Work:
-    return Work("records", *(size_of(_city(sensor, times) / (dataset or sensor)) for times in (1, TIMES)))
+    return Work("records", *(count_records(_city(sensor, times) / (dataset or sensor)) for times in (1, TIMES)))
 
 
 @cache

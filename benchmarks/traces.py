@@ -23,13 +23,13 @@ from ml.traces.exporting.export import export
 from ml.traces.exporting.parameters import ExportParameters
 from ml.traces.importing.importer import import_traces
 from ml.traces.importing.parameters import ImportParameters
+from ml.traces.importing.zones.importer import import_zones
+from ml.traces.importing.zones.parameters import ZoneParameters
 from ml.traces.preparing.parameters import PrepareParameters
 from ml.traces.preparing.prepare import prepare
 from ml.traces.profiling.tracks import Tracks
 from ml.traces.records import read_chunks
-from ml.traces.stays import METRES, MINUTES, find_stays
-from ml.traces.zones.importer import import_zones
-from ml.traces.zones.parameters import ZoneParameters
+from ml.traces.stays import STAY_METRES, STAY_MINUTES, find_stays
 
 MOST_TIMES_THE_PEER = 2
 REPEATS = 5
@@ -74,7 +74,7 @@ def peer() -> Iterator[Finding]:
     ours, theirs, timing = _race("gyration", lambda chunk: Tracks(chunk).gyration(), chunks, radii)
     yield from (timing, _same_lengths("radii", ours, theirs["radius_of_gyration"]))
 
-    stays = partial(fastmob.preprocessing.stay_locations, table, MINUTES, METRES / 1000, **COLUMNS)
+    stays = partial(fastmob.preprocessing.stay_locations, table, STAY_MINUTES, STAY_METRES / 1000, **COLUMNS)
     ours, theirs, timing = _race("stays", partial(find_stays, gap_hours=NO_GAP_HOURS), chunks, stays)
     ours = pd.concat(part.assign(person=part["person"] + first) for part, first in zip(ours, firsts, strict=False))
     yield from (timing, _same_stays(table, ours, theirs))
@@ -184,7 +184,7 @@ def _same_stays(fixes: pa.Table, ours: pd.DataFrame, theirs: pa.Table) -> Findin
 
     first, leaving = (keys(theirs["person"], theirs[name]) for name in ("instant", "leaving_datetime"))
     last = every[np.searchsorted(every, leaving) - 1]
-    lasting = last - first >= MINUTES * 60
+    lasting = last - first >= STAY_MINUTES * 60
     in_theirs = covered(first[lasting], last[lasting])
     in_ours = covered(*(keys(ours["person"], ours[name].dt.tz_localize(None)) for name in ("start", "end")))
     share = (in_ours & in_theirs).sum() / (in_ours | in_theirs).sum()

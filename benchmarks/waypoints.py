@@ -13,9 +13,9 @@ from ml.entropy.order import Order
 from ml.entropy.routes import Routes
 from ml.entropy.waypoints import highest_ratios
 from ml.traces.geometry import cartesian, distance
-from ml.traces.preparing.speed import within_speed
+from ml.traces.speed import within_speed
 from ml.traces.trajectories import positions_within
-from ml.traces.zones.locating import Cells
+from ml.traces.zones import Cells
 
 CELLS = Cells(9)
 LEAST_CELLS, MOST_CELLS = 5, 40  # of each leg, and of both together

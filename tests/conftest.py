@@ -2,7 +2,7 @@ import pyogrio
 import pytest
 
 from apps.core.processes import spare_the_collector
-from ml.traces.importing.geo import gdal
+from ml.traces.importing.readers import gdal
 
 spare_the_collector()
 

@@ -15,7 +15,7 @@ from apps.catalog.drafts import Draft
 from apps.catalog.models import Dataset, ZoneSet
 from apps.catalog.tables import Table
 from ml.traces.profiling.flows import Flows, count_flows
-from ml.traces.profiling.measuring import MOVES_FOLDER, MOVES_WITH_FILLED_FOLDER
+from ml.traces.profiling.measure import MOVES_FOLDER, MOVES_WITH_FILLED_FOLDER
 from ml.traces.zones import Cells, Zones
 
 # Moves are only ever read whole, so a row is a Parquet file. Unlike one in storage, it commits with the records.

@@ -11,7 +11,7 @@ from apps.catalog.bulk import BATCH_ROWS
 from apps.catalog.drafts import Draft
 from apps.catalog.models import Dataset
 from apps.catalog.tables import Table
-from ml.traces.profiling import measuring
+from ml.traces.profiling import measure
 
 OWNERS = Table("owner", "id text, records bigint, first_day date, last_day date, filled bigint", "USING hash (id)")
 SEARCH = """
@@ -29,8 +29,8 @@ class Owner(NamedTuple):
 
 
 def load(dataset: Dataset, measured: Path) -> Draft:
-    with pq.ParquetFile(measured / measuring.OWNERS_FILE) as file:
-        return OWNERS.load(dataset, measuring.OWNERS, file.iter_batches(BATCH_ROWS))
+    with pq.ParquetFile(measured / measure.OWNERS_FILE) as file:
+        return OWNERS.load(dataset, measure.OWNERS, file.iter_batches(BATCH_ROWS))
 
 
 def find(dataset: Dataset, id: str) -> Owner | None:

@@ -21,8 +21,8 @@ from apps.core.scratch import scratch_folder
 from ml.cancelling import on_cancel
 from ml.progress import ProgressCallback, between, side_by_side, silent
 from ml.traces import provenance
-from ml.traces.profiling.measuring import measure
-from ml.traces.profiling.profile import Profile
+from ml.traces.profile import Profile
+from ml.traces.profiling.measure import measure
 from ml.traces.records import RECORDS_FILE, open_duckdb, read_description
 
 DUCKDB_MEMORY = "300MB"

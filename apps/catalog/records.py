@@ -13,7 +13,7 @@ from apps.catalog.drafts import Draft
 from apps.catalog.models import Dataset
 from apps.catalog.tables import Table
 from ml.progress import ProgressCallback, tracked
-from ml.traces.records import RECORDS_FILE, SCHEMA, Traces, count_records, put_in_order, read_batches, write_description
+from ml.traces.records import RECORDS_FILE, SCHEMA, Traces, count_records, read_batches, sort_records, write_description
 
 # Spelt out, since `LIKE catalog_record` would lock that table for the whole load. The check makes attaching instant.
 RECORDS = Table(
@@ -67,7 +67,7 @@ def export(dataset: Dataset, folder: Path) -> None:
     """Write the data set as the folder that `Traces.read` takes."""
     write_description(folder, dataset.timezone, dataset.origin)  # type: ignore[arg-type]
     copy_out(f"SELECT {SELECTED} FROM {partition(dataset)}", SCHEMA, folder / RECORDS_FILE)
-    put_in_order(folder)  # rows nearly always come back as they were loaded, but nothing promises it
+    sort_records(folder)  # rows nearly always come back as they were loaded, but nothing promises it
 
 
 def track(dataset: Dataset, owner: str, first: int, most: int) -> Traces:

@@ -16,9 +16,9 @@ from django.db.models import QuerySet
 
 from apps.accounts.models import Project
 from apps.catalog.models import Dataset, Zone, ZoneSet
-from ml.traces.bounds import bulk_bounds, dwarfs
-from ml.traces.zones import Zones, antimeridian
-from ml.traces.zones.locating import DESCRIPTION_FILE
+from ml.traces.geometry import bulk_bounds, is_much_larger
+from ml.traces.polygons import total_bounds
+from ml.traces.zones import ZONES_DESCRIPTION_FILE, Zones
 
 BATCH_ZONES = 2000
 BULK_SHARE = 0.98
@@ -55,8 +55,8 @@ def _first_view(shapes: np.ndarray) -> list[float]:
     """A few zones of sea or desert, or a few overseas, would shrink the rest to a dot."""
     areas = shapely.area(shapes)
     shapes = shapes[areas <= np.quantile(areas, BULK_SHARE, method="higher")]
-    whole, bulk = antimeridian.bounds(shapes), bulk_bounds(*shapely.get_coordinates(shapely.envelope(shapes)).T)
-    return bulk if dwarfs(whole, bulk) else whole
+    whole, bulk = total_bounds(shapes), bulk_bounds(*shapely.get_coordinates(shapely.envelope(shapes)).T)
+    return bulk if is_much_larger(whole, bulk) else whole
 
 
 def _multipolygon(wkb: bytes) -> MultiPolygon:
@@ -95,5 +95,5 @@ def as_geojson(zone_set: ZoneSet) -> IO[bytes]:
 
 def labels(zone_set: ZoneSet) -> dict[str, str]:
     """Of every attribute, in their order, which PostgreSQL's JSON forgets."""
-    with default_storage.open(f"{zone_set.folder}/{DESCRIPTION_FILE}") as file:
+    with default_storage.open(f"{zone_set.folder}/{ZONES_DESCRIPTION_FILE}") as file:
         return json.load(file)["labels"]

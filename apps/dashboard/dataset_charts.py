@@ -8,8 +8,8 @@ from typing import Any
 
 from apps.core.charts import Chart
 from apps.core.tags import counted, percent
-from ml.traces.profiling.profile import Distribution, Profile
-from ml.traces.stays import METRES, MINUTES
+from ml.traces.profile import Distribution, Profile
+from ml.traces.stays import STAY_METRES, STAY_MINUTES
 
 MOST_TICKS = 7
 BARS = {"mark": "rectY", "x1": "from", "x2": "to", "y": "count", "fill": "var(--model)", "title": "tip", "tip": True}
@@ -44,7 +44,7 @@ class Measure:
 
 def _measures(profile: Profile) -> dict[str, Measure]:
     one, many = ("person", "people") if profile.owner == "person" else ("trajectory", "trajectories")
-    stay = f"How long someone kept within {METRES} m, if for {MINUTES} minutes or more."
+    stay = f"How long someone kept within {STAY_METRES} m, if for {STAY_MINUTES} minutes or more."
     occupancy = f"The share of a {one}'s half hours, first to last, that hold a record."
     return {
         "records": Measure(f"Records a {one}", f"How much each {one} left.", many, "records", as_number),

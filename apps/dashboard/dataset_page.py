@@ -14,7 +14,7 @@ from apps.dashboard.dataset_charts import as_duration, as_number
 from apps.jobs.ledger import Ledger
 from apps.jobs.registry import all_kinds
 from apps.synthesis.history import caution_of
-from ml.traces.profiling.profile import Profile
+from ml.traces.profile import Profile
 from ml.traces.profiling.suitability import verdicts
 
 PANELS = {"flows": flows_panel.panel, "track": track_panel.panel}

@@ -12,7 +12,7 @@ from apps.catalog import maps, moves
 from apps.catalog.models import Dataset, ZoneSet
 from apps.core.downloads import csv_download
 from apps.dashboard.dataset_charts import as_length
-from ml.traces.stays import GAP_HOURS
+from ml.traces.stays import MAX_GAP_HOURS
 
 RESOLUTIONS = range(2, 10)
 CELLS_ACROSS = 10  # the map, by default
@@ -45,7 +45,7 @@ def panel(dataset: Dataset, query: QueryDict) -> dict[str, Any]:
         "between": moved,
         "within": total - moved,
         "outside": flows.outside,
-        "silent_hours": GAP_HOURS,
+        "silent_hours": MAX_GAP_HOURS,
         "pairs": len(between),
         "drawn": len(drawn),
         "drawn_share": drawn["moves"].sum() / moved if moved else None,

@@ -2,7 +2,7 @@
 
 from apps.catalog.models import Asset, Dataset, SavedModel, ZoneSet
 from apps.jobs.registry import Input, Kind, kinds_taking
-from ml.traces.profiling.profile import Profile
+from ml.traces.profile import Profile
 from ml.traces.profiling.suitability import verdicts
 
 

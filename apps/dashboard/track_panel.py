@@ -11,10 +11,10 @@ from apps.accounts.access import get_visible
 from apps.catalog import owners, records
 from apps.catalog.models import Dataset
 from apps.core.downloads import csv_download
+from ml.traces.export_format import IMPUTED_COLUMN, PROBABILITY_COLUMN, TIMEZONE_COLUMN
 from ml.traces.geometry import cartesian, distance
-from ml.traces.importing.marks import IMPUTED_COLUMN, PROBABILITY_COLUMN, TIMEZONE_COLUMN
 from ml.traces.records import Traces
-from ml.traces.stays import GAP_HOURS
+from ml.traces.stays import MAX_GAP_HOURS
 
 PAGE_RECORDS = 50_000
 OWNERS_LISTED = 30
@@ -83,7 +83,7 @@ def _journey(traces: Traces) -> dict[str, Any]:
         "offsets": (local - seconds).tolist(),
         "venues": found["venue"].fillna("").tolist() if found["venue"].count() else [],
         "probabilities": _probabilities(found["probability"]),
-        "silence": GAP_HOURS * 3600,
+        "silence": MAX_GAP_HOURS * 3600,
     }
 
 

@@ -11,7 +11,7 @@ from django.views.decorators.gzip import gzip_page
 from apps.accounts.access import get_visible
 from apps.forecasting.forecast_page import COUNTS_FILE, ZONES_FILE
 from apps.jobs.models import Job
-from ml.traces.zones.outlines import light_geojson
+from ml.traces.zones import simplified_geojson
 
 COUNT_COLUMNS = ["step", "zone", "expected", "expected_seen", "observed", "day_before"]
 
@@ -20,7 +20,7 @@ COUNT_COLUMNS = ["step", "zone", "expected", "expected_seen", "observed", "day_b
 def zones(request: HttpRequest, job_id: int) -> HttpResponse:
     with _open(get_visible(request, Job, job_id), ZONES_FILE) as file:
         shapes = gpd.read_parquet(file).set_index("zone").geometry
-    return HttpResponse(light_geojson(shapes), "application/geo+json")
+    return HttpResponse(simplified_geojson(shapes), "application/geo+json")
 
 
 @gzip_page

@@ -9,7 +9,7 @@ from apps.forecasting.preview import preview_context
 from apps.forecasting.training_page import training_context, training_finding
 from apps.jobs.registry import Input, Kind, Output, Preview, names_nobody, register
 from ml.forecasting.parameters import METHOD_LABELS, ForecastParameters, ImputeParameters, TrainPmtParameters
-from ml.traces.profiling.profile import PMT_PEOPLE
+from ml.traces.profile import PMT_PEOPLE
 
 
 def _model(help: str, *, to_fine_tune: bool = False) -> Input:

@@ -14,7 +14,7 @@ from apps.catalog.zones import zones_around
 from apps.dashboard.rendering import listed
 from apps.jobs.models import Job
 from apps.jobs.registry import Kind, all_kinds
-from ml.traces.profiling.profile import Profile
+from ml.traces.profile import Profile
 from ml.traces.profiling.suitability import verdicts
 
 ASSETS_WEIGHED = 20

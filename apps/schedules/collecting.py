@@ -30,7 +30,7 @@ from apps.schedules import running
 from apps.schedules.chain import INBOX, Step
 from apps.schedules.models import Inbox, Run, TakenFile
 from apps.schedules.places import Entry, Unreadable
-from ml.traces.importing.paths import SUFFIXES
+from ml.traces.importing.readers.paths import SUFFIXES
 
 MOST_TRIES = 3
 MOST_WAIT = timedelta(minutes=5)  # for a delivery that is still being written

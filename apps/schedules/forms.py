@@ -16,7 +16,7 @@ from apps.schedules import choices, times
 from apps.schedules.chain import Draft, Step
 from apps.schedules.foresight import check_step, may_suit
 from ml.contract import Parameters
-from ml.traces.importing.parameters import is_timezone
+from ml.traces.timezones import is_timezone
 
 SERIES_LENGTH = 150  # leaves room in an asset's name for the time and the output
 

@@ -17,9 +17,9 @@ from apps.jobs.models import Job
 from apps.jobs.registry import Input, Kind, Preview
 from ml.contract import InputError
 from ml.synthesis.private.parameters import SUPPRESSION_WARNING, CountsParameters, DomainSettings, require_few_zones
-from ml.traces.bounds import bulk_bounds
+from ml.traces.area import parse_area
+from ml.traces.geometry import bulk_bounds
 from ml.traces.notices import grade_epsilon
-from ml.traces.preparing.area import parse_area
 
 ENDS = ("origin", "destination")
 TABLES = {

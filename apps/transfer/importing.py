@@ -90,5 +90,5 @@ IMPORT_TRACES = Kind(
         needs="column_names",
     ),
     forget=_forget,
-    search=Search("ml.traces.importing.searching:search", _search),
+    search=Search("ml.traces.importing.search:search", _search),
 )

@@ -8,7 +8,7 @@ from apps.catalog.models import Dataset, ZoneSet
 from apps.core.tags import counted, percent
 from apps.jobs.models import Job
 from apps.jobs.registry import Input, Kind, Output, names_nobody
-from ml.traces.preparing.area import parse_area
+from ml.traces.area import parse_area
 from ml.traces.preparing.parameters import PrepareParameters
 
 OWNERS = {"person": "person,people", "trajectory": "trajectory,trajectories"}

@@ -8,7 +8,7 @@ from apps.catalog.spreads import spread
 from apps.core.tags import counted
 from apps.jobs.models import Job
 from apps.jobs.registry import Input, Kind, Output
-from ml.traces.zones.parameters import ZoneParameters
+from ml.traces.importing.zones.parameters import ZoneParameters
 
 
 def _finding(job: Job) -> str:
@@ -39,7 +39,7 @@ IMPORT_ZONES = Kind(
     help="Turn polygons, such as census block groups, into a zone set, and join a table of figures to them.",
     icon="polygon",
     parameters=ZoneParameters,
-    entry_point="ml.traces.zones.importer:import_zones",
+    entry_point="ml.traces.importing.zones.importer:import_zones",
     queue="io",
     inputs=(
         Input(

@@ -13,7 +13,7 @@ const HINTS: Record<string, string> = {
   polygon: "Click each corner, then the first one again. Escape gives up.",
 };
 
-/** What the text would draw. ml/traces/preparing/area.py has the last word on it. */
+/** What the text would draw. ml/traces/area.py has the last word on it. */
 function toShape(text: string): GeoJSON {
   const [west = NaN, south = NaN, east = NaN, north = NaN] = text.split(",").map(Number);
   if ([west, south, east, north].every(Number.isFinite)) {

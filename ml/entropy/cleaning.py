@@ -12,9 +12,9 @@ import pandas as pd
 
 from ml.entropy.parameters import LEAST_MAX_SPEED, EntropyParameters
 from ml.traces.geometry import cartesian, distance
-from ml.traces.preparing.speed import within_speed
 from ml.traces.records import Traces
-from ml.traces.zones.locating import Zones
+from ml.traces.speed import within_speed
+from ml.traces.zones import Zones
 
 SAMPLE = 200_000  # pairs of consecutive records
 AIRLINER_SPEED = 1000  # km/h

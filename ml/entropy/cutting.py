@@ -10,9 +10,9 @@ from ml.entropy.cleaning import Limits, ends_silence, is_plausible
 from ml.entropy.parameters import MOST_STATES, EntropyParameters
 from ml.entropy.routes import Journeys, Routes
 from ml.traces.records import Traces
-from ml.traces.stays import continues, find_stays
+from ml.traces.stays import find_stays, same_owner_as_previous
 from ml.traces.trajectories import positions_within, unique_names
-from ml.traces.zones.locating import Zones
+from ml.traces.zones import Zones
 
 
 class States:
@@ -106,7 +106,10 @@ def _pieces(records: pd.DataFrame, parameters: EntropyParameters) -> pd.DataFram
     """A trajectory ends at a stay's first record, and the next starts at its last. Those between are in neither."""
     stays = _stays(records, parameters.stay_minutes, parameters)
     first, fixes = stays["first"].to_numpy(), stays["fixes"].to_numpy()
-    starts = ~continues(records) | (records["instant"].diff() > pd.Timedelta(minutes=parameters.gap_minutes)).to_numpy()
+    starts = (
+        ~same_owner_as_previous(records)
+        | (records["instant"].diff() > pd.Timedelta(minutes=parameters.gap_minutes)).to_numpy()
+    )
     starts |= records["resumes"].to_numpy()  # after a trajectory of the file's own
     starts[first + fixes - 1] = True
     is_staying = np.zeros(len(records), bool)

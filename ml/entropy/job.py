@@ -25,9 +25,8 @@ from ml.entropy.tables import write_table, write_with_headers
 from ml.metadata import blank_metadata
 from ml.outputs import write_report
 from ml.progress import Progress
-from ml.traces.sources import read_metadata
-from ml.traces.zones.locating import Cells, Zones
-from ml.traces.zones.outlines import light_geojson
+from ml.traces.records import read_metadata
+from ml.traces.zones import Cells, Zones, simplified_geojson
 
 STEPS_LIKE_FITTING = 100_000  # scoring about so many takes as long as fitting the chain
 
@@ -84,7 +83,7 @@ def entropy(
     stored = StoredChain(states.ids.to_numpy(), centres.to_numpy(), folds.steps, is_smoothed, fit["going_on"], returns)
     with (out / CHAIN_FILE).open("wb") as file:
         stored.write(file)
-    (out / OUTLINES_FILE).write_text(light_geojson(states.zones.shapes(states.ids)))
+    (out / OUTLINES_FILE).write_text(simplified_geojson(states.zones.shapes(states.ids)))
     tabled = order if parameters.attacker == "order" and not is_smoothed else None
     del order  # its tables are most of the job's memory
     scores, plans = score_folds(

@@ -11,13 +11,12 @@ from ml.entropy.cutting import States, cut_into_routes
 from ml.entropy.parameters import EntropyParameters
 from ml.entropy.routes import Journeys
 from ml.progress import ProgressCallback, between
-from ml.traces.records import Traces, count_records
-from ml.traces.sources import chunks_of
+from ml.traces.records import Traces, count_records, read_chunks
 
 
 def kept_chunks(folder: Path, parameters: EntropyParameters, progress: ProgressCallback) -> Iterator[Traces]:
     """Without filled records, unless they are asked for."""
-    for chunk in chunks_of(folder, progress=progress):
+    for chunk in read_chunks(folder, progress=progress):
         if len((kept := chunk if parameters.include_filled else chunk.observed()).records):
             yield kept
 

@@ -13,7 +13,7 @@ from ml.entropy.routes import Journeys
 from ml.entropy.scoring import Scores
 from ml.entropy.tables import ZONES_FILE, per_point, write_table, write_with_headers
 from ml.progress import ProgressCallback
-from ml.traces.bounds import bulk_bounds
+from ml.traces.geometry import bulk_bounds
 
 SURE_BITS, WRONG_CHANCE = 1, 0.05  # with fewer bits left, a real path of a lower chance is a confident mistake
 

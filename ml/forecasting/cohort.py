@@ -10,7 +10,7 @@ import pandas as pd
 from ml.contract import InputError
 from ml.forecasting.parameters import SLOT_LENGTHS, TrainPmtParameters
 from ml.traces.clock import Clock
-from ml.traces.profiling.profile import FAR_DAYS, PMT_PEOPLE
+from ml.traces.profile import OUTLIER_GAP_DAYS, PMT_PEOPLE
 from ml.traces.slots import Sightings
 
 OCCUPANCIES = (0.5, 0.4, 0.3, 0.2, 0.1)
@@ -28,7 +28,7 @@ class Census:
     def _located(self) -> Sightings:
         """Within the zones, and of each person only the fullest stretch: a stray date must not count as silence."""
         located = self.sightings.located()
-        stretches = located.stretches(FAR_DAYS * located.clock.day)
+        stretches = located.stretches(OUTLIER_GAP_DAYS * located.clock.day)
         sizes = located.table["person"].groupby(stretches).agg(["first", "size"])
         return located.where(np.isin(stretches, sizes.groupby("first")["size"].idxmax()))
 

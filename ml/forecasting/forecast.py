@@ -20,8 +20,8 @@ from ml.forecasting.sequences import Sequences
 from ml.outputs import write_download, write_report, write_rows
 from ml.progress import Progress, ProgressCallback, tracked
 from ml.traces.clock import Clock
+from ml.traces.records import Source, read_chunks, read_timezone
 from ml.traces.slots import Sightings
-from ml.traces.sources import Source, chunks_of, timezone_of
 from ml.training.devices import best_device, device_name
 
 SMALLEST_COUNT = 0.001  # of people in a zone, that is still written
@@ -34,7 +34,7 @@ def forecast(parameters: ForecastParameters, out: Path, reporter: Reporter, *, m
     reading = progress.part(0, 0.02, "Making sequences")
     trained = Model.load(model, device)
     description, clock = trained.description, trained.description.clock
-    sightings = Sightings.read(chunks_of(dataset, progress=reading), description.zones, clock).located()
+    sightings = Sightings.read(read_chunks(dataset, progress=reading), description.zones, clock).located()
     if sightings.table.empty:
         raise InputError("None of these people's records lies in the model's zones. Choose a model of this area.")
     steps = max(clock.slots_in(parameters.hours), 1)
@@ -78,7 +78,7 @@ def forecast(parameters: ForecastParameters, out: Path, reporter: Reporter, *, m
         "trained_on": int((last_learnt[sequences.people] > -np.inf).sum()),
         "paths": parameters.paths,
         "slot_minutes": clock.minutes,
-        "timezone": timezone_of(dataset),
+        "timezone": read_timezone(dataset),
         "times": clock.text_of(slots_ahead),
         "seen": (outlook.truth >= 0).sum(axis=0).tolist(),
         "reporting": outlook.expected_reporting.sum(axis=1).astype(float).round(1).tolist(),

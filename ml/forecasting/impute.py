@@ -19,9 +19,8 @@ from ml.forecasting.parameters import ImputeParameters
 from ml.forecasting.sequences import MISSING, Sequences
 from ml.outputs import DATASET_FOLDER, write_report
 from ml.progress import Progress
-from ml.traces.records import Traces, write_chunks
+from ml.traces.records import Source, Traces, count_records, read_chunks, read_origin, read_timezone, write_chunks
 from ml.traces.slots import Sightings
-from ml.traces.sources import Source, chunks_of, origin_of, size_of, timezone_of
 from ml.training.devices import best_device, device_name
 
 CHUNK_RECORDS = 50_000
@@ -35,15 +34,15 @@ def impute(parameters: ImputeParameters, out: Path, reporter: Reporter, *, model
     device = best_device()
     reporter.device(device_name(device))
     filler = Filler(Model.load(model, device), parameters)
-    origin, total = origin_of(dataset), size_of(dataset)
+    origin, total = read_origin(dataset), count_records(dataset)
 
     def chunks() -> Iterator[Traces]:
         progress, done = Progress(reporter, "Filling gaps"), 0
-        for chunk in chunks_of(dataset, CHUNK_RECORDS):
+        for chunk in read_chunks(dataset, CHUNK_RECORDS):
             yield filler.fill(chunk, progress.part(done / total, (done := done + len(chunk.records)) / total))
 
     # Simulated people must not come to look like real ones with a few gaps filled.
-    write_chunks(out / DATASET_FOLDER, chunks(), timezone_of(dataset), "imputed" if origin == "observed" else origin)
+    write_chunks(out / DATASET_FOLDER, chunks(), read_timezone(dataset), "imputed" if origin == "observed" else origin)
     report = filler.report()
     write_report(out, report)
     metrics = {name: report[name] for name in ("observed", "filled", "occupancy_before", "occupancy_after")}

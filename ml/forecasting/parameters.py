@@ -10,7 +10,7 @@ from ml.checks import period_of, require_one_zoning, require_records
 from ml.contract import InputError, Parameters, seed_setting, setting
 from ml.metadata import Inputs, Metadata
 from ml.traces.clock import MINUTES_A_DAY
-from ml.traces.profiling.profile import PMT_DAYS, PMT_OCCUPANCY, SLOT_MINUTES
+from ml.traces.profile import PMT_DAYS, PMT_OCCUPANCY, SLOT_MINUTES
 
 Method = Literal["pmt", "lstm", "deepmove"]
 Variant = Literal["paper", "memory"]

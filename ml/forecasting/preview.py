@@ -10,7 +10,7 @@ from ml.forecasting.parameters import TrainPmtParameters
 from ml.forecasting.splitting import CutoffError
 from ml.forecasting.study import make_study
 from ml.outputs import write_report
-from ml.traces.sources import Source
+from ml.traces.records import Source
 from ml.traces.zones import Cells
 
 OCCUPANCY_BINS = 20

@@ -14,9 +14,9 @@ from ml.forecasting.splitting import Split, make_split
 from ml.metadata import blank_metadata
 from ml.progress import ProgressCallback, silent
 from ml.traces.clock import Clock
-from ml.traces.profiling.profile import SLOT_MINUTES
+from ml.traces.profile import SLOT_MINUTES
+from ml.traces.records import Source, read_chunks
 from ml.traces.slots import Sightings
-from ml.traces.sources import Source, chunks_of
 from ml.traces.zones import Cells, Polygons, Zones
 
 
@@ -50,7 +50,7 @@ def make_study(
     places = chosen or (base.zones if base else Cells(DEFAULT_H3))
     clock = base.clock if base else Clock(settings.slot_minutes or SLOT_MINUTES)
     population = population_of(places, settings.population)
-    sightings = Sightings.read(chunks_of(dataset, progress=progress), places, clock)
+    sightings = Sightings.read(read_chunks(dataset, progress=progress), places, clock)
     return Study(places, Census(sightings, settings), base, population)
 
 

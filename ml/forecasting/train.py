@@ -26,7 +26,7 @@ from ml.forecasting.study import Study, make_study
 from ml.outputs import MODEL_FOLDER, table_file, write_report
 from ml.pmt.embeddings.atlas import write_atlas
 from ml.progress import Progress
-from ml.traces.sources import Source, timezone_of
+from ml.traces.records import Source, read_timezone
 from ml.training.devices import best_device, device_name, gpus, memory_of, problem_with, usable_gpus
 
 FEW_TEST_PEOPLE = 10
@@ -64,7 +64,7 @@ def train_pmt(
     predictor, predicting = school.predictor(progress.part(0.02, 0.58, "Learning to predict"))
     imputer, filling = school.imputer(predictor, progress.part(0.58, 0.86, "Learning to fill gaps"))
     settings = parameters.model_dump() | {name: getattr(plan.shape, name) for name in ("method", "variant", "size")}
-    timezone = timezone_of(dataset)
+    timezone = read_timezone(dataset)
     first_day = pd.Timestamp(sequences.clock.start_of(int(np.median(parts.train.firsts)))).date()
     cutoff = None if split.cutoff is None else sequences.clock.start_of(split.cutoff).item()
     people = _people(split, study)

@@ -15,8 +15,7 @@ from ml.linking.results import Background, Truth, write_results
 from ml.linking.shortlist import REACH_METRES
 from ml.linking.splits import LABELLED_PARTS
 from ml.progress import Progress
-from ml.traces.records import Traces
-from ml.traces.sources import read_metadata
+from ml.traces.records import Traces, read_metadata
 from ml.traces.trajectories import Trajectories
 
 SLACK = pd.Timedelta(hours=1)  # times are often rounded to the hour

@@ -9,8 +9,7 @@ import pandas as pd
 from ml.contract import InputError
 from ml.linking.funnel import Funnel
 from ml.linking.parameters import MAX_PEOPLE, TrainLinkerParameters
-from ml.traces.records import Traces
-from ml.traces.sources import read_metadata
+from ml.traces.records import Traces, read_metadata
 from ml.traces.trajectories import Trajectories
 from ml.traces.venues import fill_missing_venues
 

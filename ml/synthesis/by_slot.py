@@ -19,8 +19,8 @@ from ml.progress import ProgressCallback, between
 from ml.synthesis.order import CHUNK_RECORDS, Order, new_ids
 from ml.synthesis.parameters import DEFAULT_DAYS, GenerateParameters, require_output_size
 from ml.traces.provenance import Provenance
+from ml.traces.records import Source, read_chunks
 from ml.traces.slots import Sightings
-from ml.traces.sources import Source, chunks_of
 from ml.training.devices import best_device, device_name
 from ml.training.sampling import Choose, sampler
 
@@ -116,7 +116,7 @@ def _live(
 
 
 def _prefixes(description: Description, dataset: Source, start: int, length: int) -> tuple[Sequences, list[str]]:
-    sightings = Sightings.read(chunks_of(dataset), description.zones, description.clock).located()
+    sightings = Sightings.read(read_chunks(dataset), description.zones, description.clock).located()
     before = sightings.where(sightings.table["slot"].between(start - length, start - 1))
     if before.table.empty:
         day = pd.Timestamp(description.clock.start_of(start)).date()

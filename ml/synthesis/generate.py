@@ -13,8 +13,7 @@ from ml.progress import Progress
 from ml.synthesis.order import Order
 from ml.synthesis.parameters import CLASSICAL_LABELS, GenerateParameters
 from ml.traces.notices import read_caution
-from ml.traces.records import Traces, write_chunks
-from ml.traces.sources import Source
+from ml.traces.records import Source, Traces, write_chunks
 
 # By name, so that only a network's sampler imports torch.
 ORDERS = {

@@ -16,8 +16,7 @@ from ml.synthesis.classical import Classical, Router
 from ml.synthesis.exploration import Exploration
 from ml.synthesis.parameters import CLASSICAL_LABELS, TrainGeneratorParameters
 from ml.synthesis.private.train import train_private
-from ml.traces.records import Traces
-from ml.traces.sources import Source
+from ml.traces.records import Source, Traces
 from ml.traces.venues import Venues
 
 MOST_EMISSIONS = 20_000_000

@@ -16,13 +16,13 @@ import pandas as pd
 from ml.contract import InputError
 from ml.traces.release_domain import DOMAIN_FILE, ReleaseDomain
 from ml.traces.trajectories import CUT_HOURS, CUT_KILOMETRES
-from ml.traces.zones import Cells, Polygons, Zones, locating
+from ml.traces.zones import ZONES_DESCRIPTION_FILE, ZONES_FILE, Cells, Polygons, Zones
 
 FORMAT = 1
 PROVENANCE_FILE = "provenance.json"
 SPLIT_FILE = "parts.parquet"
 ALIASES_FILE = "aliases.parquet"
-FILES = [PROVENANCE_FILE, SPLIT_FILE, ALIASES_FILE, DOMAIN_FILE, locating.ZONES_FILE, locating.DESCRIPTION_FILE]
+FILES = [PROVENANCE_FILE, SPLIT_FILE, ALIASES_FILE, DOMAIN_FILE, ZONES_FILE, ZONES_DESCRIPTION_FILE]
 
 ALIAS_PATTERN = r"g[0-9a-f]{6}-\d+"
 

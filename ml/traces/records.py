@@ -6,6 +6,7 @@ The records file is sorted by owner, then instant. The owner is the person or, i
 import glob
 import json
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,6 +20,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ml.cancelling import on_cancel, raise_if_cancelled
+from ml.metadata import Metadata
+from ml.progress import ProgressCallback, silent, tracked
 
 Origin = Literal["observed", "simulated", "generated", "imputed"]
 
@@ -76,11 +79,17 @@ class Traces:
         return by_offset.fillna(instants.dt.tz_convert(self.timezone).dt.tz_localize(None))
 
 
-def read_chunks(folder: Path, rows: int = CHUNK_ROWS) -> Iterator[Traces]:
+Source = Traces | Path  # a data set in memory, or its folder
+
+
+def read_chunks(source: Source, rows: int = CHUNK_ROWS, progress: ProgressCallback = silent) -> Iterator[Traces]:
     """The data set in order, about ``rows`` records at a time. No owner's records are split between two chunks."""
-    description = read_description(folder)
-    for table in _whole_owners(folder, rows):
-        yield Traces(table.to_pandas(), *description)
+    if isinstance(source, Traces):
+        chunks: Iterable[Traces] = [source]
+    else:
+        description = read_description(source)
+        chunks = (Traces(table.to_pandas(), *description) for table in _whole_owners(source, rows))
+    return tracked(chunks, count_records(source), progress, lambda chunk: len(chunk.records))
 
 
 def _whole_owners(folder: Path, rows: int) -> Iterator[pa.Table]:
@@ -106,8 +115,8 @@ def read_batches(folder: Path, rows: int = CHUNK_ROWS, columns: list[str] | None
             yield batch
 
 
-def count_records(folder: Path) -> int:
-    return pq.read_metadata(folder / RECORDS_FILE).num_rows
+def count_records(source: Source) -> int:
+    return len(source.records) if isinstance(source, Traces) else pq.read_metadata(source / RECORDS_FILE).num_rows
 
 
 def count_filled(folder: Path) -> int:
@@ -133,11 +142,11 @@ def write_chunks(folder: Path, chunks: Iterable[Traces], timezone: str, origin: 
             if len(chunk.records):
                 file.write_table(pa.Table.from_pandas(chunk.records, SCHEMA, preserve_index=False), CHUNK_ROWS)
                 written += len(chunk.records)
-    put_in_order(folder)
+    sort_records(folder)
     return written
 
 
-def put_in_order(folder: Path) -> None:
+def sort_records(folder: Path) -> None:
     """Sort the records file, in bounded memory, unless it is sorted already."""
     owner = owner_column(folder)
     if _is_in_order(folder, owner):
@@ -182,3 +191,28 @@ def write_description(folder: Path, timezone: str, origin: Origin) -> None:
 def read_description(folder: Path) -> tuple[str, Origin]:
     description = json.loads((folder / DESCRIPTION_FILE).read_text())
     return description["timezone"], description["origin"]
+
+
+def read_metadata(source: Source) -> Metadata:
+    """What a few columns tell."""
+    columns = ["person", "trajectory", "probability", "split"]
+    tables = (
+        [source.records]
+        if isinstance(source, Traces)
+        else (batch.to_pandas() for batch in read_batches(source, columns=columns))
+    )
+    counts: Counter[str] = Counter()
+    splits: set[str] = set()
+    for table in tables:
+        counts.update(table[columns].count().to_dict())
+        splits.update(table["split"].dropna().unique())
+    filled, has_owners = counts["probability"], counts["person"] + counts["trajectory"] > 0
+    return Metadata(count_records(source) - filled, filled, has_owners, splits=splits)
+
+
+def read_timezone(source: Source) -> str:
+    return source.timezone if isinstance(source, Traces) else read_description(source)[0]
+
+
+def read_origin(source: Source) -> Origin:
+    return source.origin if isinstance(source, Traces) else read_description(source)[1]

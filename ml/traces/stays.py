@@ -7,12 +7,16 @@ import pandas as pd
 
 from ml.traces.geometry import cartesian, chord
 
-METRES, MINUTES, GAP_HOURS = 200, 20, 6
+STAY_METRES, STAY_MINUTES, MAX_GAP_HOURS = 200, 20, 6
 FEWEST_TOGETHER = 100  # runs; for fewer, a step in numpy costs more than it saves
 
 
 def find_stays(
-    records: pd.DataFrame, *, metres: float = METRES, minutes: float = MINUTES, gap_hours: float = GAP_HOURS
+    records: pd.DataFrame,
+    *,
+    metres: float = STAY_METRES,
+    minutes: float = STAY_MINUTES,
+    gap_hours: float = MAX_GAP_HOURS,
 ) -> pd.DataFrame:
     """The stays in the records of whole people, sorted by person and time (by trajectory, where there is no person).
 
@@ -25,7 +29,7 @@ def find_stays(
     """
     points, least = cartesian(records), np.timedelta64(round(minutes * 60e6), "us")
     times = records["instant"].to_numpy("datetime64[us]")
-    follows, pauses = continues(records), np.diff(times, prepend=times[:1])
+    follows, pauses = same_owner_as_previous(records), np.diff(times, prepend=times[:1])
     if (follows & (pauses < np.timedelta64(0))).any():
         raise ValueError("Sort the records by person and time.")
     follows &= pauses <= np.timedelta64(round(gap_hours * 3600e6), "us")
@@ -56,7 +60,7 @@ def find_stays(
     )
 
 
-def continues(records: pd.DataFrame) -> np.ndarray:
+def same_owner_as_previous(records: pd.DataFrame) -> np.ndarray:
     """Whether each record is of the same person as the one before it or, with no person, of the same trajectory."""
     owners = records["person"]
     if "trajectory" in records and owners.isna().all():

@@ -10,11 +10,11 @@ import pytest
 import shapely
 
 from ml.contract import InputError, Reporter
+from ml.traces.area import parse_area
 from ml.traces.preparing import prepare as entry
-from ml.traces.preparing.area import parse_area
 from ml.traces.preparing.parameters import PrepareParameters
-from ml.traces.preparing.speed import within_speed
 from ml.traces.records import Traces, read_chunks
+from ml.traces.speed import within_speed
 from ml.traces.zones import Polygons
 
 KILOMETRE = 1 / 111.195  # in degrees, along the equator

@@ -6,7 +6,7 @@ from ml.simulation.city import simulate
 from ml.simulation.parameters import CityParameters
 from ml.traces.geometry import BLOCK_ROWS
 from ml.traces.profiling.flows import count_flows
-from ml.traces.profiling.measuring import MOVES_FOLDER, measure
+from ml.traces.profiling.measure import MOVES_FOLDER, measure
 from ml.traces.profiling.suitability import verdicts
 from ml.traces.profiling.tally import Tally
 from ml.traces.profiling.tracks import Tracks

@@ -12,7 +12,7 @@ from ml.synthesis.private.counts import export_counts
 from ml.synthesis.private.parameters import CountsParameters
 from ml.synthesis.train import train_generator
 from ml.traces import records
-from ml.traces.sources import chunks_of
+from ml.traces.records import read_batches, read_chunks
 from tests.ml.watching import Bar
 
 CHUNKS = 4
@@ -31,10 +31,10 @@ def phones(tmp_path_factory):
 def small_chunks(monkeypatch):
     """So that each data set is read in about `CHUNKS` of them."""
 
-    def read_chunks(folder, rows):
-        return records.read_chunks(folder, records.count_records(folder) // (2 * CHUNKS))
+    def read_small_batches(folder, rows=None, columns=None):
+        return read_batches(folder, records.count_records(folder) // (2 * CHUNKS), columns)
 
-    monkeypatch.setattr("ml.traces.sources.read_chunks", read_chunks)
+    monkeypatch.setattr(records, "read_batches", read_small_batches)
 
 
 def test_an_item_counts_once_it_is_done_and_rows_are_not_told_one_by_one():
@@ -53,7 +53,7 @@ def test_tasks_side_by_side_count_alike():
 
 def test_entropy_advances_in_every_stage(phones, small_chunks, tmp_path):
     entropy(EntropyParameters(), tmp_path, bar := Bar(), dataset=phones[0])
-    assert bar.moves("Cutting trajectories") >= 2 * len(list(chunks_of(phones[0])))
+    assert bar.moves("Cutting trajectories") >= 2 * len(list(read_chunks(phones[0])))
     assert bar.moves("Fitting the chain") >= 3
     assert bar.moves("Measuring people") >= 8
     assert bar.moves("Writing the results") >= 8

@@ -15,7 +15,7 @@ from apps.jobs import runner, states, sweeper
 from apps.jobs.limits import Allowance
 from apps.jobs.models import Job
 from ml.traces import records as stored_records
-from ml.traces.profiling import measuring
+from ml.traces.profiling import measure
 from tests.web.planting import planted, published, rows
 from tests.web.product import PATIENCE, eventually
 
@@ -45,7 +45,7 @@ def measuring_the_records(stall, patch):
             list(stored_records.read_batches(source))
         yield from ()
 
-    patch.setattr(measuring, "chunks_of", chunks)
+    patch.setattr(measure, "read_chunks", chunks)
 
 
 def counting_cells(stall, patch):

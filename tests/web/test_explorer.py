@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 from apps.catalog.models import SavedModel
 from apps.core.tags import decimal
 from apps.forecasting.explorer import verdicts
-from ml.traces.zones.locating import Cells
+from ml.traces.zones import Cells
 from tests.ml.embeddings.planted import ODD_NAME
 from tests.web.atlases import planted_model
 from tests.web.team import Team

@@ -1,4 +1,4 @@
-// Zones that a page recolours without loading them again. ml/traces/zones/outlines.py writes their GeoJSON.
+// Zones that a page recolours without loading them again. ml/traces/zones.py writes their GeoJSON.
 import type { FeatureCollection } from "geojson";
 import { type ExpressionSpecification, type GeoJSONSource, type MapMouseEvent, Popup } from "maplibre-gl";
 import { element } from "../dom";

@@ -28,7 +28,7 @@ const STRAY_SHARES = [0.125, 0.05, 0.02];
 const MOST_STRETCH = 5;
 const ALWAYS_NEAR = 0.1;
 
-/** Where most of the points are, by the rule of ml/traces/bounds.py. */
+/** Where most of the points are, by the rule of ml/traces/geometry.py. */
 export function bulkBounds(points: [number, number][] = []): Bounds {
   if (!points.length) return WORLD;
   const size = ([west, south, east, north]: Bounds) => Math.max(east - west, north - south);

@@ -12,8 +12,7 @@ from ml.evaluation.compare.reading import read_generated, read_like_model, read_
 from ml.evaluation.parameters import member_and_control_parts, require_size
 from ml.traces.geometry import h3_cells
 from ml.traces.provenance import Provenance
-from ml.traces.records import Traces
-from ml.traces.sources import Source, size_of
+from ml.traces.records import Source, Traces, count_records
 from ml.traces.trajectories import Trajectories
 from ml.traces.venues import CELL_RESOLUTION, fill_missing_venues
 
@@ -43,7 +42,7 @@ def read_groups(synthetic: Path, real: Source, random: np.random.Generator, *, i
     provenance = Provenance.read(synthetic)
     members, control = member_and_control_parts(provenance)
     assert provenance
-    require_size("synthetic", size_of(synthetic))
+    require_size("synthetic", count_records(synthetic))
     # Whoever gets the generated data gets its filled records too, so they are always attacked.
     generated = read_generated(read_records(synthetic, include_filled=True), provenance)
     whole = read_like_model(real, provenance, include_filled=include_filled)

@@ -20,7 +20,7 @@ from ml.evaluation.parameters import MIN_GROUP_SIZE, VERDICTS, AuditParameters
 from ml.outputs import write_download, write_report
 from ml.progress import Progress
 from ml.synthesis.private.release import Release
-from ml.traces.sources import Source, chunks_of
+from ml.traces.records import Source, read_chunks
 
 PEOPLE_FILE = "people.csv"
 TABLES = "tables"
@@ -50,7 +50,7 @@ def audit(
     scores = membership_scores(groups, distances)
     attacking(0.5)
     if is_private and model:
-        scores[TABLES] = table_scores(Release.load(model), chunks_of(real), groups.people)[scores.index].round(9)
+        scores[TABLES] = table_scores(Release.load(model), read_chunks(real), groups.people)[scores.index].round(9)
     attacks = {name: separation(scores[name], is_member) for name in scores}
     strongest = max(attacks, key=lambda name: attacks[name]["auc"]["value"])
     attacking(0.7)

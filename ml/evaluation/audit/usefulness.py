@@ -9,8 +9,7 @@ from ml.evaluation.compare.reading import read_records
 from ml.metrics.divergence import jsd
 from ml.metrics.intervals import JACKKNIFE_GROUPS, jackknife_margin
 from ml.traces.geometry import h3_cells
-from ml.traces.records import Traces
-from ml.traces.sources import Source, size_of
+from ml.traces.records import Source, Traces, count_records
 
 MOST_RECORDS = 1_000_000
 
@@ -21,7 +20,7 @@ def usefulness(groups: Groups, real: Source, random: np.random.Generator, *, inc
     The real records are taken as they are. Moved into the model's own zones, they would reward coarse ones.
     """
     is_member = groups.is_member.set_axis(groups.people[groups.is_member.index])
-    share_read = MOST_RECORDS / size_of(real)
+    share_read = MOST_RECORDS / count_records(real)
     chunks = read_records(real, include_filled=include_filled)
     read = (_sampled(chunk, is_member.index, share_read, random) for chunk in chunks)
     ours, made = pd.concat([each for each in read if len(each)]), groups.generated_trajectories

@@ -22,7 +22,7 @@ from ml.outputs import write_report
 from ml.progress import Progress
 from ml.traces.notices import NO_GUARANTEE, STILL_PERSONAL, read_caution
 from ml.traces.provenance import PROVENANCE_FILE
-from ml.traces.sources import Source, read_metadata
+from ml.traces.records import Source, read_metadata
 from ml.traces.trajectories import Trajectories
 from ml.traces.zones import Cells
 

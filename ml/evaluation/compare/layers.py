@@ -11,9 +11,8 @@ import pandas as pd
 from ml.evaluation.compare.places import OUTSIDE, Places
 from ml.evaluation.compare.sides import Sides
 from ml.outputs import write_download
-from ml.traces.bounds import bulk_bounds, overlap
-from ml.traces.zones import Cells, Zones
-from ml.traces.zones.outlines import light_geojson
+from ml.traces.geometry import boxes_overlap, bulk_bounds
+from ml.traces.zones import Cells, Zones, simplified_geojson
 
 MAP_FILE = "map.json"
 SIDES = ["real", "synthetic"]
@@ -48,7 +47,7 @@ def write_layers(sides: Sides, places: Places, out: Path) -> dict[str, Any]:
     drawn = counts.assign(zone=shown.get_indexer(counts["zone"])).query("zone >= 0")
     layers = {
         "format": 1,
-        "zones": json.loads(light_geojson(zones.shapes(ids[shown]))),
+        "zones": json.loads(simplified_geojson(zones.shapes(ids[shown]))),
         "centres": zones.centres(ids[shown]).round(5).to_numpy().tolist(),
         "counts": drawn.to_dict("list"),
         "totals": {side: np.bincount(counts["hour"], counts[side], 24).tolist() for side in SIDES},
@@ -57,7 +56,8 @@ def write_layers(sides: Sides, places: Places, out: Path) -> dict[str, Any]:
     (out / MAP_FILE).write_text(json.dumps(layers, separators=(",", ":")))
     return {
         "bounds": bounds,
-        "elsewhere": None if overlap(bounds, others) else others,  # the synthetic side's, if one view cannot serve both
+        # The synthetic side's, if one view cannot serve both.
+        "elsewhere": None if boxes_overlap(bounds, others) else others,
         "h3": zones.resolution if isinstance(zones, Cells) else None,
         "hidden": len(shares) - len(shown) - int(OUTSIDE in ids[shares.index]),
     }

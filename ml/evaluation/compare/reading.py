@@ -11,10 +11,9 @@ from ml.contract import InputError
 from ml.evaluation.parameters import MAX_RECORDS, require_size
 from ml.traces.clock import Clock
 from ml.traces.provenance import DEFAULT_SEGMENTATION, Provenance, Segmentation
-from ml.traces.records import Traces, read_batches
+from ml.traces.records import Source, Traces, count_records, read_batches, read_chunks
 from ml.traces.release_domain import uniform_hash
 from ml.traces.slots import Sightings
-from ml.traces.sources import Source, chunks_of, size_of
 from ml.traces.trajectories import Trajectories, cut_trajectories
 from ml.traces.zones import Zones
 
@@ -63,7 +62,7 @@ class Reading:
 
 def read_records(source: Source, *, include_filled: bool) -> Iterator[Traces]:
     """Filled records are left out, or else pass for observed ones, so that no later step drops them."""
-    for chunk in chunks_of(source):
+    for chunk in read_chunks(source):
         yield replace(chunk, records=chunk.records.assign(probability=np.nan)) if include_filled else chunk.observed()
 
 
@@ -107,7 +106,7 @@ def read_like_model(real: Source, provenance: Provenance, *, include_filled: boo
 
     def reading(has_filled: bool) -> Reading:
         chunks = read_records(real, include_filled=has_filled)
-        return replace(read(chunks, size_of(real), provenance), has_filled=has_filled)
+        return replace(read(chunks, count_records(real), provenance), has_filled=has_filled)
 
     asked = reading(include_filled)
     if provenance.domain or not count_filled(real):
@@ -118,7 +117,7 @@ def read_like_model(real: Source, provenance: Provenance, *, include_filled: boo
 
 def _observed(reading: Reading, real: Source) -> Reading:
     assert reading.real
-    filled = pd.concat(chunk.records.dropna(subset="probability")[["person", "instant"]] for chunk in chunks_of(real))
+    filled = pd.concat(chunk.records.dropna(subset="probability")[["person", "instant"]] for chunk in read_chunks(real))
     people = reading.real.table["person"].array[reading.real.trajectory_index]
     is_filled = pd.MultiIndex.from_arrays([people, reading.real.records["instant"]]).isin(
         pd.MultiIndex.from_frame(filled)

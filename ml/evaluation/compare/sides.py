@@ -20,8 +20,7 @@ from ml.evaluation.compare.reading import (
 from ml.evaluation.parameters import CompareParameters, require_size
 from ml.linking.splits import LABELLED_PARTS
 from ml.traces.provenance import DEFAULT_SEGMENTATION, Provenance
-from ml.traces.records import Traces
-from ml.traces.sources import Source, chunks_of, size_of
+from ml.traces.records import Source, Traces, count_records, read_chunks
 from ml.traces.trajectories import Trajectories
 
 MOST_GENERATED = 2_000_000  # beyond this, generated people are left unread
@@ -73,8 +72,8 @@ def read_sides(real: Source, synthetic: Source, settings: CompareParameters, *, 
 
 
 def _side_by_side(real: Source, synthetic: Source, settings: CompareParameters) -> Sides:
-    require_size("real", size_of(real))
-    require_size("synthetic", size_of(synthetic))
+    require_size("real", count_records(real))
+    require_size("synthetic", count_records(synthetic))
     first, second = (
         cut_side(read_records(source, include_filled=settings.include_filled), DEFAULT_SEGMENTATION, role)
         for role, source in [("real", real), ("synthetic", synthetic)]
@@ -88,14 +87,14 @@ def _side_by_side(real: Source, synthetic: Source, settings: CompareParameters) 
 def _beside_generated(
     real: Source, synthetic: Source, provenance: Provenance, settings: CompareParameters, is_training_data: bool
 ) -> Sides:
-    chunks, size = read_records(synthetic, include_filled=settings.include_filled), size_of(synthetic)
+    chunks, size = read_records(synthetic, include_filled=settings.include_filled), count_records(synthetic)
     generated, notes, share = read_generated(_first_people(chunks, size, provenance), provenance), [], 1.0
     if size > MOST_GENERATED:
         notes.append(f"Of the generated records, those of {generated.table['person'].nunique():,} people were read.")
         share = generated.table["length"].sum() / (size - count_filled(synthetic) * (not settings.include_filled))
     chunks = read_records(real, include_filled=settings.include_filled)
     if provenance.domain and not is_training_data:  # its rule would give a "held-out part" to any data
-        whole, share_read = read_at_centres(chunks, size_of(real), provenance.domain.zones)
+        whole, share_read = read_at_centres(chunks, count_records(real), provenance.domain.zones)
         return Sides(whole, generated, None, provenance, [*notes, OTHER_DATA], (share_read, share))
 
     reading = read_like_model(real, provenance, include_filled=settings.include_filled)
@@ -109,7 +108,7 @@ def _beside_generated(
         return Sides(reading.real, generated, None, provenance, [*notes, NOBODY_HELD_OUT], shares, is_flattered=True)
 
     if provenance.segmentation:
-        require_size("real", size_of(real))
+        require_size("real", count_records(real))
         whole = unmasked(
             cut_side(chunks, replace(provenance.segmentation, keep_split=False), "real"), _provenance_of(real)
         )
@@ -123,7 +122,7 @@ def _beside_generated(
 
 def _observed_hash(source: Source) -> int:
     """The same for the same observed records, in any order."""
-    tables = (chunk.observed().records[["person", "instant", "longitude", "latitude"]] for chunk in chunks_of(source))
+    tables = (chunk.observed().records[["person", "instant", "longitude", "latitude"]] for chunk in read_chunks(source))
     hashes = (
         pd.util.hash_pandas_object(table.assign(instant=table["instant"].dt.as_unit("us")), index=False)
         for table in tables

@@ -14,9 +14,8 @@ from ml.pmt.embeddings import stored
 from ml.pmt.embeddings.layout import lay_out
 from ml.pmt.embeddings.similarity import Space, against_distance
 from ml.traces.geometry import cartesian
-from ml.traces.zones import antimeridian
-from ml.traces.zones.locating import Cells, Polygons, Zones
-from ml.traces.zones.outlines import light_geojson
+from ml.traces.polygons import total_bounds
+from ml.traces.zones import Cells, Polygons, Zones, simplified_geojson
 
 DIMENSIONS_IN_LAYER = 1900  # SQLite allows a table 2,000 columns
 MOST_UNSEEN = 10_000
@@ -84,7 +83,7 @@ def _write_zones(model: Path, zones: Zones, table: pd.DataFrame, well_seen: int)
     numbers = attributes.iloc[:well_seen].select_dtypes(["number", "bool"]).astype(float)
     numbers = numbers.where(np.isfinite(numbers))
     numbers.loc[:, numbers.nunique() > 1].to_parquet(model / stored.ATTRIBUTES_FILE, index=False)
-    (model / stored.OUTLINES_FILE).write_text(light_geojson(zones.shapes(table["zone"])))
+    (model / stored.OUTLINES_FILE).write_text(simplified_geojson(zones.shapes(table["zone"])))
 
 
 def _unseen_nearby(zones: Polygons, seen: pd.Series) -> pd.Index:
@@ -116,5 +115,5 @@ def _bulk_bounds(zones: Zones, table: pd.DataFrame) -> list[float]:
     usual = np.quantile(apart, 0.75, weights=table["visits"], method="inverted_cdf")
     bulk = table[apart <= min(np.quantile(apart, 1 - STRAY_SHARE, method="higher"), max(5 * usual, ALWAYS_NEAR))]
     if len(bulk) < 30:
-        return antimeridian.bounds(zones.shapes(bulk["zone"]).to_numpy())
-    return antimeridian.bounds(shapely.points(bulk[["longitude", "latitude"]]))  # a coastal zone may reach far to sea
+        return total_bounds(zones.shapes(bulk["zone"]).to_numpy())
+    return total_bounds(shapely.points(bulk[["longitude", "latitude"]]))  # a coastal zone may reach far to sea

@@ -18,9 +18,9 @@ from ml.synthesis.private.noise import Noisy, drawn_once
 from ml.synthesis.private.parameters import SUPPRESSION_WARNING, CountsParameters
 from ml.synthesis.private.visits import Visits, visits_in
 from ml.traces.notices import NOTICE_FILE, describe_epsilon
+from ml.traces.records import Source, read_chunks
 from ml.traces.release_domain import ReleaseDomain
-from ml.traces.sources import Source, chunks_of
-from ml.traces.zones.outlines import light_geojson
+from ml.traces.zones import simplified_geojson
 
 ZONES_FILE, FLOWS_FILE = "zone-counts.csv", "flows.csv"
 TABLES = {"zones": "records", "flows": "moves"}  # each with what a visit to it is
@@ -53,7 +53,7 @@ def export_counts(
     if parameters.spends:
         frame, tables, figures = _with_noise(dataset, frame, parameters, counting)
     else:
-        visits = zip(TABLES, visits_in(chunks_of(dataset, progress=counting), frame), strict=True)
+        visits = zip(TABLES, visits_in(read_chunks(dataset, progress=counting), frame), strict=True)
         tables = {name: _suppressed(each, TABLES[name], parameters.min_people) for name, each in visits}
     places = frame.centres.round(6).set_axis(frame.zone_ids)
     by_zone = tables["zones"].set_axis(frame.zone_ids[tables["zones"].index]).join(places).reset_index(names="zone")
@@ -77,7 +77,7 @@ def _with_noise(
         candidates: list[tuple[Visits, Visits]] = []
         for done, frame in enumerate(frames):
             part = counting.part(done / len(frames), (done + 1) / len(frames))
-            candidates.append(visits_in(chunks_of(dataset, progress=part), frame))
+            candidates.append(visits_in(read_chunks(dataset, progress=part), frame))
         return thresholding.measure(candidates, settings.cap, budget)
 
     noisy = drawn_once(measure, counting.reporter)
@@ -126,5 +126,5 @@ def _largest(by_zone: pd.DataFrame, flows: pd.DataFrame, frame: ReleaseDomain) -
         "zones": by_zone.to_dict("records"),
         "flows": flows.to_dict("records"),
         "centres": dict(zip(centres.index, centres.to_numpy().tolist(), strict=True)),
-        "outlines": json.loads(light_geojson(shapes)),
+        "outlines": json.loads(simplified_geojson(shapes)),
     }

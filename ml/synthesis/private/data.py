@@ -8,8 +8,8 @@ import pandas as pd
 
 from ml.metadata import blank_metadata
 from ml.synthesis.private.parameters import DomainSettings, cells_in, check_bounds, require_few_zones
-from ml.traces.importing.clocks import ZoneFinder
 from ml.traces.release_domain import ReleaseDomain
+from ml.traces.timezones import TimezoneFinder
 from ml.traces.zones import Cells, Polygons, Zones
 
 MAX_TIMEZONE_LOOKUPS = 500
@@ -40,6 +40,6 @@ def coarsen_domain(domain: ReleaseDomain, resolution: int) -> ReleaseDomain:
 def _majority_timezone(zones: Zones, zone_ids: pd.Index) -> str:
     """The time zones of the open sea, named Etc/GMT, count only if no zone lies on land."""
     centres = zones.centres(zone_ids[:: len(zone_ids) // MAX_TIMEZONE_LOOKUPS + 1])
-    names = pd.Series(ZoneFinder().zones_at(*centres[["longitude", "latitude"]].to_numpy().T), dtype="str")
+    names = pd.Series(TimezoneFinder().timezones_at(*centres[["longitude", "latitude"]].to_numpy().T), dtype="str")
     on_land = names[~names.str.startswith("Etc/")]
     return str((on_land if len(on_land) else names).mode().iloc[0])

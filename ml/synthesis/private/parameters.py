@@ -8,9 +8,8 @@ from pydantic import AfterValidator
 from ml.checks import require_one_zoning
 from ml.contract import InputError, Parameters, setting
 from ml.metadata import Inputs
-from ml.traces.importing.parameters import ImportParameters
-from ml.traces.preparing.area import cells_of, cells_spanned, parse_area
-from ml.traces.preparing.parameters import AREA_CHARACTERS
+from ml.traces.area import MAX_AREA_LENGTH, cells_in_area, estimate_cell_count, parse_area
+from ml.traces.timezones import validate_timezone
 
 DEFAULT_EPSILON = 1.0
 DEFAULT_H3 = 8
@@ -31,7 +30,7 @@ def _a_shape(text: str | None) -> str | None:
 
 
 Area = Annotated[str | None, AfterValidator(_a_shape)]
-Timezone = Annotated[str | None, AfterValidator(lambda name: ImportParameters(timezone=name).timezone)]
+Timezone = Annotated[str | None, AfterValidator(validate_timezone)]
 
 
 def epsilon_setting(use: str) -> Any:
@@ -94,9 +93,9 @@ def cells_in(bounds: DomainSettings) -> tuple[int, list[str]]:
     """The resolution and the cells of the area. Unless one is named, it is the finest to ``DEFAULT_H3`` that fits."""
     assert bounds.area
     resolution = bounds.h3 or next(
-        each for each in range(DEFAULT_H3, 0, -1) if cells_spanned(bounds.area, each) <= MOST_ZONES
+        each for each in range(DEFAULT_H3, 0, -1) if estimate_cell_count(bounds.area, each) <= MOST_ZONES
     )
-    return resolution, cells_of(bounds.area, resolution, MOST_ZONES)
+    return resolution, cells_in_area(bounds.area, resolution, MOST_ZONES)
 
 
 class CountsParameters(Parameters):
@@ -113,7 +112,7 @@ class CountsParameters(Parameters):
         "Area",
         "In place of a zone set: west,south,east,north in degrees, or GeoJSON. Follow the city, not the records.",
         widget="area",
-        max_length=AREA_CHARACTERS,
+        max_length=MAX_AREA_LENGTH,
     )
     h3: int | None = setting(
         None,

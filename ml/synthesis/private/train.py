@@ -13,7 +13,7 @@ from ml.synthesis.private.data import build_domain
 from ml.synthesis.private.noise import Budget, Noisy, drawn_once
 from ml.synthesis.private.release import SHARES, Release, measure
 from ml.synthesis.private.tallies import UNITS, tally
-from ml.traces.sources import Source, chunks_of
+from ml.traces.records import Source, read_chunks
 
 CLEAR_SCALES = 5  # noise alone passes this in one cell of 300
 FEW_ZONES = 5
@@ -31,7 +31,7 @@ def train_private(
     budget = Budget(settings.spends, SHARES)
 
     def draw() -> Noisy:
-        exact = tally(chunks_of(dataset, progress=counting), frame, settings.cap)
+        exact = tally(read_chunks(dataset, progress=counting), frame, settings.cap)
         return measure(exact, frame, budget, progress.part(0.4, 1, "Drawing the noise"))
 
     tables = drawn_once(draw, reporter)

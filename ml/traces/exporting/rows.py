@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ml.traces.importing.marks import (
+from ml.traces.export_format import (
     APOSTROPHE_COLUMN,
     IMPUTED_COLUMN,
     OFFSET_COLUMN,

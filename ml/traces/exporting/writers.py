@@ -13,10 +13,10 @@ import pyarrow.parquet as pq
 import pyogrio
 
 from ml.spreadsheets import protect
+from ml.traces.export_format import APOSTROPHE_COLUMN
 from ml.traces.exporting.rows import USERS_TEXT, Survey
 from ml.traces.importing.cells import map_texts
 from ml.traces.importing.geo.points import PLAIN_POINT
-from ml.traces.importing.marks import APOSTROPHE_COLUMN
 from ml.traces.records import open_duckdb
 
 AXES = ["longitude", "latitude"]

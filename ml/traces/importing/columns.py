@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from ml.contract import InputError
+from ml.traces.export_format import IMPUTED_COLUMN, MARKS, PROBABILITY_COLUMN, TIMEZONE_COLUMN
 from ml.traces.importing.layouts import Layout, layout_of
-from ml.traces.importing.marks import IMPUTED_COLUMN, MARKS, PROBABILITY_COLUMN, TIMEZONE_COLUMN
 from ml.traces.importing.names import ROLES, TIME_OF_STORING, USUAL_NAMES, named_clock, plain, usual_name
 from ml.traces.importing.parameters import FILE, FOLDER, NO_COLUMN, ImportParameters, mention
 from ml.traces.importing.table import listed

@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ml.spreadsheets import ROUNDED_ID
-from ml.traces.importing.clocks import ZoneFinder, instants_of, offsets_at, one_zone
-from ml.traces.importing.marks import TIMEZONE_COLUMN
+from ml.traces.export_format import TIMEZONE_COLUMN
 from ml.traces.importing.plan import Plan
 from ml.traces.importing.time_parsing import FIRST_YEAR, LAST_YEAR, NOT_A_COUNT, UNREADABLE, in_kept_years
 from ml.traces.importing.workspace import Workspace
 from ml.traces.records import SCHEMA
+from ml.traces.timezones import TimezoneFinder, instants_of, offsets_at, one_zone
 
 SPREADSHEET_ERROR = r"#[A-Z/0]{2,9}[!?]"
 NOT_A_NUMBER, NOT_A_POINT = "A coordinate is not a number", "The point is not written as POINT (x y)"
@@ -39,7 +39,7 @@ def convert(workspace: Workspace, plan: Plan, progress: Callable[[int], None]) -
             yield pa.Table.from_batches([batch])
             progress(batch["row"][-1].as_py() + 1)
 
-    finder = ZoneFinder(plan.timezone)
+    finder = TimezoneFinder(plan.timezone)
     workspace.store("converted", batches(), lambda rows: _place_in_time(rows, plan, finder), absent=SCHEMA)
 
 
@@ -72,13 +72,13 @@ def _checks(plan: Plan) -> dict[str, str]:
     }
 
 
-def _place_in_time(rows: pa.Table, plan: Plan, finder: ZoneFinder) -> pa.Table:
+def _place_in_time(rows: pa.Table, plan: Plan, finder: TimezoneFinder) -> pa.Table:
     longitude, latitude = plan.places.to_degrees(rows["x"].to_numpy(), rows["y"].to_numpy())
     reason = _add_reason(rows["reason"], ~((abs(longitude) <= 180) & (abs(latitude) <= 90)), OFF_THE_GLOBE)
     good = reason.is_null().to_numpy()
     longitude, latitude = np.where(good, longitude, 0) + 0.0, np.where(good, latitude, 0) + 0.0  # -0.0 becomes 0.0
     home = one_zone(plan.timezone, len(rows))
-    zones = finder.zones_at(longitude, latitude) if plan.zone_follows_place else home
+    zones = finder.timezones_at(longitude, latitude) if plan.zone_follows_place else home
 
     wall = np.where(good, rows["shown"].to_numpy(), np.datetime64("NaT", "us"))
     first = wall - rows["clock_offset"].to_numpy().astype("timedelta64[s]")

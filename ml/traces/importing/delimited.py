@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ml.traces.export_format import TIMEZONE_COLUMN
 from ml.traces.importing.headers import Header, Rows, find_header, looks_like_record, trimmed, usual_width
 from ml.traces.importing.layouts import find_layout
 from ml.traces.importing.limits import Limits
-from ml.traces.importing.marks import TIMEZONE_COLUMN
 from ml.traces.importing.names import Roles
 from ml.traces.importing.splitting import Splitter
 from ml.traces.importing.table import Batch, Table

@@ -24,7 +24,7 @@ from ml.traces.importing.names import Roles
 from ml.traces.importing.objects import is_json, is_json_lines, open_json_lines
 from ml.traces.importing.parameters import mention
 from ml.traces.importing.parquet import PARQUET, open_parquet
-from ml.traces.importing.paths import with_path_columns
+from ml.traces.importing.readers.paths import with_path_columns
 from ml.traces.importing.table import Batch, Empty, NotData, Table
 from ml.traces.importing.text import open_text
 from ml.traces.importing.vectors import open_layer, with_side_files

@@ -12,7 +12,6 @@ import pyarrow as pa
 
 from ml.contract import InputError
 from ml.traces.importing.cells import as_text
-from ml.traces.importing.clocks import instants_of, one_zone
 from ml.traces.importing.columns import doubt_time
 from ml.traces.importing.findings import Findings
 from ml.traces.importing.layouts import layout_of
@@ -23,6 +22,7 @@ from ml.traces.importing.table import Reader, first_rows, listed
 from ml.traces.importing.time_parsing import FIRST_YEAR, LARGEST_OFFSET, LAST_YEAR, in_kept_years, parse_times
 from ml.traces.importing.times import Times
 from ml.traces.importing.workspace import Workspace
+from ml.traces.timezones import instants_of, one_zone
 
 FIRST_ROWS = 1_000
 MOST_COLUMNS = 20

@@ -1,14 +1,13 @@
 """The settings of an import. Each one answers a question that some files leave open."""
 
 import re
-from functools import cache
 from typing import Any, ClassVar, Literal
-from zoneinfo import available_timezones
 
 from pydantic import field_validator
 
 from ml.contract import InputError, setting
 from ml.traces.importing.file_settings import FileSettings
+from ml.traces.timezones import validate_timezone
 
 NO_COLUMN = "none"  # as a column setting: no column plays this role, whatever their names
 FILE, FOLDER = "file name", "folder name"  # the columns that a file's path adds
@@ -102,9 +101,7 @@ class ImportParameters(FileSettings):
     @field_validator("timezone")
     @classmethod
     def _is_iana_name(cls, name: str | None) -> str | None:
-        if name is not None and not is_timezone(name):
-            raise ValueError(f"{name!r} is not a time zone. Give an IANA name such as America/New_York, or UTC.")
-        return name
+        return validate_timezone(name)
 
     @field_validator("time_format")
     @classmethod
@@ -130,10 +127,4 @@ def _words(text: str | None) -> list[str]:
     return (text or "").replace(",", " ").split()
 
 
-def is_timezone(name: str) -> bool:
-    # "localtime" is the server's own setting, which some systems list among the zones.
-    return name in _timezones() and name not in ("localtime", "Factory")
-
-
-_timezones = cache(available_timezones)  # listing them opens hundreds of files
 mention = ImportParameters.mention

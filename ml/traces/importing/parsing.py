@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ml.traces.export_format import IMPUTED_COLUMN, PROBABILITY_COLUMN
 from ml.traces.importing.cells import as_text
-from ml.traces.importing.marks import IMPUTED_COLUMN, PROBABILITY_COLUMN
 from ml.traces.importing.names import plain
 from ml.traces.importing.workspace import Workspace
 

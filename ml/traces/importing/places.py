@@ -7,11 +7,11 @@ import pandas as pd
 import pyproj
 
 from ml.contract import InputError
-from ml.traces.importing.clocks import ZoneFinder, offsets_at
 from ml.traces.importing.columns import AXES
 from ml.traces.importing.findings import Findings
 from ml.traces.importing.parameters import UnsettledError, mention
 from ml.traces.importing.workspace import Workspace
+from ml.traces.timezones import TimezoneFinder, offsets_at
 
 SAMPLE_ROWS = 20_000
 SUSPICIOUS_SHARE = 0.1
@@ -124,7 +124,10 @@ def settle_places(workspace: Workspace, found: Findings, crs: pyproj.CRS | None,
 def _speaks_for_swapping(sample: pd.DataFrame) -> str | None:
     """Neither sign is proof: offsets may be a server's, and people go to sea."""
     sample = sample[sample["longitude"].abs() <= 90][:1000]
-    zones = sample["zone"].array, ZoneFinder().zones_at(sample["latitude"].to_numpy(), sample["longitude"].to_numpy())
+    zones = (
+        sample["zone"].array,
+        TimezoneFinder().timezones_at(sample["latitude"].to_numpy(), sample["longitude"].to_numpy()),
+    )
     given, least = sample["given"].to_numpy(), len(sample) * AGREEING_SHARE
     at_sea, swapped_at_sea = (pd.Series(each).str.startswith(OPEN_SEA).sum() for each in zones)
     agree, swapped_agree = (
@@ -150,7 +153,7 @@ def sample_points(workspace: Workspace, places: Places, also: str = "", where: s
     longitude, latitude = places.to_degrees(*(sample.pop(axis).to_numpy(float) for axis in "xy"))
     on_earth = (abs(longitude) <= 180) & (abs(latitude) <= 90)
     sample = sample.assign(longitude=longitude, latitude=latitude)[on_earth]
-    return sample.assign(zone=ZoneFinder().zones_at(longitude[on_earth], latitude[on_earth]))
+    return sample.assign(zone=TimezoneFinder().timezones_at(longitude[on_earth], latitude[on_earth]))
 
 
 def _check_projection(workspace: Workspace, crs: pyproj.CRS, places: Places) -> None:

@@ -4,18 +4,18 @@ from dataclasses import dataclass
 from typing import get_args
 
 from ml.contract import InputError
-from ml.traces.importing.clocks import offsets_at
+from ml.traces.export_format import ORIGIN_COLUMN, TIMEZONE_COLUMN
 from ml.traces.importing.columns import AXES
 from ml.traces.importing.findings import Findings
-from ml.traces.importing.marks import ORIGIN_COLUMN, TIMEZONE_COLUMN
 from ml.traces.importing.other_times import check_other_times, find_other_times, find_proofs, prove_clock
-from ml.traces.importing.parameters import UnsettledError, is_timezone, mention
+from ml.traces.importing.parameters import UnsettledError, mention
 from ml.traces.importing.places import AGREEING_SHARE, Places, find_crs, sample_points, settle_places
 from ml.traces.importing.table import Table, listed
 from ml.traces.importing.time_parsing import in_kept_years
 from ml.traces.importing.times import Times, infer_clock, read_offsets, settle_times, warn_of_clock
 from ml.traces.importing.workspace import Workspace
 from ml.traces.records import SCHEMA, Origin
+from ml.traces.timezones import is_timezone, offsets_at
 
 STAMP_OFFSET = "nullif(stamp_offset, 0)"  # a stamp in UTC says nothing about the local clock
 

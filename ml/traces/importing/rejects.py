@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ml.spreadsheets import unprotect, write_csv
+from ml.traces.export_format import APOSTROPHE_COLUMN
 from ml.traces.importing.columns import Columns
-from ml.traces.importing.marks import APOSTROPHE_COLUMN
 from ml.traces.importing.workspace import Workspace
 
 DUPLICATE = "The row repeats an earlier record"

@@ -12,7 +12,7 @@ from ml.traces.importing.plan import Plan
 from ml.traces.importing.times import quote_time
 from ml.traces.importing.workspace import Workspace
 from ml.traces.importing.writing import Written
-from ml.traces.profiling.profile import FAR_DAYS
+from ml.traces.profile import OUTLIER_GAP_DAYS
 
 KEPT = 'judged ANTI JOIN duplicates USING ("row") WHERE reason IS NULL'
 
@@ -25,7 +25,7 @@ def remark_on_days(workspace: Workspace, found: Findings) -> None:
         .values()
     )
     days = days.astype("datetime64[D]")
-    period = np.cumsum(np.diff(days, prepend=days[0]) > np.timedelta64(FAR_DAYS, "D"))
+    period = np.cumsum(np.diff(days, prepend=days[0]) > np.timedelta64(OUTLIER_GAP_DAYS, "D"))
     in_bulk = period == np.bincount(period, counts).argmax()
     bulk = days[in_bulk]
     suspects = {

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from ml.traces.importing.clocks import offsets_at, one_zone
 from ml.traces.importing.converting import SKIPPED_TIME
 from ml.traces.importing.findings import Findings
 from ml.traces.importing.parameters import UnsettledError, mention
 from ml.traces.importing.plan import Plan
 from ml.traces.importing.workspace import Workspace
+from ml.traces.timezones import offsets_at, one_zone
 
 # How much people are about in each local hour, roughly as phones, check-ins and taxis show it.
 USUAL_DAY = np.log([6, 4, 3, 2, 2, 3, 6, 10, 13, 13, 13, 14, 15, 15, 15, 15, 15, 16, 16, 15, 13, 11, 9, 7])

@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ml.spreadsheets import unprotect
-from ml.traces.importing import marks, parsing
+from ml.traces import export_format as marks
+from ml.traces.importing import parsing
 from ml.traces.importing.cells import Piece, as_text, map_texts, pieces
 from ml.traces.importing.columns import Columns
 from ml.traces.importing.table import Table

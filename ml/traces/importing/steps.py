@@ -12,9 +12,9 @@ from ml.traces.importing.columns import map_columns
 from ml.traces.importing.converting import convert
 from ml.traces.importing.findings import Findings
 from ml.traces.importing.parameters import UnsettledError, mention
-from ml.traces.importing.paths import check_files_are_people
 from ml.traces.importing.places import find_crs
 from ml.traces.importing.plan import make_plan
+from ml.traces.importing.readers.paths import check_files_are_people
 from ml.traces.importing.rejects import write_rejects
 from ml.traces.importing.remarks import remark_on_days, remark_on_records
 from ml.traces.importing.repeated_hour import settle_repeated_hour

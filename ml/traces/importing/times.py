@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ml.contract import InputError
+from ml.traces.export_format import OFFSET_COLUMN
 from ml.traces.importing.findings import Findings
 from ml.traces.importing.layouts import layout_of
-from ml.traces.importing.marks import OFFSET_COLUMN
 from ml.traces.importing.names import NAMES_AN_OFFSET, named_clock
 from ml.traces.importing.parameters import MICROSECONDS_IN, UnsettledError, mention
 from ml.traces.importing.time_parsing import LARGEST_OFFSET

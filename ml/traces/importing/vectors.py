@@ -10,13 +10,13 @@ import shapely
 
 from ml.contract import InputError
 from ml.traces.importing.file_settings import FileSettings
-from ml.traces.importing.geo.gdal import SIDE_SUFFIXES, open_geopackage, open_shapefile
 from ml.traces.importing.geo.geojson import open_geojson
 from ml.traces.importing.geo.geoparquet import with_geometry
 from ml.traces.importing.limits import Limits
 from ml.traces.importing.listing import Upload, list_members
 from ml.traces.importing.members import Member, blaming
 from ml.traces.importing.parquet import PARQUET, open_parquet
+from ml.traces.importing.readers.gdal import SIDE_SUFFIXES, open_geopackage, open_shapefile
 from ml.traces.importing.table import Table
 
 FEATURE_COLLECTION = re.compile(

@@ -6,10 +6,8 @@ from pydantic import field_validator, model_validator
 from ml.checks import period_of, require_owners, require_records
 from ml.contract import InputError, Parameters, include_filled_setting, setting
 from ml.metadata import Inputs
-from ml.traces.preparing.area import parse_area
-from ml.traces.stays import GAP_HOURS, METRES, MINUTES
-
-AREA_CHARACTERS = 200_000
+from ml.traces.area import MAX_AREA_LENGTH, parse_area
+from ml.traces.stays import MAX_GAP_HOURS, STAY_METRES, STAY_MINUTES
 
 
 class PrepareParameters(Parameters):
@@ -20,7 +18,7 @@ class PrepareParameters(Parameters):
         "Area",
         "Keep what lies inside: west,south,east,north in degrees, or GeoJSON polygons.",
         widget="area",
-        max_length=AREA_CHARACTERS,
+        max_length=MAX_AREA_LENGTH,
     )
     stays: bool = setting(
         False, "Reduce to stays", "One record for each stop, at a place that people share. It suits GPS fixes."
@@ -41,13 +39,13 @@ class PrepareParameters(Parameters):
         le=10**5,
     )
     stay_metres: float = setting(
-        METRES, "Radius of a stay", "How far one may drift.", unit="m", advanced=True, ge=1, le=50_000
+        STAY_METRES, "Radius of a stay", "How far one may drift.", unit="m", advanced=True, ge=1, le=50_000
     )
     stay_minutes: float = setting(
-        MINUTES, "Shortest stay", "From its first fix to its last.", unit="min", advanced=True, gt=0, le=10**5
+        STAY_MINUTES, "Shortest stay", "From its first fix to its last.", unit="min", advanced=True, gt=0, le=10**5
     )
     stay_gap_hours: float = setting(
-        GAP_HOURS, "Longest silence", "A longer one ends a stay.", unit="h", advanced=True, gt=0, le=10**4
+        MAX_GAP_HOURS, "Longest silence", "A longer one ends a stay.", unit="h", advanced=True, gt=0, le=10**4
     )
     place_resolution: int = setting(
         10,

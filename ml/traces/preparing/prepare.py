@@ -19,10 +19,10 @@ from ml.traces.records import (
     owner_column,
     read_chunks,
     read_description,
+    read_metadata,
     write_chunks,
 )
-from ml.traces.sources import read_metadata
-from ml.traces.stays import GAP_HOURS
+from ml.traces.stays import MAX_GAP_HOURS
 from ml.traces.zones import Zones
 
 DOUBTFUL_SHARE = 0.05  # of fixes too fast: more than this is travel, not noise
@@ -119,7 +119,7 @@ def _notes(steps: list[Step], tallies: list[Left]) -> Iterator[str]:
         elif step.name == "stays":
             yield (
                 "A stay keeps its time of arrival alone. Read stay lengths and flows on the original data set: here, "
-                f"a stay of over {GAP_HOURS} hours looks like a silence, and the move after it is in no flow."
+                f"a stay of over {MAX_GAP_HOURS} hours looks like a silence, and the move after it is in no flow."
             )
             if before.with_venue:
                 yield "The records had venues of their own. The stays have places instead, and no categories."

@@ -8,12 +8,12 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 
+from ml.traces.area import parse_area
 from ml.traces.geometry import h3_cells
-from ml.traces.preparing.area import parse_area
 from ml.traces.preparing.parameters import PrepareParameters
-from ml.traces.preparing.speed import within_speed
 from ml.traces.records import Traces
-from ml.traces.stays import continues, find_stays
+from ml.traces.speed import within_speed
+from ml.traces.stays import find_stays, same_owner_as_previous
 from ml.traces.zones import Polygons
 
 
@@ -72,7 +72,7 @@ def _on_days(traces: Traces, first: date | None, last: date | None) -> np.ndarra
 
 
 def _records_of_owner(records: pd.DataFrame) -> np.ndarray:
-    owners = np.cumsum(~continues(records))
+    owners = np.cumsum(~same_owner_as_previous(records))
     return np.bincount(owners)[owners]
 
 
@@ -85,7 +85,7 @@ def _reduce_to_stays(traces: Traces, settings: PrepareParameters) -> Traces:
     """
     records = traces.records
     split = pd.factorize(records["split"])[0]
-    stretches = np.cumsum(~continues(records) | (np.diff(split, prepend=-1) != 0))
+    stretches = np.cumsum(~same_owner_as_previous(records) | (np.diff(split, prepend=-1) != 0))
     stays = find_stays(
         records.assign(person=stretches),
         metres=settings.stay_metres,

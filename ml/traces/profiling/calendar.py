@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from ml.traces.profiling.profile import FAR_DAYS, Period, Timeline
+from ml.traces.profile import OUTLIER_GAP_DAYS, Period, Timeline
 
 MOST_BARS = 400
 STRAY_SHARE = 0.2  # of the records of the fullest period
@@ -52,7 +52,7 @@ class Calendar:
 
     def _periods(self) -> list[np.ndarray]:
         rows = self._rows()
-        return np.split(rows, np.flatnonzero(np.diff(rows[:, 0]) > FAR_DAYS * 24) + 1)
+        return np.split(rows, np.flatnonzero(np.diff(rows[:, 0]) > OUTLIER_GAP_DAYS * 24) + 1)
 
     def _rows(self) -> np.ndarray:
         return np.array(sorted(self._by_hour.items()))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ml.traces.profiling.profile import (
+from ml.traces.profile import (
     LINKING_TRAJECTORIES,
     PMT_DAYS,
     PMT_OCCUPANCY,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ml.traces.profiling.profile import Distribution
+from ml.traces.profile import Distribution
 
 SMALLEST, LARGEST = -3, 12  # powers of ten; less than the smallest counts as zero
 DIGITS = 5

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ml.traces import stays
 from ml.traces.geometry import EARTH_RADIUS, cartesian, distance, in_blocks
-from ml.traces.profiling.profile import FAR_DAYS, ROUTE_JUMPS, ROUTE_METRES, ROUTE_MINUTES, SLOT_MINUTES
+from ml.traces.profile import OUTLIER_GAP_DAYS, ROUTE_JUMPS, ROUTE_METRES, ROUTE_MINUTES, SLOT_MINUTES
 from ml.traces.trajectories import TRAJECTORY_KEY, steps_to_cut
 
 SLOTS_A_DAY = 24 * 60 // SLOT_MINUTES
@@ -56,7 +56,7 @@ class Tracks:
     def slots(self) -> tuple[np.ndarray, np.ndarray]:
         """For each owner, the half hours that hold a record, and all those from their first record to their last."""
         steps = np.diff(self.times.view(np.int64) // (SLOT_MINUTES * 60_000_000)) * self.follows
-        steps[steps > FAR_DAYS * SLOTS_A_DAY] = 1  # one wrong date must not empty a whole track
+        steps[steps > OUTLIER_GAP_DAYS * SLOTS_A_DAY] = 1  # one wrong date must not empty a whole track
         held, spanned = (1 + np.bincount(self.owners[1:], count, len(self.sizes)) for count in (steps > 0, steps))
         return held, np.maximum(spanned, SLOTS_A_DAY)
 
@@ -89,14 +89,14 @@ class Tracks:
         A stop is a check-in, a stay, or a record at which a recording begins or ends.
         """
         trajectories = pd.factorize(self.records["trajectory"])[0]
-        breaks = ~self.follows | (self.seconds >= stays.MINUTES * 60) | (np.diff(trajectories) != 0)
+        breaks = ~self.follows | (self.seconds >= stays.STAY_MINUTES * 60) | (np.diff(trajectories) != 0)
         is_checkin = self.records["venue"].notna().to_numpy()
         stay = np.where(is_checkin, -1, self._stay_of_record)
         stops = np.flatnonzero(is_checkin | (stay >= 0) | np.append(True, breaks) | np.append(breaks, True))
         places = self.records[["longitude", "latitude"]].to_numpy()[stops]
         stay = stay[stops]
         places[stay >= 0] = self.stays[["longitude", "latitude"]].to_numpy()[stay[stay >= 0]]
-        owners, silences = self.owners[stops], np.append(0, (self.seconds > stays.GAP_HOURS * 3600).cumsum())[stops]
+        owners, silences = self.owners[stops], np.append(0, (self.seconds > stays.MAX_GAP_HOURS * 3600).cumsum())[stops]
         origins = np.flatnonzero((np.diff(owners) == 0) & np.diff(places, axis=0).any(axis=1))
         ends = np.hstack([places[origins], places[origins + 1]])
         columns = ["from_longitude", "from_latitude", "to_longitude", "to_latitude"]

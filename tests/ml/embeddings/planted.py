@@ -7,7 +7,7 @@ import shapely
 
 from ml.pmt.embeddings.atlas import write_atlas
 from ml.pmt.embeddings.stored import Atlas
-from ml.traces.zones.locating import Polygons
+from ml.traces.zones import Polygons
 
 ODD_NAME = "<i>rent</i> & 'items'"
 

@@ -16,8 +16,7 @@ from ml.pmt.embeddings import layout, similarity
 from ml.pmt.embeddings.regions import contiguity, describe_regions
 from ml.pmt.embeddings.similarity import Space, against_distance, likeness
 from ml.pmt.embeddings.stored import Atlas
-from ml.traces.zones.locating import Cells
-from ml.traces.zones.outlines import light_geojson
+from ml.traces.zones import Cells, simplified_geojson
 from tests.ml.embeddings.planted import written
 
 
@@ -143,7 +142,7 @@ def test_vectors_count_by_direction_only():
 
 def test_outlines_are_light_and_keep_their_shape():
     disc = shapely.Point(8, 50).buffer(0.01, quad_segs=500)
-    [feature] = json.loads(light_geojson(gpd.GeoSeries([disc], index=['a "b"'])))["features"]
+    [feature] = json.loads(simplified_geojson(gpd.GeoSeries([disc], index=['a "b"'])))["features"]
     light = shapely.geometry.shape(feature["geometry"])
     assert feature["properties"] == {"zone": 'a "b"'} and shapely.get_num_coordinates(light) < 50
     assert light.symmetric_difference(disc).area < 0.02 * disc.area

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from ml.contract import InputError
-from ml.traces.zones.locating import Cells, Polygons
+from ml.traces.zones import Cells, Polygons
 from tests.ml.entropy.towns import CELLS, records, town
 
 # The zones lie 1.1 km apart, so a zone a minute is 67 km/h.

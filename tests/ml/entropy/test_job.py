@@ -9,7 +9,7 @@ from ml.contract import InputError
 from ml.entropy import cutting, scoring
 from ml.entropy.inspecting import Inspector
 from ml.entropy.summary import residence_by_threshold
-from ml.traces.zones.locating import Cells, Polygons
+from ml.traces.zones import Cells, Polygons
 from tests.ml.entropy import plain
 from tests.ml.entropy.towns import CELLS, records, town, wandering
 

@@ -13,9 +13,8 @@ from ml.forecasting.preview import preview_training
 from ml.forecasting.sequences import ELSEWHERE, MISSING
 from ml.forecasting.splitting import deal, make_split
 from ml.traces.clock import Clock
-from ml.traces.records import Traces
+from ml.traces.records import Traces, read_chunks
 from ml.traces.slots import Sightings
-from ml.traces.sources import chunks_of
 from ml.traces.zones import Cells, Polygons
 from tests.ml.forecasting.making import CELLS, commuters, records, shaken, written
 
@@ -59,7 +58,10 @@ def test_filled_records_are_no_sightings():
 
 def test_streaming_gives_the_same_sequences(tmp_path):
     (traces := commuters(5, 2)).write(tmp_path)
-    whole, streamed = read(traces).sequences(), Sightings.read(chunks_of(tmp_path, 50), Cells(8), Clock(30)).sequences()
+    whole, streamed = (
+        read(traces).sequences(),
+        Sightings.read(read_chunks(tmp_path, 50), Cells(8), Clock(30)).sequences(),
+    )
     assert (cells(streamed), list(streamed.people)) == (cells(whole), list(whole.people))
 
 

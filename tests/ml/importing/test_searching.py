@@ -8,7 +8,7 @@ import pytest
 
 from ml.contract import Reporter
 from ml.traces.importing.parameters import ImportParameters
-from ml.traces.importing.searching import search
+from ml.traces.importing.search import search
 from ml.traces.matches import Match
 
 ROWS = "user_id,timestamp,latitude,longitude\n" + "b,2024-01-01T10:00Z,48.2,2.35\n" * 3

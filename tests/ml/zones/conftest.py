@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from ml.contract import Reporter
+from ml.traces.importing.zones.importer import import_zones
+from ml.traces.importing.zones.parameters import ZoneParameters
 from ml.traces.zones import Zones
-from ml.traces.zones.importer import import_zones
-from ml.traces.zones.parameters import ZoneParameters
 
 
 @pytest.fixture

@@ -6,7 +6,8 @@ import pytest
 import shapely
 
 from ml.contract import InputError
-from ml.traces.zones import Cells, Polygons, Zones, antimeridian
+from ml.traces.polygons import split_at_antimeridian, total_bounds, unwrap_polygon
+from ml.traces.zones import Cells, Polygons, Zones
 
 
 def polygons(**shapes):
@@ -37,11 +38,11 @@ def test_locating_agrees_with_a_spatial_join():
 
 
 def test_a_zone_across_the_antimeridian_has_both_sides_and_its_centre_there():
-    island = antimeridian.cut(antimeridian.unwrap(shapely.Polygon([(179, 0), (-177, 0), (-177, 2), (179, 2)])))
+    island = split_at_antimeridian(unwrap_polygon(shapely.Polygon([(179, 0), (-177, 0), (-177, 2), (179, 2)])))
     zones = polygons(island=island, shore=shapely.box(179, 3, 180, 4))
     assert list(zones.locate([179.5, -178, 180, -180, 0, -180], [1, 1, 1, 1, 1, 3.5]).codes) == [0, 0, 0, 0, -1, 1]
     assert zones.centres(["island"]).to_numpy().tolist() == [[-179, 1]]
-    assert antimeridian.bounds(zones.table.geometry.to_numpy()) == [179, 0, 183, 4]
+    assert total_bounds(zones.table.geometry.to_numpy()) == [179, 0, 183, 4]
 
 
 def test_the_centre_of_a_ring_lies_on_the_ring():

@@ -4,9 +4,9 @@ import pandas as pd
 
 from ml.contract import InputError
 from ml.traces.importing.table import listed
-from ml.traces.zones import columns
-from ml.traces.zones.matching import SAME_PLACE, is_shared
-from ml.traces.zones.parameters import ZoneParameters, mention
+from ml.traces.importing.zones import columns
+from ml.traces.importing.zones.matching import SAME_PLACE, is_shared
+from ml.traces.importing.zones.parameters import ZoneParameters, mention
 
 
 def find_id_column(

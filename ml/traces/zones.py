@@ -16,18 +16,18 @@ from numpy.typing import ArrayLike
 
 from ml.contract import InputError
 from ml.traces.geometry import h3_cells
+from ml.traces.polygons import join_across_antimeridian, split_at_antimeridian, unwrap_polygon
 from ml.traces.records import Origin
-from ml.traces.zones import antimeridian
 
 ZONES_FILE = "zones.parquet"
-DESCRIPTION_FILE = "zones.json"
+ZONES_DESCRIPTION_FILE = "zones.json"
 FORMAT = 1
 
 
 class Zones(ABC):
     @staticmethod
     def read(folder: Path) -> "Polygons":
-        description = json.loads((folder / DESCRIPTION_FILE).read_text())
+        description = json.loads((folder / ZONES_DESCRIPTION_FILE).read_text())
         if description["format"] != FORMAT:
             raise InputError("This zone set was stored by another version of mobilityweb. Import it again.")
         return Polygons(gpd.read_parquet(folder / ZONES_FILE), description["origin"], description["labels"])
@@ -62,7 +62,7 @@ class Cells(Zones):
         shapes = np.array([shapely.Polygon(np.fliplr(h3.cell_to_boundary(cell))) for cell in cells], object)
         west, _, east, _ = shapely.bounds(shapes).T
         for row in np.flatnonzero(east - west > 180):
-            shapes[row] = antimeridian.cut(antimeridian.unwrap(shapes[row]))
+            shapes[row] = split_at_antimeridian(unwrap_polygon(shapes[row]))
         return gpd.GeoSeries(shapes, index=cells, crs="EPSG:4326")
 
     def centres(self, ids: Iterable[str]) -> pd.DataFrame:
@@ -84,7 +84,7 @@ class Polygons(Zones):
         self.table.to_parquet(folder / ZONES_FILE, index=False)
         labels = {name: self.labels.get(name, "") for name in self.attributes}  # pages take their order from here
         description = {"format": FORMAT, "origin": self.origin, "labels": labels}
-        (folder / DESCRIPTION_FILE).write_text(json.dumps(description))
+        (folder / ZONES_DESCRIPTION_FILE).write_text(json.dumps(description))
 
     @cached_property
     def _shapes(self) -> gpd.GeoSeries:
@@ -104,7 +104,7 @@ class Polygons(Zones):
 
     def centres(self, ids: Iterable[str]) -> pd.DataFrame:
         chosen = self.shapes(ids)
-        shapes = antimeridian.in_one_piece(chosen.to_numpy())
+        shapes = join_across_antimeridian(chosen.to_numpy())
         centroids = shapely.centroid(shapes)
         inside = np.where(shapely.contains(shapes, centroids), centroids, shapely.point_on_surface(shapes))
         x, y = shapely.get_coordinates(inside).T
@@ -141,3 +141,20 @@ class Polygons(Zones):
         unsorted = np.empty_like(codes)
         unsorted[order] = codes
         return unsorted
+
+
+TOLERANCE = 0.01  # of a zone's width, so that gaps between neighbours show only when one zone fills the map
+WIDEST_TOLERANCE = 0.002  # degrees; a huge zone may border small ones
+DECIMALS = 5  # about a metre
+
+
+def simplified_geojson(shapes: gpd.GeoSeries) -> str:
+    """A feature for each shape, in order. Its ``id`` is its position, and its property ``zone`` its label."""
+    whole = shapes.to_numpy()
+    simple = shapely.simplify(whole, np.minimum(TOLERANCE * np.sqrt(shapely.area(whole)), WIDEST_TOLERANCE))
+    geometries = shapely.to_geojson(shapely.transform(simple, lambda points: points.round(DECIMALS)))
+    features = ",".join(
+        f'{{"type":"Feature","id":{position},"properties":{{"zone":{json.dumps(zone)}}},"geometry":{geometry}}}'
+        for position, (zone, geometry) in enumerate(zip(shapes.index, geometries, strict=True))
+    )
+    return f'{{"type":"FeatureCollection","features":[{features}]}}'

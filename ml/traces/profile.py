@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 SLOT_MINUTES = 30  # as in PMT
-FAR_DAYS = 365  # a longer silence sets dates apart from the rest
+OUTLIER_GAP_DAYS = 365  # a longer silence sets dates apart from the rest
 # What each method asks of the data; see suitability.py.
 LINKING_TRAJECTORIES = 10
 PMT_OCCUPANCY, PMT_DAYS, PMT_PEOPLE = 0.5, 7, 3

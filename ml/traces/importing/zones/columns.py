@@ -11,7 +11,7 @@ from ml.contract import InputError
 from ml.spreadsheets import ROUNDED_ID
 from ml.traces.importing.cells import as_text
 from ml.traces.importing.table import listed
-from ml.traces.zones.parameters import mention
+from ml.traces.importing.zones.parameters import mention
 
 # The likeliest first, in lower case and without punctuation. GEOID10 and ZCTA5CE20 carry their census year.
 ID_NAMES = [

@@ -1,7 +1,8 @@
 """Time zones: the one at each point, and the way between its clock and UTC. Times here carry no zone."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from zoneinfo import available_timezones
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,22 @@ ROW_STEPS = 181 * STEPS_A_DEGREE
 REMEMBERED_SQUARES = 200_000
 
 
-class ZoneFinder:
+_available_timezones = cache(available_timezones)  # listing them opens hundreds of files
+
+
+def is_timezone(name: str) -> bool:
+    # "localtime" is the server's own setting, which some systems list among the zones.
+    return name in _available_timezones() and name not in ("localtime", "Factory")
+
+
+def validate_timezone(name: str | None) -> str | None:
+    """The validator of a time zone setting."""
+    if name is not None and not is_timezone(name):
+        raise ValueError(f"{name!r} is not a time zone. Give an IANA name such as America/New_York, or UTC.")
+    return name
+
+
+class TimezoneFinder:
     """Remembers what it has looked up, since traces keep to the same streets."""
 
     def __init__(self, unknown: str = "UTC") -> None:
@@ -20,7 +36,7 @@ class ZoneFinder:
         self._names = pd.Index(sorted({*tzfpy.timezonenames(), unknown}))
         self._known = pd.Series([], np.array([], np.int64), np.int16)  # by square, the position in `_names`
 
-    def zones_at(self, longitude: np.ndarray, latitude: np.ndarray) -> pd.Categorical:
+    def timezones_at(self, longitude: np.ndarray, latitude: np.ndarray) -> pd.Categorical:
         east, north = (np.rint(axis * STEPS_A_DEGREE).astype(np.int64) for axis in (longitude + 180, latitude + 90))
         rows, squares = pd.factorize(east * ROW_STEPS + north)
         codes = self._known.reindex(squares, fill_value=-1).to_numpy(copy=True)

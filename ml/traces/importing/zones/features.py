@@ -13,8 +13,8 @@ from ml.traces.importing.members import blaming
 from ml.traces.importing.places import find_crs, in_area_of_use
 from ml.traces.importing.table import listed
 from ml.traces.importing.vectors import Layer, Vectors
-from ml.traces.zones.columns import as_texts, distinct
-from ml.traces.zones.parameters import ZoneParameters, mention
+from ml.traces.importing.zones.columns import as_texts, distinct
+from ml.traces.importing.zones.parameters import ZoneParameters, mention
 
 EDGE_METRES = 5000  # an edge this long, straight in its projection, strays about half a metre from straight in degrees
 EARTH_METRES = 1e8  # no projection's coordinates go further

@@ -13,15 +13,15 @@ from ml.spreadsheets import write_csv
 from ml.traces.importing.limits import Limits
 from ml.traces.importing.members import blaming
 from ml.traces.importing.vectors import read_vectors
-from ml.traces.zones import assembling
-from ml.traces.zones.assembling import Assembled, assemble, find_overlaps
-from ml.traces.zones.columns import distinct, is_census
-from ml.traces.zones.features import gather_features
-from ml.traces.zones.joining import Joined, join_tables
-from ml.traces.zones.locating import Polygons
-from ml.traces.zones.parameters import ZoneParameters, mention
-from ml.traces.zones.tables import read_attribute_tables
-from ml.traces.zones.values import type_columns
+from ml.traces.importing.zones import assembling
+from ml.traces.importing.zones.assembling import Assembled, assemble, find_overlaps
+from ml.traces.importing.zones.columns import distinct, is_census
+from ml.traces.importing.zones.features import gather_features
+from ml.traces.importing.zones.joining import Joined, join_tables
+from ml.traces.importing.zones.parameters import ZoneParameters, mention
+from ml.traces.importing.zones.tables import read_attribute_tables
+from ml.traces.importing.zones.values import type_columns
+from ml.traces.zones import Polygons
 
 EXAMPLES = 5
 

@@ -18,9 +18,9 @@ from ml.traces.importing.members import Member, blaming
 from ml.traces.importing.names import Roles
 from ml.traces.importing.nesting import Nesting
 from ml.traces.importing.table import NotData, Table, listed, numbered_batch
-from ml.traces.zones import columns
-from ml.traces.zones.missing import EUROSTAT_SYMBOL
-from ml.traces.zones.parameters import ZoneParameters
+from ml.traces.importing.zones import columns
+from ml.traces.importing.zones.missing import EUROSTAT_SYMBOL
+from ml.traces.importing.zones.parameters import ZoneParameters
 
 DOCUMENTATION = re.compile(r"(?i)([-_]metadata[-_.]|table[-_](notes|title)|(^|/)(aff_)?(readme|licen[cs]e))[^/]*$")
 CENSUS_API = re.compile(rb'(\xef\xbb\xbf)?\s*\[\s*\[\s*"')

@@ -9,13 +9,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ml.progress import ProgressCallback, silent
-from ml.traces.bounds import bulk_bounds
+from ml.traces.geometry import bulk_bounds
+from ml.traces.profile import LINKING_TRAJECTORIES, PMT_DAYS, PMT_OCCUPANCY, Profile
 from ml.traces.profiling.calendar import Calendar
-from ml.traces.profiling.profile import LINKING_TRAJECTORIES, PMT_DAYS, PMT_OCCUPANCY, Profile
 from ml.traces.profiling.tally import Tally
 from ml.traces.profiling.tracks import SLOTS_A_DAY, Tracks
-from ml.traces.records import CHUNK_ROWS, Traces, count_filled, count_records, owner_column
-from ml.traces.sources import chunks_of
+from ml.traces.records import CHUNK_ROWS, Traces, count_filled, count_records, owner_column, read_chunks
 
 OWNERS_FILE = "owners.parquet"
 MOVES_FOLDER, MOVES_WITH_FILLED_FOLDER = "moves", "moves-with-filled"
@@ -52,7 +51,7 @@ def measure(source: Path, out: Path, rows: int = CHUNK_ROWS, progress: ProgressC
     whole = _Survey(owner, total, out / (MOVES_WITH_FILLED_FOLDER if filled else MOVES_FOLDER))
     observed = _Survey(owner, total - filled, out / MOVES_FOLDER) if filled else None
     with pq.ParquetWriter(out / OWNERS_FILE, OWNERS) as file:
-        for number, chunk in enumerate(chunks_of(source, rows, progress)):
+        for number, chunk in enumerate(read_chunks(source, rows, progress)):
             if owners := whole.add(chunk, number):
                 file.write_table(owners)
             if observed:

@@ -6,8 +6,8 @@ import pandas as pd
 
 from ml.contract import InputError
 from ml.traces.importing.table import listed
-from ml.traces.zones import columns
-from ml.traces.zones.parameters import mention
+from ml.traces.importing.zones import columns
+from ml.traces.importing.zones.parameters import mention
 
 PREFIXES = rf"{columns.CENSUS_PREFIX}|^geoId/|^20\d\d[ACSZ]\d{{4}}"  # also Data Commons' and Statistics Canada's
 GISJOIN = r"^G(\d\d)0(?:(\d{3})0(\d{6,7}|\d{10})?)?$"  # NHGIS puts a 0 after the state and the county

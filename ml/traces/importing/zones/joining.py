@@ -8,11 +8,11 @@ import pandas as pd
 from ml.contract import InputError
 from ml.traces.importing.members import blaming
 from ml.traces.importing.table import listed
-from ml.traces.zones import columns
-from ml.traces.zones.matching import SAME_PLACE, find_key, match
-from ml.traces.zones.parameters import ZoneParameters, mention
-from ml.traces.zones.tables import NO_ROWS, AttributeTable
-from ml.traces.zones.values import is_figure, type_columns
+from ml.traces.importing.zones import columns
+from ml.traces.importing.zones.matching import SAME_PLACE, find_key, match
+from ml.traces.importing.zones.parameters import ZoneParameters, mention
+from ml.traces.importing.zones.tables import NO_ROWS, AttributeTable
+from ml.traces.importing.zones.values import is_figure, type_columns
 
 LABELS_SAMPLE = 100  # rows
 NO_ZONE = "No zone has this id"

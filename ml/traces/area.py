@@ -8,8 +8,9 @@ import shapely
 
 from ml.contract import InputError
 from ml.traces.geometry import KM_PER_DEGREE
-from ml.traces.zones.repairing import repair
+from ml.traces.polygons import repair
 
+MAX_AREA_LENGTH = 200_000
 HOW = "Give the area as west,south,east,north in degrees, such as -122.52,37.70,-122.35,37.83, or as a GeoJSON polygon."
 
 
@@ -27,16 +28,16 @@ def parse_area(text: str) -> shapely.Geometry:
     return area
 
 
-def cells_spanned(text: str, resolution: int) -> float:
+def estimate_cell_count(text: str, resolution: int) -> float:
     """About how many H3 cells the area's bounding boxes hold."""
     west, south, east, north = shapely.bounds(shapely.get_parts(parse_area(text))).T
     square_km = (KM_PER_DEGREE**2 * (east - west) * (north - south) * np.cos(np.radians((north + south) / 2))).sum()
     return float(square_km / h3.average_hexagon_area(resolution))
 
 
-def cells_of(text: str, resolution: int, most: int) -> list[str]:
+def cells_in_area(text: str, resolution: int, most: int) -> list[str]:
     """The H3 cells whose centres lie in the area, in order. Its bounding boxes may hold about ``most``."""
-    if (about := cells_spanned(text, resolution)) > most:
+    if (about := estimate_cell_count(text, resolution)) > most:
         raise InputError(
             f"The area spans about {about:,.0f} cells of H3 resolution {resolution}, and {most:,} is the most. "
             "Choose a smaller area or a lower resolution."

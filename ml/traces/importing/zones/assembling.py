@@ -8,11 +8,11 @@ import shapely
 
 from ml.contract import InputError
 from ml.traces.importing.table import listed
-from ml.traces.zones import columns
-from ml.traces.zones.features import Features
-from ml.traces.zones.id_column import find_id_column, offer, unique_columns
-from ml.traces.zones.parameters import ZoneParameters, mention
-from ml.traces.zones.repairing import repair
+from ml.traces.importing.zones import columns
+from ml.traces.importing.zones.features import Features
+from ml.traces.importing.zones.id_column import find_id_column, offer, unique_columns
+from ml.traces.importing.zones.parameters import ZoneParameters, mention
+from ml.traces.polygons import repair
 
 REPAIRED, CUT, MERGED, LEFT_OUT = "Repaired", "Cut at the antimeridian", "Merged", "Left out"
 ID_LENGTH = 200

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from ml.traces.geometry import cartesian, distance
-from ml.traces.stays import continues
+from ml.traces.stays import same_owner_as_previous
 
 NOISE_METRES = 50  # fixes a second apart differ by this much with no one moving
 
 
 def within_speed(records: pd.DataFrame, km_per_hour: float) -> np.ndarray:
     """Which to keep of the records of whole people, sorted by person and time."""
-    points, follows = cartesian(records), continues(records)
+    points, follows = cartesian(records), same_owner_as_previous(records)
     # How far one could have come since 1970, so that a difference is how far one could have gone between two fixes.
     reach = records["instant"].to_numpy("datetime64[us]").astype(np.int64) * (km_per_hour / 3.6e6)
     too_fast = np.zeros(len(records), bool)

@@ -8,8 +8,8 @@ import pandas as pd
 
 from ml.contract import InputError
 from ml.traces.importing.table import listed
-from ml.traces.zones.missing import SYMBOLS, find_codes
-from ml.traces.zones.parameters import ZoneParameters, mention
+from ml.traces.importing.zones.missing import SYMBOLS, find_codes
+from ml.traces.importing.zones.parameters import ZoneParameters, mention
 
 # After a figure, as in 32000 p for provisional. Most bare letters could as well be units: 2 b, 5 cr, 30 s.
 FLAGS = r"(\d)(?: e| e?p)$|(\d) ?[(\[][beprsu][)\]]$"
