@@ -24,9 +24,9 @@ from apps.accounts.owner import ensure_owner, sign_in_path
 from apps.accounts.tokens import create_token
 from apps.catalog.models import Asset, Upload
 from mobilityweb.asgi import sockets
-from tests.web.atlases import planted_model
-from tests.web.forecasts import planted_forecast
-from tests.web.roads import measured_town
+from tests.web.factories import make_embedding_model
+from tests.web.known_entropy import entropy_job
+from tests.web.known_forecast import make_forecast_job
 from tests.web.team import Visitor, new_account
 
 OPEN_TO_ALL = {
@@ -49,26 +49,28 @@ FOR_ADMINISTRATORS = {"invite", "revoke-invitation", "change-role", "remove-memb
 READING = ["GET", "HEAD", "OPTIONS"]
 METHODS = [*READING, "POST", "PUT", "PATCH", "DELETE"]
 
-forecast_in, atlas_in = cache(planted_forecast), cache(planted_model)
+forecast_in, atlas_in = cache(make_forecast_job), cache(make_embedding_model)
 
 
-def values(study, route, visitor):
+def values(linker_project, route, visitor):
     """Something real for each argument. A function is called only if the route takes it."""
-    team, project = study.team, study.team.project
+    team, project = linker_project.team, linker_project.team.project
     found = {
         "project_id": project.pk,
-        "job_id": study.training.pk,
-        "dataset_id": study.checkins.pk,
-        "zone_set_id": study.neighbourhoods.pk,
-        "model_id": study.model.pk,
-        "asset_id": study.model.pk,
+        "job_id": linker_project.training.pk,
+        "dataset_id": linker_project.checkins.pk,
+        "zone_set_id": linker_project.neighbourhoods.pk,
+        "model_id": linker_project.model.pk,
+        "asset_id": linker_project.model.pk,
         "upload_id": lambda: team.upload("a").pk,
         "mapping_id": lambda: project.mappings.get_or_create(kind="import-traces", name="Vendor", parameters={})[0].pk,
         "erasure_id": lambda: project.erasures.create(ended=timezone.now()).pk,
         "member_id": lambda: project.memberships.get(account=team.owner).pk,
         "invitation_id": lambda: invite(Actor(team.owner), project, "viewer")[0].pk,
         "token_id": lambda: team.owner.tokens.create(digest=uuid4().hex).pk,
-        "sweep_id": lambda: (study.training.sweeps.first() or study.training.sweeps.create(settings=["epochs"])).pk,
+        "sweep_id": lambda: (
+            (linker_project.training.sweeps.first() or linker_project.training.sweeps.create(settings=["epochs"])).pk
+        ),
         "schedule_id": lambda: idle_schedule(team).pk,
         "length": 1,
         "key": lambda: (
@@ -82,14 +84,14 @@ def values(study, route, visitor):
         **dict.fromkeys(["zoom", "x", "y"], 0),
     }
     if route.startswith("forecast-"):
-        found["job_id"] = lambda: forecast_in(project, study.checkins).pk
+        found["job_id"] = lambda: forecast_in(project, linker_project.checkins).pk
     if route.startswith("entropy-"):
-        job = measured_town(team)
+        job = entropy_job(team)
         found |= {"job_id": job.pk, "row_id": job.exposed_trajectories.get(trajectory="north").pk}
     if route.startswith("embeddings"):
         found |= {"model_id": lambda: atlas_in(project, side=3).pk, "table": "similar"}
     if route.startswith("admin"):
-        owners = {"admin:accounts_project": project, "admin:catalog_asset": study.checkins}
+        owners = {"admin:accounts_project": project, "admin:catalog_asset": linker_project.checkins}
         row = next((row for start, row in owners.items() if route.startswith(start)), team.owner)
         found |= {"object_id": row.pk, "id": row.pk, "app_label": "accounts", "url": "anything"}
         found["content_type_id"] = ContentType.objects.get_for_model(row).pk
@@ -121,8 +123,8 @@ PROJECT_ROUTES = ROUTES.keys() - OPEN_TO_ALL - OF_NO_PROJECT - ADMIN_ROUTES
 SOCKETS = [f"/{route.pattern}" for route in sockets.routes if str(route.pattern)]
 
 
-def address(study, visitors, route, pattern=None):
-    found = values(study, route, visitors["analyst" if route in FOR_ANALYSTS else "administrator"])
+def address(linker_project, visitors, route, pattern=None):
+    found = values(linker_project, route, visitors["analyst" if route in FOR_ANALYSTS else "administrator"])
 
     def value(match):
         known = found[match[1] or match[2]]
@@ -157,9 +159,9 @@ def rows_of(project):
 
 
 @pytest.fixture(scope="module")
-def visitors(study):
+def visitors(linker_project):
     """Each has both a session and a token."""
-    team = study.team
+    team = linker_project.team
     everyone = {role: team.member(role) for role in Membership.Role.values}
     everyone |= {"outsider": team.outsider(), "superuser": team.outsider(is_superuser=True, is_staff=True)}
     everyone["analyst"].account.user_permissions.add(Permission.objects.get(codename="add_inbox"))
@@ -174,8 +176,8 @@ def test_the_walk_misses_no_route_and_its_tables_name_only_routes():
 
 
 @pytest.mark.parametrize("route", sorted(PROJECT_ROUTES | OF_NO_PROJECT))
-def test_every_route_needs_sign_in(study, visitors, route):
-    for answer in answers(visitors["nobody"], address(study, visitors, route)).values():
+def test_every_route_needs_sign_in(linker_project, visitors, route):
+    for answer in answers(visitors["nobody"], address(linker_project, visitors, route)).values():
         if route.startswith("api:"):
             assert answer.status_code == 401
         else:
@@ -183,8 +185,8 @@ def test_every_route_needs_sign_in(study, visitors, route):
 
 
 @pytest.mark.parametrize("route", sorted(PROJECT_ROUTES))
-def test_every_route_of_a_project_needs_its_role(study, visitors, route):
-    url, project = address(study, visitors, route), study.team.project
+def test_every_route_of_a_project_needs_its_role(linker_project, visitors, route):
+    url, project = address(linker_project, visitors, route), linker_project.team.project
     least = "administrator" if route in FOR_ADMINISTRATORS else "analyst" if route in FOR_ANALYSTS else "viewer"
     before, logged = rows_of(project), project.log.count()
     for who in ("outsider", "superuser"):
@@ -206,29 +208,38 @@ def test_every_route_of_a_project_needs_its_role(study, visitors, route):
         assert answer.status_code in ((200, 204) if first in READING else (201, 302, 400, 409, 422))
 
 
-def test_no_page_refuses_an_empty_query_parameter(study):
+def test_no_page_refuses_an_empty_query_parameter(linker_project):
     names = "page state type search order topic like mapping recipe view zones zone attribute person trajectory metric"
     empty, project = (
         dict.fromkeys([*names.split(), "outcome", "candidate", "dataset", "filled"], ""),
-        study.team.project,
+        linker_project.team.project,
     )
     lists = ["project", "jobs", "assets", "sweeps", "new-sweep", "schedules", "new-schedule", "team", "log"]
     urls = [reverse(name, args=[project.pk]) for name in lists] + [reverse("run", args=[project.pk, "train-linker"])]
-    urls += [each.get_absolute_url() for each in (study.training, study.checkins, study.neighbourhoods, study.model)]
-    assert [url for url in urls if study.team.visitor.get(url, params=empty).status_code != 200] == []
+    urls += [
+        each.get_absolute_url()
+        for each in (
+            linker_project.training,
+            linker_project.checkins,
+            linker_project.neighbourhoods,
+            linker_project.model,
+        )
+    ]
+    assert [url for url in urls if linker_project.team.visitor.get(url, params=empty).status_code != 200] == []
 
 
 @pytest.mark.parametrize("route", sorted(ADMIN_ROUTES))
-def test_the_admin_is_closed_to_all_but_staff(study, visitors, route):
-    url = address(study, visitors, route)
+def test_the_admin_is_closed_to_all_but_staff(linker_project, visitors, route):
+    url = address(linker_project, visitors, route)
     for who in ("nobody", "outsider", "viewer", "administrator"):
         for answer in answers(visitors[who], url).values():
             assert re.match(r"/admin/(login/\?next=|$)|/sign-in/\?next=", answer.headers["location"]), who
 
 
 @pytest.mark.parametrize("pattern", SOCKETS)
-def test_every_socket_needs_membership_our_host_and_our_page(study, visitors, pattern):
-    path, viewer = address(study, visitors, "socket", pattern), visitors["viewer"]
+def test_every_socket_needs_membership_our_host_and_our_page(server, linker_project, visitors, pattern):
+    visitors = {who: Visitor(server.address, visitor.account) for who, visitor in visitors.items()}
+    path, viewer = address(linker_project, visitors, "socket", pattern), visitors["viewer"]
     refused = [(visitors[who], {}) for who in ("nobody", "outsider", "superuser")]
     refused += [(viewer, {"origin": "http://elsewhere.example"}), (viewer, {"host": "elsewhere.example"})]
     for visitor, headers in refused:
@@ -238,11 +249,11 @@ def test_every_socket_needs_membership_our_host_and_our_page(study, visitors, pa
         assert live.ping().wait(30)
 
 
-def test_another_projects_asset_is_neither_offered_nor_taken(study, team):
+def test_another_projects_asset_is_neither_offered_nor_taken(linker_project, team):
     form = reverse("run", args=[team.project.pk, "train-linker"])
-    assert study.checkins.name not in team.page(form, dataset=study.checkins.pk)
-    assert "Choose a data set." in team.visitor.post(form, data={"dataset": study.checkins.pk}).text
-    assert team.visitor.get(form, params={"like": study.training.pk}).status_code == 404
+    assert linker_project.checkins.name not in team.page(form, dataset=linker_project.checkins.pk)
+    assert "Choose a data set." in team.visitor.post(form, data={"dataset": linker_project.checkins.pk}).text
+    assert team.visitor.get(form, params={"like": linker_project.training.pk}).status_code == 404
     assert not team.project.jobs.exists()
 
 
@@ -251,13 +262,13 @@ def test_a_post_needs_its_token(team):
     assert team.visitor.request("POST", "/projects/new/", data={"name": "Forged"}).status_code == 403
 
 
-def test_the_owner_has_no_password(site):
+def test_the_owner_has_no_password(database):
     assert not ensure_owner().has_usable_password()
 
 
-def test_a_link_signs_in_once(site):
+def test_a_link_signs_in_once(database):
     link = sign_in_path(new_account())
-    first, second = Visitor(site.address), Visitor(site.address)
+    first, second = Visitor(), Visitor()
     assert first.get(link, follow_redirects=True).url.path == "/projects/new/"
     again = second.get(link, follow_redirects=True)
     assert again.url.path == "/sign-in/"
@@ -272,11 +283,11 @@ def test_a_password_once_set_signs_in(team):
     assert returning.get("/").headers["location"] == team.project.get_absolute_url()
 
 
-def test_a_socket_sends_only_the_events_that_were_missed(study, visitors):
-    with visitors["viewer"].socket(f"/jobs/{study.training.pk}/live/") as live:
+def test_a_socket_sends_only_the_events_that_were_missed(server, linker_project):
+    with Visitor(server.address, linker_project.team.owner).socket(f"/jobs/{linker_project.training.pk}/live/") as live:
         live.send(json.dumps({"after": 2}))
         numbers = [event["number"] for event in json.loads(live.recv(30))["events"]]
-    assert numbers == list(range(3, study.training.last_event + 1))
+    assert numbers == list(range(3, linker_project.training.last_event + 1))
 
 
 @pytest.mark.parametrize(
@@ -289,9 +300,9 @@ def test_a_socket_sends_only_the_events_that_were_missed(study, visitors):
     ],
     ids=["signed out", "removed", "deactivated", "password changed"],
 )
-def test_an_open_socket_ends_with_the_access(study, leave):
-    visitor = study.team.member("analyst")
-    with visitor.socket(f"/jobs/{study.training.pk}/live/") as live:
+def test_an_open_socket_ends_with_the_access(server, linker_project, leave):
+    visitor = Visitor(server.address, linker_project.team.member("analyst").account)
+    with visitor.socket(f"/jobs/{linker_project.training.pk}/live/") as live:
         leave(visitor)
         live.send(json.dumps({"after": 0}))
         with pytest.raises(ConnectionClosed):

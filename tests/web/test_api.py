@@ -6,7 +6,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import httpx
 import pytest
 from playwright.sync_api import expect
 
@@ -14,10 +13,11 @@ from apps.accounts.models import Account, Token
 from apps.accounts.tokens import create_token
 from apps.jobs.models import Job
 from apps.jobs.registry import all_kinds
-from tests.web.planting import bare_dataset, planted, rows
+from tests.web.factories import csv_for, stub_dataset, stub_job
 from tests.web.product import environment
-from tests.web.samples import checkins_csv, everything_stored
-from tests.web.team import Script, ended
+from tests.web.samples import checkins_csv
+from tests.web.team import ApiClient, Visitor
+from tests.web.worker import wait_for_job
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "link_from_a_notebook.py"
 MANUAL = Path(__file__).parents[2] / "docs" / "api.md"
@@ -30,7 +30,7 @@ def every_page(api, url, **query):
     return [page["results"] for page in pages]
 
 
-def test_the_example_goes_from_a_data_frame_to_predictions(team, tmp_path):
+def test_the_example_goes_from_a_data_frame_to_predictions(site, team, tmp_path):
     (file := tmp_path / "checkins.txt").write_text(checkins_csv().partition("\n")[2].replace(",", "\t"))
     variables = environment(tmp_path, MOBILITYWEB_URL=team.address, MOBILITYWEB_TOKEN=create_token(team.owner, "a"))
     result = subprocess.run([sys.executable, EXAMPLE, file], env=variables, capture_output=True, text=True)
@@ -54,7 +54,8 @@ def test_a_token_is_shown_once_stored_hashed_and_revoked_from_its_page(team, vis
     assert team.api.get("/projects").json()["results"][0]["role"] == "administrator"
     page.goto("/account/tokens/")
     expect(page.get_by_role("row", name="<b>laptop")).not_to_contain_text("never")
-    assert secret not in page.content() + everything_stored()
+    assert secret not in page.content()
+    assert not team.stored.holding(secret)
     assert "already have a token" in team.visitor.post("/account/tokens/", data={"name": "<b>laptop"}).text
     token = Token.objects.get(account=team.owner, name="<b>laptop")
     assert team.member("administrator").post(f"/account/tokens/{token.pk}/revoke/").status_code == 404
@@ -85,8 +86,8 @@ def test_the_reference_tries_an_operation_without_any_other_host(team, visit):
     expect(page.locator(".live-responses-table")).to_contain_text('"Study"')
 
 
-def test_every_kind_has_a_typed_operation(site):
-    schema = httpx.get(f"{site.address}/api/v1/openapi.json", trust_env=False).json()
+def test_every_kind_has_a_typed_operation(database):
+    schema = Visitor().get("/api/v1/openapi.json").json()
 
     def fields(part):
         [reference] = part.get("allOf", [part])
@@ -104,11 +105,11 @@ def test_a_file_is_uploaded_imported_and_deleted(team):
     assert api.post("/projects", json={"name": "Pilot"}).json()["errors"][0]["field"] == "name"
     twins = api.post(f"/projects/{project}/uploads", files=[("files", ("a.csv", b"1"))] * 2).json()
     assert twins["message"].startswith("files: Two files are named")
-    upload = api.post(f"/projects/{project}/uploads", files={"files": ("a.csv", rows("007").encode())}).json()
+    upload = api.post(f"/projects/{project}/uploads", files={"files": ("a.csv", csv_for("007").encode())}).json()
     body = {"inputs": {"file": upload["id"]}, "name": "Wave 1", "limits": {"max_minutes": 30}}
     started = api.post(f"/projects/{project}/jobs/import-traces", json=body | {"parameters": {"timezone": "UTC"}})
     assert started.status_code == 201
-    row = ended(Job.objects.get(pk=started.json()["id"]))
+    row = wait_for_job(Job.objects.get(pk=started.json()["id"]))
     assert (row.max_minutes, row.account, row.parameters["timezone"]) == (30, team.owner, "UTC")
 
     job = api.get(f"/jobs/{row.pk}").json()
@@ -125,11 +126,11 @@ def test_a_file_is_uploaded_imported_and_deleted(team):
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="the manual uses curl")
-def test_the_manuals_commands_and_requests_work_as_they_are_written(team, tmp_path):
+def test_the_manuals_commands_and_requests_work_as_they_are_written(site, team, tmp_path):
     manual = MANUAL.read_text()
     define, *commands = re.search(r"```\n(api\(\).*?)\n```", manual, re.DOTALL)[1].splitlines()
     variables = environment(tmp_path, MOBILITYWEB_URL=team.address, MOBILITYWEB_TOKEN=create_token(team.owner, "a"))
-    (tmp_path / "traces.csv").write_text(rows("a") + "b,never,1,1\n")
+    (tmp_path / "traces.csv").write_text(csv_for("a") + "b,never,1,1\n")
     ids = {"/projects/1": f"/projects/{team.project.pk}"}
     for command in commands:
         line = re.sub('/projects/1|/jobs/3|"file": 7', lambda found: ids[found[0]], command)
@@ -139,7 +140,7 @@ def test_the_manuals_commands_and_requests_work_as_they_are_written(team, tmp_pa
         if "/uploads" in line:
             ids['"file": 7'] = f'"file": {json.loads(result.stdout)["id"]}'
         elif "import-traces" in line:
-            ids["/jobs/3"] = f"/jobs/{(job := ended(team.project.jobs.get())).pk}"
+            ids["/jobs/3"] = f"/jobs/{(job := wait_for_job(team.project.jobs.get())).pk}"
     assert "never" in (tmp_path / "rejected.csv").read_text()
 
     own = {"projects": team.project.pk, "jobs": job.pk, "assets": job.outputs[0].asset_id}
@@ -153,9 +154,9 @@ def test_the_manuals_commands_and_requests_work_as_they_are_written(team, tmp_pa
     assert ("GET", "/projects/ID/jobs?state=&kind=") in requests
 
 
-def test_an_empty_query_parameter_counts_as_left_out(study):
-    api, checked = study.team.api, 0
-    ids = {"project_id": study.team.project.pk, "job_id": study.training.pk}
+def test_an_empty_query_parameter_counts_as_left_out(linker_project):
+    api, checked = linker_project.team.api, 0
+    ids = {"project_id": linker_project.team.project.pk, "job_id": linker_project.training.pk}
     for path, operations in api.get("/openapi.json").json()["paths"].items():
         if names := [each["name"] for each in operations.get("get", {}).get("parameters", []) if each["in"] == "query"]:
             url = path.removeprefix("/api/v1").format(**ids)
@@ -167,8 +168,8 @@ def test_an_empty_query_parameter_counts_as_left_out(study):
 
 
 def test_a_running_job_has_no_result_holds_its_input_and_is_cancelled(team):
-    dataset = bare_dataset(team, "A")
-    job = planted(team, inputs={"dataset": dataset}, state="running").pk
+    dataset = stub_dataset(team, "A")
+    job = stub_job(team, inputs={"dataset": dataset}, state="running").pk
     try:
         assert team.api.get(f"/jobs/{job}/metrics").status_code == 409
         assert "has not ended" in team.api.delete(f"/assets/{dataset.pk}").json()["message"]
@@ -177,24 +178,26 @@ def test_a_running_job_has_no_result_holds_its_input_and_is_cancelled(team):
     assert cancelled.json()["state"] == "cancelled"
 
 
-def test_results_are_the_same_as_on_the_pages(study):
-    api, job = Script(study.team.address, study.team.member("viewer").account), study.training
+def test_results_are_the_same_as_on_the_pages(linker_project):
+    team, job = linker_project.team, linker_project.training
+    model, zones = linker_project.model, linker_project.neighbourhoods
+    api = ApiClient(team.address, team.member("viewer").account)
     assert api.get(f"/jobs/{job.pk}/metrics").json() == job.metrics
     assert api.get(f"/jobs/{job.pk}/report").json() == job.report
     for path, page in {
         f"/jobs/{job.pk}/files/predictions.csv": f"/jobs/{job.pk}/files/predictions.csv",
-        f"/assets/{study.model.pk}/files/model.json": f"/models/{study.model.pk}/files/model.json",
-        f"/assets/{study.neighbourhoods.pk}/files/zones.geojson": f"/zones/{study.neighbourhoods.pk}/zones.geojson",
+        f"/assets/{model.pk}/files/model.json": f"/models/{model.pk}/files/model.json",
+        f"/assets/{zones.pk}/files/zones.geojson": f"/zones/{zones.pk}/zones.geojson",
     }.items():
-        assert api.get(path).text == study.team.page(page)
+        assert api.get(path).text == team.page(page)
     assert "predictions.csv" in api.get(f"/jobs/{job.pk}/files/other.csv").json()["message"]
-    assert api.get(f"/assets/{study.neighbourhoods.pk}").json()["zones"]["zones"] == study.neighbourhoods.zoneset.size
+    assert api.get(f"/assets/{zones.pk}").json()["zones"]["zones"] == zones.zoneset.size
 
     events = [event for page in every_page(api, f"/jobs/{job.pk}/events", after=2, page_size=3) for event in page]
     assert [event["number"] for event in events] == list(range(3, job.last_event + 1))
     assert any(event["type"] == "metric" and event["data"]["values"] for event in events)
     listed = api.get(f"/projects/{job.project_id}/jobs", params={"kind": "link", "state": "succeeded"}).json()
-    assert study.linking.pk in [each["id"] for each in listed["results"]]
+    assert linker_project.linking.pk in [each["id"] for each in listed["results"]]
     assert {each["kind"] for each in listed["results"]} == {"link"}
     assert api.get(f"/projects/{job.project_id}/jobs", params={"kind": "train_linker"}).status_code == 422
 
@@ -229,18 +232,18 @@ def test_pages_neither_repeat_nor_skip_when_a_row_arrives(team):
         ({"method": "counts"}, "method", "no such field"),
     ],
 )
-def test_a_refusal_names_the_field_and_the_cause(study, change, field, cause):
-    body = {"inputs": {"dataset": study.checkins.pk}} | change
-    answer = study.team.api.post(f"/projects/{study.team.project.pk}/jobs/train-linker", json=body)
+def test_a_refusal_names_the_field_and_the_cause(linker_project, change, field, cause):
+    body = {"inputs": {"dataset": linker_project.checkins.pk}} | change
+    answer = linker_project.team.api.post(f"/projects/{linker_project.team.project.pk}/jobs/train-linker", json=body)
     [error] = answer.json()["errors"]
     assert (answer.status_code, error["field"]) == (422, field)
     assert cause in error["message"]
 
 
-def test_another_projects_asset_is_not_taken_even_from_a_member_of_both(study):
-    api = study.team.api
+def test_another_projects_asset_is_not_taken_even_from_a_member_of_both(linker_project):
+    api = linker_project.team.api
     other = api.post("/projects", json={"name": "Apart"}).json()["id"]
-    answer = api.post(f"/projects/{other}/jobs/export", json={"inputs": {"dataset": study.checkins.pk}})
+    answer = api.post(f"/projects/{other}/jobs/export", json={"inputs": {"dataset": linker_project.checkins.pk}})
     assert answer.json()["errors"][0]["field"] == "inputs.dataset"
 
 
@@ -256,7 +259,6 @@ def test_another_projects_asset_is_not_taken_even_from_a_member_of_both(study):
         ("POST {}/jobs/no-such-kind", b"{}", 404, "no such address"),
         ("POST {}/uploads", b"", 422, "files: This is required"),
         ("POST {}/resumable-uploads", b"", 400, "Upload-Length"),
-        ("POST {}/uploads", iter([b"a"]), 411, "Content-Length"),
         ("PUT {}/assets", b"", 405, "only GET"),
         ("GET {}/assets?name=%00", b"", 422, "name: "),
         ("GET {}/assets?cursor=x", b"", 422, "cursor: "),
@@ -265,16 +267,21 @@ def test_another_projects_asset_is_not_taken_even_from_a_member_of_both(study):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_bad_request_is_answered_in_json(study, request_line, content, status, cause):
-    method, url = request_line.format(f"/projects/{study.team.project.pk}").split()
-    answer = study.team.api.request(method, url, content=content)
+def test_a_bad_request_is_answered_in_json(linker_project, request_line, content, status, cause):
+    method, url = request_line.format(f"/projects/{linker_project.team.project.pk}").split()
+    answer = linker_project.team.api.request(method, url, content=content)
     assert answer.status_code == status
     assert re.search(cause, answer.json()["message"])
 
 
-def test_downloads_that_follow_each_other_on_one_socket_leave_the_site_working(study):
-    api = study.team.api
-    url = api.base_url.join(f"jobs/{study.training.pk}/files/report.json")
+def test_a_body_of_unstated_length_is_refused_in_json(site, team):
+    answer = team.api.post(f"/projects/{team.project.pk}/uploads", content=iter([b"a"]))
+    assert (answer.status_code, "Content-Length" in answer.json()["message"]) == (411, True)
+
+
+def test_downloads_that_follow_each_other_on_one_socket_leave_the_site_working(server, linker_project):
+    api = ApiClient(server.address, linker_project.team.owner)
+    url = api.base_url.join(f"jobs/{linker_project.training.pk}/files/report.json")
     request = f"GET {url.path} HTTP/1.1\r\nHost: {url.host}\r\nAuthorization: {api.headers['Authorization']}\r\n"
     for _ in range(60):  # the pool has 16 connections, and a pair could lose one
         with socket.create_connection((url.host, url.port)) as connection:

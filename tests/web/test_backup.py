@@ -16,7 +16,7 @@ from apps.jobs import deleting
 from mobilityweb import backups
 from mobilityweb.embedded import addresses, servers
 from mobilityweb.home import StartError
-from tests.web.planting import bare_dataset, published, rows
+from tests.web.factories import csv_for, make_dataset, stub_dataset
 from tests.web.product import PATIENCE, command, eventually, run, started, up
 from tests.web.team import Visitor
 
@@ -99,7 +99,7 @@ def test_every_asset_comes_back_with_its_digest_and_works(backup, tmp_path):
 
 
 def test_a_damaged_backup_or_a_used_installation_is_refused_before_anything_changes(backup, team, tmp_path):
-    whole, dataset = backup[0].read_bytes(), bare_dataset(team, "A")
+    whole, dataset = backup[0].read_bytes(), stub_dataset(team, "A")
     with tarfile.open(backup[0]) as archive:
         place = archive.getmember("database.dump").offset_data + 100
         stored = next(name for name in archive.getnames() if name.startswith("files/"))
@@ -118,7 +118,7 @@ def test_a_damaged_backup_or_a_used_installation_is_refused_before_anything_chan
 
 
 def test_nothing_is_removed_while_a_backup_is_made(team):
-    dataset, upload = published(team, rows("a")), team.upload("a")
+    dataset, upload = make_dataset(team, csv_for("a")), team.upload("a")
     holding, done = threading.Event(), threading.Event()
 
     def hold():

@@ -5,10 +5,10 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from tests.web.inspecting import SETTLED, STRAY_SUBMITS, STREET_MAP_STYLE, flaws
+from tests.web.browser import SETTLED, STRAY_SUBMITS, STREET_MAP_STYLE, page_problems
 from tests.web.product import eventually, held, process_of
 from tests.web.samples import SLOW_CITY, checkins_csv
-from tests.web.team import ended
+from tests.web.worker import wait_for_job
 
 DRAWN = "layer => document.querySelector('mw-map')?.map?.queryRenderedFeatures().some(f => f.layer.id === layer)"
 
@@ -62,15 +62,15 @@ def test_from_a_file_to_a_linking_result(site, team, visit, tmp_path):
             page.reload()
     finally:
         process.resume()
-    expect(page.locator(".finding")).to_contain_text(f"{ended(job).metrics['people_named']:.1%}")
+    expect(page.locator(".finding")).to_contain_text(f"{wait_for_job(job).metrics['people_named']:.1%}")
     expect(dots).to_have_count(2 * job.report["training"]["epochs"])
 
 
-def test_picking_in_the_embedding_draws_that_trajectory(study, visit):
-    page = visit(study.team, study.training.get_absolute_url())
+def test_picking_in_the_embedding_draws_that_trajectory(linker_project, visit):
+    page = visit(linker_project.team, linker_project.training.get_absolute_url())
     tip = pick_dot(page, page.locator("#embedding mw-chart"), 5)
     page.wait_for_url(re.compile("trajectory="))
-    picked = study.training.linked_trajectories.get(trajectory=query(page)["trajectory"])
+    picked = linker_project.training.linked_trajectories.get(trajectory=query(page)["trajectory"])
     assert picked.trajectory in tip
     places = set(zip(picked.longitudes, picked.latitudes, strict=True))
     for _ in ("picked", "after a reload"):
@@ -83,8 +83,8 @@ def test_picking_in_the_embedding_draws_that_trajectory(study, visit):
         page.reload()
 
 
-def test_the_browser_of_trajectories_keeps_its_filters_in_the_address(study, visit):
-    page = visit(study.team, study.training.get_absolute_url())
+def test_the_browser_of_trajectories_keeps_its_filters_in_the_address(linker_project, visit):
+    page = visit(linker_project.team, linker_project.training.get_absolute_url())
     page.evaluate("window.sameDocument = true")
     page.get_by_role("link", name="Wrong", exact=True).click()
     page.wait_for_url(re.compile("outcome=wrong"))
@@ -115,13 +115,13 @@ def test_cancel_from_the_page(site, team, visit):
     job = team.start("simulate-city", **SLOW_CITY)
     held(site, job)
     page = visit(team, job.get_absolute_url())
-    assert flaws(page) == []
+    assert page_problems(page) == []
     page.get_by_role("button", name="Cancel").click()
     expect(page.locator("h1")).to_contain_text("Cancelled")
 
 
-def test_the_legend_puts_the_ends_of_the_scale_apart(study, visit):
-    page = visit(study.team, study.checkins.get_absolute_url())
+def test_the_legend_puts_the_ends_of_the_scale_apart(linker_project, visit):
+    page = visit(linker_project.team, linker_project.checkins.get_absolute_url())
     least, greatest = page.locator(".map-legend span").nth(0), page.locator(".map-legend span").nth(1)
     expect(least).to_have_text("1")
     assert greatest.bounding_box()["x"] - least.bounding_box()["x"] > 100
@@ -185,8 +185,8 @@ def test_each_map_of_two_different_cities_opens_on_its_own(team, visit):
     expect(page.locator("mw-comparison")).to_have_attribute("data-view", "sides")
 
 
-def test_the_theme_and_the_camera_survive_a_reload(study, visit):
-    page = visit(study.team, study.neighbourhoods.get_absolute_url())
+def test_the_theme_and_the_camera_survive_a_reload(linker_project, visit):
+    page = visit(linker_project.team, linker_project.neighbourhoods.get_absolute_url())
     page.wait_for_function(DRAWN, arg="zones")
     page.locator("#theme").click()
     page.wait_for_function(DRAWN, arg="zones")

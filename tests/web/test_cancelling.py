@@ -16,7 +16,7 @@ from apps.jobs.limits import Allowance
 from apps.jobs.models import Job
 from ml.traces import records as stored_records
 from ml.traces.profiling import measure
-from tests.web.planting import planted, published, rows
+from tests.web.factories import csv_for, make_dataset, stub_job
 from tests.web.product import PATIENCE, eventually
 
 ENDLESS = "SELECT pg_sleep(3600)"
@@ -105,8 +105,8 @@ def stalled(team, monkeypatch):
 
     @contextmanager
     def run_until(stage):
-        dataset = published(team, rows(*(f"{team.project.pk}-{n}" for n in (1, 1, 2))))
-        job = planted(team, "prepare", {"dataset": dataset}, state="queued", min_records=2)
+        dataset = make_dataset(team, csv_for(*(f"{team.project.pk}-{n}" for n in (1, 1, 2))))
+        job = stub_job(team, "prepare", {"dataset": dataset}, state="queued", min_records=2)
         stage(stall := Stall(), monkeypatch)
 
         def execute():
@@ -157,7 +157,7 @@ def test_the_time_limit_covers_the_saving(team, stalled, monkeypatch):
 
 
 def test_a_stopped_workers_statement_does_not_outlive_it(team):
-    job = planted(team, "simulate-city", state="running")
+    job = stub_job(team, "simulate-city", state="running")
     Job.objects.filter(pk=job.pk).update(worker=f"leaving {job.pk}", attempt=1)
     stall, errors = Stall(), []
 

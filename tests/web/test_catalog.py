@@ -15,7 +15,7 @@ from apps.catalog import density
 from apps.catalog.publishing import publish_dataset
 from apps.catalog.staging import stage
 from ml.traces.records import Traces
-from tests.web.planting import published, rows
+from tests.web.factories import csv_for, make_dataset
 
 
 def publish(team, folder, timezone="UTC", **columns):
@@ -34,7 +34,7 @@ def read_tile(team, asset, zoom, x, y, folder):
     return pyogrio.read_dataframe(file).to_crs(4326)
 
 
-def test_the_migrations_match_the_models(site):
+def test_the_migrations_match_the_models(database):
     output = io.StringIO()
     call_command("makemigrations", check=True, dry_run=True, stdout=output)
     assert "No changes detected" in output.getvalue()
@@ -82,8 +82,11 @@ def test_a_tile_shows_records_where_they_are(team, tmp_path):
 
 
 @pytest.mark.parametrize("tile", ["1/2/0", "0/0/1", "99/0/0"])
-def test_a_tile_off_the_map_does_not_exist(study, tile):
-    assert study.team.visitor.get(f"{study.checkins.get_absolute_url()}tiles/{tile}.mvt").status_code == 404
+def test_a_tile_off_the_map_does_not_exist(linker_project, tile):
+    assert (
+        linker_project.team.visitor.get(f"{linker_project.checkins.get_absolute_url()}tiles/{tile}.mvt").status_code
+        == 404
+    )
 
 
 def test_the_map_opens_on_the_bulk_of_the_data_even_across_the_antimeridian(team, tmp_path):
@@ -91,18 +94,27 @@ def test_the_map_opens_on_the_bulk_of_the_data_even_across_the_antimeridian(team
     assert dataset.bounds == [179.5, -17, 180.5, -16]
 
 
-def test_zones_download_whole_and_draw_with_their_attributes(study, tmp_path):
-    zones = geopandas.read_file(io.StringIO(study.team.page(f"{study.neighbourhoods.get_absolute_url()}zones.geojson")))
-    assert len(zones) == study.city.metrics["zones"]
+def test_zones_download_whole_and_draw_with_their_attributes(linker_project, tmp_path):
+    zones = geopandas.read_file(
+        io.StringIO(linker_project.team.page(f"{linker_project.neighbourhoods.get_absolute_url()}zones.geojson"))
+    )
+    assert len(zones) == linker_project.city.metrics["zones"]
     centre = zones.geometry[0].representative_point()
     x, y = int((centre.x + 180) / 360 * 256), int((1 - math.asinh(math.tan(math.radians(centre.y))) / math.pi) * 128)
-    drawn = read_tile(study.team, study.neighbourhoods, 8, x, y, tmp_path).set_index("zone")
+    drawn = read_tile(linker_project.team, linker_project.neighbourhoods, 8, x, y, tmp_path).set_index("zone")
     assert drawn.loc[zones["zone"][0], "name"] == zones["name"][0]
 
 
-def test_simulated_data_is_labelled_wherever_it_is_shown(study, team):
+def test_simulated_data_is_labelled_wherever_it_is_shown(linker_project, team):
     label = "These are not real people"
-    for shown in (study.checkins, study.neighbourhoods, study.training, study.linking, study.model, study.team.project):
-        assert label in study.team.page(shown.get_absolute_url()), shown
-    real = published(team, rows("a"))
+    for shown in (
+        linker_project.checkins,
+        linker_project.neighbourhoods,
+        linker_project.training,
+        linker_project.linking,
+        linker_project.model,
+        linker_project.team.project,
+    ):
+        assert label in linker_project.team.page(shown.get_absolute_url()), shown
+    real = make_dataset(team, csv_for("a"))
     assert label not in team.page(real.get_absolute_url())

@@ -133,9 +133,9 @@ def test_only_loopback_is_listened_on(site):
     assert listening == {"127.0.0.1"}
 
 
-def test_neither_the_web_process_nor_a_worker_loads_torch(site, study):
-    for shown in (study.training, study.linking, study.model, study.checkins):
-        study.team.page(shown.get_absolute_url())
+def test_neither_the_web_process_nor_a_worker_loads_torch(site, linker_project):
+    for shown in (linker_project.training, linker_project.linking, linker_project.model, linker_project.checkins):
+        linker_project.team.page(shown.get_absolute_url())
     for process in (site.process, site.descendant("--queues=gpu")):
         libraries = " ".join(mapped.path for mapped in process.memory_maps())
         assert "psycopg" in libraries

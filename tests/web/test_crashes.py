@@ -12,9 +12,9 @@ from django.db import OperationalError, connection
 from apps.catalog import bulk, records
 from apps.core.reaching import database_problem, direct_connection
 from apps.jobs import runner
-from tests.web.planting import HEADER, planted
+from tests.web.factories import HEADER, stub_job
 from tests.web.product import command, eventually, gone
-from tests.web.team import ended
+from tests.web.worker import wait_for_job
 
 
 def files_holding(text, among=None):
@@ -43,7 +43,7 @@ def crash(pid):
 def test_a_crash_while_an_import_saves_costs_one_try_and_leaves_no_records(team, monkeypatch):
     person, earlier = uuid4().hex, uuid4().hex
     text = HEADER + "".join(f"{person},2024-01-01T10:00Z,30.{number:04},-97.7\n" for number in range(6000))
-    job = planted(team, "import-traces", {"file": team.upload(text)}, state="queued")
+    job = stub_job(team, "import-traces", {"file": team.upload(text)}, state="queued")
     read_batches, filled = records.read_batches, []
 
     def crashing(*arguments):
@@ -63,7 +63,7 @@ def test_a_crash_while_an_import_saves_costs_one_try_and_leaves_no_records(team,
     connection.close_pool()
     monkeypatch.undo()
     runner.execute(job.pk)  # spares the wait for the sweeper
-    assert (ended(job).state, job.error, job.attempt) == ("succeeded", "", 2)
+    assert (wait_for_job(job).state, job.error, job.attempt) == ("succeeded", "", 2)
     assert job.outputs[0].asset.dataset.records == 6000
     eventually(lambda: not files_holding(person, filled))
     eventually(lambda: team.visitor.get("/health/").is_success)

@@ -60,19 +60,27 @@ def test_the_downloads_hold_what_the_page_shows(team):
     assert sum(int(row["count"]) for row in figures if row["figure"] == "Sampling interval") == 3
 
 
-def test_flows_between_polygons_account_for_every_move(study):
-    rows = download(study.team, study.phones, "flows", zones=study.neighbourhoods.pk)
-    assert {row["origin"] for row in rows} <= set(study.neighbourhoods.zoneset.zones.values_list("code", flat=True))
-    page = study.team.page(study.phones.get_absolute_url(), view="flows", zones=study.neighbourhoods.pk)
+def test_flows_between_polygons_account_for_every_move(linker_project):
+    rows = download(linker_project.team, linker_project.phones, "flows", zones=linker_project.neighbourhoods.pk)
+    assert {row["origin"] for row in rows} <= set(
+        linker_project.neighbourhoods.zoneset.zones.values_list("code", flat=True)
+    )
+    page = linker_project.team.page(
+        linker_project.phones.get_absolute_url(), view="flows", zones=linker_project.neighbourhoods.pk
+    )
     between, within, outside = (int(n.replace(",", "")) for n in re.findall(r"<dd>([\d,]+)</dd>", page))
-    assert between + within == sum(int(row["moves"]) for row in rows) == study.phones.dataset.profile["moves"] - outside
+    assert (
+        between + within
+        == sum(int(row["moves"]) for row in rows)
+        == linker_project.phones.dataset.profile["moves"] - outside
+    )
 
 
 @pytest.mark.parametrize("view", ["density", "flows", "track", "other"])
 @pytest.mark.parametrize("query", [{}, {"person": "\0"}, {"search": "\0%", "page": "x", "zones": "h3-99"}])
-def test_every_view_takes_any_data_set_and_any_query(study, view, query):
-    for dataset in (study.checkins, study.phones, study.anonymous):
-        assert "Radius of gyration" in study.team.page(dataset.get_absolute_url(), view=view, **query)
+def test_every_view_takes_any_data_set_and_any_query(linker_project, view, query):
+    for dataset in (linker_project.checkins, linker_project.phones, linker_project.anonymous):
+        assert "Radius of gyration" in linker_project.team.page(dataset.get_absolute_url(), view=view, **query)
 
 
 def test_a_single_record_has_a_page(team):
@@ -81,7 +89,7 @@ def test_a_single_record_has_a_page(team):
         assert "1 record of 1 person over 1 day." in team.page(dataset.get_absolute_url(), view=view)
 
 
-def test_the_menu_opens_on_screen_however_many_jobs_are_offered(mobility, visit):
-    page = visit(mobility.team, mobility.phones.get_absolute_url())
-    page.get_by_label(f"Manage {mobility.phones}").click()
+def test_the_menu_opens_on_screen_however_many_jobs_are_offered(pmt_project, visit):
+    page = visit(pmt_project.team, pmt_project.phones.get_absolute_url())
+    page.get_by_label(f"Manage {pmt_project.phones}").click()
     expect(page.get_by_role("link", name="Move to another project")).to_be_in_viewport(ratio=1)

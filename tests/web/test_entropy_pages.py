@@ -8,21 +8,21 @@ from playwright.sync_api import expect
 
 from apps.jobs.erasures import request_erasure
 from tests.ml.entropy.towns import CELLS, records, town
-from tests.web.product import eventually
-from tests.web.roads import as_csv, measured_town, town_csv
+from tests.web.known_entropy import as_csv, entropy_job, town_csv
+from tests.web.worker import wait_for_erasure
 
 MAP = "document.querySelector('mw-map').map"
 LETTERS = {cell: letter for letter, cell in CELLS.items()}
 
 
 @pytest.fixture
-def job(study):
-    return measured_town(study.team)
+def job(linker_project):
+    return entropy_job(linker_project.team)
 
 
 @pytest.fixture
-def north(study, job, visit):
-    return visit(study.team, f"{job.get_absolute_url()}?trajectory=north")
+def north(linker_project, job, visit):
+    return visit(linker_project.team, f"{job.get_absolute_url()}?trajectory=north")
 
 
 def expect_bits(page, left):
@@ -66,8 +66,8 @@ def test_the_form_refuses_settings_that_do_not_suit_its_inputs(team, visit):
     expect(page.get_by_label("What is revealed")).to_have_value("checkins")
 
 
-def test_the_ranking_sorts_and_filters_and_its_download_follows(study, job, visit):
-    page = visit(study.team, job.get_absolute_url())
+def test_the_ranking_sorts_and_filters_and_its_download_follows(linker_project, job, visit):
+    page = visit(linker_project.team, job.get_absolute_url())
     names = page.locator("#ranking tbody td:first-child")
     expect(names).to_have_count(5)
     expect(names.last).to_have_text("home")
@@ -86,14 +86,14 @@ def test_the_ranking_sorts_and_filters_and_its_download_follows(study, job, visi
     assert table["given_away_bits"].tolist() == pytest.approx([float("nan"), 1], nan_ok=True)
 
 
-def test_ids_stay_text(study, job, visit):
-    page = visit(study.team, f"{job.get_absolute_url()}?table=people")
+def test_ids_stay_text(linker_project, job, visit):
+    page = visit(linker_project.team, f"{job.get_absolute_url()}?table=people")
     page.get_by_role("link", name="=1+1").click()
     page.get_by_role("link", name="<b>mixed & more").click()
     expect(page.get_by_role("heading", name="Trajectory <b>mixed & more")).to_be_visible()
     expect(page.locator("#person")).to_contain_text("The classical measures of person =1+1")
     for path in ("entropy/people.csv", "entropy/trajectories.csv", "files/people.csv", "files/trajectories.csv"):
-        people = pd.read_csv(io.StringIO(study.team.page(job.get_absolute_url() + path)))["user_id"]
+        people = pd.read_csv(io.StringIO(linker_project.team.page(job.get_absolute_url() + path)))["user_id"]
         assert set(people) == {"'=1+1", "ann", "bob"}
 
 
@@ -148,9 +148,9 @@ def test_the_slider_finds_a_waypoint_below_its_ratio(team, visit):
     ("query", "problem"),
     [({"revealed": "xyz"}, "Revealed:"), ({"attacker": "all"}, "Attacker:"), ({"bits": "nan"}, "Bits:")],
 )
-def test_a_bad_question_gets_its_cause(study, job, query, problem):
+def test_a_bad_question_gets_its_cause(linker_project, job, query, problem):
     row = job.exposed_trajectories.get(trajectory="north")
-    answer = study.team.visitor.get(f"{job.get_absolute_url()}entropy/{row.pk}/belief.json", params=query)
+    answer = linker_project.team.visitor.get(f"{job.get_absolute_url()}entropy/{row.pk}/belief.json", params=query)
     assert answer.status_code == 400
     assert answer.json()["problem"].startswith(problem)
 
@@ -163,8 +163,8 @@ def test_a_bad_question_gets_its_cause(study, job, query, problem):
         ({"person": "\0x", "order": "job__error", "page": "-3", "show": "?"}, "Nothing matches."),
     ],
 )
-def test_a_page_with_nothing_to_show_says_why(study, job, query, text):
-    assert text in study.team.page(job.get_absolute_url(), **query)
+def test_a_page_with_nothing_to_show_says_why(linker_project, job, query, text):
+    assert text in linker_project.team.page(job.get_absolute_url(), **query)
 
 
 def test_a_job_that_scores_nothing_has_a_page(team):
@@ -200,8 +200,7 @@ def test_an_erasure_takes_the_result_and_its_chain(team, role):
     url, row = job.get_absolute_url(), job.exposed_trajectories.get()
     paths = [f"entropy/{row.pk}/belief.json", "entropy/zones.json", "entropy/people.csv", "files/chain.npz"]
     assert {team.visitor.get(url + path).status_code for path in paths} == {200}
-    erasure = request_erasure(team.owner, inputs[role], "p0")
-    eventually(lambda: erasure.refresh_from_db() or erasure.ended)
+    wait_for_erasure(request_erasure(team.owner, inputs[role], "p0"))
     assert {team.visitor.get(url + path).status_code for path in paths} == {404}
     assert not job.exposed_trajectories.exists()
     assert not job.exposed_people.exists()

@@ -1,4 +1,3 @@
-import csv
 import io
 from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import Mock
@@ -18,40 +17,31 @@ from apps.accounts.models import Project
 from apps.catalog.models import Asset, Dataset, SavedModel
 from apps.catalog.owners import holding
 from apps.catalog.uploads import save_upload
-from apps.jobs import erasing, sweeper
+from apps.jobs import erasing
 from apps.jobs.arranging import move
 from apps.jobs.deleting import delete
 from apps.jobs.erasures import find_holders, request_erasure
 from apps.jobs.models import SILENCE, Erasure, Job
-from tests.web.planting import HEADER, bare_model, planted, published, rows
+from tests.web.factories import (
+    HEADER,
+    csv_for,
+    make_dataset,
+    make_prepared_dataset,
+    output_of,
+    stub_job,
+    stub_model,
+    stub_trained_model,
+)
+from tests.web.pages import job_file_rows
 from tests.web.product import eventually
-from tests.web.samples import checkins_csv, city, everything_stored, finished
-from tests.web.team import ended
-
-
-def made(job):
-    asset = job.outputs[0].asset
-    return asset.subclass.objects.get(pk=asset.pk)
+from tests.web.samples import checkins_csv, city
+from tests.web.worker import messages, start_pending, sweep, wait_for_erasure, wait_for_job
 
 
 def imported(team, text):
-    dataset = published(team, text)
-    planted(team, "import-traces", {"file": team.upload(text)}, outputs={"dataset": dataset})
+    dataset = make_dataset(team, text)
+    stub_job(team, "import-traces", {"file": team.upload(text)}, outputs={"dataset": dataset})
     return dataset
-
-
-def prepared(team, source, text):
-    planted(team, "prepare", {"dataset": source}, outputs={"dataset": (dataset := published(team, text))})
-    return dataset
-
-
-def trained(team, dataset):
-    planted(team, inputs={"dataset": dataset}, outputs={"model": (model := bare_model(team))})
-    return model
-
-
-def download(team, job, name):
-    return list(csv.DictReader(io.StringIO(team.page(f"/jobs/{job.pk}/files/{name}"))))
 
 
 def test_an_erased_person_is_left_only_in_the_marked_model(team):
@@ -60,18 +50,19 @@ def test_an_erased_person_is_left_only_in_the_marked_model(team):
     text = checkins_csv(lambda name: person if name == first else name) + f"{person},never,1,1,v\nother,never,1,1,v\n"
     dataset = team.dataset(text)
     importing, waiting = team.project.jobs.get(), team.upload(text, "again.csv")
-    derived = made(team.finish("prepare", {"dataset": dataset}, min_records=2))
+    derived = output_of(team.finish("prepare", {"dataset": dataset}, min_records=2))
     export = team.finish("export", {"dataset": derived})
     training = team.finish("train-linker", {"dataset": derived}, method="counts")
-    model = made(training)
+    model = output_of(training)
     linking = team.finish(
-        "link", {"model": model, "dataset": published(team, checkins_csv(lambda name: f"new {name}"))}
+        "link", {"model": model, "dataset": make_dataset(team, checkins_csv(lambda name: f"new {name}"))}
     )
-    before = download(team, training, "predictions.csv")
+    before = job_file_rows(team, training, "predictions.csv")
     assert person[1:] in team.page(f"/jobs/{linking.pk}/files/predictions.csv")
 
-    erasure = finished(request_erasure(team.owner, dataset, person))
-    eventually(lambda: person[1:] not in everything_stored(), 20)
+    erasure = wait_for_erasure(request_erasure(team.owner, dataset, person))
+    sweep()
+    assert not team.stored.holding(person[1:])
 
     theirs = (records["person"] == first).sum()
     for old in (dataset, derived):
@@ -79,8 +70,8 @@ def test_an_erased_person_is_left_only_in_the_marked_model(team):
         assert (new.records, new.people) == (old.records - theirs, old.people - 1)
         assert new.digest != old.digest
         assert f"Removed {theirs:,} records from “{old}”." in erasure.receipt
-    assert [row["person"] for row in download(team, importing, "rejected.csv")] == ["other"]
-    after = download(team, training, "predictions.csv")
+    assert [row["person"] for row in job_file_rows(team, importing, "rejected.csv")] == ["other"]
+    after = job_file_rows(team, training, "predictions.csv")
     kept = [row["trajectory_id"] for row in before if row["user_id"] != f"'{person}"]
     assert [row["trajectory_id"] for row in after] == kept
     assert training.linked_trajectories.count() == len(kept) < len(before)
@@ -97,29 +88,32 @@ def test_an_erased_person_is_left_only_in_the_marked_model(team):
 
 
 def test_workers_are_told_of_an_erasure_only_once_they_can_see_it(team, monkeypatch):
-    dataset = published(team, checkins_csv(lambda person: f"{team.project.pk}-{person}"))
+    dataset = make_dataset(team, checkins_csv(lambda person: f"{team.project.pk}-{person}"))
     monkeypatch.setattr(current_app, "send_task", told := Mock(wraps=current_app.send_task))
     with transaction.atomic():  # as the page's is
         erasure = request_erasure(team.owner, dataset, "nobody")
         told.assert_not_called()
     told.assert_called_once()
-    finished(erasure)
+    wait_for_erasure(erasure)
 
 
 def test_a_person_goes_from_the_names_of_files_too(team):
     person = f"a{uuid4().hex[:12]}"
     text = "time,lat,lon\n2024-01-01T10:00Z,30.1,-97.7\nshort\nnever,30.1,-97.7\n"
     upload = save_upload(team.project, *(ContentFile(text.encode(), f"{name}.csv") for name in (person, "zoe")))
-    dataset = made(team.finish("import-traces", {"file": upload}))
+    dataset = output_of(team.finish("import-traces", {"file": upload}))
     assert person in dataset.name
-    finished(request_erasure(team.owner, dataset, person))
-    eventually(lambda: person not in everything_stored(), 20)
-    rejected = download(team, team.project.jobs.get(), "rejected.csv")
+    wait_for_erasure(request_erasure(team.owner, dataset, person))
+    sweep()
+    assert not team.stored.holding(person)
+    rejected = job_file_rows(team, team.project.jobs.get(), "rejected.csv")
     assert [row["file"] for row in rejected] == ["(erased).csv", "zoe.csv", "zoe.csv"]
 
 
 def test_the_page_asks_about_other_data_sets_with_the_same_id(team, visit):
-    dataset, twin, stranger = (imported(team, rows("007", "7").replace("30.1", at)) for at in ("30.1", "30.1", "48.2"))
+    dataset, twin, stranger = (
+        imported(team, csv_for("007", "7").replace("30.1", at)) for at in ("30.1", "30.1", "48.2")
+    )
     page = visit(team, dataset.get_absolute_url())
     page.get_by_label("Manage traces").click()
     page.get_by_role("link", name="Erase a person").click()
@@ -143,63 +137,66 @@ def test_a_marked_model_still_forecasts_but_passes_nobody_on_to_another_model(te
             for day in (6, 7)
             for hour in range(24)
         ]
-        return published(team, HEADER + "\n".join(rows))
+        return make_dataset(team, HEADER + "\n".join(rows))
 
     def train(**inputs):
         return team.finish("train-pmt", inputs, slot_minutes=240, min_days=1, steps=1, batch=1).outputs[0].asset
 
     first, second = hourly(["1", "2", "3"]), hourly("defghi")
     base = train(dataset=first)
-    before = bare_model(team, method="pmt")
-    planted(team, "train-pmt", {"dataset": second, "model": base}, outputs={"model": before})
-    finished(request_erasure(team.owner, first, "1"))
+    before = stub_model(team, method="pmt")
+    stub_job(team, "train-pmt", {"dataset": second, "model": base}, outputs={"model": before})
+    wait_for_erasure(request_erasure(team.owner, first, "1"))
     assert [SavedModel.objects.get(pk=model.pk).erased_people for model in (base, before)] == [1, 1]
     people = pd.read_parquet(io.BytesIO(team.visitor.get(f"/models/{base.pk}/files/people.parquet").content))
     assert sorted(people["person"]) == ["(erased 1.1)", "2", "3"]
     with pytest.raises(ValidationError, match="erased since"):
         train(dataset=second, model=base)
     forecast = team.finish("forecast", {"dataset": second, "model": base}, hours=4)
-    assert {row["user_id"] for row in download(team, forecast, "forecast.csv")} == set("defghi")
+    assert {row["user_id"] for row in job_file_rows(team, forecast, "forecast.csv")} == set("defghi")
 
 
 def test_an_erasure_reaches_past_a_deleted_data_set(team):
-    person, text = "a", rows("a", "b")
-    dataset = published(team, text)
-    middle = prepared(team, dataset, text)
-    last, model = prepared(team, middle, text), trained(team, middle)
+    person, text = "a", csv_for("a", "b")
+    dataset = make_dataset(team, text)
+    middle = make_prepared_dataset(team, dataset, text)
+    last, model = make_prepared_dataset(team, middle, text), stub_trained_model(team, middle)
     delete(middle)
     assert [(holder.is_derived, holder.is_related) for holder in find_holders(last, person)] == [
         (False, True),
         (True, True),
     ]
-    finished(request_erasure(team.owner, dataset, person))
+    wait_for_erasure(request_erasure(team.owner, dataset, person))
     assert not holding([last], [person])
     assert SavedModel.objects.get(pk=model.pk).erased_people == 1
 
 
 def test_an_erasure_reaches_back_to_a_deleted_source(team):
-    source = published(team, rows("a", "b"))
-    derived, model = prepared(team, source, rows("a", "b")), trained(team, source)
+    source = make_dataset(team, csv_for("a", "b"))
+    derived, model = make_prepared_dataset(team, source, csv_for("a", "b")), stub_trained_model(team, source)
     delete(source)
-    finished(request_erasure(team.owner, derived, "a"))
+    wait_for_erasure(request_erasure(team.owner, derived, "a"))
     assert SavedModel.objects.get(pk=model.pk).erased_people == 1
 
 
 def test_a_person_goes_from_failed_jobs_and_earlier_receipts(team):
     person = f"a{uuid4().hex[:12]}"
-    failed = ended(team.start("import-traces", {"file": (bad := team.upload(f"{person},b\n1,2\n", "bad.csv"))}))
+    failed = wait_for_job(team.start("import-traces", {"file": (bad := team.upload(f"{person},b\n1,2\n", "bad.csv"))}))
     assert person in failed.error
     delete(bad)
-    dataset = made(team.finish("import-traces", {"file": team.upload(rows(person, "b", "c"))}, name=f"of {person}"))
-    delete(made(team.finish("prepare", {"dataset": dataset}, name=f"{person} again", first_day="2024-01-01")))
-    assert person in str(finished(request_erasure(team.owner, dataset, "b")).receipt)
-    finished(request_erasure(team.owner, dataset, person))
-    eventually(lambda: person not in everything_stored(), 20)
+    dataset = output_of(
+        team.finish("import-traces", {"file": team.upload(csv_for(person, "b", "c"))}, name=f"of {person}")
+    )
+    delete(output_of(team.finish("prepare", {"dataset": dataset}, name=f"{person} again", first_day="2024-01-01")))
+    assert person in str(wait_for_erasure(request_erasure(team.owner, dataset, "b")).receipt)
+    wait_for_erasure(request_erasure(team.owner, dataset, person))
+    sweep()
+    assert not team.stored.holding(person)
 
 
 def test_a_receipt_moves_only_with_all_that_it_names(team):
-    first, second = (published(team, rows("a", other)) for other in "bc")
-    erasure = finished(request_erasure(team.owner, first, "a", [second]))
+    first, second = (make_dataset(team, csv_for("a", other)) for other in "bc")
+    erasure = wait_for_erasure(request_erasure(team.owner, first, "a", [second]))
     target = Project.objects.create_for(team.owner, "Elsewhere")
     move(Actor(team.owner), first, target)
     assert not target.erasures.exists()
@@ -208,7 +205,7 @@ def test_a_receipt_moves_only_with_all_that_it_names(team):
 
 
 def test_an_erasure_that_waits_for_a_job_does_not_hold_up_a_deletion(team):
-    dataset, other = team.dataset(rows("a", "b")), published(team, rows("c"))
+    dataset, other = team.dataset(csv_for("a", "b")), make_dataset(team, csv_for("c"))
 
     def request():
         try:
@@ -224,17 +221,19 @@ def test_an_erasure_that_waits_for_a_job_does_not_hold_up_a_deletion(team):
 
         list(Job.objects.select_for_update(of=["self"]).filter(links__asset=dataset))
         erasure = thread.submit(request).result()
+        erasing_in_background = start_pending()
         eventually(is_waiting)
         delete(other)
-    finished(erasure)
+    erasing_in_background.result()
+    wait_for_erasure(erasure)
 
 
 def test_a_person_with_only_rejected_rows_and_the_last_person_can_go(team):
-    dataset = team.dataset(rows("a") + "b,never,1,1\n")
+    dataset = team.dataset(csv_for("a") + "b,never,1,1\n")
     assert "has no record of" in team.page(f"/datasets/{dataset.pk}/erase/", person="b")
     for erasure in [request_erasure(team.owner, dataset, person) for person in "ba"]:
-        finished(erasure)
-    assert download(team, team.project.jobs.get(), "rejected.csv") == []
+        wait_for_erasure(erasure)
+    assert job_file_rows(team, team.project.jobs.get(), "rejected.csv") == []
     assert "shown here were erased" in team.page(team.project.jobs.get().get_absolute_url())
     assert Dataset.objects.get(pk=dataset.pk).records == 0
     for shown in (dataset, team.project, team.project.jobs.get()):
@@ -242,20 +241,21 @@ def test_a_person_with_only_rejected_rows_and_the_last_person_can_go(team):
 
 
 def test_nothing_else_touches_a_data_set_until_the_erasure_ends(team):
-    dataset = published(team, rows("a", "b"))
+    dataset = make_dataset(team, csv_for("a", "b"))
     with transaction.atomic():  # keeps the request from the workers
         erasure = request_erasure(team.owner, dataset, "a")
         for attempt in (lambda: team.start("export", {"dataset": dataset}), lambda: delete(dataset)):
             with pytest.raises(ValidationError, match="is being erased"):
                 attempt()
         Erasure.objects.filter(pk=erasure.pk).update(created=erasure.created - SILENCE)
-    sweeper.tidy()  # its message came before the commit, and so was lost
-    finished(erasure)
+    messages.clear()
+    sweep()  # sends the lost message again
+    wait_for_erasure(erasure)
     team.finish("export", {"dataset": dataset})
 
 
 def test_an_erasure_that_fails_changes_nothing(team):
-    dataset = team.dataset(rows("a", "b"))
+    dataset = team.dataset(csv_for("a", "b"))
     (settings.MEDIA_ROOT / team.project.jobs.get().folder / "rejected.csv").unlink()
     erasure = Erasure.objects.create(project=team.project, person="a")
     erasure.assets.set(Asset.objects.filter(project=team.project))
@@ -266,7 +266,7 @@ def test_an_erasure_that_fails_changes_nothing(team):
 
 
 def test_an_erasure_has_not_ended_until_its_last_step_has(team, monkeypatch):
-    dataset = published(team, rows("a", "b"))
+    dataset = make_dataset(team, csv_for("a", "b"))
     erasure = Erasure.objects.create(project=team.project, person="a")
     erasure.assets.add(dataset)
 
@@ -277,4 +277,4 @@ def test_an_erasure_has_not_ended_until_its_last_step_has(team, monkeypatch):
     assert Erasure.objects.get(pk=erasure.pk).ended is None
     monkeypatch.undo()
     erasing.erase(erasure.pk)
-    assert finished(erasure).receipt == ["Removed 1 record from “traces”."]
+    assert wait_for_erasure(erasure).receipt == ["Removed 1 record from “traces”."]

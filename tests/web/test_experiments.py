@@ -20,9 +20,10 @@ from apps.jobs.erasures import request_erasure
 from apps.jobs.models import Job
 from ml.linking.parameters import METHOD_LABELS
 from ml.metrics.paired import paired_difference
-from tests.web.planting import HEADER, bare_dataset, planted, published
-from tests.web.samples import checkins_csv, finished
-from tests.web.team import Team, ended
+from tests.web.factories import HEADER, make_dataset, stub_dataset, stub_job
+from tests.web.samples import checkins_csv
+from tests.web.team import Team
+from tests.web.worker import wait_for_erasure, wait_for_job
 
 
 def sweep_of(jobs, *settings):
@@ -69,14 +70,14 @@ def compared_rows(team, *jobs):
 
 
 @pytest.fixture(scope="module")
-def lab(site):
+def lab(database):
     """STULIG's K and alpha, swept through the form. Tests may add jobs, but leave these as they are."""
-    team = Team(site.address)
-    inputs = {"dataset": published(team, checkins_csv())}
-    like = planted(team, inputs=inputs, method="stulig", control_share=0, epochs=2, test_share=0.25, seed=3)
+    team = Team()
+    inputs = {"dataset": make_dataset(team, checkins_csv())}
+    like = stub_job(team, inputs=inputs, method="stulig", control_share=0, epochs=2, test_share=0.25, seed=3)
     values = {"first": "components", "first_values": "4, 1", "second": "alpha", "second_values": "0.3,2"}
     page = ask_for_sweep(team, like, **values).headers["location"]
-    runs = [ended(job) for job in team.project.jobs.filter(sweeps__isnull=False).order_by("pk")]
+    runs = [wait_for_job(job) for job in team.project.jobs.filter(sweeps__isnull=False).order_by("pk")]
     assert [job.error for job in runs] == [""] * 4
     shuffled = team.finish("train-linker", inputs, method="counts", split="random", test_share=0.25)
     return SimpleNamespace(team=team, inputs=inputs, like=like, page=page, runs=runs, shuffled=shuffled)
@@ -128,24 +129,24 @@ def test_a_bad_sweep_names_its_fault_keeps_what_was_typed_and_starts_nothing(lab
 def test_one_run_that_is_refused_takes_back_those_before_it(lab):
     team, dataset = lab.team, lab.inputs["dataset"]
     probe = sweep_of([], "epochs")
-    holder = planted(team, inputs=lab.inputs, state="queued")
+    holder = stub_job(team, inputs=lab.inputs, state="queued")
     Job.objects.filter(pk=holder.pk).update(name=f"Sweep {probe.pk + 1}.2: Most epochs = 2")
     page = ask_for_sweep(team, lab.like, first="epochs", first_values="1, 2").text
     assert "Nothing was started. With Most epochs = 2: A job that has not ended yet will make" in words(page)
     assert (team.project.jobs.first(), Sweep.objects.latest("pk")) == (holder, probe)
     holder.delete()
-    folds = planted(team, "train-pmt", {"dataset": dataset}, fold=3)
+    folds = stub_job(team, "train-pmt", {"dataset": dataset}, fold=3)
     assert "With Folds = 2: With 2 folds" in words(ask_for_sweep(team, folds, first="folds", first_values="3, 2").text)
 
 
 def test_seeds_are_averaged_and_runs_without_a_score_are_owned_up_to(team):
     scores = {1: [0.40, 0.44], 15: [0.50, 0.56], 30: [0.45]}
     jobs = [
-        planted(team, metrics={"acc_at_1": score, "counts_acc_at_1": 0.47}, method="stulig", components=k, seed=seed)
+        stub_job(team, metrics={"acc_at_1": score, "counts_acc_at_1": 0.47}, method="stulig", components=k, seed=seed)
         for k, each in scores.items()
         for seed, score in enumerate(each)
     ]
-    sweep = sweep_of([*jobs, planted(team, state="failed", method="stulig", components=30, seed=1)], "components")
+    sweep = sweep_of([*jobs, stub_job(team, state="failed", method="stulig", components=30, seed=1)], "components")
     page = team.page(url("sweep", team, sweep.pk))
     assert (
         "In 5 of the 6 runs, ACC@1 goes from 42.0% with K = 1 to 53.0% with K = 15, against 47.0% for the baseline "
@@ -165,7 +166,7 @@ def test_a_sweep_warns_when_its_setting_changes_the_split(lab):
 
 
 def test_the_word_all_sweeps_every_method(team):
-    like = planted(team, inputs={"dataset": bare_dataset(team, "A")}, method="tuler")
+    like = stub_job(team, inputs={"dataset": stub_dataset(team, "A")}, method="tuler")
     form = SweepForm(like, {"first": "method", "first_values": " all ", "seeds": 1})
     assert form.is_valid()
     assert sorted(parameters["method"] for parameters in form.planned) == sorted(METHOD_LABELS)
@@ -177,27 +178,27 @@ def test_a_sweep_over_methods_has_the_papers_table(team):
     scores = {"tuler": [(0.40, 0.70), (0.44, 0.74)], "tulvae": [(0.50, 0.60), (0.52, 0.62)]}
     counted = {"counts_acc_at_1": 0.47, "counts_acc_at_5": 0.65}
     jobs = [
-        planted(team, metrics={"acc_at_1": first, "acc_at_5": fifth} | counted, method=method, seed=seed)
+        stub_job(team, metrics={"acc_at_1": first, "acc_at_5": fifth} | counted, method=method, seed=seed)
         for method, each in scores.items()
         for seed, (first, fifth) in enumerate(each)
     ]
-    sweep = sweep_of([*jobs, planted(team, state="failed", method="stul")], "method")
+    sweep = sweep_of([*jobs, stub_job(team, state="failed", method="stul")], "method")
     rows = [["TULER-LSTM", "42.0%", "*72.0%"], ["TULVAE", "*51.0%", "61.0%"]]
     address = url("sweep", team, sweep.pk)
     assert all_scores(team.page(address)) == [*rows, ["Count linker (baseline)", "47.0%", "65.0%"]]
-    sweep.jobs.add(planted(team, metrics={"acc_at_1": 0.47, "acc_at_5": 0.65} | counted, method="counts"))
+    sweep.jobs.add(stub_job(team, metrics={"acc_at_1": 0.47, "acc_at_5": 0.65} | counted, method="counts"))
     assert all_scores(team.page(address)) == [*rows, ["Count linker", "47.0%", "65.0%"]]
 
 
 def test_a_sweep_says_which_runs_do_not_read_its_setting(team):
     grid = [{"method": method, "alpha": alpha} for method in ("tuler", "tulvae") for alpha in (1, 2)]
-    sweep = sweep_of([planted(team, metrics={"acc_at_1": 0.5}, **each) for each in grid], "method", "alpha")
+    sweep = sweep_of([stub_job(team, metrics={"acc_at_1": 0.5}, **each) for each in grid], "method", "alpha")
     assert "(alpha)” has no effect on 2 of the 4 runs" in team.page(url("sweep", team, sweep.pk))
 
 
 def test_viewers_read_a_sweep_analysts_start_and_cancel_it_and_it_follows_its_data(team):
-    dataset = bare_dataset(team, "A")
-    jobs = [planted(team, inputs={"dataset": dataset}, state="queued", epochs=epochs) for epochs in (1, 2)]
+    dataset = stub_dataset(team, "A")
+    jobs = [stub_job(team, inputs={"dataset": dataset}, state="queued", epochs=epochs) for epochs in (1, 2)]
     sweep, viewer, outsider = sweep_of(jobs, "epochs"), team.member("viewer"), team.outsider()
     page, cancel, new = url("sweep", team, sweep.pk), url("cancel-sweep", team, sweep.pk), url("new-sweep", team)
     for address in (page, page + "runs.csv", url("sweeps", team), f"{url('compare-runs', team)}?job={jobs[0].pk}"):
@@ -217,7 +218,7 @@ def test_viewers_read_a_sweep_analysts_start_and_cancel_it_and_it_follows_its_da
 
 
 def test_a_sweep_is_planned_started_and_followed_in_a_browser(team, visit):
-    like = planted(team, "simulate-city", people=12, days=2)
+    like = stub_job(team, "simulate-city", people=12, days=2)
     page = visit(team, url("sweeps", team))
     page.get_by_role("link", name="New sweep").click()
     page.get_by_role("link", name=f"Sweep {like}").click()
@@ -242,7 +243,7 @@ def test_ticks_outlive_the_lists_refresh_and_lead_to_overlaid_curves(lab, visit)
     first, second = lab.runs[:2]
     page = visit(lab.team, url("jobs", lab.team))
     page.get_by_label(f"Compare {second}", exact=True).check()
-    newcomer = planted(lab.team, state="cancelled")
+    newcomer = stub_job(lab.team, state="cancelled")
     expect(page.locator(f"#job-{newcomer.pk}")).to_be_visible()
     page.get_by_label(f"Compare {first}", exact=True).check()
     page.get_by_role("button", name="Compare ticked runs").click()
@@ -287,7 +288,7 @@ def test_runs_with_other_splits_get_a_warning_and_no_test(lab):
 
 
 def test_only_the_latest_attempt_is_drawn_and_inputs_differ_by_their_digest(lab):
-    jobs = [planted(lab.team, inputs=lab.inputs) for _ in range(2)]
+    jobs = [stub_job(lab.team, inputs=lab.inputs) for _ in range(2)]
     assert "had the same inputs and settings" in compared(lab.team, *jobs)
     Job.objects.filter(pk=jobs[0].pk).update(attempt=2, device="CPU")
     Job.objects.filter(pk=jobs[1].pk).update(version="2", device="H100")
@@ -301,7 +302,7 @@ def test_only_the_latest_attempt_is_drawn_and_inputs_differ_by_their_digest(lab)
 
 
 def test_what_cannot_be_compared_is_said_plainly(team):
-    linkers, cities = [planted(team) for _ in range(9)], [planted(team, "simulate-city", seed=s) for s in (1, 2)]
+    linkers, cities = [stub_job(team) for _ in range(9)], [stub_job(team, "simulate-city", seed=s) for s in (1, 2)]
     assert "Tick two runs or more" in compared(team)
     assert "measure different things" in compared(team, linkers[0], cities[0])
     assert "At most 8 runs" in compared(team, *linkers)
@@ -317,7 +318,7 @@ def test_mobility_models_are_paired_by_person_and_forget_whoever_is_erased(team)
         for day in (6, 7)
         for hour in range(24)
     ]
-    dataset = published(team, HEADER + "\n".join(rows))
+    dataset = make_dataset(team, HEADER + "\n".join(rows))
     quick = {"slot_minutes": 240, "min_days": 1, "batch": 1}
     first, second = (team.finish("train-pmt", {"dataset": dataset}, steps=steps, **quick) for steps in (1, 8))
     found = compared_rows(team, first, second)
@@ -329,7 +330,7 @@ def test_mobility_models_are_paired_by_person_and_forget_whoever_is_erased(team)
     assert "Time a step" in page and "Next-location loss: validation" in charts(page)
 
     person = first.scored_people.first().person
-    finished(request_erasure(team.owner, dataset, person))
+    wait_for_erasure(request_erasure(team.owner, dataset, person))
     assert not any(job.scored_people.filter(person=person).exists() for job in (first, second))
     page = words(compared(team, first, second))
     assert "slots of 2 people" in page and "erased still count in the scores" in page

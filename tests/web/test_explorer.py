@@ -16,7 +16,7 @@ from apps.core.tags import decimal
 from apps.forecasting.explorer import verdicts
 from ml.traces.zones import Cells
 from tests.ml.embeddings.planted import ODD_NAME
-from tests.web.atlases import planted_model
+from tests.web.factories import make_embedding_model
 from tests.web.team import Team
 
 MAP = "document.querySelector('mw-map')?.map"
@@ -28,14 +28,16 @@ SHOPS = {f"{group}-{name}": value for group in "ab" for name, value in [("attrib
 
 
 @pytest.fixture(scope="module")
-def town(site):
-    team = Team(site.address)
-    return team, reverse("embeddings", args=[planted_model(team.project).pk])
+def town(database):
+    team = Team()
+    return team, reverse("embeddings", args=[make_embedding_model(team.project).pk])
 
 
 def on_cells(team, count, visits):
     seen = pd.DataFrame({"zone": h3.grid_disk(h3.latlng_to_cell(50, 8, 8), 3)[:count], "visits": visits, "people": 1})
-    model = planted_model(team.project, embeddings=(Cells(8), seen, np.random.default_rng(0).normal(size=(count, 64))))
+    model = make_embedding_model(
+        team.project, embeddings=(Cells(8), seen, np.random.default_rng(0).normal(size=(count, 64)))
+    )
     return reverse("embeddings", args=[model.pk])
 
 
@@ -62,10 +64,10 @@ def test_the_models_page_leads_to_a_finding_and_a_selected_zone(town):
     assert "&lt;b&gt;Ward&lt;/b&gt; 0000" in page and "<b>Ward" not in page
 
 
-def test_a_trained_model_shows_the_correlation_that_its_job_measured(mobility):
-    url = reverse("embeddings", args=[mobility.model.pk])
-    page = mobility.team.page(url, view="regions")
-    assert f"Spearman {decimal(mobility.training.metrics['distance_spearman'])} over" in page
+def test_a_trained_model_shows_the_correlation_that_its_job_measured(pmt_project):
+    url = reverse("embeddings", args=[pmt_project.model.pk])
+    page = pmt_project.team.page(url, view="regions")
+    assert f"Spearman {decimal(pmt_project.training.metrics['distance_spearman'])} over" in page
     assert "Simulated" in page and "Region 2" in page
 
 
@@ -79,7 +81,7 @@ def test_a_model_without_embeddings_has_no_explorer(team):
 def test_no_zone_is_listed_as_similar_that_is_not(team):
     seen = pd.DataFrame({"zone": h3.grid_disk(h3.latlng_to_cell(50, 8, 8), 3), "visits": 50, "people": 2})
     vectors = np.array([h3.cell_to_latlng(zone) for zone in seen["zone"]]) - (50, 8)  # the far side is the opposite
-    model = planted_model(team.project, embeddings=(Cells(8), seen, np.tile(vectors, 4)))
+    model = make_embedding_model(team.project, embeddings=(Cells(8), seen, np.tile(vectors, 4)))
     page = team.page(reverse("embeddings", args=[model.pk]), zone=seen["zone"].iloc[-1])
     listed = [float(share) for share in re.findall(r'class="number bar" style="--share: (\S+)"', page)]
     assert listed and min(listed) > 0

@@ -23,16 +23,18 @@ from apps.jobs import checkpoints, runner, states, sweeper
 from apps.jobs.models import SILENCE, Job
 from apps.jobs.queues import slots_of
 from mobilityweb.embedded import addresses, servers
+from tests.web.factories import unsent_job
 from tests.web.product import COMMAND, PATIENCE, command, eventually, gone, held, process_of, started, worker_of
-from tests.web.samples import SLOW_CITY, SMALL_CITY, checkins_csv, unsent
-from tests.web.team import Team, ended
+from tests.web.samples import SLOW_CITY, SMALL_CITY, checkins_csv
+from tests.web.team import Team
+from tests.web.worker import wait_for_job
 
 
 @pytest.fixture(scope="module", autouse=True)
 def idle(site):
     """A socket that says and hears nothing while the other tests run."""
     team = Team(site.address)
-    job = unsent(team, heartbeat=timezone.now() + timedelta(days=1))
+    job = unsent_job(team, heartbeat=timezone.now() + timedelta(days=1))
     with team.visitor.socket(f"/jobs/{job.pk}/live/") as live:
         live.send(json.dumps({"after": 0}))
         assert json.loads(live.recv(60))["state"] == "queued"
@@ -40,10 +42,10 @@ def idle(site):
     states.cancel(job.pk)
 
 
-def half_trained(site, mobility):
+def half_trained(site, pmt_project):
     """The fixture's training again, and its process, stopped after its first checkpoint."""
-    inputs = {"dataset": mobility.phones, "zones": mobility.neighbourhoods}
-    job = mobility.team.start("train-pmt", inputs, **mobility.training.parameters | {"checkpoint_seconds": 1})
+    inputs = {"dataset": pmt_project.phones, "zones": pmt_project.neighbourhoods}
+    job = pmt_project.team.start("train-pmt", inputs, **pmt_project.training.parameters | {"checkpoint_seconds": 1})
     process = process_of(site, job)
     eventually(job.checkpoints.exists)
     process.suspend()
@@ -59,16 +61,16 @@ def log_of(job):
     return "\n".join(event.data["message"] for event in job.events.filter(data__type="log"))
 
 
-def assert_as_unbroken(job, mobility):
-    assert (ended(job).state, job.error, len(job.outputs)) == ("succeeded", "", 1)
-    whole = mobility.training.metrics
+def assert_as_unbroken(job, pmt_project):
+    assert (wait_for_job(job).state, job.error, len(job.outputs)) == ("succeeded", "", 1)
+    whole = pmt_project.training.metrics
     assert {name for name in whole if job.metrics[name] != whole[name] and "second" not in name} == set()
     # They go just after the commit that ends the job.
     eventually(lambda: not (settings.MEDIA_ROOT / checkpoints.ROOT / str(job.pk)).exists())
 
 
-def test_a_frozen_worker_that_wakes_after_the_takeover_changes_nothing(site, mobility):
-    job, process = half_trained(site, mobility)
+def test_a_frozen_worker_that_wakes_after_the_takeover_changes_nothing(site, pmt_project):
+    job, process = half_trained(site, pmt_project)
     (frozen := worker_of(process)).suspend()
     try:
         process.resume()
@@ -78,7 +80,7 @@ def test_a_frozen_worker_that_wakes_after_the_takeover_changes_nothing(site, mob
             frozen.resume()
             eventually(lambda: gone(process))
             successor.resume()
-            assert_as_unbroken(job, mobility)
+            assert_as_unbroken(job, pmt_project)
     finally:
         frozen.resume()
     assert (job.attempt, job.worker.endswith(f":{other.process.pid}")) == (2, True)
@@ -87,7 +89,7 @@ def test_a_frozen_worker_that_wakes_after_the_takeover_changes_nothing(site, mob
 
 
 def test_a_runner_that_froze_while_it_published_leaves_no_lock_and_no_file(team):
-    job = unsent(team, state="running", attempt=1, heartbeat=timezone.now() - SILENCE + timedelta(seconds=5))
+    job = unsent_job(team, state="running", attempt=1, heartbeat=timezone.now() - SILENCE + timedelta(seconds=5))
     draft = settings.MEDIA_ROOT / Job.objects.get(pk=job.pk).draft_folders(1)["checkins"]
     draft.mkdir(parents=True)
     (draft / "half").touch()
@@ -102,11 +104,11 @@ def test_a_runner_that_froze_while_it_published_leaves_no_lock_and_no_file(team)
 
     (thread := threading.Thread(target=freeze, daemon=True)).start()
     try:
-        ended(job)
+        wait_for_job(job)
     finally:
         wake.set()
         thread.join()
-    assert (ended(job).state, job.attempt, len(job.outputs)) == ("succeeded", 2, 4)
+    assert (wait_for_job(job).state, job.attempt, len(job.outputs)) == ("succeeded", 2, 4)
     eventually(lambda: not draft.exists())
 
 
@@ -119,8 +121,8 @@ def test_a_socket_that_was_idle_for_a_minute_still_hears(idle):
     assert state == "cancelled"
 
 
-def test_a_training_sits_out_the_death_of_redis_and_of_postgresql(site, mobility):
-    job, process = half_trained(site, mobility)
+def test_a_training_sits_out_the_death_of_redis_and_of_postgresql(site, pmt_project):
+    job, process = half_trained(site, pmt_project)
     terminal = subprocess.Popen(
         [*COMMAND, "run", "simulate-city", "--days=99", "--people=100", "--json"], stdout=subprocess.PIPE
     )
@@ -136,11 +138,11 @@ def test_a_training_sits_out_the_death_of_redis_and_of_postgresql(site, mobility
         time.sleep(3)
     eventually(lambda: httpx.get(f"{site.address}/health/", trust_env=False, timeout=60).is_success)
     connection.close_pool()
-    assert_as_unbroken(job, mobility)
+    assert_as_unbroken(job, pmt_project)
     assert list(job.events.values_list("number", flat=True)) == list(range(1, job.last_event + 1))
     assert json.loads(terminal.communicate(timeout=PATIENCE)[0])["state"] == "succeeded"
-    mobility.team.finish("simulate-city", **SMALL_CITY)
-    assert str(job) in mobility.team.page(job.get_absolute_url())
+    pmt_project.team.finish("simulate-city", **SMALL_CITY)
+    assert str(job) in pmt_project.team.page(job.get_absolute_url())
 
 
 def test_a_job_that_always_crashes_stops_at_the_cap(site, team):
@@ -148,29 +150,29 @@ def test_a_job_that_always_crashes_stops_at_the_cap(site, team):
     for attempt in range(1, states.MAX_ATTEMPTS + 1):
         process = process_of(site, job, f"{attempt}-")
         process.send_signal(signal.SIGSEGV)
-    assert (ended(job).state, job.attempt, job.outputs) == ("failed", states.MAX_ATTEMPTS, [])
+    assert (wait_for_job(job).state, job.attempt, job.outputs) == ("failed", states.MAX_ATTEMPTS, [])
     assert "crashed (Segmentation fault). The job was interrupted 3 times" in team.page(job.get_absolute_url())
 
 
 def test_a_worker_that_is_stopped_on_purpose_costs_no_try(team):
     lasting = timezone.now() + timedelta(days=1)
-    job = unsent(team, state="running", attempt=states.MAX_ATTEMPTS, worker="leaving", heartbeat=lasting)
+    job = unsent_job(team, state="running", attempt=states.MAX_ATTEMPTS, worker="leaving", heartbeat=lasting)
     sweeper.dismiss(["leaving"])
-    assert (ended(job).state, job.attempt) == ("succeeded", states.MAX_ATTEMPTS + 1)
+    assert (wait_for_job(job).state, job.attempt) == ("succeeded", states.MAX_ATTEMPTS + 1)
 
 
 def test_a_job_over_its_memory_limit_is_stopped_and_not_tried_again(team):
     team.visitor.post(f"/projects/{team.project.pk}/run/simulate-city/", data={"people": 2000, "max_memory_mb": 30})
     job = team.project.jobs.get()
-    assert (ended(job).state, job.attempt, job.outputs) == ("failed", 1, [])
+    assert (wait_for_job(job).state, job.attempt, job.outputs) == ("failed", 1, [])
     assert "over its memory limit of 30 MB" in job.error
 
 
 def test_a_job_cannot_ask_for_more_time_than_its_worker_allows(team, monkeypatch):
     monkeypatch.setattr(settings, "JOB_MINUTES", 0.001)
     monkeypatch.setattr(runner, "HEARTBEAT_SECONDS", 0.1)
-    runner.execute((job := unsent(team, max_minutes=60, parameters=SLOW_CITY)).pk)
-    assert (ended(job).state, job.attempt, "at its time limit" in job.error) == ("failed", 1, True)
+    runner.execute((job := unsent_job(team, max_minutes=60, parameters=SLOW_CITY)).pk)
+    assert (wait_for_job(job).state, job.attempt, "at its time limit" in job.error) == ("failed", 1, True)
 
 
 @pytest.mark.parametrize(("folder", "message"), [("scratch", "worker's disk is full"), ("files/results", "was full")])
@@ -180,11 +182,11 @@ def test_a_full_disk_is_a_readable_failure(team, folder, message):
     small = ["unshare", "-rm" if os.geteuid() else "-m", "sh", "-c", script, full]
     if subprocess.run([*small, "true"]).returncode:
         pytest.skip("This account may not mount a small disk")
-    job = unsent(team, heartbeat=timezone.now() + timedelta(days=1))
+    job = unsent_job(team, heartbeat=timezone.now() + timedelta(days=1))
     urls = {"DATABASE_URL": addresses.database_url(settings.HOME), "REDIS_URL": settings.REDIS_URL}
     execute = f"from apps.jobs.runner import execute; execute({job.pk})"
     command(settings.HOME, "manage", "shell", "-c", execute, program=[*small, *COMMAND], **urls)
-    assert (ended(job).state, job.attempt, team.project.assets.count()) == ("failed", 1, 0)
+    assert (wait_for_job(job).state, job.attempt, team.project.assets.count()) == ("failed", 1, 0)
     assert message in job.error
 
 
@@ -208,12 +210,12 @@ def test_a_waiting_job_says_why_keeps_its_data_set_and_holds_up_no_short_job(sit
         assert team.finish("link", {"model": model, "dataset": dataset}).queue == "cpu"
     finally:
         states.cancel(blocking.pk)
-    assert (ended(waiting).state, waiting.attempt, len(waiting.outputs)) == ("succeeded", 1, 1)
+    assert (wait_for_job(waiting).state, waiting.attempt, len(waiting.outputs)) == ("succeeded", 1, 1)
 
 
 @pytest.mark.parametrize("victim", ["process", "worker"])
-def test_a_training_goes_on_from_its_checkpoint_after_kill_9(site, mobility, visit, victim):
-    job, process = half_trained(site, mobility)
+def test_a_training_goes_on_from_its_checkpoint_after_kill_9(site, pmt_project, visit, victim):
+    job, process = half_trained(site, pmt_project)
     if victim == "process":
         process.kill()
     else:
@@ -221,10 +223,10 @@ def test_a_training_goes_on_from_its_checkpoint_after_kill_9(site, mobility, vis
         with suppress(psutil.NoSuchProcess):
             process.resume()
         fall_silent(job)
-    assert_as_unbroken(job, mobility)
+    assert_as_unbroken(job, pmt_project)
     assert job.attempt == 2
 
-    pages = [visit(mobility.team, each.get_absolute_url()) for each in (job, mobility.training)]
+    pages = [visit(pmt_project.team, each.get_absolute_url()) for each in (job, pmt_project.training)]
     expect(pages[0].locator("[data-part=log]")).to_contain_text("starts again from its last checkpoint")
     drawn = []
     for page in pages:
@@ -234,7 +236,7 @@ def test_a_training_goes_on_from_its_checkpoint_after_kill_9(site, mobility, vis
 
 
 def test_a_page_whose_socket_drops_catches_up(team, visit):
-    job = unsent(team, state="running", attempt=1, heartbeat=timezone.now() + timedelta(days=1))
+    job = unsent_job(team, state="running", attempt=1, heartbeat=timezone.now() + timedelta(days=1))
     attempt, page = states.Attempt(job.pk, 1), visit(team, "/")
 
     def aside(call, argument):

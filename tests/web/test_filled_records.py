@@ -13,7 +13,7 @@ from apps.catalog.publishing import publish_dataset, recount_filled
 from apps.catalog.staging import stage
 from apps.jobs.erasures import request_erasure
 from ml.traces.records import Traces
-from tests.web.product import eventually
+from tests.web.worker import wait_for_erasure
 
 PROBABILITIES = [None, 0.7, 0.25, None]
 
@@ -42,8 +42,7 @@ def test_the_mark_survives_postgis_a_preparation_and_an_erasure(team, filled, tm
     assert marks(filled, tmp_path) == [*PROBABILITIES, *[None] * 4]
     stays = team.finish("prepare", {"dataset": filled}, stays=True, include_filled=True).outputs[0].asset
     assert marks(stays, tmp_path) == [0.7, 0.25, None, None]
-    erasure = request_erasure(team.owner, filled, "b")
-    eventually(lambda: erasure.refresh_from_db() or erasure.ended)
+    wait_for_erasure(request_erasure(team.owner, filled, "b"))
     assert marks(filled, tmp_path) == PROBABILITIES
 
 
@@ -82,8 +81,7 @@ def test_filled_records_count_only_when_they_are_asked_for(team, tmp_path, visit
 def test_someone_with_only_filled_records_is_still_found_and_such_a_data_set_opens(team, tmp_path):
     dataset = publish(team, tmp_path, [0.5] * 4)
     assert (dataset.people, owners.holding([dataset], ["a"])) == (2, [dataset])
-    erasure = request_erasure(team.owner, dataset, "b")
-    eventually(lambda: erasure.refresh_from_db() or erasure.ended)
+    wait_for_erasure(request_erasure(team.owner, dataset, "b"))
     dataset.refresh_from_db()
     assert (dataset.records, dataset.filled_records, dataset.people) == (0, 4, 1)
     response = team.visitor.get(dataset.get_absolute_url(), follow_redirects=True)

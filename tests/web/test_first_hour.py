@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from apps.jobs.registry import all_kinds
-from tests.web.inspecting import flaws, watched
+from tests.web.browser import page_problems, strict_context
 from tests.web.product import eventually, held, processes_of, up
 from tests.web.schedules import deliver, save_weekly
 from tests.web.team import signed_in
@@ -35,7 +35,7 @@ def demo(tmp_path_factory):
 
 @pytest.fixture
 def page(demo, browser):
-    with watched(browser, demo.address) as (context, faults):
+    with strict_context(browser, demo.address) as (context, faults):
         context.add_cookies([{"name": k, "value": v, "url": demo.address} for k, v in demo.visitor.cookies.items()])
         context.on("console", lambda message: message.type == "error" and faults.append(message.text))
         page = context.new_page()
@@ -81,12 +81,12 @@ def test_which_zones_behave_like_this_one_and_does_that_follow_income(page):
     expect(page.locator("#panel h2")).to_have_text(name)
     page.get_by_role("link", name="Groups").click()
     expect(page.locator("#panel mw-chart svg").first).to_be_visible()
-    assert flaws(page) == []
+    assert page_problems(page) == []
     page.get_by_role("link", name="Probe").click()
     expect(page.locator("#panel .figures dt")).to_have_text(["R² from embeddings", "R² from coordinates"])
     expect(page.locator("#panel select").first).to_have_value(re.compile("income"))
     expect(page.locator("#verdict")).not_to_be_empty()
-    assert flaws(page) == []
+    assert page_problems(page) == []
 
 
 def test_a_synthetic_copy_to_share_and_whether_it_is_good_and_safe(page):
@@ -119,14 +119,14 @@ def test_what_one_trip_gives_away_if_two_of_its_points_are_published(page):
     expect(trip).to_have_attribute("aria-busy", "false")
     whole, left, given, _ = map(float, page.locator("[data-figure]").all_text_contents())
     assert 0 < given == pytest.approx(whole - left, abs=0.011)
-    assert flaws(page) == []
+    assert page_problems(page) == []
 
 
 def test_every_monday_on_the_newest_file_and_a_word_when_it_fails(page):
     question(page, "every Monday").get_by_role("link", name="Set up a schedule").click()
     expect(page.get_by_role("region", name="Step 3").get_by_label("Method")).to_have_value("private")
     expect(page.locator("#next-runs")).to_contain_text("on Monday")
-    assert flaws(page) == []
+    assert page_problems(page) == []
     deliver(
         save_weekly(page, {3: {"First day": "2024-01-01", "Last day": "2024-12-31"}}) / "week.csv",
         "These are minutes,of a meeting\nand not,traces\n",
@@ -136,10 +136,10 @@ def test_every_monday_on_the_newest_file_and_a_word_when_it_fails(page):
     page.goto("/")
     expect(page.locator(".alert-danger")).to_contain_text("failed in its run")
     expect(question(page, "every Monday")).to_contain_text("Failed")
-    assert flaws(page) == []
+    assert page_problems(page) == []
     page.locator(".alert-danger a").click()
     assert page.url == schedule
-    assert flaws(page) == []
+    assert page_problems(page) == []
 
 
 def test_every_page_is_sound_in_light_at_1280_and_in_dark_at_1920(demo, page):
@@ -155,10 +155,10 @@ def test_every_page_is_sound_in_light_at_1280_and_in_dark_at_1920(demo, page):
     for address in [*results.values(), *assets.values(), *others]:
         page.set_viewport_size({"width": 1280, "height": 900})
         assert page.goto(address).ok
-        found[address] = flaws(page)
+        found[address] = page_problems(page)
         page.set_viewport_size({"width": 1920, "height": 1080})
         page.locator("#theme").click()
         page.wait_for_function("() => document.getAnimations().every(each => !(each instanceof CSSTransition))")
-        found[address] += flaws(page, "color-contrast", "link-in-text-block")
+        found[address] += page_problems(page, "color-contrast", "link-in-text-block")
         page.evaluate("localStorage.clear()")
     assert {address: each for address, each in found.items() if each} == {}

@@ -7,8 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 from apps.jobs.erasures import request_erasure
-from tests.web.forecasts import EAST, PEOPLE, REPORT, WEST, planted_forecast
-from tests.web.product import eventually
+from tests.web.known_forecast import EAST, PEOPLE, REPORT, WEST, make_forecast_job
+from tests.web.worker import wait_for_erasure
 
 MAPS = "[...document.querySelectorAll('mw-map')].map(({map}) => map)"
 
@@ -34,7 +34,7 @@ def expect_people(page, left, right):
 
 
 def test_the_maps_follow_the_clock_and_the_address_keeps_the_view(team, dataset, visit):
-    page = visit(team, planted_forecast(team.project, dataset).get_absolute_url())
+    page = visit(team, make_forecast_job(team.project, dataset).get_absolute_url())
     expect(page.locator(".finding")).to_have_text(
         "Over the 1.5 hours from 1 May 2024, 23:00, PMT (memory) names the right zone for 66.7% of 3 known positions "
         "of 2 people, against 33.3% for staying put and 100.0% for repeating the day before."
@@ -74,14 +74,14 @@ def test_the_maps_follow_the_clock_and_the_address_keeps_the_view(team, dataset,
 
 
 def test_a_forecast_past_the_data_says_that_it_has_no_score(team, dataset):
-    page = team.page(planted_forecast(team.project, dataset, scores=None, seen=[0, 0, 0]).get_absolute_url())
+    page = team.page(make_forecast_job(team.project, dataset, scores=None, seen=[0, 0, 0]).get_absolute_url())
     assert "forecast the zones of 3 people for the 1.5 hours from 1 May 2024, 23:00" in page
     assert 'id="scores"' not in page
 
 
 def test_a_forecast_says_what_its_score_rests_on_or_why_it_has_none(team, dataset):
     def text(**report):
-        page = team.page(planted_forecast(team.project, dataset, **report).get_absolute_url())
+        page = team.page(make_forecast_job(team.project, dataset, **report).get_absolute_url())
         return " ".join(page.split())
 
     withheld = text(scores=None, seen=[0, 0, 0], unscored_people=3)
@@ -97,22 +97,21 @@ def test_a_forecast_says_what_its_score_rests_on_or_why_it_has_none(team, datase
 
 
 def test_an_erasure_takes_the_counts_too_if_the_person_is_in_them(team, dataset):
-    job = planted_forecast(team.project, dataset)
+    job = make_forecast_job(team.project, dataset)
     url = job.get_absolute_url()
     for person, people, status in [("left out", ["'=1+1", "ann", "bob"], 200), ("=1+1", ["ann", "bob"], 404)]:
-        erasure = request_erasure(team.owner, dataset, person)
-        eventually(lambda erasure=erasure: erasure.refresh_from_db() or erasure.ended)
+        wait_for_erasure(request_erasure(team.owner, dataset, person))
         assert list(pd.read_csv(io.StringIO(team.page(f"{url}files/forecast.csv")))["user_id"]) == people
         for path in ("forecast/counts.bin", "forecast/zones.geojson", "files/zone_counts.csv"):
             assert team.visitor.get(url + path).status_code == status
     assert all(text in team.page(url) for text in ("Run the forecast again", "Stay put"))
 
 
-def test_a_real_forecast_started_from_the_form_puts_everyone_on_the_map(mobility, visit):
-    team, start = mobility.team, f"{mobility.phones.dataset.last_day}T06:00"
-    page = visit(team, mobility.training.get_absolute_url())
+def test_a_real_forecast_started_from_the_form_puts_everyone_on_the_map(pmt_project, visit):
+    team, start = pmt_project.team, f"{pmt_project.phones.dataset.last_day}T06:00"
+    page = visit(team, pmt_project.training.get_absolute_url())
     page.get_by_role("link", name="Forecast", exact=True).click()
-    page.get_by_label("Data set").select_option(str(mobility.phones.pk))
+    page.get_by_label("Data set").select_option(str(pmt_project.phones.pk))
     page.get_by_label("Start").fill(start)
     page.get_by_label("Hours").fill("2")
     page.get_by_role("button", name="Forecast").click()

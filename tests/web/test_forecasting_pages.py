@@ -8,33 +8,33 @@ from apps.core.tags import percent
 from apps.forecasting.training_page import verdict
 from tests.web import product
 from tests.web.conftest import HOME
-from tests.web.team import ended
+from tests.web.worker import wait_for_job
 
 
-def test_the_form_counts_who_passes_and_says_what_to_change(mobility, visit):
-    form = f"/projects/{mobility.team.project.pk}/run/train-pmt/"
-    page = visit(mobility.team, f"{form}?dataset={mobility.checkins.pk}")
+def test_the_form_counts_who_passes_and_says_what_to_change(pmt_project, visit):
+    form = f"/projects/{pmt_project.team.project.pk}/run/train-pmt/"
+    page = visit(pmt_project.team, f"{form}?dataset={pmt_project.checkins.pk}")
     expect(page.locator("#preview")).to_contain_text("0 of 30 people pass the filter")
     expect(page.get_by_role("alert")).to_contain_text("The data is too sparse")
 
-    page.select_option("#id_dataset", str(mobility.phones.pk))
-    page.select_option("#id_zones", str(mobility.neighbourhoods.pk))
+    page.select_option("#id_dataset", str(pmt_project.phones.pk))
+    page.select_option("#id_zones", str(pmt_project.neighbourhoods.pk))
     page.fill("#id_min_occupancy", "0.3")
     page.locator("#id_min_occupancy").blur()
-    expect(page.locator("#preview")).to_contain_text(f"{mobility.training.metrics['people']} of 30 people pass")
+    expect(page.locator("#preview")).to_contain_text(f"{pmt_project.training.metrics['people']} of 30 people pass")
     expect(page.locator("#preview")).to_contain_text("on are held out")
     expect(page.get_by_role("alert")).to_have_count(0)
 
 
-def test_a_job_on_sparse_data_fails_with_the_same_advice(mobility):
-    job = ended(mobility.team.start("train-pmt", {"dataset": mobility.checkins}))
+def test_a_job_on_sparse_data_fails_with_the_same_advice(pmt_project):
+    job = wait_for_job(pmt_project.team.start("train-pmt", {"dataset": pmt_project.checkins}))
     assert (job.state, job.outputs) == ("failed", [])
     assert job.error.startswith("The data is too sparse.")
 
 
-def test_the_result_page_sets_every_score_beside_its_baselines(mobility, visit):
-    job, metrics = mobility.training, mobility.training.metrics
-    page = visit(mobility.team, job.get_absolute_url())
+def test_the_result_page_sets_every_score_beside_its_baselines(pmt_project, visit):
+    job, metrics = pmt_project.training, pmt_project.training.metrics
+    page = visit(pmt_project.team, job.get_absolute_url())
     expect(page.locator(".finding")).to_contain_text(percent(metrics["acc_at_1"]))
     rows = page.locator("#all + tbody tr")
     for number, prefix in enumerate(["", "stay_", "favourites_", "markov_", "past_frequency_", "frequency_"]):
@@ -68,11 +68,11 @@ def test_a_finding_claims_no_more_than_the_interval_allows(lead, words):
     assert verdict(dict(zip(["value", "low", "high"], lead, strict=True))) == words
 
 
-def test_imputing_makes_a_data_set_whose_export_marks_each_filled_record(mobility):
-    team = mobility.team
-    job = team.finish("impute", {"model": mobility.model, "dataset": mobility.phones}, longest_gap=3)
+def test_imputing_makes_a_data_set_whose_export_marks_each_filled_record(pmt_project):
+    team = pmt_project.team
+    job = team.finish("impute", {"model": pmt_project.model, "dataset": pmt_project.phones}, longest_gap=3)
     made = job.outputs[0].asset.dataset
-    original = mobility.phones.dataset
+    original = pmt_project.phones.dataset
     assert (made.origin, made.records, made.filled_records) == ("simulated", original.records, job.metrics["filled"])
     assert made.profile | {"filled_records": 0, "with_filled": None} == original.profile
     page = team.page(job.get_absolute_url())

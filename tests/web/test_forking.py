@@ -7,7 +7,7 @@ import pytest
 from apps.jobs.registry import all_kinds
 from tests.web.product import eventually, gone, held
 from tests.web.samples import SLOW_CITY, SMALL_CITY
-from tests.web.team import ended
+from tests.web.worker import wait_for_job
 
 IMPORTING = """
 import os, sys, torch
@@ -41,6 +41,6 @@ def test_a_job_ends_once_whichever_process_above_it_is_killed(site, team, genera
     process = held(site, job)
     process.parents()[generation].kill()
     process.resume()
-    assert (ended(job).state, job.attempt, len(job.outputs)) == ("succeeded", 1, 4)
+    assert (wait_for_job(job).state, job.attempt, len(job.outputs)) == ("succeeded", 1, 4)
     eventually(lambda: gone(process))
     assert team.finish("simulate-city", **SMALL_CITY).attempt == 1

@@ -4,10 +4,8 @@ import re
 from types import SimpleNamespace
 from uuid import uuid4
 
-import pandas as pd
 import pytest
 from django.core.exceptions import ValidationError
-from django.core.files.storage import default_storage
 from playwright.sync_api import expect
 
 from apps.catalog.models import Dataset
@@ -20,18 +18,13 @@ from ml.traces.notices import STILL_PERSONAL
 from ml.traces.provenance import ALIASES_FILE
 from tests.web import product
 from tests.web.conftest import HOME
+from tests.web.factories import aliases_of, output_of
 from tests.web.product import eventually
-from tests.web.samples import checkins_csv, city, everything_stored
-from tests.web.team import Team, ended
-from tests.web.test_erasing import finished, made
+from tests.web.samples import HOSTILE_NAME, checkins_csv, city
+from tests.web.team import Team
+from tests.web.worker import sweep, wait_for_erasure, wait_for_job
 
 MAPS = "[...document.querySelectorAll('mw-comparison mw-map')].map(({map}) => map)"
-HOSTILE = '</script><img src=x onerror="throw 1">'
-
-
-def aliases(dataset):
-    with default_storage.open(f"{dataset.folder}/{ALIASES_FILE}") as file:
-        return pd.read_parquet(file).set_index("person")["alias"]
 
 
 def expect_drawn(page, layer, sides=(0, 1)):
@@ -52,16 +45,16 @@ def expect_shades(page, *sides):
 
 
 @pytest.fixture(scope="module")
-def sampled(site):
-    team = Team(site.address)
-    real = made(team.finish("simulate-city", people=12, days=60, seed=1))
-    model = made(
+def sampled(database):
+    team = Team()
+    real = output_of(team.finish("simulate-city", people=12, days=60, seed=1))
+    model = output_of(
         team.finish("train-linker", {"dataset": real}, method="stulig", transductive=True, control_share=0, epochs=3)
     )
-    job = team.finish("generate", {"model": model}, name=HOSTILE)
-    comparison = ended(job.sequels.get())
+    job = team.finish("generate", {"model": model}, name=HOSTILE_NAME)
+    comparison = wait_for_job(job.sequels.get())
     assert comparison.state == "succeeded", comparison.error
-    return SimpleNamespace(team=team, real=real, model=model, job=job, dataset=made(job), comparison=comparison)
+    return SimpleNamespace(team=team, real=real, model=model, job=job, dataset=output_of(job), comparison=comparison)
 
 
 def test_generating_leads_to_a_comparison_whose_maps_draw(sampled, visit):
@@ -136,7 +129,7 @@ def test_the_report_needs_nothing_but_itself(sampled, browser, tmp_path):
     page.on("console", lambda message: faults.append(message.text))
     page.on("request", lambda request: request.url.startswith(("data:", report.as_uri())) or faults.append(request.url))
     page.goto(report.as_uri())
-    expect(page.locator("h1")).to_contain_text(HOSTILE)
+    expect(page.locator("h1")).to_contain_text(HOSTILE_NAME)
     expect(page.locator(".finding")).to_have_text(sampled.comparison.finding)
     expect(page.get_by_role("note")).to_have_text(STILL_PERSONAL)
     expect(page.locator("#distributions figure")).to_have_count(12)
@@ -149,9 +142,9 @@ def test_the_report_needs_nothing_but_itself(sampled, browser, tmp_path):
 
 
 def test_the_way_back_to_real_people_is_in_no_download(sampled):
-    team, ids = sampled.team, aliases(sampled.dataset)
+    team, ids = sampled.team, aliases_of(sampled.dataset)
     export = team.finish(
-        "export", {"dataset": made(team.finish("prepare", {"dataset": sampled.dataset}, min_records=2))}
+        "export", {"dataset": output_of(team.finish("prepare", {"dataset": sampled.dataset}, min_records=2))}
     )
     rows = list(csv.DictReader(io.StringIO(team.page(f"/jobs/{export.pk}/files/traces.csv").lstrip("\ufeff"))))
     assert {row["user_id"] for row in rows} == set(ids)
@@ -174,24 +167,25 @@ def test_each_asset_offers_compare_once_and_on_its_own_side(sampled):
 def test_erasing_a_person_erases_whoever_was_generated_in_their_place(team):
     first, person = city().checkins.records["person"].iloc[0], uuid4().hex
     real = team.dataset(checkins_csv(lambda name: person if name == first else name))
-    model = made(team.finish("train-generator", {"dataset": real}, method="markov", control_share=0))
+    model = output_of(team.finish("train-generator", {"dataset": real}, method="markov", control_share=0))
     other = team.dataset(checkins_csv(lambda name: f"other {name}"))
     generating = team.finish("generate", {"model": model, "dataset": other})
-    generated, comparison = made(generating), ended(generating.sequels.get())
-    prepared = made(team.finish("prepare", {"dataset": generated}, min_records=2))
-    second_model = made(team.finish("train-generator", {"dataset": prepared}, method="markov", control_share=0))
-    second = made(team.finish("generate", {"model": second_model}, compare=False))
+    generated, comparison = output_of(generating), wait_for_job(generating.sequels.get())
+    prepared = output_of(team.finish("prepare", {"dataset": generated}, min_records=2))
+    second_model = output_of(team.finish("train-generator", {"dataset": prepared}, method="markov", control_share=0))
+    second = output_of(team.finish("generate", {"model": second_model}, compare=False))
     team.finish("train-linker", {"dataset": generated}, method="counts")
-    alias = aliases(generated)[person]
-    ids = [person, alias, aliases(second)[alias]]
+    alias = aliases_of(generated)[person]
+    ids = [person, alias, aliases_of(second)[alias]]
 
-    finished(request_erasure(team.owner, real, person))
+    wait_for_erasure(request_erasure(team.owner, real, person))
     marked = team.project.assets.filter(savedmodel__erased_people=1)
     assert len(marked) == 3
-    eventually(lambda: not any(id in everything_stored() for id in ids), 20)
+    sweep()
+    assert not team.stored.holding(*ids)
     for old in (generated, prepared, second):
         new = Dataset.objects.get(pk=old.pk)
-        assert new.people == len(aliases(new)) == old.people - 1
+        assert new.people == len(aliases_of(new)) == old.people - 1
         assert not holding([new], ids)
     comparison.refresh_from_db()
     assert (comparison.files, comparison.compared_people.count()) == ([], 0)
@@ -201,7 +195,7 @@ def test_erasing_a_person_erases_whoever_was_generated_in_their_place(team):
 
     for each in (prepared, generated):
         delete(each)
-    receipt = finished(request_erasure(team.owner, real, city().checkins.records["person"].iloc[-1])).receipt
+    receipt = wait_for_erasure(request_erasure(team.owner, real, city().checkins.records["person"].iloc[-1])).receipt
     assert any(line.startswith(f"“{second}” may still stand for the person") for line in receipt)
 
 
@@ -209,7 +203,7 @@ def test_of_the_baselines_only_tulvae_is_offered_and_generates(team, visit):
     real = team.dataset(checkins_csv())
     tuler, tulvae = (team.finish("train-linker", {"dataset": real}, method=m, epochs=1) for m in ("tuler", "tulvae"))
     with pytest.raises(ValidationError, match="cannot generate"):
-        team.start("generate", {"model": made(tuler)})
+        team.start("generate", {"model": output_of(tuler)})
     page = visit(team, tulvae.get_absolute_url())
     expect(page.locator("#embedding g[aria-label=dot] circle")).to_have_count(tulvae.report["trajectories"])
     page.get_by_role("link", name="Open the model").click()
@@ -225,27 +219,27 @@ def test_a_model_generates_after_its_data_is_deleted(team):
     training = team.finish("train-generator", {"dataset": real}, method="epr")
     assert "tries a new one with probability" in team.page(training.get_absolute_url())
     delete(real)
-    job = team.finish("generate", {"model": made(training)})
+    job = team.finish("generate", {"model": output_of(training)})
     assert not job.sequels.exists()
     assert "the data that its model was trained on is gone" in team.page(job.get_absolute_url())
 
 
-def test_a_mobility_model_is_compared_on_its_own_zones(mobility):
-    job = mobility.team.finish("generate", {"model": mobility.model}, people=6, days=2, gaps=False)
-    comparison = ended(job.sequels.get())
+def test_a_mobility_model_is_compared_on_its_own_zones(pmt_project):
+    job = pmt_project.team.finish("generate", {"model": pmt_project.model}, people=6, days=2, gaps=False)
+    comparison = wait_for_job(job.sequels.get())
     assert (job.metrics["records"], comparison.report["h3"]) == (6 * 2 * 48, None)
-    page = mobility.team.page(comparison.get_absolute_url())
+    page = pmt_project.team.page(comparison.get_absolute_url())
     assert "slot of 30 minutes" in page
     assert STILL_PERSONAL not in page
 
 
-def test_a_zone_set_gives_the_maps_their_zones(mobility):
-    inputs = {"real": mobility.phones, "synthetic": mobility.checkins, "zones": mobility.neighbourhoods}
-    job = mobility.team.finish("compare", inputs)
-    drawn = mobility.team.visitor.get(f"/jobs/{job.pk}/files/map.json").json()["zones"]["features"]
-    codes = set(mobility.neighbourhoods.zoneset.zones.values_list("code", flat=True))
+def test_a_zone_set_gives_the_maps_their_zones(pmt_project):
+    inputs = {"real": pmt_project.phones, "synthetic": pmt_project.checkins, "zones": pmt_project.neighbourhoods}
+    job = pmt_project.team.finish("compare", inputs)
+    drawn = pmt_project.team.visitor.get(f"/jobs/{job.pk}/files/map.json").json()["zones"]["features"]
+    codes = set(pmt_project.neighbourhoods.zoneset.zones.values_list("code", flat=True))
     assert codes >= {zone["properties"]["zone"] for zone in drawn} != set()
-    assert "Places are zones" in mobility.team.page(job.get_absolute_url())
+    assert "Places are zones" in pmt_project.team.page(job.get_absolute_url())
 
 
 def test_the_command_line_keeps_its_public_names(site):

@@ -6,9 +6,9 @@ from playwright.sync_api import expect
 from apps.home.questions import routes
 from apps.jobs import states
 from apps.jobs.deleting import delete
-from tests.web.planting import planted
+from tests.web.factories import stub_job
 from tests.web.samples import checkins_csv
-from tests.web.team import ended
+from tests.web.worker import wait_for_job
 
 
 def steps(team, number):
@@ -18,7 +18,7 @@ def steps(team, number):
 def test_a_question_leads_from_an_empty_project_to_its_answer_and_moves_on_to_newer_data(team):
     assert steps(team, 0) == [("Import traces", "next"), ("Train linker", "later")]
     assert steps(team, 1) == [("Import traces", "next"), ("Import zones", "next"), ("Train PMT", "later")]
-    importing = planted(team, "import-traces", state="running")
+    importing = stub_job(team, "import-traces", state="running")
     assert steps(team, 0)[0] == ("Import traces", "running")
     states.cancel(importing.pk)
     dataset = team.dataset(checkins_csv())
@@ -28,7 +28,7 @@ def test_a_question_leads_from_an_empty_project_to_its_answer_and_moves_on_to_ne
     assert f'value="{dataset.pk}" selected' in form
     assert 'value="best" selected>Strongest linker' in form
 
-    failed = ended(team.start("train-linker", {"dataset": dataset}, method="counts", min_trajectories=9999))
+    failed = wait_for_job(team.start("train-linker", {"dataset": dataset}, method="counts", min_trajectories=9999))
     assert routes(team.project)[0].next_step.url == failed.get_absolute_url()
     assert "See why" in team.page(team.project.get_absolute_url())
     job = team.finish("train-linker", {"dataset": dataset}, method="counts")
@@ -81,8 +81,8 @@ def test_a_viewer_reads_the_answers_and_is_offered_no_form(team):
     assert not re.search(r"/run/|/schedules/new/", page)
 
 
-def test_a_form_puts_away_what_its_method_does_not_read(study, visit):
-    page = visit(study.team, f"/projects/{study.team.project.pk}/run/train-generator/")
+def test_a_form_puts_away_what_its_method_does_not_read(linker_project, visit):
+    page = visit(linker_project.team, f"/projects/{linker_project.team.project.pk}/run/train-generator/")
     epsilon, area = page.get_by_label("Epsilon"), page.locator("mw-area")
     epsilon.fill("3")
     expect(area).to_be_visible()

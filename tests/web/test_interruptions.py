@@ -16,7 +16,7 @@ from playwright.sync_api import expect
 from apps.jobs import states
 from apps.jobs.models import Job
 from mobilityweb.cli.waiting import wait_for
-from tests.web.planting import planted
+from tests.web.factories import stub_job
 
 CAUSES = ["The worker stopped answering.", "Its process crashed."]
 WHOLE = r"1 h \d+ min in all, with 2 restarts"
@@ -32,7 +32,7 @@ def unswept(job):
 @pytest.fixture
 def job(team):
     """It began an hour ago. No worker hears of it, and the sweeper leaves it alone."""
-    made = planted(team, state="queued")
+    made = stub_job(team, state="queued")
     with unswept(made):
         states.claim(made.pk)
         Job.objects.filter(pk=made.pk).update(started=F("started") - timedelta(hours=1))
@@ -67,7 +67,7 @@ def test_an_interrupted_job_shows_its_whole_time_and_each_restart(team, job, cap
 
 @pytest.mark.parametrize("stored", [{"attempt": 2, "started": Now()}, {"attempt": 1}], ids=["went on", "waits again"])
 def test_the_migration_finds_the_restarts_and_the_first_start_of_stored_jobs(team, stored):
-    loader, job, whole = MigrationLoader(connection), planted(team), planted(team)
+    loader, job, whole = MigrationLoader(connection), stub_job(team), stub_job(team)
     messages = ["Reading", "The worker was stopped. The job starts again from the beginning.", "Reading"]
     with transaction.atomic():
         for number, message in enumerate(messages, 1):

@@ -16,9 +16,10 @@ from apps.jobs.results import publish_results
 from ml.contract import Reporter
 from ml.simulation.city import simulate_city
 from ml.simulation.parameters import CityParameters
+from tests.web.factories import unsent_job
 from tests.web.product import eventually, gone, held, worker_of
-from tests.web.samples import SLOW_CITY, SMALL_CITY, checkins_csv, unsent
-from tests.web.team import ended
+from tests.web.samples import SLOW_CITY, SMALL_CITY, checkins_csv
+from tests.web.worker import sweep, wait_for_job
 
 
 def partitions():
@@ -31,13 +32,13 @@ def stored_files():
     return {path for path in (settings.MEDIA_ROOT / "results").rglob("*") if path.is_file()}
 
 
-def test_a_job_stores_every_default_and_its_seed(study):
+def test_a_job_stores_every_default_and_its_seed(linker_project):
     assert (
-        study.training.parameters
+        linker_project.training.parameters
         == all_kinds()["train-linker"].parameters(method="stulig", control_share=0, epochs=4).model_dump()
     )
-    assert "seed" in study.training.parameters
-    assert study.training.device
+    assert "seed" in linker_project.training.parameters
+    assert linker_project.training.device
 
 
 @pytest.mark.parametrize(
@@ -60,9 +61,9 @@ def test_a_refused_form_keeps_what_was_typed_and_uploaded(team):
     )
 
 
-def test_an_anonymous_data_set_cannot_train_a_linker(study):
+def test_an_anonymous_data_set_cannot_train_a_linker(linker_project):
     with pytest.raises(ValidationError, match="fewer than two people"):
-        study.team.start("train-linker", {"dataset": study.anonymous})
+        linker_project.team.start("train-linker", {"dataset": linker_project.anonymous})
 
 
 def test_an_asked_name_must_be_free_and_a_default_one_gives_way(team):
@@ -74,7 +75,7 @@ def test_an_asked_name_must_be_free_and_a_default_one_gives_way(team):
 def test_a_file_with_no_good_row_fails_and_leaves_nothing(team):
     before = partitions(), stored_files()
     upload = team.upload("user_id,timestamp,latitude,longitude\na,2024-01-01T00:00:00Z,north,west\n")
-    job = ended(team.start("import-traces", {"file": upload}))
+    job = wait_for_job(team.start("import-traces", {"file": upload}))
     assert job.state == "failed"
     assert "unexpected" not in job.error
     assert not Dataset.objects.filter(project=team.project).exists()
@@ -86,13 +87,13 @@ def test_cancelling_ends_the_process_and_makes_nothing(site, team):
     process = held(site, job)
     team.visitor.post(f"/jobs/{job.pk}/cancel/")
     eventually(lambda: gone(process))
-    assert ended(job).state == "cancelled"
+    assert wait_for_job(job).state == "cancelled"
     assert not team.project.assets.exists()
 
 
 def test_a_job_cancelled_while_it_publishes_leaves_no_half_asset(team, tmp_path):
     metrics = simulate_city(CityParameters(**SMALL_CITY), tmp_path, Reporter())
-    job = unsent(team)
+    job = unsent_job(team)
     attempt = states.claim(job.pk)
     states.cancel(job.pk)
     before = partitions(), stored_files()
@@ -109,29 +110,30 @@ def test_a_job_outlives_its_worker_and_redis_and_finishes_once(site, team):
     redis.Redis.from_url(settings.REDIS_URL).flushall()
     eventually(lambda: gone(process))
     Job.objects.filter(pk=job.pk).update(heartbeat=timezone.now() - sweeper.SILENCE)  # spares the wait
-    assert (ended(job).state, job.attempt) == ("succeeded", 2)
+    assert (wait_for_job(job).state, job.attempt) == ("succeeded", 2)
     assert team.project.assets.count() == len(job.declaration.outputs)
 
 
 def test_a_message_that_arrives_twice_runs_once(team):
-    job = unsent(team)
+    job = unsent_job(team)
     states.send(job)
     states.send(job)
-    assert (ended(job).state, job.attempt) == ("succeeded", 1)
+    assert (wait_for_job(job).state, job.attempt) == ("succeeded", 1)
     assert team.project.assets.count() == len(job.declaration.outputs)
 
 
-def test_a_lost_message_is_sent_again(team):
-    assert ended(unsent(team, heartbeat=timezone.now() - sweeper.SILENCE)).state == "succeeded"
+def test_a_lost_message_is_sent_again(site, team):
+    assert wait_for_job(unsent_job(team, heartbeat=timezone.now() - sweeper.SILENCE)).state == "succeeded"
 
 
 def test_a_job_that_keeps_losing_its_worker_is_given_up(team):
-    job = unsent(team, state="running", attempt=states.MAX_ATTEMPTS, heartbeat=timezone.now() - sweeper.SILENCE)
-    assert "interrupted 3 times" in ended(job).error
+    job = unsent_job(team, state="running", attempt=states.MAX_ATTEMPTS, heartbeat=timezone.now() - sweeper.SILENCE)
+    sweep()
+    assert "interrupted 3 times" in wait_for_job(job).error
 
 
 def test_a_runner_that_was_taken_over_can_write_nothing(team):
-    job = unsent(team)
+    job = unsent_job(team)
     old = states.claim(job.pk)
     old.requeue()
     new = states.claim(job.pk)
@@ -140,13 +142,13 @@ def test_a_runner_that_was_taken_over_can_write_nothing(team):
         with pytest.raises(states.Superseded):
             write()
     new.fail("over")
-    assert (ended(job).error, job.events.count()) == ("over", 0)
+    assert (wait_for_job(job).error, job.events.count()) == ("over", 0)
 
 
-def test_the_job_list_filters_by_state(study):
-    jobs = f"/projects/{study.team.project.pk}/jobs/"
-    assert str(study.training) in study.team.page(jobs, state="succeeded")
-    assert str(study.training) not in study.team.page(jobs, state="failed")
+def test_the_job_list_filters_by_state(linker_project):
+    jobs = f"/projects/{linker_project.team.project.pk}/jobs/"
+    assert str(linker_project.training) in linker_project.team.page(jobs, state="succeeded")
+    assert str(linker_project.training) not in linker_project.team.page(jobs, state="failed")
 
 
 @pytest.mark.parametrize("kind", all_kinds())
@@ -160,12 +162,12 @@ def test_the_count_linker_waits_behind_no_network():
     assert (queues.queue_for(counts), queues.queue_for(network)) == (queues.CPU_TRAINING, "gpu")
 
 
-def test_a_long_wait_adds_no_copies_of_a_message(team, monkeypatch):
+def test_a_long_wait_adds_no_copies_of_a_message(site, team, monkeypatch):
     monkeypatch.setitem(queues.PURPOSES, "unserved", "")
     for module in (states, sweeper):
         monkeypatch.setattr(module, "queue_for", lambda job: "unserved")
     monkeypatch.setattr(sweeper, "SILENCE", timedelta(0))
-    job, client = unsent(team), redis.Redis.from_url(settings.REDIS_URL)
+    job, client = unsent_job(team), redis.Redis.from_url(settings.REDIS_URL)
     for _ in range(3):
         sweeper.recover(Job.objects.filter(pk=job.pk))
     states.cancel(job.pk)
@@ -173,12 +175,13 @@ def test_a_long_wait_adds_no_copies_of_a_message(team, monkeypatch):
 
 
 def test_what_a_killed_worker_left_on_its_disk_and_in_storage_goes(team):
-    job = unsent(team, state="running", attempt=1)
+    job = unsent_job(team, state="running", attempt=1)
     left = [settings.HOME / "scratch/erasure-x", settings.MEDIA_ROOT / "uploads/ab-1"]
     left.append(settings.MEDIA_ROOT / job.draft_folders(1)[""])
     with scratch_folder("in-use") as in_use:
         for folder in left:
             folder.mkdir(parents=True)
         states.cancel(job.pk)
-        eventually(lambda: not any(folder.exists() for folder in left))
+        sweep()
+        assert not any(folder.exists() for folder in left)
         assert in_use.exists()

@@ -9,28 +9,29 @@ from apps.jobs.deleting import delete
 from apps.jobs.forms import JobForm
 from apps.synthesis.comparison.kind import COMPARE
 from ml.traces.notices import GUARANTEE
+from tests.web.factories import output_of
 from tests.web.samples import checkins_csv
-from tests.web.team import Team, ended
-from tests.web.test_erasing import made
+from tests.web.team import Team
+from tests.web.worker import wait_for_job
 
 DAYS = {"first_day": "2024-04-01", "last_day": "2024-05-12"}
 
 
 @pytest.fixture(scope="module")
-def town(site):
+def town(database):
     """A private copy, and a newer data set of the same town that its model never saw."""
-    team = Team(site.address)
+    team = Team()
     assets = {link.role: link.asset for link in team.finish("simulate-city", people=60, days=14, seed=2).outputs}
     real, zones = assets["checkins"], assets["neighbourhoods"]
-    model = made(team.finish("train-generator", {"dataset": real, "zones": zones}, epsilon=7, **DAYS))
+    model = output_of(team.finish("train-generator", {"dataset": real, "zones": zones}, epsilon=7, **DAYS))
     generating = team.finish("generate", {"model": model})
     return SimpleNamespace(
         team=team,
         real=real,
         other=assets["phones"],
         model=model,
-        copy=made(generating),
-        comparison=ended(generating.sequels.get()),
+        copy=output_of(generating),
+        comparison=wait_for_job(generating.sequels.get()),
     )
 
 
@@ -83,10 +84,10 @@ def test_an_audit_finds_the_model_and_says_so_when_it_is_gone(town):
     assert "Epsilon 7 for each person is next to no guarantee" in page
 
     inputs = {link.role: link.asset for link in town.model.links.get(is_output=True).job.inputs}
-    second = made(team.finish("train-generator", inputs, epsilon=1, control_share=0.5, **DAYS))
+    second = output_of(team.finish("train-generator", inputs, epsilon=1, control_share=0.5, **DAYS))
     with pytest.raises(ValidationError, match="did not generate"):
         team.start("audit", {"synthetic": town.copy, "model": second})
-    copy = made(team.finish("generate", {"model": second}, compare=False))
+    copy = output_of(team.finish("generate", {"model": second}, compare=False))
     delete(second)
     job = team.finish("audit", {"synthetic": copy}, linker="counts")
     assert "its tables were not attacked" in job.finding

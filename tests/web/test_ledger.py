@@ -21,10 +21,10 @@ from apps.jobs.ledger import Ledger
 from apps.jobs.models import Erasure, Job
 from apps.jobs.states import Attempt
 from ml.synthesis.private.parameters import NOISY_FILE
-from tests.web.planting import HEADER, planted, published
-from tests.web.samples import checkins_csv, city, finished
-from tests.web.team import Team, ended
-from tests.web.test_erasing import made
+from tests.web.factories import HEADER, make_dataset, output_of, stub_job
+from tests.web.samples import checkins_csv, city
+from tests.web.team import Team
+from tests.web.worker import wait_for_erasure, wait_for_job
 
 DAYS = {"first_day": "2024-04-01", "last_day": "2024-05-12"}
 WEST, SOUTH, EAST, NORTH = city().neighbourhoods.total_bounds
@@ -50,10 +50,10 @@ def unsent(team, dataset, **parameters):
 
 
 def test_data_sets_of_one_file_share_a_budget_that_no_deletion_gives_back(team, real):
-    prepared = made(team.finish("prepare", {"dataset": real}, min_records=2))
+    prepared = output_of(team.finish("prepare", {"dataset": real}, min_records=2))
     team.finish("export-counts", {"dataset": prepared}, epsilon=6, **BOUNDS)
     team.finish("export-counts", {"dataset": real}, protection="suppression", **BOUNDS)
-    finished(request_erasure(team.owner, real, f"{team.project.pk}-p01"))
+    wait_for_erasure(request_erasure(team.owner, real, f"{team.project.pk}-p01"))
     assert Ledger(real).spent == 6
     delete(real, with_derived=True)
 
@@ -143,41 +143,41 @@ def spend(team, dataset, epsilon):
 def test_another_file_of_the_same_ids_shares_their_budget_in_any_project(team, unsent_jobs, monkeypatch):
     monkeypatch.setattr(settings, "MAX_EPSILON", 3)
     other = Team(team.address)
-    april = published(team, people(team, "#a", "#b"), "April")
+    april = make_dataset(team, people(team, "#a", "#b"), "April")
     spend(team, april, 2)
     delete(april)
     for owner, ids in [(team, ["#a", "#b"]), (team, ["#new", "00#B"]), (other, ["#a", "#new"])]:
-        may = published(owner, people(team, *ids, month="05"))
+        may = make_dataset(owner, people(team, *ids, month="05"))
         with pytest.raises(ValidationError, match=r"budget of 3.*spent 2 of it, so epsilon 2 is too much"):
             spend(owner, may, 2)
     assert not other.project.jobs.exists()
     page = other.page(may.get_absolute_url())
     assert ("Releases in other projects" in page, "April" in page, "Export counts #" in page) == (True, False, False)
     spend(other, may, 1)
-    spend(team, published(team, people(team, "#c", "#d")), 3)
+    spend(team, make_dataset(team, people(team, "#c", "#d")), 3)
 
 
 def test_the_total_is_that_of_the_person_who_has_least_left(team, unsent_jobs):
     for ids, epsilon in [(("#a", "#b"), 4), (("#c", "#d"), 5), (("#b", "#e"), 2)]:
-        spend(team, published(team, people(team, *ids)), epsilon)
-    assert Ledger(published(team, people(team, "#a", "#c", "#e"))).spent == 5
-    assert Ledger(published(team, people(team, "#b", "#c"))).spent == 6
+        spend(team, make_dataset(team, people(team, *ids)), epsilon)
+    assert Ledger(make_dataset(team, people(team, "#a", "#c", "#e"))).spent == 5
+    assert Ledger(make_dataset(team, people(team, "#b", "#c"))).spent == 6
 
 
 def test_an_erased_person_leaves_the_ledger_once_no_data_set_has_them(team, unsent_jobs):
     other = Team(team.address)
-    ours, theirs = (published(each, people(team, "#a", f"#{each.project.pk}")) for each in (team, other))
+    ours, theirs = (make_dataset(each, people(team, "#a", f"#{each.project.pk}")) for each in (team, other))
     spend(team, ours, 4)
     released = team.project.jobs.get().released_people
-    finished(request_erasure(team.owner, ours, f"{team.owner.username}a"))
+    wait_for_erasure(request_erasure(team.owner, ours, f"{team.owner.username}a"))
     assert (released.count(), Ledger(theirs).spent) == (2, 4)
-    finished(request_erasure(other.owner, theirs, f"{team.owner.username}a"))
+    wait_for_erasure(request_erasure(other.owner, theirs, f"{team.owner.username}a"))
     assert released.count() == 1
     assert Ledger(Dataset.objects.get(pk=ours.pk)).spent == 4
 
 
 def test_the_ledger_forgets_a_person_while_another_data_set_is_deleted(team, unsent_jobs):
-    ours, theirs = published(team, people(team, "#a", "#b")), published(Team(team.address), people(team, "#c"))
+    ours, theirs = make_dataset(team, people(team, "#a", "#b")), make_dataset(Team(team.address), people(team, "#c"))
     spend(team, ours, 4)
     delete(ours)
 
@@ -194,13 +194,13 @@ def test_the_ledger_forgets_a_person_while_another_data_set_is_deleted(team, uns
     with ThreadPoolExecutor(1) as thread, connection.execute_wrapper(just_before_it_is_read):
         erasing.erase(erasure.pk)
     assert not Dataset.objects.filter(pk=theirs.pk).exists()
-    assert "privacy ledger" in finished(erasure).receipt[-1]
+    assert "privacy ledger" in wait_for_erasure(erasure).receipt[-1]
     assert team.project.jobs.get().released_people.count() == 1
     assert holding([theirs], [f"{team.owner.username}c"]) == []
 
 
 def test_a_generator_asks_which_clock_is_right_before_it_spends(team, unsent_jobs):
-    inputs = {"dataset": published(team, people(team, "#a", "#b"))}
+    inputs = {"dataset": make_dataset(team, people(team, "#a", "#b"))}
     with pytest.raises(ValidationError, match="has the time zone UTC, but lies in America/Chicago"):
         team.start("train-generator", inputs, **BOUNDS)
     states.cancel(team.start("train-generator", inputs, timezone="UTC", **BOUNDS).pk)
@@ -208,7 +208,7 @@ def test_a_generator_asks_which_clock_is_right_before_it_spends(team, unsent_job
 
 def test_projects_that_ask_at_once_cannot_both_have_the_last_of_a_budget(team, unsent_jobs):
     teams = [team, Team(team.address), Team(team.address)]
-    datasets = [published(each, people(team, "#a", f"#{each.project.pk}")) for each in teams]
+    datasets = [make_dataset(each, people(team, "#a", f"#{each.project.pk}")) for each in teams]
 
     def ask(each, dataset):
         with closing(connection), suppress(ValidationError):
@@ -220,9 +220,9 @@ def test_projects_that_ask_at_once_cannot_both_have_the_last_of_a_budget(team, u
 
 
 def test_simulated_people_are_not_those_of_another_simulation(team, unsent_jobs):
-    towns = [published(team, people(team, "#a", "#b", month=month)) for month in ("04", "05")]
+    towns = [make_dataset(team, people(team, "#a", "#b", month=month)) for month in ("04", "05")]
     for town in towns:
-        planted(team, "simulate-city", outputs={"checkins": town})
+        stub_job(team, "simulate-city", outputs={"checkins": town})
         spend(team, town, 6)
     assert [Ledger(town).spent for town in towns] == [6, 6]
 
@@ -241,6 +241,6 @@ def test_a_form_that_is_sent_twice_starts_one_job_and_pays_once(team, real):
     assert send(form | {"epsilon": 11}) is None
     with ThreadPoolExecutor(2) as threads:
         [first] = {*threads.map(send, [form, form]), send(form)}
-    assert ended(team.project.jobs.get(kind="export-counts")).get_absolute_url() == first
+    assert wait_for_job(team.project.jobs.get(kind="export-counts")).get_absolute_url() == first
     assert Ledger(real).spent == 2
     assert len({first, send(form | {"epsilon": 1}), send(filled()), None}) == 4

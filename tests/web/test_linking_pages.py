@@ -12,7 +12,8 @@ from apps.experiments.scores import Yardstick, declared_measures
 from apps.jobs.erasures import request_erasure
 from apps.jobs.models import Job
 from apps.linking.findings import training_finding
-from tests.web.samples import checkins_csv, finished
+from tests.web.samples import checkins_csv
+from tests.web.worker import wait_for_erasure
 
 
 def download(team, job, path):
@@ -24,15 +25,15 @@ def listed(page):
 
 
 @pytest.fixture(scope="module")
-def predictions(study):
-    return download(study.team, study.training, "files/predictions.csv").assign(
+def predictions(linker_project):
+    return download(linker_project.team, linker_project.training, "files/predictions.csv").assign(
         right=lambda rows: rows["user_id"] == rows["predicted_user_id"]
     )
 
 
-def test_the_page_leads_with_the_people_named_and_has_the_trajectories_below(study, predictions):
-    page = study.team.page(study.training.get_absolute_url())
-    people = download(study.team, study.training, "files/people.csv").query("assessed")
+def test_the_page_leads_with_the_people_named_and_has_the_trajectories_below(linker_project, predictions):
+    page = linker_project.team.page(linker_project.training.get_absolute_url())
+    people = download(linker_project.team, linker_project.training, "files/people.csv").query("assessed")
     assert f"names {people['named'].mean():.1%} of {len(people):,} people" in page
     assert f"counting visits ({(people['counts_rank'] == 1).mean():.1%})" in page
     above, below = page.split('id="scores"')
@@ -42,10 +43,12 @@ def test_the_page_leads_with_the_people_named_and_has_the_trajectories_below(stu
     assert "chronological split" in page
 
 
-def test_a_sweep_reads_the_people_named_with_their_interval_and_baseline(study):
-    jobs = [study.training]
-    score = Yardstick.of(declared_measures(jobs)[0], jobs).score(study.training)
-    assert (score.value, score.baseline) == itemgetter("people_named", "counts_people_named")(study.training.metrics)
+def test_a_sweep_reads_the_people_named_with_their_interval_and_baseline(linker_project):
+    jobs = [linker_project.training]
+    score = Yardstick.of(declared_measures(jobs)[0], jobs).score(linker_project.training)
+    assert (score.value, score.baseline) == itemgetter("people_named", "counts_people_named")(
+        linker_project.training.metrics
+    )
     assert score.low <= score.value <= score.high
 
 
@@ -60,7 +63,7 @@ def test_the_page_says_who_was_not_assessed_and_an_erasure_takes_them_out(team):
     before = download(team, job, "files/people.csv")
     erased = {"brief", before["user_id"][0]}
     for person in erased:
-        finished(request_erasure(team.owner, dataset, person))
+        wait_for_erasure(request_erasure(team.owner, dataset, person))
     after = download(team, job, "files/people.csv")
     assert (
         set(after["user_id"])
@@ -78,7 +81,7 @@ def test_pseudonyms_are_linked_whole_and_an_erased_person_leaves_them(team):
     assert "Who each pseudonym is taken for" in team.page(job.get_absolute_url())
 
     pseudonym, person = people.loc[0, ["user_id", "predicted_user_id"]]
-    finished(request_erasure(team.owner, known, person))
+    wait_for_erasure(request_erasure(team.owner, known, person))
     row = download(team, job, "files/people.csv").set_index("user_id").loc[pseudonym]
     stored = job.linked_people.get(person=pseudonym)
     assert {row["predicted_user_id"], row["counts_user_id"], stored.candidate, stored.counts_candidate} == {"(erased)"}
@@ -96,60 +99,62 @@ def test_the_finding_claims_only_what_the_interval_supports(low, high, verdict):
     assert re.search(f"of 9 people .* {verdict}", training_finding(Job(report=report)))
 
 
-def test_the_table_of_people_agrees_with_the_predictions(study, predictions):
-    people = download(study.team, study.training, "linking/people.csv").set_index("person")
+def test_the_table_of_people_agrees_with_the_predictions(linker_project, predictions):
+    people = download(linker_project.team, linker_project.training, "linking/people.csv").set_index("person")
     assert people["acc_at_1"].to_dict() == pytest.approx(predictions.groupby("user_id")["right"].mean().to_dict())
     by_counts = (people["counts_acc_at_1"] * people["trajectories"]).sum() / len(predictions)
-    assert by_counts == pytest.approx(study.training.metrics["counts_acc_at_1"])
+    assert by_counts == pytest.approx(linker_project.training.metrics["counts_acc_at_1"])
 
 
-def test_the_table_of_confusions_agrees_with_the_predictions(study, predictions):
-    table = download(study.team, study.training, "linking/confusions.csv")
+def test_the_table_of_confusions_agrees_with_the_predictions(linker_project, predictions):
+    table = download(linker_project.team, linker_project.training, "linking/confusions.csv")
     wrong = predictions[~predictions["right"]]
     assert len(wrong)
     expected = Counter(zip(wrong["user_id"], wrong["predicted_user_id"], strict=True))
     assert table.set_index(["person", "mistaken_for"])["times"].to_dict() == expected
 
 
-def test_the_table_of_probabilities_agrees_with_the_predictions(study, predictions):
+def test_the_table_of_probabilities_agrees_with_the_predictions(linker_project, predictions):
     bands = predictions.groupby(pd.cut(predictions["probability"], [0, 0.2, 0.4, 0.6, 0.8, 0.95, 1]))["right"]
-    page = study.team.page(study.training.get_absolute_url())
+    page = linker_project.team.page(linker_project.training.get_absolute_url())
     for _, right in bands:
         assert f'{right.mean():.1%} <span class="interval">of {len(right):,}</span>' in page
 
 
 @pytest.mark.parametrize("outcome", ["right", "wrong"])
-def test_the_browser_filters_by_person_and_outcome(study, predictions, outcome):
+def test_the_browser_filters_by_person_and_outcome(linker_project, predictions, outcome):
     matching = predictions[predictions["right"] == (outcome == "right")]
     person = matching["user_id"].value_counts().index[-1]
     expected = set(matching[matching["user_id"] == person]["trajectory_id"].astype(str))
-    url = study.training.get_absolute_url()
-    pages = [study.team.page(url, person=person, outcome=outcome, page=number) for number in range(1, 8)]
+    url = linker_project.training.get_absolute_url()
+    pages = [linker_project.team.page(url, person=person, outcome=outcome, page=number) for number in range(1, 8)]
     assert {name for page in pages for name in listed(page)} == expected
 
 
 @pytest.mark.parametrize("query", [{"page": "x"}, {"page": 10**30}, {"outcome": "?"}, {"trajectory": "\0"}])
-def test_a_mangled_address_still_shows_the_result(study, query):
-    assert listed(study.team.page(study.training.get_absolute_url(), **query))
+def test_a_mangled_address_still_shows_the_result(linker_project, query):
+    assert listed(linker_project.team.page(linker_project.training.get_absolute_url(), **query))
 
 
-def test_an_unknown_trajectory_is_not_replaced_by_another(study):
-    page = study.team.page(study.training.get_absolute_url(), trajectory="absent")
+def test_an_unknown_trajectory_is_not_replaced_by_another(linker_project):
+    page = linker_project.team.page(linker_project.training.get_absolute_url(), trajectory="absent")
     assert "There is no trajectory “absent”" in page
     assert 'class="ranking"' not in page
 
 
-def test_a_filter_ignores_spaces_around_an_id(study, predictions):
-    assert listed(study.team.page(study.training.get_absolute_url(), person=f" {predictions['user_id'][0]} "))
+def test_a_filter_ignores_spaces_around_an_id(linker_project, predictions):
+    assert listed(
+        linker_project.team.page(linker_project.training.get_absolute_url(), person=f" {predictions['user_id'][0]} ")
+    )
 
 
-def test_links_of_anonymous_data_claim_no_accuracy(study):
-    page = study.team.page(study.linking.get_absolute_url())
+def test_links_of_anonymous_data_claim_no_accuracy(linker_project):
+    page = linker_project.team.page(linker_project.linking.get_absolute_url())
     assert "cannot be checked" in page
     assert 'id="scores"' not in page
     assert (
-        len(download(study.team, study.linking, "files/predictions.csv"))
-        == study.city.metrics["anonymous_trajectories"]
+        len(download(linker_project.team, linker_project.linking, "files/predictions.csv"))
+        == linker_project.city.metrics["anonymous_trajectories"]
     )
 
 

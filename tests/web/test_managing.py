@@ -11,16 +11,16 @@ from apps.accounts.models import Membership, Project
 from apps.catalog.models import Asset, Dataset, SavedModel
 from apps.jobs.deleting import delete
 from apps.jobs.models import Job
-from tests.web.planting import bare_dataset, bare_model, planted, published, rows
-from tests.web.product import eventually
-from tests.web.samples import checkins_csv, everything_stored
+from tests.web.factories import csv_for, make_dataset, stub_dataset, stub_job, stub_model
+from tests.web.samples import checkins_csv
+from tests.web.worker import sweep
 
 
 @pytest.fixture
 def chain(team):
     """A data set whose ids are like no other's, and a linker trained on it."""
     mark = uuid4().hex
-    dataset = published(team, checkins_csv(lambda person: f"{mark}-{person}"))
+    dataset = make_dataset(team, checkins_csv(lambda person: f"{mark}-{person}"))
     training = team.finish("train-linker", {"dataset": dataset}, method="counts")
     return SimpleNamespace(mark=mark, dataset=dataset, training=training, model=training.outputs[0].asset)
 
@@ -28,9 +28,9 @@ def chain(team):
 @pytest.fixture
 def bare_chain(team):
     """Only the rows of an import and a training."""
-    dataset, model = bare_dataset(team, "traces"), bare_model(team)
-    planted(team, "import-traces", {"file": team.upload("a")}, outputs={"dataset": dataset})
-    training = planted(team, inputs={"dataset": dataset}, outputs={"model": model})
+    dataset, model = stub_dataset(team, "traces"), stub_model(team)
+    stub_job(team, "import-traces", {"file": team.upload("a")}, outputs={"dataset": dataset})
+    training = stub_job(team, inputs={"dataset": dataset}, outputs={"model": model})
     return SimpleNamespace(dataset=dataset, training=training, model=model)
 
 
@@ -38,26 +38,26 @@ def act(visitor, asset, action, **data):
     return visitor.post(f"/assets/{asset.pk}/{action}/", data=data)
 
 
-def test_the_list_is_searched_and_shows_size_and_lineage(study, visit):
-    page = visit(study.team, f"/projects/{study.team.project.pk}/assets/")
+def test_the_list_is_searched_and_shows_size_and_lineage(linker_project, visit):
+    page = visit(linker_project.team, f"/projects/{linker_project.team.project.pk}/assets/")
     page.get_by_role("searchbox").fill("STULIG")
     row = page.locator("#assets tbody tr")
     expect(row).to_have_count(1)
-    expect(row.locator("td").nth(2)).to_have_text(study.checkins.name)
+    expect(row.locator("td").nth(2)).to_have_text(linker_project.checkins.name)
     expect(row.locator("td").nth(4)).to_contain_text("B")
     assert "search=STULIG" in page.url
 
 
-def test_the_list_sorts_by_size(study):
-    page = study.team.page(f"/projects/{study.team.project.pk}/assets/", order="size", type="dataset")
-    datasets = Dataset.objects.filter(project=study.team.project).order_by("-stored_bytes")
+def test_the_list_sorts_by_size(linker_project):
+    page = linker_project.team.page(f"/projects/{linker_project.team.project.pk}/assets/", order="size", type="dataset")
+    datasets = Dataset.objects.filter(project=linker_project.team.project).order_by("-stored_bytes")
     places = [page.index(f'"fw-medium" href="{dataset.get_absolute_url()}"') for dataset in datasets]
     assert len(places) > 2
     assert places == sorted(places)
 
 
 def test_renaming_and_describing(team):
-    first, second = bare_dataset(team, "First"), bare_dataset(team, "Second")
+    first, second = stub_dataset(team, "First"), stub_dataset(team, "Second")
     assert "already a data set named" in act(team.visitor, second, "edit", name=first.name).text
     assert "one line" in act(team.visitor, second, "edit", name="a\tb").text
     act(team.visitor, second, "edit", name="<b>Wave</b>", description="<i>Spring</i> panel")
@@ -68,7 +68,7 @@ def test_renaming_and_describing(team):
 
 
 def test_a_move_takes_along_what_jobs_tie_together(team, bare_chain):
-    chain, apart, teammate = bare_chain, bare_dataset(team, "Apart"), team.member("analyst")
+    chain, apart, teammate = bare_chain, stub_dataset(team, "Apart"), team.member("analyst")
     target = Project.objects.create_for(team.owner, "Elsewhere")
     assert chain.dataset.name in team.page(f"/assets/{chain.model.pk}/move/")
     assert act(teammate, chain.model, "move", project=target.pk).status_code == 200
@@ -95,7 +95,8 @@ def test_deleting_shows_what_depends_and_then_frees_everything(team, chain):
     finding = chain.training.finding
 
     act(team.visitor, chain.dataset, "delete", derived="on")
-    eventually(lambda: chain.mark not in everything_stored(), 20)
+    sweep()
+    assert not team.stored.holding(chain.mark)
     assert not (settings.MEDIA_ROOT / chain.model.folder).exists()
     assert not chain.training.linked_trajectories.exists()
     with connection.cursor() as cursor:
@@ -106,13 +107,13 @@ def test_deleting_shows_what_depends_and_then_frees_everything(team, chain):
     assert finding in html.unescape(team.page(chain.training.get_absolute_url()))
     for url in ("", "jobs/", "assets/"):
         team.page(team.project.get_absolute_url() + url)
-    assert bare_dataset(team, chain.dataset.name).name == chain.dataset.name
+    assert stub_dataset(team, chain.dataset.name).name == chain.dataset.name
 
 
 def test_what_was_made_from_a_deleted_data_set_still_works(team, chain):
     act(team.visitor, chain.dataset, "delete")
     assert "traces (deleted)" in team.page(chain.model.get_absolute_url())
-    again = published(team, checkins_csv(lambda person: f"{chain.mark}-{person}"))
+    again = make_dataset(team, checkins_csv(lambda person: f"{chain.mark}-{person}"))
     assert team.finish("link", {"model": chain.model, "dataset": again}).metrics["trajectories"]
 
 
@@ -129,7 +130,7 @@ def test_one_of_a_jobs_outputs_can_go_alone(team):
 
 
 def test_what_a_job_is_using_is_neither_deleted_nor_moved(team, bare_chain):
-    job = planted(team, inputs={"dataset": bare_chain.dataset}, state="running")
+    job = stub_job(team, inputs={"dataset": bare_chain.dataset}, state="running")
     target = Project.objects.create_for(team.owner, "Elsewhere")
     try:
         assert f"{job} has not ended" in act(team.visitor, bare_chain.dataset, "delete").text
@@ -141,7 +142,7 @@ def test_what_a_job_is_using_is_neither_deleted_nor_moved(team, bare_chain):
 
 def test_an_administrator_lists_renames_moves_and_deletes(team, bare_chain):
     chain, mark = bare_chain, uuid4().hex
-    export = planted(team, "export", {"dataset": chain.dataset}, {"records": 1, "bytes": 1})
+    export = stub_job(team, "export", {"dataset": chain.dataset}, {"records": 1, "bytes": 1})
     Job.objects.filter(pk=export.pk).update(cleared="")
     admin, address = team.outsider(is_staff=True, is_superuser=True), f"/admin/catalog/asset/{chain.dataset.pk}"
     target = admin.account.memberships.get().project
@@ -160,6 +161,6 @@ def test_an_administrator_lists_renames_moves_and_deletes(team, bare_chain):
 
 
 def test_running_again_says_which_input_is_gone(team):
-    team.dataset(rows("a"))
+    team.dataset(csv_for("a"))
     again = f"/projects/{team.project.pk}/run/import-traces/"
-    eventually(lambda: "Drop “traces.csv” here again" in team.page(again, like=team.project.jobs.get().pk))
+    assert "“traces.csv” here again" in team.page(again, like=team.project.jobs.get().pk)

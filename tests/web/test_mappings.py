@@ -6,7 +6,7 @@ from django.conf import settings
 from playwright.sync_api import expect
 
 from tests.web.product import command, run
-from tests.web.team import ended
+from tests.web.worker import wait_for_job
 
 
 def dated(*dates):
@@ -21,7 +21,7 @@ def sent(team, text, **fields):
 
 def imported(team, text, **fields):
     assert sent(team, text, **fields).status_code == 302
-    return ended(team.project.jobs.first())
+    return wait_for_job(team.project.jobs.first())
 
 
 def test_a_mapping_keeps_the_date_order_for_a_file_that_cannot_tell(team):

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from apps.core.tags import without_flags
-from tests.web.team import ended
+from tests.web.worker import wait_for_job
 
 CHECKOUT = Path(__file__).parents[2]
 ASKED = re.compile(r'name="(\w+)"[^>]* class="[^"]*\basked\b')
@@ -13,7 +13,7 @@ TWO_WAYS = "user_id,time,lat,lon\na,03/04/2024 10:00,30.26,-97.74\na,03/04/2024 
 
 
 def test_a_failure_names_a_flag_to_a_script_and_a_field_to_a_browser(team):
-    job = ended(team.start("import-traces", {"file": team.upload(TWO_WAYS)}, name="March"))
+    job = wait_for_job(team.start("import-traces", {"file": team.upload(TWO_WAYS)}, name="March"))
     assert "“Date order” (--date-order)" in team.api.get(f"/jobs/{job.pk}").json()["error"]
     form = f"/projects/{team.project.pk}/run/import-traces/?like={job.pk}"
     for url in (job.get_absolute_url(), team.project.get_absolute_url(), f"/projects/{team.project.pk}/jobs/", form):
@@ -25,10 +25,10 @@ def test_a_failure_names_a_flag_to_a_script_and_a_field_to_a_browser(team):
     assert re.search(r"<details[^>]* open>\s*<summary[^>]*>More settings", page)
 
 
-def test_a_refused_form_marks_the_fields_that_it_asks_for(study):
-    team = study.team
+def test_a_refused_form_marks_the_fields_that_it_asks_for(linker_project):
+    team = linker_project.team
     page = team.visitor.post(
-        f"/projects/{team.project.pk}/run/train-generator/", data={"dataset": study.checkins.pk}
+        f"/projects/{team.project.pk}/run/train-generator/", data={"dataset": linker_project.checkins.pk}
     ).text
     assert "--first-day" not in page
     assert {"first_day", "last_day"} <= set(ASKED.findall(page))

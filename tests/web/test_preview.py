@@ -14,7 +14,7 @@ from apps.jobs import forking, registry
 from apps.jobs.previews import run_preview
 from apps.jobs.registry import Preview, all_kinds, kinds_taking
 from mobilityweb.cli.flags import run_parser
-from tests.web.previewed import Switches
+from tests.web.preview_entry_points import Switches
 from tests.web.product import command, eventually, run
 
 # Neither the person's column nor the order of day and month can be told.
@@ -76,13 +76,13 @@ def test_a_mapping_is_saved_and_given_on_the_command_line(site, tmp_path):
     assert "Choose from “Badges”" in command(settings.HOME, "run", *importing, "--mapping", "Other").stderr
 
 
-def test_a_kind_without_uploads_is_previewed_at_each_change(mobility, visit):
-    team = mobility.team
-    page = visit(team, f"/projects/{team.project.pk}/run/train-pmt/?dataset={mobility.phones.pk}")
+def test_a_kind_without_uploads_is_previewed_at_each_change(pmt_project, visit):
+    team = pmt_project.team
+    page = visit(team, f"/projects/{team.project.pk}/run/train-pmt/?dataset={pmt_project.phones.pk}")
     shown, problem = page.locator("#preview pre"), page.locator("#preview [role=alert]")
     expect(shown).to_contain_text("train-pmt --dataset=")
     assert "mapping" not in page.locator("main").text_content()
-    page.get_by_label("Zone set").select_option(str(mobility.neighbourhoods.pk))
+    page.get_by_label("Zone set").select_option(str(pmt_project.neighbourhoods.pk))
     page.wait_for_function("() => getComputedStyle(preview, '::before').content.includes('Looking at the data')")
     expect(shown).to_contain_text("--zones=")
 
@@ -92,19 +92,17 @@ def test_a_kind_without_uploads_is_previewed_at_each_change(mobility, visit):
     expect(problem).to_be_visible()
     expect(page.get_by_label("Fewest days")).to_have_class(re.compile("asked"))
     options = run_parser().parse_args(shlex.split(shown.text_content())[2:])
-    named = (mobility.phones.name, mobility.neighbourhoods.name, team.project.name, "366")
+    named = (pmt_project.phones.name, pmt_project.neighbourhoods.name, team.project.name, "366")
     assert (options.dataset, options.zones, options.project, options.min_days) == named
     assert not hasattr(options, "min_occupancy")
 
 
-def test_a_model_offers_its_uses_before_further_training(mobility):
-    assert [kind.name for kind, _ in kinds_taking(mobility.model)] == ["forecast", "impute", "generate", "train-pmt"]
+def test_a_model_offers_its_uses_before_further_training(pmt_project):
+    assert [kind.name for kind, _ in kinds_taking(pmt_project.model)] == ["forecast", "impute", "generate", "train-pmt"]
 
 
 def test_switches_and_times_reach_the_terminal_and_survive_a_reload(team, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
-    monkeypatch.setattr(forking, "_server", None)  # a new one sees that path
-    preview = Preview("tests.web.previewed:look", "core/form_errors.html")
+    preview = Preview("tests.web.preview_entry_points:look", "core/form_errors.html")
     kind = replace(all_kinds()["simulate-city"], parameters=Switches, preview=preview)
     monkeypatch.setitem(registry._kinds, kind.name, kind)
     client = Client(headers={"Host": "127.0.0.1"})
@@ -119,15 +117,17 @@ def test_switches_and_times_reach_the_terminal_and_survive_a_reload(team, monkey
     assert 'type="datetime-local" name="start" value="2024-05-01T09:30' in form
 
 
-def test_a_newer_preview_of_the_same_page_stops_the_one_before(team, tmp_path, monkeypatch):
+def test_a_newer_preview_of_the_same_page_stops_the_one_before(site, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
     monkeypatch.setattr(forking, "_server", None)  # a new one sees that path
     monkeypatch.setenv("STARTED_FILE", str(tmp_path / "started"))
     kind = all_kinds()["simulate-city"]
     with ThreadPoolExecutor(1) as pool:
-        slow = pool.submit(run_preview, kind, Preview("tests.web.previewed:linger", ""), {}, {}, "page")
+        slow = pool.submit(run_preview, kind, Preview("tests.web.preview_entry_points:linger", ""), {}, {}, "page")
         eventually((tmp_path / "started").exists)
-        assert run_preview(kind, Preview("tests.web.previewed:look", ""), {}, {}, "another page") == {"people": 0}
+        assert run_preview(kind, Preview("tests.web.preview_entry_points:look", ""), {}, {}, "another page") == {
+            "people": 0
+        }
         assert not slow.done()
-        assert run_preview(kind, Preview("tests.web.previewed:look", ""), {}, {}, "page") == {"people": 0}
+        assert run_preview(kind, Preview("tests.web.preview_entry_points:look", ""), {}, {}, "page") == {"people": 0}
         assert "problem" in slow.result(20)

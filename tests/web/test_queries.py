@@ -149,7 +149,7 @@ def measure(client, address):
 
 
 @pytest.fixture(scope="module")
-def measured(site):
+def measured(database):
     """By route and then by the length of the lists."""
     found = {route: {} for route in [*PAGED, *WHOLE, *OF_RUNS]}
     with transaction.atomic():

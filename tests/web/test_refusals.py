@@ -19,7 +19,7 @@ from apps.experiments.sweeping import start_sweep
 from apps.jobs.registry import kinds_taking
 from ml.model_files import write_model_file
 from ml.traces.records import Traces
-from tests.web.planting import bare_copy, bare_dataset, bare_model, planted
+from tests.web.factories import stub_dataset, stub_generated_dataset, stub_job, stub_model
 from tests.web.schedules import posted
 from tests.web.team import Team
 
@@ -28,9 +28,9 @@ NO_PEOPLE = "“People” does not apply to this model (STULIG)."
 
 
 @pytest.fixture(scope="module")
-def stock(site, tmp_path_factory):
+def stock(database, tmp_path_factory):
     """Assets by name. The data sets span 1 to 10 May 2024."""
-    team = Team(site.address)
+    team = Team()
 
     def dataset(name, **columns):
         days = pd.date_range("2024-05-01 09:00Z", periods=10, freq="D")
@@ -49,16 +49,16 @@ def stock(site, tmp_path_factory):
             dataset("pair", person=[*"ababababab"]),
             dataset("ownerless"),
             dataset("filled", person=people, probability=0.5),
-            bare_dataset(team, "empty", people=0),
-            bare_dataset(team, "huge", people=7_000_000),
-            bare_copy(team, "uncontrolled", parts=("train", "test")),
-            bare_copy(team, "orphan"),
+            stub_dataset(team, "empty", people=0),
+            stub_dataset(team, "huge", people=7_000_000),
+            stub_generated_dataset(team, "uncontrolled", parts=("train", "test")),
+            stub_generated_dataset(team, "orphan"),
             model("stulig", settings={"components": 3}),
             model("pmt", **PMT),
             model("private"),
             ZoneSet.create_named(team.project, "tracts", origin="observed", size=1, bounds=[], ranges={"pop": [1, 2]}),
         ]
-        Dataset.objects.filter(pk=bare_dataset(team, "imported").pk).update(origin="generated")
+        Dataset.objects.filter(pk=stub_dataset(team, "imported").pk).update(origin="generated")
     return SimpleNamespace(team=team, imported=team.project.assets.get(name="imported"), **{a.name: a for a in assets})
 
 
@@ -162,7 +162,7 @@ def test_the_api_a_sweep_and_a_schedule_refuse_alike(stock):
     assert answer.status_code == 422
     assert answer.json()["message"].startswith(f"parameters.people: {NO_PEOPLE}")
 
-    like = planted(team, inputs={"dataset": stock.plain})
+    like = stub_job(team, inputs={"dataset": stock.plain})
     with pytest.raises(ValidationError, match=r"Nothing was started.*needs a split column"):
         start_sweep(team.owner, like, {"split": ["random", "given"]})
 
@@ -192,9 +192,12 @@ def test_the_form_offers_only_what_the_chosen_model_reads(stock, visit):
 def test_an_audit_offers_no_copy_without_a_control_and_tells_why_if_asked_for_one(team):
     copies = {}
     for name, share, parts in [("Controlled", 0.2, ("train", "control")), ("Bare", 0, ("train", "test"))]:
-        model, copies[name] = bare_model(team, f"Model {share}", "stulig"), bare_copy(team, f"{name} copy", parts)
-        planted(team, outputs={"model": model}, method="stulig", control_share=share)
-        planted(team, "generate", {"model": model}, outputs={"dataset": copies[name]})
+        model, copies[name] = (
+            stub_model(team, f"Model {share}", "stulig"),
+            stub_generated_dataset(team, f"{name} copy", parts),
+        )
+        stub_job(team, outputs={"model": model}, method="stulig", control_share=share)
+        stub_job(team, "generate", {"model": model}, outputs={"dataset": copies[name]})
     url, bare = reverse("run", args=[team.project.pk, "audit"]), copies["Bare"]
 
     def listed(page):

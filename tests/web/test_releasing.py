@@ -14,23 +14,23 @@ from ml.synthesis.private.parameters import SUPPRESSION_WARNING
 from ml.traces.notices import GUARANTEE, describe_epsilon
 from tests.web import product
 from tests.web.conftest import HOME
+from tests.web.factories import output_of
+from tests.web.samples import HOSTILE_NAME
 from tests.web.team import Team
-from tests.web.test_erasing import made
-from tests.web.test_generating import HOSTILE
 
 DAYS = {"first_day": "2024-04-01", "last_day": "2024-05-12"}
 
 
 @pytest.fixture(scope="module")
-def audits(site):
-    team = Team(site.address)
+def audits(database):
+    team = Team()
     town = {link.role: link.asset for link in team.finish("simulate-city", people=150, days=28, seed=1).outputs}
     real, zones = town["checkins"], town["neighbourhoods"]
     private = team.finish("train-generator", {"dataset": real, "zones": zones}, method="private", epsilon=3, **DAYS)
     plain = team.finish("train-generator", {"dataset": real}, method="markov", control_share=0.4)
     sampled = [
-        made(team.finish("generate", {"model": made(training)}, compare=False, name=name))
-        for training, name in ((private, "Private"), (plain, HOSTILE))
+        output_of(team.finish("generate", {"model": output_of(training)}, compare=False, name=name))
+        for training, name in ((private, "Private"), (plain, HOSTILE_NAME))
     ]
     jobs = [team.finish("audit", {"synthetic": each}, linker="counts") for each in sampled]
     return SimpleNamespace(team=team, real=real, town=town, private=private, sampled=sampled, jobs=jobs)
@@ -52,15 +52,15 @@ def test_the_model_and_its_exported_copy_say_what_their_epsilon_means(audits):
     generating = audits.sampled[0].links.get(is_output=True).job
     for job in (generating, export):  # as jobs that stored no epsilon have it
         team.project.jobs.filter(pk=job.pk).update(report=job.report | {"caution": GUARANTEE})
-    pages = [each.get_absolute_url() for each in (made(audits.private), generating, export)]
+    pages = [each.get_absolute_url() for each in (output_of(audits.private), generating, export)]
     for url in (*pages, f"/jobs/{export.pk}/files/NOTICE.txt"):
         assert describe_epsilon(3) in team.page(url), url
 
 
 @pytest.fixture(scope="module")
-def crowd(site):
+def crowd(database):
     """Two thousand people who each go once from one end of a town to the other."""
-    team = Team(site.address)
+    team = Team()
     stops = [("08:00", 16.01), ("09:00", 16.09)]
     rows = (f"{team.project.pk}-{n},2024-04-02T{time}Z,48.02,{east}\n" for n in range(2000) for time, east in stops)
     dataset = team.dataset("user_id,timestamp,latitude,longitude\n" + "".join(rows))
@@ -138,7 +138,7 @@ def test_an_audit_is_started_from_the_data_and_sets_all_generators_side_by_side(
     expect(cells.nth(2)).to_contain_text(f"{job.metrics['singling_out_1']:.1%}")
     expect(cells.nth(3)).to_contain_text(f"{job.metrics['control_singling_out_1']:.1%}")
     expect(page.locator("#membership figure")).to_have_count(1)
-    expect(page.locator("#generators tbody tr")).to_contain_text(["Private chain (ε = 3)", HOSTILE])
+    expect(page.locator("#generators tbody tr")).to_contain_text(["Private chain (ε = 3)", HOSTILE_NAME])
     expect(page.locator("#generators [aria-label=dot] circle")).to_have_count(2)
 
 
@@ -152,8 +152,8 @@ def test_the_job_that_made_a_copy_shows_the_verdict_on_that_copy(audits, visit):
 
 def test_a_copy_does_not_take_the_verdict_on_a_copy_of_it(audits):
     team, copy = audits.team, audits.sampled[1]
-    model = made(team.finish("train-generator", {"dataset": copy}, method="markov", control_share=0.4))
-    second = made(team.finish("generate", {"model": model}, compare=False))
+    model = output_of(team.finish("train-generator", {"dataset": copy}, method="markov", control_share=0.4))
+    second = output_of(team.finish("generate", {"model": model}, compare=False))
     other = team.finish("audit", {"synthetic": second}, linker="counts")
     page = team.page(copy.links.get(is_output=True).job.get_absolute_url())
     assert f'href="{other.get_absolute_url()}"' not in page
@@ -167,7 +167,7 @@ def test_an_audits_report_stands_alone_and_names_nobody(audits, browser, tmp_pat
     page.on("pageerror", lambda error: faults.append(error))
     page.on("request", lambda request: request.url.startswith(("data:", report.as_uri())) or faults.append(request.url))
     page.goto(report.as_uri())
-    expect(page.locator("h1")).to_contain_text(HOSTILE)
+    expect(page.locator("h1")).to_contain_text(HOSTILE_NAME)
     expect(page.locator("#generators [aria-label=dot] circle")).to_have_count(2)
     text = page.locator("main").inner_text()
     page.close()
@@ -183,7 +183,7 @@ def test_an_audit_takes_only_the_data_that_the_model_learnt_from(audits):
         team.start("audit", {"synthetic": audits.sampled[0], "real": audits.town["phones"]})
     with pytest.raises(ValidationError, match="not generated here"):
         team.start("audit", {"synthetic": audits.real})
-    prepared = made(team.finish("prepare", {"dataset": audits.sampled[1]}, min_records=2))
+    prepared = output_of(team.finish("prepare", {"dataset": audits.sampled[1]}, min_records=2))
     job = team.finish("audit", {"synthetic": prepared}, linker="counts")
     team.project.jobs.filter(pk=job.pk).update(cleared="other tests count the audits")
     assert job.links.get(role="real").asset_id == audits.real.pk

@@ -15,9 +15,8 @@ from apps.jobs import guards
 from apps.jobs.erasures import request_erasure
 from apps.schedules import collecting, firing, places, running
 from tests.web import schedules, servers
-from tests.web.planting import published
+from tests.web.factories import make_dataset
 from tests.web.product import eventually
-from tests.web.samples import everything_stored
 from tests.web.schedules import (
     ROWS,
     advanced,
@@ -79,7 +78,7 @@ def test_a_cancelled_runs_delivery_is_run_again_even_after_a_later_one(team, tmp
     with guards.changing(team.project):
         cancelled = firing.run_now(schedule, team.owner)
         collecting.collect(cancelled.pk)
-        settle(jobs_of(cancelled)[0], made=(delivery := published(team, ROWS.format("a"))))
+        settle(jobs_of(cancelled)[0], made=(delivery := make_dataset(team, ROWS.format("a"))))
         running.cancel(advanced(cancelled))
     button = f'name="run" value="{cancelled.pk}"'
     assert team.page(schedule.get_absolute_url()).count(button) == 1
@@ -233,7 +232,7 @@ def test_a_lost_message_is_sent_again_and_no_file_name_outlives_the_erasure(team
     eventually(lambda: not Upload.objects.filter(project=team.project).exists())
     erasure = request_erasure(team.owner, job.outputs[0].asset.dataset, person)
     eventually(lambda: team.project.erasures.filter(pk=erasure.pk, ended__isnull=False).exists())
-    assert person not in everything_stored()
+    assert not team.stored.holding(person)
     assert run_through(team, schedule).state == "skipped"
 
 

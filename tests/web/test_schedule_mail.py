@@ -14,7 +14,7 @@ from apps.jobs.models import Job
 from apps.schedules import firing, mailing
 from apps.schedules.models import Run, Schedule
 from tests.web import schedules, servers
-from tests.web.planting import bare_dataset
+from tests.web.factories import stub_dataset
 from tests.web.schedules import advanced, exporting, history, jobs_of, saved, settle
 
 held, nothing_left_firing = schedules.held, schedules.nothing_left_firing
@@ -23,7 +23,7 @@ held, nothing_left_firing = schedules.held, schedules.nothing_left_firing
 @pytest.fixture
 def ending(team, held):
     """Call it for a run that has just ended, of one schedule whose owner has an address."""
-    step = exporting(f"asset:{bare_dataset(team, 'A').pk}")
+    step = exporting(f"asset:{stub_dataset(team, 'A').pk}")
     schedule = saved(team, step, name="Nächtlich <b>", email="owner@example.org")
     held()
 

@@ -15,7 +15,7 @@ from apps.jobs.models import Job
 from apps.schedules import firing, mailing
 from apps.schedules.models import Schedule
 from tests.web import schedules
-from tests.web.planting import bare_dataset, published_zones
+from tests.web.factories import make_zone_set, stub_dataset
 from tests.web.product import eventually
 from tests.web.samples import city
 from tests.web.schedules import (
@@ -46,7 +46,7 @@ def phones_csv():
 
 def test_the_weekly_recipe_makes_its_inbox_and_runs_every_method_on_the_new_file(team, visit):
     team.owner.user_permissions.add(Permission.objects.get(codename="add_inbox"))
-    zone_set = published_zones(team, city().neighbourhoods).asset_ptr
+    zone_set = make_zone_set(team, city().neighbourhoods).asset_ptr
     page = visit(team, f"{reverse('new-schedule', args=[team.project.pk])}?recipe=weekly")
     expect(page.locator("#next-runs")).to_contain_text("At 02:00 on Monday")
     expect(page.get_by_text("Mail is not set up")).to_be_visible()
@@ -152,14 +152,14 @@ def test_the_editor_says_a_cron_expression_in_words_as_it_is_typed(team, visit):
 
 def test_another_projects_asset_and_inbox_are_not_taken(team, tmp_path):
     other = Team(team.address)
-    steps = importing(allowed(other, tmp_path)), exporting(f"asset:{bare_dataset(other, 'Theirs').pk}")
+    steps = importing(allowed(other, tmp_path)), exporting(f"asset:{stub_dataset(other, 'Theirs').pk}")
     answer = team.visitor.post(reverse("new-schedule", args=[team.project.pk]), data=posted(*steps))
     assert answer.text.count("Choose another.") == 2
     assert "Theirs" not in answer.text
 
 
 def test_a_job_is_repeated_as_it_was_and_steps_can_be_rearranged(team, visit):
-    dataset = bare_dataset(team, "A")
+    dataset = stub_dataset(team, "A")
     with guards.changing(team.project):
         settle(
             job := team.start("train-generator", {"dataset": dataset}, "Chain 2026-01", method="hmm", states=7),
@@ -183,7 +183,7 @@ def test_a_job_is_repeated_as_it_was_and_steps_can_be_rearranged(team, visit):
 
 
 def test_viewers_read_and_outsiders_see_nothing(team):
-    schedule = saved(team, exporting(f"asset:{bare_dataset(team, 'A').pk}"))
+    schedule = saved(team, exporting(f"asset:{stub_dataset(team, 'A').pk}"))
     viewer, outsider = team.member("viewer"), team.outsider()
     assert "Run now" not in viewer.get(schedule.get_absolute_url()).text
     assert "Nightly" in viewer.get(reverse("schedules", args=[team.project.pk])).text
@@ -194,7 +194,7 @@ def test_viewers_read_and_outsiders_see_nothing(team):
 
 
 def test_charts_mark_an_edit_and_leave_out_a_job_that_was_moved(team):
-    source = f"asset:{bare_dataset(team, 'A').pk}"
+    source = f"asset:{stub_dataset(team, 'A').pk}"
     schedule, elsewhere = (
         saved(team, ("train-generator", {"dataset": source, "method": "markov"})),
         Team(team.address).project,

@@ -18,7 +18,7 @@ from apps.schedules import charts, firing, mailing, running
 from apps.schedules.models import Schedule
 from apps.schedules.series import series_key
 from tests.web import schedules
-from tests.web.planting import bare_copy, bare_dataset, published
+from tests.web.factories import make_dataset, stub_dataset, stub_generated_dataset
 from tests.web.product import eventually
 from tests.web.schedules import (
     ROWS,
@@ -38,7 +38,7 @@ held, nothing_left_firing = schedules.held, schedules.nothing_left_firing
 
 
 def test_many_ticks_at_once_fire_once_and_submit_each_step_once(team):
-    dataset = published(team, ROWS.format("a"))
+    dataset = make_dataset(team, ROWS.format("a"))
     schedule = saved(team, exporting(f"asset:{dataset.pk}"), exporting(f"asset:{dataset.pk}"))
     Schedule.objects.filter(pk=schedule.pk).update(next_due=timezone.now())
 
@@ -54,7 +54,7 @@ def test_many_ticks_at_once_fire_once_and_submit_each_step_once(team):
 
 
 def test_a_worker_that_dies_after_submitting_leaves_no_job_and_the_next_tick_submits_one(team, held, monkeypatch):
-    schedule = saved(team, exporting(f"asset:{bare_dataset(team, 'A').pk}"))
+    schedule = saved(team, exporting(f"asset:{stub_dataset(team, 'A').pk}"))
     held()
     Schedule.objects.filter(pk=schedule.pk).update(next_due=timezone.now())
     with monkeypatch.context() as dying, pytest.raises(SystemExit):
@@ -67,7 +67,7 @@ def test_a_worker_that_dies_after_submitting_leaves_no_job_and_the_next_tick_sub
 
 
 def test_missed_times_make_one_run_and_an_overlap_is_skipped(team, held):
-    schedule = saved(team, exporting(f"asset:{bare_dataset(team, 'A').pk}"))
+    schedule = saved(team, exporting(f"asset:{stub_dataset(team, 'A').pk}"))
     held()
     due = datetime(2026, 3, 1, 2, tzinfo=UTC)
     Schedule.objects.filter(pk=schedule.pk).update(cron="0 2 * * *", next_due=due)
@@ -86,7 +86,7 @@ def test_missed_times_make_one_run_and_an_overlap_is_skipped(team, held):
 
 
 def test_a_pause_outlasts_an_edit_and_is_not_made_up_for(team):
-    step = exporting(f"asset:{bare_dataset(team, 'A').pk}")
+    step = exporting(f"asset:{stub_dataset(team, 'A').pk}")
     schedule = press(team.visitor, "pause-schedule", saved(team, step))
     analyst = team.member("analyst")
     analyst.post(reverse("edit-schedule", args=[schedule.pk]), data=posted(step, cron="0 1 29 2 *"))
@@ -107,7 +107,7 @@ def test_a_pause_outlasts_an_edit_and_is_not_made_up_for(team):
     ids=["viewer", "left", "deleted"],
 )
 def test_a_schedule_whose_owner_is_gone_pauses_until_it_is_taken_over(team, leave):
-    schedule, analyst = saved(team, exporting(f"asset:{bare_dataset(team, 'A').pk}")), team.member("analyst")
+    schedule, analyst = saved(team, exporting(f"asset:{stub_dataset(team, 'A').pk}")), team.member("analyst")
     for account, address in [(team.owner, "gone@example.org"), (analyst.account, "heir@example.org")]:
         account.email = address
         account.save()
@@ -124,7 +124,7 @@ def test_a_schedule_whose_owner_is_gone_pauses_until_it_is_taken_over(team, leav
 @pytest.mark.parametrize(("state", "mail"), [("failed", "waiting"), ("cancelled", "")])
 @pytest.mark.parametrize("of_sequel", [False, True])
 def test_a_job_that_does_not_succeed_ends_the_run(team, held, state, mail, of_sequel):
-    schedule = saved(team, *[exporting(f"asset:{bare_dataset(team, 'A').pk}")] * 2)
+    schedule = saved(team, *[exporting(f"asset:{stub_dataset(team, 'A').pk}")] * 2)
     held()
     run = firing.run_now(schedule, team.owner)
     [job] = jobs_of(run)
@@ -139,7 +139,7 @@ def test_a_job_that_does_not_succeed_ends_the_run(team, held, state, mail, of_se
 
 
 def test_a_copy_that_fails_its_audit_fails_the_run_and_is_not_exported(team, held):
-    copy, real = (f"asset:{each.pk}" for each in (bare_copy(team, "Copy"), bare_dataset(team, "Real")))
+    copy, real = (f"asset:{each.pk}" for each in (stub_generated_dataset(team, "Copy"), stub_dataset(team, "Real")))
     schedule = saved(team, ("audit", {"synthetic": copy, "real": real}), exporting(copy))
     held()
     [audit] = jobs_of(run := firing.run_now(schedule, team.owner))
@@ -151,8 +151,8 @@ def test_a_copy_that_fails_its_audit_fails_the_run_and_is_not_exported(team, hel
 
 
 def test_the_newest_of_a_series_leaves_out_what_this_run_made(team, held):
-    _, last = (bare_dataset(team, f"Vendor 2026-0{month}") for month in (1, 2))
-    bare_dataset(team, "Vendor 2026-03, prepared")
+    _, last = (stub_dataset(team, f"Vendor 2026-0{month}") for month in (1, 2))
+    stub_dataset(team, "Vendor 2026-03, prepared")
     newest = f"series:{series_key('Vendor')}"
     schedule = saved(
         team,
@@ -162,7 +162,7 @@ def test_the_newest_of_a_series_leaves_out_what_this_run_made(team, held):
     held()
     run = firing.run_now(schedule, team.owner)
     [first] = jobs_of(run)
-    settle(first, made=(made := bare_dataset(team, first.name)))
+    settle(first, made=(made := stub_dataset(team, first.name)))
     Schedule.objects.filter(pk=schedule.pk).update(steps=[])  # an edit does not reach the run
     second = jobs_of(advanced(run))[1]
     assert first.max_minutes == 5
@@ -176,17 +176,17 @@ def test_the_newest_of_a_series_leaves_out_what_this_run_made(team, held):
 
 
 def test_an_unsuitable_newest_fails_and_no_older_one_is_taken(team, held):
-    bare_dataset(team, "phone-4711 2026-01")
+    stub_dataset(team, "phone-4711 2026-01")
     schedule = saved(team, ("train-generator", {"dataset": f"series:{series_key('phone-4711')}", "method": "markov"}))
     held()
-    bare_dataset(team, "phone-4711 2026-02", people=1)
+    stub_dataset(team, "phone-4711 2026-02", people=1)
     run = firing.run_now(schedule, team.owner)
     assert run.reason == "Step 1, Train generator, could not start. Its data set names fewer than two people."
     assert "4711" not in json.dumps(run.steps)
 
 
 def test_a_step_waits_for_an_erasure(team, held):
-    dataset = bare_dataset(team, "A")
+    dataset = stub_dataset(team, "A")
     schedule = saved(team, exporting(f"asset:{dataset.pk}"))
     held()
     team.project.erasures.create().assets.add(dataset)
@@ -198,7 +198,7 @@ def test_a_step_waits_for_an_erasure(team, held):
 
 @pytest.mark.parametrize("is_moved", [False, True])
 def test_a_lost_input_fails_the_run_and_is_never_swapped_for_another(team, is_moved):
-    dataset, _ = bare_dataset(team, "A"), bare_dataset(team, "B")
+    dataset, _ = stub_dataset(team, "A"), stub_dataset(team, "B")
     step = exporting(f"asset:{dataset.pk}")
     schedule = saved(team, step)
     if is_moved:
@@ -235,7 +235,7 @@ def test_cancelling_stops_the_job_and_deleting_lets_it_finish(team):
 
 
 def test_a_failure_shows_until_it_is_tried_again_from_the_first_step_that_failed_or_changed(team, held):
-    step = exporting(f"asset:{bare_dataset(team, 'A').pk}")
+    step = exporting(f"asset:{stub_dataset(team, 'A').pk}")
     schedule = saved(team, step, step, step)
     held()
     run = firing.run_now(schedule, team.owner)

@@ -5,8 +5,8 @@ import pytest
 from playwright.sync_api import expect
 
 from apps.jobs.erasures import request_erasure
-from tests.web.samples import finished
 from tests.web.team import Team
+from tests.web.worker import wait_for_erasure
 
 
 def predictions_of(team, job):
@@ -15,8 +15,8 @@ def predictions_of(team, job):
 
 
 @pytest.fixture(scope="module")
-def strongest(site):
-    team = Team(site.address)
+def strongest(database):
+    team = Team()
     made = {link.role: link.asset for link in team.finish("simulate-city", people=24, days=21, seed=1).outputs}
     job = team.finish("train-linker", {"dataset": made["checkins"]}, method="best", epochs=2, control_share=0.25)
     return team, job, made
@@ -53,7 +53,7 @@ def test_an_erasure_takes_a_persons_habits_out_of_other_peoples_links(strongest)
     before = predictions_of(team, job).query("user_id != predicted_user_id and reasons != ''")
     person = before["predicted_user_id"].iloc[0]
     erasure = request_erasure(team.owner, made["checkins"].subclass.objects.get(pk=made["checkins"].pk), person)
-    finished(erasure)
+    wait_for_erasure(erasure)
     after = predictions_of(team, job)
     is_erased = after["predicted_user_id"] == "(erased)"
     assert set(after.loc[is_erased, "reasons"]) == {""}

@@ -11,10 +11,9 @@ from playwright.sync_api import expect
 
 from apps.accounts.models import Account, Invitation, Membership, Project
 from apps.accounts.owner import ensure_owner, sign_in_path
-from tests.web.planting import planted
+from tests.web.factories import stub_job
 from tests.web.product import eventually
-from tests.web.samples import everything_stored
-from tests.web.team import Script, Visitor, new_account
+from tests.web.team import ApiClient, Visitor, new_account
 
 PASSWORD = "a long enough phrase"
 
@@ -39,7 +38,7 @@ def test_someone_new_joins_by_a_link_and_is_promoted_and_removed(team, visit):
     page.get_by_role("radio", name="Viewer").check()
     page.get_by_role("button", name="Make the link").click()
     link = page.get_by_label("The invitation's link").input_value()
-    assert link.split("/")[-2] not in everything_stored()
+    assert not team.stored.holding(link.split("/")[-2])
 
     newcomer, account = Visitor(team.address), {"username": name, "password1": PASSWORD, "password2": PASSWORD}
     mistyped = newcomer.post(link, data=account | {"password2": "another phrase"}).text
@@ -153,12 +152,12 @@ def test_an_invitation_that_ended_with_a_demotion_stays_ended(team, end):
     ids=["removed", "left", "removed in the admin", "replaced in the admin", "deactivated"],
 )
 def test_a_removal_ends_her_invitations_and_her_tokens_access_for_good(team, end, elsewhere):
-    her, job = team.member("administrator"), planted(team)
+    her, job = team.member("administrator"), stub_job(team)
     sent, unaddressed = invitation(team, her, email="bo@example.org"), invitation(team)
     received, unrelated = invitation(team, email="Ada@example.org"), invitation(team, email="cy@example.org")
     her.post("/account/", data={"email": "ada@example.org"})
     her.account.refresh_from_db()
-    old, own = Script(team.address, her.account), Project.objects.create_for(her.account, "Her own")
+    old, own = ApiClient(team.address, her.account), Project.objects.create_for(her.account, "Her own")
     end(team, her)
     restore(team, her.account)
     assert [is_open(team, link) for link in (sent, received, unaddressed, unrelated)] == [False, False, False, True]
@@ -167,7 +166,7 @@ def test_a_removal_ends_her_invitations_and_her_tokens_access_for_good(team, end
     refused = [old.get(project), old.get(f"/jobs/{job.pk}"), old.post(f"{project}/jobs/simulate-city", json={})]
     assert {answer.status_code for answer in refused} == {404 if elsewhere == 200 else 401}
     assert old.get(f"/projects/{own.pk}").status_code == elsewhere
-    assert Script(team.address, her.account).get(project).status_code == 200
+    assert ApiClient(team.address, her.account).get(project).status_code == 200
     if elsewhere == 200:
         assert [each["id"] for each in old.get("/projects").json()["results"]] == [own.pk]
         assert her.get("/account/tokens/").text.count("Does not open “Study”") == 1
@@ -303,7 +302,7 @@ def test_the_admin_keeps_an_administrator_and_logs_its_changes(team):
     }
 
 
-def test_the_migration_gives_every_project_an_administrator(site):
+def test_the_migration_gives_every_project_an_administrator(database):
     loader = MigrationLoader(connection)
     with transaction.atomic():
         viewer, gone, first, second = new_account(), new_account(is_active=False), new_account(), new_account()
@@ -326,23 +325,23 @@ def test_an_account_sets_its_address(team):
 
 
 @pytest.mark.parametrize("door", ["/sign-in/", "/admin/login/"])
-def test_five_wrong_passwords_lock_one_name_out_until_a_link_is_used(site, door):
+def test_five_wrong_passwords_lock_one_name_out_until_a_link_is_used(database, door):
     account, colleague = new_account(password=PASSWORD, is_staff=True), new_account(password=PASSWORD, is_staff=True)
 
     def attempt(who, password):
-        return Visitor(site.address).post(door, data={"username": who.username, "password": password})
+        return Visitor().post(door, data={"username": who.username, "password": password})
 
     assert [attempt(account, "wrong").status_code for _ in range(5)] == [200, 200, 200, 200, 429]
     locked = attempt(account, PASSWORD)
     assert (locked.status_code, locked.headers["retry-after"]) == (429, "900")
     assert "15 minutes" in locked.text
     assert attempt(colleague, PASSWORD).status_code == 302
-    assert Visitor(site.address, account).get("/account/").status_code == 200
+    assert Visitor(account=account).get("/account/").status_code == 200
     assert attempt(account, PASSWORD).status_code == 302
 
 
-def test_stale_links_lock_nobody_out(site):
-    visitor = Visitor(site.address)
+def test_stale_links_lock_nobody_out(database):
+    visitor = Visitor()
     for _ in range(6):
         assert visitor.get("/sign-in/link/?token=stale").headers["location"] == "/sign-in/"
     assert visitor.get(sign_in_path(new_account())).headers["location"] == "/"

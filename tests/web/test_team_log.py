@@ -9,10 +9,8 @@ from django.test import RequestFactory
 from apps.accounts.log import Action, Actor, DownloadsMiddleware, record
 from apps.accounts.models import Project
 from apps.core.downloads import csv_download
-from apps.jobs.models import Erasure
-from tests.web.planting import published, rows
-from tests.web.product import eventually
-from tests.web.samples import everything_stored
+from tests.web.factories import csv_for, make_dataset
+from tests.web.worker import sweep, wait_for_erasure
 
 
 def entries(visitor, project, **query):
@@ -22,7 +20,7 @@ def entries(visitor, project, **query):
 
 def test_the_log_says_who_did_what_and_by_which_way(team):
     viewer, admin = team.member("viewer"), team.outsider(is_staff=True, is_superuser=True)
-    dataset = published(team, rows("a"), "=1+1 <b>")
+    dataset = make_dataset(team, csv_for("a"), "=1+1 <b>")
     export, target = team.finish("export", {"dataset": dataset}), Project.objects.create_for(team.owner, "Elsewhere")
     viewer.get(f"/datasets/{dataset.pk}/track.csv", params={"person": "a"})
     viewer.get(f"/jobs/{export.pk}/files/no-such-file")
@@ -64,7 +62,7 @@ def test_a_download_that_cannot_be_logged_is_not_sent():
 
 def test_an_erased_id_leaves_the_logs_that_its_assets_passed_through_and_no_other(team):
     person, admin = f"a{uuid4().hex[:12]}", team.outsider(is_staff=True, is_superuser=True)
-    importing = team.finish("import-traces", {"file": team.upload(rows(person, "b"))}, name=f"of {person}")
+    importing = team.finish("import-traces", {"file": team.upload(csv_for(person, "b"))}, name=f"of {person}")
     dataset, target = importing.outputs[0].asset, Project.objects.create_for(team.owner, "Elsewhere")
     team.page(f"/datasets/{dataset.pk}/track.csv", person=person)
     team.page(f"/jobs/{team.finish('export', {'dataset': dataset}).pk}/files/traces.csv")
@@ -75,9 +73,10 @@ def test_an_erased_id_leaves_the_logs_that_its_assets_passed_through_and_no_othe
     unrelated.log.update(name=person)
 
     team.visitor.post(f"/datasets/{dataset.pk}/erase/?person={person}")
-    eventually(Erasure.objects.filter(project=target, ended__isnull=False, error="").exists)
+    wait_for_erasure(target.erasures.get())
     assert unrelated.log.filter(name=person).delete()[0] == 1
-    eventually(lambda: person not in everything_stored(), 20)
+    sweep()
+    assert not team.stored.holding(person)
     assert [row[1:4] for row in entries(team.visitor, target)] == [
         [action, f"data set #{dataset.pk}", "of (erased)"] for action in ("moved", "erased")
     ]

@@ -21,7 +21,7 @@ from apps.catalog.models import Upload
 from mobilityweb.home import StartError
 from tests.web.product import PATIENCE, command, environment
 from tests.web.servers import free_ports
-from tests.web.team import Script, Visitor, new_account
+from tests.web.team import ApiClient, Visitor, new_account
 
 ROOT = Path(__file__).parents[2]
 URL = "https://mobility.example:8443"
@@ -101,10 +101,10 @@ def test_plain_http_is_sent_to_the_public_address_but_for_the_health_check(publi
 
 
 @pytest.mark.parametrize("host", ["mobility.example:8443", "mobility.example", "127.0.0.1:8000"])
-def test_a_socket_works_whichever_host_the_proxy_passes_on(public, study, host):
-    viewer = study.team.member("viewer").account
+def test_a_socket_works_whichever_host_the_proxy_passes_on(public, linker_project, host):
+    viewer = linker_project.team.member("viewer").account
     viewer.refresh_from_db()
-    visitor, path = Visitor(URL, viewer, Proxy(public.server)), f"/jobs/{study.training.pk}/live/"
+    visitor, path = Visitor(URL, viewer, Proxy(public.server)), f"/jobs/{linker_project.training.pk}/live/"
     with visitor.socket(path, host, URL) as live:
         live.send(json.dumps({"after": 0}))
         assert json.loads(live.recv(PATIENCE))["state"] == "succeeded"
@@ -148,7 +148,7 @@ def test_the_example_uploads_more_than_one_request_holds(public, team):
         runpy.run_path(ROOT / "examples" / "link_from_a_notebook.py")["upload"],
         bytes(range(250)) * 140_000,
     )
-    api = Script(URL, team.owner, transport=Proxy(public.server))
+    api = ApiClient(URL, team.owner, transport=Proxy(public.server))
     stored = Upload.objects.get(pk=upload(api, team.project.pk, "large.csv", content))
     api.delete(f"/assets/{stored.pk}")
     assert (stored.stored_bytes, stored.digest) == (35_000_000, sha256(content).hexdigest())

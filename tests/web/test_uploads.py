@@ -14,10 +14,10 @@ from playwright.sync_api import expect
 from apps.catalog.models import Upload
 from apps.catalog.uploads import save_upload
 from apps.jobs import sweeper
-from tests.web.planting import HEADER
-from tests.web.product import command, eventually, run
-from tests.web.samples import checkins_csv, everything_stored
-from tests.web.team import ended
+from tests.web.factories import HEADER
+from tests.web.product import command, run
+from tests.web.samples import checkins_csv
+from tests.web.worker import sweep, wait_for_job
 
 
 def start(team, length):
@@ -85,7 +85,7 @@ def test_too_many_files_are_refused(team, monkeypatch):
         save_upload(team.project, *(ContentFile(b"x", name) for name in "abc"))
 
 
-def test_a_large_request_is_refused_from_its_headers(team):
+def test_a_large_request_is_refused_from_its_headers(site, team):
     connection = HTTPConnection(team.visitor.base_url.host, team.visitor.base_url.port, timeout=30)
     connection.request("POST", f"/projects/{team.project.pk}/uploads/", headers={"Content-Length": "33000000"})
     assert connection.getresponse().status == 413
@@ -95,13 +95,14 @@ def test_a_column_that_nobody_mapped_is_stored_nowhere(team):
     rows = ["a,2024-01-01T10:00Z,30.1,-97.7", "a,never,30.1,-97.7", "a,2024-01-01T11:00Z,30.1,-97.7,extra"]
     dataset = team.dataset(HEADER.replace("\n", ",ip\n") + "".join(f"{row},203.0.113.77\n" for row in rows))
     assert dataset.records == 1
-    eventually(lambda: "203.0.113.77" not in everything_stored(), 20)
+    sweep()
+    assert not team.stored.holding("203.0.113.77")
     assert "traces.csv" in team.page(dataset.get_absolute_url())
 
 
 def test_a_refused_upload_can_be_tried_again_for_a_day(team):
     refused = team.upload("a", "refused.csv")
-    job = ended(team.start("import-traces", {"file": refused}))
+    job = wait_for_job(team.start("import-traces", {"file": refused}))
     old_draft, new_draft = (start(team, 5).headers["location"] for _ in range(2))
     sweeper.tidy()
     sweeper.tidy_home()
@@ -126,10 +127,10 @@ def test_the_command_line_takes_several_files_or_their_folder(site, tmp_path):
 
 
 @pytest.mark.parametrize("flags", [[], ["--timezone", "Mars/Olympus"]])
-def test_a_refused_command_leaves_no_copy(site, tmp_path, flags):
+def test_a_refused_command_leaves_no_copy(site, team, tmp_path, flags):
     (tmp_path / "only a header.csv").write_text(HEADER.replace("\n", ",a column like no other\n"))
     assert command(settings.HOME, "run", "import-traces", "--file", *tmp_path.iterdir(), *flags).returncode == 1
-    assert "a column like no other" not in everything_stored()
+    assert not team.stored.holding("a column like no other")
 
 
 def test_a_file_past_the_limit_is_refused_before_it_is_sent(team, visit, tmp_path):

@@ -10,7 +10,8 @@ from playwright.sync_api import expect
 from apps.catalog.models import ZoneSet
 from apps.catalog.zones import zones_around
 from apps.jobs.models import Job
-from tests.web.team import Team, ended
+from tests.web.team import Team
+from tests.web.worker import wait_for_job
 
 MAP = "document.querySelector('mw-map')?.map"
 DRAWN = f"id => {MAP}?.getLayer(id) && {MAP}.queryRenderedFeatures({{layers: [id]}}).length"
@@ -18,8 +19,8 @@ ODD_NAME = "<i>100%</i> 'rent' & {z}"
 
 
 @pytest.fixture(scope="module")
-def wards(site):
-    team = Team(site.address)
+def wards(database):
+    team = Team()
     shapes = [shapely.box(x, 50, x + 1, 51) for x in range(7)] + [shapely.Polygon([(6, 50), (8, 51), (8, 50), (6, 51)])]
     polygons = gpd.GeoDataFrame({"id": [f"0{x}" for x in range(8)]}, geometry=shapes, crs=4326)
     rents = [0, 0, 0, 0, 0.123456789012, 900, "-"]
@@ -104,7 +105,7 @@ def test_a_drawn_area_keeps_what_lies_inside_it(team, visit):
 
     page.get_by_role("button", name="Prepare").click()
     page.wait_for_url(re.compile("/jobs/"))
-    assert ended(Job.objects.get(project=team.project, kind="prepare")).state == "succeeded"
+    assert wait_for_job(Job.objects.get(project=team.project, kind="prepare")).state == "succeeded"
     expect(page.locator(".finding")).to_have_text("Kept 2 of 5 records (40.0%), for 2 of 5 people.")
     page.wait_for_function(DRAWN, arg="area")
 

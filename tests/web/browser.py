@@ -28,7 +28,7 @@ REPORT_VIOLATIONS = """addEventListener("securitypolicyviolation", (event) => re
 
 
 @contextmanager
-def watched(browser, address):
+def strict_context(browser, address):
     """A browser's context. A script error, a request to another host or a CSP violation fails the test."""
     context = browser.new_context(base_url=address, viewport={"width": 1280, "height": 900})
     context.set_default_timeout(PATIENCE * 1000)
@@ -42,7 +42,7 @@ def watched(browser, address):
     assert not faults
 
 
-def flaws(page, *only):
+def page_problems(page, *only):
     """Serious findings of axe-core (by all rules, or these), bare axes, stray submit buttons and too wide a page."""
     page.wait_for_function(SETTLED)
     options = {"resultTypes": ["violations"]} | ({"runOnly": list(only)} if only else {})

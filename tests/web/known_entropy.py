@@ -1,4 +1,4 @@
-"""A town whose entropies can be worked out in the head."""
+"""A town whose entropies can be worked out by hand."""
 
 from functools import cache
 
@@ -31,5 +31,5 @@ def as_csv(table):
 
 
 @cache
-def measured_town(team):
+def entropy_job(team):
     return team.finish("entropy", {"dataset": team.dataset(town_csv())}, **SETTINGS)

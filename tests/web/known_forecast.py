@@ -57,7 +57,7 @@ REPORT = {
 }
 
 
-def planted_forecast(project, dataset, **report):
+def make_forecast_job(project, dataset, **report):
     """Two zones side by side, at longitudes 16.0 to 16.1 and 16.1 to 16.2."""
     with TemporaryDirectory() as name:
         out, folder = Path(name), storage.new_folder()
