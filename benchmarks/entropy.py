@@ -94,7 +94,7 @@ def clicks() -> Iterator[Finding]:
     """As the page asks: it opens a trajectory as the job revealed it, and then one point changes at a time."""
     random = np.random.default_rng(0)
     with installation():
-        from apps.privacy.models import ExposedTrajectory
+        from apps.entropy.models import ExposedTrajectory
 
         for name, (file, timezone) in FILES.items():
             _run("import-traces", "--file", str(data_file(file)), "--timezone", timezone, "--name", name)

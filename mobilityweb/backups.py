@@ -26,6 +26,7 @@ from apps.catalog.models import Asset, StorageMark
 from apps.jobs.models import Checkpoint, Job, Worker
 from mobilityweb.embedded.programs import installed_programs
 from mobilityweb.home import StartError
+from mobilityweb.schema import has_newer_migrations
 
 FORMAT = 1
 DUMP, FILES, MANIFEST = "database.dump", "files/", "manifest.json"
@@ -122,8 +123,7 @@ def _member(archive: tarfile.TarFile, name: str) -> Any:
 
 def _checked_manifest(archive: tarfile.TarFile) -> dict[str, Any]:
     manifest: dict[str, Any] = json.load(_member(archive, MANIFEST))
-    known = MigrationLoader(None).graph.nodes.keys()
-    if manifest["format"] > FORMAT or {tuple(each) for each in manifest["migrations"]} - known:
+    if manifest["format"] > FORMAT or has_newer_migrations(manifest["migrations"], MigrationLoader(None)):
         raise StartError(f"This backup is from a newer mobilityweb ({manifest['version']}). Upgrade first.")
     for name, digest in manifest["sha256"].items():
         if hashlib.file_digest(_member(archive, name), "sha256").hexdigest() != digest:

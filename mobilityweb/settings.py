@@ -60,7 +60,7 @@ INSTALLED_APPS = [
     "apps.linking",
     "apps.forecasting",
     "apps.synthesis",
-    "apps.privacy",
+    "apps.entropy",
     "apps.transfer",
     "apps.jobs",
     "apps.catalog",

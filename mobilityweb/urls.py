@@ -10,7 +10,7 @@ urlpatterns = [
     path("", include("apps.dashboard.team_urls")),
     path("", include("apps.linking.urls")),
     path("", include("apps.forecasting.urls")),
-    path("", include("apps.privacy.urls")),
+    path("", include("apps.entropy.urls")),
     path("", include("apps.jobs.urls")),
     path("", include("apps.catalog.urls")),
     path("", include("apps.accounts.urls")),

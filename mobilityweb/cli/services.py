@@ -14,6 +14,7 @@ import mobilityweb.celery  # noqa: F401  (sets the app that tasks are sent throu
 from apps.core.reaching import database_problem, direct_connection, pooler_problem, redis_problem
 from mobilityweb.embedded import servers
 from mobilityweb.home import StartError
+from mobilityweb.schema import has_newer_migrations
 
 NEWER = "The database was written by a newer version of mobilityweb. Upgrade this machine."
 IN_USE = "Workers of an older version still run on this database. Stop them, wait half a minute, and try again."
@@ -37,7 +38,7 @@ def services(migrate: bool = True) -> Iterator[None]:
 
 def schema_problem() -> str:
     executor = MigrationExecutor(connection)
-    if executor.loader.applied_migrations.keys() - executor.loader.graph.nodes.keys():
+    if has_newer_migrations(executor.loader.applied_migrations, executor.loader):
         return NEWER
     return OLDER if executor.migration_plan(executor.loader.graph.leaf_nodes()) else ""
 

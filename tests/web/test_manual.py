@@ -28,7 +28,7 @@ def test_the_example_kind_gets_its_flags_form_operation_and_page_from_its_declar
     for package in ("mobilityweb", "apps", "ml"):
         shutil.copytree(CHECKOUT / package, tmp_path / package)
     blocks = dict(re.findall(r"`([\w/.]+)`:\n\n```\w+\n(.*?)```", EXAMPLE.read_text(), re.DOTALL))
-    assert [path for path in blocks if not path.startswith(("ml/", "apps/privacy/"))] == []
+    assert [path for path in blocks if not path.startswith(("ml/", "apps/entropy/"))] == []
     for path, code in blocks.items():
         with (tmp_path / path).open("a") as file:
             file.write(code)

@@ -2,7 +2,7 @@ import type { FeatureCollection } from "geojson";
 import { fetched } from "../dom";
 import type { Ramp } from "../map/choropleth";
 
-/** From apps/privacy/views.py. A zone's position is its state in the chain. */
+/** From apps/entropy/views.py. A zone's position is its state in the chain. */
 export interface Zones {
   outlines: FeatureCollection;
   exposure: { given: Values; points: number[] };

@@ -15,9 +15,9 @@ from django.views.decorators.gzip import gzip_page
 
 from apps.accounts.access import get_visible
 from apps.core.downloads import csv_download
+from apps.entropy.loading import inspector_of
+from apps.entropy.rankings import RANKINGS
 from apps.jobs.models import Job
-from apps.privacy.loading import inspector_of
-from apps.privacy.rankings import RANKINGS
 from ml.contract import InputError
 from ml.entropy.paths import ratio
 from ml.entropy.stored import CHAIN_FILE, OUTLINES_FILE

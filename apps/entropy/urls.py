@@ -1,6 +1,6 @@
 from django.urls import path
 
-from apps.privacy import views
+from apps.entropy import views
 
 ROW = "jobs/<int:job_id>/entropy/<int:row_id>"
 

@@ -1,9 +1,9 @@
 from django.db.models import Q
 
 from apps.catalog.models import Dataset, ZoneSet
+from apps.entropy.models import ExposedPerson, ExposedTrajectory
+from apps.entropy.pages import finding, result_context
 from apps.jobs.registry import Input, Kind, register
-from apps.privacy.models import ExposedPerson, ExposedTrajectory
-from apps.privacy.pages import finding, result_context
 from ml.entropy.parameters import EntropyParameters
 
 
@@ -32,7 +32,7 @@ register(
             _other_dataset("checkins", "Check-ins", "Of the same people, if check-ins are what is revealed."),
         ),
         tables={"trajectories": ExposedTrajectory, "people": ExposedPerson},
-        result_template="privacy/result.html",
+        result_template="entropy/result.html",
         result_context=result_context,
         finding=finding,
     )

@@ -8,8 +8,8 @@ from django.http import QueryDict
 
 from apps.core.asking import asked
 from apps.core.tags import decimal, percent
+from apps.entropy.models import ExposedPerson, ExposedTrajectory
 from apps.jobs.models import Job
-from apps.privacy.models import ExposedPerson, ExposedTrajectory
 from ml.entropy.people import FEWEST_VISITS, KNOWN_POINTS
 
 DEFAULT_ORDER = "-given_away_bits"

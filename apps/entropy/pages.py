@@ -8,11 +8,11 @@ from django.http import QueryDict
 
 from apps.core.asking import asked
 from apps.core.tags import counted, decimal, percent
+from apps.entropy import charts
+from apps.entropy.loading import inspector_of
+from apps.entropy.models import ExposedTrajectory
+from apps.entropy.rankings import BITS, CLASSICAL, RANKINGS
 from apps.jobs.models import Job
-from apps.privacy import charts
-from apps.privacy.loading import inspector_of
-from apps.privacy.models import ExposedTrajectory
-from apps.privacy.rankings import BITS, CLASSICAL, RANKINGS
 from ml.entropy.inspecting import MOST_PLACES
 from ml.entropy.inverse import SURE
 from ml.entropy.result import SURE_BITS, WRONG_CHANCE

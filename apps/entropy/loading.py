@@ -4,8 +4,8 @@ from functools import lru_cache
 
 from django.core.files.storage import default_storage
 
+from apps.entropy.models import ExposedTrajectory
 from apps.jobs.models import Job
-from apps.privacy.models import ExposedTrajectory
 from ml.entropy.inspecting import Inspector
 from ml.entropy.stored import CHAIN_FILE, StoredChain
 
