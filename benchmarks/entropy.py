@@ -22,9 +22,9 @@ from benchmarks.reporting import Finding, data_file, run_sections
 from benchmarks.running import COMMAND, Measured, alone, installation, signed_in
 from benchmarks.waypoints import read_cabs, unbroken_tracks, waypoints
 from ml.entropy.chain import Chain
+from ml.entropy.config import EntropyParameters
 from ml.entropy.job import entropy
 from ml.entropy.order import Order
-from ml.entropy.parameters import EntropyParameters
 from ml.traces.records import Traces
 
 FILES = {

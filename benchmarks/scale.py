@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 from benchmarks.reporting import Finding, run_sections
 from ml.contract import Metrics, Parameters, Reporter
-from ml.entropy.parameters import EntropyParameters
+from ml.entropy.config import EntropyParameters
 from ml.evaluation.parameters import AuditParameters, CompareParameters
 from ml.forecasting.parameters import ForecastParameters, ImputeParameters, TrainPmtParameters
 from ml.linking.parameters import LinkParameters, TrainLinkerParameters

@@ -4,7 +4,7 @@ from apps.catalog.models import Dataset, ZoneSet
 from apps.entropy.models import ExposedPerson, ExposedTrajectory
 from apps.entropy.pages import finding, result_context
 from apps.jobs.registry import Input, Kind, register
-from ml.entropy.parameters import EntropyParameters
+from ml.entropy.config import EntropyParameters
 
 
 def _other_dataset(name: str, title: str, help: str) -> Input:

@@ -8,19 +8,19 @@ from apps.experiments.splits import Tallies, held_out, size, tallies_of
 from apps.experiments.words import p_value
 from apps.jobs.models import Job
 from apps.jobs.registry import HeldOut, Measure
-from ml.metrics.paired import LEVEL, Difference, holm, paired_difference
+from ml.metrics.paired import SIGNIFICANCE_LEVEL, PairedDifference, holm, paired_difference
 
 
 @dataclass(frozen=True)
 class Test:
     job: Job
     measure: Measure
-    difference: Difference
+    difference: PairedDifference
     adjusted: float  # the p-value, for all the tests of the page
 
     @property
     def is_clear(self) -> bool:
-        return self.adjusted <= LEVEL and self.difference.low is not None
+        return self.adjusted <= SIGNIFICANCE_LEVEL and self.difference.low is not None
 
     @property
     def verdict(self) -> str:
@@ -30,7 +30,7 @@ class Test:
             return "The same"
         if self.difference.low is None:
             return "Too few people differ to tell"
-        return "Not clear among so many tests" if self.difference.p <= LEVEL else "Not clearly different"
+        return "Not clear among so many tests" if self.difference.p <= SIGNIFICANCE_LEVEL else "Not clearly different"
 
     @property
     def p_texts(self) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from ml.entropy.parameters import LEAST_MAX_SPEED, EntropyParameters
+from ml.entropy.config import LEAST_MAX_SPEED, EntropyParameters
 from ml.traces.geometry import cartesian, distance
 from ml.traces.records import Traces
 from ml.traces.speed import within_speed

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from ml.entropy.chain import Chain
+from ml.entropy.config import EntropyParameters
 from ml.entropy.folds import Folds
 from ml.entropy.inverse import keeps, pinning, withholding
 from ml.entropy.order import Order
-from ml.entropy.parameters import EntropyParameters
 from ml.entropy.routes import Routes
 from ml.entropy.scoring import Scores, score
 from ml.entropy.stored import StoredChain

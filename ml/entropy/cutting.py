@@ -7,7 +7,7 @@ import pandas as pd
 
 from ml.contract import InputError
 from ml.entropy.cleaning import Limits, ends_silence, is_plausible
-from ml.entropy.parameters import MOST_STATES, EntropyParameters
+from ml.entropy.config import MOST_STATES, EntropyParameters
 from ml.entropy.routes import Journeys, Routes
 from ml.traces.records import Traces
 from ml.traces.stays import find_stays, same_owner_as_previous

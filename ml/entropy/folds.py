@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ml.entropy.parameters import FOLDS, EntropyParameters
+from ml.entropy.config import FOLDS, EntropyParameters
 from ml.entropy.routes import Journeys
 
 NO_FOLD = -1  # of steps that every chain learns from

@@ -6,9 +6,9 @@ import numpy as np
 
 from ml.contract import InputError
 from ml.entropy.bridges import Bridge, bridges
+from ml.entropy.config import Attacker
 from ml.entropy.inverse import MOST_WITHHELD, pinning, withholding
 from ml.entropy.order import Heading, Order
-from ml.entropy.parameters import Attacker
 from ml.entropy.paths import NO_BITS, ratio
 from ml.entropy.routes import Routes
 from ml.entropy.scoring import NO_CHAIN, NO_PATH, NO_PATH_THROUGH, always_known

@@ -10,12 +10,12 @@ from scipy import sparse
 from ml.contract import InputError, Metrics, Reporter
 from ml.entropy import people, revealing, waypoints
 from ml.entropy.chain import Chain
+from ml.entropy.config import DEFAULT_H3, EntropyParameters
 from ml.entropy.cross_validation import score_folds
 from ml.entropy.cutting import States
 from ml.entropy.fitting import Legs, fit_going_on
 from ml.entropy.folds import Folds
 from ml.entropy.order import Order
-from ml.entropy.parameters import DEFAULT_H3, EntropyParameters
 from ml.entropy.reading import kept_chunks, read_journeys
 from ml.entropy.result import Result
 from ml.entropy.routes import Journeys

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ml.entropy.cleaning import Limits
+from ml.entropy.config import EntropyParameters
 from ml.entropy.cutting import States, cut_into_routes
-from ml.entropy.parameters import EntropyParameters
 from ml.entropy.routes import Journeys
 from ml.progress import ProgressCallback, between
 from ml.traces.records import Traces, count_records, read_chunks

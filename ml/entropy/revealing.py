@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ml.contract import InputError
+from ml.entropy.config import EntropyParameters
 from ml.entropy.cutting import States
-from ml.entropy.parameters import EntropyParameters
 from ml.entropy.routes import Journeys
 from ml.traces.records import Traces
 

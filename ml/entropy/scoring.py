@@ -7,8 +7,8 @@ import pandas as pd
 
 from ml.entropy.bridges import bits_and_log_probs, nll_so_far
 from ml.entropy.chain import Chain
+from ml.entropy.config import Attacker
 from ml.entropy.order import Order
-from ml.entropy.parameters import Attacker
 from ml.entropy.paths import NO_BITS, ratio
 from ml.entropy.routes import Routes
 from ml.progress import Progress

@@ -16,7 +16,7 @@ from ml.forecasting.guessing import guess
 from ml.forecasting.model import Model
 from ml.forecasting.outlook import look_ahead, score_outlooks, seen_before
 from ml.forecasting.sequences import Sequences
-from ml.metrics.intervals import estimate, lead
+from ml.metrics.intervals import clustered_difference, clustered_mean
 from ml.progress import Progress, ProgressCallback, silent
 
 TOPS = (1, 3, 10)
@@ -86,13 +86,13 @@ def _table(model: Model, answers: dict[str, Answers], owners: np.ndarray, among:
     owners, leads = owners[among], {}
     for name, (ranks, losses) in answers.items():
         row: dict[str, Any] = {"name": name, "label": descriptions[name][0], "help": descriptions[name][1]}
-        row["loss"] = None if losses is None else estimate(losses[among], owners, bounds=(0, np.inf))
-        rows.append(row | {f"acc_at_{top}": estimate((ranks[among] <= top) * 1.0, owners) for top in TOPS})
+        row["loss"] = None if losses is None else clustered_mean(losses[among], owners, bounds=(0, np.inf))
+        rows.append(row | {f"acc_at_{top}": clustered_mean((ranks[among] <= top) * 1.0, owners) for top in TOPS})
     rivals = [row for row in rows[1:] if row["name"] not in WITH_HINDSIGHT]
     for top in TOPS:
         rival = max(rivals, key=lambda row: row[f"acc_at_{top}"]["value"])
         ours, theirs = (answers[name].ranks[among] <= top for name in ("model", rival["name"]))
-        leads[f"acc_at_{top}"] = {"over": rival["name"], **(lead(ours, theirs, owners) or {})}
+        leads[f"acc_at_{top}"] = {"over": rival["name"], **(clustered_difference(ours, theirs, owners) or {})}
     return {"slots": len(owners), "people": len(np.unique(owners)), "rows": rows, "leads": leads}
 
 
@@ -114,7 +114,7 @@ def by_history(
         answers = answer_next(model, cut, wanted, progress.part(number / len(ends), (number + 1) / len(ends)))
         scores = {
             f"acc_at_{top}": {
-                name: estimate((answers[name].ranks <= top) * 1.0, cut.owners[wanted])
+                name: clustered_mean((answers[name].ranks <= top) * 1.0, cut.owners[wanted])
                 for name in ("model", "favourites", "markov")
             }
             for top in TOPS
@@ -141,8 +141,8 @@ def score_filling(rights: dict[str, np.ndarray], owners: np.ndarray) -> dict[str
     return {
         "slots": len(owners),
         "people": len(np.unique(owners)),
-        "lead": lead(rights["model"], rights["nearest"], owners),
-        **{name: estimate(rights[name] * 1.0, owners) for name in ("model", "nearest", "frequency")},
+        "lead": clustered_difference(rights["model"], rights["nearest"], owners),
+        **{name: clustered_mean(rights[name] * 1.0, owners) for name in ("model", "nearest", "frequency")},
     }
 
 

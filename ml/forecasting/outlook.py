@@ -14,7 +14,7 @@ from ml.forecasting.model import Model
 from ml.forecasting.scores import count_errors, head_counts, ngram_matches
 from ml.forecasting.sequences import MISSING, Sequences
 from ml.forecasting.silence import HOURS, Spells
-from ml.metrics.intervals import estimate, lead
+from ml.metrics.intervals import clustered_difference, clustered_mean
 from ml.progress import between, tracked
 from ml.training.sampling import greedy, sampler
 
@@ -133,13 +133,13 @@ def score_outlooks(outlooks: list[Outlook], label: str) -> dict[str, Any] | None
         ]
         row: dict[str, Any] = dict(zip(("name", "label", "help"), (name, *descriptions[name]), strict=True))
         rights[name] = (paths == truth)[seen]
-        row["accuracy"] = estimate(rights[name].astype(float), whose)
+        row["accuracy"] = clustered_mean(rights[name].astype(float), whose)
         for key, n in [("bigrams", 2), ("trigrams", 3)]:
             matched, total = ngram_matches(paths, truth, n)
-            row[key] = estimate(matched, owners, total)
+            row[key] = clustered_mean(matched, owners, total)
         row["rmse"], row["mape"] = count_errors(np.concatenate(counts), observed)
         rows.append(row)
     people = len(np.unique(owners[seen.any(axis=1)]))
     best = max((name for name in rights if name in DESCRIPTIONS), key=lambda name: rights[name].sum())
-    ahead = lead(rights["sampled"], rights[best], whose)
+    ahead = clustered_difference(rights["sampled"], rights[best], whose)
     return {"slots": int(seen.sum()), "people": people, "zones": zones, "rows": rows, "lead": ahead}

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.stats import binomtest, norm
 
 from ml.linking.ranking import Ranking
+from ml.metrics.intervals import Interval, agresti_min_bounds, percentile_interval, proportion_interval, widen
 
 RESAMPLES = 2000
 CALIBRATION_BANDS = 10
@@ -15,8 +15,6 @@ INTERVAL_METHOD = (
     "are alike; they do not cover training again with another seed."
 )
 LENGTH_BANDS = {"1": 1, "2": 2, "3": 3, "4-5": 4, "6-10": 6, "11-20": 11, "21-50": 21, "51+": 51}  # with their least
-
-Interval = dict[str, float]
 
 
 class Scorer:
@@ -38,16 +36,16 @@ class Scorer:
         ours, theirs, chance = self._measures(model), self._measures(counts), self._chance()
         scores: dict[str, dict[str, Any]] = {
             name: {
-                "model": _share_interval(ours[name], len(self.labels)),
-                "counts": _share_interval(theirs[name], len(self.labels)),
-                "difference": _interval(ours[name] - theirs[name]),
+                "model": proportion_interval(ours[name], len(self.labels)),
+                "counts": proportion_interval(theirs[name], len(self.labels)),
+                "difference": percentile_interval(ours[name] - theirs[name]),
                 "chance": chance[name],
             }
             for name in ours
         }
         for name, among in [("acc_at_1", 1), ("acc_at_5", 5)]:
             rights = (ranking.ranks[self.scored] <= among for ranking in (model, counts))
-            scores[name]["difference"] = _widened(scores[name]["difference"], *_paired_bounds(*rights))
+            scores[name]["difference"] = widen(scores[name]["difference"], *agresti_min_bounds(*rights))
         return scores
 
     def calibration_errors(self, model: Ranking, counts: Ranking) -> dict[str, float]:
@@ -68,7 +66,7 @@ class Scorer:
             if total := int(among.sum()):
                 row: dict[str, Any] = {"length": name, "trajectories": total}
                 for key, ranking in [("model", model), ("counts", counts)]:
-                    accuracy = _share_interval(self._accuracy(ranking.ranks[self.scored] == 1, among), total)
+                    accuracy = proportion_interval(self._accuracy(ranking.ranks[self.scored] == 1, among), total)
                     row |= {key: accuracy["value"], f"{key}_low": accuracy["low"], f"{key}_high": accuracy["high"]}
                 rows.append(row)
         return rows
@@ -120,39 +118,14 @@ class Scorer:
 
 def compare_shares(ours: np.ndarray, theirs: np.ndarray) -> dict[str, Interval]:
     """Of people who are each right or wrong once, by the model and by the count linker."""
-    low, high = _paired_bounds(ours, theirs)
+    low, high = agresti_min_bounds(ours, theirs)
     lead = float(ours.mean() - theirs.mean())
     return {
-        "model": _share_interval(np.array([ours.mean()]), len(ours)),
-        "counts": _share_interval(np.array([theirs.mean()]), len(theirs)),
-        "difference": _widened({"value": lead, "low": lead, "high": lead}, low, high),
+        "model": proportion_interval(np.array([ours.mean()]), len(ours)),
+        "counts": proportion_interval(np.array([theirs.mean()]), len(theirs)),
+        "difference": widen({"value": lead, "low": lead, "high": lead}, low, high),
     }
 
 
 def _harmonic_mean(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return 2 * a * b / np.where(a + b > 0, a + b, 1)
-
-
-def _interval(draws: np.ndarray) -> Interval:
-    value = float(draws[0])
-    low, high = np.nanpercentile(draws, [2.5, 97.5]).tolist()
-    return {"value": value, "low": min(low, value), "high": max(high, value)}
-
-
-def _share_interval(draws: np.ndarray, trajectories: int) -> Interval:
-    """No narrower than Wilson's interval: resampling finds no doubt at all in five hits out of five."""
-    interval = _interval(draws)
-    wilson = binomtest(round(interval["value"] * trajectories), trajectories).proportion_ci(method="wilson")
-    return _widened(interval, wilson.low, wilson.high)
-
-
-def _paired_bounds(ours: np.ndarray, theirs: np.ndarray) -> tuple[float, float]:
-    """Agresti and Min's interval for a difference of paired shares. Resampling overrates a few disagreements."""
-    only_ours, only_theirs, total = (ours & ~theirs).sum() + 0.5, (theirs & ~ours).sum() + 0.5, len(ours) + 2
-    lead = only_ours - only_theirs
-    margin = norm.ppf(0.975) * np.sqrt(only_ours + only_theirs - lead**2 / total)
-    return max((lead - margin) / total, -1), min((lead + margin) / total, 1)
-
-
-def _widened(interval: Interval, low: float, high: float) -> Interval:
-    return interval | {"low": min(interval["low"], float(low)), "high": max(interval["high"], float(high))}

@@ -1,1 +1,1 @@
-"""Divergences and intervals, which every kind of job shares."""
+"""Divergences, confidence intervals and paired tests, which all kinds of job share."""

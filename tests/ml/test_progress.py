@@ -2,8 +2,8 @@
 
 import pytest
 
+from ml.entropy.config import EntropyParameters
 from ml.entropy.job import entropy
-from ml.entropy.parameters import EntropyParameters
 from ml.progress import side_by_side, tracked
 from ml.simulation.city import simulate, simulate_city
 from ml.simulation.parameters import CityParameters

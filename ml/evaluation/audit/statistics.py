@@ -7,36 +7,25 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binom, binomtest, fisher_exact, norm, rankdata
 
+from ml.metrics.intervals import Z_95, agresti_caffo_moments, normal_interval
+
 FEWEST_TESTED, FEWEST_FOR_HITS = 10, 100
 HARMFUL_LEAD, TOLERATED_LEAD = 0.05, 0.10
 
 Row = dict[str, Any]
 
-Z = 1.96
 SURE = 3  # standard errors; with some fifteen attacks, fewer would often fail a harmless data set
 FALSE_ALARMS = 0.01
 
 
-def _padded(shares: np.ndarray) -> tuple[float, float]:
-    """The mean and its variance with one miss and one hit added (Agresti and Caffo), so that no interval is a point."""
-    padded = np.append(shares, [0, 1])
-    return float(padded.mean()), float(padded.var(ddof=1) / len(padded))
-
-
-def _interval(value: float, centre: float, variance: float, lowest: float = 0) -> Row:
-    margin = Z * variance**0.5
-    low, high = max(min(centre - margin, value), lowest), min(max(centre + margin, value), 1)
-    return {"value": float(value), "low": float(low), "high": float(high)}
-
-
 def rate(shares: np.ndarray) -> Row:
-    return _interval(shares.mean(), *_padded(shares))
+    return normal_interval(shares.mean(), *agresti_caffo_moments(shares))
 
 
 def _grade(lead: float, variance: float, harmful: float) -> str:
     if lead > max(harmful, SURE * variance**0.5):
         return "failed"
-    return "passed" if lead + Z * variance**0.5 <= TOLERATED_LEAD else "inconclusive"
+    return "passed" if lead + Z_95 * variance**0.5 <= TOLERATED_LEAD else "inconclusive"
 
 
 def _sides(outcomes: pd.Series, is_member: pd.Series) -> tuple[np.ndarray, np.ndarray]:
@@ -50,12 +39,12 @@ def contrast(successes: pd.Series, is_member: pd.Series, harmful: float = HARMFU
     row: Row = {"counts": [len(members), len(control)], "grade": "untested"}
     if min(row["counts"]) < FEWEST_TESTED:
         return row
-    (ours, our_variance), (theirs, their_variance) = _padded(members), _padded(control)
+    (ours, our_variance), (theirs, their_variance) = agresti_caffo_moments(members), agresti_caffo_moments(control)
     variance = our_variance + their_variance
     return row | {
         "members": rate(members),
         "control": rate(control),
-        "lead": _interval(members.mean() - control.mean(), ours - theirs, variance, lowest=-1),
+        "lead": normal_interval(members.mean() - control.mean(), ours - theirs, variance, lower_bound=-1),
         "grade": _grade(ours - theirs, variance, harmful),
     }
 
@@ -84,10 +73,10 @@ def separation(scores: pd.Series, is_member: pd.Series) -> Row:
     """The AUC with DeLong's variance, and the members who are found at 1% false alarms."""
     members, control = _sides(scores, is_member)
     ours, theirs = _placements(members, control), 1 - _placements(control, members)
-    auc, variance = ours.mean(), _padded(ours)[1] + _padded(theirs)[1]
+    auc, variance = ours.mean(), agresti_caffo_moments(ours)[1] + agresti_caffo_moments(theirs)[1]
     hits = _hits(members, control) if len(control) >= FEWEST_FOR_HITS else None
     grade = "failed" if hits and hits["low"] > HARMFUL_LEAD else _grade(auc - 0.5, variance, HARMFUL_LEAD)
-    return {"auc": _interval(auc, auc, variance), "error": variance**0.5, "hits": hits, "grade": grade}
+    return {"auc": normal_interval(auc, auc, variance), "error": variance**0.5, "hits": hits, "grade": grade}
 
 
 def best_auc(attacks: Collection[Row]) -> Row:
@@ -96,7 +85,7 @@ def best_auc(attacks: Collection[Row]) -> Row:
     Luck in any attack can lift the lower end, so that end takes Bonferroni's correction. The upper end needs none: it
     is at least that of the attack which is truly best.
     """
-    z = norm.isf(norm.sf(Z) / len(attacks))
+    z = norm.isf(norm.sf(Z_95) / len(attacks))
     return {
         "value": max(each["auc"]["value"] for each in attacks),
         "low": max(0.0, *(float(each["auc"]["value"] - z * each["error"]) for each in attacks)),

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ml.evaluation.compare.sides import Sides
-from ml.metrics.intervals import estimate
+from ml.metrics.intervals import clustered_mean
 from ml.traces.trajectories import Trajectories
 
 SHORTEST = 3  # records
@@ -28,7 +28,7 @@ def score_copying(sides: Sides) -> dict[str, Any] | None:
         repeats = real[name].isin(seen[name]) if sides.trained else real[name].duplicated(keep=False)
         copies = synthetic[name].isin(seen[name])
         share, usual = (
-            estimate(hits.to_numpy(float), routes["person"].to_numpy())
+            clustered_mean(hits.to_numpy(float), routes["person"].to_numpy())
             for hits, routes in [(copies, synthetic), (repeats, real)]
         )
         low = share["low"] if share and share["low"] is not None else copies.mean()

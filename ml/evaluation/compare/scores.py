@@ -10,8 +10,8 @@ import pandas as pd
 
 from ml.evaluation.compare.measures import MEASURES, PAPER_MEASURES, PLACE_MEASURES, Items, Measure
 from ml.evaluation.compare.references import Pairs
-from ml.metrics.divergence import common_share, counts_of, jsd_by_person
-from ml.metrics.intervals import JACKKNIFE_GROUPS, estimate, jackknife_margin
+from ml.metrics.divergence import category_counts, common_share, jsd_by_person
+from ml.metrics.intervals import JACKKNIFE_GROUPS, clustered_mean, jackknife_margin
 from ml.progress import ProgressCallback, between, tracked
 
 Row = dict[str, Any]
@@ -73,7 +73,7 @@ def score_people(pairs: Pairs) -> tuple[list[Row], pd.DataFrame]:
     table, rows = pd.DataFrame(columns, pairs.people).dropna(), []
     for name in PAPER_MEASURES if len(table) else []:
         row, gaps = table[name].mean().to_dict(), (table[name]["scored"] - table[name]["floor"]).to_numpy()
-        gap = estimate(gaps, np.arange(len(table)), bounds=(-9, 9)) or {}
+        gap = clustered_mean(gaps, np.arange(len(table)), bounds=(-9, 9)) or {}
         margin = None if len(table) < FEWEST_PEOPLE else 0.0 if gap["high"] is None else gap["high"] - gaps.mean()
         bins = {series: np.minimum(table[name][series] * 10, 9).to_numpy(int) for series in SERIES[:-1]}
         rows.append(
@@ -131,7 +131,7 @@ def _margin(measure: Measure, scored: list[Items], floor: list[Items]) -> float 
 def _distributions(measure: Measure, samples: dict[str, np.ndarray]) -> Row:
     if measure.bins:
         return _shares(measure.bins, samples)
-    categories, counts, _ = counts_of(samples["real"], samples["real"][:0])
+    categories, counts, _ = category_counts(samples["real"], samples["real"][:0])
     ranks = pd.Index(categories[np.argsort(-counts, kind="stable")])
     edges = [*(edge for edge in RANKS if edge < len(ranks)), len(ranks)]
     labels = [f"{high:,}" for _, high in pairwise(edges)]

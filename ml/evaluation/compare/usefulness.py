@@ -13,7 +13,7 @@ from ml.linking.counts import CountLinker
 from ml.linking.parameters import TrainLinkerParameters
 from ml.linking.ranking import Linker, predict_with_ranks
 from ml.linking.splits import TrainingSplits, trajectory_counts
-from ml.metrics.intervals import estimate, lead
+from ml.metrics.intervals import clustered_difference, clustered_mean
 from ml.progress import Progress
 from ml.traces.trajectories import Trajectories
 from ml.traces.venues import fill_missing_venues
@@ -63,13 +63,13 @@ def score_usefulness(
             hits[name] = ranks == 1
             rows[name] = {
                 "trajectories": len(test),
-                "acc_at_1": estimate(hits[name].astype(float), truth),
+                "acc_at_1": clustered_mean(hits[name].astype(float), truth),
                 "acc_at_5": float((ranks <= 5).mean()),
                 "macro_f1": float(f1_score(truth, firsts, labels=np.unique(truth), average="macro")),
                 "commonest": float((truth == 0).mean()),
             }
     for name in ("t3", "replaced"):
-        rows[name]["lead"] = lead(hits[name], hits["real"], held_out.labels(people))
+        rows[name]["lead"] = clustered_difference(hits[name], hits["real"], held_out.labels(people))
     return {"linker": settings.linker, "people": len(people), "rows": rows}
 
 

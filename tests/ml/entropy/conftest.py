@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from ml.contract import Reporter
+from ml.entropy.config import EntropyParameters
 from ml.entropy.job import entropy
-from ml.entropy.parameters import EntropyParameters
 from ml.entropy.stored import StoredChain
 from ml.traces.records import Traces
 from tests.ml.entropy.towns import CELLS

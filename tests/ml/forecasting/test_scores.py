@@ -5,7 +5,7 @@ from scipy import stats
 from ml.forecasting import baselines
 from ml.forecasting.guessing import MISSED
 from ml.forecasting.scores import count_errors, head_counts, ngram_matches
-from ml.metrics.intervals import estimate
+from ml.metrics.intervals import clustered_mean
 from tests.ml.forecasting.making import written
 
 
@@ -38,10 +38,10 @@ def test_rmse_takes_all_zones_and_mape_the_busiest():
 
 def test_an_interval_counts_people_and_not_slots():
     means = np.array([0.5, 0.6, 0.8, 0.7])
-    found = estimate(np.repeat(means, 1000), np.repeat(np.arange(4), 1000))
+    found = clustered_mean(np.repeat(means, 1000), np.repeat(np.arange(4), 1000))
     assert (found["low"], found["high"]) == pytest.approx(tuple(stats.ttest_1samp(means, 0).confidence_interval()))
-    assert estimate(np.array([1.0, 0, np.nan]), np.array([3, 3, 4])) == {"value": 0.5, "low": None, "high": None}
-    assert estimate(np.array([np.nan]), np.array([0])) is None
+    assert clustered_mean(np.array([1.0, 0, np.nan]), np.array([3, 3, 4])) == {"value": 0.5, "low": None, "high": None}
+    assert clustered_mean(np.array([np.nan]), np.array([0])) is None
 
 
 def test_staying_put_reaches_across_gaps_but_not_across_people():

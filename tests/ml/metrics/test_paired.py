@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ml.metrics.intervals import estimate
+from ml.metrics.intervals import clustered_mean
 from ml.metrics.paired import holm, paired_difference
 
 
@@ -37,7 +37,7 @@ def test_with_one_item_a_person_it_is_mcnemars_test():
 @pytest.mark.parametrize("people", [300, 3000])
 def test_for_many_people_the_interval_is_that_of_the_result_pages(people):
     leads, items = tallies(np.random.default_rng(1), people, lead=0.02, spread=0.5)
-    found, usual = paired_difference(leads, items), estimate(leads * 1.0, np.arange(people), items, (-1, 1))
+    found, usual = paired_difference(leads, items), clustered_mean(leads * 1.0, np.arange(people), items, (-1, 1))
     margin = (usual["high"] - usual["low"]) / 2
     assert (found.low, found.high) == pytest.approx((usual["low"], usual["high"]), abs=0.1 * margin)
 
