@@ -137,12 +137,12 @@ def _team() -> tuple[str, Any, Any]:
     """The dashboard's address, a data set, and the result of a linker."""
     from apps.accounts.models import Project
     from apps.catalog.uploads import files_at, save_upload
-    from apps.core.addresses import absolute
-    from mobilityweb.cli.waiting import wait_for
+    from apps.core.http import absolute_url
+    from mobilityweb.cli.wait import wait_for
 
     upload = save_upload(Project.objects.get(), *files_at([data_file("checkins/gowalla-nyc.txt.gz")]))
     dataset = wait_for(_submit("import-traces", {"file": upload})).outputs[0].asset
-    return absolute(""), dataset, wait_for(_submit("train-linker", {"dataset": dataset}, method="counts"))
+    return absolute_url(""), dataset, wait_for(_submit("train-linker", {"dataset": dataset}, method="counts"))
 
 
 @contextmanager

@@ -20,7 +20,7 @@ from django.db.migrations.loader import MigrationLoader
 from django.utils import timezone
 from psycopg.conninfo import make_conninfo
 
-from apps.catalog import drafts, removals
+from apps.catalog import backup_lock, pending_tables
 from apps.catalog.bulk import libpq_parameters
 from apps.catalog.models import Asset, StorageMark
 from apps.jobs.models import Checkpoint, Job, Worker
@@ -47,7 +47,7 @@ def stored_files() -> Iterator[str]:
 
 def write(target: IO[bytes], scratch: Path) -> dict[str, Any]:
     """Write the installation as it stood at one instant, while it goes on running. Returns the manifest."""
-    with removals.held_off(), TemporaryFile(dir=scratch) as dump, tarfile.open(fileobj=target, mode="w") as archive:
+    with backup_lock.exclusive(), TemporaryFile(dir=scratch) as dump, tarfile.open(fileobj=target, mode="w") as archive:
         digests = {}
 
         def add(name: str, file: Any) -> None:
@@ -76,7 +76,7 @@ def write(target: IO[bytes], scratch: Path) -> dict[str, Any]:
             for checkpoint in Checkpoint.objects.all():
                 add_stored(f"{checkpoint.folder}/{checkpoint.name}")
             only = [f"--table={schema}.*", "--exclude-table=spatial_ref_sys", "--exclude-table=*_columns"]
-            only += [f"--exclude-table={schema}.{drafts.PREFIX}*"]
+            only += [f"--exclude-table={schema}.{pending_tables.PREFIX}*"]
             # These describe the place and the moment, and a restored installation has its own.
             only += [f"--exclude-table-data={model._meta.db_table}" for model in (Worker, StorageMark)]
             _client("pg_dump", "--format=custom", "--compress=1", f"--snapshot={snapshot}", *only, stdout=dump)
@@ -100,7 +100,7 @@ def restore(source: Path, scratch: Path) -> dict[str, Any]:
         with tarfile.open(source, "r:*") as archive:
             manifest = _checked_manifest(archive)
             _require_empty()
-            _take_storage()
+            _claim_storage()
             for member in manifest["sha256"]:
                 if member.startswith(FILES):
                     default_storage.delete(name := member.removeprefix(FILES))  # of a restore that was interrupted
@@ -142,7 +142,7 @@ def _require_empty() -> None:
         raise StartError("mobilityweb is running on this installation. Stop it and its workers first.")
 
 
-def _take_storage() -> None:
+def _claim_storage() -> None:
     """Two installations on one storage would delete each other's files."""
     has_table = StorageMark._meta.db_table in connection.introspection.table_names()
     own = {mark.file for mark in StorageMark.objects.all()} if has_table else set()

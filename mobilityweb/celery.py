@@ -7,7 +7,7 @@ import warnings
 from celery import Celery
 from celery.exceptions import SecurityWarning
 
-from apps.core.processes import die_with_parent, spare_the_collector
+from apps.core.processes import die_with_parent, reduce_gc_overhead
 
 # Celery puts the current folder first on the path, where an analyst's own `ml.py` would shadow ours.
 path_before = sys.path.copy()
@@ -19,7 +19,7 @@ app.set_default()
 
 if __name__ == "__main__":
     die_with_parent()
-    spare_the_collector()
+    reduce_gc_overhead()
     os.environ["CELERY_SKIP_CHECKS"] = "1"  # they would load every page's code
     # Celery frowns on root for fear of pickled messages, and ours are JSON.
     warnings.filterwarnings("ignore", category=SecurityWarning)

@@ -53,15 +53,19 @@ CONTENT_SECURITY_POLICY = {
 
 INSTALLED_APPS = [
     "apps.home",
+    # The apps that declare kinds. Kinds are listed in this order wherever nothing else orders them.
+    "apps.linking",
+    "apps.forecasting",
+    "apps.simulation",
+    "apps.synthesis",
+    "apps.evaluation",
+    "apps.entropy",
+    "apps.traces",
+    # The generic apps.
     "apps.api",
     "apps.schedules",
     "apps.experiments",
     "apps.dashboard",
-    "apps.linking",
-    "apps.forecasting",
-    "apps.synthesis",
-    "apps.entropy",
-    "apps.transfer",
     "apps.jobs",
     "apps.catalog",
     "apps.accounts",
@@ -88,7 +92,7 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.LoginRequiredMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "apps.accounts.log.DownloadsMiddleware",
+    "apps.accounts.middleware.DownloadLogMiddleware",
     "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "mobilityweb.urls"
@@ -98,7 +102,7 @@ TEMPLATES = [
         "APP_DIRS": True,
         "OPTIONS": {
             "builtins": [
-                "apps.core.tags",
+                "apps.core.templatetags.core_tags",
                 "django.contrib.humanize.templatetags.humanize",
                 "django.templatetags.static",
             ],
@@ -118,7 +122,7 @@ TIME_ZONE = "UTC"
 
 if _bucket := variables.bucket_options():
     STORAGES = {
-        "default": {"BACKEND": "apps.core.buckets.Bucket", "OPTIONS": _bucket},
+        "default": {"BACKEND": "apps.core.storage.BucketStorage", "OPTIONS": _bucket},
         "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
     }
 

@@ -7,7 +7,6 @@ urlpatterns = [
     path("", include("apps.schedules.urls")),
     path("", include("apps.experiments.urls")),
     path("", include("apps.dashboard.urls")),
-    path("", include("apps.dashboard.team_urls")),
     path("", include("apps.linking.urls")),
     path("", include("apps.forecasting.urls")),
     path("", include("apps.entropy.urls")),

@@ -1,10 +1,10 @@
 import pyogrio
 import pytest
 
-from apps.core.processes import spare_the_collector
+from apps.core.processes import reduce_gc_overhead
 from ml.traces.importing.readers import gdal
 
-spare_the_collector()
+reduce_gc_overhead()
 
 
 @pytest.hookimpl(trylast=True)

@@ -1,4 +1,4 @@
-"""How views apply the guard."""
+"""Permission checks for views."""
 
 from typing import Any, TypeVar
 
@@ -9,12 +9,12 @@ from django.shortcuts import get_object_or_404
 
 from apps.accounts.models import Project
 
-Guarded = TypeVar("Guarded", bound=Model)
+ModelT = TypeVar("ModelT", bound=Model)
 
 
-def get_visible(request: HttpRequest, model: type[Guarded], pk: int) -> Guarded:
+def get_visible(request: HttpRequest, model: type[ModelT], pk: int) -> ModelT:
     """The row, or a 404 that does not tell an outsider whether it exists."""
-    row: Guarded = get_object_or_404(model.objects.visible_to(request.user), pk=pk)  # type: ignore[attr-defined]
+    row: ModelT = get_object_or_404(model.objects.visible_to(request.user), pk=pk)  # type: ignore[attr-defined]
     vars(request).setdefault("subject", row)  # what the log names, should the answer be a download
     return row
 

@@ -45,7 +45,7 @@ class AccountAdmin(UserAdmin):
             account.delete()
 
 
-class Members(BaseInlineFormSet):
+class MembershipFormSet(BaseInlineFormSet):
     def clean(self) -> None:
         super().clean()
         if any(self.errors):
@@ -57,7 +57,7 @@ class Members(BaseInlineFormSet):
 
 class MembershipInline(admin.TabularInline):
     model = Membership
-    formset = Members
+    formset = MembershipFormSet
     extra = 1
 
 

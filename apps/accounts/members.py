@@ -26,7 +26,7 @@ def require_another_administrator(member: Membership) -> None:
 def change_role(by: Actor, member: Membership, role: str) -> None:
     if role not in Role.values:
         raise ValidationError(f"Choose one of these roles: {', '.join(Role.values)}.")
-    with _changing(member) as current:
+    with _locked(member) as current:
         if role != current.role:
             require_another_administrator(current)
             record_change(by, current.project, current.account, current.role, role)
@@ -35,7 +35,7 @@ def change_role(by: Actor, member: Membership, role: str) -> None:
 
 
 def remove(by: Actor, member: Membership) -> None:
-    with _changing(member) as current:
+    with _locked(member) as current:
         require_another_administrator(current)
         record_change(by, current.project, current.account, current.role, None)
         current.delete()
@@ -109,7 +109,7 @@ def _revoke_all(by: Actor, invitations: QuerySet[Invitation], why: str) -> None:
 
 
 @contextmanager
-def _changing(member: Membership) -> Iterator[Membership]:
+def _locked(member: Membership) -> Iterator[Membership]:
     """The member as they now are. Changes take turns, or two administrators could each count on the other."""
     with transaction.atomic():
         Project.objects.select_for_update(no_key=True).get(pk=member.project_id)

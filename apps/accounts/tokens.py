@@ -8,7 +8,7 @@ from django.utils import timezone
 from apps.accounts.models import Account, Token, digest_of
 
 PREFIX = "mw_"  # so that a scanner can find one that was left in a notebook
-LAST_USE_STEP = timedelta(minutes=1)  # a script that polls should not write at each request
+LAST_USED_INTERVAL = timedelta(minutes=1)  # a script that polls should not write at each request
 
 
 def create_token(account: Account, name: str) -> str:
@@ -21,6 +21,6 @@ def create_token(account: Account, name: str) -> str:
 def use_token(secret: str) -> Token | None:
     row, now = Token.objects.filter(digest=digest_of(secret)), timezone.now()
     token = row.filter(account__is_active=True).select_related("account").first()
-    if token and (token.last_used is None or token.last_used < now - LAST_USE_STEP):
+    if token and (token.last_used is None or token.last_used < now - LAST_USED_INTERVAL):
         row.update(last_used=now)
     return token

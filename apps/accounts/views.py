@@ -1,34 +1,21 @@
-from typing import Any, cast
+"""Signing in by link, the account's own pages, new projects and invitations."""
+
+from typing import cast
 
 import sesame.views
-from django import forms
+from django.conf import settings
 from django.contrib import messages
-from django.contrib.auth import update_session_auth_hash
+from django.contrib.auth import login, update_session_auth_hash
+from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.forms import PasswordChangeForm, SetPasswordForm
-from django.core.exceptions import ValidationError
+from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.views.decorators.cache import never_cache
 
-from apps.accounts.models import Account, Project
-
-
-class ProjectForm(forms.ModelForm):
-    class Meta:
-        model = Project
-        fields = ["name"]
-
-    def __init__(self, account: Account, data: Any) -> None:
-        super().__init__(data)
-        self.account = account
-
-    def clean_name(self) -> str:
-        name: str = self.cleaned_data["name"]
-        if Project.objects.visible_to(self.account).filter(name=name).exists():
-            raise ValidationError("You already have a project of this name.")
-        return name
-
-    def create(self) -> Project:
-        return Project.objects.create_for(self.account, self.cleaned_data["name"])
+from apps.accounts import members
+from apps.accounts.forms import EmailAddressForm, NewAccountForm, ProjectForm
+from apps.accounts.models import Account, Invitation, digest_of
 
 
 class SignInLink(sesame.views.LoginView):
@@ -55,3 +42,40 @@ def new_project(request: HttpRequest) -> HttpResponse:
     if form.is_valid():
         return redirect(form.create())
     return render(request, "core/form_page.html", {"form": form, "title": "New project", "action": "Create"})
+
+
+def account(request: HttpRequest) -> HttpResponse:
+    account = Account.objects.get(pk=cast(Account, request.user).pk)  # a form changes its instance even when invalid
+    form = EmailAddressForm(request.POST or None, instance=account)
+    if form.is_valid():
+        account.save(update_fields=["email"])
+        messages.success(request, "Your address is saved." if account.email else "Your address is removed.")
+        return redirect("account")
+    memberships = account.memberships.select_related("project").order_by("project")
+    context = {"form": form, "memberships": memberships, "sends_email": settings.SENDS_EMAIL}
+    return render(request, "accounts/account.html", context)
+
+
+@login_not_required
+@never_cache
+@transaction.atomic
+def invitation(request: HttpRequest, secret: str) -> HttpResponse:
+    """Only a POST uses it up, because mail scanners open every link."""
+    found = Invitation.objects.usable().select_for_update(of=["self"]).filter(digest=digest_of(secret)).first()
+    if found is None:
+        return render(request, "accounts/no_invitation.html", status=404)
+    account = request.user
+    if found.project.role_of(account):
+        messages.info(request, f"You are a member of “{found.project}” already, so the invitation is still unused.")
+        return redirect(found.project)
+    if account.is_authenticated and not found.is_for(account):
+        return render(request, "accounts/other_address.html", status=403)
+    form = None if account.is_authenticated else NewAccountForm(request, found)
+    if form is not None and form.is_valid():
+        account = form.save()
+        login(request, account, "django.contrib.auth.backends.ModelBackend")
+    if request.method == "POST" and isinstance(account, Account):
+        members.accept(found, account)
+        messages.success(request, f"You have joined “{found.project}” as {found.role}.")
+        return redirect(found.project)
+    return render(request, "accounts/invitation.html", {"invitation": found, "form": form})

@@ -31,42 +31,44 @@ class Refusal(Schema):
     errors: list[FieldError]
 
 
-def or_refusal(answer: Any, status: int = 200) -> dict[Any, Any]:
+def with_errors(answer: Any, status: int = 200) -> dict[Any, Any]:
     """What an operation may answer."""
     return {status: answer, frozenset({401, 403, 404, 422}): Refusal}
 
 
-def refusal(status: int, message: str = "", fields: Mapping[str, str] | None = None) -> HttpResponse:
+def error_response(status: int, message: str = "", fields: Mapping[str, str] | None = None) -> HttpResponse:
     wrong = [{"field": field, "message": cause} for field, cause in (fields or {}).items() if field]
     sentences = [message, *(f"{field}: {cause}" if field else cause for field, cause in (fields or {}).items())]
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
     return JsonResponse({"message": " ".join(sentences).strip(), "errors": wrong}, status=status, headers=headers)
 
 
-def answer_error(request: HttpRequest, error: Any) -> HttpResponse:
+def exception_handler(request: HttpRequest, error: Any) -> HttpResponse:
     match error:
         case errors.AuthenticationError():
-            return refusal(401, NO_TOKEN)
+            return error_response(401, NO_TOKEN)
         case errors.HttpError():  # of a body that cannot be read, the cause says where
-            return refusal(error.status_code, f"{error}: {error.__cause__}." if error.__cause__ else str(error))
+            return error_response(error.status_code, f"{error}: {error.__cause__}." if error.__cause__ else str(error))
         case errors.ValidationError():
-            return refusal(422, fields=dict(map(_in_words, error.errors)))
+            return error_response(422, fields=dict(map(_field_error, error.errors)))
         case ValidationError() if hasattr(error, "error_dict"):
             named = error.message_dict.items()
-            return refusal(422, fields={name.replace(NON_FIELD_ERRORS, ""): " ".join(texts) for name, texts in named})
+            return error_response(
+                422, fields={name.replace(NON_FIELD_ERRORS, ""): " ".join(texts) for name, texts in named}
+            )
         case ValidationError():  # the request is well formed, but something else is in its way
-            return refusal(409, " ".join(error.messages))
+            return error_response(409, " ".join(error.messages))
         case PermissionDenied():
-            return refusal(403, str(error))
+            return error_response(403, str(error))
         case Http404():
-            return refusal(404, NOT_FOUND)
+            return error_response(404, NOT_FOUND)
         case SuspiciousOperation() | MultiPartParserError():
-            return refusal(400, str(error))
+            return error_response(400, str(error))
     logger.error("%s %s failed", request.method, request.path, exc_info=error)
-    return refusal(500, "Something went wrong. The cause is printed where mobilityweb was started.")
+    return error_response(500, "Something went wrong. The cause is printed where mobilityweb was started.")
 
 
-def _in_words(problem: dict[str, Any]) -> tuple[str, str]:
+def _field_error(problem: dict[str, Any]) -> tuple[str, str]:
     if "loc" not in problem:
         return "cursor", "Use the `next` address of the page before, as it is."
     source, *path = problem["loc"]
@@ -77,7 +79,7 @@ def _in_words(problem: dict[str, Any]) -> tuple[str, str]:
     return ".".join(map(str, path)), cause.rstrip(".") + "."
 
 
-def refusing_in_json(view: Callable[..., Any]) -> Callable[..., Any]:
+def json_errors(view: Callable[..., Any]) -> Callable[..., Any]:
     """For the refusals that are written as plain text: a wrong method, and those of the resumable protocol."""
 
     @wraps(view)
@@ -85,7 +87,7 @@ def refusing_in_json(view: Callable[..., Any]) -> Callable[..., Any]:
         response = view(request, **arguments)
         if response.status_code >= 400 and "json" not in response["Content-Type"]:
             message = f"This address takes only {response['Allow']}." if "Allow" in response else response.text
-            response.content = refusal(response.status_code, message).content
+            response.content = error_response(response.status_code, message).content
             response["Content-Type"] = "application/json"
         return response
 

@@ -10,9 +10,10 @@ from django.views.decorators.csrf import csrf_exempt
 from ninja import NinjaAPI
 from ninja.openapi.docs import DocsBase
 
-from apps.api import assets, jobs, projects, starting, token_pages, uploads
-from apps.api.entrance import BearerToken, StorableJson, ignoring_empty_parameters
-from apps.api.errors import answer_error, refusal, refusing_in_json
+from apps.api.authentication import BearerToken
+from apps.api.errors import error_response, exception_handler, json_errors
+from apps.api.parsers import StorableJsonParser, ignore_empty_parameters
+from apps.api.views import assets, jobs, kinds, projects, tokens, uploads
 
 DESCRIPTION = """Upload traces, run any kind of job, and fetch its results.
 Make a token under [API tokens](/account/tokens/), and give it to **Authorize** to try the operations here.
@@ -30,12 +31,12 @@ class Api(NinjaAPI):
         return str(operation.view_func.__name__)
 
     def set_default_exception_handlers(self) -> None:
-        self.add_exception_handler(Exception, answer_error)
+        self.add_exception_handler(Exception, exception_handler)
 
 
 @csrf_exempt
 def no_such_address(request: HttpRequest) -> HttpResponse:
-    return refusal(404, "The API has no such address. /api/v1/docs lists them; none ends in a slash.")
+    return error_response(404, "The API has no such address. /api/v1/docs lists them; none ends in a slash.")
 
 
 api = Api(
@@ -45,18 +46,18 @@ api = Api(
     urls_namespace="api",
     docs=Reference(),
     auth=BearerToken(),
-    parser=StorableJson(),
+    parser=StorableJsonParser(),
 )
-for module in (projects, uploads, starting, jobs, assets):
+for module in (projects, uploads, kinds, jobs, assets):
     api.add_router("", module.router)
 
 routes: list[Any] = [*api.urls[0], re_path("", no_such_address, name="no-such-address")]
 for route in routes:  # a token takes the place of signing in
     view = no_such_address if route.name == "api-root" else route.callback
-    route.callback = login_not_required(refusing_in_json(ignoring_empty_parameters(view)))
+    route.callback = login_not_required(json_errors(ignore_empty_parameters(view)))
 
 urlpatterns = [
     path("api/v1/", include((routes, "api"))),
-    path("account/tokens/", token_pages.tokens, name="tokens"),
-    path("account/tokens/<int:token_id>/revoke/", token_pages.revoke_token, name="revoke-token"),
+    path("account/tokens/", tokens.tokens, name="tokens"),
+    path("account/tokens/<int:token_id>/revoke/", tokens.revoke_token, name="revoke-token"),
 ]

@@ -8,8 +8,8 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from apps.catalog.bulk import BATCH_ROWS
-from apps.catalog.drafts import Draft
 from apps.catalog.models import Dataset
+from apps.catalog.pending_tables import PendingTable
 from apps.catalog.tables import Table
 
 MAX_ZOOM = 14
@@ -73,7 +73,7 @@ def count(database: DuckDBPyConnection, *, include_filled: bool = False) -> list
     return [database.execute(query).fetchall()[0][0] for query in peaks]
 
 
-def load(dataset: Dataset, database: DuckDBPyConnection, *, include_filled: bool = False) -> Draft:
+def load(dataset: Dataset, database: DuckDBPyConnection, *, include_filled: bool = False) -> PendingTable:
     table = _table(include_filled)
 
     def batches() -> Iterator[pa.RecordBatch]:

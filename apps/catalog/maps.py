@@ -10,8 +10,7 @@ from django.urls import reverse
 from apps.accounts.models import Project
 from apps.catalog import density
 from apps.catalog.models import Asset, Dataset, ZoneSet
-from apps.catalog.spreads import Spread
-from apps.catalog.zones import zone_sets_in
+from apps.catalog.zones import AttributeSummary, zone_sets_in
 
 FILLED_KEY = "include-filled"
 FILLED_QUERY = f"{FILLED_KEY}=on"
@@ -60,7 +59,7 @@ def dataset_map(dataset: Dataset, *, include_filled: bool = False) -> dict[str, 
     return backdrop(dataset.project, dataset.bounds) | {"density": layer}
 
 
-def zone_set_map(zone_set: ZoneSet, spread: Spread | None) -> dict[str, Any]:
+def zone_set_map(zone_set: ZoneSet, spread: AttributeSummary | None) -> dict[str, Any]:
     tiles = _tiles(zone_set) + (f"&attribute={quote(spread.attribute)}" if spread else "")
     shading = spread and {"attribute": spread.attribute, "classes": spread.classes(), "missing": spread.missing}
     return {"bounds": zone_set.bounds, "zones": {"tiles": tiles, "shading": shading}}

@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 
 from apps.catalog import storage
-from apps.catalog.drafts import Draft
 from apps.catalog.models import Dataset, ZoneSet
+from apps.catalog.pending_tables import PendingTable
 from apps.catalog.tables import Table
 from ml.traces.profiling.flows import Flows, count_flows
 from ml.traces.profiling.measure import MOVES_FOLDER, MOVES_WITH_FILLED_FOLDER
@@ -26,7 +26,7 @@ SCHEMA = pa.schema({"chunk": pa.int64(), "file": pa.binary()})
 Zoning = ZoneSet | int  # or a resolution of H3
 
 
-def load(dataset: Dataset, measured: Path, *, include_filled: bool = False) -> Draft:
+def load(dataset: Dataset, measured: Path, *, include_filled: bool = False) -> PendingTable:
     table, folder = (MOVES_WITH_FILLED, MOVES_WITH_FILLED_FOLDER) if include_filled else (MOVES, MOVES_FOLDER)
     files = enumerate((measured / folder).iterdir())
     return table.load(dataset, SCHEMA, (pa.record_batch([[n], [path.read_bytes()]], SCHEMA) for n, path in files))

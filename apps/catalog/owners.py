@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import pyarrow.parquet as pq
 
 from apps.catalog.bulk import BATCH_ROWS
-from apps.catalog.drafts import Draft
 from apps.catalog.models import Dataset
+from apps.catalog.pending_tables import PendingTable
 from apps.catalog.tables import Table
 from ml.traces.profiling import measure
 
@@ -28,7 +28,7 @@ class Owner(NamedTuple):
     filled: int = 0
 
 
-def load(dataset: Dataset, measured: Path) -> Draft:
+def load(dataset: Dataset, measured: Path) -> PendingTable:
     with pq.ParquetFile(measured / measure.OWNERS_FILE) as file:
         return OWNERS.load(dataset, measure.OWNERS, file.iter_batches(BATCH_ROWS))
 

@@ -14,7 +14,7 @@ from django.db import transaction
 from duckdb import DuckDBPyConnection
 
 from apps.accounts.models import Project
-from apps.catalog import density, drafts, moves, owners, records, storage
+from apps.catalog import density, moves, owners, pending_tables, records, storage
 from apps.catalog.models import Asset, Dataset, SavedModel, ZoneSet
 from apps.catalog.zones import publish_zones
 from apps.core.scratch import scratch_folder
@@ -36,7 +36,7 @@ def publish(
     if type is Dataset:
         return publish_dataset(project, name, source, folder, progress)
     if type is ZoneSet:
-        return publish_zones(project, name, source, **_kept_files(source, folder))
+        return publish_zones(project, name, source, **_store_files(source, folder))
     return publish_model(project, name, source, folder)
 
 
@@ -62,11 +62,13 @@ def fill_dataset(dataset: Dataset, source: Path, progress: ProgressCallback = si
         # PostgreSQL keeps one core busy with the records, which leaves another for the figures.
         measuring, loading = side_by_side(2, between(0, 0.8, progress))
         digest = thread.submit(copy_context().run, storage.digest, source)
-        surveying = thread.submit(copy_context().run, _survey, dataset, source, scratch, database, measuring)
+        surveying = thread.submit(
+            copy_context().run, _compute_statistics, dataset, source, scratch, database, measuring
+        )
         loaded = records.load(dataset, source, loading)
         surveying.result()
         derived = _load_derived(dataset, scratch, database)
-        dataset.digest, dataset.stored_bytes = digest.result(), drafts.publish([loaded, *derived])
+        dataset.digest, dataset.stored_bytes = digest.result(), pending_tables.publish([loaded, *derived])
     dataset.save()
     records.attach(dataset)
 
@@ -75,7 +77,7 @@ def empty_dataset(dataset: Dataset) -> None:
     """Free the records and all that derives from them."""
     for table in (records.RECORDS, *DERIVED):
         table.drop(dataset)
-    _describe(dataset, None)
+    _set_profile(dataset, None)
     dataset.venues, dataset.stored_bytes, dataset.density_peaks, dataset.density_peaks_with_filled = 0, 0, [], []
     dataset.save()
 
@@ -86,11 +88,11 @@ def recount_filled() -> None:
         with scratch_folder("recount") as folder, transaction.atomic():
             records.export(dataset, source := folder / "dataset")
             with _workspace(source) as (scratch, database):
-                _survey(dataset, source, scratch, database)
+                _compute_statistics(dataset, source, scratch, database)
                 for table in DERIVED:
                     table.drop(dataset)
                 derived = _load_derived(dataset, scratch, database)
-                dataset.stored_bytes = records.RECORDS.size(dataset) + drafts.publish(derived)
+                dataset.stored_bytes = records.RECORDS.size(dataset) + pending_tables.publish(derived)
             dataset.save()
 
 
@@ -104,11 +106,11 @@ def _workspace(source: Path) -> Iterator[tuple[Path, DuckDBPyConnection]]:
         yield Path(name), database
 
 
-def _survey(
+def _compute_statistics(
     dataset: Dataset, source: Path, scratch: Path, database: DuckDBPyConnection, progress: ProgressCallback = silent
 ) -> None:
     """All that needs no PostgreSQL."""
-    _describe(dataset, measure(source, scratch, progress=progress))
+    _set_profile(dataset, measure(source, scratch, progress=progress))
     database.read_parquet(glob.escape(str(source / RECORDS_FILE)), hive_partitioning=False).create_view("records")
     venues = "SELECT count(DISTINCT venue) FROM records WHERE probability IS NULL"
     [(dataset.venues,)] = database.execute(venues).fetchall()
@@ -117,7 +119,7 @@ def _survey(
         dataset.density_peaks_with_filled = density.count(database, include_filled=True)
 
 
-def _load_derived(dataset: Dataset, scratch: Path, database: DuckDBPyConnection) -> list[drafts.Draft]:
+def _load_derived(dataset: Dataset, scratch: Path, database: DuckDBPyConnection) -> list[pending_tables.PendingTable]:
     loaded = [owners.load(dataset, scratch), density.load(dataset, database), moves.load(dataset, scratch)]
     if dataset.filled_records:
         loaded.append(density.load(dataset, database, include_filled=True))
@@ -125,7 +127,7 @@ def _load_derived(dataset: Dataset, scratch: Path, database: DuckDBPyConnection)
     return loaded
 
 
-def _describe(dataset: Dataset, profile: Profile | None) -> None:
+def _set_profile(dataset: Dataset, profile: Profile | None) -> None:
     dataset.profile = profile and profile.model_dump(mode="json")
     dataset.records = profile.observed_records if profile else 0
     dataset.filled_records = profile.filled_records if profile else 0
@@ -138,10 +140,10 @@ def _describe(dataset: Dataset, profile: Profile | None) -> None:
 
 def publish_model(project: Project, name: str, source: Path, folder: str) -> SavedModel:
     method = json.loads((source / "model.json").read_text())["type"]
-    return SavedModel.create_named(project, name, method=method, **_kept_files(source, folder))
+    return SavedModel.create_named(project, name, method=method, **_store_files(source, folder))
 
 
-def _kept_files(source: Path, folder: str) -> dict[str, Any]:
+def _store_files(source: Path, folder: str) -> dict[str, Any]:
     paths = storage.files_in(source)
     return {
         "digest": storage.digest(source),

@@ -9,8 +9,8 @@ import pyarrow as pa
 from django.db import connection
 
 from apps.catalog.bulk import BATCH_ROWS, copy_out
-from apps.catalog.drafts import Draft
 from apps.catalog.models import Dataset
+from apps.catalog.pending_tables import PendingTable
 from apps.catalog.tables import Table
 from ml.progress import ProgressCallback, tracked
 from ml.traces.records import RECORDS_FILE, SCHEMA, Traces, count_records, read_batches, sort_records, write_description
@@ -47,10 +47,10 @@ def partition(dataset: Dataset) -> str:
     return RECORDS.of(dataset)
 
 
-def load(dataset: Dataset, source: Path, progress: ProgressCallback) -> Draft:
+def load(dataset: Dataset, source: Path, progress: ProgressCallback) -> PendingTable:
     schema = pa.schema([*(SCHEMA.field(name) for name in PLAIN_COLUMNS), ("point", pa.binary())])
     batches = tracked(read_batches(source, BATCH_ROWS), count_records(source), progress, len)
-    draft = RECORDS.load(dataset, schema, (_stored(batch).cast(schema) for batch in batches))
+    draft = RECORDS.load(dataset, schema, (_with_ewkb_points(batch).cast(schema) for batch in batches))
     with connection.cursor() as cursor:
         cursor.execute("SELECT brin_summarize_new_values(%s)", [draft.index])
         cursor.execute(f"ANALYZE {draft.name}")
@@ -83,7 +83,7 @@ def digests(datasets: Iterable[Dataset], person: str) -> dict[Dataset, set[int]]
     return {dataset: {digest for (digest,) in rows} for dataset, rows in found.items()}
 
 
-def _stored(batch: pa.RecordBatch) -> pa.RecordBatch:
+def _with_ewkb_points(batch: pa.RecordBatch) -> pa.RecordBatch:
     points = np.empty(len(batch), EWKB_POINT)
     points["order"], points["type"], points["srid"] = 1, 0x20000001, 4326
     points["x"], points["y"] = batch["longitude"].to_numpy(), batch["latitude"].to_numpy()

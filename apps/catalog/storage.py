@@ -9,9 +9,17 @@ from typing import BinaryIO
 from uuid import NAMESPACE_OID, uuid4, uuid5
 
 from django.core.files import File
+from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
+from django.db import transaction
 
+from apps.catalog.models import StorageMark
 from ml.cancelling import on_cancel
+
+WRONG_STORAGE_MESSAGE = (
+    "This storage is not the one that holds the database's files. All machines need the same MOBILITYWEB_STORAGE_URL. "
+    "To move the files, use `mobilityweb backup` and `restore`."
+)
 
 
 def files_in(source: Path) -> list[Path]:
@@ -71,3 +79,18 @@ def delete(folder: str) -> None:
         for name in names:
             default_storage.delete(f"{folder}/{name}")
         default_storage.delete(folder)
+
+
+def storage_problem() -> str:
+    """Checks that this is the database's own storage, by a marker file that the first caller writes.
+
+    A worker with storage of its own would publish files that nobody else can read.
+    """
+    try:
+        with transaction.atomic():
+            mark, is_new = StorageMark.objects.get_or_create(pk=1)
+            if is_new:
+                default_storage.save(mark.file, ContentFile(b"This file tells mobilityweb that its files are here.\n"))
+        return "" if default_storage.exists(mark.file) else WRONG_STORAGE_MESSAGE
+    except OSError as error:
+        return f"Cannot reach the storage. Check MOBILITYWEB_STORAGE_URL and the AWS_ variables.\n{error}"

@@ -8,7 +8,7 @@ import pyarrow as pa
 from django.db import ProgrammingError, connection, transaction
 from psycopg.errors import UndefinedTable
 
-from apps.catalog import drafts, removals
+from apps.catalog import backup_lock, pending_tables
 from apps.catalog.bulk import copy_in
 from apps.catalog.models import Dataset
 
@@ -22,17 +22,19 @@ class Table:
     def of(self, dataset: Dataset) -> str:
         return f"catalog_{self.noun}_{dataset.pk:d}"
 
-    def load(self, dataset: Dataset, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> drafts.Draft:
+    def load(
+        self, dataset: Dataset, schema: pa.Schema, batches: Iterable[pa.RecordBatch]
+    ) -> pending_tables.PendingTable:
         """Fill a draft of the table. Call it in a transaction."""
-        draft = drafts.create(self.of(dataset), self.columns.format(pk=dataset.pk), self.index)
+        draft = pending_tables.create(self.of(dataset), self.columns.format(pk=dataset.pk), self.index)
         copy_in(draft.name, schema, batches)
         return draft
 
     def size(self, dataset: Dataset) -> int:
-        return drafts.size_of(self.of(dataset))
+        return pending_tables.size_of(self.of(dataset))
 
     def drop(self, dataset: Dataset) -> None:
-        removals.wait_until_allowed()
+        backup_lock.acquire_shared()
         with connection.cursor() as cursor:
             cursor.execute(f"DROP TABLE IF EXISTS {self.of(dataset)}")
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -25,7 +26,7 @@ PATH_BYTES = 1000
 CHUNK_BYTES = 1 << 20
 
 
-class Piece(File):
+class FileSlice(File):
     """A stretch of a file on disk. It is open only while it is read, because an upload may have thousands."""
 
     def __init__(self, name: str, path: Path, size: int, start: int = 0) -> None:
@@ -51,7 +52,7 @@ def files_at(paths: Sequence[Path]) -> list[File]:
             raise ValidationError(f"{path} is a pipe or a device. Save its content as a file first.")
         else:
             found.append(path)
-    return [Piece(str(path.relative_to(root)), path, path.stat().st_size) for path in dict.fromkeys(found)]
+    return [FileSlice(str(path.relative_to(root)), path, path.stat().st_size) for path in dict.fromkeys(found)]
 
 
 def size_limit_message() -> str:
@@ -61,19 +62,19 @@ def size_limit_message() -> str:
     )
 
 
-def most_files() -> int:
+def max_files() -> int:
     return Limits.from_environment().members
 
 
 def count_limit_message() -> str:
-    return f"The upload has more than {most_files():,} files. Join them, or have MOBILITYWEB_MAX_MEMBERS raised."
+    return f"The upload has more than {max_files():,} files. Join them, or have MOBILITYWEB_MAX_MEMBERS raised."
 
 
 def save_upload(project: Project, *files: File) -> Upload:
     size = sum(file.size for file in files)
     if not files:
         raise ValidationError("There is no file to upload.")
-    if len(files) > most_files():
+    if len(files) > max_files():
         raise ValidationError(count_limit_message())
     if size > settings.MAX_UPLOAD_BYTES:
         raise ValidationError(size_limit_message())
@@ -124,3 +125,21 @@ def _storable_names(files: Sequence[File]) -> list[str]:
 def _title(names: list[str]) -> str:
     first, *others = dict.fromkeys(name.partition("/")[0] for name in names)
     return f"{first} and {len(others):,} more" if others else first
+
+
+def incoming_folder() -> Path:
+    folder: Path = settings.HOME / "incoming"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    return folder
+
+
+def discard_partial_uploads(life: timedelta) -> None:
+    """Those that have not grown for so long."""
+    for path in incoming_folder().iterdir():
+        with suppress(FileNotFoundError):
+            if path.stat().st_mtime < time.time() - life.total_seconds():
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def count_unfinished(project: Project) -> int:
+    return len(list(incoming_folder().glob(f"{project.pk}-*")))

@@ -1,6 +1,7 @@
-"""A zone set in PostGIS."""
+"""Zone sets in PostGIS: publishing, searching and exporting them, and summarising an attribute for their map."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
@@ -16,12 +17,15 @@ from django.db.models import QuerySet
 
 from apps.accounts.models import Project
 from apps.catalog.models import Dataset, Zone, ZoneSet
+from apps.core.formatting import figure
 from ml.traces.geometry import bulk_bounds, is_much_larger
 from ml.traces.polygons import total_bounds
 from ml.traces.zones import ZONES_DESCRIPTION_FILE, Zones
 
 BATCH_ZONES = 2000
 BULK_SHARE = 0.98
+CLASSES = 5
+EXTREMES = 3
 
 
 def publish_zones(project: Project, name: str, source: Path, **kept_files: Any) -> ZoneSet:
@@ -34,7 +38,7 @@ def publish_zones(project: Project, name: str, source: Path, **kept_files: Any) 
         **kept_files,
         origin=zones.origin,
         size=len(shapes),
-        bounds=_first_view(shapes.to_numpy()),
+        bounds=_initial_bounds(shapes.to_numpy()),
         ranges={column: [float(values.min()), float(values.max())] for column, values in numbers.items()},
     )
     for start in range(0, len(shapes), BATCH_ZONES):
@@ -51,7 +55,7 @@ def publish_zones(project: Project, name: str, source: Path, **kept_files: Any) 
     return zone_set
 
 
-def _first_view(shapes: np.ndarray) -> list[float]:
+def _initial_bounds(shapes: np.ndarray) -> list[float]:
     """A few zones of sea or desert, or a few overseas, would shrink the rest to a dot."""
     areas = shapely.area(shapes)
     shapes = shapes[areas <= np.quantile(areas, BULK_SHARE, method="higher")]
@@ -97,3 +101,61 @@ def labels(zone_set: ZoneSet) -> dict[str, str]:
     """Of every attribute, in their order, which PostgreSQL's JSON forgets."""
     with default_storage.open(f"{zone_set.folder}/{ZONES_DESCRIPTION_FILE}") as file:
         return json.load(file)["labels"]
+
+
+@dataclass(frozen=True)
+class AttributeSummary:
+    """How one numeric attribute is spread over a zone set."""
+
+    choices: dict[str, str]  # every numeric attribute, with its label
+    attribute: str
+    values: pd.Series  # by zone id, the least first; zones without a figure are left out
+    missing: int
+
+    @property
+    def label(self) -> str:
+        return self.choices[self.attribute]
+
+    @property
+    def known(self) -> int:
+        return len(self.values)
+
+    @property
+    def median(self) -> str:
+        return figure(self.values.median())
+
+    @property
+    def extremes(self) -> list[tuple[str, list[tuple[str, str]]]]:
+        ends = {"Highest": self.values.iloc[::-1], "Lowest": self.values}
+        return [(title, list(values.head(EXTREMES).map(figure).items())) for title, values in ends.items()]
+
+    def classes(self) -> list[dict[str, Any]]:
+        """Quantiles, because a few extreme zones would leave all the others one colour on a linear scale."""
+        starts = np.unique(self.values)
+        if len(starts) > CLASSES:
+            quantiles = np.quantile(self.values, np.arange(CLASSES) / CLASSES, method="higher")
+            if (quantiles == starts[0]).sum() > 1:  # many zeros: they get one class, and the rest share the others
+                rest = self.values[self.values > starts[0]]
+                quantiles[1:] = np.quantile(rest, np.arange(CLASSES - 1) / (CLASSES - 1), method="higher")
+            starts = np.unique(quantiles)
+        return [
+            {
+                "least": float(values.min()),
+                "label": " to ".join(dict.fromkeys(map(figure, [values.min(), values.max()]))),
+                "zones": len(values),
+            }
+            for _, values in self.values.groupby(np.searchsorted(starts, self.values, side="right"))
+        ]
+
+
+def summarize_attribute(zone_set: ZoneSet, asked: str | None = None) -> AttributeSummary | None:
+    """Of the attribute asked for or else the first. None if no attribute is numeric."""
+    if not zone_set.ranges:
+        return None
+    choices = {name: label for name, label in labels(zone_set).items() if name in zone_set.ranges}
+    attribute = asked if asked and asked in choices else next(iter(choices))
+    with connection.cursor() as cursor:
+        query = "SELECT code, (attributes ->> %s::text)::float FROM catalog_zone WHERE zone_set_id = %s ORDER BY 2, 1"
+        cursor.execute(query, [attribute, zone_set.pk])
+        values = pd.Series(dict(cursor.fetchall()), dtype=float).dropna()
+    return AttributeSummary(choices, attribute, values, zone_set.size - len(values))

@@ -2,7 +2,7 @@
 
 from smtplib import SMTPRecipientsRefused, SMTPResponseException
 
-MOST_LETTERS = 300
+MAX_REASON_LENGTH = 300
 
 
 def is_refusal(error: Exception) -> bool:
@@ -27,5 +27,5 @@ def _refused(code: int, reply: bytes | str) -> str:
 
 
 def _sentence(what: str, why: str) -> str:
-    words = why[:MOST_LETTERS].replace("\0", " ").split()  # PostgreSQL refuses NUL
+    words = why[:MAX_REASON_LENGTH].replace("\0", " ").split()  # PostgreSQL refuses NUL
     return f"{what}: {' '.join(words).rstrip('.')}."

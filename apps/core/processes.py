@@ -21,7 +21,7 @@ def stop_child(child: subprocess.Popen[bytes]) -> None:
     child.communicate()
 
 
-def spare_the_collector() -> None:
+def reduce_gc_overhead() -> None:
     """Libraries make a million lasting objects as they load. Walking them takes a third of a start, and of an exit."""
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

@@ -14,34 +14,19 @@ from django.utils.html import format_html, format_html_join
 
 from apps.accounts.log import Actor
 from apps.catalog.models import Asset, Dataset
-from apps.core.asking import asked
-from apps.dashboard.asset_actions import DetailsForm
-from apps.dashboard.erasure_pages import receipt_context
-from apps.jobs import arranging, deleting, guards
-from apps.jobs.erasures import find_holders, request_erasure
-from apps.jobs.lineage import Lineage, living
+from apps.core.http import query_text
+from apps.dashboard.forms import AssetAdminForm
+from apps.dashboard.views.erasure import receipt_context
+from apps.jobs import asset_actions, deletion, guards
+from apps.jobs.decorators import idempotent_post
+from apps.jobs.erasure.start import find_matches, request_erasure
+from apps.jobs.lineage import Lineage, not_deleted
 from apps.jobs.models import Erasure
-from apps.jobs.submissions import accepted_once
-
-
-class AssetForm(DetailsForm):
-    class Meta(DetailsForm.Meta):
-        fields = ["name", "description", "project"]
-        help_texts = {"project": "Its jobs move with it, and so does every asset that they tie it to."}
-
-    def clean_project(self) -> Any:
-        if "project" in self.changed_data:
-            arranging.check_move(self.instance, self.cleaned_data["project"])
-        return self.cleaned_data["project"]
-
-    def clean(self) -> None:
-        if {"name", "project"} <= set(self.changed_data):
-            raise ValidationError("Rename it first, and then move it.")
 
 
 @admin.register(Asset)
 class AssetAdmin(admin.ModelAdmin):
-    form = AssetForm
+    form = AssetAdminForm
     list_display = ["name", "sort", "project", "size", "created", "came_from", "made_into"]
     list_filter = ["type", "project"]
     search_fields = ["name", "description", "project__name"]
@@ -63,7 +48,7 @@ class AssetAdmin(admin.ModelAdmin):
     def get_urls(self) -> list[URLPattern]:
         guarded = self.admin_site.admin_view
         return [
-            path("<int:object_id>/erase/", guarded(accepted_once(self.erase)), name="catalog_asset_erase"),
+            path("<int:object_id>/erase/", guarded(idempotent_post(self.erase)), name="catalog_asset_erase"),
             path("erasures/<int:erasure_id>/", guarded(self.erasure), name="catalog_asset_erasure"),
             *super().get_urls(),
         ]
@@ -72,9 +57,9 @@ class AssetAdmin(admin.ModelAdmin):
         """With no look-up first, which would tell someone outside the project who is in its data."""
         self._require_right_to_delete(request)
         dataset = get_object_or_404(Dataset, pk=object_id)
-        context = {"person": (person := asked(request.POST, "person"))}
+        context = {"person": (person := query_text(request.POST, "person"))}
         if person:
-            same = [holder.dataset for holder in find_holders(dataset, person) if holder.is_same_person]
+            same = [holder.dataset for holder in find_matches(dataset, person) if holder.is_same_person]
             by = Actor.of(request)
             try:
                 erasure = request_erasure(by.account, dataset, person, same, by.way)
@@ -114,21 +99,21 @@ class AssetAdmin(admin.ModelAdmin):
         return _links(_lineage(asset).sources(asset))
 
     def made_into(self, asset: Asset) -> str:
-        return _links(living(_lineage(asset).products(asset)))
+        return _links(not_deleted(_lineage(asset).products(asset)))
 
-    def save_model(self, request: HttpRequest, obj: Asset, form: AssetForm, change: bool) -> None:
+    def save_model(self, request: HttpRequest, obj: Asset, form: AssetAdminForm, change: bool) -> None:
         form.store()
         if "project" in form.changed_data:
-            arranging.move(Actor.of(request), Asset.objects.get(pk=obj.pk), obj.project)
+            asset_actions.move(Actor.of(request), Asset.objects.get(pk=obj.pk), obj.project)
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> tuple[Any, dict[str, int], set[str], list[str]]:
         """What the page that asks for confirmation lists."""
         assets, listing, obstacles = list(objs), list[Any](), []
         for asset in assets:
-            derived = living(Lineage(asset.project).descendants([asset])[1:])
+            derived = not_deleted(Lineage(asset.project).descendants([asset])[1:])
             listing += [
                 f"{asset.noun.capitalize()} “{asset}”",
-                [f"The result of {job}, but for its metrics" for job in deleting.results_lost_with([asset])]
+                [f"The result of {job}, but for its metrics" for job in deletion.results_lost_with([asset])]
                 + [f"Kept unless it is listed by itself: the {each.noun} “{each}”, made from it" for each in derived],
             ]
         try:
@@ -144,7 +129,7 @@ class AssetAdmin(admin.ModelAdmin):
     def delete_queryset(self, request: HttpRequest, queryset: Iterable[Asset]) -> None:
         for asset in queryset:
             try:
-                arranging.delete(Actor.of(request), asset)
+                asset_actions.delete(Actor.of(request), asset)
             except ValidationError as error:
                 messages.error(request, f"“{asset}” was not deleted after all. {error.messages[0]}")
 

@@ -6,8 +6,8 @@ import numpy as np
 from django.core.paginator import Paginator
 from django.http import QueryDict
 
-from apps.core.asking import asked
-from apps.core.tags import counted, decimal, percent
+from apps.core.formatting import counted, decimal, percent
+from apps.core.http import query_text
 from apps.entropy import charts
 from apps.entropy.loading import inspector_of
 from apps.entropy.models import ExposedTrajectory
@@ -41,7 +41,7 @@ def finding(job: Job) -> str:
 
 def result_context(job: Job, query: QueryDict) -> dict[str, Any]:
     context = {"report": job.report, "is_own_chain": _is_own_chain(job), "sure": SURE}
-    if name := asked(query, "trajectory"):
+    if name := query_text(query, "trajectory"):
         if selected := job.exposed_trajectories.filter(trajectory=name).first():
             return context | _trajectory(job, selected)
         context["unknown"] = name
@@ -79,7 +79,7 @@ def _ranking(job: Job, query: QueryDict) -> dict[str, Any]:
     directions = {order.removeprefix("-"): "descending" if order.startswith("-") else "ascending"}
     return {
         "table": table,
-        "asked": {"person": asked(query, "person"), "show": asked(query, "show"), "order": order},
+        "asked": {"person": query_text(query, "person"), "show": query_text(query, "show"), "order": order},
         "views": {name: title for name, (title, _) in ranking.views.items()},
         "headings": [
             (column, directions.get(column.name), column.name if order == f"-{column.name}" else f"-{column.name}")

@@ -6,8 +6,8 @@ from typing import Any
 from django.db.models import F, Model, Q, QuerySet
 from django.http import QueryDict
 
-from apps.core.asking import asked
-from apps.core.tags import decimal, percent
+from apps.core.formatting import decimal, percent
+from apps.core.http import query_text
 from apps.entropy.models import ExposedPerson, ExposedTrajectory
 from apps.jobs.models import Job
 from ml.entropy.people import FEWEST_VISITS, KNOWN_POINTS
@@ -48,10 +48,10 @@ class Ranking:
 
     def rows(self, job: Job, query: QueryDict) -> QuerySet[Any, dict[str, Any]]:
         rows = self.model._default_manager.filter(job=job)
-        if person := asked(query, "person"):
+        if person := query_text(query, "person"):
             rows = rows.filter(person=person)
-        if asked(query, "show") in self.views:
-            rows = rows.filter(self.views[asked(query, "show")][1])
+        if query_text(query, "show") in self.views:
+            rows = rows.filter(self.views[query_text(query, "show")][1])
         order = self.order(query)
         column = F(order.removeprefix("-"))
         ordered = column.desc(nulls_last=True) if order.startswith("-") else column.asc(nulls_last=True)

@@ -4,36 +4,39 @@ from collections.abc import Iterator, Sequence
 
 from django.utils.text import get_text_list
 
-from apps.core.tags import counted, points
+from apps.core.formatting import counted, points
 from apps.experiments.differences import Row
-from apps.experiments.pairing import Pairing, Test
-from apps.experiments.scores import Yardstick, declared_measures
-from apps.experiments.sweeping import SEED
-from apps.experiments.words import p_value, span
+from apps.experiments.formatting import format_p_value, format_range
+from apps.experiments.paired_tests import PairedTest, PairedTests
+from apps.experiments.scores import Scorer, declared_measures
+from apps.experiments.sweeps import SEED
 from apps.jobs.models import Job
 
 FEW_PEOPLE = 20
-MOST_NAMED = 4  # differences
+MAX_NAMED = 4  # differences
 
 
-def finding(jobs: Sequence[Job], pairing: Pairing, differences: Sequence[Row]) -> str:
+def finding(jobs: Sequence[Job], pairing: PairedTests, differences: Sequence[Row]) -> str:
     if tests := [test for test in pairing.tests if test.measure == pairing.tests[0].measure]:
         return _one_test(jobs[0], tests[0]) if len(tests) == 1 else _many_tests(jobs[0], tests)
     if pairing.other_splits:
         return f"These runs were not tested on the items of #{jobs[0].pk}, so their scores cannot say which is better."
     for measure in declared_measures(jobs)[:1]:
-        values = [score.value for job in jobs if (score := Yardstick(measure, None).score(job))]
+        values = [score.value for job in jobs if (score := Scorer(measure, None).score(job))]
         if len(values) > 1:
-            return f"{measure.title} goes from {span(measure, min(values), max(values))}; the difference is not tested."
+            return (
+                f"{measure.title} goes from {format_range(measure, min(values), max(values))}; the difference is "
+                "not tested."
+            )
     titles = [f"“{row.title}”" for row in differences]
-    if len(titles) > MOST_NAMED:
-        titles[MOST_NAMED - 1 :] = [f"{len(titles) - MOST_NAMED + 1} more"]
+    if len(titles) > MAX_NAMED:
+        titles[MAX_NAMED - 1 :] = [f"{len(titles) - MAX_NAMED + 1} more"]
     if titles:
         return f"These runs differ in {get_text_list([*titles], 'and')}."
     return "These runs had the same inputs and settings."
 
 
-def _one_test(first: Job, test: Test) -> str:
+def _one_test(first: Job, test: PairedTest) -> str:
     ours, theirs, difference = f"#{test.job.pk}", f"#{first.pk}", test.difference
     if not difference.differing:
         return f"{ours} has the same {test.measure.title} as {theirs} for every person."
@@ -44,11 +47,12 @@ def _one_test(first: Job, test: Test) -> str:
     verdict = f"{test.verdict.lower()} than" if test.is_clear else "not clearly different from"
     return (
         f"{ours} is {verdict} {theirs} on the same test items: {lead} "
-        f"(95% interval {points(difference.low)} to {points(difference.high)}, adjusted p {p_value(test.adjusted)})."
+        f"(95% interval {points(difference.low)} to {points(difference.high)}, adjusted p "
+        f"{format_p_value(test.adjusted)})."
     )
 
 
-def _many_tests(first: Job, tests: Sequence[Test]) -> str:
+def _many_tests(first: Job, tests: Sequence[PairedTest]) -> str:
     start = f"Of the {len(tests)} runs that share the test items of #{first.pk}"
     title, leads = tests[0].measure.title, [test.difference.value for test in tests]
     clear = [
@@ -63,7 +67,7 @@ def _many_tests(first: Job, tests: Sequence[Test]) -> str:
     return f"{start}, {get_text_list([*clear], 'and')} in {title}{rest}."
 
 
-def notes(jobs: Sequence[Job], pairing: Pairing, differences: Sequence[Row]) -> Iterator[str]:
+def notes(jobs: Sequence[Job], pairing: PairedTests, differences: Sequence[Row]) -> Iterator[str]:
     kind = jobs[0].declaration
     if not kind.scoring:
         yield f"“{kind.title}” declares no scores, so its metrics have no baselines or intervals here."

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from apps.experiments.words import shown
+from apps.experiments.formatting import format_setting
 from apps.jobs.models import Job
 
 SHORT_DIGEST = 12
@@ -30,7 +30,7 @@ def differing_settings(jobs: Sequence[Job]) -> dict[str, Row]:
         name: Row(
             setting.title,
             setting.help,
-            [shown(job.parameters[name]) if name in job.parameters else ABSENT for job in jobs],
+            [format_setting(job.parameters[name]) if name in job.parameters else ABSENT for job in jobs],
         )
         for name, setting in settings.items()
     }

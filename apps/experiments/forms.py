@@ -6,9 +6,9 @@ from django import forms
 from django.core.exceptions import ValidationError
 
 from apps.accounts.models import Account
+from apps.experiments.formatting import EMPTY, format_setting
 from apps.experiments.models import Sweep
-from apps.experiments.sweeping import MOST_RUNS, SEED, plan, start_sweep
-from apps.experiments.words import EMPTY, shown
+from apps.experiments.sweeps import MAX_RUNS, SEED, plan, start_sweep
 from apps.jobs.models import Job
 from apps.jobs.registry import Kind, Setting
 
@@ -37,7 +37,7 @@ class SweepForm(forms.Form):
     second_values = ValuesField(required=False)
     seeds = forms.IntegerField(
         min_value=1,
-        max_value=MOST_RUNS,
+        max_value=MAX_RUNS,
         initial=1,
         help_text="Runs of each combination. Three or more show how much of a difference is chance.",
     )
@@ -108,6 +108,6 @@ class SweepForm(forms.Form):
             f"Values: {', '.join(choices)}." if choices else f"In {setting.unit}." if setting.unit else "",
             f"The word “{ALL}” alone takes every one." if setting.choices else "",
             f"The word “{EMPTY}” leaves it empty." if setting.default is None else "",
-            f"#{self.like.pk} has {shown(self.like.parameters.get(setting.name, setting.default))}.",
+            f"#{self.like.pk} has {format_setting(self.like.parameters.get(setting.name, setting.default))}.",
         ]
         return " ".join(filter(None, sentences))

@@ -1,4 +1,4 @@
-"""A sweep's runs by the values of its settings, and one score over each cell's seeds."""
+"""A sweep's runs arranged by the values of its settings, with their scores averaged over seeds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,12 +6,12 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any
 
+from apps.experiments.formatting import format_assignment, format_setting
 from apps.experiments.models import Sweep
-from apps.experiments.scores import Score, Yardstick
-from apps.experiments.sweeping import SEED
-from apps.experiments.words import assigned, shown
+from apps.experiments.scores import Score, Scorer
+from apps.experiments.sweeps import SEED
 from apps.jobs.models import Job
-from apps.jobs.registry import Setting
+from apps.jobs.registry import Measure, Setting
 
 
 @dataclass(frozen=True)
@@ -28,10 +28,10 @@ class Axis:
         return [self.label(value) for value in self.values]
 
     def label(self, value: Any) -> str:
-        return self.setting.labels.get(value) or shown(value)
+        return self.setting.labels.get(value) or format_setting(value)
 
     def describe(self, value: Any) -> str:
-        text, unit = assigned(self.setting.title, self.label(value)), self.setting.unit_to_add
+        text, unit = format_assignment(self.setting.title, self.label(value)), self.setting.unit_to_add
         return f"{text} {unit}" if unit and value is not None else text
 
 
@@ -106,7 +106,7 @@ class Grid:
     def place(self, job: Job) -> tuple[int, ...]:
         return tuple(axis.values.index(job.parameters[axis.setting.name]) for axis in self.axes)
 
-    def cells(self, yardstick: Yardstick) -> list[Cell]:
+    def cells(self, yardstick: Scorer) -> list[Cell]:
         cells: dict[tuple[int, ...], Cell] = {}
         for job in sorted(self.jobs, key=self.place):
             if score := yardstick.score(job):
@@ -116,3 +116,45 @@ class Grid:
 
     def describe(self, cell: Cell) -> str:
         return " and ".join(axis.describe(cell.values[axis.setting.name]) for axis in self.axes)
+
+
+@dataclass(frozen=True)
+class Entry:
+    score: Score | None = None
+    is_best: bool = False
+
+
+@dataclass(frozen=True)
+class ScoreTable:
+    measures: Sequence[Measure]
+    rows: list[tuple[list[str], list[Entry]]]  # the settings' values, and an entry for each measure
+    baselines: dict[str, list[str]]  # by title, with a text for each measure
+    marks_best: bool
+
+
+def score_table(grid: Grid, measures: Sequence[Measure], *, same_items: bool) -> ScoreTable | None:
+    """Runs that were tested on different items have no best, and no baseline in common."""
+    if len(measures) < 2:
+        return None
+    rows: dict[tuple[int, ...], tuple[list[str], list[Entry]]] = {}
+    baselines: dict[str, list[str]] = {}
+    for column, measure in enumerate(measures):
+        yardstick = Scorer.of(measure, grid.jobs)
+        cells = grid.cells(yardstick)
+        best = _best(measure, cells) if same_items else None
+        for cell in cells:
+            labels = [axis.label(cell.values[axis.setting.name]) for axis in grid.axes]
+            _, entries = rows.setdefault(grid.place(next(iter(cell.scores))), (labels, [Entry()] * len(measures)))
+            entries[column] = Entry(cell.mean, cell.mean.value == best)
+        texts = {cell.mean.baseline_text for cell in cells}
+        if same_items and yardstick.baseline and len(texts) == 1:
+            baselines.setdefault(yardstick.baseline_title, [""] * len(measures))[column] = texts.pop()
+    ordered = [rows[place] for place in sorted(rows)]
+    # A baseline that was swept too has its row already.
+    baselines = {title: texts for title, texts in baselines.items() if all([title] != row[0] for row in ordered)}
+    return ScoreTable(measures, ordered, baselines, any(entry.is_best for row in ordered for entry in row[1]))
+
+
+def _best(measure: Measure, cells: Sequence[Cell]) -> float | None:
+    values = {cell.mean.value for cell in cells}
+    return (min if measure.lower_is_better else max)(values) if len(values) > 1 else None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from apps.experiments.words import span, written
+from apps.experiments.formatting import format_range, format_score
 from apps.jobs.models import Job
 from apps.jobs.registry import Measure
 
@@ -18,26 +18,26 @@ class Score:
     baseline: float | None
 
     def __str__(self) -> str:
-        return written(self.measure, self.value)
+        return format_score(self.measure, self.value)
 
     @property
     def interval(self) -> str:
-        return "" if self.low is None or self.high is None else span(self.measure, self.low, self.high)
+        return "" if self.low is None or self.high is None else format_range(self.measure, self.low, self.high)
 
     @property
     def baseline_text(self) -> str:
-        return "" if self.baseline is None else written(self.measure, self.baseline)
+        return "" if self.baseline is None else format_score(self.measure, self.baseline)
 
 
 @dataclass(frozen=True)
-class Yardstick:
+class Scorer:
     """A measure, with the one baseline that several jobs are all held against."""
 
     measure: Measure
     baseline: str | None  # its metric
 
     @classmethod
-    def of(cls, measure: Measure, jobs: Sequence[Job]) -> "Yardstick":
+    def of(cls, measure: Measure, jobs: Sequence[Job]) -> "Scorer":
         values = {name: [job.metrics[name] for job in jobs if name in job.metrics] for name in measure.baselines}
         means = {name: fmean(each) for name, each in values.items() if each}
         strongest = min if measure.lower_is_better else max
@@ -76,7 +76,7 @@ def score_columns(jobs: Sequence[Job]) -> dict[str, list[float | None]]:
     """Every metric for a download, with a cell for each job: the scores first, each with its interval."""
     columns: dict[str, list[float | None]] = {}
     for measure in declared_measures(jobs):
-        scores = [Yardstick(measure, None).score(job) for job in jobs]
+        scores = [Scorer(measure, None).score(job) for job in jobs]
         columns[measure.name] = [score.value if score else None for score in scores]
         if any(score and score.interval for score in scores):
             columns[f"{measure.name}_low"] = [score.low if score else None for score in scores]

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from apps.core.tags import counted
+from apps.core.formatting import counted
 from apps.jobs.models import Job
 
-Tallies = dict[str, Mapping[str, Any]]  # by person
+CountsByPerson = dict[str, Mapping[str, Any]]  # by person
 
 
 class Split(NamedTuple):
@@ -16,30 +16,30 @@ class Split(NamedTuple):
     size: str  # in words
 
 
-def tallies_of(job: Job) -> Tallies:
+def counts_by_person(job: Job) -> CountsByPerson:
     """Empty where the job has not ended, its result is gone, or it never kept any."""
     scoring = job.declaration.scoring
     return {row["person"]: row for row in scoring.held_out.tallies(job)} if scoring and scoring.held_out else {}
 
 
-def held_out(tallies: Tallies) -> set[tuple[str, int, int]]:
+def held_out(tallies: CountsByPerson) -> set[tuple[str, int, int]]:
     """Two jobs share an entry for each person on whom they were tested alike."""
     return {(person, row["items"], row["fingerprint"]) for person, row in tallies.items()}
 
 
-def size(tallies: Tallies, noun: str) -> str:
+def size(tallies: CountsByPerson, noun: str) -> str:
     return f"{counted(sum(row['items'] for row in tallies.values()), noun)} of {counted(len(tallies), 'person,people')}"
 
 
 def split_of(job: Job) -> Split | None:
-    return _remembered(job.pk, job.folder) if job.folder else None
+    return _cached_split(job.pk, job.folder) if job.folder else None
 
 
 @lru_cache(maxsize=4096)
-def _remembered(job_id: int, folder: str) -> Split | None:
+def _cached_split(job_id: int, folder: str) -> Split | None:
     """An erasure gives the result another folder, so a stale answer is never asked for."""
     job = Job.objects.get(pk=job_id)
-    scoring, tallies = job.declaration.scoring, tallies_of(job)
+    scoring, tallies = job.declaration.scoring, counts_by_person(job)
     if not (tallies and scoring and scoring.held_out):
         return None
     digest = hashlib.sha256(repr(sorted(held_out(tallies))).encode()).hexdigest()

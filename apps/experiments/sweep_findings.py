@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 
 from django.utils.text import get_text_list
 
-from apps.core.tags import counted
+from apps.core.formatting import counted
+from apps.experiments.formatting import format_difference, format_score
 from apps.experiments.grid import Cell, Grid
-from apps.experiments.scores import Yardstick
+from apps.experiments.scores import Scorer
 from apps.experiments.splits import split_of
-from apps.experiments.sweeping import SEED
-from apps.experiments.words import gap, written
+from apps.experiments.sweeps import SEED
 from apps.jobs.models import Job
 
 
-def finding(grid: Grid, yardstick: Yardstick, cells: Sequence[Cell]) -> str:
+def finding(grid: Grid, yardstick: Scorer, cells: Sequence[Cell]) -> str:
     measure, runs = yardstick.measure, sum(len(cell.scores) for cell in cells)
     low, high = (pick(cells, key=lambda cell: cell.mean.value) for pick in (min, max))
     if len(cells) == 1:
@@ -26,15 +26,15 @@ def finding(grid: Grid, yardstick: Yardstick, cells: Sequence[Cell]) -> str:
             f"{measure.title} goes from {low.mean} with {grid.describe(low)} to {high.mean} with {grid.describe(high)}"
         )
     if baselines := [cell.mean.baseline for cell in cells if cell.mean.baseline is not None]:
-        ends = dict.fromkeys(written(measure, pick(baselines)) for pick in (min, max))
+        ends = dict.fromkeys(format_score(measure, pick(baselines)) for pick in (min, max))
         claim += f", against {' to '.join(ends)} for the baseline ({yardstick.baseline_title})"
     if spreads := [cell.most - cell.least for cell in cells if len(cell.scores) > 1]:
-        moves = f"moves it by up to {gap(measure, max(spreads))}" if max(spreads) else "does not move it"
+        moves = f"moves it by up to {format_difference(measure, max(spreads))}" if max(spreads) else "does not move it"
         claim += f"; the seed alone {moves}"
     return f"In {runs} of the {len(grid.jobs)} runs, {claim}." if runs < len(grid.jobs) else f"{claim}."
 
 
-def split_changers(grid: Grid) -> set[str]:
+def split_changing_settings(grid: Grid) -> set[str]:
     """The settings, and the seed, of which a change alone gave other test items."""
     names, changers = [*grid.sweep.settings, SEED], set()
     digests = {job: split.digest for job in grid.jobs if (split := split_of(job))}

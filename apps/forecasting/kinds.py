@@ -1,12 +1,20 @@
+"""Declares `train-pmt`, `forecast` and `impute`."""
+
 from django.db.models import Q
 
 from apps.catalog.models import Dataset, SavedModel, ZoneSet
 from apps.forecasting import scoring
-from apps.forecasting.forecast_page import forecast_context, forecast_finding, forget_forecast
-from apps.forecasting.impute_page import impute_context, impute_finding
-from apps.forecasting.models import ScoredPerson, forget_scores
-from apps.forecasting.preview import preview_context
-from apps.forecasting.training_page import training_context, training_finding
+from apps.forecasting.erasure import forget_forecast, forget_scores
+from apps.forecasting.models import ScoredPerson
+from apps.forecasting.previews import preview_context
+from apps.forecasting.results import (
+    forecast_context,
+    forecast_finding,
+    impute_context,
+    impute_finding,
+    training_context,
+    training_finding,
+)
 from apps.jobs.registry import Input, Kind, Output, Preview, names_nobody, register
 from ml.forecasting.parameters import METHOD_LABELS, ForecastParameters, ImputeParameters, TrainPmtParameters
 from ml.traces.profile import PMT_PEOPLE
@@ -39,7 +47,14 @@ register(
             Input("zones", ZoneSet, "Such as census block groups. Without one, H3 cells are used.", required=False),
             _model("To fine-tune: start from this one, and keep its zones, slots and size.", to_fine_tune=True),
         ),
-        outputs=(Output("model", SavedModel, "{dataset} mobility model"),),
+        outputs=(
+            Output(
+                "model",
+                SavedModel,
+                "{dataset} mobility model",
+                page_templates=dict.fromkeys(METHOD_LABELS, "forecasting/model_page.html"),
+            ),
+        ),
         tables={"people": ScoredPerson},
         result_template="forecasting/training.html",
         result_context=training_context,

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 from django.db import models
 
 from apps.jobs.models import Job
@@ -18,7 +16,3 @@ class ScoredPerson(models.Model):
 
     def __str__(self) -> str:
         return self.person
-
-
-def forget_scores(job: Job, person: str, files: Path) -> None:
-    job.scored_people.filter(person=person).delete()

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from apps.forecasting.training_page import SCORES
+from apps.forecasting.results import SCORES
 from apps.jobs.registry import HeldOut, Measure, Scoring
 from ml.forecasting.baseline_names import DESCRIPTIONS, WITH_HINDSIGHT
 
-GUESSES = {"acc_at_1": "The first guess", "acc_at_3": "One of three guesses", "acc_at_10": "One of ten guesses"}
+TOP_K_LABELS = {"acc_at_1": "The first guess", "acc_at_3": "One of three guesses", "acc_at_10": "One of ten guesses"}
 
 
 def _measure(name: str, title: str, help: str, *, is_error: bool = False) -> Measure:
@@ -30,7 +30,7 @@ def _forecast_intervals(report: dict[str, Any]) -> dict[str, Any]:
 
 TRAINING = Scoring(
     (
-        *(_measure(name, title, f"{GUESSES[name]} at the next zone is right.") for name, title in SCORES.items()),
+        *(_measure(name, title, f"{TOP_K_LABELS[name]} at the next zone is right.") for name, title in SCORES.items()),
         _measure("loss", "Loss", "The surprise at the true next zone. Lower is better.", is_error=True),
         *(
             _measure(f"imputation_acc_{share}", f"Filling {share}%", f"Right zones, with {share}% of the slots hidden.")

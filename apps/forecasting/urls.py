@@ -1,11 +1,11 @@
 from django.urls import path
 
-from apps.forecasting import forecast_layers
-from apps.forecasting.explorer import views as explorer
+from apps.forecasting.views import embeddings, forecast
 
 urlpatterns = [
-    path("models/<int:model_id>/embeddings/zones.json", explorer.zones, name="embeddings-zones"),
-    path("models/<int:model_id>/embeddings/<slug:table>.csv", explorer.table_download, name="embeddings-table"),
-    path("jobs/<int:job_id>/forecast/zones.geojson", forecast_layers.zones, name="forecast-zones"),
-    path("jobs/<int:job_id>/forecast/counts.bin", forecast_layers.counts, name="forecast-counts"),
+    path("models/<int:model_id>/embeddings/", embeddings.embeddings, name="embeddings"),
+    path("models/<int:model_id>/embeddings/zones.json", embeddings.zones, name="embeddings-zones"),
+    path("models/<int:model_id>/embeddings/<slug:table>.csv", embeddings.table_download, name="embeddings-table"),
+    path("jobs/<int:job_id>/forecast/zones.geojson", forecast.zones, name="forecast-zones"),
+    path("jobs/<int:job_id>/forecast/counts.bin", forecast.counts, name="forecast-counts"),
 ]

@@ -17,14 +17,14 @@ from apps.accounts.owner import ensure_owner
 from apps.catalog import zones
 from apps.catalog.models import Asset, Dataset, ZoneSet
 from apps.catalog.uploads import save_upload
-from apps.experiments.sweeping import start_sweep
+from apps.experiments.sweeps import start_sweep
 from apps.jobs.models import Job
 from apps.jobs.registry import all_kinds
 from apps.jobs.submit import submit
 
 DONE_MARKER = "demo-made"
 POLL_SECONDS = 0.2
-CROWD: dict[str, Any] = {"name": "Large city", "people": 3000, "days": 7}  # noise would drown sixty people
+LARGE_CITY: dict[str, Any] = {"name": "Large city", "people": 3000, "days": 7}  # noise would drown sixty people
 
 _filling: set[int] = set()  # projects' ids
 
@@ -65,7 +65,7 @@ class Demo:
 
     def make(self) -> None:
         """Trainings are short, so that an analyst's first does not wait long behind one."""
-        crowd = self._run("simulate-city", {}, **CROWD)  # first, since pages suggest the newest data
+        crowd = self._run("simulate-city", {}, **LARGE_CITY)  # first, since pages suggest the newest data
         city = self._run("simulate-city", {}, people=60)
         checkins, phones, anonymous, neighbourhoods = (link.asset for link in city.outputs)
         self._run("train-linker", {"dataset": checkins}, method="counts")
@@ -73,29 +73,29 @@ class Demo:
         self._run("entropy", in_zones)
         self._release(crowd.outputs[0].asset, crowd.outputs[-1].asset)
         self._import_again(anonymous, neighbourhoods)
-        linker = _made(self._run("train-linker", {"dataset": checkins}, method="stulig", epochs=10))
+        linker = _first_output(self._run("train-linker", {"dataset": checkins}, method="stulig", epochs=10))
         self._run("link", {"model": linker, "dataset": anonymous})
-        pmt = _made(self._run("train-pmt", in_zones, size="tiny", steps=300, context=112, min_occupancy=0.3))
+        pmt = _first_output(self._run("train-pmt", in_zones, size="tiny", steps=300, context=112, min_occupancy=0.3))
         last_day = Dataset.objects.get(pk=phones.pk).last_day
         forecast = self._run("forecast", {"model": pmt, "dataset": phones}, start=f"{last_day}T00:00:00")
         self._run("impute", {"model": pmt, "dataset": phones})
         if not self.project.jobs.filter(sweeps__isnull=False, links__asset=pmt).exists():
             for job in start_sweep(self.owner, forecast, {"hours": [2, 6, 12]}).jobs.all():
-                _finished(job)
+                _wait_for(job)
 
     def _release(self, checkins: Asset, neighbourhoods: Asset) -> None:
         dataset, inputs = Dataset.objects.get(pk=checkins.pk), {"dataset": checkins, "zones": neighbourhoods}
         # The simulation's calendar is no secret. With real data, the days must not come from the records.
         days = {"first_day": str(dataset.first_day), "last_day": str(dataset.last_day)}
-        generator = _made(self._run("train-generator", inputs, **days))
-        synthetic = _made(self._run("generate", {"model": generator}))
+        generator = _first_output(self._run("train-generator", inputs, **days))
+        synthetic = _first_output(self._run("generate", {"model": generator}))
         self._run("audit", {"synthetic": synthetic}, linker="counts")
         self._run("export-counts", inputs, **days)
 
     def _import_again(self, anonymous: Asset, neighbourhoods: Asset) -> None:
         export = self._run("export", {"dataset": anonymous})
         with default_storage.open(f"{export.folder}/traces.csv") as file:
-            week = _made(self._run("import-traces", {"file": File(file, "Simulated week, from a file.csv")}))
+            week = _first_output(self._run("import-traces", {"file": File(file, "Simulated week, from a file.csv")}))
         self._run("prepare", {"dataset": week}, min_records=2)
         with zones.as_geojson(ZoneSet.objects.get(pk=neighbourhoods.pk)) as file:
             self._run("import-zones", {"file": File(file, "Simulated zones, from a file.geojson")})
@@ -106,23 +106,23 @@ class Demo:
         for given in inputs.values():
             earlier = earlier.filter(links__asset__name=given.name)
         if job := earlier.last():
-            return _finished(job)
+            return _wait_for(job)
         assets = {
             role: save_upload(self.project, each) if isinstance(each, File) else each for role, each in inputs.items()
         }
-        return _finished(submit(self.owner, self.project, all_kinds()[kind], assets, parameters, name))
+        return _wait_for(submit(self.owner, self.project, all_kinds()[kind], assets, parameters, name))
 
 
-def _finished(job: Job) -> Job:
+def _wait_for(job: Job) -> Job:
     while job.is_active:
         time.sleep(POLL_SECONDS)
         job.refresh_from_db()
     if job.state != Job.State.SUCCEEDED or job.cleared:
         raise Abandoned
     for sequel in job.sequels.all():
-        _finished(sequel)
+        _wait_for(sequel)
     return job
 
 
-def _made(job: Job) -> Asset:
+def _first_output(job: Job) -> Asset:
     return job.outputs[0].asset

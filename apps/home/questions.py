@@ -11,13 +11,13 @@ from django.utils.http import urlencode
 from apps.accounts.models import Project
 from apps.catalog.models import Asset, Dataset, ZoneSet
 from apps.catalog.zones import zones_around
-from apps.dashboard.rendering import listed
+from apps.dashboard.shortcuts import with_related
 from apps.jobs.models import Job
 from apps.jobs.registry import Kind, all_kinds
 from ml.traces.profile import Profile
 from ml.traces.profiling.suitability import verdicts
 
-ASSETS_WEIGHED = 20
+MAX_DATASETS_CONSIDERED = 20
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Route:
+class QuestionProgress:
     """A question, as it stands in one project."""
 
     question: Question
@@ -103,15 +103,15 @@ class Route:
         return next((step for step in self.steps if step.state != Job.State.SUCCEEDED), None)
 
 
-def routes(project: Project) -> list[Route]:
+def question_progress(project: Project) -> list[QuestionProgress]:
     suiting = {
         dataset: {verdict.kind: verdict.suits for verdict in verdicts(Profile.model_validate(dataset.profile))}
-        for dataset in Dataset.originals(project)[:ASSETS_WEIGHED]
+        for dataset in Dataset.originals(project)[:MAX_DATASETS_CONSIDERED]
     }
     suggested = [_suggested(question, suiting) for question in QUESTIONS]
     zones = {dataset: zones_around(dataset) if dataset else None for dataset in set(suggested)}
     return [
-        _route(project, question, dataset, zones[dataset])
+        _progress(project, question, dataset, zones[dataset])
         for question, dataset in zip(QUESTIONS, suggested, strict=True)
     ]
 
@@ -123,7 +123,7 @@ def _suggested(question: Question, suiting: Mapping[Dataset, Mapping[str, str]])
     return min(ranked, key=lambda dataset: dataset.origin != Dataset.Origin.OBSERVED, default=None)
 
 
-def _route(project: Project, question: Question, dataset: Dataset | None, zones: ZoneSet | None) -> Route:
+def _progress(project: Project, question: Question, dataset: Dataset | None, zones: ZoneSet | None) -> QuestionProgress:
     """It follows the latest job of the first kind, unless a data set that suits has arrived since."""
     is_own = dataset and dataset.origin == Dataset.Origin.OBSERVED
     jobs = (
@@ -157,16 +157,16 @@ def _route(project: Project, question: Question, dataset: Dataset | None, zones:
             steps.append(Step(kind.title, "later"))
 
     if answer is None or answer.state != Job.State.SUCCEEDED:
-        return Route(question, steps, "", "")
+        return QuestionProgress(question, steps, "", "")
     if question.explores_zones and made:
-        return Route(question, steps, "", reverse("embeddings", args=[made.pk]))
-    return Route(question, steps, answer.finding, answer.get_absolute_url() + question.answer_query)
+        return QuestionProgress(question, steps, "", reverse("embeddings", args=[made.pk]))
+    return QuestionProgress(question, steps, answer.finding, answer.get_absolute_url() + question.answer_query)
 
 
 def _latest(jobs: QuerySet[Job], kind: str) -> Job | None:
     jobs = jobs.filter(kind=kind, cleared="", sweeps=None).exclude(state=Job.State.CANCELLED)
     jobs = jobs.exclude(links__asset__deleted__isnull=False)
-    return listed(jobs).first()
+    return with_related(jobs).first()
 
 
 def _input_step(project: Project, role: str, asset: Asset | None) -> Step:

@@ -1,8 +1,8 @@
 from django.urls import path
 
-from apps.home import pages
+from apps.home import views
 
 urlpatterns = [
-    path("", pages.home, name="home"),
-    path("projects/<int:project_id>/", pages.overview, name="project"),
+    path("", views.home, name="home"),
+    path("projects/<int:project_id>/", views.overview, name="project"),
 ]

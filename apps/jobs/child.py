@@ -74,7 +74,7 @@ def _load(path: str, as_traces: bool) -> Any:
     return Traces.read(Path(path)) if as_traces else Path(path)
 
 
-def _give_way() -> None:
+def _lower_priority() -> None:
     """Pages and the database come first, for the cores and for memory."""
     os.nice(NICENESS)
     with suppress(OSError):
@@ -105,7 +105,7 @@ def main(scratch: Path, events: int) -> None:
     with (scratch / OUTPUT_FILE).open("wb") as output:
         os.dup2(output.fileno(), 1)
         os.dup2(output.fileno(), 2)
-    _give_way()
+    _lower_priority()
     with os.fdopen(events, "w") as pipe:
         request = json.loads((scratch / REQUEST_FILE).read_text())
         run(request, PipeReporter(pipe, Path(request["resumed"]), Path(request["handover"])))

@@ -21,8 +21,8 @@ FIELDS = {
     "number": forms.FloatField,
     "string": forms.CharField,
 }
-ASKED = "asked"  # the CSS class of a field that a message names
-NAMING = ("name", "save_mapping", "replace_mapping")
+HIGHLIGHT_CLASS = "asked"  # the CSS class of a field that a message names
+NAME_FIELDS = ("name", "save_mapping", "replace_mapping")
 
 
 class JobForm(forms.Form):
@@ -74,7 +74,7 @@ class JobForm(forms.Form):
     def naming_fields(self) -> list[forms.BoundField]:
         """Replacing a mapping is offered once its name has turned out to be taken."""
         is_offered = "save_mapping" in self.errors or "replace_mapping" in self.data
-        return [self[name] for name in NAMING if name in self.fields and (name != "replace_mapping" or is_offered)]
+        return [self[name] for name in NAME_FIELDS if name in self.fields and (name != "replace_mapping" or is_offered)]
 
     def main_fields(self) -> list[forms.BoundField]:
         return [field for field in self._plain_fields() if field.name not in self.advanced]
@@ -86,7 +86,7 @@ class JobForm(forms.Form):
         """Nothing that is wrong, asked for, or other than its default, stays folded away."""
         return any(
             field.errors
-            or field.field.widget.attrs.get("class") == ASKED
+            or field.field.widget.attrs.get("class") == HIGHLIGHT_CLASS
             or field.field.has_changed(field.field.initial, field.value())
             for field in self.advanced_fields()
         )
@@ -95,13 +95,13 @@ class JobForm(forms.Form):
         """Mark the fields whose flags a message names."""
         for flag in re.findall(r"[( ]--(?:no-)?([a-z0-9-]+)", message):
             if field := self.fields.get(flag.replace("-", "_")):
-                field.widget.attrs["class"] = ASKED
+                field.widget.attrs["class"] = HIGHLIGHT_CLASS
 
     def submit(self, account: Account) -> Job | None:
         """Start the job, or show why not on the form."""
         if not self.is_valid():
             return None
-        naming = {field: self.cleaned_data[field] for field in NAMING if field in self.fields}
+        naming = {field: self.cleaned_data[field] for field in NAME_FIELDS if field in self.fields}
         limits = {setting.name: self.cleaned_data[setting.name] for setting in LIMIT_SETTINGS}
         try:
             inputs, given = self._inputs(), self.given_parameters()
@@ -175,7 +175,7 @@ class JobForm(forms.Form):
 
     def _plain_fields(self) -> list[forms.BoundField]:
         special = [*self.column_fields(), self.area_field()]
-        return [field for field in self.visible_fields() if field not in special and field.name not in NAMING]
+        return [field for field in self.visible_fields() if field not in special and field.name not in NAME_FIELDS]
 
 
 def _field(setting: Setting) -> forms.Field:

@@ -12,7 +12,7 @@ from apps.jobs.models import Job
 
 
 @contextmanager
-def changing(*projects: Project) -> Iterator[None]:
+def lock_projects(*projects: Project) -> Iterator[None]:
     """A transaction during which nothing else is submitted, deleted or moved in these projects."""
     with transaction.atomic():
         list(Project.objects.select_for_update(no_key=True).filter(pk__in=[project.pk for project in projects]))

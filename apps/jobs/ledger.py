@@ -15,7 +15,7 @@ from apps.accounts.models import Project
 from apps.catalog.models import Asset, Dataset, Upload
 from apps.catalog.owners import OWNERS
 from apps.jobs import guards
-from apps.jobs.lineage import Lineage, reach
+from apps.jobs.lineage import Lineage, reachable
 from apps.jobs.models import Charge, Job, Link, ReleasedPerson
 from apps.jobs.registry import all_kinds
 from ml.contract import InputError
@@ -27,8 +27,8 @@ SIMULATION = "job "  # starts the root of simulated people
 NORMAL_ID = """ltrim(lower(id COLLATE "C"), '0')"""
 DIGEST = f"('x' || encode(sha256(convert_to({NORMAL_ID}, 'UTF8')), 'hex'))::bit(64)::bigint"
 GIVEN_ID = "(SELECT %s::text AS id) AS given"
-HOLDS = f"SELECT 1 FROM {{table}} WHERE {NORMAL_ID} = (SELECT {NORMAL_ID} FROM {GIVEN_ID}) LIMIT 1"
-RECORD = f"""
+HAS_PERSON = f"SELECT 1 FROM {{table}} WHERE {NORMAL_ID} = (SELECT {NORMAL_ID} FROM {GIVEN_ID}) LIMIT 1"
+INSERT_PEOPLE = f"""
     INSERT INTO jobs_releasedperson (digest, job_id) SELECT {DIGEST}, %s FROM {{table}} ON CONFLICT DO NOTHING
 """
 HISTORIES = f"""
@@ -53,7 +53,7 @@ class Ledger:
             twins = [each for each in datasets if each.digest == asset.digest]  # as when an export is imported again
             return twins + [each for each in lineage.sources(asset) if each.type in holding_people]
 
-        family = reach([self.dataset], kin)
+        family = reachable([self.dataset], kin)
         firsts = [each for each in family if each.type == Dataset.TYPE and not lineage.sources(each)]
         makers = Link.objects.filter(asset__in=firsts, is_output=True).values_list("job", flat=True)
         return sorted({*(each.digest for each in family), *(f"{SIMULATION}{pk}" for pk in makers)})
@@ -89,12 +89,12 @@ class Ledger:
     @property
     def spent_elsewhere(self) -> float:
         """All that this project is told of the others' releases."""
-        return self._most(_by_job([charge for charge in self.charges if charge not in self.own_charges]))
+        return self._most(_epsilon_by_job([charge for charge in self.charges if charge not in self.own_charges]))
 
     @property
     def spent(self) -> float:
         """On the person who has least left."""
-        return self._most(_by_job(self.charges)) if self.charges else 0
+        return self._most(_epsilon_by_job(self.charges)) if self.charges else 0
 
     @property
     def meaning(self) -> str:
@@ -106,7 +106,7 @@ class Ledger:
 
     def require_room(self, epsilon: float, waiting: Mapping[int, float]) -> None:
         """`waiting` has the epsilon of each job that is not charged yet."""
-        bound = self._most({**_by_job(self.charges), **waiting})
+        bound = self._most({**_epsilon_by_job(self.charges), **waiting})
         if round(bound + epsilon, 6) <= self.limit:
             return
         promised = f", and jobs that wait will spend {bound - self.spent:g}" if bound > self.spent else ""
@@ -126,7 +126,7 @@ def _waiting() -> QuerySet[Job]:
     return Job.objects.filter(state__in=Job.ACTIVE, kind__in=spending, charges=None)
 
 
-def _by_job(charges: list[Charge]) -> dict[int, float]:
+def _epsilon_by_job(charges: list[Charge]) -> dict[int, float]:
     epsilons: dict[int, float] = defaultdict(float)
     for charge in charges:
         epsilons[charge.job_id] += charge.epsilon
@@ -144,7 +144,7 @@ def charge(job: Job, attempt: int, resumed: Path) -> None:
     """Before an attempt starts that will draw noise. One that has the noise of an earlier attempt is free."""
     if (resumed / NOISY_FILE).exists():
         return
-    with guards.changing(job.project):
+    with guards.lock_projects(job.project):
         ledger = _locked_ledger(job)
         ledger.require_room(job.spends, {})
         _record_people(job, ledger)
@@ -170,7 +170,7 @@ def forget(person: str, project: Project) -> Iterator[str]:
     if not rows.exists():
         return
     is_own = has_released(person, project)
-    if any(OWNERS.select_each(Dataset.objects.filter(people__gt=0).defer("profile"), HOLDS, [person]).values()):
+    if any(OWNERS.select_each(Dataset.objects.filter(people__gt=0).defer("profile"), HAS_PERSON, [person]).values()):
         outcome = "The privacy ledger keeps a digest of the id, since a data set of some project still has it."
     else:
         rows.delete()
@@ -194,4 +194,4 @@ def _record_people(job: Job, ledger: Ledger) -> None:
     """All of the data set's, since who has records within the area and the days is itself private."""
     if ledger.goes_by_id and not job.released_people.exists():
         with connection.cursor() as cursor:
-            cursor.execute(RECORD.format(table=OWNERS.of(ledger.dataset)), [job.pk])
+            cursor.execute(INSERT_PEOPLE.format(table=OWNERS.of(ledger.dataset)), [job.pk])

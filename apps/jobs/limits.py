@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 from django.conf import settings
 
-from apps.core.tags import counted
+from apps.core.formatting import counted
 from apps.jobs.registry import settings_of
 from ml import resources
 from ml.contract import Parameters, setting
@@ -37,7 +37,7 @@ LIMIT_SETTINGS = settings_of(Limits)
 
 
 @dataclass
-class Allowance:
+class ResourceLimits:
     """What one attempt may use on this machine."""
 
     minutes: float
@@ -45,14 +45,14 @@ class Allowance:
     _next_walk: float = 0.0
 
     @classmethod
-    def of(cls, max_minutes: int | None = None, max_memory_mb: int | None = None) -> "Allowance":
+    def of(cls, max_minutes: int | None = None, max_memory_mb: int | None = None) -> "ResourceLimits":
         total_mb = resources.memory().total / MB
         most_mb = settings.JOB_MEMORY_MB or int(
             min(SHARE_OF_MEMORY * total_mb, max(total_mb - WORKER_MB, total_mb / 2))
         )
         return cls(min(max_minutes or inf, settings.JOB_MINUTES), min(max_memory_mb or most_mb, most_mb))
 
-    def overrun(self, seconds: float) -> str:
+    def time_violation(self, seconds: float) -> str:
         """Why an attempt that has run for this long must be stopped, if it must."""
         if seconds > 60 * self.minutes:
             return (
@@ -61,7 +61,7 @@ class Allowance:
             )
         return ""
 
-    def breach(self, pid: int) -> str:
+    def memory_violation(self, pid: int) -> str:
         """Why this process must be stopped, if it must."""
         if (held := self._memory_mb(pid)) > self.memory_mb:
             return (

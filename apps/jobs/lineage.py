@@ -30,7 +30,7 @@ class Lineage:
 
     def descendants(self, assets: Iterable[Asset], type: str = "") -> list[Asset]:
         """These, and all that was made from them at any remove. With a type, only by way of assets of that type."""
-        return reach(assets, lambda asset: [made for made in self.products(asset) if type in ("", made.type)])
+        return reachable(assets, lambda asset: [made for made in self.products(asset) if type in ("", made.type)])
 
     def models_of(self, datasets: Iterable[Asset]) -> list[Asset]:
         """Those that were trained on these data sets, and those that were fine-tuned from them."""
@@ -45,14 +45,14 @@ class Lineage:
 
     def connected(self, asset: Asset) -> list[Asset]:
         """The asset, and all that any chain of jobs ties to it."""
-        return reach([asset], lambda asset: self._across(asset, lambda here, there: True))
+        return reachable([asset], lambda asset: self._across(asset, lambda here, there: True))
 
     def _across(self, asset: Asset, follow: Callable[[Link, Link], bool]) -> list[Asset]:
         pairs = ((here, there) for here in self._of_asset[asset.pk] for there in self._of_job[here.job_id])
         return list(dict.fromkeys(there.asset for here, there in pairs if follow(here, there)))
 
 
-def reach(start: Iterable[Asset], neighbours: Callable[[Asset], Iterable[Asset]]) -> list[Asset]:
+def reachable(start: Iterable[Asset], neighbours: Callable[[Asset], Iterable[Asset]]) -> list[Asset]:
     found = {asset.pk: asset for asset in start}
     waiting = list(found.values())
     while waiting:
@@ -62,5 +62,5 @@ def reach(start: Iterable[Asset], neighbours: Callable[[Asset], Iterable[Asset]]
     return list(found.values())
 
 
-def living(assets: Iterable[Asset]) -> list[Asset]:
+def not_deleted(assets: Iterable[Asset]) -> list[Asset]:
     return [asset for asset in assets if not asset.deleted]

@@ -13,7 +13,7 @@ from django.conf import settings
 from ml.resources import GPU_IS_BUSY
 
 QUERY = ["nvidia-smi", "--query-gpu=index,uuid,memory.total,memory.used,name", "--format=csv,noheader,nounits"]
-TRIAL_SECONDS = 180
+GPU_CHECK_SECONDS = 180
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def gpu_problems() -> dict[str, str]:
     command = [sys.executable, "-P", "-m", "ml.training.devices", str(len(uuids))]
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": ",".join(uuids)}
     try:
-        answer = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True, timeout=TRIAL_SECONDS)
+        answer = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True, timeout=GPU_CHECK_SECONDS)
     except subprocess.SubprocessError:
         return dict.fromkeys(uuids, "PyTorch crashed or hung as it tried the GPU")
     return dict(zip(uuids, json.loads(answer.stdout), strict=True))

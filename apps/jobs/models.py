@@ -17,7 +17,7 @@ from apps.catalog import storage
 from apps.catalog.models import NAME_LENGTH, Asset
 from apps.jobs.registry import Kind, all_kinds
 
-SILENCE = timedelta(seconds=30)  # after which a runner or a worker counts as lost
+HEARTBEAT_TIMEOUT = timedelta(seconds=30)  # after which a runner or a worker counts as lost
 
 
 class Job(models.Model):
@@ -137,7 +137,7 @@ class Job(models.Model):
         judge = self.declaration.alarm
         return judge(self) if judge and self.state == self.State.SUCCEEDED else ""
 
-    def draft_folders(self, attempt: int) -> dict[str, str]:
+    def output_folders(self, attempt: int) -> dict[str, str]:
         """Where an attempt puts each output's files and, under "", its own. Whoever takes over can so remove them."""
         roles = ["", *(output.name for output in self.declaration.outputs)]
         return {role: storage.new_folder(f"{self.pk} {self.created.timestamp()} {attempt} {role}") for role in roles}
@@ -302,7 +302,7 @@ class Discarded(models.Model):
 
 class Workers(models.QuerySet["Worker"]):
     def answering(self) -> Self:
-        return self.filter(heartbeat__gte=Now() - SILENCE)
+        return self.filter(heartbeat__gte=Now() - HEARTBEAT_TIMEOUT)
 
     def any_running(self) -> bool:
         """It may be asked before the migrations have run."""

@@ -10,20 +10,20 @@ from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 
 from apps.catalog.models import Asset, Dataset
 from apps.core.scratch import scratch_folder
-from apps.jobs.computing import OUT_FOLDER, JobFailed, Listener, compute, make_request, time_limit
+from apps.jobs.executor import OUT_FOLDER, JobFailed, Listener, compute, make_request, time_limit
 from apps.jobs.ledger import Ledger
-from apps.jobs.limits import Allowance
+from apps.jobs.limits import ResourceLimits
 from apps.jobs.registry import Kind, Preview
 from apps.jobs.submit import validated
 from ml.contract import REPORT_FILE, InputError
 
-PATIENCE_SECONDS = 90
+TIMEOUT_SECONDS = 90
 TOO_SLOW = (
-    f"The preview took more than {PATIENCE_SECONDS} seconds, and was stopped. The job itself can still be started."
+    f"The preview took more than {TIMEOUT_SECONDS} seconds, and was stopped. The job itself can still be started."
 )
 
-_turns = threading.Semaphore(2)
-_latest: WeakValueDictionary[str, threading.Event] = WeakValueDictionary()  # for each page, what ends its preview
+_concurrency = threading.Semaphore(2)
+_stop_events: WeakValueDictionary[str, threading.Event] = WeakValueDictionary()  # for each page, what ends its preview
 
 
 def run_preview(
@@ -35,13 +35,13 @@ def run_preview(
     """
     over = threading.Event()
     if page:
-        if earlier := _latest.get(page):
+        if earlier := _stop_events.get(page):
             earlier.set()
-        _latest[page] = over
-    with _turns, scratch_folder("preview") as scratch, time_limit(PATIENCE_SECONDS, over):
+        _stop_events[page] = over
+    with _concurrency, scratch_folder("preview") as scratch, time_limit(TIMEOUT_SECONDS, over):
         try:
             request = make_request(kind, preview.entry_point, parameters, inputs, scratch)
-            compute(Listener(), request, scratch, over, Allowance.of())
+            compute(Listener(), request, scratch, over, ResourceLimits.of())
             return dict(json.loads((scratch / OUT_FOLDER / REPORT_FILE).read_text()))
         except JobFailed as failure:
             return {"problem": TOO_SLOW if over.is_set() else str(failure)}

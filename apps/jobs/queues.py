@@ -5,7 +5,7 @@ from importlib.metadata import version
 from django.db.models import Q, Sum
 
 from apps.catalog.models import SavedModel
-from apps.core.tags import counted
+from apps.core.formatting import counted
 from apps.jobs.models import Job, Worker
 from apps.jobs.registry import Kind, all_kinds
 

@@ -57,6 +57,8 @@ class Output:
     type: type[Asset]
     default_name: str  # a format string over the job's inputs and parameters
     origin: str = ""  # of a data set, unless it keeps that of the one that the job took
+    # For a model, by its method: a template that extends dashboard/model.html and is the model's page.
+    page_templates: Mapping[str, str] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
@@ -253,6 +255,12 @@ def register(kind: Kind) -> Kind:
 
 def all_kinds() -> Mapping[str, Kind]:
     return MappingProxyType(_kinds)
+
+
+def model_page_template(model: SavedModel) -> str:
+    """The template that a kind has declared for models of this method, if any has."""
+    declared = (output.page_templates.get(model.method) for kind in _kinds.values() for output in kind.outputs)
+    return next(filter(None, declared), "")
 
 
 def _inputs_used(kind: Kind) -> tuple[int, int]:

@@ -14,7 +14,7 @@ from apps.jobs.mappings import save_mapping
 from apps.jobs.models import Job, Link
 from apps.jobs.registry import Output
 from apps.jobs.states import Attempt
-from apps.jobs.submit import asked_name, submit_sequel
+from apps.jobs.submit import output_name, submit_sequel
 from ml.contract import REPORT_FILE, TABLES_FOLDER, Metrics
 from ml.progress import ProgressCallback, side_by_side, silent
 from ml.traces import provenance
@@ -24,7 +24,7 @@ from ml.traces.release_domain import DOMAIN_FILE
 def publish_results(
     job: Job, attempt: Attempt, out: Path, metrics: Metrics, progress: ProgressCallback = silent
 ) -> None:
-    kind, own_folders = job.declaration, job.draft_folders(attempt.number)  # each can be deleted alone
+    kind, own_folders = job.declaration, job.output_folders(attempt.number)  # each can be deleted alone
     folder = own_folders[""]
     report_file = out / REPORT_FILE
     try:
@@ -66,7 +66,7 @@ def _pass_on_provenance(job: Job, made: Path) -> None:
 
 def _name(job: Job, output: Output) -> str:
     if job.name:
-        return asked_name(job.declaration, output, job.name)
+        return output_name(job.declaration, output, job.name)
     kinds = {slot.name: slot.type for slot in job.declaration.inputs}
     inputs = {link.role: kinds[link.role].objects.get(pk=link.asset_id) for link in job.inputs}
     return output.default_name.format(**inputs, **job.parameters)

@@ -15,11 +15,11 @@ from apps.catalog.models import Upload
 from apps.core.scratch import scratch_folder
 from apps.jobs import checkpoints, ledger
 from apps.jobs.child import is_disk_full
-from apps.jobs.computing import OUT_FOLDER, RESUMED_FOLDER, Crashed, JobFailed, Listener, compute, make_request
-from apps.jobs.deleting import release_uploads
-from apps.jobs.limits import Allowance
+from apps.jobs.deletion import release_uploads
+from apps.jobs.eta import EtaEstimator
+from apps.jobs.executor import OUT_FOLDER, RESUMED_FOLDER, Crashed, JobFailed, Listener, compute, make_request
+from apps.jobs.limits import ResourceLimits
 from apps.jobs.models import Job
-from apps.jobs.pace import Pace
 from apps.jobs.results import publish_results
 from apps.jobs.states import Attempt, Superseded, claim
 from ml.cancelling import CancelScope, cancel_scope
@@ -28,7 +28,7 @@ from ml.progress import between
 
 HEARTBEAT_SECONDS = 1
 OUTAGE_SECONDS = 300
-LOST_DATABASE = (OperationalError, InterfaceError)
+CONNECTION_ERRORS = (OperationalError, InterfaceError)
 
 logger = logging.getLogger(__name__)
 
@@ -37,11 +37,11 @@ def execute(job_id: int, worker: str = "") -> None:
     attempt = claim(job_id, worker)
     if attempt is None:
         return
-    pace = Pace()
+    pace = EtaEstimator()
     with suppress(Superseded), cancel_scope() as scope:
         try:
             job = Job.objects.get(pk=job_id)
-            allowance = Allowance.of(**job.limits)
+            allowance = ResourceLimits.of(**job.limits)
             with _heartbeat(attempt, scope, pace, allowance), scratch_folder(f"{job_id}-{attempt.number}") as scratch:
                 _run(job, attempt, scratch, scope.cancelled, pace, allowance)
         except Superseded:
@@ -51,10 +51,12 @@ def execute(job_id: int, worker: str = "") -> None:
                 return
             if not isinstance(error, JobFailed | InputError):
                 logger.exception("Job %s failed outside its own process", job_id)
-            patiently(_end_on, attempt, error)
+            retry_on_outage(_fail_or_retry, attempt, error)
 
 
-def _run(job: Job, attempt: Attempt, scratch: Path, over: threading.Event, pace: Pace, allowance: Allowance) -> None:
+def _run(
+    job: Job, attempt: Attempt, scratch: Path, over: threading.Event, pace: EtaEstimator, allowance: ResourceLimits
+) -> None:
     kind, inputs = job.declaration, {link.role: link.asset for link in job.inputs}
     request = make_request(kind, kind.entry_point, job.parameters, inputs, scratch)
     checkpoints.fetch(attempt, scratch / RESUMED_FOLDER)
@@ -65,14 +67,14 @@ def _run(job: Job, attempt: Attempt, scratch: Path, over: threading.Event, pace:
     computed = 1 - kind.saving_share
     metrics = compute(_Recorder(attempt, pace, computed), request, scratch, over, allowance)
     pace.report(computed, time.monotonic())
-    patiently(attempt.update, stage="Saving the result", progress=computed, seconds_left=None)
+    retry_on_outage(attempt.update, stage="Saving the result", progress=computed, seconds_left=None)
     # The heartbeat stores this progress, since a write from within the transaction would lock the job's row.
     saving = between(computed, 1, lambda share: pace.report(share, time.monotonic()))
     publish_results(job, attempt, scratch / OUT_FOLDER, metrics, saving)
     release_uploads(Upload.objects.filter(pk__in=[asset.pk for asset in inputs.values()]))
 
 
-def _end_on(attempt: Attempt, error: Exception) -> None:
+def _fail_or_retry(attempt: Attempt, error: Exception) -> None:
     """Another try is worth it only where the fault may pass."""
     if isinstance(error, Crashed):
         attempt.retry(str(error))
@@ -80,19 +82,19 @@ def _end_on(attempt: Attempt, error: Exception) -> None:
         attempt.fail(str(error))
     elif is_disk_full(error):
         attempt.fail("A disk was full when the job's data was read or saved. Free some space, and run the job again.")
-    elif isinstance(error, (*LOST_DATABASE, ConnectionError)):
+    elif isinstance(error, (*CONNECTION_ERRORS, ConnectionError)):
         attempt.retry(f"The database or the storage broke off ({str(error).strip()}).", at_once=False)
     else:
         attempt.fail(f"The job's data could not be read or saved: {error}")
 
 
-def patiently(write: Callable[..., Any], *arguments: Any, **fields: Any) -> Any:
+def retry_on_outage(write: Callable[..., Any], *arguments: Any, **fields: Any) -> Any:
     """Sit out a restart of the database. Meanwhile the job's process goes on."""
     deadline = time.monotonic() + OUTAGE_SECONDS
     while True:
         try:
             return write(*arguments, **fields)
-        except LOST_DATABASE as error:
+        except CONNECTION_ERRORS as error:
             if is_disk_full(error) or time.monotonic() > deadline:
                 raise
             connection.close()
@@ -100,7 +102,7 @@ def patiently(write: Callable[..., Any], *arguments: Any, **fields: Any) -> Any:
 
 
 class _Recorder(Listener):
-    def __init__(self, attempt: Attempt, pace: Pace, end: float) -> None:
+    def __init__(self, attempt: Attempt, pace: EtaEstimator, end: float) -> None:
         self.attempt, self.pace, self.end = attempt, pace, end
 
     def progress(self, share: float, stage: str) -> None:
@@ -108,23 +110,23 @@ class _Recorder(Listener):
         self.update(progress=self.pace.share, stage=stage)
 
     def update(self, **fields: Any) -> None:
-        patiently(self.attempt.update, **fields)
+        retry_on_outage(self.attempt.update, **fields)
 
     def add_event(self, data: dict[str, Any]) -> None:
-        patiently(self.attempt.add_event, data)
+        retry_on_outage(self.attempt.add_event, data)
 
     def keep_checkpoint(self, file: Path) -> None:
-        patiently(self.attempt.keep_checkpoint, file)
+        retry_on_outage(self.attempt.keep_checkpoint, file)
 
 
 @contextmanager
-def _heartbeat(attempt: Attempt, scope: CancelScope, pace: Pace, allowance: Allowance) -> Iterator[None]:
+def _heartbeat(attempt: Attempt, scope: CancelScope, pace: EtaEstimator, allowance: ResourceLimits) -> Iterator[None]:
     """Beat while the block runs. Once the job is no longer this attempt's, interrupt whatever the block is doing."""
     start, ended = time.monotonic(), threading.Event()
 
     def is_wanted() -> bool:
         now = time.monotonic()
-        if overrun := allowance.overrun(now - start):
+        if overrun := allowance.time_violation(now - start):
             with suppress(Superseded):
                 attempt.fail(overrun)
         return attempt.beat(progress=Greatest("progress", pace.share), seconds_left=pace.seconds_left(now))
@@ -135,7 +137,7 @@ def _heartbeat(attempt: Attempt, scope: CancelScope, pace: Pace, allowance: Allo
                 if scope.cancelled.is_set() or not is_wanted():
                     scope.cancel()
                     attempt.break_locks()
-            except LOST_DATABASE as error:
+            except CONNECTION_ERRORS as error:
                 logger.warning("Job %s missed a heartbeat: %s", attempt.job_id, error)
             finally:
                 connection.close()

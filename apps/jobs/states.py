@@ -93,10 +93,10 @@ class Attempt:
 
     def succeed(self, **results: Any) -> None:
         device = Coalesce(NullIf("device", Value("")), Value("CPU"), output_field=TextField())  # only others are named
-        self.update(state=Job.State.SUCCEEDED, progress=1, device=device, **_ending(), **results)
+        self.update(state=Job.State.SUCCEEDED, progress=1, device=device, **_ended_fields(), **results)
 
     def fail(self, error: str) -> None:
-        self.update(state=Job.State.FAILED, error=error, **_ending())
+        self.update(state=Job.State.FAILED, error=error, **_ended_fields())
 
     def requeue(self) -> None:
         self.update(state=Job.State.QUEUED, heartbeat=Now(), progress=0, stage="", seconds_left=None)
@@ -122,7 +122,7 @@ class Attempt:
     def _abandon(self) -> Job:
         self.hold()
         job = self._row.get()
-        _discard_drafts(job)
+        _discard_outputs(job)
         return job
 
     def _start_again(self, job: Job, cause: str) -> None:
@@ -145,8 +145,8 @@ def claim(job_id: int, worker: str = "") -> Attempt | None:
 @transaction.atomic
 def cancel(job_id: int) -> bool:
     row = Job.objects.filter(pk=job_id)
-    if changed := _change(job_id, row.filter(state__in=Job.ACTIVE), state=Job.State.CANCELLED, **_ending()):
-        _discard_drafts(row.get())
+    if changed := _change(job_id, row.filter(state__in=Job.ACTIVE), state=Job.State.CANCELLED, **_ended_fields()):
+        _discard_outputs(row.get())
     return changed
 
 
@@ -172,12 +172,12 @@ def group_name(job_id: int) -> str:
     return f"job.{job_id}"
 
 
-def _discard_drafts(job: Job) -> None:
+def _discard_outputs(job: Job) -> None:
     """Its runner would, but may be dead."""
-    Discarded.objects.bulk_create(Discarded(folder=each) for each in job.draft_folders(job.attempt).values())
+    Discarded.objects.bulk_create(Discarded(folder=each) for each in job.output_folders(job.attempt).values())
 
 
-def _ending() -> dict[str, Any]:
+def _ended_fields() -> dict[str, Any]:
     return {"ended": Now(), "stage": "", "seconds_left": None}
 
 

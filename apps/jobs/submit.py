@@ -13,14 +13,14 @@ from apps.accounts.access import require_editor
 from apps.accounts.models import Account, Project
 from apps.catalog.models import NAME_LENGTH, Asset
 from apps.jobs import guards, ledger, mappings, states
-from apps.jobs.checking import as_validation_error, check_together
 from apps.jobs.limits import Limits
 from apps.jobs.models import Job, Link
 from apps.jobs.registry import Kind, Output, Sequel
+from apps.jobs.validation import as_validation_error, check_compatibility
 from ml.contract import Parameters
 
 NAME_RULE = f"A name is one line of at most {NAME_LENGTH} characters."
-MARKED = "learnt from a person who has been erased since, and would bring them back. Train it again."
+ERASED_PERSON_MESSAGE = "learnt from a person who has been erased since, and would bring them back. Train it again."
 
 
 def submit(
@@ -38,7 +38,7 @@ def submit(
     """Authorise, validate, store with every default, and send. A ValidationError is keyed by input or parameter."""
     require_editor(account, project)
     name, save_mapping = name.strip(), save_mapping.strip()
-    with guards.changing(project):
+    with guards.lock_projects(project):
         inputs = with_fallbacks(kind, inputs)
         errors = _input_errors(project, kind, inputs) | _name_errors(project, kind, name)
         if len(save_mapping) > NAME_LENGTH or not save_mapping.isprintable():
@@ -54,7 +54,7 @@ def submit(
         if errors:
             raise ValidationError(errors)
         with as_validation_error():
-            check_together(kind, inputs, complete)
+            check_compatibility(kind, inputs, complete)
             fields = {"parameters": complete, "name": name, "save_mapping": save_mapping, **own_limits}
             job = _enqueue(kind, inputs, project=project, account=account, **fields)
             if job.spends:
@@ -100,7 +100,7 @@ def validated(model: type[Parameters], values: Mapping[str, Any], errors: dict[s
         return {}
 
 
-def asked_name(kind: Kind, output: Output, name: str) -> str:
+def output_name(kind: Kind, output: Output, name: str) -> str:
     """Where a kind makes several assets, the one name that was asked for starts each of theirs."""
     return name if len(kind.outputs) == 1 else f"{name} {output.name}"
 
@@ -120,7 +120,7 @@ def _input_errors(project: Project, kind: Kind, inputs: Mapping[str, Asset]) -> 
             if not slot.type.objects.filter(slot.only, pk=asset.pk).exists():
                 raise ValidationError(f"“{asset}” {slot.unless}")
             if not slot.candidates(project).filter(pk=asset.pk).exists():
-                raise ValidationError(f"“{asset}” {MARKED}")
+                raise ValidationError(f"“{asset}” {ERASED_PERSON_MESSAGE}")
         except ValidationError as error:
             errors[slot.name] = error.messages[0]
     return errors
@@ -128,7 +128,7 @@ def _input_errors(project: Project, kind: Kind, inputs: Mapping[str, Asset]) -> 
 
 def _name_errors(project: Project, kind: Kind, name: str) -> dict[str, str]:
     for output in kind.outputs if name else ():
-        asked = asked_name(kind, output, name)
+        asked = output_name(kind, output, name)
         if len(asked) > NAME_LENGTH or not asked.isprintable():
             return {"name": NAME_RULE}
         if output.type.objects.filter(project=project, name=asked).exists():

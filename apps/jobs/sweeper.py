@@ -9,21 +9,21 @@ from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from apps.catalog.models import Upload
-from apps.catalog.resumable import discard_drafts
 from apps.catalog.staging import purge_cache
-from apps.catalog.uploads import remove_unfinished
+from apps.catalog.uploads import discard_partial_uploads, remove_unfinished
 from apps.core import scratch
-from apps.jobs import checkpoints, erasures, states
-from apps.jobs.deleting import UNUSED_UPLOAD_LIFE, free_space, release_uploads
-from apps.jobs.models import SILENCE, Erasure, Job, Submission, Worker
+from apps.jobs import checkpoints, states
+from apps.jobs.deletion import UNUSED_UPLOAD_LIFE, free_space, release_uploads
+from apps.jobs.erasure import start
+from apps.jobs.models import HEARTBEAT_TIMEOUT, Erasure, Job, Submission, Worker
 from apps.jobs.queues import PURPOSES, queue_for
 
-LOST_WORKER_SHOWN = timedelta(hours=1)
-FORM_REMEMBERED = timedelta(days=1)
+LOST_WORKER_RETENTION = timedelta(hours=1)
+SUBMISSION_RETENTION = timedelta(days=1)
 
 
 def recover(jobs: QuerySet[Job]) -> None:
-    silent = jobs.filter(heartbeat__lt=Now() - SILENCE).order_by("pk")
+    silent = jobs.filter(heartbeat__lt=Now() - HEARTBEAT_TIMEOUT).order_by("pk")
     for job in silent.filter(state=Job.State.RUNNING):
         attempt = states.Attempt(job.pk, job.attempt)
         attempt.break_locks()
@@ -41,7 +41,7 @@ def _send_again(waiting: QuerySet[Job]) -> None:
                 states.send(job)
 
 
-def dismiss(workers: list[str]) -> None:
+def release_workers(workers: list[str]) -> None:
     """For workers that were stopped on purpose: others may take their jobs at once."""
     Worker.objects.filter(name__in=workers).delete()
     for job in Job.objects.filter(state=Job.State.RUNNING, worker__in=workers):
@@ -51,19 +51,19 @@ def dismiss(workers: list[str]) -> None:
             attempt.hand_back()
 
 
-def tidy() -> None:
-    for erasure in Erasure.objects.filter(ended=None, created__lt=Now() - SILENCE):
-        erasures.send(erasure)  # one that is under way holds a lock, which turns this message away
-    Worker.objects.filter(heartbeat__lt=Now() - LOST_WORKER_SHOWN).delete()
-    Submission.objects.filter(created__lt=Now() - FORM_REMEMBERED).delete()
+def clean_up() -> None:
+    for erasure in Erasure.objects.filter(ended=None, created__lt=Now() - HEARTBEAT_TIMEOUT):
+        start.send(erasure)  # one that is under way holds a lock, which turns this message away
+    Worker.objects.filter(heartbeat__lt=Now() - LOST_WORKER_RETENTION).delete()
+    Submission.objects.filter(created__lt=Now() - SUBMISSION_RETENTION).delete()
     release_uploads(Upload.objects.all())
     remove_unfinished(UNUSED_UPLOAD_LIFE)
     checkpoints.remove_abandoned()
     free_space()
 
 
-def tidy_home() -> None:
+def clean_up_home() -> None:
     """Every machine does this for its own disk, so that no copy of deleted or erased data stays on it."""
-    discard_drafts(UNUSED_UPLOAD_LIFE)
+    discard_partial_uploads(UNUSED_UPLOAD_LIFE)
     purge_cache()
     scratch.remove_abandoned()

@@ -5,7 +5,8 @@ from typing import Any
 
 from celery import Task, shared_task, signals
 
-from apps.jobs import erasing, presence, runner, sweeper
+from apps.jobs import runner, sweeper, worker_status
+from apps.jobs.erasure import execute
 from apps.jobs.models import Job, Worker
 
 
@@ -16,20 +17,22 @@ def run(task: Task, job_id: int) -> None:
 
 @shared_task(name="jobs.erase")
 def erase(erasure_id: int) -> None:
-    erasing.erase(erasure_id)
+    execute.erase(erasure_id)
 
 
 @shared_task(name="jobs.sweep")
 def sweep() -> None:
     sweeper.recover(Job.objects.all())
-    sweeper.tidy()
+    sweeper.clean_up()
 
 
 @signals.worker_ready.connect
 def report_worker(sender: Any, **_: Any) -> None:
-    presence.keep_reporting(sender.hostname, list(sender.app.amqp.queues.consume_from), sender.controller.concurrency)
+    worker_status.start_reporting(
+        sender.hostname, list(sender.app.amqp.queues.consume_from), sender.controller.concurrency
+    )
 
 
 @signals.beat_init.connect
 def report_beat(**_: Any) -> None:
-    presence.keep_reporting(Worker.name_for(Worker.BEAT, os.getppid()), [], 0)
+    worker_status.start_reporting(Worker.name_for(Worker.BEAT, os.getppid()), [], 0)

@@ -3,7 +3,7 @@ from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
 
 from apps.accounts.access import get_visible, require_editor
-from apps.catalog.views import stored_file
+from apps.catalog.views.files import stored_file
 from apps.jobs import states
 from apps.jobs.models import Job
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from apps.core.tags import counted, percent
+from apps.core.formatting import counted, percent
 from apps.jobs.models import Job
 
 

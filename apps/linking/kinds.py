@@ -1,9 +1,11 @@
+"""Declares `train-linker` and `link`."""
+
 from django.db.models import Q
 
 from apps.catalog.models import Dataset, SavedModel
 from apps.jobs.registry import Input, Kind, Output, register
+from apps.linking.erasure import forget
 from apps.linking.findings import link_finding, training_finding
-from apps.linking.forgetting import forget
 from apps.linking.models import LinkedPerson, LinkedTrajectory
 from apps.linking.results import result_context
 from apps.linking.scoring import SCORING

@@ -11,14 +11,14 @@ from django.template.loader import render_to_string
 
 from apps.catalog.maps import dataset_map
 from apps.catalog.models import Dataset
-from apps.core.asking import asked
+from apps.core.http import query_text
 from apps.jobs.models import Job
 from apps.linking import charts, tables
 from ml.linking.parameters import STRANGER_THRESHOLD
 
 PAGE_ROWS = 12
-MOST_LISTED = 100  # the downloads have all
-RESULTS_KEPT = 16
+MAX_LISTED = 100  # the downloads have all
+CACHE_SIZE = 16
 SCORES = {
     "acc_at_1": ("ACC@1", "The first candidate is right."),
     "acc_at_5": ("ACC@5", "One of the first five is right."),
@@ -58,11 +58,11 @@ def _naming(job: Job) -> dict[str, Any]:
         "naming": naming,
         "not_assessed": naming["people"] - naming["assessed"],
         "naming_chart": charts.naming(job.report),
-        "surest": job.linked_people.filter(shown).order_by("-margin", "person")[:MOST_LISTED],
+        "surest": job.linked_people.filter(shown).order_by("-margin", "person")[:MAX_LISTED],
     }
 
 
-@lru_cache(RESULTS_KEPT)
+@lru_cache(CACHE_SIZE)
 def _summaries(job: Job, folder: str) -> dict[str, Any]:
     """What reads all the job's rows, and no filter changes. An erasure does, and gives the job another folder."""
     report = job.report
@@ -71,9 +71,9 @@ def _summaries(job: Job, folder: str) -> dict[str, Any]:
         return context
     people = tables.people(job)
     lists = {
-        "people": people[:MOST_LISTED],
+        "people": people[:MAX_LISTED],
         "all_people": len(people),
-        "confusions": tables.confusions(job)[:MOST_LISTED],
+        "confusions": tables.confusions(job)[:MAX_LISTED],
     }
     return context | {
         "scores": [{"title": title, "help": help, **report["scores"][name]} for name, (title, help) in SCORES.items()],
@@ -87,14 +87,14 @@ def _summaries(job: Job, folder: str) -> dict[str, Any]:
     }
 
 
-@lru_cache(RESULTS_KEPT)
+@lru_cache(CACHE_SIZE)
 def _shuffled(job: Job, folder: str, matching: Q) -> list[int]:
     """The same way each time: any other order would make the first page untypical of the rest."""
     return list(job.linked_trajectories.filter(matching).order_by(MD5("trajectory")).values_list("pk", flat=True))
 
 
 def _explorer(job: Job, query: QueryDict) -> dict[str, Any]:
-    chosen = {name: asked(query, name) for name in ("person", "candidate", "outcome", "trajectory")}
+    chosen = {name: query_text(query, name) for name in ("person", "candidate", "outcome", "trajectory")}
     trajectories = job.linked_trajectories
     matching = Q(**{name: chosen[name] for name in ("person", "candidate") if chosen[name]})
     offered = {"disputed": job.report["method"] != "counts", "nobody": job.report.get("answers")}

@@ -18,7 +18,7 @@ MEASURES = {"people_named": ("People named", "The first candidate for all of a p
 FINGERPRINT = "hashtextextended(ROW(started, ended, length, longitudes[1], latitudes[1])::text, 0)"
 
 
-def _tallies(job: Job) -> Iterable[Mapping[str, Any]]:
+def _counts_by_person(job: Job) -> Iterable[Mapping[str, Any]]:
     return (
         job.linked_trajectories.filter(SCORED)
         .values("person")
@@ -39,7 +39,7 @@ def _intervals(report: dict[str, Any]) -> dict[str, Any]:
 SCORING = Scoring(
     tuple(Measure(name, title, help, {f"counts_{name}": BASELINE}) for name, (title, help) in MEASURES.items()),
     intervals=_intervals,
-    held_out=HeldOut("trajectory,trajectories", ("acc_at_1", "acc_at_5"), _tallies),
+    held_out=HeldOut("trajectory,trajectories", ("acc_at_1", "acc_at_5"), _counts_by_person),
     pace=Measure("epoch_seconds", "Time an epoch", "The median, without validation.", is_share=False),
     baseline_lines=(BASELINE,),
     sweep={"components": "1, 5, 15, 30", "alpha": "0.1, 0.3, 1, 2"},  # the paper's figure 4

@@ -6,7 +6,7 @@ from itertools import cycle
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from apps.core.tags import figure, percent
+from apps.core.formatting import figure, percent
 from apps.jobs.models import Job
 from apps.jobs.registry import Kind, Measure
 from apps.schedules.models import Run
@@ -16,7 +16,7 @@ BASELINE_COLOURS = ["var(--baseline)", "#44bb99", "#aa4499", "#cc6677", "#999933
 
 
 @dataclass
-class Track:
+class StepHistory:
     """One step's jobs over the runs, or their sequels."""
 
     title: str
@@ -37,15 +37,15 @@ def scored_jobs(run: Run) -> Iterator[tuple[int, Job, bool]]:
                 yield started.position, job, job.pk != started.job_id
 
 
-def tracks(runs: Sequence[Run]) -> list[Track]:
+def step_histories(runs: Sequence[Run]) -> list[StepHistory]:
     """The runs come oldest first. The last step's track leads, since it holds what the chain is for."""
-    found: dict[tuple[int, str, bool], Track] = {}
+    found: dict[tuple[int, str, bool], StepHistory] = {}
     order, settings = {}, dict[Any, Any]()
     for place, run in enumerate(runs):
         chain = run.chain
         for position, job, is_sequel in scored_jobs(run):
             key = chain[position].key, job.kind, is_sequel
-            track = found.setdefault(key, Track(""))
+            track = found.setdefault(key, StepHistory(""))
             track.title = f"{'After step' if is_sequel else 'Step'} {position + 1}: {job.declaration.title}"
             track.points.append((place, job))
             # The steps before it count too, since it takes what they make.
@@ -70,7 +70,7 @@ def measures(kind: Kind, names: Collection[str]) -> list[Measure]:
     return scores + [Measure(name, name.replace("_", " ").capitalize(), "", is_share=False) for name in sorted(others)]
 
 
-def _chart(track: Track, measure: Measure, runs: Sequence[Run]) -> dict[str, Any]:
+def _chart(track: StepHistory, measure: Measure, runs: Sequence[Run]) -> dict[str, Any]:
     def written(value: float | None) -> str:
         return (
             "n/a"

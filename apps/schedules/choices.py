@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from apps.accounts.models import Project
 from apps.catalog.models import Upload
 from apps.jobs.registry import Input, Kind
-from apps.schedules.chain import ASSET, INBOX, SERIES, STEP, Draft
-from apps.schedules.foresight import may_suit
 from apps.schedules.series import all_series, series_name
+from apps.schedules.steps import ASSET, INBOX, SERIES, STEP, EditorStep
+from apps.schedules.validation import may_suit
 
 Choices = list[tuple[str, str]]
-Earlier = Sequence[Draft]  # the steps before this one
+EarlierSteps = Sequence[EditorStep]  # the steps before this one
 
-LOST = {
+MISSING_LABELS = {
     ASSET: "one that was deleted or moved, or no longer suits",
     SERIES: "a series that is empty, or whose newest does not suit",
     STEP: "the output of a step that no longer comes before this one",
@@ -20,7 +20,7 @@ LOST = {
 }
 
 
-def choices(project: Project, slot: Input, earlier: Earlier) -> dict[str, Choices]:
+def choices(project: Project, slot: Input, earlier: EarlierSteps) -> dict[str, Choices]:
     """By group. An upload goes once it is imported, so a file can only come from an inbox."""
     if slot.type is Upload:
         return {"An inbox": [(f"{INBOX}:{each.pk}", f"what is new in “{each}”") for each in project.inboxes.all()]}
@@ -40,7 +40,7 @@ def choices(project: Project, slot: Input, earlier: Earlier) -> dict[str, Choice
     }
 
 
-def outputs(slot: Input, earlier: Earlier) -> Choices:
+def outputs(slot: Input, earlier: EarlierSteps) -> Choices:
     noun = slot.type._meta.verbose_name
     return [
         (
@@ -53,15 +53,15 @@ def outputs(slot: Input, earlier: Earlier) -> Choices:
     ]
 
 
-def words(groups: dict[str, Choices], source: str) -> str | None:
+def label_of(groups: dict[str, Choices], source: str) -> str | None:
     return next((label for group in groups.values() for value, label in group if value == source), None)
 
 
-def lost(source: str) -> str:
-    return LOST.get(source.partition(":")[0], "something unknown")
+def missing_label(source: str) -> str:
+    return MISSING_LABELS.get(source.partition(":")[0], "something unknown")
 
 
-def likeliest(project: Project, kind: Kind, earlier: Earlier) -> dict[str, str]:
+def default_sources(project: Project, kind: Kind, earlier: EarlierSteps) -> dict[str, str]:
     """For a new step. Inputs of one type take the latest outputs in their order, as real comes before synthetic."""
     sources: dict[str, str] = {}
     needed = [slot for slot in kind.inputs if slot.required]

@@ -7,14 +7,15 @@ from django.core.exceptions import ValidationError
 
 from apps.accounts.models import Account, Project
 from apps.catalog.models import Upload
-from apps.jobs.checking import as_validation_error
 from apps.jobs.forms import JobForm
 from apps.jobs.limits import LIMIT_SETTINGS, Limits
 from apps.jobs.registry import Input
 from apps.jobs.submit import validated
-from apps.schedules import choices, times
-from apps.schedules.chain import Draft, Step
-from apps.schedules.foresight import check_step, may_suit
+from apps.jobs.validation import as_validation_error
+from apps.schedules import choices, crontab, locations
+from apps.schedules.models import Inbox
+from apps.schedules.steps import EditorStep, Step
+from apps.schedules.validation import check_step, may_suit
 from ml.contract import Parameters
 from ml.traces.timezones import is_timezone
 
@@ -46,7 +47,7 @@ class TimesForm(forms.Form):
     )
 
     def clean_cron(self) -> str:
-        times.check_cron(cron := " ".join(self.cleaned_data["cron"].split()))
+        crontab.check_cron(cron := " ".join(self.cleaned_data["cron"].split()))
         return cron
 
 
@@ -63,7 +64,7 @@ class ScheduleForm(TimesForm):
 
 
 class StepForm(forms.Form):
-    def __init__(self, project: Project, draft: Draft, earlier: choices.Earlier, data: Any) -> None:
+    def __init__(self, project: Project, draft: EditorStep, earlier: choices.EarlierSteps, data: Any) -> None:
         super().__init__(data, prefix=f"step{draft.key}", initial={} if data else draft.values)
         kind = draft.kind
         self.key, self.kind, self.earlier = draft.key, kind, earlier
@@ -139,7 +140,27 @@ class StepForm(forms.Form):
         )
         # Left out, the browser would quietly pick another.
         held = self.data.get(self.add_prefix(slot.name)) if self.is_bound else self.initial.get(slot.name)
-        if held and not choices.words(groups, held):
-            field.widget.choices = [(held, choices.lost(held)), *field.widget.choices]
-            field.error_messages["invalid_choice"] = f"This is {choices.lost(held)}. Choose another."
+        if held and not choices.label_of(groups, held):
+            field.widget.choices = [(held, choices.missing_label(held)), *field.widget.choices]
+            field.error_messages["invalid_choice"] = f"This is {choices.missing_label(held)}. Choose another."
         return field
+
+
+class InboxForm(forms.ModelForm):
+    use_required_attribute = False  # the editor shows it inside its own form
+
+    class Meta:
+        model = Inbox
+        fields = ["name", "location"]
+        labels = {"name": "Inbox name", "location": "Folder"}
+
+    def __init__(self, project: Project, data: Any = None) -> None:
+        offered = {"name": "Deliveries", "location": locations.own_inbox(project.pk)}
+        initial = {} if project.inboxes.exists() else offered
+        super().__init__(data, instance=Inbox(project=project), initial=initial, prefix="inbox")
+
+    def clean_name(self) -> str:
+        name: str = self.cleaned_data["name"]
+        if self.instance.project.inboxes.filter(name=name).exists():
+            raise ValidationError("This project already has an inbox of this name.")
+        return name

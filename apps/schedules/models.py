@@ -10,8 +10,8 @@ from django.urls import reverse
 from apps.accounts.models import Account, MembersOnly, Project
 from apps.catalog.models import Asset
 from apps.jobs.models import Job
-from apps.schedules import places, times
-from apps.schedules.chain import Step
+from apps.schedules import crontab, locations
+from apps.schedules.steps import Step
 
 
 class Schedules(MembersOnly["Schedule"]):
@@ -48,11 +48,11 @@ class Schedule(models.Model):
 
     @property
     def in_words(self) -> str:
-        return times.in_words(self.cron)
+        return crontab.describe(self.cron)
 
     @property
-    def next_on_the_clock(self) -> str:
-        return times.on_the_clock(self.next_due, self.timezone) if self.next_due else ""
+    def next_due_local(self) -> str:
+        return crontab.format_local(self.next_due, self.timezone) if self.next_due else ""
 
     @property
     def has_owner(self) -> bool:
@@ -71,7 +71,7 @@ class Schedule(models.Model):
         return [run for run in (self.failure, cancelled) if run]
 
     def due_after(self, instant: datetime) -> datetime | None:
-        return next(times.due_times(self.cron, self.timezone, instant), None)
+        return next(crontab.due_times(self.cron, self.timezone, instant), None)
 
 
 class Runs(models.QuerySet["Run"]):
@@ -130,7 +130,7 @@ class Run(models.Model):
         ]
 
     def __str__(self) -> str:
-        return times.on_the_clock(self.created, self.schedule.timezone)
+        return crontab.format_local(self.created, self.schedule.timezone)
 
     @property
     def chain(self) -> list[Step]:
@@ -194,24 +194,24 @@ class Inbox(models.Model):
         if not (self.location and self.project_id):
             return
         try:
-            self.location = places.canonical(self.location)
-            if isinstance(place := self.place(), places.Folder):
+            self.location = locations.canonical(self.location)
+            if isinstance(place := self.open_location(), locations.Folder):
                 place.require_readable(make=self.is_own)
         except ValidationError as error:
             raise ValidationError({"location": error}) from error
 
     @property
     def is_own(self) -> bool:
-        return self.location == places.own_inbox(self.project_id)
+        return self.location == locations.own_inbox(self.project_id)
 
-    def place(self) -> places.Place:
+    def open_location(self) -> locations.Location:
         """Checked at each use too, since a worker has a home of its own."""
-        if not self.is_own and any(places.overlap(self.location, own) for own in places.own_locations()):
+        if not self.is_own and any(locations.overlap(self.location, own) for own in locations.own_locations()):
             raise ValidationError("An inbox cannot hold, or lie in, the place where mobilityweb keeps its own data.")
         others = Inbox.objects.exclude(pk=self.pk).exclude(project=self.project_id)
-        if any(places.overlap(self.location, other.location) for other in others):
+        if any(locations.overlap(self.location, other.location) for other in others):
             raise ValidationError("An inbox cannot hold, or lie in, another project's inbox.")
-        return places.at(self.location)
+        return locations.open_location(self.location)
 
 
 class TakenFile(models.Model):

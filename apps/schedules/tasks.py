@@ -2,19 +2,19 @@
 
 from celery import shared_task
 
-from apps.schedules import collecting, firing, mailing
+from apps.schedules import collector, emails, scheduler
 
 
 @shared_task(name="schedules.tick")
 def tick() -> None:
-    firing.tick()
+    scheduler.tick()
 
 
 @shared_task(name="schedules.collect")
 def collect(run_id: int) -> None:
-    collecting.collect(run_id)
+    collector.collect(run_id)
 
 
 @shared_task(name="schedules.mail")
 def mail(run_id: int) -> None:
-    mailing.tell_of_failure(run_id)
+    emails.send_failure_email(run_id)

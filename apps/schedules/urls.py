@@ -1,13 +1,13 @@
 from django.urls import path
 
-from apps.schedules import actions, editor, inbox_page, pages
+from apps.schedules.views import actions, editor, inboxes, schedules
 
 urlpatterns = [
-    path("projects/<int:project_id>/schedules/", pages.schedule_list, name="schedules"),
+    path("projects/<int:project_id>/schedules/", schedules.schedule_list, name="schedules"),
     path("projects/<int:project_id>/schedules/new/", editor.new, name="new-schedule"),
-    path("projects/<int:project_id>/inboxes/new/", inbox_page.new_inbox, name="new-inbox"),
-    path("schedules/<int:schedule_id>/", pages.schedule, name="schedule"),
-    path("schedules/<int:schedule_id>/metrics.csv", pages.metrics, name="schedule-metrics"),
+    path("projects/<int:project_id>/inboxes/new/", inboxes.new_inbox, name="new-inbox"),
+    path("schedules/<int:schedule_id>/", schedules.schedule, name="schedule"),
+    path("schedules/<int:schedule_id>/metrics.csv", schedules.metrics, name="schedule-metrics"),
     path("schedules/<int:schedule_id>/edit/", editor.edit, name="edit-schedule"),
     path("schedules/<int:schedule_id>/run/", actions.run_now, name="run-schedule"),
     path("schedules/<int:schedule_id>/try-again/", actions.try_again, name="try-schedule-again"),

@@ -1,1 +1,1 @@
-"""Kinds that make data up."""
+"""Kinds that train a generator, generate data, and release private counts."""

@@ -1,42 +1,142 @@
-from apps.catalog.models import Dataset, ZoneSet
-from apps.core.tags import counted
+"""Declares `train-generator`, `generate` and `export-counts`."""
+
+from collections.abc import Mapping
+
+from django.db.models import Q
+
+from apps.catalog.models import Asset, Dataset, SavedModel, ZoneSet
 from apps.jobs.models import Job
-from apps.jobs.registry import Kind, Output, register
-from apps.synthesis.audit.kind import AUDIT
-from apps.synthesis.comparison.kind import COMPARE
-from apps.synthesis.generating import GENERATE, TRAIN_GENERATOR
-from apps.synthesis.releasing import EXPORT_COUNTS
-from ml.simulation.parameters import CityParameters
+from apps.jobs.registry import Input, Kind, Output, Sequel, all_kinds, names_nobody, register
+from apps.synthesis.previews import release_preview
+from apps.synthesis.results import (
+    counts_context,
+    counts_finding,
+    generate_context,
+    generate_finding,
+    release_context,
+    training_finding,
+)
+from apps.synthesis.validators import check_release, check_training
+from ml.synthesis.parameters import GENERATOR_LABELS, UNUSED_BY_MODEL, GenerateParameters, TrainGeneratorParameters
+from ml.synthesis.private.parameters import CountsParameters
 
 
-def _city_finding(job: Job) -> str:
-    metrics = job.metrics
-    return (
-        f"{metrics['people']:,} simulated people left {counted(metrics['checkins'], 'check-in')} and "
-        f"{counted(metrics['fixes'], 'phone fix,phone fixes')} in {counted(metrics['zones'], 'neighbourhood')}."
-    )
+def _training_data(inputs: Mapping[str, Asset]) -> Asset | None:
+    training = Job.objects.filter(links__asset=inputs.get("model"), links__is_output=True)
+    return Dataset.objects.filter(links__job__in=training, links__is_output=False).first()
+
+
+def _comparison(job: Job) -> Sequel | None:
+    real = Dataset.objects.filter(links__job=job, links__is_output=False).first()
+    if not (real and job.parameters["compare"]):
+        return None
+    inputs = {"real": real, "synthetic": job.outputs[0].asset}
+    return Sequel(all_kinds()["compare"], inputs, {"seed": job.parameters["seed"]})
 
 
 register(
     Kind(
-        name="simulate-city",
-        title="Simulate a city",
-        help="Invent people with homes, jobs, habits and gaps in coverage, to try methods where the truth is known.",
-        icon="building-community",
-        parameters=CityParameters,
-        entry_point="ml.simulation.city:simulate_city",
-        queue="cpu",
-        saving_share=0.6,
-        outputs=(
-            Output("checkins", Dataset, "Simulated check-ins", Dataset.Origin.SIMULATED),
-            Output("phones", Dataset, "Simulated phone traces", Dataset.Origin.SIMULATED),
-            Output("anonymous", Dataset, "Simulated anonymous week", Dataset.Origin.SIMULATED),
-            Output("neighbourhoods", ZoneSet, "Simulated neighbourhoods"),
+        name="train-generator",
+        title="Train generator",
+        help=(
+            "Fit a model of movement in seconds: a private one to share, or a classical one to set beside the networks."
         ),
-        result_template="synthesis/city_result.html",
-        finding=_city_finding,
+        icon="topology-ring-3",
+        parameters=TrainGeneratorParameters,
+        entry_point="ml.synthesis.train:train_generator",
+        queue="cpu",
+        inputs=(
+            Input(
+                "dataset",
+                Dataset,
+                "Check-ins or stays of known people.",
+                only=Q(people__gte=2),
+                unless="names fewer than two people.",
+                as_folder=True,
+            ),
+            Input("zones", ZoneSet, "For private: the zones to release.", required=False, suggested=Q(pk=None)),
+        ),
+        check=check_training,
+        preview=release_preview("ml.synthesis.preview:preview_generator"),
+        outputs=(
+            Output(
+                "model",
+                SavedModel,
+                "{dataset} {method}",
+                page_templates={"private": "synthesis/private_model_page.html"},
+            ),
+        ),
+        result_template="synthesis/training.html",
+        result_context=release_context,
+        finding=training_finding,
+        forget=names_nobody,
     )
 )
 
-for kind in (TRAIN_GENERATOR, GENERATE, COMPARE, AUDIT, EXPORT_COUNTS):
-    register(kind)
+register(
+    Kind(
+        name="generate",
+        title="Generate",
+        help="Sample a new data set from a trained model, and score it against real data that the model has not seen.",
+        icon="sparkles",
+        parameters=GenerateParameters,
+        entry_point="ml.synthesis.generate:generate",
+        queue="gpu",
+        saving_share=0.1,
+        inputs=(
+            Input(
+                "model",
+                SavedModel,
+                "From “Train linker” (STULIG, STUL or TULVAE), “Train PMT” or “Train generator”.",
+                only=Q(method__in=GENERATOR_LABELS),
+                unless="cannot generate: it only links.",
+                unused_by_method=UNUSED_BY_MODEL,
+            ),
+            Input(
+                "dataset",
+                Dataset,
+                "The real data, to compare with and to take a prefix from. Automatic is what the model was trained on.",
+                required=False,
+                as_folder=True,
+                fallback=_training_data,
+                suggested=Q(pk=None),
+            ),
+        ),
+        outputs=(Output("dataset", Dataset, "Generated by {model}", Dataset.Origin.GENERATED),),
+        result_template="synthesis/generated.html",
+        result_context=generate_context,
+        finding=generate_finding,
+        sequel=_comparison,
+        forget=names_nobody,
+    )
+)
+
+
+# It has no `forget`: exact counts, less the records that stay, would be the erased person's visits.
+register(
+    Kind(
+        name="export-counts",
+        title="Export counts",
+        help="Count the people in each zone and along each flow, with differential privacy, to hand out.",
+        icon="shield-lock",
+        parameters=CountsParameters,
+        entry_point="ml.synthesis.private.counts:export_counts",
+        queue="cpu",
+        inputs=(
+            Input(
+                "dataset",
+                Dataset,
+                "Records of known people.",
+                only=Q(people__gte=2) & ~Q(origin=Dataset.Origin.GENERATED),
+                unless="is generated, or names fewer than two people.",
+                as_folder=True,
+            ),
+            Input("zones", ZoneSet, "The zones to release. Or give an area.", required=False, suggested=Q(pk=None)),
+        ),
+        check=check_release,
+        result_template="synthesis/counts.html",
+        preview=release_preview("ml.synthesis.preview:preview_counts"),
+        result_context=counts_context,
+        finding=counts_finding,
+    )
+)

@@ -6,7 +6,7 @@ import sys
 from importlib import import_module
 from importlib.metadata import version
 
-from apps.core.processes import spare_the_collector
+from apps.core.processes import reduce_gc_overhead
 from mobilityweb.home import StartError
 
 COMMANDS = {
@@ -32,7 +32,7 @@ def main(argv: list[str] | None = None) -> int:
         commands.add_parser(name, help=summary)
     command = parser.parse_args(argv[:1]).command
 
-    spare_the_collector()
+    reduce_gc_overhead()
     # However the command is told to end, it unwinds as on Ctrl-C and so stops what it started.
     for ending in (signal.SIGINT, signal.SIGTERM):
         signal.signal(ending, signal.default_int_handler)

@@ -21,7 +21,7 @@ def main(argv: list[str]) -> int:
         raise StartError(f"{path} exists already. Give the name of a new file.")
     with services(migrate=False):
         from apps.catalog.models import Asset
-        from apps.core.tags import counted
+        from apps.core.formatting import counted
         from mobilityweb import backups
 
         require_current()

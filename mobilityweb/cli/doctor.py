@@ -1,5 +1,6 @@
 """`mobilityweb doctor`: what is well, and what to mend."""
 
+# ruff: noqa: E402  (the apps can be imported only after django.setup)
 import argparse
 import shutil
 from collections.abc import Iterator
@@ -15,19 +16,19 @@ from django.template.defaultfilters import filesizeformat
 
 django.setup()
 
-from apps.catalog import orphans, records  # noqa: E402  (these need Django set up)
-from apps.catalog.models import Dataset  # noqa: E402
-from apps.core.reaching import direct_connection, trust_advice  # noqa: E402
-from apps.core.tags import counted  # noqa: E402
-from apps.jobs import machines, queues  # noqa: E402
-from apps.jobs.models import Worker  # noqa: E402
-from mobilityweb.backups import stored_files  # noqa: E402
-from mobilityweb.cli.services import require_current, services  # noqa: E402
-from mobilityweb.home import StartError  # noqa: E402
+from apps.catalog import orphans, records
+from apps.catalog.models import Dataset
+from apps.core.connections import certificate_hint, direct_connection
+from apps.core.formatting import counted
+from apps.jobs import machines, queues
+from apps.jobs.models import Worker
+from mobilityweb.backups import stored_files
+from mobilityweb.cli.services import require_current, services
+from mobilityweb.home import StartError
 
 Finding = tuple[Literal["ok", "note", "FAULT"], str]
 
-LITTLE_DISK = 2**30
+MIN_FREE_BYTES = 2**30
 UNVERIFIED = (
     "The database's traffic is encrypted, but another server could pose as it. "
     "End DATABASE_URL with ?sslmode=verify-full&sslrootcert=/path/to/ca.pem."
@@ -97,7 +98,7 @@ def _assets() -> Iterator[Finding]:
 def _orphans() -> Iterator[Finding]:
     try:
         found = orphans.find()
-    except orphans.CannotTell as why:
+    except orphans.CheckUnavailable as why:
         yield "note", f"Did not look for files that a crash of PostgreSQL left behind: {why}"
         return
     if found:
@@ -113,7 +114,7 @@ def _orphans() -> Iterator[Finding]:
 
 def _disk() -> Iterator[Finding]:
     free = shutil.disk_usage(settings.HOME).free
-    yield "FAULT" if free < LITTLE_DISK else "ok", f"{settings.HOME} has {filesizeformat(free)} free."
+    yield "FAULT" if free < MIN_FREE_BYTES else "ok", f"{settings.HOME} has {filesizeformat(free)} free."
 
 
 def _workers() -> Iterator[Finding]:
@@ -145,7 +146,7 @@ def _mail() -> Iterator[Finding]:
         with mail.get_connection():
             yield "ok", "The mail server answers."
     except OSError as error:
-        advice = trust_advice(error, "set SSL_CERT_FILE=/path/to/ca.pem")
+        advice = certificate_hint(error, "set SSL_CERT_FILE=/path/to/ca.pem")
         yield "FAULT", f"Cannot use the mail server. Check MOBILITYWEB_EMAIL_URL.\n{error}{advice}"
 
 

@@ -1,5 +1,6 @@
 """`mobilityweb run`: submit a job as the owner, wait, and report."""
 
+# ruff: noqa: E402  (the apps can be imported only after django.setup)
 import argparse
 import json
 import sys
@@ -10,24 +11,24 @@ from django.core.exceptions import NON_FIELD_ERRORS, PermissionDenied, Validatio
 
 django.setup()
 
-from apps.accounts.access import require_editor  # noqa: E402  (these need Django set up)
-from apps.accounts.log import Action, Actor, record  # noqa: E402
-from apps.accounts.models import Account, Project  # noqa: E402
-from apps.accounts.owner import ensure_owner  # noqa: E402
-from apps.catalog import storage  # noqa: E402
-from apps.catalog.models import Asset, Upload  # noqa: E402
-from apps.catalog.uploads import files_at, save_upload  # noqa: E402
-from apps.jobs.deleting import release_uploads  # noqa: E402
-from apps.jobs.limits import LIMIT_SETTINGS  # noqa: E402
-from apps.jobs.models import Job  # noqa: E402
-from apps.jobs.previews import preview_release  # noqa: E402
-from apps.jobs.registry import Input, Kind, all_kinds  # noqa: E402
-from apps.jobs.submit import submit  # noqa: E402
-from ml.contract import flag  # noqa: E402
-from mobilityweb.cli.flags import UsageError, run_parser  # noqa: E402
-from mobilityweb.cli.services import services  # noqa: E402
-from mobilityweb.cli.waiting import wait_for  # noqa: E402
-from mobilityweb.home import StartError  # noqa: E402
+from apps.accounts.access import require_editor
+from apps.accounts.log import Action, Actor, record
+from apps.accounts.models import Account, Project
+from apps.accounts.owner import ensure_owner
+from apps.catalog import storage
+from apps.catalog.models import Asset, Upload
+from apps.catalog.uploads import files_at, save_upload
+from apps.jobs.deletion import release_uploads
+from apps.jobs.limits import LIMIT_SETTINGS
+from apps.jobs.models import Job
+from apps.jobs.previews import preview_release
+from apps.jobs.registry import Input, Kind, all_kinds
+from apps.jobs.submit import submit
+from ml.contract import flag
+from mobilityweb.cli.flags import UsageError, run_parser
+from mobilityweb.cli.services import services
+from mobilityweb.cli.wait import wait_for
+from mobilityweb.home import StartError
 
 
 def main(argv: list[str]) -> int:

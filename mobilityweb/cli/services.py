@@ -11,7 +11,7 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
 import mobilityweb.celery  # noqa: F401  (sets the app that tasks are sent through)
-from apps.core.reaching import database_problem, direct_connection, pooler_problem, redis_problem
+from apps.core.connections import database_problem, direct_connection, pooler_problem, redis_problem
 from mobilityweb.embedded import servers
 from mobilityweb.home import StartError
 from mobilityweb.schema import has_newer_migrations
@@ -45,7 +45,7 @@ def schema_problem() -> str:
 
 def bring_up_to_date() -> None:
     from apps.accounts.owner import ensure_owner
-    from apps.catalog import drafts, orphans
+    from apps.catalog import orphans, pending_tables
     from apps.catalog.publishing import recount_filled
     from apps.jobs.models import Worker
 
@@ -59,13 +59,13 @@ def bring_up_to_date() -> None:
         require_current()
         recount_filled()
         ensure_owner()
-        drafts.drop_abandoned()
+        pending_tables.drop_abandoned()
         if not os.environ.get("DATABASE_URL"):
             orphans.clear(servers.Postgres(settings.HOME).folder)
 
 
 def require_current() -> None:
-    from apps.catalog.pairing import storage_problem
+    from apps.catalog.storage import storage_problem
 
     if problem := schema_problem() or storage_problem():
         raise StartError(problem)

@@ -2,7 +2,7 @@
 
 import argparse
 
-from apps.core.addresses import absolute
+from apps.core.http import absolute_url
 from mobilityweb.cli.services import services
 from mobilityweb.home import StartError
 
@@ -20,5 +20,5 @@ def main(argv: list[str]) -> int:
         account = Account.objects.filter(username=name, is_active=True).first() if name else ensure_owner()
         if account is None:
             raise StartError(f"There is no active account named “{name}”.")
-        print(absolute(sign_in_path(account)))
+        print(absolute_url(sign_in_path(account)))
     return 0

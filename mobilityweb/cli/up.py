@@ -7,9 +7,9 @@ from contextlib import contextmanager, suppress
 from django.conf import settings
 from filelock import FileLock, Timeout
 
-from apps.core.addresses import absolute
+from apps.core.http import absolute_url
 from mobilityweb.cli.services import services
-from mobilityweb.cli.supervising import CLOCK, add_worker_flags, supervising, workers
+from mobilityweb.cli.supervisor import BEAT_PROCESSES, add_worker_flags, supervise, workers
 from mobilityweb.cli.web import DEFAULT_PORT, LOOPBACK, listen, serve
 from mobilityweb.home import StartError
 
@@ -25,10 +25,10 @@ def main(argv: list[str]) -> int:
 
     with (
         suppress(KeyboardInterrupt),
-        _only_one(),
+        _single_instance(),
         listen(options.port) as listener,
         services(),
-        supervising(workers(options) + CLOCK),
+        supervise(workers(options) + BEAT_PROCESSES),
     ):
         from apps.accounts.owner import ensure_owner, sign_in_path
         from apps.home.demo import start_demo
@@ -36,13 +36,13 @@ def main(argv: list[str]) -> int:
         if options.demo:
             start_demo()
         print(f"\nmobilityweb is running, with its data in {settings.HOME}. Ctrl-C stops it.")
-        print(f"This link signs you in once:\n\n    {absolute(sign_in_path(ensure_owner()))}\n", flush=True)
+        print(f"This link signs you in once:\n\n    {absolute_url(sign_in_path(ensure_owner()))}\n", flush=True)
         serve(listener)
     return 0
 
 
 @contextmanager
-def _only_one() -> Iterator[None]:
+def _single_instance() -> Iterator[None]:
     try:
         lock = FileLock(settings.HOME / "up.lock").acquire(blocking=False)
     except Timeout:

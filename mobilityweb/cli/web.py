@@ -9,9 +9,9 @@ import uvicorn
 from django.conf import settings
 from django.urls import get_resolver
 
-from apps.core.addresses import ADDRESS_FILE
+from apps.core.http import ADDRESS_FILE
 from mobilityweb.cli.services import services
-from mobilityweb.cli.supervising import supervising
+from mobilityweb.cli.supervisor import supervise
 from mobilityweb.home import StartError
 
 LOOPBACK = "127.0.0.1"
@@ -23,7 +23,7 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--host", default=LOOPBACK, help=f"the address to listen on (default: {LOOPBACK})")
     parser.add_argument("--port", type=int, default=DEFAULT_PORT, help=f"(default: {DEFAULT_PORT})")
     options = parser.parse_args(argv)
-    with suppress(KeyboardInterrupt), listen(options.port, options.host) as listener, services(), supervising([]):
+    with suppress(KeyboardInterrupt), listen(options.port, options.host) as listener, services(), supervise([]):
         print(f"mobilityweb listens on {options.host}:{listener.getsockname()[1]}.", flush=True)
         serve(listener)
     return 0

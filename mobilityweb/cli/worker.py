@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from mobilityweb.cli.services import require_current, services
-from mobilityweb.cli.supervising import Process, add_worker_flags, supervising, workers
+from mobilityweb.cli.supervisor import Process, add_worker_flags, supervise, workers
 
 
 def main(argv: list[str]) -> int:
@@ -20,7 +20,7 @@ def keep_running(plan: Callable[[], list[Process]]) -> int:
     # It never migrates, which would pull the schema from under a dashboard of an older version.
     with suppress(KeyboardInterrupt), services(migrate=False):
         require_current()
-        with supervising(processes := plan()):
+        with supervise(processes := plan()):
             print(f"Running {', '.join(process.name for process in processes)}. Ctrl-C stops it.", flush=True)
             threading.Event().wait()
     return 0

@@ -18,8 +18,9 @@ from playwright.sync_api import expect
 
 from apps.jobs import guards
 from apps.jobs.models import Job
-from apps.schedules import collecting, firing, pages, running
+from apps.schedules import collector, scheduler, transitions
 from apps.schedules.models import Inbox, Run, Schedule
+from apps.schedules.views import schedules
 from tests.web.product import eventually
 
 RARELY = "0 0 29 2 *"
@@ -57,9 +58,9 @@ def save_weekly(page, settings=QUICK):
 def nothing_left_firing(site):
     yield
     for schedule in Schedule.objects.all():
-        with guards.changing(schedule.project):
+        with guards.lock_projects(schedule.project):
             for run in schedule.runs.filter(state="running"):
-                running.cancel(run)
+                transitions.cancel(run)
             schedule.delete()
 
 
@@ -87,8 +88,8 @@ def over(run):
     """It ticks too, so that no step waits for beat."""
     ended = Run.objects.exclude(state="running").filter(pk=run.pk)
     for position in range(len(run.steps)):  # patience for each step
-        eventually(lambda position=position: firing.tick() or run.started.count() > position or ended.exists())
-    return eventually(lambda: firing.tick() or ended.first())
+        eventually(lambda position=position: scheduler.tick() or run.started.count() > position or ended.exists())
+    return eventually(lambda: scheduler.tick() or ended.first())
 
 
 def run_through(team, schedule):
@@ -104,7 +105,7 @@ def history(team, run):
     """Its schedule's page, made in this process, which alone sees what a test holds."""
     request = RequestFactory().get("/")
     request.user, request.session = team.owner, {}
-    return pages.schedule(request, run.schedule_id).text
+    return schedules.schedule(request, run.schedule_id).text
 
 
 def exporting(source):
@@ -138,14 +139,14 @@ def settle(job, state="succeeded", made=None):
 
 
 def advanced(run):
-    running.advance(Run.objects.get(pk=run.pk))
+    transitions.advance(Run.objects.get(pk=run.pk))
     return Run.objects.get(pk=run.pk)
 
 
 def collected(team, schedule, state="succeeded"):
     """A run whose inbox this process reads, with the files that it took."""
-    run = firing.run_now(schedule, team.owner)
-    collecting.collect(run.pk)
+    run = scheduler.run_now(schedule, team.owner)
+    collector.collect(run.pk)
     files = []
     for job in jobs_of(run):
         files = sorted(job.inputs[0].asset.files)
@@ -156,7 +157,7 @@ def collected(team, schedule, state="succeeded"):
 @pytest.fixture
 def held(team):
     """Call it to keep the product's beat and workers away for the rest of the test. Nothing is committed after it."""
-    lock = guards.changing(team.project)
+    lock = guards.lock_projects(team.project)
     entered = []
     yield lambda: entered.append(lock.__enter__())
     if entered:

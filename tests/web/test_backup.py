@@ -11,8 +11,8 @@ from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import connection
 
-from apps.catalog import drafts, removals
-from apps.jobs import deleting
+from apps.catalog import backup_lock, pending_tables
+from apps.jobs import deletion
 from mobilityweb import backups
 from mobilityweb.embedded import addresses, servers
 from mobilityweb.home import StartError
@@ -46,7 +46,7 @@ def digests(home, **variables):
 @contextmanager
 def saving(home):
     """Holds a draft as a save does. A backup that waited for it would outlast this connection."""
-    name = f"{drafts.PREFIX}held"
+    name = f"{pending_tables.PREFIX}held"
     with psycopg.connect(host=str(addresses.socket_folder(home)), user=addresses.DATABASE) as other:
         other.execute("SELECT pg_advisory_lock(hashtextextended(%s, 0))", [name])
         other.execute(f"CREATE TABLE {name} (); SET idle_in_transaction_session_timeout = '{PATIENCE}s'")
@@ -122,7 +122,7 @@ def test_nothing_is_removed_while_a_backup_is_made(team):
     holding, done = threading.Event(), threading.Event()
 
     def hold():
-        with removals.held_off():
+        with backup_lock.exclusive():
             holding.set()
             done.wait()
         connection.close()
@@ -131,9 +131,9 @@ def test_nothing_is_removed_while_a_backup_is_made(team):
     holding.wait()
     try:
         with pytest.raises(ValidationError, match="A backup is being made"):
-            deleting.delete(dataset)
-        deleting.release_uploads(type(upload).objects.filter(pk=upload.pk), even_unused=True)
+            deletion.delete(dataset)
+        deletion.release_uploads(type(upload).objects.filter(pk=upload.pk), even_unused=True)
         assert (settings.MEDIA_ROOT / upload.folder).exists()
     finally:
         done.set()
-    eventually(lambda: deleting.free_space() or not (settings.MEDIA_ROOT / upload.folder).exists())
+    eventually(lambda: deletion.free_space() or not (settings.MEDIA_ROOT / upload.folder).exists())

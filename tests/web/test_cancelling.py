@@ -10,9 +10,9 @@ from django.conf import settings
 from django.core.files.storage import FileSystemStorage
 from django.db import OperationalError, connection
 
-from apps.catalog import density, drafts, records
+from apps.catalog import density, pending_tables, records
 from apps.jobs import runner, states, sweeper
-from apps.jobs.limits import Allowance
+from apps.jobs.limits import ResourceLimits
 from apps.jobs.models import Job
 from ml.traces import records as stored_records
 from ml.traces.profiling import measure
@@ -125,7 +125,7 @@ def stalled(team, monkeypatch):
                 thread.join()
         job.refresh_from_db()
         assert not list((settings.HOME / "scratch").glob(f"{job.pk}-1-*"))
-        assert not any((settings.MEDIA_ROOT / folder).exists() for folder in job.draft_folders(1).values())
+        assert not any((settings.MEDIA_ROOT / folder).exists() for folder in job.output_folders(1).values())
 
     monkeypatch.setattr(runner, "HEARTBEAT_SECONDS", 0.1)
     return run_until
@@ -136,11 +136,13 @@ def stalled(team, monkeypatch):
 )
 def test_a_cancel_frees_the_slot(team, stalled, stage, monkeypatch):
     made = []
-    monkeypatch.setattr(drafts, "create", lambda *parts, create=drafts.create: made.append(create(*parts)) or made[-1])
+    monkeypatch.setattr(
+        pending_tables, "create", lambda *parts, create=pending_tables.create: made.append(create(*parts)) or made[-1]
+    )
     with stalled(stage) as running:
         states.cancel(running.job.pk)
     assert (running.job.state, running.job.error, team.project.assets.count()) == ("cancelled", "", 1)
-    eventually(lambda: drafts.drop_abandoned() or not {each.name for each in made} & set(tables()))
+    eventually(lambda: pending_tables.drop_abandoned() or not {each.name for each in made} & set(tables()))
 
 
 def tables():
@@ -148,8 +150,8 @@ def tables():
 
 
 def test_the_time_limit_covers_the_saving(team, stalled, monkeypatch):
-    allowance = Allowance.of()
-    monkeypatch.setattr(Allowance, "of", lambda **limits: allowance)
+    allowance = ResourceLimits.of()
+    monkeypatch.setattr(ResourceLimits, "of", lambda **limits: allowance)
     with stalled(in_a_statement) as running:
         allowance.minutes = 0
     assert (running.job.state, team.project.assets.count()) == ("failed", 1)
@@ -172,7 +174,7 @@ def test_a_stopped_workers_statement_does_not_outlive_it(team):
 
     (thread := threading.Thread(target=save, daemon=True)).start()
     assert stall.begun.wait(PATIENCE)
-    sweeper.dismiss([f"leaving {job.pk}"])
+    sweeper.release_workers([f"leaving {job.pk}"])
     states.cancel(job.pk)
     thread.join(PATIENCE)
     try:

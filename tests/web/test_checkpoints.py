@@ -6,7 +6,7 @@ from django.conf import settings
 from django.core.files.storage import default_storage
 from django.utils import timezone
 
-from apps.jobs import checkpoints, forking, registry, runner, states
+from apps.jobs import checkpoints, forkserver, registry, runner, states
 from apps.jobs.models import Job
 from tests.web.product import eventually
 
@@ -54,7 +54,7 @@ def test_the_next_attempt_gets_the_last_checkpoint_and_beats_while_it_stores_its
 
     (tmp_path / "counting.py").write_text(COUNTING)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    monkeypatch.setattr(forking, "_server", None)  # a new one sees that path
+    monkeypatch.setattr(forkserver, "_server", None)  # a new one sees that path
     monkeypatch.setitem(registry._kinds, job.kind, replace(job.declaration, entry_point="counting:count", outputs=()))
     saved, save = [], default_storage.save
 

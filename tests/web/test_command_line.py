@@ -85,7 +85,7 @@ def test_a_start_after_kill_9_ends_the_job_once_and_later_stops_the_servers(tmp_
     with up(tmp_path) as first:
         visitor = signed_in(first)
         job = visitor.post("/projects/1/run/simulate-city/", data=SLOW_CITY).headers["location"]
-        children = [held(first, 1), first.descendant("apps.jobs.forking"), *first.process.children()]
+        children = [held(first, 1), first.descendant("apps.jobs.forkserver"), *first.process.children()]
         first.process.kill()
     eventually(lambda: not [child for child in children if child in processes_of(tmp_path)], 60)
     with up(tmp_path) as second:

@@ -10,7 +10,7 @@ from django.conf import settings
 from django.db import OperationalError, connection
 
 from apps.catalog import bulk, records
-from apps.core.reaching import database_problem, direct_connection
+from apps.core.connections import database_problem, direct_connection
 from apps.jobs import runner
 from tests.web.factories import HEADER, stub_job
 from tests.web.product import command, eventually, gone

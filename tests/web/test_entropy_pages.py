@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from apps.jobs.erasures import request_erasure
+from apps.jobs.erasure.start import request_erasure
 from tests.ml.entropy.towns import CELLS, records, town
 from tests.web.known_entropy import as_csv, entropy_job, town_csv
 from tests.web.worker import wait_for_erasure

@@ -17,11 +17,11 @@ from apps.accounts.models import Project
 from apps.catalog.models import Asset, Dataset, SavedModel
 from apps.catalog.owners import holding
 from apps.catalog.uploads import save_upload
-from apps.jobs import erasing
-from apps.jobs.arranging import move
-from apps.jobs.deleting import delete
-from apps.jobs.erasures import find_holders, request_erasure
-from apps.jobs.models import SILENCE, Erasure, Job
+from apps.jobs.asset_actions import move
+from apps.jobs.deletion import delete
+from apps.jobs.erasure import execute
+from apps.jobs.erasure.start import find_matches, request_erasure
+from apps.jobs.models import HEARTBEAT_TIMEOUT, Erasure, Job
 from tests.web.factories import (
     HEADER,
     csv_for,
@@ -162,7 +162,7 @@ def test_an_erasure_reaches_past_a_deleted_data_set(team):
     middle = make_prepared_dataset(team, dataset, text)
     last, model = make_prepared_dataset(team, middle, text), stub_trained_model(team, middle)
     delete(middle)
-    assert [(holder.is_derived, holder.is_related) for holder in find_holders(last, person)] == [
+    assert [(holder.is_derived, holder.is_related) for holder in find_matches(last, person)] == [
         (False, True),
         (True, True),
     ]
@@ -247,7 +247,7 @@ def test_nothing_else_touches_a_data_set_until_the_erasure_ends(team):
         for attempt in (lambda: team.start("export", {"dataset": dataset}), lambda: delete(dataset)):
             with pytest.raises(ValidationError, match="is being erased"):
                 attempt()
-        Erasure.objects.filter(pk=erasure.pk).update(created=erasure.created - SILENCE)
+        Erasure.objects.filter(pk=erasure.pk).update(created=erasure.created - HEARTBEAT_TIMEOUT)
     messages.clear()
     sweep()  # sends the lost message again
     wait_for_erasure(erasure)
@@ -259,7 +259,7 @@ def test_an_erasure_that_fails_changes_nothing(team):
     (settings.MEDIA_ROOT / team.project.jobs.get().folder / "rejected.csv").unlink()
     erasure = Erasure.objects.create(project=team.project, person="a")
     erasure.assets.set(Asset.objects.filter(project=team.project))
-    erasing.erase(erasure.pk)
+    execute.erase(erasure.pk)
     assert "Nothing was erased" in team.page(erasure.get_absolute_url())
     assert holding([dataset], ["a"])
     assert Dataset.objects.get(pk=dataset.pk).digest == dataset.digest
@@ -270,11 +270,11 @@ def test_an_erasure_has_not_ended_until_its_last_step_has(team, monkeypatch):
     erasure = Erasure.objects.create(project=team.project, person="a")
     erasure.assets.add(dataset)
 
-    monkeypatch.setattr(erasing, "redact", Mock(side_effect=OperationalError))
+    monkeypatch.setattr(execute, "redact", Mock(side_effect=OperationalError))
     with pytest.raises(OperationalError):
-        erasing.erase(erasure.pk)
+        execute.erase(erasure.pk)
     assert not holding([dataset], ["a"])
     assert Erasure.objects.get(pk=erasure.pk).ended is None
     monkeypatch.undo()
-    erasing.erase(erasure.pk)
+    execute.erase(erasure.pk)
     assert wait_for_erasure(erasure).receipt == ["Removed 1 record from “traces”."]

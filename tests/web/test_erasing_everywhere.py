@@ -16,9 +16,10 @@ from apps.accounts.log import Action, Actor, record
 from apps.catalog.models import SavedModel, Upload
 from apps.catalog.owners import holding
 from apps.catalog.uploads import save_upload
-from apps.jobs import erasing, guards, searching
-from apps.jobs.deleting import delete
-from apps.jobs.erasures import find_holders, request_erasure
+from apps.jobs import guards
+from apps.jobs.deletion import delete
+from apps.jobs.erasure import execute, lookup
+from apps.jobs.erasure.start import find_matches, request_erasure
 from apps.jobs.models import Erasure, Job
 from tests.web.factories import (
     HEADER,
@@ -166,10 +167,10 @@ def test_a_number_goes_only_from_the_names_of_what_the_erasure_covers(team):
 def test_an_upload_that_hangs_the_reader_does_not_hold_the_erasure(team, monkeypatch):
     dataset, upload = make_dataset(team, csv_for("a", "b")), team.upload(csv_for("b"))
     (path := settings.MEDIA_ROOT / upload.folder / upload.files[0]).unlink()
-    monkeypatch.setattr(searching, "SEARCH_SECONDS", 0.5)
+    monkeypatch.setattr(lookup, "SEARCH_SECONDS", 0.5)
     os.mkfifo(path)
     try:
-        erasing.erase((erasure := unsent_erasure(team, "a", dataset, upload)).pk)
+        execute.erase((erasure := unsent_erasure(team, "a", dataset, upload)).pk)
     finally:
         path.unlink()
     assert (wait_for_erasure(erasure).found, erasure.left.get().pk) == (True, upload.pk)
@@ -183,9 +184,9 @@ def test_a_data_set_that_is_named_after_the_person_can_be_deleted_meanwhile(team
 
     def erase():
         with closing(connection):
-            erasing.erase(erasure.pk)
+            execute.erase(erasure.pk)
 
-    with ThreadPoolExecutor() as thread, guards.changing(team.project), connection.cursor() as cursor:
+    with ThreadPoolExecutor() as thread, guards.lock_projects(team.project), connection.cursor() as cursor:
 
         def is_waiting():
             cursor.execute("SELECT FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))")
@@ -217,7 +218,7 @@ def test_an_export_that_was_imported_again_holds_the_same_people(team):
     stranger = make_dataset(team, HEADER + "2,2024-01-01T10:00:07.25Z,48.2,16.3\n")
     page = team.page(f"/datasets/{dataset.pk}/erase/", person="2")
     assert [f'value="{each.pk}" checked' in page for each in (copy, part, stranger)] == [True, True, False]
-    assert [holder.is_same_person for holder in find_holders(copy, "2")] == [True, True, True, False]
+    assert [holder.is_same_person for holder in find_matches(copy, "2")] == [True, True, True, False]
 
 
 def test_generated_data_that_was_imported_again_loses_whoever_stands_for_the_person(team):

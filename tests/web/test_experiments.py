@@ -14,9 +14,9 @@ from apps.accounts.log import Actor
 from apps.accounts.models import Project
 from apps.experiments.forms import SweepForm
 from apps.experiments.models import Sweep
-from apps.jobs.arranging import move
-from apps.jobs.deleting import clear_result
-from apps.jobs.erasures import request_erasure
+from apps.jobs.asset_actions import move
+from apps.jobs.deletion import clear_result
+from apps.jobs.erasure.start import request_erasure
 from apps.jobs.models import Job
 from ml.linking.parameters import METHOD_LABELS
 from ml.metrics.paired import paired_difference

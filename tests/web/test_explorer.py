@@ -12,8 +12,8 @@ from django.urls import reverse
 from playwright.sync_api import expect
 
 from apps.catalog.models import SavedModel
-from apps.core.tags import decimal
-from apps.forecasting.explorer import verdicts
+from apps.core.formatting import decimal
+from apps.forecasting.explorer import findings
 from ml.traces.zones import Cells
 from tests.ml.embeddings.planted import ODD_NAME
 from tests.web.factories import make_embedding_model
@@ -150,7 +150,7 @@ def test_a_bad_value_gets_a_message(town, query, download, message):
 
 
 def test_a_handful_of_zones_gets_no_verdict():
-    assert "only 9 zones, which is too few" in verdicts.of_groups(pd.DataFrame(), smallest=9)
+    assert "only 9 zones, which is too few" in findings.groups_finding(pd.DataFrame(), smallest=9)
 
 
 def test_cells_have_regions_but_no_attributes(team):

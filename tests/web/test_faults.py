@@ -20,7 +20,7 @@ from filelock import FileLock
 from playwright.sync_api import expect
 
 from apps.jobs import checkpoints, runner, states, sweeper
-from apps.jobs.models import SILENCE, Job
+from apps.jobs.models import HEARTBEAT_TIMEOUT, Job
 from apps.jobs.queues import slots_of
 from mobilityweb.embedded import addresses, servers
 from tests.web.factories import unsent_job
@@ -54,7 +54,7 @@ def half_trained(site, pmt_project):
 
 def fall_silent(job):
     """Spares the wait for the sweeper."""
-    Job.objects.filter(pk=job.pk).update(heartbeat=timezone.now() - SILENCE)
+    Job.objects.filter(pk=job.pk).update(heartbeat=timezone.now() - HEARTBEAT_TIMEOUT)
 
 
 def log_of(job):
@@ -89,8 +89,10 @@ def test_a_frozen_worker_that_wakes_after_the_takeover_changes_nothing(site, pmt
 
 
 def test_a_runner_that_froze_while_it_published_leaves_no_lock_and_no_file(team):
-    job = unsent_job(team, state="running", attempt=1, heartbeat=timezone.now() - SILENCE + timedelta(seconds=5))
-    draft = settings.MEDIA_ROOT / Job.objects.get(pk=job.pk).draft_folders(1)["checkins"]
+    job = unsent_job(
+        team, state="running", attempt=1, heartbeat=timezone.now() - HEARTBEAT_TIMEOUT + timedelta(seconds=5)
+    )
+    draft = settings.MEDIA_ROOT / Job.objects.get(pk=job.pk).output_folders(1)["checkins"]
     draft.mkdir(parents=True)
     (draft / "half").touch()
     attempt, wake = states.Attempt(job.pk, 1), threading.Event()
@@ -157,7 +159,7 @@ def test_a_job_that_always_crashes_stops_at_the_cap(site, team):
 def test_a_worker_that_is_stopped_on_purpose_costs_no_try(team):
     lasting = timezone.now() + timedelta(days=1)
     job = unsent_job(team, state="running", attempt=states.MAX_ATTEMPTS, worker="leaving", heartbeat=lasting)
-    sweeper.dismiss(["leaving"])
+    sweeper.release_workers(["leaving"])
     assert (wait_for_job(job).state, job.attempt) == ("succeeded", states.MAX_ATTEMPTS + 1)
 
 

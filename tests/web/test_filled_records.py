@@ -11,7 +11,7 @@ from apps.catalog import density, moves, owners
 from apps.catalog.models import Dataset
 from apps.catalog.publishing import publish_dataset, recount_filled
 from apps.catalog.staging import stage
-from apps.jobs.erasures import request_erasure
+from apps.jobs.erasure.start import request_erasure
 from ml.traces.records import Traces
 from tests.web.worker import wait_for_erasure
 

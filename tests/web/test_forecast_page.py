@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from apps.jobs.erasures import request_erasure
+from apps.jobs.erasure.start import request_erasure
 from tests.web.known_forecast import EAST, PEOPLE, REPORT, WEST, make_forecast_job
 from tests.web.worker import wait_for_erasure
 

@@ -4,8 +4,8 @@ import io
 import pytest
 from playwright.sync_api import expect
 
-from apps.core.tags import percent
-from apps.forecasting.training_page import verdict
+from apps.core.formatting import percent
+from apps.forecasting.results import verdict
 from tests.web import product
 from tests.web.conftest import HOME
 from tests.web.worker import wait_for_job

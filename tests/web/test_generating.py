@@ -10,10 +10,10 @@ from playwright.sync_api import expect
 
 from apps.catalog.models import Dataset
 from apps.catalog.owners import holding
-from apps.jobs.deleting import delete
-from apps.jobs.erasures import request_erasure
+from apps.evaluation.kinds import COMPARE
+from apps.jobs.deletion import delete
+from apps.jobs.erasure.start import request_erasure
 from apps.jobs.registry import kinds_taking
-from apps.synthesis.comparison.kind import COMPARE
 from ml.traces.notices import STILL_PERSONAL
 from ml.traces.provenance import ALIASES_FILE
 from tests.web import product

@@ -3,16 +3,16 @@ import re
 
 from playwright.sync_api import expect
 
-from apps.home.questions import routes
+from apps.home.questions import question_progress
 from apps.jobs import states
-from apps.jobs.deleting import delete
+from apps.jobs.deletion import delete
 from tests.web.factories import stub_job
 from tests.web.samples import checkins_csv
 from tests.web.worker import wait_for_job
 
 
 def steps(team, number):
-    return [(step.title, step.state) for step in routes(team.project)[number].steps]
+    return [(step.title, step.state) for step in question_progress(team.project)[number].steps]
 
 
 def test_a_question_leads_from_an_empty_project_to_its_answer_and_moves_on_to_newer_data(team):
@@ -24,46 +24,46 @@ def test_a_question_leads_from_an_empty_project_to_its_answer_and_moves_on_to_ne
     dataset = team.dataset(checkins_csv())
     assert steps(team, 0) == [("traces", "succeeded"), ("Train linker", "next")]
     assert steps(team, 3)[0] == ("Import traces", "next")  # check-ins show no routes
-    form = team.page(routes(team.project)[0].next_step.url)
+    form = team.page(question_progress(team.project)[0].next_step.url)
     assert f'value="{dataset.pk}" selected' in form
     assert 'value="best" selected>Strongest linker' in form
 
     failed = wait_for_job(team.start("train-linker", {"dataset": dataset}, method="counts", min_trajectories=9999))
-    assert routes(team.project)[0].next_step.url == failed.get_absolute_url()
+    assert question_progress(team.project)[0].next_step.url == failed.get_absolute_url()
     assert "See why" in team.page(team.project.get_absolute_url())
     job = team.finish("train-linker", {"dataset": dataset}, method="counts")
     states.cancel(team.start("train-linker", {"dataset": dataset}).pk)
     assert html.unescape(team.page(team.project.get_absolute_url())).count(job.finding) == 2  # as answer, and as news
 
     newer = team.dataset(checkins_csv(str.upper))
-    assert (steps(team, 0), routes(team.project)[0].finding) == (
+    assert (steps(team, 0), question_progress(team.project)[0].finding) == (
         [(newer.name, "succeeded"), ("Train linker", "next")],
         "",
     )
     delete(newer)
-    assert routes(team.project)[0].finding == job.finding
+    assert question_progress(team.project)[0].finding == job.finding
 
 
 def test_a_comparison_that_takes_the_copy_for_real_is_no_step_of_its_release(team):
     model = team.finish("train-generator", {"dataset": team.dataset(checkins_csv())}, method="markov").outputs[0].asset
     earlier, copy = (team.finish("generate", {"model": model}, compare=False, seed=n).outputs[0].asset for n in (0, 1))
     team.finish("compare", {"real": copy, "synthetic": earlier})
-    assert routes(team.project)[2].next_step.url.endswith(f"/run/compare/?synthetic={copy.pk}")
+    assert question_progress(team.project)[2].next_step.url.endswith(f"/run/compare/?synthetic={copy.pk}")
 
 
 def test_a_release_is_followed_from_model_to_copy_and_no_audit_of_another_copy_answers_it(team):
     model = team.finish("train-generator", {"dataset": team.dataset(checkins_csv())}, method="markov").outputs[0].asset
-    assert routes(team.project)[2].next_step.url.endswith(f"/run/generate/?model={model.pk}")
+    assert question_progress(team.project)[2].next_step.url.endswith(f"/run/generate/?model={model.pk}")
     copy = team.finish("generate", {"model": model}, compare=False).outputs[0].asset
-    assert routes(team.project)[2].next_step.url.endswith(f"/run/compare/?synthetic={copy.pk}")
+    assert question_progress(team.project)[2].next_step.url.endswith(f"/run/compare/?synthetic={copy.pk}")
     audit = team.finish("audit", {"synthetic": copy}, linker="counts")
-    assert routes(team.project)[2].finding == audit.finding
+    assert question_progress(team.project)[2].finding == audit.finding
     team.finish("compare", {"real": audit.links.get(role="real").asset, "synthetic": copy})
     assert steps(team, 2)[-2:] == [("Audit", "failed"), ("Export", "later")]
     team.project.jobs.filter(pk=audit.pk).update(metrics=audit.metrics | {"failed": 0})
     assert steps(team, 2)[-2:] == [("Audit", "succeeded"), ("Export", "next")]
     team.finish("generate", {"model": model}, compare=False, seed=1)
-    assert routes(team.project)[2].finding == ""
+    assert question_progress(team.project)[2].finding == ""
     assert steps(team, 0)[0][0] == "traces"
 
 

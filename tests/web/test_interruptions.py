@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 
 from apps.jobs import states
 from apps.jobs.models import Job
-from mobilityweb.cli.waiting import wait_for
+from mobilityweb.cli.wait import wait_for
 from tests.web.factories import stub_job
 
 CAUSES = ["The worker stopped answering.", "Its process crashed."]

@@ -166,7 +166,7 @@ def test_a_long_wait_adds_no_copies_of_a_message(site, team, monkeypatch):
     monkeypatch.setitem(queues.PURPOSES, "unserved", "")
     for module in (states, sweeper):
         monkeypatch.setattr(module, "queue_for", lambda job: "unserved")
-    monkeypatch.setattr(sweeper, "SILENCE", timedelta(0))
+    monkeypatch.setattr(sweeper, "HEARTBEAT_TIMEOUT", timedelta(0))
     job, client = unsent_job(team), redis.Redis.from_url(settings.REDIS_URL)
     for _ in range(3):
         sweeper.recover(Job.objects.filter(pk=job.pk))
@@ -177,7 +177,7 @@ def test_a_long_wait_adds_no_copies_of_a_message(site, team, monkeypatch):
 def test_what_a_killed_worker_left_on_its_disk_and_in_storage_goes(team):
     job = unsent_job(team, state="running", attempt=1)
     left = [settings.HOME / "scratch/erasure-x", settings.MEDIA_ROOT / "uploads/ab-1"]
-    left.append(settings.MEDIA_ROOT / job.draft_folders(1)[""])
+    left.append(settings.MEDIA_ROOT / job.output_folders(1)[""])
     with scratch_folder("in-use") as in_use:
         for folder in left:
             folder.mkdir(parents=True)

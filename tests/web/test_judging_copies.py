@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import pytest
 from django.core.exceptions import ValidationError
 
-from apps.jobs.deleting import delete
+from apps.evaluation.kinds import COMPARE
+from apps.jobs.deletion import delete
 from apps.jobs.forms import JobForm
-from apps.synthesis.comparison.kind import COMPARE
 from ml.traces.notices import GUARANTEE
 from tests.web.factories import output_of
 from tests.web.samples import checkins_csv

@@ -13,10 +13,11 @@ from apps.accounts.log import Actor
 from apps.accounts.models import Project
 from apps.catalog.models import Dataset
 from apps.catalog.owners import OWNERS, holding
-from apps.jobs import erasing, ledger, runner, states
-from apps.jobs.arranging import move
-from apps.jobs.deleting import delete
-from apps.jobs.erasures import request_erasure
+from apps.jobs import ledger, runner, states
+from apps.jobs.asset_actions import move
+from apps.jobs.deletion import delete
+from apps.jobs.erasure import execute
+from apps.jobs.erasure.start import request_erasure
 from apps.jobs.ledger import Ledger
 from apps.jobs.models import Erasure, Job
 from apps.jobs.states import Attempt
@@ -192,7 +193,7 @@ def test_the_ledger_forgets_a_person_while_another_data_set_is_deleted(team, uns
 
     erasure = Erasure.objects.create(project=team.project, person=f"{team.owner.username}a")
     with ThreadPoolExecutor(1) as thread, connection.execute_wrapper(just_before_it_is_read):
-        erasing.erase(erasure.pk)
+        execute.erase(erasure.pk)
     assert not Dataset.objects.filter(pk=theirs.pk).exists()
     assert "privacy ledger" in wait_for_erasure(erasure).receipt[-1]
     assert team.project.jobs.get().released_people.count() == 1

@@ -8,8 +8,8 @@ from operator import itemgetter
 import pandas as pd
 import pytest
 
-from apps.experiments.scores import Yardstick, declared_measures
-from apps.jobs.erasures import request_erasure
+from apps.experiments.scores import Scorer, declared_measures
+from apps.jobs.erasure.start import request_erasure
 from apps.jobs.models import Job
 from apps.linking.findings import training_finding
 from tests.web.samples import checkins_csv
@@ -45,7 +45,7 @@ def test_the_page_leads_with_the_people_named_and_has_the_trajectories_below(lin
 
 def test_a_sweep_reads_the_people_named_with_their_interval_and_baseline(linker_project):
     jobs = [linker_project.training]
-    score = Yardstick.of(declared_measures(jobs)[0], jobs).score(linker_project.training)
+    score = Scorer.of(declared_measures(jobs)[0], jobs).score(linker_project.training)
     assert (score.value, score.baseline) == itemgetter("people_named", "counts_people_named")(
         linker_project.training.metrics
     )

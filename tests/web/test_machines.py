@@ -20,11 +20,11 @@ from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 
 from apps.catalog.storage import fetch, store
-from apps.core.buckets import Bucket
+from apps.core.storage import BucketStorage
 from apps.jobs import machines
-from apps.schedules import places
+from apps.schedules import locations
 from ml.cancelling import Cancelled, cancel_scope
-from mobilityweb.cli import doctor, supervising
+from mobilityweb.cli import doctor, supervisor
 from mobilityweb.embedded import addresses
 from mobilityweb.embedded.servers import running
 from tests.web import servers
@@ -85,7 +85,10 @@ def s3_variables(s3, monkeypatch):
 
 @pytest.mark.parametrize("size", [10, 9 * 2**20], ids=["whole", "in parts"])
 def test_storage_and_inboxes_ask_for_no_checksum_that_some_servers_refuse(s3_variables, size):
-    storage, inbox = Bucket(bucket_name=servers.BUCKET), places.at(f"s3://{servers.BUCKET}/delivered")
+    storage, inbox = (
+        BucketStorage(bucket_name=servers.BUCKET),
+        locations.open_location(f"s3://{servers.BUCKET}/delivered"),
+    )
     sent = []
     for bucket in (storage.bucket, inbox.bucket):
         bucket.meta.client.meta.events.register("before-send", lambda request, **_: sent.append(str(request.headers)))
@@ -112,7 +115,7 @@ def cancelled_at(bucket, operation, transfer):
 def bucket(s3_variables, monkeypatch):
     """As the product's storage. It fetches in small parts, so that a small file has many."""
     parts = TransferConfig(multipart_threshold=2**12, multipart_chunksize=2**12)
-    bucket = Bucket(bucket_name=servers.BUCKET, location="transfers", transfer_config=parts)
+    bucket = BucketStorage(bucket_name=servers.BUCKET, location="transfers", transfer_config=parts)
     monkeypatch.setattr(default_storage, "_wrapped", bucket)
     yield bucket
     bucket.bucket.objects.filter(Prefix="transfers/").delete()
@@ -146,7 +149,7 @@ def test_a_bucket_with_an_untrusted_certificate_or_another_name_is_refused(s3_va
     monkeypatch.setenv(variable, wrong[variable])
     monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
     with pytest.raises(ConnectionError, match="SSL validation failed"):
-        Bucket(bucket_name=servers.BUCKET).exists("a")
+        BucketStorage(bucket_name=servers.BUCKET).exists("a")
 
 
 def test_a_client_without_keys_asks_no_metadata_service_in_these_tests(s3_variables, monkeypatch):
@@ -154,8 +157,8 @@ def test_a_client_without_keys_asks_no_metadata_service_in_these_tests(s3_variab
     monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
     with socket.create_server(("127.0.0.1", 0)) as stand_in:
         monkeypatch.setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", f"http://127.0.0.1:{stand_in.getsockname()[1]}")
-        with pytest.raises(places.Unreadable, match="has no keys"):
-            places.at(f"s3://{servers.BUCKET}").entries()
+        with pytest.raises(locations.Unreadable, match="has no keys"):
+            locations.open_location(f"s3://{servers.BUCKET}").entries()
         stand_in.setblocking(False)
         with pytest.raises(BlockingIOError):
             stand_in.accept()
@@ -270,14 +273,14 @@ def test_doctor_is_not_content_with_gpus_that_torch_can_only_count(two_gpus, tmp
 
 def test_a_card_that_cannot_compute_gets_no_slot_beside_one_that_can(two_gpus, monkeypatch, caplog):
     monkeypatch.setattr(machines, "gpu_problems", lambda: {"GPU-aaaa": "it is old", "GPU-bbbb": ""})
-    [worker] = supervising.workers(SimpleNamespace(queues=["gpu"], gpus_per_job=1))
+    [worker] = supervisor.workers(SimpleNamespace(queues=["gpu"], gpus_per_job=1))
     assert [gpu.uuid for gpu in worker.gpus] == ["GPU-bbbb"]
     assert "GPU 0, the NVIDIA H100 80GB HBM3, gets no slot, because it is old." in caplog.text
 
 
 def test_a_card_that_is_only_full_keeps_its_slot_and_is_no_fault(two_gpus, monkeypatch):
     monkeypatch.setattr(machines, "gpu_problems", lambda: {"GPU-aaaa": "the GPU's memory is full", "GPU-bbbb": ""})
-    assert len(supervising.workers(SimpleNamespace(queues=["gpu"], gpus_per_job=1))) == 2
+    assert len(supervisor.workers(SimpleNamespace(queues=["gpu"], gpus_per_job=1))) == 2
     assert [verdict for verdict, _ in doctor._gpus()] == ["note", "ok"]
 
 

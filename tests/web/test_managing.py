@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from apps.accounts.models import Membership, Project
 from apps.catalog.models import Asset, Dataset, SavedModel
-from apps.jobs.deleting import delete
+from apps.jobs.deletion import delete
 from apps.jobs.models import Job
 from tests.web.factories import csv_for, make_dataset, stub_dataset, stub_job, stub_model
 from tests.web.samples import checkins_csv

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 
 from apps.jobs import limits
-from apps.jobs.limits import Allowance
+from apps.jobs.limits import ResourceLimits
 
 # As in a worker: a keeper holds libraries and forks the job, which fills memory and forks helpers.
 FAMILY = """
@@ -37,8 +37,8 @@ def job_of_40_mb(helpers, mapping="MAP_PRIVATE"):
 @pytest.mark.parametrize(("helpers", "mapping"), [(0, "MAP_PRIVATE"), (8, "MAP_PRIVATE"), (0, "MAP_SHARED")])
 def test_each_page_counts_once(helpers, mapping):
     with job_of_40_mb(helpers, mapping) as pid:
-        assert Allowance.of(max_memory_mb=120 if helpers else 50).breach(pid) == ""
-        assert "over its memory limit of 30 MB" in Allowance.of(max_memory_mb=30).breach(pid)
+        assert ResourceLimits.of(max_memory_mb=120 if helpers else 50).memory_violation(pid) == ""
+        assert "over its memory limit of 30 MB" in ResourceLimits.of(max_memory_mb=30).memory_violation(pid)
 
 
 def test_pages_are_walked_only_near_the_limit_and_then_seldom(monkeypatch):
@@ -46,13 +46,13 @@ def test_pages_are_walked_only_near_the_limit_and_then_seldom(monkeypatch):
     monkeypatch.setattr(limits, "_proportional_bytes", lambda process: walks.append(process) or walk(process))
     monkeypatch.setattr(limits, "PAUSE_FACTOR", 10**9)
     with job_of_40_mb(helpers=2) as pid:
-        assert (Allowance.of(max_memory_mb=1000).breach(pid), walks) == ("", [])
-        tight = Allowance.of(max_memory_mb=120)
-        assert [tight.breach(pid) for _ in range(3)] == [""] * 3
+        assert (ResourceLimits.of(max_memory_mb=1000).memory_violation(pid), walks) == ("", [])
+        tight = ResourceLimits.of(max_memory_mb=120)
+        assert [tight.memory_violation(pid) for _ in range(3)] == [""] * 3
     assert len(walks) == 4  # the keeper, the job and its helpers, once
 
 
 @pytest.mark.parametrize(("container_mb", "job_mb"), [(1000, 500), (4096, 3072), (100_000, 90_000)])
 def test_the_default_limit_leaves_the_worker_room_in_its_container(monkeypatch, container_mb, job_mb):
     monkeypatch.setattr(limits.resources, "memory", lambda: limits.resources.Memory(container_mb * 2**20, 0))
-    assert Allowance.of().memory_mb == Allowance.of(max_memory_mb=10**6).memory_mb == job_mb
+    assert ResourceLimits.of().memory_mb == ResourceLimits.of(max_memory_mb=10**6).memory_mb == job_mb

@@ -4,7 +4,7 @@ import ast
 import re
 from pathlib import Path
 
-from apps.core.tags import without_flags
+from apps.core.formatting import without_flags
 from tests.web.worker import wait_for_job
 
 CHECKOUT = Path(__file__).parents[2]

@@ -2,11 +2,11 @@
 
 import pytest
 
-from apps.jobs.pace import Pace
+from apps.jobs.eta import EtaEstimator
 
 
 def paced(share_at, seconds, every=1):
-    pace = Pace()
+    pace = EtaEstimator()
     for second in range(0, seconds + 1, every):
         pace.report(share_at(second), second)
     return pace
@@ -40,6 +40,6 @@ def test_an_uneven_pace_gives_none(share_at):
 
 
 def test_none_is_given_at_the_start_or_the_end():
-    assert Pace().seconds_left(100) is None
+    assert EtaEstimator().seconds_left(100) is None
     assert paced(lambda second: second / 100, 3).seconds_left(3) is None
     assert paced(lambda second: second / 30, 30).seconds_left(30) is None

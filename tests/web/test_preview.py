@@ -10,7 +10,7 @@ from django.test import Client
 from playwright.sync_api import expect
 
 from apps.catalog.models import Dataset
-from apps.jobs import forking, registry
+from apps.jobs import forkserver, registry
 from apps.jobs.previews import run_preview
 from apps.jobs.registry import Preview, all_kinds, kinds_taking
 from mobilityweb.cli.flags import run_parser
@@ -119,7 +119,7 @@ def test_switches_and_times_reach_the_terminal_and_survive_a_reload(team, monkey
 
 def test_a_newer_preview_of_the_same_page_stops_the_one_before(site, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
-    monkeypatch.setattr(forking, "_server", None)  # a new one sees that path
+    monkeypatch.setattr(forkserver, "_server", None)  # a new one sees that path
     monkeypatch.setenv("STARTED_FILE", str(tmp_path / "started"))
     kind = all_kinds()["simulate-city"]
     with ThreadPoolExecutor(1) as pool:

@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 from apps.catalog import storage
 from apps.catalog.models import Dataset, SavedModel, ZoneSet
 from apps.catalog.publishing import publish, publish_dataset
-from apps.experiments.sweeping import start_sweep
+from apps.experiments.sweeps import start_sweep
 from apps.jobs.registry import kinds_taking
 from ml.model_files import write_model_file
 from ml.traces.records import Traces

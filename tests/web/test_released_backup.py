@@ -12,7 +12,7 @@ from urllib.parse import parse_qs, urljoin, urlsplit
 import pandas as pd
 import pytest
 
-from apps.core.tags import without_flags
+from apps.core.formatting import without_flags
 from apps.jobs.registry import all_kinds
 from ml.metadata import Metadata
 from mobilityweb.embedded import servers

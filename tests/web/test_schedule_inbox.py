@@ -12,8 +12,8 @@ from django.utils import timezone
 
 from apps.catalog.models import Upload
 from apps.jobs import guards
-from apps.jobs.erasures import request_erasure
-from apps.schedules import collecting, firing, places, running
+from apps.jobs.erasure.start import request_erasure
+from apps.schedules import collector, locations, scheduler, transitions
 from tests.web import schedules, servers
 from tests.web.factories import make_dataset
 from tests.web.product import eventually
@@ -67,7 +67,7 @@ def test_trying_again_with_an_emptied_inbox_leaves_the_run_failed(team, held, tm
     run, _ = collected(team, schedule, "failed")
     (tmp_path / "a.csv").unlink()
     for _ in range(2):
-        collecting.collect(firing.try_again(schedule, team.owner).pk)
+        collector.collect(scheduler.try_again(schedule, team.owner).pk)
         assert "Nothing was new" in schedule.runs.first().reason
         assert list(team.project.schedules.failures()) == [run]
 
@@ -75,11 +75,11 @@ def test_trying_again_with_an_emptied_inbox_leaves_the_run_failed(team, held, tm
 def test_a_cancelled_runs_delivery_is_run_again_even_after_a_later_one(team, tmp_path):
     schedule = saved(team, importing(allowed(team, tmp_path)), exporting("step:1:dataset"))
     deliver(tmp_path / "a.csv", ROWS.format("a"))
-    with guards.changing(team.project):
-        cancelled = firing.run_now(schedule, team.owner)
-        collecting.collect(cancelled.pk)
+    with guards.lock_projects(team.project):
+        cancelled = scheduler.run_now(schedule, team.owner)
+        collector.collect(cancelled.pk)
         settle(jobs_of(cancelled)[0], made=(delivery := make_dataset(team, ROWS.format("a"))))
-        running.cancel(advanced(cancelled))
+        transitions.cancel(advanced(cancelled))
     button = f'name="run" value="{cancelled.pk}"'
     assert team.page(schedule.get_absolute_url()).count(button) == 1
     schedule.runs.create(state="succeeded", steps=schedule.steps, created=timezone.now())
@@ -131,7 +131,7 @@ def test_empty_marker_files_are_passed_over(team, held, tmp_path):
 def test_a_file_that_changes_or_becomes_a_link_after_the_listing_is_not_copied(tmp_path):
     for name in ["in/grows.csv", "in/deep/a.csv", "in/b.csv"]:
         deliver(tmp_path / name, "first")
-    folder = places.Folder(tmp_path / "in")
+    folder = locations.Folder(tmp_path / "in")
     entries = folder.entries()
     deliver(tmp_path / "in/grows.csv", "first and more")
     for name in ["deep", "b.csv"]:  # with the same size and time, so only the link tells
@@ -183,7 +183,7 @@ def test_an_inbox_is_neither_the_home_nor_another_projects(team, tmp_path):
         assert "another project" in answer(location).text
     assert "without “..”" in answer(tmp_path / "ours/../theirs").text
     assert "full path" in answer("inbox").text
-    assert "its own data" in answer(places.own_inbox(team.project.pk + 1)).text
+    assert "its own data" in answer(locations.own_inbox(team.project.pk + 1)).text
     assert "The server has no folder" in answer(tmp_path / "theirs-not").text
     deliver(tmp_path / "file.csv", "a")
     assert "cannot be read as a folder" in answer(tmp_path / "file.csv").text
@@ -209,13 +209,13 @@ def test_a_run_waits_a_while_for_a_file_that_has_just_arrived(team, held, tmp_pa
     held()
     run, _ = collected(team, schedule)
     assert (run.state, run.errand_tries) == ("running", 0)
-    schedule.runs.update(created=timezone.now() - collecting.MOST_WAIT)
-    collecting.collect(run.pk)
+    schedule.runs.update(created=timezone.now() - collector.MAX_WAIT)
+    collector.collect(run.pk)
     assert "still being written" in schedule.runs.get(state="skipped").note
 
     run, _ = collected(team, schedule)
     deliver(tmp_path / "a.csv", ROWS.format("a"))
-    collecting.collect(run.pk)
+    collector.collect(run.pk)
     assert jobs_of(run)[0].inputs[0].asset.files == ["a.csv"]
 
 
@@ -223,11 +223,11 @@ def test_a_lost_message_is_sent_again_and_no_file_name_outlives_the_erasure(team
     person = uuid4().hex
     deliver(tmp_path / f"{person}.csv", ROWS.format(person) + "b,2024-05-01T11:00:00Z,40.7,-74.0\n")
     schedule = saved(team, importing(allowed(team, tmp_path)))
-    with guards.changing(team.project):  # as a worker that was killed leaves it
-        run = firing.run_now(schedule, team.owner)
+    with guards.lock_projects(team.project):  # as a worker that was killed leaves it
+        run = scheduler.run_now(schedule, team.owner)
         schedule.runs.update(errand_due=timezone.now() + timedelta(seconds=1), errand_tries=1)
     assert over(run).state == "succeeded"
-    collecting.collect(run.pk)
+    collector.collect(run.pk)
     [job] = team.project.jobs.all()
     eventually(lambda: not Upload.objects.filter(project=team.project).exists())
     erasure = request_erasure(team.owner, job.outputs[0].asset.dataset, person)
@@ -239,9 +239,9 @@ def test_a_lost_message_is_sent_again_and_no_file_name_outlives_the_erasure(team
 def test_a_reading_that_keeps_losing_its_worker_stops(team, held, tmp_path):
     schedule = saved(team, importing(allowed(team, tmp_path)))
     held()
-    run = firing.run_now(schedule, team.owner)
-    schedule.runs.update(errand_tries=collecting.MOST_TRIES)
-    collecting.collect(run.pk)
+    run = scheduler.run_now(schedule, team.owner)
+    schedule.runs.update(errand_tries=collector.MAX_TRIES)
+    collector.collect(run.pk)
     assert "was lost 3 times" in schedule.runs.get(state="failed").reason
 
 
@@ -278,7 +278,7 @@ def test_repeating_a_scheduled_import_keeps_its_inbox_and_pattern(team, tmp_path
         deliver(tmp_path / name / "a.csv", ROWS.format(name))
     inbox = [allowed(team, tmp_path / name) for name in "abc"][1]
     schedule = saved(team, importing(inbox, file_pattern="a*.csv"))
-    with guards.changing(team.project):
+    with guards.lock_projects(team.project):
         [job] = jobs_of(collected(team, schedule, "cancelled")[0])
     page = team.page(reverse("new-schedule", args=[team.project.pk]), like=job.pk)
     assert f'value="inbox:{inbox.pk}" selected' in page

@@ -11,7 +11,7 @@ from django.test import override_settings
 from django.utils import timezone
 
 from apps.jobs.models import Job
-from apps.schedules import firing, mailing
+from apps.schedules import emails, scheduler
 from apps.schedules.models import Run, Schedule
 from tests.web import schedules, servers
 from tests.web.factories import stub_dataset
@@ -28,7 +28,7 @@ def ending(team, held):
     held()
 
     def end(state="failed"):
-        [job] = jobs_of(run := firing.run_now(Schedule.objects.get(pk=schedule.pk), team.owner))
+        [job] = jobs_of(run := scheduler.run_now(Schedule.objects.get(pk=schedule.pk), team.owner))
         Job.objects.filter(pk=job.pk).update(error="Row 3 of person-4711")
         settle(job, state)
         return advanced(run)
@@ -62,7 +62,7 @@ def mail_server():
 
 
 def told(run):
-    mailing.tell_of_failure(run.pk)
+    emails.send_failure_email(run.pk)
     return Run.objects.get(pk=run.pk)
 
 
@@ -82,7 +82,7 @@ def test_a_failure_sends_one_mail_once_the_server_answers(team, ending, mail_ser
 def test_a_mail_that_cannot_be_sent_is_given_up(team, ending, mail_server):
     run = ending()
     with mail_server("451 Try later"):
-        assert [told(run).mail for _ in range(mailing.MOST_TRIES)][-2:] == ["waiting", "refused"]
+        assert [told(run).mail for _ in range(emails.MAX_TRIES)][-2:] == ["waiting", "refused"]
     team.owner.email = ""
     team.owner.save()
     assert told(ending()).mail == "no-address"
@@ -93,7 +93,7 @@ def test_a_mail_that_was_not_taken_says_so_and_why(team, ending, mail_server):
     assert "could not be reached: Connection refused. It will be tried again." in history(team, told(run))
     with mail_server("550 No <such> mailbox"):
         assert "refused the e-mail: 550 No &lt;such&gt; mailbox. It will be tried again." in history(team, told(run))
-        for _ in range(mailing.MOST_TRIES):
+        for _ in range(emails.MAX_TRIES):
             told(run)
     assert "550 No &lt;such&gt; mailbox. It was given up after 6 tries." in history(team, run)
 
@@ -102,7 +102,7 @@ def test_trying_again_keeps_the_failed_try_and_the_quiet_hours(team, ending, mai
     with mail_server() as received:
         first = told(ending())
         [job] = jobs_of(first)
-        firing.try_again(first.schedule, team.owner)
+        scheduler.try_again(first.schedule, team.owner)
         settle(jobs_of(second := first.schedule.runs.first())[0], "failed")
         assert told(advanced(second)).mail == "told"
     assert len(received) == 1
@@ -133,6 +133,6 @@ def test_a_schedule_that_keeps_failing_sends_one_mail_a_day(ending, mail_server)
         ending("succeeded")
         run = told(ending())
         assert run.mail == "sent"
-        run.schedule.runs.update(ended=timezone.now() - mailing.QUIET)
+        run.schedule.runs.update(ended=timezone.now() - emails.MIN_INTERVAL)
         assert told(ending()).mail == "sent"
     assert len(received) == 3

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 from apps.jobs import guards
 from apps.jobs.models import Job
-from apps.schedules import firing, mailing
+from apps.schedules import emails, scheduler
 from apps.schedules.models import Schedule
 from tests.web import schedules
 from tests.web.factories import make_zone_set, stub_dataset
@@ -56,7 +56,7 @@ def test_the_weekly_recipe_makes_its_inbox_and_runs_every_method_on_the_new_file
     folder = save_weekly(page)
     expect(page.get_by_role("heading", level=1)).to_contain_text("<b>Weekly</b>")
     schedule = team.project.schedules.get()
-    assert mailing.recipients(schedule) == ["me@example.org"]
+    assert emails.recipients(schedule) == ["me@example.org"]
     deliver(folder / "week.csv", phones_csv())
     before = (folder / "week.csv").stat().st_mtime_ns
 
@@ -160,7 +160,7 @@ def test_another_projects_asset_and_inbox_are_not_taken(team, tmp_path):
 
 def test_a_job_is_repeated_as_it_was_and_steps_can_be_rearranged(team, visit):
     dataset = stub_dataset(team, "A")
-    with guards.changing(team.project):
+    with guards.lock_projects(team.project):
         settle(
             job := team.start("train-generator", {"dataset": dataset}, "Chain 2026-01", method="hmm", states=7),
             "failed",
@@ -199,10 +199,10 @@ def test_charts_mark_an_edit_and_leave_out_a_job_that_was_moved(team):
         saved(team, ("train-generator", {"dataset": source, "method": "markov"})),
         Team(team.address).project,
     )
-    with guards.changing(team.project):
+    with guards.lock_projects(team.project):
         for seed, people, project in [(0, 11, team.project), (1, 12, team.project), (1, 13, elsewhere)]:
             schedule.steps[0]["parameters"]["seed"] = seed
-            [job] = jobs_of(run := firing.run_now(schedule, team.owner))
+            [job] = jobs_of(run := scheduler.run_now(schedule, team.owner))
             settle(job)
             advanced(run)
             Job.objects.filter(pk=job.pk).update(metrics={"people": people}, cleared="a test", project=project)

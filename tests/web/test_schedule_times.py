@@ -7,14 +7,14 @@ import pytest
 from django.core.exceptions import ValidationError
 
 from apps.jobs.registry import all_kinds
-from apps.schedules import times
+from apps.schedules import crontab
 from apps.schedules.charts import measures
 from apps.schedules.series import series_key, series_name
 
 
 def coming(cron, after, count=3, zone="America/New_York"):
-    due = times.due_times(cron, zone, datetime.fromisoformat(after))
-    return [times.on_the_clock(each, zone).replace(" 2026,", "") for each in islice(due, count)]
+    due = crontab.due_times(cron, zone, datetime.fromisoformat(after))
+    return [crontab.format_local(each, zone).replace(" 2026,", "") for each in islice(due, count)]
 
 
 def test_a_time_that_the_clocks_skip_is_due_when_they_land():
@@ -37,7 +37,7 @@ def test_a_restart_in_the_repeated_hour_does_not_bring_its_first_pass_back():
 
 @pytest.mark.parametrize("zone", ["America/New_York", "Europe/London", "America/Santiago", "Asia/Kolkata"])
 def test_every_hour_is_every_real_hour_of_a_year(zone):
-    due = list(islice(times.due_times("30 * * * *", zone, datetime(2026, 1, 1, tzinfo=UTC)), 365 * 24))
+    due = list(islice(crontab.due_times("30 * * * *", zone, datetime(2026, 1, 1, tzinfo=UTC)), 365 * 24))
     assert {(later - earlier).total_seconds() for earlier, later in pairwise(due)} == {3600}
 
 
@@ -54,7 +54,7 @@ def test_every_hour_is_every_real_hour_of_a_year(zone):
 )
 def test_a_bad_expression_names_its_cause(cron, cause):
     with pytest.raises(ValidationError, match=cause):
-        times.check_cron(cron)
+        crontab.check_cron(cron)
 
 
 @pytest.mark.parametrize(

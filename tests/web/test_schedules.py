@@ -12,9 +12,9 @@ from django.utils import timezone
 
 from apps.accounts.log import Actor
 from apps.accounts.models import Membership
-from apps.jobs import arranging, deleting, guards, states
+from apps.jobs import asset_actions, deletion, guards, states
 from apps.jobs.models import Job
-from apps.schedules import charts, firing, mailing, running
+from apps.schedules import charts, emails, scheduler, transitions
 from apps.schedules.models import Schedule
 from apps.schedules.series import series_key
 from tests.web import schedules
@@ -44,7 +44,7 @@ def test_many_ticks_at_once_fire_once_and_submit_each_step_once(team):
 
     def tick_to_the_end(_):
         try:
-            eventually(lambda: firing.tick() or schedule.runs.filter(state="succeeded").exists())
+            eventually(lambda: scheduler.tick() or schedule.runs.filter(state="succeeded").exists())
         finally:
             connection.close()
 
@@ -58,11 +58,11 @@ def test_a_worker_that_dies_after_submitting_leaves_no_job_and_the_next_tick_sub
     held()
     Schedule.objects.filter(pk=schedule.pk).update(next_due=timezone.now())
     with monkeypatch.context() as dying, pytest.raises(SystemExit):
-        dying.setattr(running, "_save", lambda run: sys.exit())
-        firing.tick()
+        dying.setattr(transitions, "_save", lambda run: sys.exit())
+        scheduler.tick()
     assert (schedule.runs.count(), team.project.jobs.count()) == (0, 0)
-    firing.tick()
-    firing.tick()
+    scheduler.tick()
+    scheduler.tick()
     assert (schedule.runs.count(), team.project.jobs.count()) == (1, 1)
 
 
@@ -72,16 +72,16 @@ def test_missed_times_make_one_run_and_an_overlap_is_skipped(team, held):
     due = datetime(2026, 3, 1, 2, tzinfo=UTC)
     Schedule.objects.filter(pk=schedule.pk).update(cron="0 2 * * *", next_due=due)
     for days, hours in [(3, 5), (3, 5), (4, 0)]:
-        firing.fire(schedule.pk, due + timedelta(days, hours=hours))
+        scheduler.fire(schedule.pk, due + timedelta(days, hours=hours))
     skipped, late = schedule.runs.all()
     assert late.note == "It began late: it was due on Sun 1 Mar 2026, 02:00 UTC. It also stands for 3 later times."
     assert (skipped.state, skipped.reason) == ("skipped", "The run before it had not ended.")
     assert Schedule.objects.get(pk=schedule.pk).next_due == due + timedelta(5)
     with pytest.raises(ValidationError, match="under way"):
-        firing.run_now(schedule, team.owner)
+        scheduler.run_now(schedule, team.owner)
 
     Schedule.objects.filter(pk=schedule.pk).update(next_due=due)  # as if the clock had been set back
-    firing.fire(schedule.pk, due)
+    scheduler.fire(schedule.pk, due)
     assert (schedule.runs.count(), team.project.jobs.count()) == (2, 1)
 
 
@@ -90,7 +90,7 @@ def test_a_pause_outlasts_an_edit_and_is_not_made_up_for(team):
     schedule = press(team.visitor, "pause-schedule", saved(team, step))
     analyst = team.member("analyst")
     analyst.post(reverse("edit-schedule", args=[schedule.pk]), data=posted(step, cron="0 1 29 2 *"))
-    firing.fire(schedule.pk, timezone.now() + timedelta(3000))
+    scheduler.fire(schedule.pk, timezone.now() + timedelta(3000))
     schedule = press(team.visitor, "resume-schedule", schedule)
     assert (schedule.owner, schedule.cron) == (analyst.account, "0 1 29 2 *")
     assert schedule.next_due > timezone.now()
@@ -112,12 +112,12 @@ def test_a_schedule_whose_owner_is_gone_pauses_until_it_is_taken_over(team, leav
         account.email = address
         account.save()
     leave(team)
-    with guards.changing(team.project):
-        firing.fire(schedule.pk, schedule.next_due)
+    with guards.lock_projects(team.project):
+        scheduler.fire(schedule.pk, schedule.next_due)
     schedule = Schedule.objects.get(pk=schedule.pk)
     assert "no longer an analyst" in schedule.runs.get(state="failed").reason
     assert (schedule.next_due, team.project.jobs.count()) == (None, 0)
-    assert mailing.recipients(schedule) == ["heir@example.org"]
+    assert emails.recipients(schedule) == ["heir@example.org"]
     assert press(analyst, "resume-schedule", schedule).owner == analyst.account
 
 
@@ -126,7 +126,7 @@ def test_a_schedule_whose_owner_is_gone_pauses_until_it_is_taken_over(team, leav
 def test_a_job_that_does_not_succeed_ends_the_run(team, held, state, mail, of_sequel):
     schedule = saved(team, *[exporting(f"asset:{stub_dataset(team, 'A').pk}")] * 2)
     held()
-    run = firing.run_now(schedule, team.owner)
+    run = scheduler.run_now(schedule, team.owner)
     [job] = jobs_of(run)
     if of_sequel:
         settle(job)
@@ -142,7 +142,7 @@ def test_a_copy_that_fails_its_audit_fails_the_run_and_is_not_exported(team, hel
     copy, real = (f"asset:{each.pk}" for each in (stub_generated_dataset(team, "Copy"), stub_dataset(team, "Real")))
     schedule = saved(team, ("audit", {"synthetic": copy, "real": real}), exporting(copy))
     held()
-    [audit] = jobs_of(run := firing.run_now(schedule, team.owner))
+    [audit] = jobs_of(run := scheduler.run_now(schedule, team.owner))
     Job.objects.filter(pk=audit.pk).update(metrics={"failed": 1})
     settle(audit)
     run = advanced(run)
@@ -160,7 +160,7 @@ def test_the_newest_of_a_series_leaves_out_what_this_run_made(team, held):
         ("compare", {"real": newest, "synthetic": "step:1:dataset"}),
     )
     held()
-    run = firing.run_now(schedule, team.owner)
+    run = scheduler.run_now(schedule, team.owner)
     [first] = jobs_of(run)
     settle(first, made=(made := stub_dataset(team, first.name)))
     Schedule.objects.filter(pk=schedule.pk).update(steps=[])  # an edit does not reach the run
@@ -170,7 +170,7 @@ def test_the_newest_of_a_series_leaves_out_what_this_run_made(team, held):
 
     settle(second)
     advanced(run)
-    [again] = jobs_of(firing.run_now(schedule, team.owner))
+    [again] = jobs_of(scheduler.run_now(schedule, team.owner))
     assert again.inputs[0].asset_id == made.pk
     assert again.name != first.name
 
@@ -180,7 +180,7 @@ def test_an_unsuitable_newest_fails_and_no_older_one_is_taken(team, held):
     schedule = saved(team, ("train-generator", {"dataset": f"series:{series_key('phone-4711')}", "method": "markov"}))
     held()
     stub_dataset(team, "phone-4711 2026-02", people=1)
-    run = firing.run_now(schedule, team.owner)
+    run = scheduler.run_now(schedule, team.owner)
     assert run.reason == "Step 1, Train generator, could not start. Its data set names fewer than two people."
     assert "4711" not in json.dumps(run.steps)
 
@@ -190,7 +190,7 @@ def test_a_step_waits_for_an_erasure(team, held):
     schedule = saved(team, exporting(f"asset:{dataset.pk}"))
     held()
     team.project.erasures.create().assets.add(dataset)
-    run = firing.run_now(schedule, team.owner)
+    run = scheduler.run_now(schedule, team.owner)
     assert (run.state, jobs_of(run)) == ("running", [])
     team.project.erasures.update(ended=timezone.now())
     assert len(jobs_of(advanced(run))) == 1
@@ -202,9 +202,9 @@ def test_a_lost_input_fails_the_run_and_is_never_swapped_for_another(team, is_mo
     step = exporting(f"asset:{dataset.pk}")
     schedule = saved(team, step)
     if is_moved:
-        arranging.move(Actor(team.owner), dataset, Team(team.address).project)
+        asset_actions.move(Actor(team.owner), dataset, Team(team.address).project)
     else:
-        deleting.delete(dataset)
+        deletion.delete(dataset)
     run = run_through(team, schedule)
     assert "Its data set was deleted, or moved" in run.reason
     eventually(lambda: schedule.runs.filter(mail="not-set-up").exists())
@@ -219,18 +219,18 @@ def test_a_lost_input_fails_the_run_and_is_never_swapped_for_another(team, is_mo
 def test_cancelling_stops_the_job_and_deleting_lets_it_finish(team):
     slow = "simulate-city", {"people": 12, "days": 7}
     schedule = saved(team, slow, exporting("step:1:checkins"))
-    with guards.changing(team.project):
-        run = firing.run_now(schedule, team.owner)
+    with guards.lock_projects(team.project):
+        run = scheduler.run_now(schedule, team.owner)
         assert states.claim(jobs_of(run)[0].pk)  # so that no worker ends it first
     press(team.visitor, "cancel-schedule-run", schedule)
     assert [each.state for each in (over(run), *jobs_of(run))] == ["cancelled", "cancelled"]
 
-    with guards.changing(team.project):
-        [job] = jobs_of(firing.run_now(schedule, team.owner))
+    with guards.lock_projects(team.project):
+        [job] = jobs_of(scheduler.run_now(schedule, team.owner))
         attempt = states.claim(job.pk)
     assert press(team.visitor, "delete-schedule", schedule) is None
     attempt.succeed()
-    firing.tick()
+    scheduler.tick()
     assert [each.state for each in team.project.jobs.all()] == ["succeeded", "cancelled"]
 
 
@@ -238,28 +238,28 @@ def test_a_failure_shows_until_it_is_tried_again_from_the_first_step_that_failed
     step = exporting(f"asset:{stub_dataset(team, 'A').pk}")
     schedule = saved(team, step, step, step)
     held()
-    run = firing.run_now(schedule, team.owner)
+    run = scheduler.run_now(schedule, team.owner)
     for state in ["succeeded", "succeeded", "failed"]:
         settle(jobs_of(run)[-1], state)
         run = advanced(run)
     schedule.runs.create(state="skipped", steps=[], created=timezone.now())
-    assert run.reason in render_to_string("dashboard/schedules/failures.html", {"project": team.project})
+    assert run.reason in render_to_string("schedules/failures.html", {"project": team.project})
     before = jobs_of(run)
 
-    run = firing.try_again(schedule, team.owner)
+    run = scheduler.try_again(schedule, team.owner)
     assert [job in before for job in jobs_of(run)] == [True, True, False]
     settle(jobs_of(run)[-1], "failed")
     advanced(run)
     schedule.steps[1]["parameters"]["format"] = "parquet"
     del schedule.steps[2]
     schedule.save()
-    run = firing.try_again(schedule, team.owner)
+    run = scheduler.try_again(schedule, team.owner)
     first, second = jobs_of(run)
     assert (first, second.parameters["format"]) == (before[0], "parquet")
     settle(second)
     assert advanced(run).state == "succeeded"
     assert not team.project.schedules.failures()
     with pytest.raises(ValidationError, match="left to try again"):
-        firing.try_again(schedule, team.owner)
+        scheduler.try_again(schedule, team.owner)
     Job.objects.filter(pk=first.pk).update(metrics={"rows": 1})
     assert [job for each in schedule.runs.all() for _, job, _ in charts.scored_jobs(each)] == [first]

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from apps.jobs.erasures import request_erasure
+from apps.jobs.erasure.start import request_erasure
 from tests.web.team import Team
 from tests.web.worker import wait_for_erasure
 

@@ -6,7 +6,8 @@ import pytest
 from django.core.exceptions import ImproperlyConfigured
 from django.test import RequestFactory
 
-from apps.accounts.log import Action, Actor, DownloadsMiddleware, record
+from apps.accounts.log import Action, Actor, record
+from apps.accounts.middleware import DownloadLogMiddleware
 from apps.accounts.models import Project
 from apps.core.downloads import csv_download
 from tests.web.factories import csv_for, make_dataset
@@ -55,7 +56,7 @@ def test_the_log_comes_in_pages(team):
 
 
 def test_a_download_that_cannot_be_logged_is_not_sent():
-    view = DownloadsMiddleware(lambda request: csv_download("all.csv", ["person"], [["a"]]))
+    view = DownloadLogMiddleware(lambda request: csv_download("all.csv", ["person"], [["a"]]))
     with pytest.raises(ImproperlyConfigured, match="must call get_visible"):
         view(RequestFactory().get("/all.csv"))
 

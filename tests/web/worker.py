@@ -18,7 +18,7 @@ from unittest.mock import patch
 from django.db import connection
 from django.utils.module_loading import autodiscover_modules
 
-from apps.jobs import child, computing, states, sweeper
+from apps.jobs import child, executor, states, sweeper
 from mobilityweb.celery import app
 from tests.web.product import PATIENCE, eventually
 
@@ -35,7 +35,7 @@ def in_process():
     def send_task(name, arguments, **options):
         messages.append((name, *arguments))
 
-    with patch.object(app, "send_task", send_task), patch.object(computing, "JobProcess", JobThread):
+    with patch.object(app, "send_task", send_task), patch.object(executor, "JobProcess", JobThread):
         try:
             yield
         finally:
@@ -64,7 +64,7 @@ def sweep():
     """What beat and each machine do every few seconds: recover lost jobs, and remove what was deleted."""
     _in_background(app.tasks["jobs.sweep"]).result(PATIENCE)
     run_pending()
-    _in_background(sweeper.tidy_home).result(PATIENCE)
+    _in_background(sweeper.clean_up_home).result(PATIENCE)
 
 
 def wait_for_job(job):

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from django.http import QueryDict
 
-from apps.forecasting.explorer import asking, charts, verdicts
-from apps.forecasting.explorer.loading import probed
+from apps.forecasting.explorer import charts, findings, query_params
+from apps.forecasting.explorer.cache import probed
 from ml.pmt.embeddings.groups import SHUFFLES, compare
 from ml.pmt.embeddings.regions import contiguity, describe_regions
 from ml.pmt.embeddings.similarity import likeness
 from ml.pmt.embeddings.stored import Atlas
 
 ZONES_LISTED = 6
-USUAL_REGIONS = 6
+DEFAULT_REGIONS = 6
 # Paul Tol's colours for colour-blind readers, without the grey that marks rare zones.
 REGION_COLOURS = [
     "#3f8fd2",
@@ -65,9 +65,13 @@ def similar(atlas: Atlas, query: QueryDict, zone: int) -> Panel:
 
 def regions(atlas: Atlas, query: QueryDict, zone: int) -> Panel:
     counts = atlas.region_counts
-    count = int(asking.choice(query, "regions", [*map(str, counts)], str(min(USUAL_REGIONS, max(counts)))))
+    count = int(query_params.choice(query, "regions", [*map(str, counts)], str(min(DEFAULT_REGIONS, max(counts)))))
     members, table = atlas.regions(count), describe_regions(atlas, count)
-    picked, box, lit = int(asking.choice(query, "region", [*map(str, range(count + 1))], "0")), asking.box(query), None
+    picked, box, lit = (
+        int(query_params.choice(query, "region", [*map(str, range(count + 1))], "0")),
+        query_params.box(query),
+        None,
+    )
     if box:
         lit = (atlas.well_seen["x"].between(*box[::2]) & atlas.well_seen["y"].between(*box[1::2])).to_numpy()
     elif picked:
@@ -94,14 +98,14 @@ def regions(atlas: Atlas, query: QueryDict, zone: int) -> Panel:
 
 
 def groups(atlas: Atlas, query: QueryDict, zone: int) -> Panel:
-    compared = compare(atlas, asking.rule(atlas, query, "a"), asking.rule(atlas, query, "b"))
+    compared = compare(atlas, query_params.rule(atlas, query, "a"), query_params.rule(atlas, query, "b"))
     members = np.full(len(atlas.space), 2)
     members[compared.a], members[compared.b] = 0, 1
     colours = charts.PAIR_COLOURS
     means = compared.means.rename_axis("which").reset_index()
     figures = {
         "rows": [row | {"colour": colours[row["which"]]} for row in _records(means)],
-        "verdict": verdicts.of_groups(compared.means, min(len(compared.a), len(compared.b))),
+        "verdict": findings.groups_finding(compared.means, min(len(compared.a), len(compared.b))),
         "a": len(compared.a),
         "b": len(compared.b),
         "in_both": compared.in_both,
@@ -118,12 +122,12 @@ def groups(atlas: Atlas, query: QueryDict, zone: int) -> Panel:
 
 
 def probe(atlas: Atlas, query: QueryDict, zone: int) -> Panel:
-    measure, shown = asking.measure(atlas, query), asking.choice(query, "shown", PROBE_MAPS, "actual")
+    measure, shown = query_params.measure(atlas, query), query_params.choice(query, "shown", PROBE_MAPS, "actual")
     result = probed(atlas, measure)
     table = atlas.well_seen[["zone", "name"]].assign(actual=measure.of(atlas.attributes)).join(result.predictions)
     scores = result.scores
     figures = {
-        "verdict": verdicts.of_probe(measure, scores),
+        "verdict": findings.probe_finding(measure, scores),
         "rows": [
             {"source": title, "mean": scores[name].mean(), "deviation": scores[name].std()}
             for name, title in charts.SOURCES.items()

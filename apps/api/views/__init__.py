@@ -1,0 +1,1 @@
+"""One django-ninja router a resource, and the page that manages tokens."""

@@ -1,0 +1,66 @@
+"""Tables that are being filled.
+
+If PostgreSQL crashes, it forgets a table or an index that an open transaction made, but keeps its files for good. So
+each is committed empty, on a connection of its own, and only its rows and its real name wait for the caller's commit.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from uuid import uuid4
+
+from django.db import connection, transaction
+
+from apps.core.connections import direct_connection
+
+PREFIX = "catalog_draft_"
+LIST_QUERY = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema() AND starts_with(tablename, %s)"
+
+
+@dataclass(frozen=True)
+class PendingTable:
+    name: str
+    final_name: str
+
+    @property
+    def index(self) -> str:
+        return f"{self.name}_index"
+
+
+def create(final_name: str, columns: str, index: str = "") -> PendingTable:
+    """It is the caller's until their transaction ends."""
+    draft = PendingTable(f"{PREFIX}{uuid4().hex}", final_name)
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [draft.name])
+    with connection.wrap_database_errors, direct_connection() as other:
+        other.execute(f"CREATE TABLE {draft.name} ({columns})")
+        if index:
+            other.execute(f"CREATE INDEX {draft.index} ON {draft.name} {index}")
+    return draft
+
+
+def publish(drafts: Iterable[PendingTable]) -> int:
+    """Give them their real names, and return their size in bytes."""
+    size = 0
+    with connection.cursor() as cursor:
+        for draft in drafts:
+            cursor.execute(f"ALTER TABLE {draft.name} RENAME TO {draft.final_name}")
+            cursor.execute(f"ALTER INDEX IF EXISTS {draft.index} RENAME TO {draft.final_name}_index")
+            size += size_of(draft.final_name)
+    return size
+
+
+def size_of(table: str) -> int:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_total_relation_size(%s)", [table])
+        return int(cursor.fetchone()[0])
+
+
+def drop_abandoned() -> None:
+    """Those whose transaction failed, was cancelled or died. Their files still hold the rows."""
+    with connection.cursor() as cursor:
+        cursor.execute(LIST_QUERY, [PREFIX])
+        for (name,) in cursor.fetchall():
+            with transaction.atomic():
+                cursor.execute("SELECT pg_try_advisory_xact_lock(hashtextextended(%s, 0))", [name])
+                if cursor.fetchone()[0]:
+                    cursor.execute(f"DROP TABLE IF EXISTS {connection.ops.quote_name(name)}")

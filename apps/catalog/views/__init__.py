@@ -1,0 +1,1 @@
+"""Map tiles, file downloads and resumable uploads."""

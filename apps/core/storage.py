@@ -1,0 +1,67 @@
+"""S3-compatible storage that behaves as a disk does. Its address and keys are boto3's own variables."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO
+
+from boto3.exceptions import Boto3Error
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+from django.core.files import File
+from storages.backends.s3 import S3Storage
+
+
+@contextmanager
+def _os_errors() -> Iterator[None]:
+    try:
+        yield
+    except (Boto3Error, BotoCoreError, ClientError) as error:
+        raise ConnectionError(f"The bucket could not be used: {error}") from error
+
+
+class _ChunkReader(io.RawIOBase):
+    """Django's files promise only their chunks, and boto3 wants to read."""
+
+    def __init__(self, content: File) -> None:
+        self.chunks, self.rest = content.chunks(), b""
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self.rest = self.rest or next(self.chunks, b"")
+        taken, self.rest = self.rest[: len(buffer)], self.rest[len(buffer) :]
+        buffer[: len(taken)] = taken
+        return len(taken)
+
+
+class BucketStorage(S3Storage):
+    max_memory_size = 16 * 2**20  # a file that is opened is downloaded whole; a larger one goes to disk
+    client_config = Config(
+        connect_timeout=5,
+        retries={"mode": "standard"},
+        # Google Cloud Storage, and some versions of Ceph and MinIO, refuse the checksums that boto3 adds unasked.
+        request_checksum_calculation="when_required",
+        response_checksum_validation="when_required",
+    )
+
+    @_os_errors()
+    def _open(self, name: str, mode: str = "rb") -> File:
+        return super()._open(name, mode).open()
+
+    @_os_errors()
+    def download(self, name: str, target: BinaryIO) -> None:
+        """Closing `target` ends it."""
+        stored = super()._open(name).obj  # not read yet, but known to exist
+        stored.download_fileobj(target, Config=self.transfer_config)
+
+    @_os_errors()
+    def _save(self, name: str, content: File) -> str:
+        # With no Content-Encoding, which would let a server unpack a .gz file on its way back.
+        self.bucket.upload_fileobj(io.BufferedReader(_ChunkReader(content)), self._normalize_name(name))
+        return name
+
+    delete = _os_errors()(S3Storage.delete)
+    exists = _os_errors()(S3Storage.exists)
+    listdir = _os_errors()(S3Storage.listdir)

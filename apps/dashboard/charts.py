@@ -1,0 +1,166 @@
+"""A data set's profile as charts, which frontend/src/chart.ts draws, and as rows to download."""
+
+from calendar import day_abbr
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from apps.core.charts import Chart
+from apps.core.formatting import counted, percent
+from ml.traces.profile import Distribution, Profile
+from ml.traces.stays import STAY_METRES, STAY_MINUTES
+
+MAX_TICKS = 7
+BARS = {"mark": "rectY", "x1": "from", "x2": "to", "y": "count", "fill": "var(--model)", "title": "tip", "tip": True}
+
+
+def format_number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _in_units(value: float, units: list[tuple[str, float, float]]) -> str:
+    """Each unit comes with its size, and the least value that is written in it."""
+    name, size, _ = next((unit for unit in reversed(units) if value >= unit[2]), units[0])
+    return f"{format_number(value / size)} {name}"
+
+
+def format_duration(seconds: float) -> str:
+    return _in_units(seconds, [("s", 1, 0), ("min", 60, 60), ("h", 3600, 3600), ("d", 86_400, 86_400)])
+
+
+def format_distance(metres: float) -> str:
+    return _in_units(metres, [("m", 1, 0), ("km", 1000, 1000)])
+
+
+@dataclass(frozen=True)
+class DistributionSpec:
+    title: str
+    meaning: str
+    counted: str  # what one value belongs to
+    unit: str
+    in_words: Callable[[float], str]
+
+
+def _distribution_specs(profile: Profile) -> dict[str, DistributionSpec]:
+    one, many = ("person", "people") if profile.owner == "person" else ("trajectory", "trajectories")
+    stay = f"How long someone kept within {STAY_METRES} m, if for {STAY_MINUTES} minutes or more."
+    occupancy = f"The share of a {one}'s half hours, first to last, that hold a record."
+    return {
+        "records": DistributionSpec(f"Records a {one}", f"How much each {one} left.", many, "records", format_number),
+        "interval": DistributionSpec(
+            "Sampling interval", f"The time to a {one}'s next record.", "steps", "s", format_duration
+        ),
+        "occupancy": DistributionSpec(
+            "Temporal occupancy", occupancy, many, "share", lambda share: f"{share * 100:.3g}%"
+        ),
+        "jump": DistributionSpec(
+            "Jump length", f"The distance to a {one}'s next record.", "steps", "m", format_distance
+        ),
+        "gyration": DistributionSpec(
+            "Radius of gyration", f"How far a {one}'s records lie from their centre.", many, "m", format_distance
+        ),
+        "stay": DistributionSpec("Stay length", stay, "stays", "s", format_duration),
+    }
+
+
+def distributions(profile: Profile) -> list[dict[str, Any]]:
+    return [
+        {
+            "measure": measure,
+            "count": found.count,
+            "median": None if found.median is None else measure.in_words(found.median),
+            "chart": _histogram(found, measure),
+        }
+        for name, measure in _distribution_specs(profile).items()
+        if (found := profile.distributions[name])
+    ]
+
+
+def _histogram(found: Distribution, measure: DistributionSpec) -> Chart:
+    """Bins grow from left to right, so they are drawn equally wide and named by their edges."""
+    edges = list(map(measure.in_words, found.edges))
+    bars = [
+        {
+            "from": position,
+            "to": position + 1,
+            "count": count,
+            "tip": f"{low} to {high}\n{count:,} {measure.counted} ({percent(count / found.count)})",
+        }
+        for position, ((low, high), count) in enumerate(zip(pairwise(edges), found.counts, strict=True))
+    ]
+    ticks = list(range(0, len(edges), len(edges) // MAX_TICKS + 1))
+    label = measure.unit.capitalize() if measure.in_words is format_number else None  # the others' ticks have a unit
+    return {
+        "height": 150,
+        "marginLeft": 40,
+        "marginRight": 26,
+        "x": {"label": label, "labelArrow": "none", "ticks": ticks, "tickLabels": edges},
+        "y": _counts_axis(measure.counted.capitalize(), found.counts),
+        "marks": [BARS | {"data": bars, "insetLeft": 1}],
+    }
+
+
+def timeline(profile: Profile) -> Chart:
+    line = profile.timeline
+    # Marked as UTC, local times are drawn as they are, wherever the browser is.
+    starts = [f"{start}Z" if "T" in start else start for start in line.starts]
+    bars = [
+        {"from": start, "to": end, "count": count, "tip": f"The {line.unit} from {named}\n{count:,} records"}
+        for (start, end), named, count in zip(
+            pairwise(starts), (start.replace("T", " ") for start in line.starts), line.counts, strict=False
+        )
+    ]
+    return {
+        "height": 200,
+        "marginLeft": 44,
+        "x": {"type": "utc", "label": None},
+        "y": _counts_axis(f"Records in each {line.unit}", line.counts),
+        "marks": [BARS | {"data": bars, "insetLeft": 1 if len(bars) < 100 else 0}],
+    }
+
+
+def week(profile: Profile) -> Chart:
+    cells = [
+        {
+            "day": day,
+            "hour": hour,
+            "mean": count / times,
+            "tip": f"{day} from {hour:02}:00\n{counted(count, 'record')} in {counted(times, 'such hour')}",
+        }
+        for day, counts, came in zip(day_abbr, profile.week, profile.week_hours, strict=True)
+        for hour, (count, times) in enumerate(zip(counts, came, strict=True))
+        if times
+    ]
+    scale = {"type": "linear", "zero": True, "legend": True, "label": "Mean records an hour", "ticks": 4}
+    return {
+        "height": 170,
+        "marginTop": 0,
+        "marginBottom": 32,
+        "padding": 0.06,
+        "x": {"label": "Local hour", "domain": list(range(24)), "ticks": list(range(0, 24, 3))},
+        "y": {"label": None, "domain": list(day_abbr), "tickSize": 0},
+        "color": scale,
+        "marks": [
+            {"mark": "cell", "data": cells, "x": "hour", "y": "day", "fill": "mean", "title": "tip", "tip": True}
+        ],
+    }
+
+
+def _counts_axis(label: str, counts: list[int]) -> Chart:
+    most = max(counts, default=0)
+    return {"label": label, "grid": True, "tickFormat": "~s", "ticks": 4 if most > 4 else list(range(most + 1))}
+
+
+def figure_rows(profile: Profile) -> Iterator[tuple[Any, ...]]:
+    """Every bar and cell of the page: its figure, its lower and upper edge, their unit, and its count."""
+    for (start, end), count in zip(pairwise(profile.timeline.starts), profile.timeline.counts, strict=True):
+        yield "Records over time", start, end, "local time", count
+    for hour, count in enumerate(count for day in profile.week for count in day):
+        yield "Records by hour of the week", hour, hour + 1, "hours since Monday 00:00", count
+    for hour, count in enumerate(count for day in profile.week_hours for count in day):
+        yield "Times that each hour came", hour, hour + 1, "hours since Monday 00:00", count
+    for name, measure in _distribution_specs(profile).items():
+        found = profile.distributions[name]
+        for (low, high), count in zip(pairwise(found.edges), found.counts, strict=True):
+            yield measure.title, low, high, measure.unit, count

@@ -1,0 +1,52 @@
+"""Erasing one person: find them, confirm, and read the receipt."""
+
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+from apps.accounts.access import get_visible, require_editor
+from apps.accounts.log import Actor
+from apps.catalog.models import Dataset, Upload
+from apps.core.http import query_text
+from apps.dashboard.shortcuts import render_project_page
+from apps.jobs.decorators import idempotent_post
+from apps.jobs.erasure.redaction import is_distinctive
+from apps.jobs.erasure.start import find_failed_imports, find_matches, request_erasure
+from apps.jobs.models import Erasure
+
+
+@idempotent_post
+def erase(request: HttpRequest, dataset_id: int) -> HttpResponse:
+    dataset = get_visible(request, Dataset, dataset_id)
+    require_editor(request.user, dataset.project)
+    if not (person := query_text(request.GET, "person")):
+        return render_project_page(request, dataset.project, "dashboard/erase.html", {"asset": dataset})
+    holders = find_matches(dataset, person)
+    failed = {} if holders and is_distinctive(person) else find_failed_imports(dataset, person)  # or they all go
+    context: dict[str, Any] = {"asset": dataset, "person": person, "holders": holders, "failed": failed}
+    context["is_here"] = any(holder.dataset == dataset for holder in holders)
+    if request.method == "POST":
+        offered = [*(holder.dataset for holder in holders), *failed]
+        ticked, by = [each for each in offered if str(each.pk) in request.POST.getlist("also")], Actor.of(request)
+        try:
+            return redirect(request_erasure(by.account, dataset, person, ticked, by.way))
+        except ValidationError as error:
+            context["problem"] = error.messages[0]
+    return render_project_page(request, dataset.project, "dashboard/erase.html", context)
+
+
+def erasure(request: HttpRequest, erasure_id: int) -> HttpResponse:
+    erasure = get_visible(request, Erasure, erasure_id)
+    return render_project_page(request, erasure.project, "dashboard/erasure.html", receipt_context(erasure))
+
+
+def receipt_context(erasure: Erasure) -> dict[str, Any]:
+    here = Dataset.objects.filter(project=erasure.project).order_by("pk")
+    return {
+        "erasure": erasure,
+        "datasets": here.filter(erasures=erasure),
+        "left": here.filter(pk__in=erasure.left.all()),
+        "left_uploads": Upload.objects.filter(project=erasure.project, pk__in=erasure.left.all()).order_by("pk"),
+    }

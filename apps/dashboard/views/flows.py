@@ -1,0 +1,87 @@
+"""Flows between zones, on a data set's map."""
+
+import json
+import math
+from typing import Any
+
+import h3
+from django.http import HttpRequest, HttpResponse, QueryDict
+
+from apps.accounts.access import get_visible
+from apps.catalog import maps, moves
+from apps.catalog.models import Dataset, ZoneSet
+from apps.core.downloads import csv_download
+from apps.dashboard.charts import format_distance
+from ml.traces.stays import MAX_GAP_HOURS
+
+RESOLUTIONS = range(2, 10)
+CELLS_ACROSS = 10  # the map, by default
+KM_PER_DEGREE = 111
+FLOWS_DRAWN = 300
+FLOWS_LISTED = 30
+
+
+def panel(dataset: Dataset, query: QueryDict) -> dict[str, Any]:
+    choices = _zonings(dataset)
+    key = _selected_zoning(dataset, choices, query)
+    zoning = choices[key][1]
+    flows = moves.flows(dataset, zoning, include_filled=maps.includes_filled(dataset, query))
+    between = flows.between
+    drawn, zones = between.head(FLOWS_DRAWN), moves.zones(zoning)
+    ids = sorted({*drawn["origin"], *drawn["destination"]})
+    centres = dict(zip(ids, zones.centres(ids).round(6).to_numpy().tolist(), strict=True))
+    rows = drawn.to_dict("records")
+    layers: dict[str, Any] = {
+        "flows": [row | {"ends": [centres[row["origin"]], centres[row["destination"]]]} for row in rows],
+        "zones": maps.outlines(zoning) if isinstance(zoning, ZoneSet) else None,
+    }
+    if isinstance(zoning, int):
+        layers["cells"] = json.loads(zones.shapes(ids).set_precision(1e-6).to_json(show_bbox=False))
+    total, moved = int(flows.table["moves"].sum()), int(between["moves"].sum())
+    return {
+        "layers": layers,
+        "zonings": [(choice, title) for choice, (title, _) in choices.items()],
+        "zoning": key,
+        "between": moved,
+        "within": total - moved,
+        "outside": flows.outside,
+        "silent_hours": MAX_GAP_HOURS,
+        "pairs": len(between),
+        "drawn": len(drawn),
+        "drawn_share": drawn["moves"].sum() / moved if moved else None,
+        "rows": rows[:FLOWS_LISTED],
+    }
+
+
+def download(request: HttpRequest, dataset_id: int) -> HttpResponse:
+    dataset = get_visible(request, Dataset, dataset_id)
+    choices = _zonings(dataset)
+    zoning = choices[_selected_zoning(dataset, choices, request.GET)][1]
+    table = moves.flows(dataset, zoning, include_filled=maps.includes_filled(dataset, request.GET)).table
+    header = ["origin", "destination", "moves", "people" if dataset.people else "trajectories"]
+    return csv_download("flows.csv", header, table.itertuples(index=False))
+
+
+def _zonings(dataset: Dataset) -> dict[str, tuple[str, moves.Zoning]]:
+    zone_sets = ZoneSet.objects.filter(project=dataset.project).order_by("-pk")
+    cells = {
+        f"h3-{size}": (
+            f"Hexagons of {format_distance(float(f'{_cell_spacing_km(size) * 1000:.2g}'))} (H3 {size})",
+            size,
+        )
+        for size in RESOLUTIONS
+    }
+    return {**{str(each.pk): (each.name, each) for each in zone_sets}, **cells}
+
+
+def _selected_zoning(dataset: Dataset, choices: dict[str, Any], query: QueryDict) -> str:
+    if (asked := query.get("zones", "")) in choices:
+        return asked
+    west, south, east, north = dataset.bounds or [0] * 4
+    span = max((east - west) * math.cos(math.radians(south)), north - south, 0.01) * KM_PER_DEGREE
+    return f"h3-{min(RESOLUTIONS, key=lambda size: abs(math.log(_cell_spacing_km(size) * CELLS_ACROSS / span)))}"
+
+
+def _cell_spacing_km(resolution: int) -> float:
+    """Kilometres from one cell's centre to the next."""
+    return h3.average_hexagon_edge_length(resolution) * math.sqrt(3)

@@ -1,0 +1,1 @@
+"""The result page and the report of an audit."""

@@ -1,0 +1,80 @@
+"""An audit's page, and its report."""
+
+from pathlib import Path
+from typing import Any
+
+from django.http import QueryDict
+
+from apps.evaluation.audit import charts, findings
+from apps.evaluation.lineage import producing_jobs
+from apps.evaluation.reports import write_standalone
+from apps.jobs.models import Job, Link
+
+MAX_RELATED_AUDITS = 30
+COLUMNS = {"failed": "Gives people away", "inconclusive": "Cannot tell", "passed": "Withstood"}
+
+
+def audit_context(job: Job, query: QueryDict | None = None) -> dict[str, Any]:
+    report, inputs = job.report, _inputs(job)
+    membership, rivals = report["membership"], _related_audits(job)
+    return {
+        "report": report,
+        "inputs": {role: link.asset for role, link in inputs.items()},
+        "verdict": findings.verdict(report),
+        "advice": findings.advice(report),
+        "columns": [(grade, title, findings.titles_with_grade(report, grade)) for grade, title in COLUMNS.items()],
+        "untested": findings.titles_with_grade(report, "untested"),
+        "attacks": [
+            membership["attacks"][name] | {"name": name, "title": title, "help": help}
+            for name, (title, help) in findings.ATTACKS.items()
+            if name in membership["attacks"]
+        ],
+        "auc": findings.headline_auc(report),
+        "personal": findings.personal_data(report),
+        "guarantee": findings.guarantee(report),
+        "tests": [
+            report["tests"][name] | {"name": name, "title": title, "help": help}
+            for name, (title, help) in findings.TESTS.items()
+        ],
+        "curve": charts.roc_curve(membership["curve"]),
+        "rivals": rivals,
+        "trade_off": charts.utility_against_risk(rivals),
+    }
+
+
+def write_audit_report(job: Job, out: Path) -> None:
+    """It leaves out the most exposed people, so it names nobody."""
+    jobs = [job, *producing_jobs(_inputs(job)["synthetic"].asset)]
+    history = [(each, each.declaration.used(each.parameters)) for each in jobs]
+    write_standalone("evaluation/audit/report.html", job, audit_context(job) | {"history": history}, out)
+
+
+def _inputs(job: Job) -> dict[str, Link]:
+    return {link.role: link for link in job.inputs}
+
+
+def _related_audits(job: Job) -> list[dict[str, Any]]:
+    """This audit, and the latest of every other generated data set that has the same real one."""
+    others = Job.objects.filter(
+        kind=job.kind,
+        state=Job.State.SUCCEEDED,
+        cleared="",
+        links__role="real",
+        links__asset=_inputs(job)["real"].asset,
+    )
+    latest = {
+        _inputs(each)["synthetic"].asset: each for each in [*others.prefetch_related("links__asset").reverse(), job]
+    }
+    shown = sorted(latest.items(), key=lambda pair: (pair[1] != job, -pair[1].pk))[:MAX_RELATED_AUDITS]
+    return [
+        {
+            "number": number,
+            "job": each,
+            "name": synthetic.name,
+            "label": each.report["label"],
+            "verdict": findings.verdict(each.report),
+            "use": each.report["usefulness"],
+            "risk": findings.headline_auc(each.report),
+        }
+        for number, (synthetic, each) in enumerate(sorted(shown, key=lambda pair: pair[0].pk), 1)
+    ]

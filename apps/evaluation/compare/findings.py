@@ -1,0 +1,226 @@
+"""A comparison in plain words: what each score measures, and what they come to."""
+
+from typing import Any, NamedTuple
+
+from django.utils.text import get_text_list
+
+from apps.core.formatting import counted, percent, points
+from apps.jobs.models import Job
+from ml.evaluation.parameters import FAR_KILOMETRES, FAR_SHARE
+from ml.traces.notices import WEAK_ABOVE, epsilon_in
+
+Report = dict[str, Any]
+
+MAX_NAME_LENGTH = 18  # that fits a legend
+MAX_ACCURACY_LOSS = 0.02  # of ACC@1
+
+
+class Wording(NamedTuple):
+    title: str
+    help: str
+    use: str  # completes "good for" and "alike in"
+    axis: str
+
+
+RANK = "by rank (end of each bin)"
+MEASURES = {
+    "jsd_place_time": Wording(
+        "Place by hour, p(c)",
+        "The share of records at each place in each hour of the day.",
+        "each place's share of the records, hour by hour",
+        f"Pairs of place and hour {RANK}",
+    ),
+    "jsd_place_duration": Wording(
+        "Place by duration, p(c, d)",
+        "The share of records at each place, by the time until the next record.",
+        "each place's share of the records, by the time until the next one",
+        f"Pairs of place and duration {RANK}",
+    ),
+    "person_jsd_place_time": Wording(
+        "p(c) of each person",
+        "The same within each person; mean over people.",
+        "how each person's records are shared among places and hours",
+        "A person's divergence in bits (end of each bin)",
+    ),
+    "person_jsd_place_duration": Wording(
+        "p(c, d) of each person",
+        "The same within each person; mean over people.",
+        "how each person's records are shared among places and times until the next",
+        "A person's divergence in bits (end of each bin)",
+    ),
+    "jsd_density": Wording(
+        "Density", "The share of records in each zone.", "heat maps of each zone's share", f"Zones {RANK}"
+    ),
+    "jsd_hour": Wording(
+        "Hour of day", "The share of records in each local hour.", "each hour's share of the records", "Local hour"
+    ),
+    "jsd_jump": Wording(
+        "Distance between records",
+        "In a straight line, from a record to the next of its trajectory.",
+        "the distance from one record to the next",
+        "Distance (end of each bin)",
+    ),
+    "jsd_speed": Wording(
+        "Speed between records",
+        "That distance over the time between them, stays included.",
+        "the speed from one record to the next",
+        "km/h (end of each bin)",
+    ),
+    "jsd_gyration": Wording(
+        "Radius of gyration",
+        "How far a person's records lie from their centre.",
+        "how far a person's records spread",
+        "Radius (end of each bin)",
+    ),
+    "jsd_stay": Wording(
+        "Time until seen elsewhere",
+        "From a first record at a place to the first at another, travel included.",
+        "the time until a person is seen elsewhere",
+        "Time (end of each bin)",
+    ),
+    "jsd_places_a_day": Wording(
+        "Places a day",
+        "Different places of a person on a day with records.",
+        "the number of places where a person is seen in a day",
+        "Places",
+    ),
+    "common_flows": Wording(
+        "Common share of moves",
+        "Of the steps from a record to the next in another zone, the share that both have. Higher is closer.",
+        "each pair of zones' share of the moves between records",
+        f"Pairs of zones {RANK}",
+    ),
+}
+VOLUMES = {"records": "records", "people": "people", "days": "days with records", "records_a_day": "records a day"}
+COPY_CRITERIA = {
+    "places": "The same places, in order",
+    "hours": "The same places at the same hours",
+    "times": "The same places, dates and minutes",
+}
+LINKER_TASKS = {
+    "real": ("Real data alone", "training part", "held-out part"),
+    "t3": ("T3: augmented", "training part and generated", "held-out part"),
+    "replaced": ("Generated in place of real", "generated", "held-out part"),
+    "t2": ("T2: mixed", "training part and half of the generated", "held-out part and the other half"),
+    "t1": ("T1: synthetic", "half of the generated", "the other half"),
+    "real_halves": ("T1 on real data", "half of the training part", "the other half"),
+    "recognised": ("Recognising the generated", "training part", "generated"),
+}
+
+
+def side_names(job: Job) -> dict[str, str]:
+    if job.report["label"]:
+        return {"real": "Real", "synthetic": "Generated"}
+    names = {link.role: f"“{link.asset.name}”" for link in job.inputs if link.role != "zones"}
+    fit = len(set(names.values())) == 2 and max(map(len, names.values())) <= MAX_NAME_LENGTH
+    return names if fit else {"real": "First", "synthetic": "Second"}
+
+
+def compare_finding(job: Job) -> str:
+    report = job.report
+    scores, label = report["scores"], report["label"]
+    grades = [row["grade"] for row in scores]
+    start = f"{label} matches real data" if label else "The two data sets are alike"
+    rest = [
+        f"{words} in {grades.count(grade)}"
+        for grade, words in [
+            ("different", "falls short" if label else "different"),
+            ("unclear", "is unclear" if label else "unclear"),
+        ]
+        if grade in grades
+    ]
+    close = f"{start} in {grades.count('close')} of {counted(len(scores), 'score')} of shares"
+    shares, volume = f"{get_text_list([close, *rest], 'and')}.", _volume(job)
+    sentences = [
+        _areas(job),
+        "The two have the same observed records, so the filled ones count." * report.get("is_imputation", False),
+        *([shares, volume] if label else [volume, shares]),
+        f"Places by hour diverge by {scores[0]['scored']:.3f} bits, against a floor of {scores[0]['floor']:.3f}.",
+        "It copies its training data." * bool(label and _is_copying(report)),
+        "This is no strict test, since the real side shaped the generated data." * report["is_flattered"],
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def _subjects(job: Job) -> dict[str, str]:
+    """The sides, as a sentence names them."""
+    return {
+        side: name if name.startswith("“") else f"the {name.lower()} data" for side, name in side_names(job).items()
+    }
+
+
+def _areas(job: Job) -> str:
+    names = _subjects(job)
+    far = job.report.get("far", dict.fromkeys(names, 0))
+    other, side = sorted(names, key=far.__getitem__)
+    if far[side] <= FAR_SHARE:
+        return ""
+    return (
+        f"The two cover different areas: {percent(far[side])} of the records of {names[side]} lie over "
+        f"{FAR_KILOMETRES} km from every record of {names[other]}."
+    )
+
+
+def _volume(job: Job) -> str:
+    if "volume" not in job.report:
+        return ""
+    names, rows = _subjects(job), [row for row in job.report["volume"]["rows"] if row["name"] != "days"]
+    reference = "its training data" if job.report["sizes"]["trained"] else names["real"]
+    changes = get_text_list([f"{_change(row['change'])} {VOLUMES[row['name']]}" for row in rows], "and")
+    return f"Against {reference}, {names['synthetic']} has {changes}."
+
+
+def _change(change: float) -> str:
+    if change >= 1:
+        return f"{1 + change:,.1f} times as many"
+    return f"{percent(abs(change))} {'more' if change > 0 else 'fewer'}" if change else "as many"
+
+
+def volumes(report: Report) -> list[dict[str, Any]]:
+    return [
+        row | {"title": VOLUMES[row["name"]], "words": _change(row["change"])}
+        for row in report.get("volume", {}).get("rows", [])
+    ]
+
+
+def verdict(report: Report) -> list[dict[str, Any]]:
+    """A column for each grade."""
+    uses: dict[str, list[str]] = {"close": [], "different": [], "unclear": []}
+    if report["label"] and (risk := _risk(report)):
+        uses["different"].append(f"sharing as anonymous data: {risk}")
+    for row in volumes(report):
+        if row["name"] != "days":
+            uses[row["grade"]].append(f"the number of {row['title']} ({row['words']})")
+    for row in report["scores"]:
+        uses[row["grade"]].append(MEASURES[row["name"]].use)
+    if report["usefulness"]:
+        lead = report["usefulness"]["rows"]["replaced"]["lead"]
+        is_sure = lead["high"] is not None and lead["high"] < 0
+        grade = "close" if lead["value"] >= -MAX_ACCURACY_LOSS else "different" if is_sure else "unclear"
+        uses[grade].append(f"training a linker in place of real data ({points(lead['value'])} points of ACC@1)")
+    titles = ["Good for", "Not good for"] if report["label"] else ["Alike in", "Different in"]
+    return [
+        {"grade": grade, "title": title, "uses": uses[grade]}
+        for grade, title in zip(uses, [*titles, "Cannot tell"], strict=True)
+    ]
+
+
+def _is_copying(report: Report) -> bool:
+    return bool(report["copying"] and report["copying"]["is_flagged"])
+
+
+def _risk(report: Report) -> str:
+    if report.get("is_private"):  # no score says that data is safe, so a sound epsilon is not listed as a use
+        epsilon = epsilon_in(report["label"]) or 0
+        return f"epsilon {epsilon:g} is too high to rely on" * (epsilon > WEAK_ABOVE)
+    if _is_copying(report):
+        return "it repeats its training data"
+    if report["usefulness"]:
+        rows = report["usefulness"]["rows"]
+        ours, real = (rows[name]["acc_at_1"]["value"] for name in ("recognised", "real"))
+        if ours < real / 2:  # one linker's failure is no sign of safety
+            return "each generated person keeps the days and the trajectory lengths of a real one"
+        return f"a linker names the person behind {percent(ours)} of its trajectories, and {percent(real)} of real ones"
+    return (
+        "each generated person stands for a real one" if report["is_personal"] else "nothing here shows it to be safe"
+    )

@@ -1,0 +1,96 @@
+"""A comparison's page, and the same as one file that needs no server."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from django.db.models.functions import Least
+from django.http import QueryDict
+from django.urls import reverse
+
+from apps.core.http import query_text
+from apps.evaluation.compare import charts, findings
+from apps.evaluation.lineage import is_linked, training_link
+from apps.evaluation.reports import write_standalone
+from apps.jobs.models import Job
+from ml.traces.notices import with_epsilon
+
+MAP_FILE = "map.json"
+MAX_PEOPLE = 300  # to choose from; the address may name any other
+GRADES = {"close": "Close", "unclear": "Unclear", "different": "Different"}
+PAPERS_DIVERGENCES = ("place_time", "place_duration")
+
+
+def compare_context(job: Job, query: QueryDict) -> dict[str, Any]:
+    return _shared(job) | _person(job, query) | {"layers": reverse("job-file", args=[job.pk, MAP_FILE])}
+
+
+def write_compare_report(job: Job, out: Path) -> None:
+    """It leaves out single people, whose portraits would undo the new ids."""
+    layers = json.loads((out / MAP_FILE).read_text())
+    write_standalone("evaluation/compare/report.html", job, _shared(job) | {"layers": layers}, out)
+
+
+def _shared(job: Job) -> dict[str, Any]:
+    report = job.report
+    series, copying, usefulness = charts.series_names(job), report["copying"], report["usefulness"]
+    scores = [
+        row
+        | findings.MEASURES[row["name"]]._asdict()
+        | {"verdict": GRADES[row["grade"]], "chart": charts.distributions(row, series)}
+        for row in report["scores"]
+    ]
+    return {
+        "report": report,
+        "sides": findings.side_names(job),
+        "inputs": {link.role: link.asset for link in job.inputs},
+        "caution": _caution(job),
+        "volumes": [row | {"verdict": GRADES[row["grade"]]} for row in findings.volumes(report)],
+        "verdict": findings.verdict(report),
+        "scores": scores,
+        "unscored": [
+            each.title for name, each in findings.MEASURES.items() if all(row["name"] != name for row in scores)
+        ],
+        "density": next(row for row in scores if row["name"] == "jsd_density"),
+        "map": {"bounds": report["map"]["bounds"]},
+        "other_map": {"bounds": report["map"].get("elsewhere") or report["map"]["bounds"]},
+        "copying": copying and [row | {"title": findings.COPY_CRITERIA[row["name"]]} for row in copying["rows"]],
+        "trials": usefulness
+        and [
+            usefulness["rows"][name] | {"title": title, "learns": learns, "links": links}
+            for name, (title, learns, links) in findings.LINKER_TASKS.items()
+        ],
+        "epochs": report["divergences"]
+        and [
+            (findings.MEASURES[f"jsd_{name}"].title, charts.by_epoch(report["divergences"], name))
+            for name in PAPERS_DIVERGENCES
+        ],
+    }
+
+
+def _caution(job: Job) -> str:
+    """A stored report may have taken any data for a private model's own."""
+    report, inputs = job.report, {link.role: link.asset for link in job.inputs}
+    caution = with_epsilon(report["caution"], report["label"])
+    has_control = report.get("is_private") and report["sizes"]["trained"]
+    if has_control and not is_linked(training_link(inputs["synthetic"]), inputs["real"]):
+        return f"The model never saw “{inputs['real']}”, so it has no held-out part. Compare again. {caution}"
+    return caution
+
+
+def _person(job: Job, query: QueryDict) -> dict[str, Any]:
+    busiest = job.compared_people.defer("portrait").order_by(
+        Least("real_records", "synthetic_records").desc(), "person"
+    )
+    if not (people := list(busiest[:MAX_PEOPLE])):
+        return {}
+    person = busiest.filter(person=query_text(query, "person")).first() or people[0]
+    people += [person] * (person not in people)
+    portrait = json.loads(person.portrait)
+    records = {"real": person.real_records, "synthetic": person.synthetic_records}
+    return {
+        "people": people,
+        "person": person,
+        "tracks": {"tracks": {side: portrait[side]["tracks"] for side in records}},
+        "heat_maps": charts.heat_maps(portrait, records),
+    }

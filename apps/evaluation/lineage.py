@@ -1,0 +1,46 @@
+"""Finds the model and the training data that a generated data set came from."""
+
+from apps.catalog.models import Asset, Dataset, SavedModel
+from apps.jobs.models import Job, Link
+
+
+def producing_jobs(asset: Asset) -> list[Job]:
+    """The job that made it, the one that made that job's input, and so on back to the training of its generator."""
+    job = Job.objects.filter(links__asset=asset, links__is_output=True).first()
+    if job is None:
+        return []
+    wanted = SavedModel.TYPE if job.kind == "generate" else Dataset.TYPE
+    source = next((link.asset for link in job.inputs if link.asset.type == wanted), None)
+    return [job, *producing_jobs(source)] if source and asset.type == Dataset.TYPE else [job]
+
+
+def model_link(synthetic: Asset) -> Link | None:
+    """To the model that generated it, as that was then."""
+    return _input([job for job in producing_jobs(synthetic) if job.kind == "generate"], SavedModel.TYPE)
+
+
+def training_link(synthetic: Asset) -> Link | None:
+    """To the data set that its model was trained on, as that was then."""
+    return _input(producing_jobs(synthetic)[-1:], Dataset.TYPE) if model_link(synthetic) else None
+
+
+def source_link(dataset: Asset) -> Link | None:
+    """To its model's training data or, if it is not generated, to the data set that it was prepared or imputed from."""
+    return training_link(dataset) or _input(producing_jobs(dataset)[:1], Dataset.TYPE)
+
+
+def _input(jobs: list[Job], type: str) -> Link | None:
+    return next((link for job in jobs for link in job.inputs if link.asset.type == type), None)
+
+
+def is_linked(link: Link | None, asset: Asset) -> bool:
+    """Whether this is the link's asset, or has the same content, as a file that was imported again does."""
+    return link is not None and (asset.pk == link.asset_id or asset.digest == link.digest)
+
+
+def linked_dataset(link: Link | None, beside: Asset) -> Dataset | None:
+    """The link's data set or, if that is gone, one with the same content in the same project as `beside`."""
+    if link is None:
+        return None
+    datasets = Dataset.objects.filter(project=beside.project_id)
+    return datasets.filter(pk=link.asset_id).first() or datasets.filter(digest=link.digest).first()

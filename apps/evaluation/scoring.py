@@ -1,0 +1,49 @@
+"""The scores that sweeps and schedules read from comparisons and audits."""
+
+from typing import Any
+
+from apps.evaluation.audit.findings import TESTS, headline_auc
+from apps.evaluation.compare.findings import MEASURES
+from apps.jobs.registry import Measure, Scoring
+
+IN_BITS = " A divergence in bits, so lower is closer."
+COMPARE_SCORING = Scoring(
+    tuple(
+        Measure(
+            name,
+            wording.title,
+            f"{wording.help}{IN_BITS * ('jsd_' in name)} The floor is what real data scores.",
+            {f"floor_{name}": "Floor"},
+            is_share=False,
+            lower_is_better="jsd_" in name,
+            unit="bits" if "jsd_" in name else "",
+        )
+        for name, wording in MEASURES.items()
+    )
+)
+
+
+def _audit_intervals(report: dict[str, Any]) -> dict[str, Any]:
+    intervals = {"membership_auc": headline_auc(report), "usefulness": report["usefulness"]}
+    intervals |= {name: row.get("members") for name, row in report["tests"].items()}
+    return {name: interval for name, interval in intervals.items() if interval}
+
+
+AUDIT_SCORING = Scoring(
+    (
+        Measure(
+            "membership_auc",
+            "Membership AUC",
+            "How well the strongest attack tells members from the control.",
+            {"chance_auc": "A coin"},
+            is_share=False,
+            lower_is_better=True,
+        ),
+        Measure("usefulness", "Usefulness", "Of what real data shares with the control, by district and hour."),
+        *(
+            Measure(name, title, help, {f"control_{name}": "Control"}, lower_is_better=True)
+            for name, (title, help) in TESTS.items()
+        ),
+    ),
+    intervals=_audit_intervals,
+)

@@ -1,0 +1,167 @@
+"""The finding and the result page's context of each kind."""
+
+from datetime import datetime
+from typing import Any
+
+from django.http import QueryDict
+from django.urls import reverse
+
+from apps.catalog.maps import dataset_map
+from apps.catalog.models import Dataset, SavedModel
+from apps.core.formatting import counted, percent
+from apps.forecasting import charts
+from apps.jobs.models import Job
+from ml.forecasting.baseline_names import WITH_HINDSIGHT
+
+SUBSETS = {
+    "all": ("All day", "Every slot whose zone is known."),
+    "daytime": ("Daytime", "Slots that start from 7:30 until 19:30, when people are harder to predict."),
+    "moves": ("Moves only", "Slots whose zone is not the last known one. Staying put is always wrong here."),
+}
+SCORES = {"acc_at_1": "Acc@1", "acc_at_3": "Acc@3", "acc_at_10": "Acc@10"}
+TRAINING_BASELINES = {
+    "stay": "staying put",
+    "favourites": "staying put and then trying favourite places",
+    "past_frequency": "each person's most frequent zones so far",
+    "frequency": "each person's most frequent zones, counted with hindsight",
+    "blind_frequency": "each person's most frequent zones",
+    "markov": "a Markov chain",
+}
+COUNTS_FILE, ZONES_FILE, PEOPLE_FILE = "zone_counts.parquet", "zones.parquet", "forecast.csv"
+FORECAST_BASELINES = {
+    "stay": "staying put",
+    "day_before": "repeating the day before",
+    "frequency": "each person's most frequent zone",
+    "markov": "a Markov chain",
+}
+
+
+def verdict(lead: dict[str, Any]) -> str:
+    """What a paired difference allows one to say."""
+    if lead["value"] == 0:
+        return "the same as"
+    if lead["low"] is None:
+        return "against"
+    if lead["low"] <= 0 <= lead["high"]:
+        return "not clearly different from"
+    return "better than" if lead["value"] > 0 else "worse than"
+
+
+def training_finding(job: Job) -> str:
+    report, table = job.report, job.report["next"]["all"]
+    rows = {row["name"]: row for row in table["rows"]}
+
+    def compared(score: str, unit: str = "") -> str:
+        lead = table["leads"][score]
+        ours, theirs = (percent(rows[name][score]["value"]) for name in ("model", lead["over"]))
+        return f"{ours}{unit}, {verdict(lead)} {TRAINING_BASELINES[lead['over']]} ({theirs})"
+
+    unseen = "whom it never saw, on later dates than it learnt" if report.get("dates_unseen") else "whom it never saw"
+    return (
+        f"For {counted(table['people'], 'person,people')} {unseen}, {report['label']} names the next zone in "
+        f"{compared('acc_at_1', ' of slots')}; with three guesses, in {compared('acc_at_3')}."
+    )
+
+
+def training_context(job: Job, query: QueryDict) -> dict[str, Any]:
+    report, asked = job.report, str(query.get("score"))
+    score = asked if asked in SCORES else "acc_at_1"
+    return {
+        "report": report,
+        "model": SavedModel.objects.get(links__job=job, links__is_output=True),
+        "tables": [
+            {"name": name, "title": title, "help": help, **_table(report["next"][name])}
+            for name, (title, help) in SUBSETS.items()
+            if report["next"][name]
+        ],
+        "cutoff": report.get("cutoff") and datetime.fromisoformat(report["cutoff"]),
+        "score": score,
+        "score_titles": SCORES,
+        "history_chart": report["history"] and charts.by_history(report, score),
+        "history_slots": sum(band["slots"] for band in report["history"]),
+        "removal_chart": report["imputation"] and charts.by_removal(report),
+        "sample_chart": report["sample"] and charts.sample(report["sample"]),
+        "sampling_rate": report["sample"]
+        and f"{100 * report['sample']['people'] / report['sample']['population']:.2g}%",
+        "context_span": charts.span(report["context"] * report["slot_minutes"] / 60),
+    }
+
+
+def _table(table: dict[str, Any]) -> dict[str, Any]:
+    rows = [
+        row
+        | {"scores": [{"is_rival": table["leads"][name]["over"] == row["name"], **row[name]} for name in SCORES]}
+        | {"has_hindsight": row["name"] in WITH_HINDSIGHT}
+        for row in table["rows"]
+    ]
+    return table | {"rows": rows, "leads": [table["leads"][name] for name in SCORES]}
+
+
+def forecast_finding(job: Job) -> str:
+    report, scores = job.report, job.report["scores"]
+    start, hours = datetime.fromisoformat(report["times"][0]), len(report["times"]) * report["slot_minutes"] / 60
+    period = f"{f'{hours:g} hours' if hours != 1 else 'hour'} from {start.day} {start:%b %Y, %H:%M}"
+    forecast = f"{report['label']} forecast the zones of {counted(report['people'], 'person,people')} for the {period}"
+    if not scores:
+        if report.get("unscored_people"):
+            return f"{forecast}. There is no score, because the model learnt the records that it would be scored on."
+        return f"{forecast}; the data set does not say what happened then, so there is no score."
+    shares = {row["name"]: row["accuracy"]["value"] for row in scores["rows"] if row["accuracy"]}
+    # Staying put is an easy mark where people move a lot, so the best baseline is named too.
+    best = max((name for name in FORECAST_BASELINES if name in shares), key=lambda name: shares[name])
+    against = " and ".join(
+        f"{percent(shares[name])} for {FORECAST_BASELINES[name]}" for name in dict.fromkeys(["stay", best])
+    )
+    position = "held-out position" if "unscored_people" in report else "known position"
+    people, slots = counted(scores["people"], "person,people"), counted(scores["slots"], position)
+    score = f"the right zone for {percent(shares['sampled'])} of {slots} of {people}, against {against}."
+    if (lead := scores.get("lead")) and lead["low"] is not None:
+        score += f" That is {verdict(lead)} the best baseline."
+    if starts := report.get("backtest_starts"):
+        return f"{forecast}. Tried on {counted(len(starts), 'earlier day')}, it named {score}"
+    return f"Over the {period}, {report['label']} names {score}"
+
+
+def forecast_context(job: Job, query: QueryDict) -> dict[str, Any]:
+    report = job.report
+    dataset = Dataset.objects.filter(links__job=job, links__is_output=False).first()
+    forecast = {
+        "zones": reverse("forecast-zones", args=[job.pk]),
+        "counts": reverse("forecast-counts", args=[job.pk]),
+        **{key: report[key] for key in ("times", "seen", "people")},
+        "reporting": report.get("reporting"),
+        "unscored": report.get("unscored_people", 0),
+    }
+    return {
+        "report": report,
+        "scores": report["scores"],
+        "forecast": forecast if COUNTS_FILE in job.files else None,
+        "backtest_starts": [datetime.fromisoformat(each) for each in report.get("backtest_starts", [])],
+        "scored_learnt_people": report["scores"] and report["scores"]["people"] - report.get("scored_new_people", 0),
+        "is_known": any(report["seen"]),
+        "map": {"bounds": dataset.bounds} if dataset and dataset.bounds else {},
+    }
+
+
+def impute_finding(job: Job) -> str:
+    report, trial = job.report, job.report["trial"]
+    done = (
+        f"{report['label']} filled {counted(report['filled'], 'slot')}, which raises occupancy from "
+        f"{percent(report['occupancy_before'])} to {percent(report['occupancy_after'])}"
+    )
+    if not trial and report.get("hidden_learnt"):
+        return f"{done}. There is no check, because the model learnt the records that it would be checked on."
+    if not trial:
+        return f"{done}. There were too few records to check it on."
+    return (
+        f"{done}. On records hidden to test it, it is right in {percent(trial['model']['value'])}, "
+        f"{verdict(trial['lead'])} taking the nearest known slot ({percent(trial['nearest']['value'])})."
+    )
+
+
+def impute_context(job: Job, query: QueryDict) -> dict[str, Any]:
+    return {
+        "report": job.report,
+        "map": dataset_map(Dataset.objects.get(links__job=job, links__is_output=True), include_filled=True),
+        "probability_chart": charts.histogram(job.report["histogram"], "Probability", "Filled records"),
+    }

@@ -1,0 +1,1 @@
+"""The embedding explorer, and the data of a forecast's maps."""

@@ -1,0 +1,144 @@
+"""A job's live socket. Redis only says that something changed; what is sent always comes from the database."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from typing import Any, ClassVar
+from urllib.parse import urlsplit
+
+from channels.db import database_sync_to_async
+from channels.generic.websocket import AsyncJsonWebsocketConsumer
+from channels.layers import get_channel_layer
+from django.contrib.sessions.models import Session
+from django.db import Error
+from django.db.models.functions import Now
+from redis import RedisError
+
+from apps.jobs.models import Job
+from apps.jobs.queues import why_waiting
+from apps.jobs.states import group_name
+
+REFUSED = 4403
+PAUSE_SECONDS = 0.4  # between two readings of a job
+
+logger = logging.getLogger(__name__)
+
+
+def snapshot(job: Job, after: int = 0) -> dict[str, Any]:
+    """The job as it stands, with its events after this number."""
+    events = job.events.filter(number__gt=after, number__lte=job.last_event)
+    return {
+        "state": job.state,
+        "attempt": job.attempt,
+        "progress": job.progress,
+        "stage": why_waiting(job) if job.state == Job.State.QUEUED else job.stage,
+        "secondsLeft": job.seconds_left,
+        "secondsSpent": None if job.elapsed is None else job.elapsed.total_seconds(),
+        "device": job.device,
+        "events": [
+            {"number": event.number, "attempt": event.attempt, "time": event.created.isoformat(), **event.data}
+            for event in events
+        ],
+    }
+
+
+class JobConsumer(AsyncJsonWebsocketConsumer):
+    """Answers `{"after": N}` with a snapshot, and from then on sends one at each change."""
+
+    channel_layer_alias = ""  # its feed listens for it
+    feed: "JobFeed | None" = None
+
+    async def connect(self) -> None:
+        self.job_id = self.scope["url_route"]["kwargs"]["job_id"]
+        account, self.session_key = self.scope["user"], self.scope["session"].session_key
+        self.signed_in_as = account.pk, getattr(account, "password", None)  # a new password ends a session
+        headers = dict(self.scope["headers"])
+        # A browser sends cookies with any site's socket, so the page must be one of ours.
+        from_our_page = urlsplit(headers.get(b"origin", b"")).netloc == headers.get(b"host")
+        if not from_our_page or not await database_sync_to_async(_authorised)(self.job_id, [self]):
+            return await self.close(REFUSED)
+        await self.accept()
+
+    async def receive_json(self, content: Any, **_: Any) -> None:
+        if not isinstance(content, dict) or not isinstance(content.get("after"), int):
+            return await self.close()
+        self.feed = JobFeed.of(self.job_id)
+        self.feed.watchers[self] = content["after"]
+        self.feed.stale.set()
+
+    async def disconnect(self, code: int) -> None:
+        if self.feed:
+            self.feed.drop(self)
+
+
+class JobFeed:
+    """Reads a job once for all the sockets of this process, so that a crowd costs the database no more than one."""
+
+    _open: ClassVar[dict[int, "JobFeed"]] = {}
+
+    def __init__(self, job_id: int) -> None:
+        self.job_id, self.stale = job_id, asyncio.Event()
+        self.watchers: dict[JobConsumer, int] = {}  # each with the number of its last event
+        self.tasks = [asyncio.create_task(self._listen()), asyncio.create_task(self._serve())]
+
+    @classmethod
+    def of(cls, job_id: int) -> "JobFeed":
+        if job_id not in cls._open:
+            cls._open[job_id] = cls(job_id)
+        return cls._open[job_id]
+
+    def drop(self, socket: JobConsumer) -> None:
+        if self.watchers.pop(socket, None) is not None and not self.watchers:
+            del self._open[self.job_id]
+            for task in self.tasks:
+                task.cancel()
+
+    async def _listen(self) -> None:
+        layer, group = get_channel_layer(), group_name(self.job_id)
+        with suppress(RedisError, OSError):  # pages also ask by themselves, so they only lag
+            channel = await layer.new_channel()
+            try:
+                await layer.group_add(group, channel)
+                while True:
+                    self.stale.set()
+                    await layer.receive(channel)
+            finally:
+                await layer.group_discard(group, channel)
+
+    async def _serve(self) -> None:
+        while await self.stale.wait():
+            self.stale.clear()
+            try:
+                await self._send(dict(self.watchers))
+            except Error as error:
+                logger.warning("Could not read job %s for its sockets: %s", self.job_id, error)
+            await asyncio.sleep(PAUSE_SECONDS)
+
+    async def _send(self, watchers: dict[JobConsumer, int]) -> None:
+        admitted, state = await self._read(watchers)
+        for socket, after in watchers.items():
+            events = [event for event in state.get("events", []) if event["number"] > after]
+            # One that has just gone, or has stopped reading, must not hold up the others.
+            with suppress(RuntimeError, OSError):
+                sending = socket.send_json(state | {"events": events}) if socket in admitted else socket.close(REFUSED)
+                await asyncio.wait_for(sending, PAUSE_SECONDS)
+                if events and socket in self.watchers:
+                    self.watchers[socket] = events[-1]["number"]
+
+    @database_sync_to_async
+    def _read(self, watchers: dict[JobConsumer, int]) -> tuple[list[JobConsumer], dict[str, Any]]:
+        admitted = _authorised(self.job_id, list(watchers))
+        return admitted, snapshot(Job.objects.get(pk=self.job_id), min(watchers.values())) if admitted else {}
+
+
+def _authorised(job_id: int, sockets: list[JobConsumer]) -> list[JobConsumer]:
+    """Asked before each snapshot, so that signing out or leaving the project ends the stream."""
+    members = set(Job.objects.filter(pk=job_id).seen_by().values_list("pk", "password"))
+    sessions = Session.objects.filter(pk__in=[socket.session_key for socket in sockets], expire_date__gt=Now())
+    keys = set(sessions.values_list("pk", flat=True))
+    return [socket for socket in sockets if socket.signed_in_as in members and socket.session_key in keys]
+
+
+class NotFoundConsumer(AsyncJsonWebsocketConsumer):
+    async def connect(self) -> None:
+        await self.close(REFUSED)

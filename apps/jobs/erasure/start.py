@@ -1,0 +1,121 @@
+"""Finds the data sets that have a person, records the erasure, and sends it to a worker."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from apps.accounts.log import Action, Actor, record
+from apps.accounts.models import Account
+from apps.catalog import owners, records
+from apps.catalog.models import Asset, Dataset, Upload
+from apps.catalog.uploads import count_unfinished
+from apps.core.formatting import counted
+from apps.core.scratch import scratch_folder
+from apps.jobs import guards, states
+from apps.jobs.erasure import lookup
+from apps.jobs.lineage import Lineage, reachable
+from apps.jobs.models import Erasure, Job
+from ml.traces.provenance import with_aliases
+
+
+@dataclass(frozen=True)
+class DatasetMatch:
+    """A data set with records under the id."""
+
+    dataset: Dataset
+    owner: owners.Owner
+    is_derived: bool  # the data set that was asked about, or made from it
+    is_related: bool  # from the same source
+    is_same_person: bool  # related, or tied to it by a record that both have, as an export that was imported again is
+
+
+def find_matches(dataset: Dataset, person: str) -> list[DatasetMatch]:
+    lineage = Lineage(dataset.project)
+    uploads = list(dataset.project.assets.filter(type=Upload.TYPE).defer("files"))
+    found = owners.find_each(Dataset.objects.filter(project=dataset.project).order_by("pk"), person)
+
+    def kin(asset: Asset) -> list[Asset]:
+        same_file = [upload for upload in uploads if upload.digest == asset.digest]
+        near = lineage.sources(asset) + lineage.products(asset) + same_file
+        return [each for each in near if each.type in (Dataset.TYPE, Upload.TYPE)]
+
+    derived = {asset.pk for asset in lineage.descendants([dataset], Dataset.TYPE)}
+    related = {asset.pk for asset in reachable([dataset], kin)}
+    digests = records.digests(found, person) if any(each.pk not in related for each in found) else {}
+
+    def overlapping(asset: Asset) -> list[Dataset]:
+        own = next((theirs for each, theirs in digests.items() if each.pk == asset.pk), set())
+        return [each for each, theirs in digests.items() if not own.isdisjoint(theirs)]
+
+    same = {asset.pk for asset in reachable([dataset], lambda asset: [*kin(asset), *overlapping(asset)])}
+    return [
+        DatasetMatch(each, owner, each.pk in derived, each.pk in related, each.pk in same)
+        for each, owner in found.items()
+    ]
+
+
+def find_failed_imports(dataset: Dataset, person: str) -> dict[Asset, Job]:
+    """Those whose file is gone, by that file. Only a reader of the message can tell whether it quotes the person."""
+    jobs = lookup.jobs_quoting(dataset.project, person)
+    inputs = {link.asset: job for job in jobs for link in job.inputs}
+    return {asset: job for asset, job in inputs.items() if asset.type == Upload.TYPE and asset.deleted}
+
+
+def request_erasure(
+    account: Account, dataset: Dataset, person: str, others: Collection[Asset] = (), way: str = "page"
+) -> Erasure:
+    """Erase the person from these data sets and from all that was made from them. The caller checks who may.
+
+    `others` may also hold files of `find_failed_imports`.
+    """
+    project = dataset.project
+    chosen = list(dict.fromkeys(each for each in (dataset, *others) if each.type == Dataset.TYPE))
+    with guards.lock_projects(project):
+        for each in chosen:
+            guards.require_present(each)
+        lineage = Lineage(project)
+        datasets = _affected_datasets(chosen, lineage)
+        if copies := _generated_copies(datasets, person):
+            datasets = _affected_datasets([*chosen, *copies], lineage)
+        uploads = [*Upload.objects.filter(project=project), *(each for each in others if each.type == Upload.TYPE)]
+        assets = [*datasets, *lineage.models_of(datasets), *uploads]
+        guards.require_no_job(assets)
+        receipt = []
+        if unfinished := count_unfinished(project):
+            receipt.append(
+                f"Could not search {counted(unfinished, 'unfinished upload')}. One that is not resumed goes after a "
+                "day. If one is, erase the person again."
+            )
+        erasure = Erasure.objects.create(project=project, account=account, person=person, receipt=receipt)
+        erasure.assets.set(asset.pk for asset in assets)
+        erasure.left.set(each.pk for each in _other_datasets_with(datasets, [person]))
+        for each in chosen:
+            record(Actor(account, way), project, Action.ERASED, each, erasure.in_log)
+    send(erasure)
+    return erasure
+
+
+def send(erasure: Erasure) -> None:
+    states.send_task("jobs.erase", erasure.pk, "io")
+
+
+def _affected_datasets(chosen: list[Asset], lineage: Lineage) -> list[Asset]:
+    # Nobody can pick a deleted data set, yet its models and their results may still name the person.
+    def deleted_kin(asset: Asset) -> list[Asset]:
+        near = lineage.sources(asset) + lineage.products(asset)
+        return [each for each in near if each.deleted and each.type == Dataset.TYPE]
+
+    datasets = reachable(lineage.descendants(chosen, Dataset.TYPE), deleted_kin)
+    return datasets + [each for each in lineage.generated_from(datasets) if each not in datasets]
+
+
+def _generated_copies(datasets: list[Asset], person: str) -> list[Dataset]:
+    """Generated data that was exported and imported again. A generated id is nobody else's."""
+    with scratch_folder("erasure") as scratch:
+        provenances = lookup.provenances(Dataset.objects.filter(pk__in=[each.pk for each in datasets]), scratch)
+    aliases = set(with_aliases(person, provenances.values())) - {person}
+    return _other_datasets_with(datasets, aliases) if aliases else []
+
+
+def _other_datasets_with(datasets: list[Asset], ids: Collection[str]) -> list[Dataset]:
+    others = Dataset.objects.filter(project=datasets[0].project_id).exclude(pk__in=[each.pk for each in datasets])
+    return owners.holding(others, ids)

@@ -1,0 +1,167 @@
+"""Every change to a run. Each is made under its project's lock, in the transaction that submits the step's job.
+
+running --> succeeded, failed, cancelled, skipped
+"""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from itertools import count
+from zoneinfo import ZoneInfo
+
+from django.core.exceptions import ValidationError
+from django.utils import timezone
+
+from apps.accounts.models import Account
+from apps.catalog.models import Asset
+from apps.core.formatting import counted
+from apps.jobs import guards, states
+from apps.jobs.models import Job, Link
+from apps.jobs.registry import Input
+from apps.jobs.submit import output_name, submit
+from apps.schedules.models import Run, Schedule
+from apps.schedules.series import all_series
+from apps.schedules.steps import ASSET, INBOX, SERIES, Step
+
+POLL_INTERVAL = timedelta(seconds=10)
+
+
+def advance(run: Run) -> None:
+    """Start the next step or end the run, if the jobs so far have ended."""
+    if last := run.started.last():
+        jobs = last.jobs
+        if any(job.is_active for job in jobs):
+            return
+        if stopped := next((job for job in jobs if job.state != Job.State.SUCCEEDED), None):
+            what = f"Step {last.position + 1}, {stopped},"
+            failed = stopped.state == Job.State.FAILED
+            return end(run, Run.State(stopped.state), f"{what} {'failed' if failed else 'was cancelled'}.")
+        if alarming := next((job for job in jobs if job.alarm), None):
+            return end(
+                run, Run.State.FAILED, f"Step {last.position + 1}, {alarming}, raised an alarm. {alarming.alarm}"
+            )
+        if passed_over := last.job.report.get("passed_over"):
+            note = f"Step {last.position + 1} passed over {counted(len(passed_over), 'file')}, which its job lists."
+            if note not in run.note:  # a step that waits comes here again
+                run.add_note(note)
+        if last.position + 1 == len(run.steps):
+            return end(run, Run.State.SUCCEEDED)
+    if not run.errand_due:
+        start_step(run)
+
+
+def start_step(run: Run, uploads: Mapping[str, Asset] | None = None) -> None:
+    """Submit the next step's job or, if it lacks its files, ask a worker for them."""
+    schedule, position = run.schedule, run.started.count()
+    step = run.chain[position]
+    if run.account is None or not schedule.project.is_editable_by(run.account):
+        if not schedule.has_owner:
+            Schedule.objects.filter(pk=schedule.pk).update(next_due=None)
+        who = run.account or "a deleted account"
+        return fail_to_start(run, f"It runs as {who}, who is no longer an analyst of this project.")
+    inputs = dict(uploads or {})
+    try:
+        inputs |= {slot.name: _find(run, slot, sort, which) for slot, sort, which in step.sources() if sort != INBOX}
+        if _is_being_erased(inputs):
+            return _save(run)
+        if step.reads_inbox and not uploads:
+            return _save(run, errand=True)
+        name, kind = _free_name(run, step), step.declaration
+        job = submit(run.account, schedule.project, kind, inputs, step.parameters, name, limits=step.limits)
+    except ValidationError as error:
+        return fail_to_start(run, _without_names(" ".join(error.messages), inputs))
+    run.started.create(position=position, job=job)
+    _save(run)
+
+
+def wait_for_files(run: Run) -> None:
+    run.errand_due, run.errand_tries = timezone.now() + POLL_INTERVAL, 0
+    run.save()
+
+
+def fail_to_start(run: Run, why: str) -> None:
+    position = run.started.count()
+    end(run, Run.State.FAILED, f"Step {position + 1}, {run.chain[position].declaration.title}, could not start. {why}")
+
+
+def cancel(run: Run) -> None:
+    for started in run.started.all():
+        states.cancel(started.job_id)
+        for sequel in started.jobs[1:]:  # read afterwards, since the job may have succeeded just then
+            states.cancel(sequel.pk)
+    end(run, Run.State.CANCELLED, "It was cancelled by hand.")
+
+
+def retry(earlier: Run, account: Account) -> Run:
+    """A new run of the schedule's present steps. Those at the start that succeeded, and were not edited, stay done."""
+    schedule = earlier.schedule
+    run = schedule.runs.create(account=account, steps=schedule.steps, created=timezone.now(), retry_of=earlier)
+    for started, was, now in zip(earlier.started.all(), earlier.steps, run.steps, strict=False):
+        if was != now or any(job.state != Job.State.SUCCEEDED or job.alarm for job in started.jobs):
+            break
+        run.started.create(position=started.position, job=started.job, is_kept=True)
+    return run
+
+
+def end(run: Run, state: Run.State, reason: str = "") -> None:
+    run.state, run.reason, run.ended = state, reason, timezone.now()
+    run.has_warnings = bool(run.pk) and run.started.filter(job__report__warnings__0__isnull=False).exists()
+    run.mail = Run.Mail.WAITING if state == Run.State.FAILED else ""
+    _save(run, errand=bool(run.mail))
+
+
+def _save(run: Run, *, errand: bool = False) -> None:
+    run.errand_due, run.errand_tries = timezone.now() if errand else None, 0
+    run.save()
+
+
+def _find(run: Run, slot: Input, sort: str, which: str) -> Asset:
+    project, noun = run.schedule.project, slot.type._meta.verbose_name
+    here = project.assets.filter(deleted=None)
+    made = Link.objects.filter(is_output=True, job__scheduled_steps__run=run)
+    if sort == ASSET:
+        found = here.filter(pk=int(which)).first()
+        problem = f"Its {noun} was deleted, or moved to another project. Edit the schedule to choose another."
+    elif sort == SERIES:
+        # Without this run's own, so that a delivery can be compared with the one before it.
+        own = set(made.values_list("asset", flat=True))
+        found = next((each for each in all_series(project, slot.type).get(which, []) if each.pk not in own), None)
+        problem = f"The series that it takes a {noun} from has none left. Edit the schedule to choose another."
+    else:
+        key, _, output = which.partition(":")
+        position = [step.key for step in run.chain].index(int(key))
+        found = here.filter(links__in=made.filter(job=run.started.get(position=position).job_id, role=output)).first()
+        problem = f"The {noun} that step {position + 1} made was deleted, or moved to another project."
+    if found is None:
+        raise ValidationError(problem)
+    return found
+
+
+def _is_being_erased(inputs: Mapping[str, Asset]) -> bool:
+    """That ends by itself, so the step waits."""
+    try:
+        guards.require_no_erasure(inputs.values())
+    except ValidationError:
+        return True
+    return False
+
+
+def _free_name(run: Run, step: Step) -> str:
+    kind, project = step.declaration, run.schedule.project
+    if not kind.outputs:
+        return ""
+    dated = f"{step.name} {run.created.astimezone(ZoneInfo(run.schedule.timezone)):%Y-%m-%d %H:%M}"
+
+    def is_free(name: str) -> bool:
+        # Jobs first: one that ends between the two queries has published its asset.
+        return not project.jobs.filter(name=name, state__in=Job.ACTIVE).exists() and not any(
+            output.type.objects.filter(project=project, name=output_name(kind, output, name)).exists()
+            for output in kind.outputs
+        )
+
+    return next(filter(is_free, (dated if number == 1 else f"{dated} ({number})" for number in count(1))))
+
+
+def _without_names(message: str, inputs: Mapping[str, Asset]) -> str:
+    for asset in inputs.values():
+        message = message.replace(f"“{asset}”", f"Its {asset.noun}")
+    return message

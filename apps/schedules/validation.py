@@ -1,0 +1,56 @@
+"""Whether a step's inputs will suit it, as far as that is known before earlier steps have made them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from django.db.models import Value
+
+from apps.catalog.models import Asset
+from apps.jobs.registry import Input, Kind
+from apps.jobs.submit import with_fallbacks
+from apps.jobs.validation import check_compatibility, metadata_of
+from apps.schedules.steps import ASSET, STEP, EditorStep
+from ml.metadata import Metadata
+
+
+def may_suit(slot: Input, source: str, earlier: Sequence[EditorStep]) -> bool:
+    if not slot.only or not (maker := _producer(source, earlier)):
+        return True
+    known = {"method": _method(maker), "origin": _origin(source, earlier)}
+    # What is not known yet is NULL, and a condition that comes out as NULL passes.
+    fields = [field for field in slot.type._meta.fields if not field.is_relation]
+    return slot.only.check({field.name: Value(known.get(field.name), output_field=field) for field in fields})
+
+
+def check_step(
+    kind: Kind, sources: Mapping[str, str], values: Mapping[str, Any], earlier: Sequence[EditorStep]
+) -> None:
+    """As `submit` will, on the inputs that are always the same. Of the others, only a model's method is known."""
+    fixed = {
+        name: Asset.objects.get(pk=source.removeprefix(f"{ASSET}:"))
+        for name, source in sources.items()
+        if source.startswith(f"{ASSET}:")
+    }
+    if len(fixed) == len(sources):
+        return check_compatibility(kind, with_fallbacks(kind, fixed), values)
+    known = {slot.name: Metadata() for slot in kind.inputs if slot.fallback}
+    for name, source in sources.items():
+        method = (maker := _producer(source, earlier)) and _method(maker)
+        known[name] = metadata_of(fixed[name]) if name in fixed else Metadata(model={"type": method} if method else {})
+    kind.parameters.model_validate(values).check(known)
+
+
+def _method(maker: EditorStep) -> str | None:
+    defaults = {setting.name: setting.default for setting in maker.kind.settings}
+    return maker.values.get("method") or defaults.get("method")
+
+
+def _producer(source: str, earlier: Sequence[EditorStep]) -> EditorStep | None:
+    return next((draft for draft in earlier if source.startswith(f"{STEP}:{draft.key}:")), None)
+
+
+def _origin(source: str, earlier: Sequence[EditorStep]) -> str | None:
+    if not (maker := _producer(source, earlier)):
+        return None
+    declared = next((output.origin for output in maker.kind.outputs if output.origin), None)
+    return declared or _origin(maker.values.get("dataset") or "", earlier[: earlier.index(maker)])

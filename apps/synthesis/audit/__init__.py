@@ -1,1 +1,0 @@
-"""What a generated data set gives away, for a privacy officer."""

@@ -1,1 +1,0 @@
-"""The page and the report of a comparison."""

@@ -1,0 +1,1 @@
+"""Kinds that import, prepare and export data sets and zone sets."""

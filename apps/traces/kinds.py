@@ -1,0 +1,129 @@
+"""Declares `import-traces`, `import-zones`, `prepare` and `export`."""
+
+from apps.catalog.models import Dataset, Upload, ZoneSet
+from apps.jobs.registry import Input, Kind, Output, Preview, Search, names_nobody, register
+from apps.traces.erasure import forget_import, search_import
+from apps.traces.previews import preview_context
+from apps.traces.results import (
+    export_context,
+    export_finding,
+    import_context,
+    import_finding,
+    prepare_context,
+    prepare_finding,
+    zones_context,
+    zones_finding,
+)
+from ml.traces.exporting.parameters import ExportParameters
+from ml.traces.importing.parameters import ImportParameters
+from ml.traces.importing.zones.parameters import ZoneParameters
+from ml.traces.preparing.parameters import PrepareParameters
+
+register(
+    Kind(
+        name="import-traces",
+        title="Import traces",
+        help="Turn a file of check-ins or phone locations into a data set. Every row is accounted for.",
+        icon="upload",
+        parameters=ImportParameters,
+        entry_point="ml.traces.importing.importer:import_traces",
+        queue="io",
+        saving_share=0.6,
+        inputs=(
+            Input(
+                "file",
+                Upload,
+                "Records with a person, a time and a position: CSV, TSV, xlsx, Parquet, JSON Lines, GeoJSON, "
+                "GeoPackage or "
+                "GPX, packed or not. Several files make one data set.",
+            ),
+        ),
+        outputs=(Output("dataset", Dataset, "{file.stem}", Dataset.Origin.OBSERVED),),
+        result_template="traces/import_result.html",
+        result_context=import_context,
+        finding=import_finding,
+        preview=Preview(
+            "ml.traces.importing.preview:preview_traces",
+            "traces/import_preview.html",
+            preview_context,
+            needs="column_names",
+        ),
+        forget=forget_import,
+        search=Search("ml.traces.importing.search:search", search_import),
+    )
+)
+
+
+register(
+    Kind(
+        name="import-zones",
+        title="Import zones",
+        help="Turn polygons, such as census block groups, into a zone set, and join a table of figures to them.",
+        icon="polygon",
+        parameters=ZoneParameters,
+        entry_point="ml.traces.importing.zones.importer:import_zones",
+        queue="io",
+        inputs=(
+            Input(
+                "file",
+                Upload,
+                "Polygons: a shapefile (zipped, or all its parts), GeoJSON, a GeoPackage or GeoParquet.",
+                title="File",
+            ),
+            Input(
+                "attributes",
+                Upload,
+                "A table with a row for each zone, such as ACS figures as the Census Bureau serves them.",
+                required=False,
+                title="Attributes",
+            ),
+        ),
+        outputs=(Output("zones", ZoneSet, "{file.stem}"),),
+        result_template="traces/zones_result.html",
+        result_context=zones_context,
+        finding=zones_finding,
+    )
+)
+
+
+register(
+    Kind(
+        name="prepare",
+        title="Prepare",
+        help="Make a new data set from part of this one, without its bad fixes, or with GPS fixes reduced to stays.",
+        icon="filter",
+        parameters=PrepareParameters,
+        entry_point="ml.traces.preparing.prepare:prepare",
+        queue="cpu",
+        saving_share=0.6,
+        inputs=(
+            Input("dataset", Dataset, "It stays as it is.", as_folder=True),
+            Input("zones", ZoneSet, "Keep only what lies in one of its zones.", required=False),
+        ),
+        outputs=(Output("dataset", Dataset, "{dataset}, prepared"),),
+        result_template="traces/prepare_result.html",
+        result_context=prepare_context,
+        finding=prepare_finding,
+        forget=names_nobody,
+    )
+)
+
+
+# It has no `forget`, so erasing a person removes the file.
+register(
+    Kind(
+        name="export",
+        title="Export",
+        help="Write a data set as one file that QGIS, kepler.gl or pandas reads, and that imports again unchanged.",
+        icon="download",
+        parameters=ExportParameters,
+        entry_point="ml.traces.exporting.export:export",
+        queue="io",
+        inputs=(
+            Input("dataset", Dataset, "All its records are written. To export a part, prepare it.", as_folder=True),
+        ),
+        result_template="traces/export_result.html",
+        result_context=export_context,
+        finding=export_finding,
+    )
+)

@@ -1,0 +1,90 @@
+"""The finding and the result page's context of each kind."""
+
+import json
+from typing import Any
+
+import shapely
+from django.core.files.storage import default_storage
+from django.http import QueryDict
+from django.template.defaultfilters import filesizeformat
+
+from apps.catalog.maps import dataset_map, zone_set_map
+from apps.catalog.models import Dataset, ZoneSet
+from apps.catalog.zones import summarize_attribute
+from apps.core.formatting import counted, percent
+from apps.jobs.models import Job
+from ml.traces.area import parse_area
+from ml.traces.notices import with_epsilon
+from ml.traces.provenance import PROVENANCE_FILE
+
+OWNERS = {"person": "person,people", "trajectory": "trajectory,trajectories"}
+FORMATS = {"csv": "CSV", "parquet": "GeoParquet", "gpkg": "GeoPackage", "geojson": "GeoJSON"}
+
+
+def import_finding(job: Job) -> str:
+    metrics = job.metrics
+    whose = f"of {counted(metrics['people'], 'person,people')}" if metrics["people"] else "that name no person"
+    rejected = f"{metrics['rows_rejected']:,} rejected" if metrics["rows_rejected"] else "none rejected"
+    kept, read = counted(metrics["rows_kept"], "record"), counted(metrics["rows_read"], "row")
+    return f"Kept {kept} {whose}: {read} read, {rejected}."
+
+
+def import_context(job: Job, query: QueryDict) -> dict[str, Any]:
+    return {"map": dataset_map(Dataset.objects.get(links__job=job)), "columns": sorted(job.report["columns"].items())}
+
+
+def zones_finding(job: Job) -> str:
+    metrics = job.metrics
+    made = f"Imported {counted(metrics['zones'], 'zone')}"
+    if "rows_read" in metrics:
+        made += f", {metrics['zones_matched']:,} of them with figures from the table"
+    changes = [
+        f"{counted(count, 'feature')} {change.replace('_', ' ')}"
+        for change in ("repaired", "merged", "left_out")
+        if (count := metrics[f"features_{change}"])
+    ]
+    overlaps = [counted(metrics["overlaps"], "overlap")] if metrics["overlaps"] else []
+    return "; ".join([made, *changes, *overlaps]) + "."
+
+
+def zones_context(job: Job, query: QueryDict) -> dict[str, Any]:
+    zone_set = ZoneSet.objects.filter(links__job=job, deleted=None).first()
+    return {
+        "map": zone_set and zone_set_map(zone_set, summarize_attribute(zone_set)),
+        "zones_unmatched": job.metrics["zones"] - job.metrics["zones_matched"],
+    }
+
+
+def prepare_finding(job: Job) -> str:
+    metrics, first, last = job.metrics, job.report["funnel"][0], job.report["funnel"][-1]
+    read, owners = counted(first["records"], "record"), counted(first["owners"], OWNERS[job.report["owner"]])
+    whose = f", for {last['owners']:,} of {owners}" if first["owners"] else ""
+    filled = f" Of what is left, {metrics['filled_kept']:,} are marked as filled." if "filled_kept" in metrics else ""
+    if job.parameters["stays"]:
+        stays, places = counted(last["records"], "stay"), counted(metrics["places"], "place")
+        return f"Reduced {read} to {stays} at {places} ({metrics['places_shared']:,} shared){whose}.{filled}"
+    return f"Kept {last['records']:,} of {read} ({percent(last['records'] / first['records'])}){whose}.{filled}"
+
+
+def prepare_context(job: Job, query: QueryDict) -> dict[str, Any]:
+    made = Dataset.objects.filter(links__job=job, links__is_output=True).first()
+    funnel, area = job.report["funnel"], job.parameters["area"]
+    return {
+        "map": made and dataset_map(made, include_filled=True),
+        "area": area and shapely.to_geojson(parse_area(area)),
+        "owners": OWNERS[job.report["owner"]].partition(",")[2],
+        "funnel": [step | {"share": step["records"] / funnel[0]["records"]} for step in funnel],
+    }
+
+
+def export_finding(job: Job) -> str:
+    size = filesizeformat(job.metrics["bytes"])
+    return f"Wrote {counted(job.metrics['records'], 'record')} as {size} of {FORMATS[job.parameters['format']]}."
+
+
+def export_context(job: Job, query: QueryDict) -> dict[str, Any]:
+    dataset, label = job.inputs[0].asset, None
+    if PROVENANCE_FILE in dataset.files and not dataset.deleted:
+        with default_storage.open(f"{dataset.folder}/{PROVENANCE_FILE}") as file:
+            label = json.load(file)["label"]
+    return {"caution": with_epsilon(job.report.get("caution") or "", label)}
