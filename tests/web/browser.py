@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 from axe_playwright_python.sync_playwright import Axe
 
-from tests.web.product import PATIENCE
+from tests.web.product import TIMEOUT
 
 AXE = Axe()
 STREET_MAP_STYLE = "https://streets.test/style.json"  # no such host can exist; a test answers for it in the browser
@@ -31,7 +31,7 @@ REPORT_VIOLATIONS = """addEventListener("securitypolicyviolation", (event) => re
 def strict_context(browser, address):
     """A browser's context. A script error, a request to another host or a CSP violation fails the test."""
     context = browser.new_context(base_url=address, viewport={"width": 1280, "height": 900})
-    context.set_default_timeout(PATIENCE * 1000)
+    context.set_default_timeout(TIMEOUT * 1000)
     faults = []
     context.on("weberror", lambda error: faults.append(error.error))
     context.add_init_script(REPORT_VIOLATIONS)

@@ -41,7 +41,7 @@ from tests.web import worker  # noqa: E402
 from tests.web.factories import outputs_by_role  # noqa: E402
 from tests.web.team import Team  # noqa: E402
 
-expect.set_options(timeout=product.PATIENCE * 1000)
+expect.set_options(timeout=product.TIMEOUT * 1000)
 
 
 def pytest_itemcollected(item):

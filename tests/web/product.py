@@ -1,28 +1,47 @@
 """The product as users run it: the console script, in processes of its own."""
 
+import io
 import json
 import os
 import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
 
 import psutil
+import psycopg
 
+from mobilityweb import cli
 from mobilityweb.embedded import addresses
 
 COMMAND = [sys.executable, "-P", "-m", "mobilityweb"]
-PATIENCE = 300  # seconds; only a fault waits this long
+TIMEOUT = 300  # seconds; only a failing test waits this long
+# Prints, for each asset, its type, its stored digest, and the digest of what a job would be given.
+DIGESTS_SCRIPT = """
+import json, tempfile
+from pathlib import Path
+from apps.catalog import records, storage
+from apps.catalog.models import Asset, Dataset
+found = {}
+for asset in Asset.objects.filter(deleted=None):
+    with tempfile.TemporaryDirectory() as folder:
+        storage.fetch(asset.folder, asset.files, Path(folder))
+        if asset.type == "dataset":
+            records.export(Dataset.objects.get(pk=asset.pk), Path(folder))
+        found[asset.name] = [asset.type, asset.digest, storage.digest(Path(folder))]
+print(json.dumps(found))
+"""
 
 
-def eventually(find, seconds=PATIENCE):
+def eventually(find, seconds=TIMEOUT):
+    """Calls `find` until it returns something true, and returns that."""
     start = time.monotonic()
     while not (found := find()):
         waited = time.monotonic() - start
         assert waited < seconds, f"Still not true after {seconds} s"
-        time.sleep(min(0.05 + waited / 50, 0.3))  # asking takes processor time from the job that is waited for
+        time.sleep(min(0.05 + waited / 50, 0.3))  # polling takes processor time from the job
     return found
 
 
@@ -36,6 +55,18 @@ def command(home, *arguments, program=COMMAND, cwd=None, **variables):
     )
 
 
+def command_in_process(*arguments):
+    """`command` on the tests' own home, without the seconds that a new process takes."""
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+    try:
+        with redirect_stdout(io.StringIO()) as stdout, redirect_stderr(io.StringIO()) as stderr:
+            status = cli.main([str(argument) for argument in arguments])
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    return subprocess.CompletedProcess(arguments, status, stdout.getvalue(), stderr.getvalue())
+
+
 def run(home, *arguments, **options):
     """What `mobilityweb run --json` prints for a job that must succeed."""
     result = command(home, "run", *arguments, "--json", **options)
@@ -43,8 +74,25 @@ def run(home, *arguments, **options):
     return json.loads(result.stdout)
 
 
+def asset_digests(home, **variables):
+    result = command(home, "manage", "shell", "--no-imports", "-c", DIGESTS_SCRIPT, **variables)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def server_urls(home):
+    """The variables that give another home this one's private servers."""
+    return {"DATABASE_URL": addresses.database_url(home), "REDIS_URL": addresses.redis_url(home)}
+
+
+def connect_to_database(home):
+    return psycopg.connect(host=str(addresses.socket_folder(home)), user=addresses.DATABASE, autocommit=True)
+
+
 @dataclass
-class Up:
+class Service:
+    """A command that keeps running. Only `up` prints a sign-in link."""
+
     process: psutil.Popen
     link: str = ""
 
@@ -75,24 +123,24 @@ def up(home, *arguments, program=COMMAND, cwd=None, **variables):
     try:
         link = next((line.strip() for line in process.stdout if "token=" in line), None)
         assert link, "`up` ended without printing a link"
-        yield Up(process, link)
+        yield Service(process, link)
     finally:
         if process.poll() is None:
             process.send_signal(signal.SIGINT)
-        process.communicate(timeout=PATIENCE)
+        process.communicate(timeout=TIMEOUT)
 
 
 @contextmanager
-def started(home, *arguments, program=COMMAND, **variables):
+def service(home, *arguments, program=COMMAND, **variables):
     """`worker`, `beat` or `web`, once it has said that it runs."""
     process = psutil.Popen([*program, *arguments], env=environment(home, **variables), stdout=subprocess.PIPE)
     try:
         assert process.stdout.readline(), "It ended as it started"
-        yield Up(process)
+        yield Service(process)
     finally:
         if process.poll() is None:
             process.terminate()
-        process.communicate(timeout=PATIENCE)
+        process.communicate(timeout=TIMEOUT)
 
 
 def processes_of(home):
@@ -106,8 +154,8 @@ def processes_of(home):
     ]
 
 
-def process_of(running, job, attempt=""):
-    """It is known by its folder, since a forked process keeps its server's command line."""
+def job_process(running, job, attempt=""):
+    """Waits for it. It is recognised by its working folder, since a forked process keeps its server's command line."""
 
     def find():
         for process in running.process.children(recursive=True):
@@ -118,18 +166,18 @@ def process_of(running, job, attempt=""):
     return eventually(find)
 
 
-def worker_of(process):
+def worker_process(process):
     return next(parent for parent in process.parents() if "mobilityweb.celery" in parent.cmdline())
 
 
-def held(running, job):
+def suspend_job(running, job):
     """The job's process, stopped so that it cannot finish before the test acts."""
-    process = process_of(running, job)
+    process = job_process(running, job)
     process.suspend()
     return process
 
 
-def gone(process):
+def has_exited(process):
     try:
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:

@@ -23,8 +23,8 @@ from apps.schedules.models import Inbox, Run, Schedule
 from apps.schedules.views import schedules
 from tests.web.product import eventually
 
-RARELY = "0 0 29 2 *"
-ROWS = "user_id,timestamp,latitude,longitude\n{},2024-05-01T10:00:00Z,40.7,-74.0\n"
+LEAP_DAY = "0 0 29 2 *"
+ONE_RECORD = "user_id,timestamp,latitude,longitude\n{},2024-05-01T10:00:00Z,40.7,-74.0\n"
 # By step and label, what makes the weekly recipe's jobs short.
 QUICK = {
     2: {"Method": "counts"},
@@ -34,7 +34,7 @@ QUICK = {
 }
 
 
-def save_weekly(page, settings=QUICK):
+def save_weekly_recipe(page, settings=QUICK):
     """From the editor at `?recipe=weekly` to the saved schedule's page. Returns the folder of its inbox.
 
     The project has no inbox yet, and the account is an administrator of the site, as that of `mobilityweb up` is.
@@ -64,27 +64,27 @@ def nothing_left_firing(site):
             schedule.delete()
 
 
-def posted(*steps, **fields):
+def editor_data(*steps, **fields):
     """What the editor sends. A step is its kind and its fields."""
-    data = {"name": "Nightly", "cron": RARELY, "timezone": "UTC", "step": []} | fields
+    data = {"name": "Nightly", "cron": LEAP_DAY, "timezone": "UTC", "step": []} | fields
     for key, (kind, values) in enumerate(steps, 1):
         data["step"].append(f"{key}:{kind}")
         data |= {f"step{key}-{name}": value for name, value in values.items()}
     return data
 
 
-def saved(team, *steps, **fields):
-    response = team.visitor.post(reverse("new-schedule", args=[team.project.pk]), data=posted(*steps, **fields))
+def save_schedule(team, *steps, **fields):
+    response = team.visitor.post(reverse("new-schedule", args=[team.project.pk]), data=editor_data(*steps, **fields))
     assert response.status_code == 302, re.findall('(?:invalid-feedback|alert-danger).*?">(.*?)<', response.text)
     return team.project.schedules.latest("pk")
 
 
-def press(visitor, button, schedule):
+def press_button(visitor, button, schedule):
     assert visitor.post(reverse(button, args=[schedule.pk])).status_code == 302
     return Schedule.objects.filter(pk=schedule.pk).first()
 
 
-def over(run):
+def wait_for_run(run):
     """It ticks too, so that no step waits for beat."""
     ended = Run.objects.exclude(state="running").filter(pk=run.pk)
     for position in range(len(run.steps)):  # patience for each step
@@ -92,9 +92,9 @@ def over(run):
     return eventually(lambda: scheduler.tick() or ended.first())
 
 
-def run_through(team, schedule):
-    press(team.visitor, "run-schedule", schedule)
-    return over(schedule.runs.first())
+def run_schedule(team, schedule):
+    press_button(team.visitor, "run-schedule", schedule)
+    return wait_for_run(schedule.runs.first())
 
 
 def jobs_of(run):
@@ -108,15 +108,15 @@ def history(team, run):
     return schedules.schedule(request, run.schedule_id).text
 
 
-def exporting(source):
+def export_step(source):
     return "export", {"dataset": source}
 
 
-def importing(inbox, **fields):
+def import_step(inbox, **fields):
     return "import-traces", {"file": f"inbox:{inbox.pk}", "timezone": "America/New_York", **fields}
 
 
-def allowed(team, location):
+def make_inbox(team, location):
     if isinstance(location, Path):
         location.mkdir(parents=True, exist_ok=True)
     inbox = Inbox(project=team.project, name=f"Vendor {team.project.inboxes.count()}", location=str(location))
@@ -125,33 +125,33 @@ def allowed(team, location):
     return inbox
 
 
-def deliver(path, text, age=600):
+def write_file(path, text, age=600):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text)
     os.utime(path, (time.time() - age,) * 2)
 
 
-def settle(job, state="succeeded", made=None):
+def end_job(job, state="succeeded", made=None):
     """End a job that no worker can see yet."""
     Job.objects.filter(pk=job.pk).update(state=state, ended=timezone.now())
     if made:
         job.links.create(asset=made, role="dataset", is_output=True)
 
 
-def advanced(run):
+def advance(run):
     transitions.advance(Run.objects.get(pk=run.pk))
     return Run.objects.get(pk=run.pk)
 
 
-def collected(team, schedule, state="succeeded"):
+def collect_inbox(team, schedule, state="succeeded"):
     """A run whose inbox this process reads, with the files that it took."""
     run = scheduler.run_now(schedule, team.owner)
     collector.collect(run.pk)
     files = []
     for job in jobs_of(run):
         files = sorted(job.inputs[0].asset.files)
-        settle(job, state)
-    return advanced(run) if files else Run.objects.get(pk=run.pk), files
+        end_job(job, state)
+    return advance(run) if files else Run.objects.get(pk=run.pk), files
 
 
 @pytest.fixture

@@ -21,7 +21,7 @@ from apps.accounts.tokens import create_token
 from apps.catalog.uploads import save_upload
 from apps.jobs.registry import all_kinds
 from apps.jobs.submit import submit
-from tests.web.product import PATIENCE
+from tests.web.product import TIMEOUT
 from tests.web.stored import StoredSinceNow
 from tests.web.worker import wait_for_job
 
@@ -66,7 +66,7 @@ class Visitor(httpx.Client):
     """A browser's session without the browser, signed in if it is given an account."""
 
     def __init__(self, address=IN_PROCESS, account=None, proxy=None):
-        super().__init__(base_url=address, timeout=PATIENCE, trust_env=False, transport=proxy or transport_for(address))
+        super().__init__(base_url=address, timeout=TIMEOUT, trust_env=False, transport=proxy or transport_for(address))
         self.account, self.server = account, proxy.server if proxy else self.base_url
         if account:
             account.refresh_from_db()  # a link is signed with the time of the last sign-in
@@ -86,7 +86,7 @@ class Visitor(httpx.Client):
             sock=create_connection((server.host, server.port)),
             origin=origin or f"http://{host}",
             additional_headers={"Cookie": cookie},
-            open_timeout=PATIENCE,
+            open_timeout=TIMEOUT,
         )
 
 
@@ -97,7 +97,7 @@ class ApiClient(httpx.Client):
         transport = transport or transport_for(address)
         headers = {"Authorization": f"Bearer {create_token(account, 'notebook')}"}
         super().__init__(
-            base_url=f"{address}/api/v1", headers=headers, timeout=PATIENCE, trust_env=False, transport=transport
+            base_url=f"{address}/api/v1", headers=headers, timeout=TIMEOUT, trust_env=False, transport=transport
         )
 
 

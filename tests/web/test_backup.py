@@ -17,7 +17,7 @@ from mobilityweb import backups
 from mobilityweb.embedded import addresses, servers
 from mobilityweb.home import StartError
 from tests.web.factories import csv_for, make_dataset, stub_dataset
-from tests.web.product import PATIENCE, command, eventually, run, started, up
+from tests.web.product import TIMEOUT, command, eventually, run, service, up
 from tests.web.team import Visitor
 
 # Of each asset: what its row says, and the digest of what a job would be given.
@@ -49,7 +49,7 @@ def saving(home):
     name = f"{pending_tables.PREFIX}held"
     with psycopg.connect(host=str(addresses.socket_folder(home)), user=addresses.DATABASE) as other:
         other.execute("SELECT pg_advisory_lock(hashtextextended(%s, 0))", [name])
-        other.execute(f"CREATE TABLE {name} (); SET idle_in_transaction_session_timeout = '{PATIENCE}s'")
+        other.execute(f"CREATE TABLE {name} (); SET idle_in_transaction_session_timeout = '{TIMEOUT}s'")
         other.commit()
         other.execute(f"LOCK TABLE {name}")
         yield
@@ -89,7 +89,7 @@ def test_every_asset_comes_back_with_its_digest_and_works(backup, tmp_path):
         assert digests(tmp_path) == before
         assert {type for type, *_ in before.values()} == {"dataset", "zones", "model"}
 
-        with started(tmp_path, "web", "--port", "0"):
+        with service(tmp_path, "web", "--port", "0"):
             link = command(tmp_path, "sign-in").stdout.strip()
             visitor = Visitor(link.partition("/sign-in/")[0])
             visitor.get(link)

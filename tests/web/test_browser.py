@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.web.browser import SETTLED, STRAY_SUBMITS, STREET_MAP_STYLE, page_problems
-from tests.web.product import eventually, held, process_of
+from tests.web.product import eventually, job_process, suspend_job
 from tests.web.samples import SLOW_CITY, checkins_csv
 from tests.web.worker import wait_for_job
 
@@ -48,7 +48,7 @@ def test_from_a_file_to_a_linking_result(site, team, visit, tmp_path):
 
     # The page came with no chart, and the job is held after its first epoch: so the socket brought what is seen.
     job = team.project.jobs.first()
-    process = process_of(site, job)
+    process = job_process(site, job)
     assert "Validation accuracy" not in page.locator("mw-live-job").get_attribute("snapshot")
     eventually(job.events.filter(data__chart="Validation accuracy").exists)
     process.suspend()
@@ -113,7 +113,7 @@ def test_the_other_methods_draw_their_results(team, visit, method, has_embedding
 
 def test_cancel_from_the_page(site, team, visit):
     job = team.start("simulate-city", **SLOW_CITY)
-    held(site, job)
+    suspend_job(site, job)
     page = visit(team, job.get_absolute_url())
     assert page_problems(page) == []
     page.get_by_role("button", name="Cancel").click()

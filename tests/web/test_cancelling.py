@@ -17,7 +17,7 @@ from apps.jobs.models import Job
 from ml.traces import records as stored_records
 from ml.traces.profiling import measure
 from tests.web.factories import csv_for, make_dataset, stub_job
-from tests.web.product import PATIENCE, eventually
+from tests.web.product import TIMEOUT, eventually
 
 ENDLESS = "SELECT pg_sleep(3600)"
 
@@ -115,9 +115,9 @@ def stalled(team, monkeypatch):
 
         (thread := threading.Thread(target=execute, daemon=True)).start()
         try:
-            assert stall.begun.wait(PATIENCE)
+            assert stall.begun.wait(TIMEOUT)
             yield SimpleNamespace(job=job, thread=thread)
-            thread.join(PATIENCE)
+            thread.join(TIMEOUT)
             assert not thread.is_alive()
         finally:
             if thread.is_alive():
@@ -173,10 +173,10 @@ def test_a_stopped_workers_statement_does_not_outlive_it(team):
         connection.close()
 
     (thread := threading.Thread(target=save, daemon=True)).start()
-    assert stall.begun.wait(PATIENCE)
+    assert stall.begun.wait(TIMEOUT)
     sweeper.release_workers([f"leaving {job.pk}"])
     states.cancel(job.pk)
-    thread.join(PATIENCE)
+    thread.join(TIMEOUT)
     try:
         assert errors
     finally:

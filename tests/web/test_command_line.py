@@ -10,7 +10,7 @@ from django.conf import settings
 
 from apps.jobs.models import Job
 from mobilityweb.embedded import addresses
-from tests.web.product import COMMAND, command, environment, eventually, held, processes_of, run, up
+from tests.web.product import COMMAND, command, environment, eventually, processes_of, run, suspend_job, up
 from tests.web.samples import SLOW_CITY, checkins_csv
 from tests.web.team import signed_in
 
@@ -75,7 +75,7 @@ def test_a_failed_job_exits_with_its_reason(site, tmp_path):
 def test_ctrl_c_cancels_the_job(site):
     arguments = [*COMMAND, "run", "simulate-city", "--days", "77", "--people", "200", "--json"]
     waiting = psutil.Popen(arguments, env=environment(settings.HOME), stdout=subprocess.PIPE)
-    held(site, eventually(Job.objects.filter(parameters__days=77, state="running").first))
+    suspend_job(site, eventually(Job.objects.filter(parameters__days=77, state="running").first))
     waiting.send_signal(signal.SIGINT)
     assert json.loads(waiting.communicate()[0])["state"] == "cancelled"
     assert waiting.returncode == 1
@@ -85,7 +85,7 @@ def test_a_start_after_kill_9_ends_the_job_once_and_later_stops_the_servers(tmp_
     with up(tmp_path) as first:
         visitor = signed_in(first)
         job = visitor.post("/projects/1/run/simulate-city/", data=SLOW_CITY).headers["location"]
-        children = [held(first, 1), first.descendant("apps.jobs.forkserver"), *first.process.children()]
+        children = [suspend_job(first, 1), first.descendant("apps.jobs.forkserver"), *first.process.children()]
         first.process.kill()
     eventually(lambda: not [child for child in children if child in processes_of(tmp_path)], 60)
     with up(tmp_path) as second:

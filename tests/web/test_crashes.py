@@ -13,7 +13,7 @@ from apps.catalog import bulk, records
 from apps.core.connections import database_problem, direct_connection
 from apps.jobs import runner
 from tests.web.factories import HEADER, stub_job
-from tests.web.product import command, eventually, gone
+from tests.web.product import command, eventually, has_exited
 from tests.web.worker import wait_for_job
 
 
@@ -37,7 +37,7 @@ def crash(pid):
     assert victim.cwd() == str(settings.HOME / "postgres")
     checkpointer = next(each for each in victim.parent().children() if "checkpointer" in " ".join(each.cmdline()))
     victim.kill()
-    eventually(lambda: gone(checkpointer) and not database_problem())
+    eventually(lambda: has_exited(checkpointer) and not database_problem())
 
 
 def test_a_crash_while_an_import_saves_costs_one_try_and_leaves_no_records(team, monkeypatch):

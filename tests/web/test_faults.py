@@ -24,7 +24,17 @@ from apps.jobs.models import HEARTBEAT_TIMEOUT, Job
 from apps.jobs.queues import slots_of
 from mobilityweb.embedded import addresses, servers
 from tests.web.factories import unsent_job
-from tests.web.product import COMMAND, PATIENCE, command, eventually, gone, held, process_of, started, worker_of
+from tests.web.product import (
+    COMMAND,
+    TIMEOUT,
+    command,
+    eventually,
+    has_exited,
+    job_process,
+    service,
+    suspend_job,
+    worker_process,
+)
 from tests.web.samples import SLOW_CITY, SMALL_CITY, checkins_csv
 from tests.web.team import Team
 from tests.web.worker import wait_for_job
@@ -46,7 +56,7 @@ def half_trained(site, pmt_project):
     """The fixture's training again, and its process, stopped after its first checkpoint."""
     inputs = {"dataset": pmt_project.phones, "zones": pmt_project.neighbourhoods}
     job = pmt_project.team.start("train-pmt", inputs, **pmt_project.training.parameters | {"checkpoint_seconds": 1})
-    process = process_of(site, job)
+    process = job_process(site, job)
     eventually(job.checkpoints.exists)
     process.suspend()
     return job, process
@@ -71,14 +81,14 @@ def assert_as_unbroken(job, pmt_project):
 
 def test_a_frozen_worker_that_wakes_after_the_takeover_changes_nothing(site, pmt_project):
     job, process = half_trained(site, pmt_project)
-    (frozen := worker_of(process)).suspend()
+    (frozen := worker_process(process)).suspend()
     try:
         process.resume()
-        with started(settings.HOME, "worker", "--queues", "gpu") as other:
-            successor = process_of(other, job)  # after the real silence, since the frozen one may hold the row
+        with service(settings.HOME, "worker", "--queues", "gpu") as other:
+            successor = job_process(other, job)  # after the real silence, since the frozen one may hold the row
             successor.suspend()
             frozen.resume()
-            eventually(lambda: gone(process))
+            eventually(lambda: has_exited(process))
             successor.resume()
             assert_as_unbroken(job, pmt_project)
     finally:
@@ -128,7 +138,7 @@ def test_a_training_sits_out_the_death_of_redis_and_of_postgresql(site, pmt_proj
     terminal = subprocess.Popen(
         [*COMMAND, "run", "simulate-city", "--days=99", "--people=100", "--json"], stdout=subprocess.PIPE
     )
-    watched = held(site, eventually(Job.objects.filter(parameters__days=99).first))
+    watched = suspend_job(site, eventually(Job.objects.filter(parameters__days=99).first))
     connection.close()
     with FileLock(settings.HOME / "servers.lock"):  # or `up` would start them again at once
         servers.Redis(settings.HOME).stop()
@@ -142,7 +152,7 @@ def test_a_training_sits_out_the_death_of_redis_and_of_postgresql(site, pmt_proj
     connection.close_pool()
     assert_as_unbroken(job, pmt_project)
     assert list(job.events.values_list("number", flat=True)) == list(range(1, job.last_event + 1))
-    assert json.loads(terminal.communicate(timeout=PATIENCE)[0])["state"] == "succeeded"
+    assert json.loads(terminal.communicate(timeout=TIMEOUT)[0])["state"] == "succeeded"
     pmt_project.team.finish("simulate-city", **SMALL_CITY)
     assert str(job) in pmt_project.team.page(job.get_absolute_url())
 
@@ -150,7 +160,7 @@ def test_a_training_sits_out_the_death_of_redis_and_of_postgresql(site, pmt_proj
 def test_a_job_that_always_crashes_stops_at_the_cap(site, team):
     job = team.start("simulate-city", **SLOW_CITY)
     for attempt in range(1, states.MAX_ATTEMPTS + 1):
-        process = process_of(site, job, f"{attempt}-")
+        process = job_process(site, job, f"{attempt}-")
         process.send_signal(signal.SIGSEGV)
     assert (wait_for_job(job).state, job.attempt, job.outputs) == ("failed", states.MAX_ATTEMPTS, [])
     assert "crashed (Segmentation fault). The job was interrupted 3 times" in team.page(job.get_absolute_url())
@@ -197,7 +207,7 @@ def test_a_waiting_job_says_why_keeps_its_data_set_and_holds_up_no_short_job(sit
     model = team.finish("train-linker", {"dataset": dataset}, method="counts").outputs[0].asset
     other = Team(site.address)
     blocking = other.start("train-linker", {"dataset": other.dataset(checkins_csv())})
-    held(site, blocking)
+    suspend_job(site, blocking)
     try:
         waiting = team.start("train-linker", {"dataset": dataset}, method="tuler", epochs=1)
         reason = "its one slot is busy, and no older job waits"
@@ -221,7 +231,7 @@ def test_a_training_goes_on_from_its_checkpoint_after_kill_9(site, pmt_project, 
     if victim == "process":
         process.kill()
     else:
-        worker_of(process).kill()
+        worker_process(process).kill()
         with suppress(psutil.NoSuchProcess):
             process.resume()
         fall_silent(job)

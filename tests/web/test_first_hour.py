@@ -9,8 +9,8 @@ from playwright.sync_api import expect
 
 from apps.jobs.registry import all_kinds
 from tests.web.browser import page_problems, strict_context
-from tests.web.product import eventually, held, processes_of, up
-from tests.web.schedules import deliver, save_weekly
+from tests.web.product import eventually, processes_of, suspend_job, up
+from tests.web.schedules import save_weekly_recipe, write_file
 from tests.web.team import signed_in
 
 SWEPT_FORECASTS = 3
@@ -21,7 +21,7 @@ def demo(tmp_path_factory):
     """Made across a Ctrl-C, which must stop everything and lose nothing."""
     home = tmp_path_factory.mktemp("demo")
     with up(home, "--demo") as first:
-        held(first, 3)
+        suspend_job(first, 3)
         assert {"postgres", "redis-server"} <= {process.name() for process in processes_of(home)}
     assert first.process.returncode == 0
     eventually(lambda: not processes_of(home), 20)
@@ -127,8 +127,8 @@ def test_every_monday_on_the_newest_file_and_a_word_when_it_fails(page):
     expect(page.get_by_role("region", name="Step 3").get_by_label("Method")).to_have_value("private")
     expect(page.locator("#next-runs")).to_contain_text("on Monday")
     assert page_problems(page) == []
-    deliver(
-        save_weekly(page, {3: {"First day": "2024-01-01", "Last day": "2024-12-31"}}) / "week.csv",
+    write_file(
+        save_weekly_recipe(page, {3: {"First day": "2024-01-01", "Last day": "2024-12-31"}}) / "week.csv",
         "These are minutes,of a meeting\nand not,traces\n",
     )
     schedule = page.url

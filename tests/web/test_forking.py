@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from apps.jobs.registry import all_kinds
-from tests.web.product import eventually, gone, held
+from tests.web.product import eventually, has_exited, suspend_job
 from tests.web.samples import SLOW_CITY, SMALL_CITY
 from tests.web.worker import wait_for_job
 
@@ -38,9 +38,9 @@ def test_importing_the_entry_points_leaves_a_process_that_can_fork():
 @pytest.mark.parametrize("generation", [0, 1], ids=["keeper", "server"])
 def test_a_job_ends_once_whichever_process_above_it_is_killed(site, team, generation):
     job = team.start("simulate-city", **SLOW_CITY)
-    process = held(site, job)
+    process = suspend_job(site, job)
     process.parents()[generation].kill()
     process.resume()
     assert (wait_for_job(job).state, job.attempt, len(job.outputs)) == ("succeeded", 1, 4)
-    eventually(lambda: gone(process))
+    eventually(lambda: has_exited(process))
     assert team.finish("simulate-city", **SMALL_CITY).attempt == 1

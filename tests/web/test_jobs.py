@@ -17,7 +17,7 @@ from ml.contract import Reporter
 from ml.simulation.city import simulate_city
 from ml.simulation.parameters import CityParameters
 from tests.web.factories import unsent_job
-from tests.web.product import eventually, gone, held, worker_of
+from tests.web.product import eventually, has_exited, suspend_job, worker_process
 from tests.web.samples import SLOW_CITY, SMALL_CITY, checkins_csv
 from tests.web.worker import sweep, wait_for_job
 
@@ -84,9 +84,9 @@ def test_a_file_with_no_good_row_fails_and_leaves_nothing(team):
 
 def test_cancelling_ends_the_process_and_makes_nothing(site, team):
     job = team.start("simulate-city", **SLOW_CITY)
-    process = held(site, job)
+    process = suspend_job(site, job)
     team.visitor.post(f"/jobs/{job.pk}/cancel/")
-    eventually(lambda: gone(process))
+    eventually(lambda: has_exited(process))
     assert wait_for_job(job).state == "cancelled"
     assert not team.project.assets.exists()
 
@@ -105,10 +105,10 @@ def test_a_job_cancelled_while_it_publishes_leaves_no_half_asset(team, tmp_path)
 
 def test_a_job_outlives_its_worker_and_redis_and_finishes_once(site, team):
     job = team.start("simulate-city", **SLOW_CITY)
-    process = held(site, job)
-    worker_of(process).kill()
+    process = suspend_job(site, job)
+    worker_process(process).kill()
     redis.Redis.from_url(settings.REDIS_URL).flushall()
-    eventually(lambda: gone(process))
+    eventually(lambda: has_exited(process))
     Job.objects.filter(pk=job.pk).update(heartbeat=timezone.now() - sweeper.SILENCE)  # spares the wait
     assert (wait_for_job(job).state, job.attempt) == ("succeeded", 2)
     assert team.project.assets.count() == len(job.declaration.outputs)

@@ -28,7 +28,7 @@ from mobilityweb.cli import doctor, supervisor
 from mobilityweb.embedded import addresses
 from mobilityweb.embedded.servers import running
 from tests.web import servers
-from tests.web.product import COMMAND, command, environment, eventually, run, started
+from tests.web.product import COMMAND, command, environment, eventually, run, service
 from tests.web.samples import checkins_csv
 from tests.web.team import Visitor
 from tests.web.test_backup import digests
@@ -189,7 +189,7 @@ def cluster(s3, tmp_path_factory):
         up = {}
         for name in ("web", "beat", "worker", "gpu-worker"):
             assert name != "beat" or not is_healthy(name)
-            up[name] = stack.enter_context(started(homes[name], program=local(services[name]["command"]), **shared))
+            up[name] = stack.enter_context(service(homes[name], program=local(services[name]["command"]), **shared))
         for name in up:
             eventually(lambda name=name: is_healthy(name))
         visitor = Visitor(f"http://127.0.0.1:{port}")
@@ -290,7 +290,7 @@ def test_each_gpu_is_one_slot_and_the_page_says_if_pytorch_cannot_use_it(cluster
     def page():
         return cluster.visitor.get("/projects/1/workers/").text
 
-    with started(tmp_path, "worker", "--queues", "gpu", **variables) as worker:
+    with service(tmp_path, "worker", "--queues", "gpu", **variables) as worker:
         eventually(lambda: page().count(">NVIDIA H100 80GB HBM3") == page().count(">NVIDIA GB10") == 1)
         given = sorted(child.environ()["CUDA_VISIBLE_DEVICES"] for child in worker.process.children())
         assert given == ["GPU-aaaa", "GPU-bbbb"]

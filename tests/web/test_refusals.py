@@ -20,7 +20,7 @@ from apps.jobs.registry import kinds_taking
 from ml.model_files import write_model_file
 from ml.traces.records import Traces
 from tests.web.factories import stub_dataset, stub_generated_dataset, stub_job, stub_model
-from tests.web.schedules import posted
+from tests.web.schedules import editor_data
 from tests.web.team import Team
 
 PMT = {"h3": 8, "shape": {"method": "pmt", "variant": "memory", "size": "tiny", "slots_a_day": 48, "context": 336}}
@@ -168,7 +168,7 @@ def test_the_api_a_sweep_and_a_schedule_refuse_alike(stock):
 
     training = "train-linker", {"dataset": f"asset:{stock.plain.pk}", "method": "stulig"}
     for source in (f"asset:{model.pk}", "step:1:model"):
-        steps = posted(training, ("generate", {"model": source, "people": 5, "gaps": "on"}))
+        steps = editor_data(training, ("generate", {"model": source, "people": 5, "gaps": "on"}))
         answer = team.visitor.post(reverse("new-schedule", args=[team.project.pk]), data=steps)
         assert f'id="id_step2-people_error">{NO_PEOPLE}' in answer.text
     assert (list(team.project.jobs.all()), team.project.schedules.count()) == ([like], 0)

@@ -18,18 +18,18 @@ from tests.web import schedules, servers
 from tests.web.factories import make_dataset
 from tests.web.product import eventually
 from tests.web.schedules import (
-    ROWS,
-    advanced,
-    allowed,
-    collected,
-    deliver,
-    exporting,
-    importing,
+    ONE_RECORD,
+    advance,
+    collect_inbox,
+    end_job,
+    export_step,
+    import_step,
     jobs_of,
-    over,
-    run_through,
-    saved,
-    settle,
+    make_inbox,
+    run_schedule,
+    save_schedule,
+    wait_for_run,
+    write_file,
 )
 from tests.web.team import Team, Visitor, new_account
 
@@ -39,32 +39,32 @@ held, nothing_left_firing = schedules.held, schedules.nothing_left_firing
 def test_only_whole_plain_files_inside_the_inbox_are_taken_and_each_once(team, held, tmp_path):
     folder, outside = tmp_path / "in", tmp_path / "out"
     for name in ["a.csv", "deep/b.CSV", "notes.txt", ".hidden.csv", ".stash/c.csv", "d.csv.part", "../out/secret.csv"]:
-        deliver(folder / name, ROWS.format(name))
-    deliver(folder / "growing.csv", "user_id", age=-30)
+        write_file(folder / name, ONE_RECORD.format(name))
+    write_file(folder / "growing.csv", "user_id", age=-30)
     (folder / "link.csv").symlink_to(outside / "secret.csv")
     (folder / "linked").symlink_to(outside)
     os.mkfifo(folder / "pipe.csv")
-    schedule = saved(team, importing(allowed(team, folder), file_pattern="*.csv*"))
+    schedule = save_schedule(team, import_step(make_inbox(team, folder), file_pattern="*.csv*"))
     held()
-    run, files = collected(team, schedule, "failed")
+    run, files = collect_inbox(team, schedule, "failed")
     assert files == ["a.csv", "deep/b.CSV"]
     assert run.note == "Left for a later run, as still being written: 1 file."
-    assert collected(team, schedule)[1] == files
+    assert collect_inbox(team, schedule)[1] == files
     assert Upload.objects.filter(project=team.project).count() == 1  # the failed import's copy has gone
 
-    deliver(folder / "a.csv", ROWS.format("a.csv"), age=300)
+    write_file(folder / "a.csv", ONE_RECORD.format("a.csv"), age=300)
     (folder / "growing.csv").unlink()
-    assert collected(team, schedule)[0].state == "skipped"
-    deliver(folder / "a.csv", ROWS.format("corrected"))
-    deliver(folder / "growing.csv", ROWS.format("whole"))
-    assert collected(team, schedule)[1] == ["a.csv", "growing.csv"]
+    assert collect_inbox(team, schedule)[0].state == "skipped"
+    write_file(folder / "a.csv", ONE_RECORD.format("corrected"))
+    write_file(folder / "growing.csv", ONE_RECORD.format("whole"))
+    assert collect_inbox(team, schedule)[1] == ["a.csv", "growing.csv"]
 
 
 def test_trying_again_with_an_emptied_inbox_leaves_the_run_failed(team, held, tmp_path):
-    deliver(tmp_path / "a.csv", ROWS.format("a"))
-    schedule = saved(team, importing(allowed(team, tmp_path)))
+    write_file(tmp_path / "a.csv", ONE_RECORD.format("a"))
+    schedule = save_schedule(team, import_step(make_inbox(team, tmp_path)))
     held()
-    run, _ = collected(team, schedule, "failed")
+    run, _ = collect_inbox(team, schedule, "failed")
     (tmp_path / "a.csv").unlink()
     for _ in range(2):
         collector.collect(scheduler.try_again(schedule, team.owner).pk)
@@ -73,13 +73,13 @@ def test_trying_again_with_an_emptied_inbox_leaves_the_run_failed(team, held, tm
 
 
 def test_a_cancelled_runs_delivery_is_run_again_even_after_a_later_one(team, tmp_path):
-    schedule = saved(team, importing(allowed(team, tmp_path)), exporting("step:1:dataset"))
-    deliver(tmp_path / "a.csv", ROWS.format("a"))
+    schedule = save_schedule(team, import_step(make_inbox(team, tmp_path)), export_step("step:1:dataset"))
+    write_file(tmp_path / "a.csv", ONE_RECORD.format("a"))
     with guards.lock_projects(team.project):
         cancelled = scheduler.run_now(schedule, team.owner)
         collector.collect(cancelled.pk)
-        settle(jobs_of(cancelled)[0], made=(delivery := make_dataset(team, ROWS.format("a"))))
-        transitions.cancel(advanced(cancelled))
+        end_job(jobs_of(cancelled)[0], made=(delivery := make_dataset(team, ONE_RECORD.format("a"))))
+        transitions.cancel(advance(cancelled))
     button = f'name="run" value="{cancelled.pk}"'
     assert team.page(schedule.get_absolute_url()).count(button) == 1
     schedule.runs.create(state="succeeded", steps=schedule.steps, created=timezone.now())
@@ -87,19 +87,19 @@ def test_a_cancelled_runs_delivery_is_run_again_even_after_a_later_one(team, tmp
 
     for _ in range(2):
         team.visitor.post(reverse("try-schedule-again", args=[schedule.pk]), data={"run": cancelled.pk})
-        run = over(schedule.runs.first())
+        run = wait_for_run(schedule.runs.first())
     assert (run.state, schedule.runs.count(), jobs_of(run)[1].inputs[0].asset_id) == ("succeeded", 3, delivery.pk)
     assert button not in team.page(schedule.get_absolute_url())
 
 
 def test_empty_files_wait_for_a_good_one_and_are_then_warned_of(team, tmp_path):
-    schedule = saved(team, importing(allowed(team, tmp_path)))
-    deliver(tmp_path / "nothing.csv", "")
-    alone = run_through(team, schedule)
+    schedule = save_schedule(team, import_step(make_inbox(team, tmp_path)))
+    write_file(tmp_path / "nothing.csv", "")
+    alone = run_schedule(team, schedule)
     assert (alone.state, alone.note) == ("skipped", "Left for a later run, as empty: 1 file.")
-    deliver(tmp_path / "good.csv", ROWS.format("a"))
-    deliver(tmp_path / "header.csv", ROWS.partition("\n")[0])
-    [job] = jobs_of(run_through(team, schedule))
+    write_file(tmp_path / "good.csv", ONE_RECORD.format("a"))
+    write_file(tmp_path / "header.csv", ONE_RECORD.partition("\n")[0])
+    [job] = jobs_of(run_schedule(team, schedule))
     for url in (schedule.get_absolute_url(), job.get_absolute_url()):
         [warning] = re.findall("alert-warning.*no rows in.*", team.page(url))
         assert "nothing.csv" in warning
@@ -108,32 +108,32 @@ def test_empty_files_wait_for_a_good_one_and_are_then_warned_of(team, tmp_path):
 
 
 def test_a_second_nights_empty_file_is_taken_again_and_a_repeated_one_is_noted(team, held, tmp_path):
-    schedule = saved(team, importing(allowed(team, tmp_path)))
+    schedule = save_schedule(team, import_step(make_inbox(team, tmp_path)))
     held()
     for night in (1, 2):
-        for name, text in {"good.csv": ROWS.format(night), "empty.csv": "", "header.csv": "user_id"}.items():
-            deliver(tmp_path / name, text, age=1000 - 100 * night)
-        run, files = collected(team, schedule)
+        for name, text in {"good.csv": ONE_RECORD.format(night), "empty.csv": "", "header.csv": "user_id"}.items():
+            write_file(tmp_path / name, text, age=1000 - 100 * night)
+        run, files = collect_inbox(team, schedule)
     assert files == ["empty.csv", "good.csv"]
     assert run.note == "Passed over, as delivered again with no change: 1 file."
 
 
 def test_empty_marker_files_are_passed_over(team, held, tmp_path):
     for name in ["_SUCCESS", "a.csv.done", "b.CSV.gz"]:
-        deliver(tmp_path / name, "")
-    deliver(tmp_path / "a.csv", ROWS.format("a"))
-    schedule = saved(team, importing(allowed(team, tmp_path)))
+        write_file(tmp_path / name, "")
+    write_file(tmp_path / "a.csv", ONE_RECORD.format("a"))
+    schedule = save_schedule(team, import_step(make_inbox(team, tmp_path)))
     held()
-    assert collected(team, schedule)[1] == ["a.csv", "b.CSV.gz"]
-    assert collected(team, schedule)[0].note == ""
+    assert collect_inbox(team, schedule)[1] == ["a.csv", "b.CSV.gz"]
+    assert collect_inbox(team, schedule)[0].note == ""
 
 
 def test_a_file_that_changes_or_becomes_a_link_after_the_listing_is_not_copied(tmp_path):
     for name in ["in/grows.csv", "in/deep/a.csv", "in/b.csv"]:
-        deliver(tmp_path / name, "first")
+        write_file(tmp_path / name, "first")
     folder = locations.Folder(tmp_path / "in")
     entries = folder.entries()
-    deliver(tmp_path / "in/grows.csv", "first and more")
+    write_file(tmp_path / "in/grows.csv", "first and more")
     for name in ["deep", "b.csv"]:  # with the same size and time, so only the link tells
         (tmp_path / "in" / name).rename(tmp_path / name)
         (tmp_path / "in" / name).symlink_to(tmp_path / name)
@@ -144,32 +144,32 @@ def test_a_file_that_changes_or_becomes_a_link_after_the_listing_is_not_copied(t
 
 def test_what_one_upload_cannot_hold_waits_for_the_next_run(team, held, tmp_path):
     for age, name in enumerate(["newest.csv", "older.csv", "oldest.csv"]):
-        deliver(tmp_path / name, "x" * 40, age=100 + age)
-    schedule = saved(team, importing(allowed(team, tmp_path)))
+        write_file(tmp_path / name, "x" * 40, age=100 + age)
+    schedule = save_schedule(team, import_step(make_inbox(team, tmp_path)))
     held()
     with override_settings(MAX_UPLOAD_BYTES=100):
-        run, files = collected(team, schedule)
+        run, files = collect_inbox(team, schedule)
         assert files == ["older.csv", "oldest.csv"]
         assert "more than one upload may hold: 1 file" in run.note
     with override_settings(MAX_UPLOAD_BYTES=30):
-        assert "is too large" in collected(team, schedule)[0].reason
-    assert collected(team, schedule)[1] == ["newest.csv"]
+        assert "is too large" in collect_inbox(team, schedule)[0].reason
+    assert collect_inbox(team, schedule)[1] == ["newest.csv"]
 
 
 def test_an_inbox_that_is_gone_fails_the_run(team, held, tmp_path):
-    inbox = allowed(team, tmp_path / "in")
-    schedule = saved(team, importing(inbox))
+    inbox = make_inbox(team, tmp_path / "in")
+    schedule = save_schedule(team, import_step(inbox))
     held()
     (tmp_path / "in").rmdir()
-    assert "could not be read. No such file or directory." in collected(team, schedule)[0].reason
+    assert "could not be read. No such file or directory." in collect_inbox(team, schedule)[0].reason
     (tmp_path / "in").symlink_to(tmp_path)
-    assert "could not be read" in collected(team, schedule)[0].reason
+    assert "could not be read" in collect_inbox(team, schedule)[0].reason
     inbox.delete()
-    assert "no longer allowed" in collected(team, schedule)[0].reason
+    assert "no longer allowed" in collect_inbox(team, schedule)[0].reason
 
 
 def test_an_inbox_is_neither_the_home_nor_another_projects(team, tmp_path):
-    allowed(Team(team.address), tmp_path / "theirs")
+    make_inbox(Team(team.address), tmp_path / "theirs")
     (tmp_path / "door").symlink_to(settings.HOME)
     administrator = Visitor(team.address, new_account(is_staff=True, is_superuser=True))
 
@@ -185,7 +185,7 @@ def test_an_inbox_is_neither_the_home_nor_another_projects(team, tmp_path):
     assert "full path" in answer("inbox").text
     assert "its own data" in answer(locations.own_inbox(team.project.pk + 1)).text
     assert "The server has no folder" in answer(tmp_path / "theirs-not").text
-    deliver(tmp_path / "file.csv", "a")
+    write_file(tmp_path / "file.csv", "a")
     assert "cannot be read as a folder" in answer(tmp_path / "file.csv").text
     (tmp_path / "theirs-not").mkdir()
     assert answer(tmp_path / "theirs-not").status_code == 302
@@ -204,40 +204,40 @@ def test_only_an_administrator_of_the_site_adds_an_inbox(team, tmp_path):
 
 
 def test_a_run_waits_a_while_for_a_file_that_has_just_arrived(team, held, tmp_path):
-    deliver(tmp_path / "a.csv", ROWS.format("a"), age=0)
-    schedule = saved(team, importing(allowed(team, tmp_path)))
+    write_file(tmp_path / "a.csv", ONE_RECORD.format("a"), age=0)
+    schedule = save_schedule(team, import_step(make_inbox(team, tmp_path)))
     held()
-    run, _ = collected(team, schedule)
+    run, _ = collect_inbox(team, schedule)
     assert (run.state, run.errand_tries) == ("running", 0)
     schedule.runs.update(created=timezone.now() - collector.MAX_WAIT)
     collector.collect(run.pk)
     assert "still being written" in schedule.runs.get(state="skipped").note
 
-    run, _ = collected(team, schedule)
-    deliver(tmp_path / "a.csv", ROWS.format("a"))
+    run, _ = collect_inbox(team, schedule)
+    write_file(tmp_path / "a.csv", ONE_RECORD.format("a"))
     collector.collect(run.pk)
     assert jobs_of(run)[0].inputs[0].asset.files == ["a.csv"]
 
 
 def test_a_lost_message_is_sent_again_and_no_file_name_outlives_the_erasure(team, tmp_path):
     person = uuid4().hex
-    deliver(tmp_path / f"{person}.csv", ROWS.format(person) + "b,2024-05-01T11:00:00Z,40.7,-74.0\n")
-    schedule = saved(team, importing(allowed(team, tmp_path)))
+    write_file(tmp_path / f"{person}.csv", ONE_RECORD.format(person) + "b,2024-05-01T11:00:00Z,40.7,-74.0\n")
+    schedule = save_schedule(team, import_step(make_inbox(team, tmp_path)))
     with guards.lock_projects(team.project):  # as a worker that was killed leaves it
         run = scheduler.run_now(schedule, team.owner)
         schedule.runs.update(errand_due=timezone.now() + timedelta(seconds=1), errand_tries=1)
-    assert over(run).state == "succeeded"
+    assert wait_for_run(run).state == "succeeded"
     collector.collect(run.pk)
     [job] = team.project.jobs.all()
     eventually(lambda: not Upload.objects.filter(project=team.project).exists())
     erasure = request_erasure(team.owner, job.outputs[0].asset.dataset, person)
     eventually(lambda: team.project.erasures.filter(pk=erasure.pk, ended__isnull=False).exists())
     assert not team.stored.holding(person)
-    assert run_through(team, schedule).state == "skipped"
+    assert run_schedule(team, schedule).state == "skipped"
 
 
 def test_a_reading_that_keeps_losing_its_worker_stops(team, held, tmp_path):
-    schedule = saved(team, importing(allowed(team, tmp_path)))
+    schedule = save_schedule(team, import_step(make_inbox(team, tmp_path)))
     held()
     run = scheduler.run_now(schedule, team.owner)
     schedule.runs.update(errand_tries=collector.MAX_TRIES)
@@ -250,36 +250,36 @@ def test_a_buckets_prefix_is_an_inbox(team, held, tls, tmp_path, monkeypatch):
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
         for key in ["city/a.csv", "city/deep/b.csv", "city/.c.csv", "city-2/d.csv"]:
-            client.put_object(Bucket=servers.BUCKET, Key=key, Body=ROWS.format(key).encode())
-        schedule = saved(team, importing(allowed(team, f"s3://{servers.BUCKET}/city/")))
-        nowhere = saved(team, importing(allowed(team, "s3://no-such-bucket")))
+            client.put_object(Bucket=servers.BUCKET, Key=key, Body=ONE_RECORD.format(key).encode())
+        schedule = save_schedule(team, import_step(make_inbox(team, f"s3://{servers.BUCKET}/city/")))
+        nowhere = save_schedule(team, import_step(make_inbox(team, "s3://no-such-bucket")))
         held()
-        run, files = collected(team, schedule)
+        run, files = collect_inbox(team, schedule)
         assert files == ["a.csv", "deep/b.csv"]
         folder = settings.MEDIA_ROOT / jobs_of(run)[0].inputs[0].asset.folder
-        assert (folder / "deep/b.csv").read_text() == ROWS.format("city/deep/b.csv")
-        assert collected(team, schedule)[0].state == "skipped"
-        assert "NoSuchBucket" in collected(team, nowhere)[0].reason
+        assert (folder / "deep/b.csv").read_text() == ONE_RECORD.format("city/deep/b.csv")
+        assert collect_inbox(team, schedule)[0].state == "skipped"
+        assert "NoSuchBucket" in collect_inbox(team, nowhere)[0].reason
 
 
 def test_a_delivery_under_other_names_fails_and_a_file_without_records_is_noted(team, tmp_path):
-    deliver(tmp_path / "a.csv", ROWS.format("a"))
-    deliver(tmp_path / "b.csv", "kunde,zeitpunkt,breite,laenge\n" + ROWS.format("b").partition("\n")[2])
-    schedule = saved(team, importing(allowed(team, tmp_path)))
-    assert "Give the files the same header" in jobs_of(run_through(team, schedule))[0].error
+    write_file(tmp_path / "a.csv", ONE_RECORD.format("a"))
+    write_file(tmp_path / "b.csv", "kunde,zeitpunkt,breite,laenge\n" + ONE_RECORD.format("b").partition("\n")[2])
+    schedule = save_schedule(team, import_step(make_inbox(team, tmp_path)))
+    assert "Give the files the same header" in jobs_of(run_schedule(team, schedule))[0].error
     (tmp_path / "b.csv").unlink()
-    deliver(tmp_path / "README.md", "What these files hold.")
-    run = run_through(team, schedule)
+    write_file(tmp_path / "README.md", "What these files hold.")
+    run = run_schedule(team, schedule)
     assert (run.state, run.note) == ("succeeded", "Step 1 passed over 1 file, which its job lists.")
 
 
 def test_repeating_a_scheduled_import_keeps_its_inbox_and_pattern(team, tmp_path):
     for name in "abc":
-        deliver(tmp_path / name / "a.csv", ROWS.format(name))
-    inbox = [allowed(team, tmp_path / name) for name in "abc"][1]
-    schedule = saved(team, importing(inbox, file_pattern="a*.csv"))
+        write_file(tmp_path / name / "a.csv", ONE_RECORD.format(name))
+    inbox = [make_inbox(team, tmp_path / name) for name in "abc"][1]
+    schedule = save_schedule(team, import_step(inbox, file_pattern="a*.csv"))
     with guards.lock_projects(team.project):
-        [job] = jobs_of(collected(team, schedule, "cancelled")[0])
+        [job] = jobs_of(collect_inbox(team, schedule, "cancelled")[0])
     page = team.page(reverse("new-schedule", args=[team.project.pk]), like=job.pk)
     assert f'value="inbox:{inbox.pk}" selected' in page
     assert 'value="a*.csv"' in page

@@ -15,7 +15,7 @@ from apps.schedules import emails, scheduler
 from apps.schedules.models import Run, Schedule
 from tests.web import schedules, servers
 from tests.web.factories import stub_dataset
-from tests.web.schedules import advanced, exporting, history, jobs_of, saved, settle
+from tests.web.schedules import advance, end_job, export_step, history, jobs_of, save_schedule
 
 held, nothing_left_firing = schedules.held, schedules.nothing_left_firing
 
@@ -23,15 +23,15 @@ held, nothing_left_firing = schedules.held, schedules.nothing_left_firing
 @pytest.fixture
 def ending(team, held):
     """Call it for a run that has just ended, of one schedule whose owner has an address."""
-    step = exporting(f"asset:{stub_dataset(team, 'A').pk}")
-    schedule = saved(team, step, name="Nächtlich <b>", email="owner@example.org")
+    step = export_step(f"asset:{stub_dataset(team, 'A').pk}")
+    schedule = save_schedule(team, step, name="Nächtlich <b>", email="owner@example.org")
     held()
 
     def end(state="failed"):
         [job] = jobs_of(run := scheduler.run_now(Schedule.objects.get(pk=schedule.pk), team.owner))
         Job.objects.filter(pk=job.pk).update(error="Row 3 of person-4711")
-        settle(job, state)
-        return advanced(run)
+        end_job(job, state)
+        return advance(run)
 
     return end
 
@@ -103,8 +103,8 @@ def test_trying_again_keeps_the_failed_try_and_the_quiet_hours(team, ending, mai
         first = told(ending())
         [job] = jobs_of(first)
         scheduler.try_again(first.schedule, team.owner)
-        settle(jobs_of(second := first.schedule.runs.first())[0], "failed")
-        assert told(advanced(second)).mail == "told"
+        end_job(jobs_of(second := first.schedule.runs.first())[0], "failed")
+        assert told(advance(second)).mail == "told"
     assert len(received) == 1
     page = history(team, second)
     assert all(text in page for text in (first.reason, job.get_absolute_url(), "Row 3", "An e-mail was sent."))

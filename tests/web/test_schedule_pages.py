@@ -19,19 +19,19 @@ from tests.web.factories import make_zone_set, stub_dataset
 from tests.web.product import eventually
 from tests.web.samples import city
 from tests.web.schedules import (
-    RARELY,
-    advanced,
-    allowed,
-    deliver,
-    exporting,
-    importing,
+    LEAP_DAY,
+    advance,
+    editor_data,
+    end_job,
+    export_step,
+    import_step,
     jobs_of,
-    over,
-    posted,
-    run_through,
-    save_weekly,
-    saved,
-    settle,
+    make_inbox,
+    run_schedule,
+    save_schedule,
+    save_weekly_recipe,
+    wait_for_run,
+    write_file,
 )
 from tests.web.team import Team
 
@@ -53,16 +53,16 @@ def test_the_weekly_recipe_makes_its_inbox_and_runs_every_method_on_the_new_file
     page.get_by_label("Mail failures to").fill("me@example.org")
     page.get_by_label("Name", exact=True).fill("<b>Weekly</b>")
     page.get_by_role("region", name="Step 1").get_by_label("Series").fill("Vendor")
-    folder = save_weekly(page)
+    folder = save_weekly_recipe(page)
     expect(page.get_by_role("heading", level=1)).to_contain_text("<b>Weekly</b>")
     schedule = team.project.schedules.get()
     assert emails.recipients(schedule) == ["me@example.org"]
-    deliver(folder / "week.csv", phones_csv())
+    write_file(folder / "week.csv", phones_csv())
     before = (folder / "week.csv").stat().st_mtime_ns
 
     due = timezone.now()
     Schedule.objects.filter(pk=schedule.pk).update(next_due=due)
-    run = over(eventually(schedule.runs.first))
+    run = wait_for_run(eventually(schedule.runs.first))
     assert (run.state, run.due) == ("succeeded", due), (run.reason, jobs_of(run)[-1].error)
     imported, linker, trained, generated, compared, audit, entropy, pmt = jobs_of(run)
     assert compared.follows == generated
@@ -85,7 +85,7 @@ def test_the_weekly_recipe_makes_its_inbox_and_runs_every_method_on_the_new_file
     table = csv.DictReader(io.StringIO(team.page(reverse("schedule-metrics", args=[schedule.pk]))))
     assert {row["metric"]: float(row["value"]) for row in table if row["kind"] == "compare"} == compared.metrics
 
-    again = run_through(team, schedule)
+    again = run_schedule(team, schedule)
     assert (again.state, again.reason, again.mail) == ("skipped", "Nothing was new in the inbox “Deliveries”.", "")
     assert [path.stat().st_mtime_ns for path in folder.iterdir()] == [before]
 
@@ -97,7 +97,7 @@ def test_the_weekly_recipe_makes_its_inbox_and_runs_every_method_on_the_new_file
         ([("simulate-city", {"people": -3})], "This should be greater than"),
         ([("simulate-city", {"max_minutes": 0})], "This should be greater than"),
         ([("simulate-city", {}), ("generate", {"model": "step:1:checkins"})], "Choose another."),
-        ([exporting("step:2:checkins"), ("simulate-city", {})], "no longer comes before this one"),
+        ([export_step("step:2:checkins"), ("simulate-city", {})], "no longer comes before this one"),
         ([("simulate-city", {}), ("simulate-city", {})], "Step 1 makes this series too."),
         ([("import-traces", {})], "This project has no inbox yet"),
         ([CITY, ("audit", {"synthetic": "step:1:checkins"})], "it was not generated here."),
@@ -127,7 +127,7 @@ def test_the_weekly_recipe_makes_its_inbox_and_runs_every_method_on_the_new_file
     ],
 )
 def test_a_chain_is_checked_when_it_is_saved_and_nothing_typed_is_lost(team, steps, cause):
-    answer = team.visitor.post(reverse("new-schedule", args=[team.project.pk]), data=posted(*steps, name="Typed"))
+    answer = team.visitor.post(reverse("new-schedule", args=[team.project.pk]), data=editor_data(*steps, name="Typed"))
     assert cause in answer.text
     assert 'value="Typed"' in answer.text
     assert answer.text.count('name="step"') == len(steps)
@@ -136,7 +136,7 @@ def test_a_chain_is_checked_when_it_is_saved_and_nothing_typed_is_lost(team, ste
 
 def test_a_new_step_takes_the_latest_output_that_suits_it(team):
     steps = CITY, ("train-linker", {"dataset": "step:1:checkins"}), ("train-pmt", {"dataset": "step:1:phones"})
-    data = posted(*steps, change="add", kind="link")
+    data = editor_data(*steps, change="add", kind="link")
     answer = team.visitor.post(reverse("new-schedule", args=[team.project.pk]), data=data)
     assert '"step:2:model" selected' in answer.text
 
@@ -152,8 +152,8 @@ def test_the_editor_says_a_cron_expression_in_words_as_it_is_typed(team, visit):
 
 def test_another_projects_asset_and_inbox_are_not_taken(team, tmp_path):
     other = Team(team.address)
-    steps = importing(allowed(other, tmp_path)), exporting(f"asset:{stub_dataset(other, 'Theirs').pk}")
-    answer = team.visitor.post(reverse("new-schedule", args=[team.project.pk]), data=posted(*steps))
+    steps = import_step(make_inbox(other, tmp_path)), export_step(f"asset:{stub_dataset(other, 'Theirs').pk}")
+    answer = team.visitor.post(reverse("new-schedule", args=[team.project.pk]), data=editor_data(*steps))
     assert answer.text.count("Choose another.") == 2
     assert "Theirs" not in answer.text
 
@@ -161,12 +161,12 @@ def test_another_projects_asset_and_inbox_are_not_taken(team, tmp_path):
 def test_a_job_is_repeated_as_it_was_and_steps_can_be_rearranged(team, visit):
     dataset = stub_dataset(team, "A")
     with guards.lock_projects(team.project):
-        settle(
+        end_job(
             job := team.start("train-generator", {"dataset": dataset}, "Chain 2026-01", method="hmm", states=7),
             "failed",
         )
     page = visit(team, f"{reverse('new-schedule', args=[team.project.pk])}?like={job.pk}")
-    page.get_by_label("Cron expression").fill(RARELY)
+    page.get_by_label("Cron expression").fill(LEAP_DAY)
     page.locator("#add-generate").click()
     page.get_by_label("Compare afterwards").uncheck()
     page.locator("#add-export").click()
@@ -183,7 +183,7 @@ def test_a_job_is_repeated_as_it_was_and_steps_can_be_rearranged(team, visit):
 
 
 def test_viewers_read_and_outsiders_see_nothing(team):
-    schedule = saved(team, exporting(f"asset:{stub_dataset(team, 'A').pk}"))
+    schedule = save_schedule(team, export_step(f"asset:{stub_dataset(team, 'A').pk}"))
     viewer, outsider = team.member("viewer"), team.outsider()
     assert "Run now" not in viewer.get(schedule.get_absolute_url()).text
     assert "Nightly" in viewer.get(reverse("schedules", args=[team.project.pk])).text
@@ -196,15 +196,15 @@ def test_viewers_read_and_outsiders_see_nothing(team):
 def test_charts_mark_an_edit_and_leave_out_a_job_that_was_moved(team):
     source = f"asset:{stub_dataset(team, 'A').pk}"
     schedule, elsewhere = (
-        saved(team, ("train-generator", {"dataset": source, "method": "markov"})),
+        save_schedule(team, ("train-generator", {"dataset": source, "method": "markov"})),
         Team(team.address).project,
     )
     with guards.lock_projects(team.project):
         for seed, people, project in [(0, 11, team.project), (1, 12, team.project), (1, 13, elsewhere)]:
             schedule.steps[0]["parameters"]["seed"] = seed
             [job] = jobs_of(run := scheduler.run_now(schedule, team.owner))
-            settle(job)
-            advanced(run)
+            end_job(job)
+            advance(run)
             Job.objects.filter(pk=job.pk).update(metrics={"people": people}, cleared="a test", project=project)
     page = team.page(schedule.get_absolute_url())
     rule, _, dots = json.loads(html.unescape(re.search('spec="(.*?)"', page)[1]))["marks"]

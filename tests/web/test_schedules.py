@@ -21,16 +21,16 @@ from tests.web import schedules
 from tests.web.factories import make_dataset, stub_dataset, stub_generated_dataset
 from tests.web.product import eventually
 from tests.web.schedules import (
-    ROWS,
-    advanced,
-    exporting,
+    ONE_RECORD,
+    advance,
+    editor_data,
+    end_job,
+    export_step,
     jobs_of,
-    over,
-    posted,
-    press,
-    run_through,
-    saved,
-    settle,
+    press_button,
+    run_schedule,
+    save_schedule,
+    wait_for_run,
 )
 from tests.web.team import Team
 
@@ -38,8 +38,8 @@ held, nothing_left_firing = schedules.held, schedules.nothing_left_firing
 
 
 def test_many_ticks_at_once_fire_once_and_submit_each_step_once(team):
-    dataset = make_dataset(team, ROWS.format("a"))
-    schedule = saved(team, exporting(f"asset:{dataset.pk}"), exporting(f"asset:{dataset.pk}"))
+    dataset = make_dataset(team, ONE_RECORD.format("a"))
+    schedule = save_schedule(team, export_step(f"asset:{dataset.pk}"), export_step(f"asset:{dataset.pk}"))
     Schedule.objects.filter(pk=schedule.pk).update(next_due=timezone.now())
 
     def tick_to_the_end(_):
@@ -54,7 +54,7 @@ def test_many_ticks_at_once_fire_once_and_submit_each_step_once(team):
 
 
 def test_a_worker_that_dies_after_submitting_leaves_no_job_and_the_next_tick_submits_one(team, held, monkeypatch):
-    schedule = saved(team, exporting(f"asset:{stub_dataset(team, 'A').pk}"))
+    schedule = save_schedule(team, export_step(f"asset:{stub_dataset(team, 'A').pk}"))
     held()
     Schedule.objects.filter(pk=schedule.pk).update(next_due=timezone.now())
     with monkeypatch.context() as dying, pytest.raises(SystemExit):
@@ -67,7 +67,7 @@ def test_a_worker_that_dies_after_submitting_leaves_no_job_and_the_next_tick_sub
 
 
 def test_missed_times_make_one_run_and_an_overlap_is_skipped(team, held):
-    schedule = saved(team, exporting(f"asset:{stub_dataset(team, 'A').pk}"))
+    schedule = save_schedule(team, export_step(f"asset:{stub_dataset(team, 'A').pk}"))
     held()
     due = datetime(2026, 3, 1, 2, tzinfo=UTC)
     Schedule.objects.filter(pk=schedule.pk).update(cron="0 2 * * *", next_due=due)
@@ -86,12 +86,12 @@ def test_missed_times_make_one_run_and_an_overlap_is_skipped(team, held):
 
 
 def test_a_pause_outlasts_an_edit_and_is_not_made_up_for(team):
-    step = exporting(f"asset:{stub_dataset(team, 'A').pk}")
-    schedule = press(team.visitor, "pause-schedule", saved(team, step))
+    step = export_step(f"asset:{stub_dataset(team, 'A').pk}")
+    schedule = press_button(team.visitor, "pause-schedule", save_schedule(team, step))
     analyst = team.member("analyst")
-    analyst.post(reverse("edit-schedule", args=[schedule.pk]), data=posted(step, cron="0 1 29 2 *"))
+    analyst.post(reverse("edit-schedule", args=[schedule.pk]), data=editor_data(step, cron="0 1 29 2 *"))
     scheduler.fire(schedule.pk, timezone.now() + timedelta(3000))
-    schedule = press(team.visitor, "resume-schedule", schedule)
+    schedule = press_button(team.visitor, "resume-schedule", schedule)
     assert (schedule.owner, schedule.cron) == (analyst.account, "0 1 29 2 *")
     assert schedule.next_due > timezone.now()
     assert not schedule.runs.exists()
@@ -107,7 +107,7 @@ def test_a_pause_outlasts_an_edit_and_is_not_made_up_for(team):
     ids=["viewer", "left", "deleted"],
 )
 def test_a_schedule_whose_owner_is_gone_pauses_until_it_is_taken_over(team, leave):
-    schedule, analyst = saved(team, exporting(f"asset:{stub_dataset(team, 'A').pk}")), team.member("analyst")
+    schedule, analyst = save_schedule(team, export_step(f"asset:{stub_dataset(team, 'A').pk}")), team.member("analyst")
     for account, address in [(team.owner, "gone@example.org"), (analyst.account, "heir@example.org")]:
         account.email = address
         account.save()
@@ -118,34 +118,34 @@ def test_a_schedule_whose_owner_is_gone_pauses_until_it_is_taken_over(team, leav
     assert "no longer an analyst" in schedule.runs.get(state="failed").reason
     assert (schedule.next_due, team.project.jobs.count()) == (None, 0)
     assert emails.recipients(schedule) == ["heir@example.org"]
-    assert press(analyst, "resume-schedule", schedule).owner == analyst.account
+    assert press_button(analyst, "resume-schedule", schedule).owner == analyst.account
 
 
 @pytest.mark.parametrize(("state", "mail"), [("failed", "waiting"), ("cancelled", "")])
 @pytest.mark.parametrize("of_sequel", [False, True])
 def test_a_job_that_does_not_succeed_ends_the_run(team, held, state, mail, of_sequel):
-    schedule = saved(team, *[exporting(f"asset:{stub_dataset(team, 'A').pk}")] * 2)
+    schedule = save_schedule(team, *[export_step(f"asset:{stub_dataset(team, 'A').pk}")] * 2)
     held()
     run = scheduler.run_now(schedule, team.owner)
     [job] = jobs_of(run)
     if of_sequel:
-        settle(job)
+        end_job(job)
         job = team.project.jobs.create(kind="compare", parameters={}, heartbeat=timezone.now(), follows=job)
-        assert advanced(run).started.count() == 1
-    settle(job, state)
-    run = advanced(run)
+        assert advance(run).started.count() == 1
+    end_job(job, state)
+    run = advance(run)
     assert (run.state, run.mail, run.started.count()) == (state, mail, 1)
     assert str(job) in run.reason
 
 
 def test_a_copy_that_fails_its_audit_fails_the_run_and_is_not_exported(team, held):
     copy, real = (f"asset:{each.pk}" for each in (stub_generated_dataset(team, "Copy"), stub_dataset(team, "Real")))
-    schedule = saved(team, ("audit", {"synthetic": copy, "real": real}), exporting(copy))
+    schedule = save_schedule(team, ("audit", {"synthetic": copy, "real": real}), export_step(copy))
     held()
     [audit] = jobs_of(run := scheduler.run_now(schedule, team.owner))
     Job.objects.filter(pk=audit.pk).update(metrics={"failed": 1})
-    settle(audit)
-    run = advanced(run)
+    end_job(audit)
+    run = advance(run)
     assert (run.state, run.mail, jobs_of(run)) == ("failed", "waiting", [audit])
     assert "gives people away" in run.reason
 
@@ -154,7 +154,7 @@ def test_the_newest_of_a_series_leaves_out_what_this_run_made(team, held):
     _, last = (stub_dataset(team, f"Vendor 2026-0{month}") for month in (1, 2))
     stub_dataset(team, "Vendor 2026-03, prepared")
     newest = f"series:{series_key('Vendor')}"
-    schedule = saved(
+    schedule = save_schedule(
         team,
         ("prepare", {"dataset": newest, "name": "Vendor", "min_records": 2, "max_minutes": 5}),
         ("compare", {"real": newest, "synthetic": "step:1:dataset"}),
@@ -162,14 +162,14 @@ def test_the_newest_of_a_series_leaves_out_what_this_run_made(team, held):
     held()
     run = scheduler.run_now(schedule, team.owner)
     [first] = jobs_of(run)
-    settle(first, made=(made := stub_dataset(team, first.name)))
+    end_job(first, made=(made := stub_dataset(team, first.name)))
     Schedule.objects.filter(pk=schedule.pk).update(steps=[])  # an edit does not reach the run
-    second = jobs_of(advanced(run))[1]
+    second = jobs_of(advance(run))[1]
     assert first.max_minutes == 5
     assert [link.asset_id for link in first.inputs + second.inputs] == [last.pk, last.pk, made.pk]
 
-    settle(second)
-    advanced(run)
+    end_job(second)
+    advance(run)
     [again] = jobs_of(scheduler.run_now(schedule, team.owner))
     assert again.inputs[0].asset_id == made.pk
     assert again.name != first.name
@@ -177,7 +177,9 @@ def test_the_newest_of_a_series_leaves_out_what_this_run_made(team, held):
 
 def test_an_unsuitable_newest_fails_and_no_older_one_is_taken(team, held):
     stub_dataset(team, "phone-4711 2026-01")
-    schedule = saved(team, ("train-generator", {"dataset": f"series:{series_key('phone-4711')}", "method": "markov"}))
+    schedule = save_schedule(
+        team, ("train-generator", {"dataset": f"series:{series_key('phone-4711')}", "method": "markov"})
+    )
     held()
     stub_dataset(team, "phone-4711 2026-02", people=1)
     run = scheduler.run_now(schedule, team.owner)
@@ -187,77 +189,77 @@ def test_an_unsuitable_newest_fails_and_no_older_one_is_taken(team, held):
 
 def test_a_step_waits_for_an_erasure(team, held):
     dataset = stub_dataset(team, "A")
-    schedule = saved(team, exporting(f"asset:{dataset.pk}"))
+    schedule = save_schedule(team, export_step(f"asset:{dataset.pk}"))
     held()
     team.project.erasures.create().assets.add(dataset)
     run = scheduler.run_now(schedule, team.owner)
     assert (run.state, jobs_of(run)) == ("running", [])
     team.project.erasures.update(ended=timezone.now())
-    assert len(jobs_of(advanced(run))) == 1
+    assert len(jobs_of(advance(run))) == 1
 
 
 @pytest.mark.parametrize("is_moved", [False, True])
 def test_a_lost_input_fails_the_run_and_is_never_swapped_for_another(team, is_moved):
     dataset, _ = stub_dataset(team, "A"), stub_dataset(team, "B")
-    step = exporting(f"asset:{dataset.pk}")
-    schedule = saved(team, step)
+    step = export_step(f"asset:{dataset.pk}")
+    schedule = save_schedule(team, step)
     if is_moved:
         asset_actions.move(Actor(team.owner), dataset, Team(team.address).project)
     else:
         deletion.delete(dataset)
-    run = run_through(team, schedule)
+    run = run_schedule(team, schedule)
     assert "Its data set was deleted, or moved" in run.reason
     eventually(lambda: schedule.runs.filter(mail="not-set-up").exists())
     assert "Mail is not set up" in team.page(schedule.get_absolute_url())
     assert "failed in its run" in team.page(reverse("schedules", args=[team.project.pk]))
-    assert press(team.visitor, "try-schedule-again", schedule).failure.retry_of == run
+    assert press_button(team.visitor, "try-schedule-again", schedule).failure.retry_of == run
     editor = reverse("edit-schedule", args=[schedule.pk])
     assert f'"asset:{dataset.pk}" selected>one that was deleted or moved' in team.page(editor)
-    assert "Choose another." in team.visitor.post(editor, data=posted(step)).text
+    assert "Choose another." in team.visitor.post(editor, data=editor_data(step)).text
 
 
 def test_cancelling_stops_the_job_and_deleting_lets_it_finish(team):
     slow = "simulate-city", {"people": 12, "days": 7}
-    schedule = saved(team, slow, exporting("step:1:checkins"))
+    schedule = save_schedule(team, slow, export_step("step:1:checkins"))
     with guards.lock_projects(team.project):
         run = scheduler.run_now(schedule, team.owner)
         assert states.claim(jobs_of(run)[0].pk)  # so that no worker ends it first
-    press(team.visitor, "cancel-schedule-run", schedule)
-    assert [each.state for each in (over(run), *jobs_of(run))] == ["cancelled", "cancelled"]
+    press_button(team.visitor, "cancel-schedule-run", schedule)
+    assert [each.state for each in (wait_for_run(run), *jobs_of(run))] == ["cancelled", "cancelled"]
 
     with guards.lock_projects(team.project):
         [job] = jobs_of(scheduler.run_now(schedule, team.owner))
         attempt = states.claim(job.pk)
-    assert press(team.visitor, "delete-schedule", schedule) is None
+    assert press_button(team.visitor, "delete-schedule", schedule) is None
     attempt.succeed()
     scheduler.tick()
     assert [each.state for each in team.project.jobs.all()] == ["succeeded", "cancelled"]
 
 
 def test_a_failure_shows_until_it_is_tried_again_from_the_first_step_that_failed_or_changed(team, held):
-    step = exporting(f"asset:{stub_dataset(team, 'A').pk}")
-    schedule = saved(team, step, step, step)
+    step = export_step(f"asset:{stub_dataset(team, 'A').pk}")
+    schedule = save_schedule(team, step, step, step)
     held()
     run = scheduler.run_now(schedule, team.owner)
     for state in ["succeeded", "succeeded", "failed"]:
-        settle(jobs_of(run)[-1], state)
-        run = advanced(run)
+        end_job(jobs_of(run)[-1], state)
+        run = advance(run)
     schedule.runs.create(state="skipped", steps=[], created=timezone.now())
     assert run.reason in render_to_string("schedules/failures.html", {"project": team.project})
     before = jobs_of(run)
 
     run = scheduler.try_again(schedule, team.owner)
     assert [job in before for job in jobs_of(run)] == [True, True, False]
-    settle(jobs_of(run)[-1], "failed")
-    advanced(run)
+    end_job(jobs_of(run)[-1], "failed")
+    advance(run)
     schedule.steps[1]["parameters"]["format"] = "parquet"
     del schedule.steps[2]
     schedule.save()
     run = scheduler.try_again(schedule, team.owner)
     first, second = jobs_of(run)
     assert (first, second.parameters["format"]) == (before[0], "parquet")
-    settle(second)
-    assert advanced(run).state == "succeeded"
+    end_job(second)
+    assert advance(run).state == "succeeded"
     assert not team.project.schedules.failures()
     with pytest.raises(ValidationError, match="left to try again"):
         scheduler.try_again(schedule, team.owner)

@@ -19,7 +19,7 @@ from websockets.exceptions import InvalidStatus
 from apps.accounts.models import Project
 from apps.catalog.models import Upload
 from mobilityweb.home import StartError
-from tests.web.product import PATIENCE, command, environment
+from tests.web.product import TIMEOUT, command, environment
 from tests.web.servers import free_ports
 from tests.web.team import ApiClient, Visitor, new_account
 
@@ -55,7 +55,7 @@ class Mailbox(list):
 
 @pytest.fixture(scope="module")
 def public(site):
-    mail = Controller(Mailbox(), "127.0.0.1", free_ports(1)[0], ready_timeout=PATIENCE)
+    mail = Controller(Mailbox(), "127.0.0.1", free_ports(1)[0], ready_timeout=TIMEOUT)
     mail.start()
     variables = environment(settings.HOME, MOBILITYWEB_URL=URL, MOBILITYWEB_EMAIL_URL=f"smtp://127.0.0.1:{mail.port}")
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -95,7 +95,7 @@ def test_cookies_are_secure_and_browsers_are_held_to_https(public):
 
 
 def test_plain_http_is_sent_to_the_public_address_but_for_the_health_check(public):
-    with httpx.Client(base_url=public.server, timeout=PATIENCE, trust_env=False) as direct:
+    with httpx.Client(base_url=public.server, timeout=TIMEOUT, trust_env=False) as direct:
         assert direct.get("/sign-in/link/?token=a").headers["location"] == f"{URL}/sign-in/link/?token=a"
         assert direct.get("/health/").status_code == 200
 
@@ -107,7 +107,7 @@ def test_a_socket_works_whichever_host_the_proxy_passes_on(public, linker_projec
     visitor, path = Visitor(URL, viewer, Proxy(public.server)), f"/jobs/{linker_project.training.pk}/live/"
     with visitor.socket(path, host, URL) as live:
         live.send(json.dumps({"after": 0}))
-        assert json.loads(live.recv(PATIENCE))["state"] == "succeeded"
+        assert json.loads(live.recv(TIMEOUT))["state"] == "succeeded"
     with pytest.raises(InvalidStatus, match="403"), visitor.socket(path, host, f"http://{host}"):
         pass
 

@@ -20,7 +20,7 @@ from django.utils.module_loading import autodiscover_modules
 
 from apps.jobs import child, executor, states, sweeper
 from mobilityweb.celery import app
-from tests.web.product import PATIENCE, eventually
+from tests.web.product import TIMEOUT, eventually
 
 autodiscover_modules("tasks")
 
@@ -42,7 +42,7 @@ def in_process():
             while messages:
                 name, row_id = messages.popleft()
                 if name == "jobs.run":
-                    _in_background(states.cancel, row_id).result(PATIENCE)
+                    _in_background(states.cancel, row_id).result(TIMEOUT)
 
 
 def start_pending():
@@ -57,14 +57,14 @@ def start_pending():
 
 
 def run_pending():
-    start_pending().result(PATIENCE)
+    start_pending().result(TIMEOUT)
 
 
 def sweep():
     """What beat and each machine do every few seconds: recover lost jobs, and remove what was deleted."""
-    _in_background(app.tasks["jobs.sweep"]).result(PATIENCE)
+    _in_background(app.tasks["jobs.sweep"]).result(TIMEOUT)
     run_pending()
-    _in_background(sweeper.clean_up_home).result(PATIENCE)
+    _in_background(sweeper.clean_up_home).result(TIMEOUT)
 
 
 def wait_for_job(job):

@@ -6,7 +6,7 @@ import io
 import httpx
 import pandas as pd
 
-from tests.web.product import PATIENCE, eventually
+from tests.web.product import TIMEOUT, eventually
 
 # What a stored model is asked: the kind, its settings, the download that answers (or else the records), its columns.
 LINK = ("link", {}, "predictions.csv", ["trajectory_id", "predicted_user_id", "probability", "counts_user_id"])
@@ -20,16 +20,14 @@ DAYS = {"first_day": "2024-04-01", "last_day": "2024-04-14"}
 
 class Client:
     def __init__(self, running, token=None):
-        self.pages = httpx.Client(base_url=running.address, timeout=PATIENCE, trust_env=False, follow_redirects=True)
+        self.pages = httpx.Client(base_url=running.address, timeout=TIMEOUT, trust_env=False, follow_redirects=True)
         self.pages.get(running.link)
         if token is None:
             page = self.post("/account/tokens/", name="Notebook").text
             token = page.partition('id="secret"')[2].partition('value="')[2].partition('"')[0]
         # 6c64745 loses database connections when downloads follow each other on one socket.
         self.token, headers = token, {"Authorization": f"Bearer {token}", "Connection": "close"}
-        self.api = httpx.Client(
-            base_url=f"{running.address}/api/v1", headers=headers, timeout=PATIENCE, trust_env=False
-        )
+        self.api = httpx.Client(base_url=f"{running.address}/api/v1", headers=headers, timeout=TIMEOUT, trust_env=False)
 
     def post(self, url, **data):
         headers = {"X-CSRFToken": next(value for name, value in self.pages.cookies.items() if "csrf" in name)}
