@@ -15,8 +15,8 @@ from benchmarks.data import block_groups, imported
 from benchmarks.forecasting_speed import generation, gpt2, gpu, training
 from benchmarks.reporting import Finding, run_sections
 from ml.contract import REPORT_FILE, Metrics, Reporter
-from ml.forecasting.description import Description
 from ml.forecasting.forecast import forecast
+from ml.forecasting.model_card import ModelCard
 from ml.forecasting.parameters import ForecastParameters, TrainPmtParameters
 from ml.forecasting.train import train_pmt
 from ml.outputs import MODEL_FOLDER
@@ -61,15 +61,15 @@ def held_out() -> Iterator[Finding]:
 
 def _by_learning(model: Path, dataset: Traces, starts: list[str], out: Path) -> Finding:
     """From every row of `forecast.csv` with a true zone, whether the job scores it or not."""
-    description, days = Description.load(model), []
+    card, days = ModelCard.load(model), []
     for start in starts:
         forecast(ForecastParameters.model_validate({"start": start}), out, Reporter(), model=model, dataset=dataset)
         days.append(pd.read_csv(out / "forecast.csv", dtype=str).dropna(subset="observed_zone"))
     rows = pd.concat(days)
-    is_right, is_member = rows["zone"] == rows["observed_zone"], rows["user_id"].isin(description.learnt_from)
+    is_right, is_member = rows["zone"] == rows["observed_zone"], rows["user_id"].isin(card.trained_people)
     shares = {"everyone": is_right, "people whom it learnt": is_right[is_member], "the others": is_right[~is_member]}
     scores = ", ".join(f"{whose} {100 * each.mean():.2f} of {len(each):,}" for whose, each in shares.items())
-    return Finding(f"those days, with the cutoff {description.cutoff}: {scores}")
+    return Finding(f"those days, with the cutoff {card.cutoff}: {scores}")
 
 
 def _accuracies(metrics: Metrics, measure: str) -> str:

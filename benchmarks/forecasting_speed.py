@@ -16,21 +16,19 @@ import torch
 from torch import nn
 
 from benchmarks.reporting import Finding
-from ml.forecasting.encodings import TimeEncoding
-from ml.forecasting.generating import generate, paths_at_once
-from ml.forecasting.lessons import Lessons
-from ml.forecasting.network import Network
-from ml.forecasting.sequences import MISSING, Sequences
-from ml.forecasting.shapes import Shape
-from ml.forecasting.trainer import Course, Learner
-from ml.traces.clock import Clock
+from ml.pmt.config import ModelConfig, TrainConfig
+from ml.pmt.data import WindowSampler
+from ml.pmt.model import PMT, TemporalEncoding
+from ml.pmt.sample import generate, max_batch_size
+from ml.pmt.train import Trainer
+from ml.traces.slots import MISSING, SlotClock, SlotSequences
 from ml.training.devices import best_device, device_name, one_thread
 from ml.training.sampling import greedy
 
 ZONES, OCCUPANCY = 3500, 0.75  # the paper's Boston
 WEEK, TWO_MONTHS, DAY = 336, 2832, 48
 DROPOUT = SMOOTHING = 0.1
-SMALL = Shape("pmt", "paper", "small", ZONES, WEEK, DAY, smoothing=SMOOTHING)
+SMALL = ModelConfig("pmt", "paper", "small", ZONES, WEEK, DAY, label_smoothing=SMOOTHING)
 VARIANTS = ("paper", "memory")
 KERNELS = ("sdpa", "eager")  # of GPT-2's attention, on a CPU
 ROUNDS = 9
@@ -43,20 +41,20 @@ PEAK_SHARE_TARGET = 0.35
 class Peer(nn.Module):
     """The same model from ``nn.TransformerEncoder``, with logits at every slot."""
 
-    def __init__(self, shape: Shape, dropout: float, attention_dropout: float) -> None:
+    def __init__(self, config: ModelConfig, dropout: float, attention_dropout: float) -> None:
         super().__init__()
-        width, hidden, layers, heads = shape.dimensions
+        width, hidden, layers, heads = config.dimensions
         layer = nn.TransformerEncoderLayer(width, heads, hidden, dropout, batch_first=True)
         layer.self_attn.dropout = layer.dropout.p = attention_dropout  # the two places where PMT here has none
         self.encoder = nn.TransformerEncoder(layer, layers)
-        self.embedding, self.output = nn.Embedding(shape.zones + 1, width), nn.Linear(width, shape.zones)
-        self.time, self.dropout = TimeEncoding(shape), nn.Dropout(dropout)
-        self.mask = nn.Transformer.generate_square_subsequent_mask(shape.context)
+        self.embedding, self.output = nn.Embedding(config.vocab_size + 1, width), nn.Linear(width, config.vocab_size)
+        self.time, self.dropout = TemporalEncoding(config), nn.Dropout(dropout)
+        self.mask = nn.Transformer.generate_square_subsequent_mask(config.context_length)
         self.optimizer = torch.optim.Adam(self.parameters(), fused=True)
 
-    def step(self, lessons: Lessons, random: np.random.Generator) -> None:
-        codes, firsts, targets, _ = map(torch.from_numpy, lessons.batch(random))
-        x = self.dropout(self.embedding(codes + 1) + self.time(firsts, torch.arange(codes.shape[1])))
+    def step(self, sampler: WindowSampler, batch_size: int, rng: np.random.Generator) -> None:
+        codes, first_slots, targets, _ = map(torch.from_numpy, sampler.sample(batch_size, rng))
+        x = self.dropout(self.embedding(codes + 1) + self.time(first_slots, torch.arange(codes.shape[1])))
         logits = self.output(self.encoder(x, self.mask, is_causal=True)).flatten(0, 1)
         loss = nn.functional.cross_entropy(logits, targets.flatten(), ignore_index=MISSING, label_smoothing=SMOOTHING)
         self.optimizer.zero_grad()
@@ -68,12 +66,12 @@ class Peer(nn.Module):
 class Gpt2:
     """Hugging Face's, with random weights. It has PMT's ReLU, and dropout only where PMT has it, which both suit it."""
 
-    def __init__(self, shape: Shape, dropout: float, attention: str) -> None:
-        width, hidden, layers, heads = shape.dimensions
+    def __init__(self, config: ModelConfig, dropout: float, attention: str) -> None:
+        width, hidden, layers, heads = config.dimensions
         self.library = import_module("transformers")  # only this benchmark needs it
-        config = self.library.GPT2Config(
-            vocab_size=shape.zones + 1,
-            n_positions=shape.context,
+        gpt2_config = self.library.GPT2Config(
+            vocab_size=config.vocab_size + 1,
+            n_positions=config.context_length,
             n_embd=width,
             n_inner=hidden,
             n_layer=layers,
@@ -85,12 +83,12 @@ class Gpt2:
             bos_token_id=None,
             eos_token_id=None,
         )
-        self.model = self.library.AutoModelForCausalLM.from_config(config, attn_implementation=attention)
+        self.model = self.library.AutoModelForCausalLM.from_config(gpt2_config, attn_implementation=attention)
         self.optimizer = torch.optim.Adam(self.model.parameters(), betas=(0.9, 0.99), eps=1e-9, fused=True)
 
-    def step(self, lessons: Lessons, random: np.random.Generator) -> None:
+    def step(self, sampler: WindowSampler, batch_size: int, rng: np.random.Generator) -> None:
         """It is spared label smoothing and the running mean of the weights, which PMT's step includes."""
-        codes, _, targets, _ = map(torch.from_numpy, lessons.batch(random))
+        codes, _, targets, _ = map(torch.from_numpy, sampler.sample(batch_size, rng))
         logits = self.model.train()(codes + 1, use_cache=False).logits.flatten(0, 1)
         loss = nn.functional.cross_entropy(logits, targets.flatten() + 1, ignore_index=MISSING + 1)
         self.optimizer.zero_grad()
@@ -116,11 +114,13 @@ def training() -> Iterator[Finding]:
         ("no dropout in either", WEEK, 0.0, 0.0, 1.3),
     ]
     for name, context, dropout, attention_dropout, target in cases:
-        shape, windows = replace(SMALL, context=context), max(8 * WEEK // context, 1)
-        paper, memory = (_learner(replace(shape, variant=each), windows, dropout) for each in VARIANTS)
-        peer = partial(Peer(shape, dropout, attention_dropout).step, paper.course.lessons, np.random.default_rng(0))
+        config, windows = replace(SMALL, context_length=context), max(8 * WEEK // context, 1)
+        paper, memory = (_trainer(replace(config, variant=each), windows, dropout) for each in VARIANTS)
+        peer = partial(Peer(config, dropout, attention_dropout).step, paper.sampler, windows, np.random.default_rng(0))
         with one_thread():
-            ours, with_memory, theirs = (windows * context / each for each in _race(paper.step, memory.step, peer))
+            ours, with_memory, theirs = (
+                windows * context / each for each in _race(paper.train_step, memory.train_step, peer)
+            )
         yield Finding(
             f"{context:,} slots: {ours:,.0f} tokens/s ({with_memory:,.0f} with the memory), nn.TransformerEncoder with "
             f"{name} {theirs:,.0f}: {ours / theirs:.2f} times; target {target}",
@@ -131,10 +131,10 @@ def training() -> Iterator[Finding]:
 def generation() -> Iterator[Finding]:
     for variant in VARIANTS:
         torch.manual_seed(0)
-        network = Network(replace(SMALL, variant=variant, context=WEEK + DAY)).eval()
-        for name, weights in network.body.named_parameters():  # untrained, it would name one zone for ever
+        network = PMT(replace(SMALL, variant=variant, context_length=WEEK + DAY)).eval()
+        for name, weights in network.backbone.named_parameters():  # untrained, it would name one zone for ever
             weights.data *= 1 if "norm" in name or "bias" in name else 3
-        for people, target in [(FEW_PEOPLE, None), (paths_at_once(network), GENERATION_TARGET)]:
+        for people, target in [(FEW_PEOPLE, None), (max_batch_size(network), GENERATION_TARGET)]:
             history = torch.from_numpy(_sequences(people, WEEK).codes).long().view(-1, WEEK)
             paths: dict[str, torch.Tensor] = {}
             with one_thread():
@@ -157,20 +157,20 @@ def gpt2() -> Iterator[Finding]:
     yield Finding(f"transformers {version('transformers')}")
     with one_thread():
         for context, dropout in [(WEEK, DROPOUT), (WEEK, 0.0), (TWO_MONTHS, DROPOUT)]:
-            shape, windows = replace(SMALL, context=context), max(8 * WEEK // context, 1)
-            ours = [_learner(replace(shape, variant=each), windows, dropout) for each in VARIANTS]
+            config, windows = replace(SMALL, context_length=context), max(8 * WEEK // context, 1)
+            ours = [_trainer(replace(config, variant=each), windows, dropout) for each in VARIANTS]
             theirs = {
-                kernel: partial(Gpt2(shape, dropout, kernel).step, ours[0].course.lessons, np.random.default_rng(0))
+                kernel: partial(Gpt2(config, dropout, kernel).step, ours[0].sampler, windows, np.random.default_rng(0))
                 for kernel in KERNELS
             }
             title = f"training on {windows} x {context:,} slots, dropout {dropout}"
-            yield _against(title, windows * context, [each.step for each in ours], theirs, rounds=5)
-        shape = replace(SMALL, context=WEEK + DAY)
-        networks = [Network(replace(shape, variant=each)) for each in VARIANTS]
-        for people in (FEW_PEOPLE, paths_at_once(networks[0])):
+            yield _against(title, windows * context, [each.train_step for each in ours], theirs, rounds=5)
+        config = replace(SMALL, context_length=WEEK + DAY)
+        networks = [PMT(replace(config, variant=each)) for each in VARIANTS]
+        for people in (FEW_PEOPLE, max_batch_size(networks[0])):
             history = torch.from_numpy(_sequences(people, WEEK).codes).long().view(-1, WEEK)
             theirs = {
-                f"{kernel} and {cache}": partial(Gpt2(shape, 0, kernel).generate, history, cache)
+                f"{kernel} and {cache}": partial(Gpt2(config, 0, kernel).generate, history, cache)
                 for kernel, cache in product(KERNELS, ("DynamicCache", "StaticCache"))
             }
             title = f"generating {DAY} slots from a week for {people} people"
@@ -197,41 +197,41 @@ def gpu() -> Iterator[Finding]:
     if (device := best_device()).type != "cuda":
         yield Finding("no CUDA device, so nothing was measured")
         return
-    shape, windows = replace(SMALL, size="medium", context=TWO_MONTHS), 32
-    [seconds] = _race(_learner(shape, windows, DROPOUT, device).step, clock=time.perf_counter, warm_ups=5)
+    config, windows = replace(SMALL, size="medium", context_length=TWO_MONTHS), 32
+    [seconds] = _race(_trainer(config, windows, DROPOUT, device).train_step, clock=time.perf_counter, warm_ups=5)
     rate, name = windows * TWO_MONTHS / seconds, device_name(device)
-    skipped = 6 * (1 - OCCUPANCY) * ZONES * shape.dimensions.width  # logits where there is no target
-    flops = rate * (shape.training_flops - skipped)
+    skipped = 6 * (1 - OCCUPANCY) * ZONES * config.dimensions.embedding_size  # logits where there is no target
+    flops = rate * (config.flops_per_token - skipped)
     yield Finding(f"{name}, the 21M size: {rate:,.0f} tokens/s, {flops / 1e12:.0f} TFLOP/s")
     if peak := next((peak for model, peak in PEAK_FLOPS.items() if model in name), None):
         yield Finding(f"{flops / peak:.0%} of its peak; aim {PEAK_SHARE_TARGET:.0%}", flops / peak >= PEAK_SHARE_TARGET)
 
 
-def _cached(network: Network, history: torch.Tensor, paths: dict[str, torch.Tensor]) -> None:
+def _cached(network: PMT, history: torch.Tensor, paths: dict[str, torch.Tensor]) -> None:
     steps = generate(network, history, torch.arange(len(history)), DAY, ZONES, greedy)
     paths["cached"] = torch.cat([chosen for _, chosen in steps], dim=1)
 
 
 @torch.inference_mode()
-def _recomputed(network: Network, codes: torch.Tensor, paths: dict[str, torch.Tensor]) -> None:
+def _recomputed(network: PMT, codes: torch.Tensor, paths: dict[str, torch.Tensor]) -> None:
     for _ in range(DAY):
-        chosen = greedy(network.next_chances(codes, torch.arange(len(codes)), ZONES))
+        chosen = greedy(network.next_probs(codes, torch.arange(len(codes)), ZONES))
         codes = torch.cat([codes, chosen[:, None]], dim=1)
     paths["recomputed"] = codes[:, WEEK:]
 
 
-def _sequences(people: int, length: int) -> Sequences:
+def _sequences(people: int, length: int) -> SlotSequences:
     random = np.random.default_rng(0)
     codes = np.where(random.random(people * length) < OCCUPANCY, random.integers(ZONES, size=people * length), MISSING)
-    return Sequences(
-        pd.RangeIndex(people), np.arange(people), np.full(people, length), codes, pd.RangeIndex(ZONES), Clock(30)
+    return SlotSequences(
+        pd.RangeIndex(people), np.arange(people), np.full(people, length), codes, pd.RangeIndex(ZONES), SlotClock(30)
     )
 
 
-def _learner(shape: Shape, windows: int, dropout: float, device: torch.device | str = "cpu") -> Learner:
-    lessons = Lessons(_sequences(32, 2 * shape.context), shape, windows, np.ones(ZONES))
-    course = Course("Speed", lessons, 1000, 1e-3, 100, dropout, seed=0)
-    return Learner(Network(shape, dropout).to(device), course, None)
+def _trainer(config: ModelConfig, windows: int, dropout: float, device: torch.device | str = "cpu") -> Trainer:
+    sampler = WindowSampler(_sequences(32, 2 * config.context_length), config, np.ones(ZONES))
+    train_config = TrainConfig("Speed", 1000, windows, 1e-3, 100, dropout, seed=0)
+    return Trainer(PMT(config, dropout).to(device), sampler, train_config)
 
 
 def _race(

@@ -15,11 +15,46 @@ def renamed(fields: Json, **new_names: str) -> Json:
     return {new_names.get(name, name): value for name, value in fields.items()}
 
 
+def _model_file(model: Json) -> Json:
+    if model["type"] not in ("pmt", "lstm", "deepmove"):
+        return model
+    config = renamed(
+        model["shape"],
+        zones="vocab_size",
+        context="context_length",
+        slots_a_day="slots_per_day",
+        two_way="bidirectional",
+        smoothing="label_smoothing",
+    )
+    return renamed(model, shape="config") | {"config": config}
+
+
+MOBILITY_WEIGHTS = [
+    (r"^zones$", "spatial_embedding"),
+    (r"^tokens$", "special_embedding"),
+    (r"^popularity$", "output_bias"),
+    (r"^body\.", "backbone."),
+    (r"^memory\.", "pointer_head."),
+    (r"\.notice\.", ".feature_proj."),
+    (r"\.project\.", ".in_proj."),
+    (r"\.merge\.", ".out_proj."),
+    (r"\.widen\.", ".linear1."),
+    (r"\.narrow\.", ".linear2."),
+    (r"\.attention_norm\.", ".norm1."),
+    (r"\.output_norm\.", ".norm2."),
+    (r"\.cells\.", ".rnn."),
+]
+
 # What becomes of the content of each JSON file.
-JSON_FILES: dict[str, Callable[[Json], Json]] = {}
+JSON_FILES: dict[str, Callable[[Json], Json]] = {
+    "model.json": _model_file,
+}
 
 # Regular expressions and their replacements, applied in order to each key of a state dict.
-WEIGHT_FILES: dict[str, list[tuple[str, str]]] = {}
+WEIGHT_FILES: dict[str, list[tuple[str, str]]] = {
+    "predictor.safetensors": MOBILITY_WEIGHTS,
+    "imputer.safetensors": MOBILITY_WEIGHTS,
+}
 
 
 def migrate_json(file_name: str, content: Json) -> Json:

@@ -16,7 +16,8 @@ from apps.forecasting.results import (
     training_finding,
 )
 from apps.jobs.registry import Input, Kind, Output, Preview, names_nobody, register
-from ml.forecasting.parameters import METHOD_LABELS, ForecastParameters, ImputeParameters, TrainPmtParameters
+from ml.forecasting.parameters import ForecastParameters, ImputeParameters, TrainPmtParameters
+from ml.pmt.config import METHOD_LABELS
 from ml.traces.profile import PMT_PEOPLE
 
 

@@ -11,7 +11,7 @@ from apps.catalog.models import Dataset, SavedModel
 from apps.core.formatting import counted, percent
 from apps.forecasting import charts
 from apps.jobs.models import Job
-from ml.forecasting.baseline_names import WITH_HINDSIGHT
+from ml.forecasting.baselines import WITH_HINDSIGHT
 
 SUBSETS = {
     "all": ("All day", "Every slot whose zone is known."),

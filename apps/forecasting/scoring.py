@@ -4,13 +4,13 @@ from typing import Any
 
 from apps.forecasting.results import SCORES
 from apps.jobs.registry import HeldOut, Measure, Scoring
-from ml.forecasting.baseline_names import DESCRIPTIONS, WITH_HINDSIGHT
+from ml.forecasting.baselines import BASELINE_LABELS, WITH_HINDSIGHT
 
 TOP_K_LABELS = {"acc_at_1": "The first guess", "acc_at_3": "One of three guesses", "acc_at_10": "One of ten guesses"}
 
 
 def _measure(name: str, title: str, help: str, *, is_error: bool = False) -> Measure:
-    labels = {baseline: label for baseline, (label, _) in DESCRIPTIONS.items() if baseline not in WITH_HINDSIGHT}
+    labels = {baseline: label for baseline, (label, _) in BASELINE_LABELS.items() if baseline not in WITH_HINDSIGHT}
     if name not in SCORES:  # a forecast's frequency baseline reads only the past
         labels["frequency"] = "Frequency"
     baselines = {f"{baseline}_{name}": label for baseline, label in labels.items()}
@@ -40,7 +40,7 @@ TRAINING = Scoring(
     intervals=_training_intervals,
     held_out=HeldOut("slot", tuple(SCORES), lambda job: job.scored_people.values()),
     pace=Measure("step_seconds", "Time a step", "The mean in next-location training, with validation.", is_share=False),
-    baseline_lines=(DESCRIPTIONS["stay"][0], DESCRIPTIONS["nearest"][0]),
+    baseline_lines=(BASELINE_LABELS["stay"][0], BASELINE_LABELS["nearest"][0]),
 )
 
 FORECAST = Scoring(

@@ -1,1 +1,1 @@
-"""PMT, the Pretrained Mobility Transformer (Wu, He, Wang and Wang, 2024), and its baselines."""
+"""The jobs that train a mobility model, forecast with it and fill gaps, with their baselines and scores."""

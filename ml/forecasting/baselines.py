@@ -1,4 +1,4 @@
-"""Guesses that need no network. A rank is that of the true zone among a baseline's guesses, from 1."""
+"""The baselines that need no network. A rank is that of the true zone among a baseline's predictions, from 1."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -9,136 +9,160 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ml.forecasting.guessing import MISSED
-from ml.forecasting.sequences import MISSING, Sequences
+from ml.pmt.config import UNRANKED
+from ml.traces.slots import MISSING, SlotSequences
 
-GUESSES = 10
-ORIGINS_AT_ONCE = 512
+TOP_K = 10
+ORIGINS_PER_CHUNK = 512
+
+# Each baseline's label and help text.
+BASELINE_LABELS = {
+    "stay": ("Stay put", "The last known zone. It has one guess only."),
+    "favourites": (
+        "Stay put, then favourites",
+        "The last known zone, then those where the person has been most so far.",
+    ),
+    "past_frequency": ("Frequency so far", "Where the person has been most so far, by day or by night."),
+    "frequency": (
+        "Frequency, with hindsight",
+        "The paper's baseline: where the person is most over the whole period, the scored slot included.",
+    ),
+    "blind_frequency": ("Frequency, blind", "The same without the one slot that is being scored."),
+    "markov": ("Markov chain", "Where the training people went next from the same zone."),
+    "day_before": ("The day before", "The person's last known zone at that time of day, on the day before the start."),
+    "nearest": ("Nearest known slot", "The zone of the slot that is closest in time; of two, the earlier."),
+}
+# In next-location prediction these read later slots, so the model's lead is never measured against them.
+WITH_HINDSIGHT = ("frequency", "blind_frequency")
 
 
-def ranks_among(guesses: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    hits = guesses == truth[:, None]
-    return np.where(hits.any(1), hits.argmax(1) + 1, MISSED)
+def ranks_among(top_k: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """``top_k`` is [slots, k] codes, the likeliest first."""
+    hits = top_k == truth[:, None]
+    return np.where(hits.any(1), hits.argmax(1) + 1, UNRANKED)
 
 
-def favourite_ranks(sequences: Sequences) -> np.ndarray:
-    """For every index. Of two zones visited equally often, the more recent comes first."""
-    ranks = np.full(len(sequences.codes), MISSED)
+def favourite_ranks(sequences: SlotSequences) -> np.ndarray:
+    """For every index: the last known zone, then the most visited so far. Ties go to the more recent zone."""
+    ranks = np.full(len(sequences.codes), UNRANKED)
     for offset, length in zip(sequences.offsets.tolist(), sequences.lengths.tolist(), strict=True):
         visits: Counter[int] = Counter()
         favourites: list[int] = []
-        guesses: list[int] = []
+        ranking: list[int] = []
         for index, code in enumerate(sequences.codes[offset : offset + length].tolist(), offset):
             if code < 0:
                 continue
-            if code in guesses:
-                ranks[index] = guesses.index(code) + 1
+            if code in ranking:
+                ranks[index] = ranking.index(code) + 1
             visits[code] += 1
-            guesses = [code, *(other for other in favourites if other != code)]
-            favourites = sorted(guesses, key=visits.__getitem__, reverse=True)[:GUESSES]
+            ranking = [code, *(other for other in favourites if other != code)]
+            favourites = sorted(ranking, key=visits.__getitem__, reverse=True)[:TOP_K]
     return ranks
 
 
-def past_frequency_ranks(sequences: Sequences, wanted: np.ndarray) -> np.ndarray:
-    """The frequency model on the person's earlier slots alone. Of two zones that tie, the more recent comes first."""
-    ranks, halves = np.full(len(sequences.codes), MISSED), sequences.clock.is_daytime(sequences.slots).astype(int)
+def top_zones(sequences: SlotSequences) -> np.ndarray:
+    """The paper's frequency-based model (appendix D.1): [rows, night or day, TOP_K + 1] codes, most visited first."""
+    return _top_zones_and_scores(sequences)[0]
+
+
+def frequency_top_k(sequences: SlotSequences, mask: np.ndarray) -> np.ndarray:
+    """That model's predictions for the indices at which ``mask`` is true."""
+    is_day = sequences.clock.is_daytime(sequences.slots[mask])
+    return top_zones(sequences)[sequences.rows[mask], is_day.astype(int)]
+
+
+def blind_frequency_ranks(sequences: SlotSequences, mask: np.ndarray) -> np.ndarray:
+    """The frequency model without the one slot that is being scored. Ties go to the true zone."""
+    index = sequences.rows[mask], sequences.clock.is_daytime(sequences.slots[mask]).astype(int)
+    zones, scores = (table[index] for table in _top_zones_and_scores(sequences))
+    is_true = zones == sequences.codes[mask, None]
+    true_score = (scores * is_true).sum(1, keepdims=True) - 1
+    return np.where(true_score[:, 0] > 0, 1 + ((scores > true_score) & ~is_true).sum(1), UNRANKED)
+
+
+def past_frequency_ranks(sequences: SlotSequences, mask: np.ndarray) -> np.ndarray:
+    """The frequency model on the person's earlier slots alone. Ties go to the more recent zone."""
+    ranks, is_day = np.full(len(sequences.codes), UNRANKED), sequences.clock.is_daytime(sequences.slots).astype(int)
     for offset, length in zip(sequences.offsets.tolist(), sequences.lengths.tolist(), strict=True):
         indices = offset + np.flatnonzero(sequences.codes[offset : offset + length] >= 0)
         zones, codes = np.unique(sequences.codes[indices], return_inverse=True)
-        # A visit in the same half of the day outweighs all those in the other, which only break ties.
-        scores, latest = np.zeros((2, len(zones)), np.int64), np.zeros(len(zones))
-        for index, code, half in zip(indices.tolist(), codes.tolist(), halves[indices].tolist(), strict=True):
-            if wanted[index] and scores[half, code]:
-                order = scores[half] + latest
-                ranks[index] = np.count_nonzero(order >= order[code])
+        # A visit in the same half of the day outweighs all those in the other half, which only break ties.
+        scores, recency = np.zeros((2, len(zones)), np.int64), np.zeros(len(zones))
+        for index, code, half in zip(indices.tolist(), codes.tolist(), is_day[indices].tolist(), strict=True):
+            if mask[index] and scores[half, code]:
+                keys = scores[half] + recency
+                ranks[index] = np.count_nonzero(keys >= keys[code])
             scores[half, code] += length
             scores[1 - half, code] += 1
-            latest[code] = (index - offset) / length
-    return ranks[wanted]
+            recency[code] = (index - offset) / length
+    return ranks[mask]
 
 
-def _frequencies(sequences: Sequences) -> tuple[np.ndarray, np.ndarray]:
-    """[rows, night or day, GUESSES + 1] zones and their visits, most first. The other half of the day breaks ties."""
-    known = sequences.known
+def _top_zones_and_scores(sequences: SlotSequences) -> tuple[np.ndarray, np.ndarray]:
+    """A score is the visits in that half of the day, plus a fraction for those in the other half, to break ties."""
+    known, shape = sequences.known, (len(sequences), 2, TOP_K + 1)
     is_day = sequences.clock.is_daytime(sequences.slots[known])
     visits = pd.DataFrame({"row": sequences.rows[known], "code": sequences.codes[known], 0: ~is_day, 1: is_day})
     counts = visits.groupby(["row", "code"], as_index=False).sum()
-    zones, scores = np.full((len(sequences), 2, GUESSES + 1), MISSING), np.zeros((len(sequences), 2, GUESSES + 1))
+    zones, scores = np.full(shape, MISSING), np.zeros(shape)
     for half in (0, 1):
         counts["score"] = counts[half] + counts[1 - half] / (counts[1 - half] + 1)
-        best = counts.sort_values("score", ascending=False, kind="stable").groupby("row").head(GUESSES + 1)
-        places = best["row"], half, best.groupby("row").cumcount()
-        zones[places], scores[places] = best["code"], best["score"]
+        top = counts.sort_values("score", ascending=False, kind="stable").groupby("row").head(TOP_K + 1)
+        index = top["row"], half, top.groupby("row").cumcount()
+        zones[index], scores[index] = top["code"], top["score"]
     return zones, scores
 
 
-def frequent_zones(sequences: Sequences) -> np.ndarray:
-    return _frequencies(sequences)[0]
-
-
-def blind_frequency_ranks(sequences: Sequences, wanted: np.ndarray) -> np.ndarray:
-    """As the frequency model would rank each slot's zone if that one slot were not counted. Ties go to the truth."""
-    places = sequences.rows[wanted], sequences.clock.is_daytime(sequences.slots[wanted]).astype(int)
-    zones, scores = (table[places] for table in _frequencies(sequences))
-    is_true = zones == sequences.codes[wanted, None]
-    own = (scores * is_true).sum(1, keepdims=True) - 1
-    return np.where(own[:, 0] > 0, 1 + ((scores > own) & ~is_true).sum(1), MISSED)
-
-
-def frequent_guesses(sequences: Sequences, wanted: np.ndarray) -> np.ndarray:
-    is_day = sequences.clock.is_daytime(sequences.slots[wanted])
-    return frequent_zones(sequences)[sequences.rows[wanted], is_day.astype(int)]
-
-
-def nearest_known(sequences: Sequences, wanted: np.ndarray) -> np.ndarray:
-    indices = np.flatnonzero(wanted)
-    before, after = sequences.last_before(sequences.known)[wanted], sequences.first_after(sequences.known)[wanted]
-    is_before = (after < 0) | ((before >= 0) & (indices - before <= after - indices))
-    return sequences.codes_at(np.where(is_before, before, after))
+def nearest_known(sequences: SlotSequences, mask: np.ndarray) -> np.ndarray:
+    """For imputation: the zone of the known slot that is closest in time. Ties go to the earlier one."""
+    indices = np.flatnonzero(mask)
+    before, after = sequences.last_before(sequences.known)[mask], sequences.first_after(sequences.known)[mask]
+    use_before = (after < 0) | ((before >= 0) & (indices - before <= after - indices))
+    return sequences.codes_at(np.where(use_before, before, after))
 
 
 @dataclass(frozen=True)
-class Markov:
-    """From one known zone to the next, backed off to the zones' popularity as Witten and Bell do."""
+class MarkovBaseline:
+    """A first-order chain between known zones, with Witten-Bell smoothing towards the zones' unigram frequencies."""
 
-    counts: sparse.csr_array  # [vocabulary, vocabulary]
+    counts: sparse.csr_array  # [V, V]
 
     @classmethod
-    def fit(cls, sequences: Sequences, zones: int) -> Self:
-        pairs = sequences.previous[sequences.predictable], sequences.codes[sequences.predictable]
-        return cls(sparse.csr_array((np.ones(len(pairs[0])), pairs), (zones, zones)))
+    def fit(cls, sequences: SlotSequences, vocab_size: int) -> Self:
+        pairs = sequences.previous_codes[sequences.predictable], sequences.codes[sequences.predictable]
+        return cls(sparse.csr_array((np.ones(len(pairs[0])), pairs), (vocab_size, vocab_size)))
+
+    def top_k(self, origins: np.ndarray) -> np.ndarray:
+        """[origins, TOP_K] codes. From an out-of-vocabulary zone, it stays put first."""
+        size = len(self._unigram)
+        popular = np.tile(np.resize(np.argsort(-self._unigram, kind="stable"), TOP_K - 1), (len(origins), 1))
+        return np.where((origins < size)[:, None], self._top_k[origins % size], np.column_stack([origins, popular]))
+
+    def nll(self, origins: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        """In nats; NaN where the true zone is out of the vocabulary."""
+        size = len(self._unigram)
+        rows, columns = origins % size, truth % size
+        backoff = self._num_successors[rows]
+        probs = (self.counts[rows, columns] + backoff * self._unigram[columns]) / (self.counts.sum(1)[rows] + backoff)
+        return np.where(truth < size, -np.log(np.where(origins < size, probs, self._unigram[columns])), np.nan)
 
     @cached_property
-    def _popularity(self) -> np.ndarray:
+    def _unigram(self) -> np.ndarray:
         arrivals = self.counts.sum(0) + 1
         return arrivals / arrivals.sum()
 
     @cached_property
-    def _successors(self) -> np.ndarray:
+    def _num_successors(self) -> np.ndarray:
         return np.maximum(np.diff(self.counts.indptr), 1)
 
     @cached_property
-    def _likeliest(self) -> np.ndarray:
-        size = len(self._popularity)
-        most = min(GUESSES, size)
-        table = np.full((size, GUESSES), MISSING)
-        for start in range(0, size, ORIGINS_AT_ONCE):
-            origins = slice(start, start + ORIGINS_AT_ONCE)
-            scores = -(self.counts[origins].toarray() + self._successors[origins, None] * self._popularity)
-            best = np.argpartition(scores, most - 1, axis=1)[:, :most]
-            table[origins, :most] = np.take_along_axis(best, np.take_along_axis(scores, best, 1).argsort(1), 1)
+    def _top_k(self) -> np.ndarray:
+        size = len(self._unigram)
+        k = min(TOP_K, size)
+        table = np.full((size, TOP_K), MISSING)
+        for start in range(0, size, ORIGINS_PER_CHUNK):
+            origins = slice(start, start + ORIGINS_PER_CHUNK)
+            costs = -(self.counts[origins].toarray() + self._num_successors[origins, None] * self._unigram)
+            top = np.argpartition(costs, k - 1, axis=1)[:, :k]
+            table[origins, :k] = np.take_along_axis(top, np.take_along_axis(costs, top, 1).argsort(1), 1)
         return table
-
-    def guesses(self, origins: np.ndarray) -> np.ndarray:
-        """[origins, GUESSES]. From a zone that it has never seen, it stays put."""
-        size = len(self._popularity)
-        popular = np.tile(np.resize(np.argsort(-self._popularity, kind="stable"), GUESSES - 1), (len(origins), 1))
-        return np.where((origins < size)[:, None], self._likeliest[origins % size], np.column_stack([origins, popular]))
-
-    def losses(self, origins: np.ndarray, truth: np.ndarray) -> np.ndarray:
-        """In nats; NaN where the true zone is outside the vocabulary."""
-        size = len(self._popularity)
-        start, end = origins % size, truth % size
-        weight = self._successors[start]
-        chances = (self.counts[start, end] + weight * self._popularity[end]) / (self.counts.sum(1)[start] + weight)
-        return np.where(truth < size, -np.log(np.where(origins < size, chances, self._popularity[end])), np.nan)

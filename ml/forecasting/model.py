@@ -1,4 +1,4 @@
-"""A mobility model as a folder: its description, two networks, the Markov baseline, and when people fall silent."""
+"""A saved mobility model: its card, the two networks, the Markov baseline and the model of missing slots."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -6,45 +6,47 @@ from typing import Self
 
 import pandas as pd
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 from scipy import sparse
 
-from ml.forecasting.baselines import Markov
-from ml.forecasting.description import Description
-from ml.forecasting.network import Network
-from ml.forecasting.silence import Silence
+from ml.forecasting.baselines import MarkovBaseline
+from ml.forecasting.missingness import MissingnessModel
+from ml.forecasting.model_card import ModelCard
+from ml.model_files import read_weights
+from ml.pmt.baselines import build_model
+from ml.pmt.model import PMT
+from ml.training.optim import cpu_state_dict
 
 PREDICTOR_FILE = "predictor.safetensors"
 IMPUTER_FILE = "imputer.safetensors"
-SILENCE_FILE = "silence.safetensors"
+MISSINGNESS_FILE = "silence.safetensors"
 TRANSITIONS_FILE = "transitions.parquet"
 
 
 @dataclass(frozen=True)
-class Model:
-    description: Description
-    predictor: Network
-    imputer: Network
-    markov: Markov
-    silence: Silence
+class MobilityModel:
+    card: ModelCard
+    predictor: PMT  # causal
+    imputer: PMT  # bidirectional
+    markov: MarkovBaseline
+    missingness: MissingnessModel
 
     @classmethod
     def load(cls, folder: Path, device: torch.device) -> Self:
-        description = Description.load(folder)
-        shape, moves = description.shape, pd.read_parquet(folder / TRANSITIONS_FILE)
-        predictor, imputer = Network(shape), Network(replace(shape, two_way=True))
-        predictor.load_state_dict(load_file(folder / PREDICTOR_FILE))
-        imputer.load_state_dict(load_file(folder / IMPUTER_FILE))
-        counts = sparse.csr_array((moves["count"], (moves["origin"], moves["destination"])), (shape.zones,) * 2)
-        silence = Silence(load_file(folder / SILENCE_FILE)["weights"].numpy())
-        return cls(description, predictor.to(device), imputer.to(device), Markov(counts), silence)
+        card = ModelCard.load(folder)
+        predictor, imputer = build_model(card.config), build_model(replace(card.config, bidirectional=True))
+        predictor.load_state_dict(read_weights(folder / PREDICTOR_FILE))
+        imputer.load_state_dict(read_weights(folder / IMPUTER_FILE))
+        table, size = pd.read_parquet(folder / TRANSITIONS_FILE), card.config.vocab_size
+        counts = sparse.csr_array((table["count"], (table["origin"], table["destination"])), (size, size))
+        missingness = MissingnessModel(read_weights(folder / MISSINGNESS_FILE, "numpy")["weights"])
+        return cls(card, predictor.to(device), imputer.to(device), MarkovBaseline(counts), missingness)
 
     def save(self, folder: Path) -> None:
-        self.description.save(folder)
-        for network, name in [(self.predictor, PREDICTOR_FILE), (self.imputer, IMPUTER_FILE)]:
-            # Copies, because on CUDA a recurrent network's weights share one block of memory.
-            save_file({key: each.to("cpu", copy=True) for key, each in network.state_dict().items()}, folder / name)
-        save_file({"weights": torch.tensor(self.silence.weights)}, folder / SILENCE_FILE)
-        moves = self.markov.counts.tocoo()
-        table = pd.DataFrame({"origin": moves.row, "destination": moves.col, "count": moves.data})
+        self.card.save(folder)
+        save_file(cpu_state_dict(self.predictor), folder / PREDICTOR_FILE)
+        save_file(cpu_state_dict(self.imputer), folder / IMPUTER_FILE)
+        save_file({"weights": torch.tensor(self.missingness.weights)}, folder / MISSINGNESS_FILE)
+        counts = self.markov.counts.tocoo()
+        table = pd.DataFrame({"origin": counts.row, "destination": counts.col, "count": counts.data})
         table.to_parquet(folder / TRANSITIONS_FILE, index=False)

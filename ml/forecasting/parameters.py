@@ -9,22 +9,20 @@ from pydantic import field_validator, model_validator
 from ml.checks import period_of, require_one_zoning, require_records
 from ml.contract import InputError, Parameters, seed_setting, setting
 from ml.metadata import Inputs, Metadata
-from ml.traces.clock import MINUTES_A_DAY
 from ml.traces.profile import PMT_DAYS, PMT_OCCUPANCY, SLOT_MINUTES
 
 Method = Literal["pmt", "lstm", "deepmove"]
 Variant = Literal["paper", "memory"]
 Size = Literal["auto", "tiny", "small", "medium", "large"]
 
-METHOD_LABELS: dict[str, str] = {"pmt": "PMT", "lstm": "LSTM", "deepmove": "DeepMove"}
 SLOT_LENGTHS = (5, 10, 15, 20, 30, 60, 120, 240)  # minutes; each divides the paper's 8-hour forecast
-SHORTEST_CONTEXT, LONGEST_CONTEXT = 6, 2832
+MIN_CONTEXT_LENGTH, MAX_CONTEXT_LENGTH = 6, 2832
 DEFAULT_H3 = 8
 DEFAULT_MINUTES = 10
 OTHER_ZONES = "The saved model was trained on other zones. Leave the zone set and the H3 resolution empty."
 
 
-def _allow_sparse() -> Any:
+def _allow_sparse_setting() -> Any:
     return setting(
         False,
         "Allow sparse data",
@@ -34,7 +32,7 @@ def _allow_sparse() -> Any:
 
 
 def _slot_minutes(model: Mapping[str, Any]) -> int:
-    return int(MINUTES_A_DAY // model["shape"]["slots_a_day"])
+    return int(24 * 60 // model["config"]["slots_per_day"])
 
 
 def require_attribute(name: str, attributes: Collection[str]) -> None:
@@ -104,8 +102,8 @@ class TrainPmtParameters(Parameters):
         "How many slots the model reads at once. Empty means a week, or what the saved model has.",
         unit="slots",
         advanced=True,
-        ge=SHORTEST_CONTEXT,
-        le=LONGEST_CONTEXT,
+        ge=MIN_CONTEXT_LENGTH,
+        le=MAX_CONTEXT_LENGTH,
     )
     folds: int = setting(3, "Folds", "People are dealt into this many groups.", advanced=True, ge=2, le=100)
     fold: int = setting(1, "Test fold", "The group that is held out and tested on.", advanced=True, ge=1, le=100)
@@ -158,7 +156,7 @@ class TrainPmtParameters(Parameters):
 
     @field_validator("slot_minutes")
     @classmethod
-    def _fits_the_day(cls, minutes: int | None) -> int | None:
+    def _is_a_slot_length(cls, minutes: int | None) -> int | None:
         if minutes is not None and minutes not in SLOT_LENGTHS:
             raise ValueError(f"A slot lasts {', '.join(map(str, SLOT_LENGTHS[:-1]))} or {SLOT_LENGTHS[-1]} minutes")
         return minutes
@@ -173,17 +171,17 @@ class TrainPmtParameters(Parameters):
         require_one_zoning(inputs, self.h3)
         require_records(inputs)
         base = inputs.get("model", Metadata()).model
-        if "shape" in base:
+        if "config" in base:
             self._check_fine_tuning(base, "zones" in inputs)
         has_cells = "zones" not in inputs and ("model" not in inputs or base.get("h3"))
         attributes = () if has_cells else inputs.get("zones", Metadata()).attributes
         if self.population and attributes is not None:
             require_attribute(self.population, attributes)
-        self._check_enough(inputs["dataset"])
+        self._check_dataset_size(inputs["dataset"])
 
     def _check_fine_tuning(self, base: Mapping[str, Any], has_zone_set: bool) -> None:
         """A setting that is left at its default follows the saved model."""
-        saved = {name: base["shape"][name] for name in ("method", "variant", "size")}
+        saved = {name: base["config"][name] for name in ("method", "variant", "size")}
         for name, value in (saved | {"slot_minutes": _slot_minutes(base)}).items():
             field = type(self).model_fields[name]
             if getattr(self, name) not in (field.default, value):
@@ -191,15 +189,15 @@ class TrainPmtParameters(Parameters):
         if self.h3 not in (None, base["h3"]) or (has_zone_set and base["h3"]):
             raise InputError(OTHER_ZONES, "zones" if has_zone_set else "h3")
 
-    def _check_enough(self, dataset: Metadata) -> None:
-        """Even if everyone were seen in every slot."""
+    def _check_dataset_size(self, dataset: Metadata) -> None:
+        """Refuses what could not work even if everyone were observed in every slot."""
         if dataset.people is not None and dataset.people < self.fold:
             raise InputError(f"With {dataset.people} people, fold {self.fold} is empty. Choose an earlier one.", "fold")
         if dataset.days:
             days = (dataset.days[1] - dataset.days[0]).days + 1
-            for name, most in {"min_days": days, "test_days": days - 1}.items():
-                if (getattr(self, name) or 0) > most:
-                    raise InputError(f"{period_of(dataset)} Lower {self.mention(name)} to {most} or less.", name)
+            for name, limit in {"min_days": days, "test_days": days - 1}.items():
+                if (getattr(self, name) or 0) > limit:
+                    raise InputError(f"{period_of(dataset)} Lower {self.mention(name)} to {limit} or less.", name)
 
 
 class ForecastParameters(Parameters):
@@ -219,7 +217,7 @@ class ForecastParameters(Parameters):
         ge=1,
         le=256,
     )
-    allow_sparse: bool = _allow_sparse()
+    allow_sparse: bool = _allow_sparse_setting()
     seed: int = seed_setting()
 
     @field_validator("start")
@@ -232,10 +230,10 @@ class ForecastParameters(Parameters):
     def check(self, inputs: Inputs) -> None:
         require_records(inputs)
         dataset, model = inputs["dataset"], inputs["model"].model
-        if self.start and dataset.days and "shape" in model:
+        if self.start and dataset.days and "config" in model:
             first, last = (datetime.combine(day, time()) for day in dataset.days)
-            reach = timedelta(days=1, minutes=model["shape"]["context"] * _slot_minutes(model))
-            if self.start <= first or self.start - last > reach:
+            max_lag = timedelta(days=1, minutes=model["config"]["context_length"] * _slot_minutes(model))
+            if self.start <= first or self.start - last > max_lag:
                 raise InputError(f"{period_of(dataset)} Choose a start that follows some of them.", "start")
 
 
@@ -246,11 +244,11 @@ class ImputeParameters(Parameters):
     min_probability: float = setting(
         0.0, "Least probability", "Leave a slot empty where the model is less sure than this.", ge=0, le=1
     )
-    allow_sparse: bool = _allow_sparse()
+    allow_sparse: bool = _allow_sparse_setting()
     seed: int = seed_setting()
 
     def check(self, inputs: Inputs) -> None:
         require_records(inputs)
         model = inputs["model"].model
-        if "shape" in model and self.longest_gap * 60 < (minutes := _slot_minutes(model)):
+        if "config" in model and self.longest_gap * 60 < (minutes := _slot_minutes(model)):
             raise InputError(f"The longest gap is shorter than the model's slots of {minutes} minutes.", "longest_gap")

@@ -4,11 +4,11 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from ml.contract import Metrics, Reporter
-from ml.forecasting.parameters import METHOD_LABELS as MOBILITY_LABELS
 from ml.linking.parameters import GENERATIVE_METHODS
 from ml.metadata import Metadata, blank_metadata
 from ml.model_files import read_model_file
 from ml.outputs import DATASET_FOLDER, write_report
+from ml.pmt.config import METHOD_LABELS as MOBILITY_LABELS
 from ml.progress import Progress
 from ml.synthesis.order import Order
 from ml.synthesis.parameters import CLASSICAL_LABELS, GenerateParameters

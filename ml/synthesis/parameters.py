@@ -5,10 +5,10 @@ from typing import Any, ClassVar, Literal
 
 from ml.checks import period_of
 from ml.contract import InputError, Parameters, seed_setting, setting
-from ml.forecasting.parameters import METHOD_LABELS as MOBILITY_LABELS
 from ml.linking.parameters import GENERATIVE_METHODS, MAX_PEOPLE, Split, TrainLinkerParameters
 from ml.linking.parameters import METHOD_LABELS as LINKER_LABELS
 from ml.metadata import Inputs, Metadata
+from ml.pmt.config import METHOD_LABELS as MOBILITY_LABELS
 from ml.synthesis.private.parameters import (
     DEFAULT_EPSILON,
     DEFAULT_H3,
@@ -240,8 +240,8 @@ class GenerateParameters(Parameters):
             require_year(self.start, "start")
         if self.trajectories and self.length:
             require_output_size(self.trajectories * self.length, "trajectories")
-        if self.people and "shape" in model:
-            require_output_size(self.people * (self.days or DEFAULT_DAYS) * model["shape"]["slots_a_day"], "people")
+        if self.people and "config" in model:
+            require_output_size(self.people * (self.days or DEFAULT_DAYS) * model["config"]["slots_per_day"], "people")
         if self.prefix_hours:
             self._check_prefix(inputs.get("dataset"), timedelta(hours=self.prefix_hours))
 

@@ -1,85 +1,250 @@
-"""Records reduced to the last zone in each slot. Only slots that hold a record take up memory here."""
+"""Records reduced to one zone for each slot, a slot being a fixed stretch of local time such as half an hour.
+
+``SlotObservations`` is the sparse form, with a row for each slot that holds a record. ``SlotSequences`` is the dense
+form that a sequence model reads. In both, a zone is a *code*: its position in ``zones``.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from ml.contract import InputError
-from ml.forecasting.sequences import ELSEWHERE, MISSING, Sequences
-from ml.traces.clock import Clock
 from ml.traces.records import Traces
 from ml.traces.zones import Zones
 
-MOST_SLOTS = 150_000_000  # up to 90 bytes each while a job works on them
+# The two negative codes. A model reads both as unknown.
+MISSING = -1  # no record
+OUTSIDE_ZONES = -2  # a record, but in no zone
+
+EPOCH = np.datetime64("1970-01-05T00:00", "us")  # a Monday
+MINUTES_PER_DAY = 1440
+DAYTIME_MINUTES = (7 * 60 + 30, 19 * 60 + 30)  # as in PMT's table 4
+MAX_SLOTS = 150_000_000  # up to 90 bytes each while a job works on them
+
+
+@dataclass(frozen=True)
+class SlotClock:
+    """Numbers the slots from a Monday midnight, so the number also gives the time of day and of week."""
+
+    minutes: int  # the length of a slot
+
+    @property
+    def slots_per_day(self) -> int:
+        return MINUTES_PER_DAY // self.minutes
+
+    def slots_in(self, hours: float) -> int:
+        return int(hours * 60 // self.minutes)
+
+    def slot_of(self, local_times: Any) -> np.ndarray:
+        return (np.asarray(local_times, "datetime64[us]") - EPOCH) // np.timedelta64(self.minutes, "m")
+
+    def start_of(self, slots: Any) -> np.ndarray:
+        return EPOCH + np.asarray(slots) * np.timedelta64(self.minutes, "m")
+
+    def hour_of(self, slots: Any) -> Any:
+        """The hour of the day in which each slot starts."""
+        return slots % self.slots_per_day * self.minutes // 60
+
+    def isoformat(self, slots: Any) -> Any:
+        """The slot's start as in 2008-06-01T09:00, or a list for several slots."""
+        return np.datetime_as_string(self.start_of(slots), "m").tolist()
+
+    def is_daytime(self, slots: np.ndarray) -> np.ndarray:
+        minute = slots % self.slots_per_day * self.minutes
+        return (minute >= DAYTIME_MINUTES[0]) & (minute < DAYTIME_MINUTES[1])
 
 
 @dataclass(frozen=True, eq=False)
-class Sightings:
+class SlotSequences:
+    """Sequences of codes, one for each slot from a person's first to their last, concatenated in ``codes``.
+
+    A sequence is a *row*. An *index* counts from the start of ``codes``, and a *position* from the start of its row.
+    """
+
+    people: pd.Index  # [rows]; one person may have several rows
+    first_slots: np.ndarray  # [rows]
+    lengths: np.ndarray  # [rows]
+    codes: np.ndarray  # [indices]
+    zones: pd.Index
+    clock: SlotClock
+
+    def __len__(self) -> int:
+        return len(self.people)
+
+    @cached_property
+    def offsets(self) -> np.ndarray:
+        """The index at which each row starts."""
+        return self.lengths.cumsum() - self.lengths
+
+    @property
+    def last_slots(self) -> np.ndarray:
+        return self.first_slots + self.lengths - 1
+
+    # The properties from here on have a value for each index.
+    @cached_property
+    def rows(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self)), self.lengths)
+
+    @cached_property
+    def positions(self) -> np.ndarray:
+        return np.arange(len(self.codes)) - self.offsets[self.rows]
+
+    @property
+    def slots(self) -> np.ndarray:
+        return self.first_slots[self.rows] + self.positions
+
+    @cached_property
+    def person_codes(self) -> np.ndarray:
+        return pd.factorize(self.people)[0][self.rows]
+
+    @property
+    def known(self) -> np.ndarray:
+        return self.codes >= 0
+
+    @cached_property
+    def previous_codes(self) -> np.ndarray:
+        """The last known zone before each index."""
+        return self.codes_at(self.last_before(self.known))
+
+    @property
+    def predictable(self) -> np.ndarray:
+        """Where a next-location prediction is scored: every known slot but a row's first."""
+        return self.known & (self.previous_codes >= 0)
+
+    def last_before(self, mask: np.ndarray) -> np.ndarray:
+        """The nearest earlier index of the same row at which ``mask`` is true, or -1."""
+        latest = np.maximum.accumulate(np.where(mask, np.arange(len(mask)), -1))
+        earlier = np.append(-1, latest)[:-1]
+        return np.where(earlier >= self.offsets[self.rows], earlier, -1)
+
+    def first_after(self, mask: np.ndarray) -> np.ndarray:
+        """The nearest later index of the same row at which ``mask`` is true, or -1."""
+        earliest = np.minimum.accumulate(np.where(mask, np.arange(len(mask)), len(mask))[::-1])[::-1]
+        later = np.append(earliest, len(mask))[1:]
+        return np.where(later < (self.offsets + self.lengths)[self.rows], later, -1)
+
+    def codes_at(self, indices: np.ndarray) -> np.ndarray:
+        return np.where(indices >= 0, self.codes[indices], MISSING)
+
+    def windows(self, rows: np.ndarray, starts: np.ndarray, length: int) -> np.ndarray:
+        """[rows, length] codes from the positions ``starts`` on, padded with ``MISSING`` on both sides."""
+        positions = starts[:, None] + np.arange(length)
+        inside = (positions >= 0) & (positions < self.lengths[rows, None])
+        return self.codes_at(np.where(inside, self.offsets[rows, None] + positions, -1))
+
+    def crop(self, rows: np.ndarray, starts: np.ndarray, length: int) -> Self:
+        """The same windows, as sequences."""
+        return replace(
+            self,
+            people=self.people[rows],
+            first_slots=self.first_slots[rows] + starts,
+            lengths=np.full(len(rows), length),
+            codes=self.windows(rows, starts, length).ravel(),
+        )
+
+    def select(self, row_mask: np.ndarray) -> Self:
+        return replace(
+            self,
+            people=self.people[row_mask],
+            first_slots=self.first_slots[row_mask],
+            lengths=self.lengths[row_mask],
+            codes=self.codes[np.repeat(row_mask, self.lengths)],
+        )
+
+    def subsample(self, max_slots: float, seed: int) -> Self:
+        """Whole rows at random, and at least one."""
+        order = np.random.default_rng(seed).permutation(len(self))
+        chosen = order[: max(1, int(np.searchsorted(self.lengths[order].cumsum(), max_slots, side="right")))]
+        return self.select(np.isin(np.arange(len(self)), chosen))
+
+    def mask(self, mask: np.ndarray) -> Self:
+        """With ``MISSING`` at the indices where ``mask`` is true."""
+        return replace(self, codes=np.where(mask, MISSING, self.codes))
+
+    def encode(self, vocabulary: pd.Index) -> Self:
+        """With a vocabulary's codes. Out-of-vocabulary zones get the codes after it, so they stay distinct."""
+        zones = vocabulary.append(self.zones.difference(vocabulary))
+        new_codes = np.append(zones.get_indexer(self.zones), [OUTSIDE_ZONES, MISSING]).astype(np.int32)
+        return replace(self, codes=new_codes[self.codes], zones=zones)
+
+    def zone_counts(self) -> pd.DataFrame:
+        """For each ``zone``: the slots spent there (``visits``), and by how many ``people``."""
+        codes, size = self.codes[self.known], len(self.zones)
+        pairs = np.unique(self.person_codes[self.known] * size + codes)
+        counts = {"visits": np.bincount(codes, minlength=size), "people": np.bincount(pairs % size, minlength=size)}
+        return pd.DataFrame({"zone": self.zones, **counts})
+
+
+@dataclass(frozen=True, eq=False)
+class SlotObservations:
+    """The last zone of each slot that holds a record."""
+
     table: pd.DataFrame  # person (a position in ``people``), slot and code, sorted by the first two
     people: pd.Index
     zones: pd.Index
-    clock: Clock
-    filled_records: int = 0  # imputed ones, which are left out: a guess is no truth to learn from or score on
+    clock: SlotClock
+    imputed_records: int = 0  # how many were left out, since a model's output must not be trained or scored on
 
     @classmethod
-    def read(cls, chunks: Iterable[Traces], zones: Zones, clock: Clock) -> Self:
+    def read(cls, chunks: Iterable[Traces], zones: Zones, clock: SlotClock) -> Self:
         """No person may be in two chunks."""
         people: list[str] = []
-        tables, ids, filled = [], pd.Index([], dtype=str), 0
+        tables, zone_ids, imputed_records = [], pd.Index([], dtype=str), 0
         for chunk in chunks:
-            is_filled = chunk.records["probability"].notna()
-            filled += int(is_filled.sum())
+            is_imputed = chunk.records["probability"].notna()
+            imputed_records += int(is_imputed.sum())
             records = chunk.records.assign(slot=clock.slot_of(chunk.local_times()))
-            table = _last_zones(records[~is_filled & records["person"].notna()], zones)
-            ids = ids.append(pd.Index(table["zone"].dropna().unique(), dtype=str).difference(ids))
-            codes = ids.get_indexer(table["zone"]).astype(np.int32)
-            numbers, names = pd.factorize(table["person"])
-            columns = {"person": numbers + len(people), "slot": table["slot"].to_numpy()}
-            tables.append(pd.DataFrame(columns | {"code": np.where(codes < 0, ELSEWHERE, codes)}))
-            people += list(names)
+            table = _last_zones(records[~is_imputed & records["person"].notna()], zones)
+            zone_ids = zone_ids.append(pd.Index(table["zone"].dropna().unique(), dtype=str).difference(zone_ids))
+            codes = zone_ids.get_indexer(table["zone"]).astype(np.int32)
+            person_codes, person_ids = pd.factorize(table["person"])
+            columns = {"person": person_codes + len(people), "slot": table["slot"].to_numpy()}
+            tables.append(pd.DataFrame(columns | {"code": np.where(codes < 0, OUTSIDE_ZONES, codes)}))
+            people += list(person_ids)
         if not tables:
             raise InputError("The data set has no records.")
-        return cls(pd.concat(tables, ignore_index=True), pd.Index(people, dtype=str), ids, clock, filled)
+        return cls(pd.concat(tables, ignore_index=True), pd.Index(people, dtype=str), zone_ids, clock, imputed_records)
 
-    def where(self, kept: pd.Series | np.ndarray) -> Self:
-        return replace(self, table=self.table[kept].reset_index(drop=True))
+    def where(self, mask: pd.Series | np.ndarray) -> Self:
+        return replace(self, table=self.table[mask].reset_index(drop=True))
 
     def located(self) -> Self:
+        """Only the slots that lie in a zone."""
         return self.where(self.table["code"] >= 0)
 
     def fingerprints(self) -> pd.Series:
         """For each person, a hash of their slots and zones: the same id may be another person, or another month."""
         table = self.located().table
         zones = pd.util.hash_array(self.zones.to_numpy(object))[table["code"]]
-        hashes = (
-            pd.util.hash_pandas_object(table[["slot"]].assign(zone=zones), index=False).groupby(table["person"]).sum()
-        )
+        row_hashes = pd.util.hash_pandas_object(table[["slot"]].assign(zone=zones), index=False)
+        hashes = row_hashes.groupby(table["person"]).sum()
         return hashes.set_axis(self.people[hashes.index])
 
-    def stretches(self, silence: int | None) -> np.ndarray:
-        """Numbers the runs of one person's sightings that lie at most ``silence`` slots apart."""
-        begins = np.diff(self.table["person"], prepend=-1) != 0
-        if silence is not None:
-            begins |= np.diff(self.table["slot"], prepend=0) > silence
-        return begins.cumsum() - 1
+    def segments(self, max_gap: int | None) -> np.ndarray:
+        """Numbers the runs of one person's observations that lie at most ``max_gap`` slots apart."""
+        is_start = np.diff(self.table["person"], prepend=-1) != 0
+        if max_gap is not None:
+            is_start |= np.diff(self.table["slot"], prepend=0) > max_gap
+        return is_start.cumsum() - 1
 
-    def sequences(self, silence: int | None = None) -> Sequences:
-        """A row for each stretch."""
-        rows, slots = self.stretches(silence), self.table["slot"].to_numpy()
-        begins, ends = np.flatnonzero(np.diff(rows, prepend=-1)), np.flatnonzero(np.diff(rows, append=-1))
-        firsts, lengths = slots[begins], slots[ends] - slots[begins] + 1
-        if lengths.sum() > MOST_SLOTS:
+    def sequences(self, max_gap: int | None = None) -> SlotSequences:
+        """A row for each segment."""
+        rows, slots = self.segments(max_gap), self.table["slot"].to_numpy()
+        starts, ends = np.flatnonzero(np.diff(rows, prepend=-1)), np.flatnonzero(np.diff(rows, append=-1))
+        first_slots, lengths = slots[starts], slots[ends] - slots[starts] + 1
+        if lengths.sum() > MAX_SLOTS:
             raise InputError(
-                f"These sequences would hold {lengths.sum():,} slots, and {MOST_SLOTS:,} is the most. "
+                f"These sequences would hold {lengths.sum():,} slots, and {MAX_SLOTS:,} is the most. "
                 "Choose longer slots, or prepare a data set with fewer people or days."
             )
         codes = np.full(lengths.sum(), MISSING, np.int32)
-        codes[(lengths.cumsum() - lengths - firsts)[rows] + slots] = self.table["code"]
-        people = self.people[self.table["person"].to_numpy()[begins]]
-        return Sequences(people, firsts, lengths, codes, self.zones, self.clock)
+        codes[(lengths.cumsum() - lengths - first_slots)[rows] + slots] = self.table["code"]
+        people = self.people[self.table["person"].to_numpy()[starts]]
+        return SlotSequences(people, first_slots, lengths, codes, self.zones, self.clock)
 
 
 def _last_zones(records: pd.DataFrame, zones: Zones) -> pd.DataFrame:
@@ -90,23 +255,23 @@ def _last_zones(records: pd.DataFrame, zones: Zones) -> pd.DataFrame:
     keys += [records["longitude"].to_numpy(), records["latitude"].to_numpy()]
     order = slice(None) if _is_sorted(keys) else np.lexsort(keys[::-1])  # a stored data set nearly always is
     records = records.iloc[order].reset_index(drop=True)
-    person, slot = (each[order] for each in keys[:2])
-    slots = np.cumsum((np.diff(person, prepend=-1) != 0) | (np.diff(slot, prepend=0) != 0)) - 1
-    last = records[np.diff(slots, append=-1) != 0].reset_index(drop=True)
-    found = np.array(zones.locate(last["longitude"], last["latitude"]), object)
+    person, slot = (column[order] for column in keys[:2])
+    groups = np.cumsum((np.diff(person, prepend=-1) != 0) | (np.diff(slot, prepend=0) != 0)) - 1
+    last = records[np.diff(groups, append=-1) != 0].reset_index(drop=True)
+    zone_ids = np.array(zones.locate(last["longitude"], last["latitude"]), object)
     # Locating is the slow part, so a slot's other records are tried only where its last one lies in no zone.
-    again = pd.isna(found)[slots]
-    others = zones.locate(records["longitude"][again], records["latitude"][again])
-    second_best = pd.Series(np.array(others, object)).groupby(slots[again]).last()
-    found[second_best.index] = second_best
-    return last[key].assign(zone=pd.array(found, dtype=str))
+    retry = pd.isna(zone_ids)[groups]
+    retried = zones.locate(records["longitude"][retry], records["latitude"][retry])
+    fallback = pd.Series(np.array(retried, object)).groupby(groups[retry]).last()
+    zone_ids[fallback.index] = fallback
+    return last[key].assign(zone=pd.array(zone_ids, dtype=str))
 
 
 def _is_sorted(keys: list[np.ndarray]) -> bool:
-    """By the first, then by the second, and so on."""
+    """By the first key, then by the second, and so on."""
     is_tied = np.True_
-    for steps in map(np.diff, keys):
-        if (is_tied & (steps < 0)).any():
+    for differences in map(np.diff, keys):
+        if (is_tied & (differences < 0)).any():
             return False
-        is_tied = is_tied & (steps == 0)
+        is_tied = is_tied & (differences == 0)
     return True

@@ -1,6 +1,7 @@
 """A training's whole state in one safetensors file, so that it can resume after an interruption."""
 
 import json
+import math
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -64,18 +65,22 @@ def set_rng_state(rng: np.random.Generator, device: torch.device, state: list[An
 class Checkpointer:
     """Hands a training's checkpoints to the job's reporter, no more often than every ``interval`` seconds."""
 
-    def __init__(self, reporter: Reporter, name: str, interval: float, *, first_after: float = 0.0) -> None:
+    def __init__(self, reporter: Reporter, name: str, interval: float) -> None:
         self.reporter, self.interval = reporter, interval
         self.file_name = f"{name}.v{CHECKPOINT_FORMAT}.safetensors"
-        self.next_save = time.monotonic() + first_after
+        self._next_save = -math.inf
 
     def last(self) -> Path | None:
         """The checkpoint that an earlier attempt of the job left."""
         return self.reporter.last_checkpoint(self.file_name)
 
+    def start_interval(self) -> None:
+        """Without this, the first checkpoint is due at once."""
+        self._next_save = time.monotonic() + self.interval
+
     @property
     def is_due(self) -> bool:
-        return time.monotonic() >= self.next_save
+        return time.monotonic() >= self._next_save
 
     def save(self, state: TrainState[Any], metadata: dict[str, Any]) -> None:
         started = time.monotonic()
@@ -83,7 +88,7 @@ class Checkpointer:
             save_checkpoint(state, file := Path(folder) / self.file_name, metadata)
             self.reporter.checkpoint(file)
         now = time.monotonic()
-        self.next_save = now + max(self.interval, TRAIN_TO_SAVE_RATIO * (now - started))
+        self._next_save = now + max(self.interval, TRAIN_TO_SAVE_RATIO * (now - started))
 
 
 class Learning(Protocol):

@@ -8,6 +8,9 @@ import torch
 
 from ml.training import devices
 
+OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 12040). Please update your GPU driver"
+OLD_CARD = "CUDA error: no kernel image is available for execution on the device\nFor debugging consider passing"
+
 
 @pytest.fixture
 def cards(monkeypatch):
@@ -18,7 +21,7 @@ def cards(monkeypatch):
     """
     ones, caches = torch.ones, (devices.gpus, devices.problem_with)
 
-    def plant(*errors):
+    def set_errors(*errors):
         def count():
             return len(errors) if os.environ["CUDA_VISIBLE_DEVICES"] else 0
 
@@ -43,6 +46,6 @@ def cards(monkeypatch):
         for cache in caches:
             cache.cache_clear()
 
-    yield plant
+    yield set_errors
     for cache in caches:
         cache.cache_clear()

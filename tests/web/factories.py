@@ -22,7 +22,7 @@ from ml.simulation.parameters import CityParameters
 from ml.traces.provenance import ALIASES_FILE, DEFAULT_SEGMENTATION, Provenance
 from ml.traces.records import Traces
 from ml.traces.zones import Polygons
-from tests.ml.embeddings.planted import town, written
+from tests.ml.pmt.embeddings.factories import town, write_and_read
 from tests.web.samples import SMALL_CITY
 
 HEADER = "user_id,timestamp,latitude,longitude\n"
@@ -58,7 +58,7 @@ def make_prepared_dataset(team, source, text):
 def make_embedding_model(project, side=12, embeddings=None):
     """A model that holds only embeddings of zones, whose similarities are known."""
     with TemporaryDirectory() as name, transaction.atomic():
-        written(folder := Path(name), *(embeddings or town(side)))
+        write_and_read(folder := Path(name), *(embeddings or town(side)))
         (folder / "model" / "model.json").write_text('{"type": "pmt"}')
         return publish_model(project, "Known embeddings", folder / "model", storage.new_folder())
 

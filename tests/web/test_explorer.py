@@ -15,7 +15,7 @@ from apps.catalog.models import SavedModel
 from apps.core.formatting import decimal
 from apps.forecasting.explorer import findings
 from ml.traces.zones import Cells
-from tests.ml.embeddings.planted import ODD_NAME
+from tests.ml.pmt.embeddings.factories import ODD_NAME
 from tests.web.factories import make_embedding_model
 from tests.web.team import Team
 

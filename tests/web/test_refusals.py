@@ -23,7 +23,10 @@ from tests.web.factories import stub_dataset, stub_generated_dataset, stub_job, 
 from tests.web.schedules import editor_data
 from tests.web.team import Team
 
-PMT = {"h3": 8, "shape": {"method": "pmt", "variant": "memory", "size": "tiny", "slots_a_day": 48, "context": 336}}
+PMT = {
+    "h3": 8,
+    "config": {"method": "pmt", "variant": "memory", "size": "tiny", "slots_per_day": 48, "context_length": 336},
+}
 NO_PEOPLE = "“People” does not apply to this model (STULIG)."
 
 

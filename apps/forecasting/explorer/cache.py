@@ -6,13 +6,13 @@ from django.core.files.storage import default_storage
 from django.http import Http404
 
 from apps.catalog.models import SavedModel
-from ml.pmt.embeddings.groups import Measure
-from ml.pmt.embeddings.probe import Probed, probe
-from ml.pmt.embeddings.stored import DESCRIPTION_FILE, Atlas
+from ml.pmt.embeddings.atlas import ATLAS_FILE, Atlas
+from ml.pmt.embeddings.groups import ZoneVariable
+from ml.pmt.embeddings.probe import ProbeResult, probe
 
 
 def has_atlas(model: SavedModel) -> bool:
-    return DESCRIPTION_FILE in model.files
+    return ATLAS_FILE in model.files
 
 
 def atlas_of(model: SavedModel) -> Atlas:
@@ -27,12 +27,12 @@ def _read(folder: str) -> Atlas:
 
 
 @lru_cache(maxsize=2)
-def _probes(atlas: Atlas) -> dict[Measure, Probed]:
+def _probes(atlas: Atlas) -> dict[ZoneVariable, ProbeResult]:
     return {}
 
 
-def probed(atlas: Atlas, measure: Measure) -> Probed:
+def probed(atlas: Atlas, measure: ZoneVariable) -> ProbeResult:
     done = _probes(atlas)
     if measure not in done:
-        done[measure] = probe(atlas.space, measure.of(atlas.attributes), atlas.seed)
+        done[measure] = probe(atlas.space, measure.values(atlas.attributes), atlas.seed)
     return done[measure]

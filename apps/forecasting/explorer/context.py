@@ -11,9 +11,9 @@ from apps.forecasting.explorer import charts, findings, query_params
 from apps.forecasting.explorer.cache import atlas_of
 from apps.forecasting.explorer.panels import PANELS, Panel
 from ml.contract import InputError
-from ml.pmt.embeddings.groups import Rule
+from ml.pmt.embeddings.atlas import MIN_VISITS, Atlas
+from ml.pmt.embeddings.groups import GroupRule
 from ml.pmt.embeddings.similarity import SHUFFLES
-from ml.pmt.embeddings.stored import FEWEST_VISITS, Atlas
 
 VIEWS = {"similar": "Similar zones", "regions": "Regions", "groups": "Groups", "probe": "Probe"}
 RULE_FIELDS = [f"{group}-{name}" for group in "ab" for name in ("attribute", "per", "is", "value")]
@@ -30,8 +30,8 @@ def page_context(model: SavedModel, query: QueryDict) -> dict[str, Any]:
         "atlas": atlas,
         "finding": findings.distance_finding(atlas),
         "well_seen": len(atlas.space),
-        "rare": int(atlas.zones["visits"].between(1, FEWEST_VISITS - 1).sum()),
-        "fewest_visits": FEWEST_VISITS,
+        "rare": int(atlas.zones["visits"].between(1, MIN_VISITS - 1).sum()),
+        "fewest_visits": MIN_VISITS,
     }
     if not atlas.can_be_explored:
         return page
@@ -85,5 +85,5 @@ def _rule_form(atlas: Atlas, query: QueryDict, group: str) -> dict[str, Any]:
     form = {"group": group, "measure": measure, "value": query.get(f"{group}-value", "")}
     with suppress(InputError):  # the panel reports it
         form["above"] = query_params.is_above(query, group)
-        form["median"] = Rule(measure, above=True).threshold(atlas.attributes)
+        form["median"] = GroupRule(measure, above=True).threshold(atlas.attributes)
     return form | {"colour": charts.PAIR_COLOURS[f"Within {group.upper()}"]}

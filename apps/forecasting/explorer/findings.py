@@ -3,9 +3,9 @@
 import pandas as pd
 
 from apps.core.formatting import counted, decimal
-from ml.pmt.embeddings.groups import Measure
-from ml.pmt.embeddings.probe import lead
-from ml.pmt.embeddings.stored import FEWEST_VISITS, Atlas
+from ml.pmt.embeddings.atlas import MIN_VISITS, Atlas
+from ml.pmt.embeddings.groups import ZoneVariable
+from ml.pmt.embeddings.probe import r2_difference
 
 MIN_R2 = 0.02
 MIN_GROUP_ZONES = 10
@@ -16,7 +16,7 @@ def distance_finding(atlas: Atlas) -> str:
     if spearman is None:
         return (
             f"There is too little to set similarity against distance: {counted(zones, 'zone')} had at least "
-            f"{FEWEST_VISITS} visits. Train on more people, more days or zones of another size."
+            f"{MIN_VISITS} visits. Train on more people, more days or zones of another size."
         )
     margin = decimal(chance, 3 if chance < 0.01 else 2)
     figures = f"Spearman {decimal(spearman)} over {zones:,} zones, against ±{margin} by chance"
@@ -43,10 +43,10 @@ def groups_finding(means: pd.DataFrame, smallest: int) -> str:
     return f"{subject} more alike within than to the other. Distance alone would give {shares}."
 
 
-def probe_finding(measure: Measure, scores: pd.DataFrame) -> str:
+def probe_finding(measure: ZoneVariable, scores: pd.DataFrame) -> str:
     if (scores.mean() - scores.std()).max() < MIN_R2:
         return f"Neither the embeddings nor the coordinates predict {measure} reliably."
-    gap = lead(scores)
+    gap = r2_difference(scores)
     interval = f"the embeddings' lead in R² is {decimal(gap['low'])} to {decimal(gap['high'])} (95% interval)"
     if gap["low"] > 0:
         return f"The embeddings predict {measure} better than coordinates do: {interval}."

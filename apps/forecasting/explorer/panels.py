@@ -10,10 +10,9 @@ from django.http import QueryDict
 
 from apps.forecasting.explorer import charts, findings, query_params
 from apps.forecasting.explorer.cache import probed
-from ml.pmt.embeddings.groups import SHUFFLES, compare
-from ml.pmt.embeddings.regions import contiguity, describe_regions
-from ml.pmt.embeddings.similarity import likeness
-from ml.pmt.embeddings.stored import Atlas
+from ml.pmt.embeddings.atlas import Atlas
+from ml.pmt.embeddings.groups import SHUFFLES, compare_groups, contiguity, describe_regions
+from ml.pmt.embeddings.similarity import most_similar
 
 ZONES_LISTED = 6
 DEFAULT_REGIONS = 6
@@ -46,7 +45,7 @@ class Panel:
 
 
 def similar(atlas: Atlas, query: QueryDict, zone: int) -> Panel:
-    others = likeness(atlas.space, zone, atlas.distance["bands"])
+    others = most_similar(atlas.space, zone, atlas.distance["bands"])
     table = atlas.well_seen[["zone", "name"]].join(others, how="right")
     alike = table[table["similarity"] > max(atlas.distance["mean"], 0)]
     closest, far = alike.head(ZONES_LISTED), alike[alike["far"]].head(ZONES_LISTED)
@@ -98,7 +97,7 @@ def regions(atlas: Atlas, query: QueryDict, zone: int) -> Panel:
 
 
 def groups(atlas: Atlas, query: QueryDict, zone: int) -> Panel:
-    compared = compare(atlas, query_params.rule(atlas, query, "a"), query_params.rule(atlas, query, "b"))
+    compared = compare_groups(atlas, query_params.rule(atlas, query, "a"), query_params.rule(atlas, query, "b"))
     members = np.full(len(atlas.space), 2)
     members[compared.a], members[compared.b] = 0, 1
     colours = charts.PAIR_COLOURS
@@ -124,7 +123,7 @@ def groups(atlas: Atlas, query: QueryDict, zone: int) -> Panel:
 def probe(atlas: Atlas, query: QueryDict, zone: int) -> Panel:
     measure, shown = query_params.measure(atlas, query), query_params.choice(query, "shown", PROBE_MAPS, "actual")
     result = probed(atlas, measure)
-    table = atlas.well_seen[["zone", "name"]].assign(actual=measure.of(atlas.attributes)).join(result.predictions)
+    table = atlas.well_seen[["zone", "name"]].assign(actual=measure.values(atlas.attributes)).join(result.predictions)
     scores = result.scores
     figures = {
         "verdict": findings.probe_finding(measure, scores),

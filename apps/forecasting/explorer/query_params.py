@@ -9,8 +9,8 @@ from django.http import QueryDict
 
 from apps.core.formatting import counted
 from ml.contract import InputError
-from ml.pmt.embeddings.groups import Measure, Rule
-from ml.pmt.embeddings.stored import FEWEST_VISITS, Atlas
+from ml.pmt.embeddings.atlas import MIN_VISITS, Atlas
+from ml.pmt.embeddings.groups import GroupRule, ZoneVariable
 
 INCOME = re.compile(r"income|(^|_)inc($|_)", re.IGNORECASE)
 NO_ATTRIBUTES = {
@@ -29,7 +29,7 @@ def zone(atlas: Atlas, query: QueryDict) -> int:
             return found
         if matches.any():
             visits = counted(int(atlas.zones["visits"][found]), "visit")
-            raise InputError(f"{names[found]} had {visits}, and a zone needs {FEWEST_VISITS} to be compared.")
+            raise InputError(f"{names[found]} had {visits}, and a zone needs {MIN_VISITS} to be compared.")
     raise InputError(f"This model has no zone “{asked}”.")
 
 
@@ -59,18 +59,19 @@ def box(query: QueryDict) -> list[float] | None:
     return [number(edge) for edge in edges]
 
 
-def measure(atlas: Atlas, query: QueryDict, prefix: str = "") -> Measure:
+def measure(atlas: Atlas, query: QueryDict, prefix: str = "") -> ZoneVariable:
     if atlas.attributes.columns.empty:
         raise InputError(NO_ATTRIBUTES[atlas.h3 is not None])
-    incomes = [name for name in atlas.traits if INCOME.search(name)]  # what most analysts ask about first
-    default = [*incomes, *atlas.traits, *atlas.attributes][0]
-    return Measure(query.get(f"{prefix}attribute") or default, query.get(f"{prefix}per", ""))
+    # Most analysts ask about income first.
+    incomes = [name for name in atlas.descriptive_attributes if INCOME.search(name)]
+    default = [*incomes, *atlas.descriptive_attributes, *atlas.attributes][0]
+    return ZoneVariable(query.get(f"{prefix}attribute") or default, query.get(f"{prefix}per", ""))
 
 
 def is_above(query: QueryDict, group: str) -> bool:
     return choice(query, f"{group}-is", ["above", "at-most"], "above" if group == "a" else "at-most") == "above"
 
 
-def rule(atlas: Atlas, query: QueryDict, group: str) -> Rule:
+def rule(atlas: Atlas, query: QueryDict, group: str) -> GroupRule:
     value = query.get(f"{group}-value", "").strip()
-    return Rule(measure(atlas, query, f"{group}-"), is_above(query, group), number(value) if value else None)
+    return GroupRule(measure(atlas, query, f"{group}-"), is_above(query, group), number(value) if value else None)

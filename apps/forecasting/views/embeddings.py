@@ -17,7 +17,7 @@ from apps.forecasting.explorer import context, query_params
 from apps.forecasting.explorer.cache import atlas_of
 from apps.forecasting.explorer.panels import TABLES
 from ml.contract import InputError
-from ml.pmt.embeddings.stored import OUTLINES_FILE, Atlas
+from ml.pmt.embeddings.atlas import OUTLINES_FILE, Atlas
 
 
 def embeddings(request: HttpRequest, model_id: int) -> HttpResponse:

@@ -9,11 +9,10 @@ import pandas as pd
 
 from ml.contract import InputError
 from ml.evaluation.parameters import MAX_RECORDS, require_size
-from ml.traces.clock import Clock
 from ml.traces.provenance import DEFAULT_SEGMENTATION, Provenance, Segmentation
 from ml.traces.records import Source, Traces, count_records, read_batches, read_chunks
 from ml.traces.release_domain import uniform_hash
-from ml.traces.slots import Sightings
+from ml.traces.slots import SlotClock, SlotObservations
 from ml.traces.trajectories import Trajectories, cut_trajectories
 from ml.traces.zones import Zones
 
@@ -168,12 +167,12 @@ def _by_slot(real: Iterable[Traces], size: int, provenance: Provenance) -> Readi
     return Reading(provenance, whole, whole.table["person"].map(found), found)
 
 
-def _sightings(chunks: Iterable[Traces], provenance: Provenance) -> Sightings:
+def _sightings(chunks: Iterable[Traces], provenance: Provenance) -> SlotObservations:
     assert provenance.zones and provenance.slot_minutes
-    return Sightings.read(chunks, provenance.zones, Clock(provenance.slot_minutes)).located()
+    return SlotObservations.read(chunks, provenance.zones, SlotClock(provenance.slot_minutes)).located()
 
 
-def _slots(sightings: Sightings, provenance: Provenance, role: str) -> Trajectories:
+def _slots(sightings: SlotObservations, provenance: Provenance, role: str) -> Trajectories:
     assert provenance.zones
     table = sightings.table
     if table.empty:

@@ -1,1 +1,1 @@
-"""What a model's zone embeddings say about a city. Nothing here needs torch, so pages may call it."""
+"""Section 5.2 of the paper: what the spatial embedding says about a city. No torch here, so pages may call it."""

@@ -1,119 +1,82 @@
-"""Writes a model's atlas, and its embeddings as downloads."""
+"""The atlas: the files in a model's folder that the embedding explorer reads. write.py writes them."""
 
 import json
-import shutil
-from pathlib import Path
-from typing import Any
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import IO, Any
 
-import geopandas as gpd
 import numpy as np
 import pandas as pd
-import shapely
 
-from ml.pmt.embeddings import stored
-from ml.pmt.embeddings.layout import lay_out
-from ml.pmt.embeddings.similarity import Space, against_distance
-from ml.traces.geometry import cartesian
-from ml.traces.polygons import total_bounds
-from ml.traces.zones import Cells, Polygons, Zones, simplified_geojson
+from ml.contract import InputError
+from ml.pmt.embeddings.similarity import EmbeddingSpace
 
-DIMENSIONS_IN_LAYER = 1900  # SQLite allows a table 2,000 columns
-MOST_UNSEEN = 10_000
-STRAY_SHARE = 0.12
-ALWAYS_NEAR = 5000  # metres
+FORMAT = 1
+ATLAS_FILE = "atlas.json"
+ZONES_FILE = "atlas.parquet"
+ATTRIBUTES_FILE = "atlas-attributes.parquet"
+OUTLINES_FILE = "atlas.geojson"
+PARQUET_FILE = "embeddings.parquet"
+GEOPACKAGE_FILE = "embeddings.gpkg"
 
-
-def write_atlas(
-    model: Path, out: Path, zones: Zones, seen: pd.DataFrame, vectors: np.ndarray, seed: int
-) -> dict[str, Any]:
-    """``seen`` has the ``zone``, ``visits`` and ``people`` of each vector. Gives similarity against distance."""
-    table = seen[["zone", "visits", "people"]].reset_index(drop=True)
-    table["well_seen"] = table["visits"] >= stored.FEWEST_VISITS
-    table = table.join(zones.centres(table["zone"]).reset_index(drop=True))
-    _write_downloads(out, table, vectors, zones.shapes(table["zone"]))
-    for name in (stored.PARQUET_FILE, stored.GEOPACKAGE_FILE):
-        shutil.copyfile(out / name, model / name)
-
-    everything = Space.of(vectors, table)
-    table = table.sort_values(["visits", "zone"], ascending=[False, True])
-    space = everything.only(table.index[table["well_seen"]].to_numpy())
-    table = table.drop(columns="well_seen").reset_index(drop=True).join(lay_out(space.vectors, seed))
-    distance = against_distance(space, seed)
-    description = {
-        "format": stored.FORMAT,
-        "dimensions": vectors.shape[1],
-        "distance": distance,
-        "bounds": _bulk_bounds(zones, table.iloc[: len(space) or None]),
-        "h3": zones.resolution if isinstance(zones, Cells) else None,
-        "labels": zones.labels if isinstance(zones, Polygons) else {},
-        "seed": seed,
-    }
-    (model / stored.DESCRIPTION_FILE).write_text(json.dumps(description))
-    _write_zones(model, zones, table, len(space))
-    return {
-        "distance_spearman": distance["spearman"],
-        "distance_pearson": distance["pearson"],
-        "distance_spearman_shuffled": distance["shuffled_spearman"],
-        "distance_spearman_all": against_distance(everything, seed, shuffles=0)["spearman"],
-        "zones_compared": len(space),
-        "pairs": distance["pairs"],
-    }
+MIN_VISITS = 20  # with fewer, a vector is mostly its random initialisation
+GEOMETRY_ATTRIBUTES = re.compile(r"(aland|awater|intptlat|intptlon)\d*|shape_.*|objectid|.*_?fips?", re.IGNORECASE)
 
 
-def _write_downloads(out: Path, table: pd.DataFrame, vectors: np.ndarray, shapes: gpd.GeoSeries) -> None:
-    columns = pd.DataFrame(vectors, columns=stored.dimension_names(vectors.shape[1]), dtype=np.float32)
-
-    def with_shapes(some: pd.DataFrame) -> gpd.GeoDataFrame:
-        return gpd.GeoDataFrame(pd.concat([table, some], axis=1), geometry=shapes.to_numpy(), crs="EPSG:4326")
-
-    with_shapes(columns).to_parquet(out / stored.PARQUET_FILE, index=False, use_dictionary=False)
-    for number, start in enumerate(range(0, vectors.shape[1], DIMENSIONS_IN_LAYER), 1):
-        layer = with_shapes(columns.iloc[:, start : start + DIMENSIONS_IN_LAYER])
-        name = "embeddings" if number == 1 else f"embeddings_{number}"
-        layer.to_file(out / stored.GEOPACKAGE_FILE, layer=name, driver="GPKG", use_arrow=True)
+def dimension_names(dimensions: int) -> list[str]:
+    return [f"e{dimension}" for dimension in range(dimensions)]
 
 
-def _write_zones(model: Path, zones: Zones, table: pd.DataFrame, well_seen: int) -> None:
-    attributes = pd.DataFrame(index=table["zone"])
-    if isinstance(zones, Polygons):
-        unseen = pd.DataFrame({"zone": _unseen_nearby(zones, table["zone"]), "visits": 0, "people": 0})
-        table = pd.concat([table, unseen], ignore_index=True)
-        attributes = zones.attributes.loc[table["zone"]]
-    table.assign(name=_names(attributes).to_numpy()).to_parquet(model / stored.ZONES_FILE, index=False)
-    numbers = attributes.iloc[:well_seen].select_dtypes(["number", "bool"]).astype(float)
-    numbers = numbers.where(np.isfinite(numbers))
-    numbers.loc[:, numbers.nunique() > 1].to_parquet(model / stored.ATTRIBUTES_FILE, index=False)
-    (model / stored.OUTLINES_FILE).write_text(simplified_geojson(zones.shapes(table["zone"])))
+@dataclass(frozen=True, eq=False)
+class Atlas:
+    """Zones are addressed by row. Those with MIN_VISITS are *well seen*, and come first, the most visited on top."""
 
+    zones: pd.DataFrame  # zone, name, visits, people, longitude, latitude, and what ``lay_out`` adds
+    space: EmbeddingSpace  # of the well-seen zones
+    attributes: pd.DataFrame  # the numeric ones, of the well-seen zones
+    labels: dict[str, str]
+    distance: dict[str, Any]  # from ``similarity_vs_distance``
+    bounds: list[float]
+    h3: int | None
+    seed: int
 
-def _unseen_nearby(zones: Polygons, seen: pd.Series) -> pd.Index:
-    """Zones that nobody visited give the map its setting, but a zone set may cover a whole country."""
-    unseen = zones.ids.difference(seen)
-    visited = shapely.STRtree(shapely.centroid(zones.shapes(seen).to_numpy()))
-    places = shapely.centroid(zones.shapes(unseen).to_numpy())
-    _, apart = visited.query_nearest(places, return_distance=True, all_matches=False)
-    return unseen[np.argsort(apart, kind="stable")[:MOST_UNSEEN]]
+    @classmethod
+    def read(cls, open_file: Callable[[str], IO[bytes]]) -> "Atlas":
+        """For a folder, ``Atlas.read(lambda name: (folder / name).open("rb"))``."""
 
+        def read_table(name: str, columns: list[str] | None = None) -> pd.DataFrame:
+            with open_file(name) as file:
+                return pd.read_parquet(file, columns=columns)
 
-def _names(attributes: pd.DataFrame) -> pd.Series:
-    """An attribute of words that tells the zones apart, or else their ids."""
-    ids = attributes.index.to_series()
-    for column in sorted(attributes.select_dtypes(exclude="number"), key=lambda name: name.lower() != "name"):
-        texts = attributes[column].dropna().astype("str")
-        is_words = column.lower() == "name" or texts.str.contains(r"[^\W\d] [^\W\d]").mean() > 0.5
-        if is_words and texts.nunique() > 0.9 * len(texts):
-            return texts.reindex(ids.index).fillna(ids)
-    return ids
+        with open_file(ATLAS_FILE) as file:
+            stored = json.load(file)
+        if stored.pop("format") != FORMAT:
+            raise InputError("These embeddings were stored by another version of mobilityweb. Train the model again.")
+        zones = read_table(ZONES_FILE)
+        well_seen = zones.iloc[: stored["distance"]["zones"]]
+        vectors = read_table(PARQUET_FILE, ["zone", *dimension_names(stored.pop("dimensions"))]).set_index("zone")
+        space = EmbeddingSpace.from_vectors(vectors.loc[well_seen["zone"]].to_numpy(), well_seen)
+        return cls(zones, space, read_table(ATTRIBUTES_FILE).reindex(well_seen.index), **stored)
 
+    @property
+    def well_seen(self) -> pd.DataFrame:
+        return self.zones.iloc[: len(self.space)]
 
-def _bulk_bounds(zones: Zones, table: pd.DataFrame) -> list[float]:
-    """Without the zones that lie furthest out, which are large and would shrink the rest to dots."""
-    places = cartesian(table)
-    middle = np.quantile(places, 0.5, axis=0, weights=table["visits"], method="inverted_cdf")
-    apart = np.linalg.norm(places - middle, axis=1)
-    # Phones go on holiday, to many zones that hold few of the visits.
-    usual = np.quantile(apart, 0.75, weights=table["visits"], method="inverted_cdf")
-    bulk = table[apart <= min(np.quantile(apart, 1 - STRAY_SHARE, method="higher"), max(5 * usual, ALWAYS_NEAR))]
-    if len(bulk) < 30:
-        return total_bounds(zones.shapes(bulk["zone"]).to_numpy())
-    return total_bounds(shapely.points(bulk[["longitude", "latitude"]]))  # a coastal zone may reach far to sea
+    @property
+    def can_be_explored(self) -> bool:
+        """It takes two well-seen zones that differ."""
+        return bool(self.region_counts)
+
+    @property
+    def descriptive_attributes(self) -> pd.DataFrame:
+        """The attributes, without those in which a file of polygons only describes their shape or place."""
+        return self.attributes[[name for name in self.attributes if not GEOMETRY_ATTRIBUTES.fullmatch(name)]]
+
+    @property
+    def region_counts(self) -> list[int]:
+        return [int(name.removeprefix("regions_")) for name in self.zones if name.startswith("regions_")]
+
+    def regions(self, count: int) -> np.ndarray:
+        """The region of each well-seen zone, from 1."""
+        return self.well_seen[f"regions_{count}"].to_numpy(int)

@@ -1,21 +1,24 @@
-"""Similarity within and between two groups of zones (figure 3 of the paper)."""
+"""Groups of zones: two that rules select (figure 3 of the paper), and the regions that k-means found."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 from ml.contract import InputError
-from ml.pmt.embeddings.similarity import count_pairs, mean_similarity, usual_at
-from ml.pmt.embeddings.stored import Atlas
+from ml.pmt.embeddings.atlas import Atlas
+from ml.pmt.embeddings.similarity import count_pairs, expected_similarity, mean_similarity
 
 SHUFFLES = 100
 BINS = 40
-FEWEST_IN_GROUP = 2
+MIN_GROUP_SIZE = 2
+MIN_TRAIT_ZONES = 5
+MIN_TRAIT_DEVIATION = 0.15  # of a region's mean percentile rank from 0.5
 
 
 @dataclass(frozen=True)
-class Measure:
+class ZoneVariable:
     """An attribute, or one divided by another."""
 
     attribute: str
@@ -24,8 +27,8 @@ class Measure:
     def __str__(self) -> str:
         return f"{self.attribute} per {self.per}" if self.per else self.attribute
 
-    def of(self, attributes: pd.DataFrame) -> np.ndarray:
-        """NaN where a figure is missing, or the divisor is 0."""
+    def values(self, attributes: pd.DataFrame) -> np.ndarray:
+        """NaN where a value is missing, or the divisor is 0."""
         for name in (self.attribute, self.per or self.attribute):
             if name not in attributes:
                 raise InputError(f"“{name}” is not a numeric attribute of these zones. Choose one from the list.")
@@ -36,62 +39,97 @@ class Measure:
 
 
 @dataclass(frozen=True)
-class Rule:
-    """The zones whose measure is above the value, or else at or below it. Without a value, the median serves."""
+class GroupRule:
+    """The zones whose variable is above the value, or else at or below it. Without a value, the median serves."""
 
-    measure: Measure
+    variable: ZoneVariable
     above: bool
     value: float | None = None
 
     def threshold(self, attributes: pd.DataFrame) -> float:
-        return float(np.nanmedian(self.measure.of(attributes))) if self.value is None else self.value
+        return float(np.nanmedian(self.variable.values(attributes))) if self.value is None else self.value
 
-    def holds(self, attributes: pd.DataFrame) -> np.ndarray:
-        values, threshold = self.measure.of(attributes), self.threshold(attributes)
+    def mask(self, attributes: pd.DataFrame) -> np.ndarray:
+        values, threshold = self.variable.values(attributes), self.threshold(attributes)
         return values > threshold if self.above else values <= threshold
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
-    """Each figure is given for the pairs within A, within B, and between them."""
+class GroupComparison:
+    """Each statistic is given for the pairs within A, within B, and between them."""
 
-    a: np.ndarray
+    a: np.ndarray  # rows of the atlas
     b: np.ndarray
     in_both: int  # these are in neither `a` nor `b`
     means: pd.DataFrame  # pairs, similarity, as_far_apart, shuffled_low, shuffled_high
     shares: pd.DataFrame  # of the pairs, by the middle of each bin of similarity
 
 
-def compare(atlas: Atlas, first: Rule, second: Rule) -> Comparison:
-    in_a, in_b = first.holds(atlas.attributes), second.holds(atlas.attributes)
+def compare_groups(atlas: Atlas, first: GroupRule, second: GroupRule) -> GroupComparison:
+    in_a, in_b = first.mask(atlas.attributes), second.mask(atlas.attributes)
     a, b, in_both = np.flatnonzero(in_a & ~in_b), np.flatnonzero(in_b & ~in_a), int((in_a & in_b).sum())
     for name, group in {"A": a, "B": b}.items():
-        if len(group) < FEWEST_IN_GROUP:
+        if len(group) < MIN_GROUP_SIZE:
             shared = f", leaving out the {in_both:,} in both" if in_both else ""
             raise InputError(
-                f"Group {name} needs at least {FEWEST_IN_GROUP} zones, and has {len(group)}{shared}. Change its rule."
+                f"Group {name} needs at least {MIN_GROUP_SIZE} zones, and has {len(group)}{shared}. Change its rule."
             )
     space, rng = atlas.space, np.random.default_rng(atlas.seed)
     rows, samples = {}, {}
-    for name, (some, others) in {"Within A": (a, None), "Within B": (b, None), "Between": (a, b)}.items():
-        starts, ends, samples[name] = space.pairs(rng, some, others)
+    for name, (group, other_group) in {"Within A": (a, None), "Within B": (b, None), "Between": (a, b)}.items():
+        starts, ends, samples[name] = space.pairs(rng, group, other_group)
         rows[name] = {
-            "pairs": count_pairs(some, others),
-            "similarity": mean_similarity(space.vectors[some], None if others is None else space.vectors[others]),
-            # Like zones are often neighbours, and that alone would make them similar.
-            "as_far_apart": usual_at(atlas.distance["bands"], space.kilometres(starts, ends)).mean(),
+            "pairs": count_pairs(group, other_group),
+            "similarity": mean_similarity(
+                space.vectors[group], None if other_group is None else space.vectors[other_group]
+            ),
+            # Zones of one group are often neighbours, and that alone would make them similar.
+            "as_far_apart": expected_similarity(atlas.distance["bands"], space.kilometres(starts, ends)).mean(),
         }
     low, high = np.quantile(_shuffled_means(space.vectors[np.r_[a, b]], len(a), rng), [0.025, 0.975], axis=1)
     means = pd.DataFrame.from_dict(rows, orient="index").assign(shuffled_low=low, shuffled_high=high)
     edges = np.histogram_bin_edges(np.concatenate(list(samples.values())), BINS)
     shares = {name: np.histogram(sample, edges)[0] / len(sample) for name, sample in samples.items()}
-    return Comparison(a, b, in_both, means, pd.DataFrame(shares, index=(edges[:-1] + edges[1:]) / 2))
+    return GroupComparison(a, b, in_both, means, pd.DataFrame(shares, index=(edges[:-1] + edges[1:]) / 2))
 
 
-def _shuffled_means(vectors: np.ndarray, in_a: int, rng: np.random.Generator) -> np.ndarray:
-    """The three means, [3, SHUFFLES], with the same zones dealt at random into groups of the same sizes."""
-    in_b = len(vectors) - in_a
-    dealt = rng.permuted(np.tile(np.arange(len(vectors)) < in_a, (SHUFFLES, 1)), axis=1)
-    a, b = (group.astype(np.float32) @ vectors for group in (dealt, ~dealt))
-    within_a, within_b = (((sums**2).sum(axis=1) - n) / (n * (n - 1)) for sums, n in ((a, in_a), (b, in_b)))
-    return np.stack([within_a, within_b, (a * b).sum(axis=1) / (in_a * in_b)])
+def _shuffled_means(vectors: np.ndarray, size_a: int, rng: np.random.Generator) -> np.ndarray:
+    """The three means, [3, SHUFFLES], with the same zones assigned at random to groups of the same sizes."""
+    size_b = len(vectors) - size_a
+    is_a = rng.permuted(np.tile(np.arange(len(vectors)) < size_a, (SHUFFLES, 1)), axis=1)
+    a, b = (group.astype(np.float32) @ vectors for group in (is_a, ~is_a))
+    within_a, within_b = (((sums**2).sum(axis=1) - n) / (n * (n - 1)) for sums, n in ((a, size_a), (b, size_b)))
+    return np.stack([within_a, within_b, (a * b).sum(axis=1) / (size_a * size_b)])
+
+
+def describe_regions(atlas: Atlas, count: int) -> pd.DataFrame:
+    """A row for each region. Its ``trait`` is the attribute in which it ranks furthest from the middle, if any."""
+    regions, vectors, visits = atlas.regions(count), atlas.space.vectors, atlas.well_seen["visits"]
+    attributes = atlas.descriptive_attributes
+    ranks = attributes.rank(pct=True) - 0.5
+    rows = []
+    for region in np.unique(regions):
+        inside = regions == region
+        deviations = ranks[inside].mean()[ranks[inside].count() >= MIN_TRAIT_ZONES]
+        trait = deviations.abs().idxmax() if (deviations.abs() >= MIN_TRAIT_DEVIATION).any() else None
+        row = {
+            "region": region,
+            "zones": inside.sum(),
+            "share_of_visits": visits[inside].sum() / visits.sum(),
+            "similarity_within": mean_similarity(vectors[inside]),
+            "similarity_to_others": mean_similarity(vectors[inside], vectors[~inside]),
+            "trait": trait,
+            "trait_lean": None if trait is None else "high" if deviations[trait] > 0 else "low",
+            "trait_median": np.nan if trait is None else attributes[trait][inside].median(),
+            "trait_median_of_all": np.nan if trait is None else attributes[trait].median(),
+        }
+        rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def contiguity(atlas: Atlas, count: int) -> tuple[float, float]:
+    """The share of zones that are in the region of the closest zone on the ground, and that share by chance."""
+    regions, positions = atlas.regions(count), atlas.space.positions
+    _, closest = KDTree(positions).query(positions, k=2)
+    sizes, zones = np.bincount(regions), len(regions)
+    return float((regions[closest[:, 1]] == regions).mean()), float(sizes @ (sizes - 1) / (zones * (zones - 1)))

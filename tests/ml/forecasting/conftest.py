@@ -1,14 +1,18 @@
 import json
+import shutil
 from types import SimpleNamespace
 
 import pytest
 
 from ml.contract import Reporter
-from ml.forecasting import examining
-from ml.forecasting.parameters import TrainPmtParameters
+from ml.forecasting import evaluate
+from ml.forecasting.forecast import forecast
+from ml.forecasting.impute import impute
+from ml.forecasting.parameters import ForecastParameters, ImputeParameters, TrainPmtParameters
 from ml.forecasting.train import train_pmt
+from ml.traces.records import Traces
 from ml.training.devices import one_thread
-from tests.ml.forecasting.making import commuters
+from tests.ml.pmt.factories import commuters
 
 QUICK = {"slot_minutes": 60, "context": 56, "steps": 4, "batch": 8}
 
@@ -30,10 +34,10 @@ def train(run):
     def train_quickly(dataset=None, model=None, zones=None, **settings):
         parameters = TrainPmtParameters(**QUICK | settings)
         with pytest.MonkeyPatch.context() as patch:
-            if parameters.steps <= QUICK["steps"]:  # it has learnt nothing that a long examination could show
-                patch.setattr(examining, "REMOVED", (0.5,))
-                patch.setattr(examining, "FORECAST_PATHS", 1)
-                patch.setattr(examining, "HISTORY_HOURS", (2,))
+            if parameters.steps <= QUICK["steps"]:  # a longer evaluation would show nothing more
+                patch.setattr(evaluate, "REMOVAL_RATIOS", (0.5,))
+                patch.setattr(evaluate, "FORECAST_PATHS", 1)
+                patch.setattr(evaluate, "HISTORY_HOURS", (2,))
             return run(train_pmt, parameters, dataset=dataset or commuters(), model=model, zones=zones)
 
     return train_quickly
@@ -42,3 +46,32 @@ def train(run):
 @pytest.fixture(scope="session")
 def trained(train):
     return train(steps=300)
+
+
+@pytest.fixture
+def run_forecast(run, trained):
+    return lambda dataset, **settings: run(
+        forecast, ForecastParameters(**settings), model=trained.model, dataset=dataset
+    )
+
+
+@pytest.fixture
+def fill_gaps(run, trained):
+    def run_impute(dataset, model=trained.model, **settings):
+        result = run(impute, ImputeParameters(**settings), model=model, dataset=dataset)
+        result.traces = Traces.read(result.out / "dataset")
+        result.filled = result.traces.records.dropna(subset="probability")
+        return result
+
+    return run_impute
+
+
+@pytest.fixture
+def undated(trained, tmp_path):
+    """The model, without the record of the dates that it learnt."""
+    folder = shutil.copytree(trained.model, tmp_path / "undated")
+    (folder / "learnt.parquet").unlink()
+    stored = json.loads((folder / "model.json").read_text())
+    del stored["cutoff"], stored["settings"]["test_days"]
+    (folder / "model.json").write_text(json.dumps(stored))
+    return folder

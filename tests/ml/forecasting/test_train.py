@@ -6,15 +6,15 @@ import pytest
 import torch
 
 from ml.contract import InputError
-from ml.forecasting.model import Model
+from ml.forecasting.model import MobilityModel
 from ml.traces.records import Traces
-from ml.traces.slots import Sightings
+from ml.traces.slots import SlotObservations
 from ml.traces.zones import Cells, Polygons
-from tests.ml.forecasting.making import CELLS, CUTOFF, DESIGNS, commuters, records
+from tests.ml.pmt.factories import CELLS, CUTOFF, DESIGNS, commuters, records
 
 CPU = torch.device("cpu")
-LEARNT_FILES = [f"{name}.safetensors" for name in ("predictor", "imputer", "silence")]
-LEARNT_FILES += ["vocabulary.parquet", "transitions.parquet"]
+FITTED_FILES = [f"{name}.safetensors" for name in ("predictor", "imputer", "silence")]
+FITTED_FILES += ["vocabulary.parquet", "transitions.parquet"]
 
 
 def people_of(result, part):
@@ -29,7 +29,7 @@ def test_it_learns_to_go_to_work_and_back_to_a_home_that_it_never_saw(trained):
     assert any("no training person visited" in note for note in trained.report["notes"])
     cold, warm = (trained.report["history"][band]["acc_at_1"]["model"]["value"] for band in (0, -1))
     assert cold < warm
-    assert [each["hours"] for each in trained.report["forecasts"]] == [8, 24]
+    assert [row["hours"] for row in trained.report["forecasts"]] == [8, 24]
     day = {row["name"]: row for row in trained.report["forecasts"][1]["scores"]["rows"]}
     assert day["sampled"]["accuracy"]["value"] > 0.9 > day["stay"]["accuracy"]["value"]
     assert day["sampled"]["rmse"] < day["stay"]["rmse"]
@@ -45,18 +45,18 @@ def test_stay_put_is_scored_on_the_test_people_and_the_held_out_days_as_one_woul
     assert trained.metrics["stay_acc_at_1"] == pytest.approx((tested["latitude"][earlier.index] == earlier).mean())
 
 
-def test_each_test_persons_tally_adds_up_to_the_scores_and_knows_its_questions(train, trained):
-    def tallies(result):
+def test_each_test_persons_hits_add_up_to_the_scores_and_are_fingerprinted(train, trained):
+    def hits_by_person(result):
         return pd.read_parquet(result.out / "tables/people.parquet").set_index("person")
 
-    ours = tallies(trained)
-    assert set(ours.index) == people_of(trained, "test")
+    hits = hits_by_person(trained)
+    assert set(hits.index) == people_of(trained, "test")
     for name in ("acc_at_1", "acc_at_3", "acc_at_10"):
-        assert ours[name].sum() / ours["items"].sum() == pytest.approx(trained.metrics[name])
-    assert tallies(train(variant="paper"))["fingerprint"].equals(ours["fingerprint"])
-    coarser = tallies(train(h3=7))
-    assert coarser["items"].equals(ours["items"])
-    assert (coarser["fingerprint"] != ours["fingerprint"]).all()
+        assert hits[name].sum() / hits["items"].sum() == pytest.approx(trained.metrics[name])
+    assert hits_by_person(train(variant="paper"))["fingerprint"].equals(hits["fingerprint"])
+    coarser = hits_by_person(train(h3=7))
+    assert coarser["items"].equals(hits["items"])
+    assert (coarser["fingerprint"] != hits["fingerprint"]).all()
 
 
 def test_nothing_of_the_test_people_or_the_held_out_dates_reaches_the_model(train):
@@ -65,7 +65,7 @@ def test_nothing_of_the_test_people_or_the_held_out_dates_reaches_the_model(trai
     second = train(Traces(rows.assign(latitude=rows["latitude"] + is_tested * (rows.index % 3))))
     assert first.metrics["acc_at_1"] != second.metrics["acc_at_1"]
     assert first.report["best_step"] == second.report["best_step"]
-    for name in LEARNT_FILES:
+    for name in FITTED_FILES:
         assert (first.model / name).read_bytes() == (second.model / name).read_bytes()
 
 
@@ -96,14 +96,14 @@ def test_no_lead_is_over_a_baseline_that_reads_later_slots(train):
 @pytest.mark.parametrize(("method", "variant"), [design for design in DESIGNS if design != ("pmt", "memory")])
 def test_the_other_designs_train_on_the_same_split(train, trained, method, variant):
     result = train(method=method, variant=variant)
-    assert Model.load(result.model, CPU).imputer.shape.method == method
+    assert MobilityModel.load(result.model, CPU).imputer.config.method == method
     assert result.metrics["markov_acc_at_3"] == trained.metrics["markov_acc_at_3"]
     assert len(pd.read_parquet(result.out / "embeddings.parquet")) == result.metrics["zones"]
 
 
 def test_imputation_starts_from_the_predictors_weights(train):
-    model = Model.load(train(steps=2, learning_rate=0.01, warmup_steps=1).model, CPU)
-    gap = model.imputer.body.blocks[0].widen.weight - model.predictor.body.blocks[0].widen.weight
+    model = MobilityModel.load(train(steps=2, learning_rate=0.01, warmup_steps=1).model, CPU)
+    gap = model.imputer.backbone.blocks[0].linear1.weight - model.predictor.backbone.blocks[0].linear1.weight
     assert gap.abs().max() <= 0.0101  # its one step of Adam
 
 
@@ -116,23 +116,23 @@ def test_the_longest_context_works(train):
 def test_fine_tuning_keeps_what_was_learnt_and_tests_on_new_people_only(train, trained):
     both = Traces(pd.concat([commuters().records, commuters(prefix="q", first_home=15).records]))
     tuned = train(both, trained.model, seed=5)
-    before, after = (Model.load(result.model, CPU).description for result in (trained, tuned))
+    before, after = (MobilityModel.load(result.model, CPU).card for result in (trained, tuned))
     assert tuned.metrics["moves_acc_at_1"] > 0.7
     assert list(after.zone_ids[: len(before.zone_ids)]) == list(before.zone_ids)
     assert len(after.zone_ids) > len(before.zone_ids)
     assert (after.vocabulary["people"] <= tuned.report["parts"]["train"]).all()
     assert after.vocabulary["people"][0] <= 1  # a home, whose person is in both data sets
-    assert not people_of(tuned, "test") & set(before.learnt_from)
-    assert set(before.learnt_from) < set(after.learnt_from)
+    assert not people_of(tuned, "test") & set(before.trained_people)
+    assert set(before.trained_people) < set(after.trained_people)
 
 
 def test_fine_tuning_on_earlier_dates_remembers_the_later_ones_that_were_learnt(train, trained):
     early = Traces(commuters().records.query("instant < '2024-05-11T00:00Z'"))
     tuned = train(early, trained.model, min_days=4)
-    before, after = (Model.load(result.model, CPU).description for result in (trained, tuned))
+    before, after = (MobilityModel.load(result.model, CPU).card for result in (trained, tuned))
     assert (str(after.cutoff), tuned.report["dates_unseen"]) == ("2024-05-10 00:00:00", False)
-    sightings = Sightings.read([commuters()], after.zones, after.clock)
-    assert after.last_learnt(sightings).equals(before.last_learnt(sightings))
+    observations = SlotObservations.read([commuters()], after.zones, after.clock)
+    assert after.last_trained_slot(observations).equals(before.last_trained_slot(observations))
 
 
 @pytest.mark.parametrize(
@@ -144,7 +144,7 @@ def test_fine_tuning_refuses_what_does_not_fit(train, trained, settings, words):
         train(model=trained.model, **settings)
 
 
-def test_homes_are_held_against_the_population(train, tmp_path):
+def test_homes_are_compared_with_the_population(train, tmp_path):
     table = Cells(8).shapes(CELLS).rename("geometry").rename_axis("zone").reset_index()
     Polygons(table.assign(Population=range(100, 137))).write(tmp_path)
     result = train(zones=tmp_path)
@@ -156,10 +156,10 @@ def test_homes_are_held_against_the_population(train, tmp_path):
             train(zones=tmp_path, **settings)
 
 
-def test_a_model_of_another_sort_or_a_later_format_is_refused(trained, tmp_path):
+def test_a_model_of_another_type_or_a_later_format_is_refused(trained, tmp_path):
     folder = shutil.copytree(trained.model, tmp_path / "model")
     stored = json.loads((folder / "model.json").read_text())
     for change, words in [({"type": "stulig"}, "not a mobility model"), ({"format": 3}, "newer version")]:
         (folder / "model.json").write_text(json.dumps(stored | change))
         with pytest.raises(InputError, match=words):
-            Model.load(folder, CPU)
+            MobilityModel.load(folder, CPU)

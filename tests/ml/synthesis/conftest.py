@@ -19,8 +19,8 @@ from ml.synthesis.train import train_generator
 from ml.traces.provenance import Provenance
 from ml.traces.records import Traces
 from ml.training.devices import one_thread
-from tests.ml.forecasting.making import commuters
 from tests.ml.linking.short_training import short_training
+from tests.ml.pmt.factories import commuters
 
 
 @pytest.fixture(scope="session")

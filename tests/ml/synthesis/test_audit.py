@@ -20,8 +20,8 @@ from ml.synthesis.private.release import Release
 from ml.synthesis.train import train_generator
 from ml.traces.provenance import Provenance
 from ml.traces.records import Traces
-from tests.ml.forecasting.making import commuters
 from tests.ml.linking.short_training import short_training
+from tests.ml.pmt.factories import commuters
 
 PEOPLE = 2400
 QUICK = AuditParameters(linker="counts")

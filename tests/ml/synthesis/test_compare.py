@@ -17,8 +17,8 @@ from ml.synthesis.train import train_generator
 from ml.traces.notices import NO_GUARANTEE
 from ml.traces.records import Traces, write_chunks
 from ml.traces.trajectories import cut_records
-from tests.ml.forecasting.making import commuters, records
 from tests.ml.linking.short_training import short_training
+from tests.ml.pmt.factories import commuters, records
 
 
 def changed(dataset, **columns):

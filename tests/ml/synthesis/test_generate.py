@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from ml.contract import InputError
-from ml.forecasting.silence import Silence, Spells
+from ml.forecasting.missingness import MissingnessModel, RunState
 from ml.linking.parameters import TrainLinkerParameters
 from ml.linking.splits import split_dataset
 from ml.metrics.divergence import jsd
@@ -19,7 +19,7 @@ from ml.synthesis.train import train_generator
 from ml.traces.notices import NO_GUARANTEE, STILL_PERSONAL
 from ml.traces.records import Traces
 from ml.training.sampling import sampler
-from tests.ml.forecasting.making import commuters, written
+from tests.ml.pmt.factories import commuters, sequences_from_text
 
 BY_TRAJECTORY = ["stulig", "stul", "tulvae", "markov", "hmm", "epr"]
 
@@ -104,10 +104,17 @@ def test_pmt_leaves_as_many_gaps_as_its_people_did(generated):
 
 
 def test_silence_is_learnt_by_zone_and_by_its_length():
-    silence = Silence.fit(written(*["ab" * (1 + row % 5) + "c..." + "ab" * 3 for row in range(300)]), 3)
-    chances = silence.chances(Spells.at_each_slot(written("abc...a")), 3)
+    silence = MissingnessModel.fit(
+        sequences_from_text(*["ab" * (1 + row % 5) + "c..." + "ab" * 3 for row in range(300)]), 3
+    )
+    chances = silence.predict_proba(RunState.at_each_slot(sequences_from_text("abc...a")), 3)
     assert list(chances > 0.5) == [False, False, True, True, True, False, False]
-    assert Silence.fit(written(*["ab" * 50] * 50), 2).chances(Spells.at_each_slot(written("ab")), 0).max() < 0.01
+    assert (
+        MissingnessModel.fit(sequences_from_text(*["ab" * 50] * 50), 2)
+        .predict_proba(RunState.at_each_slot(sequences_from_text("ab")), 0)
+        .max()
+        < 0.01
+    )
 
 
 def test_a_prefix_continues_its_own_person_and_makes_the_data_personal(generated):

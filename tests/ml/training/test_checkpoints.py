@@ -38,7 +38,9 @@ def test_a_checkpoint_of_an_earlier_layout_is_not_found(tmp_path):
 
 
 def test_a_checkpoint_is_due_after_its_interval(tmp_path):
-    assert not Checkpointer(Reporter(), "trial", 0, first_after=math.inf).is_due
+    waiting = Checkpointer(Reporter(), "trial", math.inf)
+    waiting.start_interval()
+    assert not waiting.is_due
     checkpointer = Checkpointer(FolderReporter(tmp_path), "trial", math.inf)
     assert checkpointer.is_due
     checkpointer.save(new_state(), {})

@@ -1,0 +1,64 @@
+"""How well the people in the data sample each zone's population."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ml.forecasting.parameters import require_attribute
+from ml.outputs import write_rows
+from ml.traces.slots import SlotSequences
+from ml.traces.zones import Polygons, Zones
+
+POPULATION_ATTRIBUTES = (
+    "population",
+    "pop",
+    "pop_tot",
+    "total_population",
+    "totpop",
+    "b01003_001e",
+    "b01003_e001",
+    "b01001_001e",
+)
+NIGHT_HOURS = (22, 6)
+MAX_CHART_POINTS = 2000
+RESIDENTS_FILE = "residents.csv"
+
+
+def population_of(zones: Zones, name: str | None) -> pd.Series | None:
+    numeric = zones.attributes.select_dtypes("number") if isinstance(zones, Polygons) else pd.DataFrame()
+    if name:
+        require_attribute(name, numeric.columns)
+    name = name or next((column for column in numeric if column.lower() in POPULATION_ATTRIBUTES), None)
+    return numeric[name].dropna().astype(float) if name else None
+
+
+def count_homes(sequences: SlotSequences) -> pd.Series:
+    """The number of people who spend most of their night slots in each zone. People with no night slot have no home."""
+    hours = sequences.clock.hour_of(sequences.slots)
+    at_night = sequences.known & ((hours >= NIGHT_HOURS[0]) | (hours < NIGHT_HOURS[1]))
+    visits = pd.DataFrame({"row": sequences.rows[at_night], "zone": sequences.zones[sequences.codes[at_night]]})
+    return visits.value_counts().groupby("row").head(1).groupby("zone").size()
+
+
+def describe_sample(sequences: SlotSequences, population: pd.Series | None, out: Path) -> dict[str, Any] | None:
+    """Over the zones that anybody visited, since a zone set may reach far beyond the data."""
+    if population is None:
+        return None
+    visited = sequences.zones[np.unique(sequences.codes[sequences.known])]
+    table = pd.DataFrame({"population": population[population.index.isin(visited)]}).rename_axis("zone")
+    table["people"] = count_homes(sequences).reindex(table.index, fill_value=0)
+    if table["population"].sum() <= 0:
+        return None
+    write_rows(out / RESIDENTS_FILE, ["zone", "population", "sampled_people"], table.itertuples())
+    varies = (table.nunique() > 1).all()
+    return {
+        "attribute": population.name,
+        "zones": len(table),
+        "zones_sampled": int((table["people"] > 0).sum()),
+        "people": int(table["people"].sum()),
+        "population": float(table["population"].sum()),
+        "spearman": float(table.corr("spearman").iloc[0, 1]) if varies else None,
+        "points": table.sample(min(len(table), MAX_CHART_POINTS), random_state=0).reset_index().to_dict("records"),
+    }
