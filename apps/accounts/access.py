@@ -15,7 +15,7 @@ ModelT = TypeVar("ModelT", bound=Model)
 def get_visible(request: HttpRequest, model: type[ModelT], pk: int) -> ModelT:
     """The row, or a 404 that does not tell an outsider whether it exists."""
     row: ModelT = get_object_or_404(model.objects.visible_to(request.user), pk=pk)  # type: ignore[attr-defined]
-    vars(request).setdefault("subject", row)  # what the log names, should the answer be a download
+    vars(request).setdefault("subject", row)  # the row that the log names if the response is a download
     return row
 
 

@@ -27,12 +27,12 @@ class AccountAdmin(UserAdmin):
             members.end_access(Actor.of(request), obj)
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> tuple[Any, dict[str, int], set[str], list[str]]:
-        listing, counts, lacking, obstacles = super().get_deleted_objects(objs, request)
+        listing, counts, perms_needed, protected = super().get_deleted_objects(objs, request)
         administrators = Membership.objects.filter(role=Membership.Role.ADMINISTRATOR, account__is_active=True)
-        staying = administrators.exclude(account__in=objs).values("project")
-        for member in administrators.filter(account__in=objs).exclude(project__in=staying):
-            obstacles.append(f"“{member.project}” would have no administrator. Make another member one first.")
-        return listing, counts, lacking, obstacles
+        other_admins = administrators.exclude(account__in=objs).values("project")
+        for member in administrators.filter(account__in=objs).exclude(project__in=other_admins):
+            protected.append(f"“{member.project}” would have no administrator. Make another member one first.")
+        return listing, counts, perms_needed, protected
 
     def delete_model(self, request: HttpRequest, obj: Account) -> None:
         self.delete_queryset(request, [obj])
@@ -68,9 +68,9 @@ class ProjectAdmin(admin.ModelAdmin):
     inlines = [MembershipInline]
 
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
-        by, project = Actor.of(request), form.instance
+        actor, project = Actor.of(request), form.instance
         before = {member.account: member.role for member in project.memberships.all()}
         super().save_related(request, form, formsets, change)
         after = {member.account: member.role for member in project.memberships.all()}
         for account in after | before:
-            members.record_change(by, project, account, before.get(account), after.get(account))
+            members.record_change(actor, project, account, before.get(account), after.get(account))

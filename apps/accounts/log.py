@@ -37,7 +37,7 @@ def _invited(invitation: Invitation) -> str:
     return invitation.email or "Whoever has the link"
 
 
-def record(by: Actor, project: Project, action: Action, row: Model, detail: str = "") -> None:
+def record(actor: Actor, project: Project, action: Action, row: Model, detail: str = "") -> None:
     project.log.create(
-        who=str(by.account), way=by.way, action=action, subject=subject_of(row), name=name_of(row), detail=detail
+        who=str(actor.account), way=actor.way, action=action, subject=subject_of(row), name=name_of(row), detail=detail
     )

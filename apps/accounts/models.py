@@ -13,21 +13,21 @@ Row = TypeVar("Row", bound=models.Model, covariant=True)
 
 
 class Account(AbstractUser):
-    token: "Token | None" = None  # by which it acts in this request
+    token: "Token | None" = None  # the API token that authenticated this request
 
     class Meta:
         verbose_name = "account"
 
 
 def memberships_of(account: Any) -> "models.QuerySet[Membership]":
-    """Those that give access: none of an inactive account, and none that its token has lost."""
+    """The memberships that give access: none if the account is inactive, and none that its token has lost."""
     memberships = Membership.objects.filter(account=account.pk, account__is_active=True)
     token = getattr(account, "token", None)
     return memberships.exclude(project__in=token.closed_projects.all()) if token else memberships
 
 
 class MembersOnly(models.QuerySet[Row]):
-    """The one guard of pages, pickers, tiles, downloads and sockets. Even a superuser must be a member."""
+    """The one permission filter of pages, pickers, tiles, downloads and sockets. It binds superusers too."""
 
     project_field: ClassVar[str] = "project"
 
@@ -35,7 +35,7 @@ class MembersOnly(models.QuerySet[Row]):
         return self.filter(**{f"{self.project_field}__in": memberships_of(account).values("project")})
 
     def seen_by(self) -> models.QuerySet[Account]:
-        """The same rule the other way round: the accounts that may see any of these."""
+        """The accounts that may see any of these rows."""
         return Account.objects.filter(memberships__project__in=self.values(self.project_field), is_active=True)
 
 
@@ -138,7 +138,7 @@ class Invitations(MembersOnly["Invitation"]):
 
 
 class Invitation(models.Model):
-    """A link that makes one member. Whatever ends it early deletes the row, so that nothing can bring it back."""
+    """A single-use link to join a project. Revoking or using it deletes the row."""
 
     LIFE = timedelta(days=7)
 

@@ -1,4 +1,4 @@
-"""What django-axes needs to know to count wrong passwords."""
+"""Callbacks for django-axes, which locks out repeated wrong passwords."""
 
 from ipaddress import IPv6Address, ip_address, ip_network
 from typing import Any
@@ -10,7 +10,7 @@ from django.http import HttpRequest
 def client_address(request: HttpRequest) -> str | None:
     text = request.META.get("REMOTE_ADDR", "")
     if settings.BEHIND_PROXY:
-        # The last entry is the proxy's own word. Any before it came from the client.
+        # The proxy wrote the last entry. Earlier ones came from the client, and cannot be trusted.
         text = request.headers.get("X-Forwarded-For", text).rpartition(",")[2].strip()
     try:
         address = ip_address(text)

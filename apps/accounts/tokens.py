@@ -12,7 +12,7 @@ LAST_USED_INTERVAL = timedelta(minutes=1)  # a script that polls should not writ
 
 
 def create_token(account: Account, name: str) -> str:
-    """The secret, which cannot be had again."""
+    """Returns the new token's secret. Only its digest is stored."""
     secret = PREFIX + secrets.token_urlsafe(32)
     account.tokens.create(name=name, digest=digest_of(secret))
     return secret

@@ -60,22 +60,24 @@ def account(request: HttpRequest) -> HttpResponse:
 @never_cache
 @transaction.atomic
 def invitation(request: HttpRequest, secret: str) -> HttpResponse:
-    """Only a POST uses it up, because mail scanners open every link."""
-    found = Invitation.objects.usable().select_for_update(of=["self"]).filter(digest=digest_of(secret)).first()
-    if found is None:
+    """Joins the project, after making an account if need be. It takes a POST, since mail scanners open links."""
+    invitation = Invitation.objects.usable().select_for_update(of=["self"]).filter(digest=digest_of(secret)).first()
+    if invitation is None:
         return render(request, "accounts/no_invitation.html", status=404)
     account = request.user
-    if found.project.role_of(account):
-        messages.info(request, f"You are a member of “{found.project}” already, so the invitation is still unused.")
-        return redirect(found.project)
-    if account.is_authenticated and not found.is_for(account):
+    if invitation.project.role_of(account):
+        messages.info(
+            request, f"You are a member of “{invitation.project}” already, so the invitation is still unused."
+        )
+        return redirect(invitation.project)
+    if account.is_authenticated and not invitation.is_for(account):
         return render(request, "accounts/other_address.html", status=403)
-    form = None if account.is_authenticated else NewAccountForm(request, found)
+    form = None if account.is_authenticated else NewAccountForm(request, invitation)
     if form is not None and form.is_valid():
         account = form.save()
         login(request, account, "django.contrib.auth.backends.ModelBackend")
     if request.method == "POST" and isinstance(account, Account):
-        members.accept(found, account)
-        messages.success(request, f"You have joined “{found.project}” as {found.role}.")
-        return redirect(found.project)
-    return render(request, "accounts/invitation.html", {"invitation": found, "form": form})
+        members.accept(invitation, account)
+        messages.success(request, f"You have joined “{invitation.project}” as {invitation.role}.")
+        return redirect(invitation.project)
+    return render(request, "accounts/invitation.html", {"invitation": invitation, "form": form})

@@ -1,4 +1,4 @@
-"""Every refusal as the same JSON: a sentence, and each field that is wrong with its cause."""
+"""Every error as the same JSON: a message, and each invalid field with its cause."""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -32,15 +32,17 @@ class Refusal(Schema):
 
 
 def with_errors(answer: Any, status: int = 200) -> dict[Any, Any]:
-    """What an operation may answer."""
+    """An operation's responses: its success, and the errors that all share."""
     return {status: answer, frozenset({401, 403, 404, 422}): Refusal}
 
 
 def error_response(status: int, message: str = "", fields: Mapping[str, str] | None = None) -> HttpResponse:
-    wrong = [{"field": field, "message": cause} for field, cause in (fields or {}).items() if field]
+    field_errors = [{"field": field, "message": cause} for field, cause in (fields or {}).items() if field]
     sentences = [message, *(f"{field}: {cause}" if field else cause for field, cause in (fields or {}).items())]
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
-    return JsonResponse({"message": " ".join(sentences).strip(), "errors": wrong}, status=status, headers=headers)
+    return JsonResponse(
+        {"message": " ".join(sentences).strip(), "errors": field_errors}, status=status, headers=headers
+    )
 
 
 def exception_handler(request: HttpRequest, error: Any) -> HttpResponse:
@@ -80,7 +82,7 @@ def _field_error(problem: dict[str, Any]) -> tuple[str, str]:
 
 
 def json_errors(view: Callable[..., Any]) -> Callable[..., Any]:
-    """For the refusals that are written as plain text: a wrong method, and those of the resumable protocol."""
+    """Turns plain-text errors into JSON: those for a wrong method, and those of resumable uploads."""
 
     @wraps(view)
     def wrapped(request: HttpRequest, **arguments: Any) -> Any:

@@ -9,13 +9,13 @@ LOCK = "hashtextextended('removals', 0)"
 
 
 def acquire_shared() -> None:
-    """No backup starts from here until the caller's transaction ends."""
+    """Wait for any running backup, and keep new ones from starting until the caller's transaction ends."""
     with connection.cursor() as cursor:
         cursor.execute(f"SELECT pg_advisory_xact_lock_shared({LOCK})")
 
 
 def try_acquire_shared() -> bool:
-    """The same, without waiting for a backup that is under way."""
+    """Like `acquire_shared`, but returns False at once while a backup runs."""
     with connection.cursor() as cursor:
         cursor.execute(f"SELECT pg_try_advisory_xact_lock_shared({LOCK})")
         return bool(cursor.fetchone()[0])
@@ -23,6 +23,7 @@ def try_acquire_shared() -> bool:
 
 @contextmanager
 def exclusive() -> Iterator[None]:
+    """Block all removals, for the duration of a backup."""
     with connection.cursor() as cursor:
         cursor.execute(f"SELECT pg_advisory_lock({LOCK})")
         try:

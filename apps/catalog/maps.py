@@ -40,7 +40,7 @@ def zone_tile(zone_set: ZoneSet, zoom: int, x: int, y: int, *, attribute: str | 
 
 
 def includes_filled(dataset: Dataset, query: QueryDict) -> bool:
-    """Whether the address asks for the filled records of a data set that has any."""
+    """Whether the query asks for filled records, and the data set has some."""
     return bool(dataset.filled_records) and query.get(FILLED_KEY) == "on"
 
 
@@ -59,9 +59,9 @@ def dataset_map(dataset: Dataset, *, include_filled: bool = False) -> dict[str, 
     return backdrop(dataset.project, dataset.bounds) | {"density": layer}
 
 
-def zone_set_map(zone_set: ZoneSet, spread: AttributeSummary | None) -> dict[str, Any]:
-    tiles = _tiles(zone_set) + (f"&attribute={quote(spread.attribute)}" if spread else "")
-    shading = spread and {"attribute": spread.attribute, "classes": spread.classes(), "missing": spread.missing}
+def zone_set_map(zone_set: ZoneSet, summary: AttributeSummary | None) -> dict[str, Any]:
+    tiles = _tiles(zone_set) + (f"&attribute={quote(summary.attribute)}" if summary else "")
+    shading = summary and {"attribute": summary.attribute, "classes": summary.classes(), "missing": summary.missing}
     return {"bounds": zone_set.bounds, "zones": {"tiles": tiles, "shading": shading}}
 
 
@@ -81,5 +81,5 @@ def _tiles(asset: Asset) -> str:
 
 
 def version(asset: Asset) -> str:
-    """A query that changes with the asset, so that no browser goes on showing an erased person."""
+    """A cache-busting query string, so that no browser goes on showing an erased person."""
     return f"?v={asset.digest[:16]}"

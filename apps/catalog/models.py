@@ -49,7 +49,7 @@ class Asset(models.Model):
 
     @property
     def subclass(self) -> "builtins.type[Asset]":
-        return next(kind for kind in Asset.__subclasses__() if self.type == kind.TYPE)
+        return next(subclass for subclass in Asset.__subclasses__() if self.type == subclass.TYPE)
 
     @property
     def noun(self) -> str:

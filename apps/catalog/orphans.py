@@ -28,11 +28,11 @@ HAS_DDL_LOCKS = """
 
 
 class CheckUnavailable(Exception):
-    """Carries why."""
+    """The message says why the check cannot be made."""
 
 
 def find() -> list[str]:
-    """Their paths, from the server's data folder."""
+    """The orphaned files' paths, relative to the server's data folder."""
     if not _first_column(HAS_PRIVILEGES)[0]:
         raise CheckUnavailable("this database account may not call pg_ls_dir and pg_stat_file.")
     if not (suspects := set(_first_column(UNKNOWN_FILES))):
@@ -44,7 +44,7 @@ def find() -> list[str]:
 
 
 def clear(data_folder: Path) -> None:
-    """Emptied and not removed, so that the server does not give their numbers to other tables."""
+    """Truncate the orphaned files. Removing them would let the server reuse their numbers for other tables."""
     with suppress(CheckUnavailable):
         for path in find():
             with suppress(FileNotFoundError):

@@ -1,4 +1,4 @@
-"""Whose the records are: a data set's people or, if it is anonymous, its trajectories."""
+"""The owners of a data set's records: its people or, if it is anonymous, its trajectories."""
 
 from collections.abc import Collection, Iterable
 from datetime import date
@@ -16,7 +16,7 @@ from ml.traces.profiling import measure
 OWNERS = Table("owner", "id text, records bigint, first_day date, last_day date, filled bigint", "USING hash (id)")
 SEARCH = """
     SELECT *, count(*) OVER () FROM {table} WHERE strpos(lower(id), lower(%(text)s)) > 0
-    ORDER BY id = %(text)s DESC, records DESC, id LIMIT %(most)s
+    ORDER BY id = %(text)s DESC, records DESC, id LIMIT %(limit)s
 """
 
 
@@ -39,24 +39,24 @@ def find(dataset: Dataset, id: str) -> Owner | None:
 
 
 def find_each(datasets: Iterable[Dataset], id: str) -> dict[Dataset, Owner]:
-    """In those that have records of this person."""
+    """The person's entry in each data set that has records of them."""
     return {dataset: Owner(*rows[0]) for dataset, rows in _rows_of(datasets, [id]).items()}
 
 
 def holding(datasets: Iterable[Dataset], people: Collection[str]) -> list[Dataset]:
-    """Those that have records of any of these people."""
+    """The data sets that have records of any of these people."""
     return list(_rows_of(datasets, people))
 
 
 def _rows_of(datasets: Iterable[Dataset], people: Collection[str]) -> dict[Dataset, list[tuple[Any, ...]]]:
-    ids, named = list(filter(_is_storable, people)), (each for each in datasets if each.people)
-    found = OWNERS.select_each(named, "SELECT * FROM {table} WHERE id = ANY(%s)", [ids])
+    ids, with_people = list(filter(_is_storable, people)), (dataset for dataset in datasets if dataset.people)
+    found = OWNERS.select_each(with_people, "SELECT * FROM {table} WHERE id = ANY(%s)", [ids])
     return {dataset: rows for dataset, rows in found.items() if rows}
 
 
-def search(dataset: Dataset, text: str, most: int) -> tuple[list[Owner], int]:
-    """The busiest of those whose id holds this text, after an exact match, and how many there are in all."""
-    rows = OWNERS.select(dataset, SEARCH, {"text": text, "most": most}) if _is_storable(text) else []
+def search(dataset: Dataset, text: str, limit: int) -> tuple[list[Owner], int]:
+    """The owners whose id contains the text (an exact match, then the busiest first), and their total number."""
+    rows = OWNERS.select(dataset, SEARCH, {"text": text, "limit": limit}) if _is_storable(text) else []
     return [Owner(*row[:-1]) for row in rows], rows[0][-1] if rows else 0
 
 

@@ -1,7 +1,7 @@
-"""Tables that are being filled.
+"""Tables that are still being filled, under temporary names.
 
-If PostgreSQL crashes, it forgets a table or an index that an open transaction made, but keeps its files for good. So
-each is committed empty, on a connection of its own, and only its rows and its real name wait for the caller's commit.
+If PostgreSQL crashes, it forgets a table or an index that an open transaction made, but never removes its files. So
+each is committed empty on a separate connection, and only its rows and its final name wait for the caller's commit.
 """
 
 from collections.abc import Iterable
@@ -27,25 +27,25 @@ class PendingTable:
 
 
 def create(final_name: str, columns: str, index: str = "") -> PendingTable:
-    """It is the caller's until their transaction ends."""
-    draft = PendingTable(f"{PREFIX}{uuid4().hex}", final_name)
+    """An empty table, locked against `drop_abandoned` until the caller's transaction ends."""
+    table = PendingTable(f"{PREFIX}{uuid4().hex}", final_name)
     with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [draft.name])
+        cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [table.name])
     with connection.wrap_database_errors, direct_connection() as other:
-        other.execute(f"CREATE TABLE {draft.name} ({columns})")
+        other.execute(f"CREATE TABLE {table.name} ({columns})")
         if index:
-            other.execute(f"CREATE INDEX {draft.index} ON {draft.name} {index}")
-    return draft
+            other.execute(f"CREATE INDEX {table.index} ON {table.name} {index}")
+    return table
 
 
-def publish(drafts: Iterable[PendingTable]) -> int:
-    """Give them their real names, and return their size in bytes."""
+def publish(tables: Iterable[PendingTable]) -> int:
+    """Rename the tables to their final names, and return their total size in bytes."""
     size = 0
     with connection.cursor() as cursor:
-        for draft in drafts:
-            cursor.execute(f"ALTER TABLE {draft.name} RENAME TO {draft.final_name}")
-            cursor.execute(f"ALTER INDEX IF EXISTS {draft.index} RENAME TO {draft.final_name}_index")
-            size += size_of(draft.final_name)
+        for table in tables:
+            cursor.execute(f"ALTER TABLE {table.name} RENAME TO {table.final_name}")
+            cursor.execute(f"ALTER INDEX IF EXISTS {table.index} RENAME TO {table.final_name}_index")
+            size += size_of(table.final_name)
     return size
 
 
@@ -56,7 +56,7 @@ def size_of(table: str) -> int:
 
 
 def drop_abandoned() -> None:
-    """Those whose transaction failed, was cancelled or died. Their files still hold the rows."""
+    """Drop the pending tables whose transaction failed or died. Their files still hold the rows."""
     with connection.cursor() as cursor:
         cursor.execute(LIST_QUERY, [PREFIX])
         for (name,) in cursor.fetchall():

@@ -60,13 +60,13 @@ def fill_dataset(dataset: Dataset, source: Path, progress: ProgressCallback = si
     """Give a new or emptied data set the records of this folder, and all that derives from them."""
     with _workspace(source) as (scratch, database), ThreadPoolExecutor(1) as thread:
         # PostgreSQL keeps one core busy with the records, which leaves another for the figures.
-        measuring, loading = side_by_side(2, between(0, 0.8, progress))
+        on_measured, on_loaded = side_by_side(2, between(0, 0.8, progress))
         digest = thread.submit(copy_context().run, storage.digest, source)
-        surveying = thread.submit(
-            copy_context().run, _compute_statistics, dataset, source, scratch, database, measuring
+        statistics = thread.submit(
+            copy_context().run, _compute_statistics, dataset, source, scratch, database, on_measured
         )
-        loaded = records.load(dataset, source, loading)
-        surveying.result()
+        loaded = records.load(dataset, source, on_loaded)
+        statistics.result()
         derived = _load_derived(dataset, scratch, database)
         dataset.digest, dataset.stored_bytes = digest.result(), pending_tables.publish([loaded, *derived])
     dataset.save()
@@ -83,7 +83,7 @@ def empty_dataset(dataset: Dataset) -> None:
 
 
 def recount_filled() -> None:
-    """Measure again each data set whose figures take filled records for observed. Its records and digest stay."""
+    """Recompute the statistics of data sets that counted filled records as observed. No record or digest changes."""
     for dataset in Dataset.objects.filter(filled_records=0, profile__filled_records__gt=0, deleted=None):
         with scratch_folder("recount") as folder, transaction.atomic():
             records.export(dataset, source := folder / "dataset")
@@ -109,7 +109,7 @@ def _workspace(source: Path) -> Iterator[tuple[Path, DuckDBPyConnection]]:
 def _compute_statistics(
     dataset: Dataset, source: Path, scratch: Path, database: DuckDBPyConnection, progress: ProgressCallback = silent
 ) -> None:
-    """All that needs no PostgreSQL."""
+    """Compute the profile, the venue count and the map cells. None of this uses PostgreSQL."""
     _set_profile(dataset, measure(source, scratch, progress=progress))
     database.read_parquet(glob.escape(str(source / RECORDS_FILE)), hive_partitioning=False).create_view("records")
     venues = "SELECT count(DISTINCT venue) FROM records WHERE probability IS NULL"

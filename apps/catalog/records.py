@@ -50,11 +50,11 @@ def partition(dataset: Dataset) -> str:
 def load(dataset: Dataset, source: Path, progress: ProgressCallback) -> PendingTable:
     schema = pa.schema([*(SCHEMA.field(name) for name in PLAIN_COLUMNS), ("point", pa.binary())])
     batches = tracked(read_batches(source, BATCH_ROWS), count_records(source), progress, len)
-    draft = RECORDS.load(dataset, schema, (_with_ewkb_points(batch).cast(schema) for batch in batches))
+    pending = RECORDS.load(dataset, schema, (_with_ewkb_points(batch).cast(schema) for batch in batches))
     with connection.cursor() as cursor:
-        cursor.execute("SELECT brin_summarize_new_values(%s)", [draft.index])
-        cursor.execute(f"ANALYZE {draft.name}")
-    return draft
+        cursor.execute("SELECT brin_summarize_new_values(%s)", [pending.index])
+        cursor.execute(f"ANALYZE {pending.name}")
+    return pending
 
 
 def attach(dataset: Dataset) -> None:
@@ -70,15 +70,15 @@ def export(dataset: Dataset, folder: Path) -> None:
     sort_records(folder)  # rows nearly always come back as they were loaded, but nothing promises it
 
 
-def track(dataset: Dataset, owner: str, first: int, most: int) -> Traces:
+def track(dataset: Dataset, owner: str, offset: int, limit: int) -> Traces:
     """Some of the records of a person, or of an anonymous trajectory, in order of time."""
-    rows = RECORDS.select(dataset, TRACK, [owner, not dataset.people, first, most])
+    rows = RECORDS.select(dataset, TRACK, [owner, not dataset.people, offset, limit])
     table = pa.Table.from_pandas(pd.DataFrame(rows, columns=SCHEMA.names, dtype=object), SCHEMA)
     return Traces(table.replace_schema_metadata().to_pandas(), dataset.timezone)
 
 
 def digests(datasets: Iterable[Dataset], person: str) -> dict[Dataset, set[int]]:
-    """Of the time and place of each of a person's records, by which to tell that two data sets share one."""
+    """A hash of the time and place of each of a person's records, to tell whether two data sets share one."""
     found = RECORDS.select_each(datasets, DIGESTS, [person])
     return {dataset: {digest for (digest,) in rows} for dataset, rows in found.items()}
 

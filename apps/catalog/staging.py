@@ -26,23 +26,23 @@ def _cached(asset: Asset, key: str, scratch: Path) -> Path:
     cached: Path = settings.HOME / "cache" / key
     if cached.exists():
         return cached
-    draft = Path(tempfile.mkdtemp(dir=scratch))
+    partial = Path(tempfile.mkdtemp(dir=scratch))
     if asset.type == Dataset.TYPE:
-        records.export(Dataset.objects.get(pk=asset.pk), draft)
-    storage.fetch(asset.folder, asset.files, draft)
+        records.export(Dataset.objects.get(pk=asset.pk), partial)
+    storage.fetch(asset.folder, asset.files, partial)
     cached.parent.mkdir(mode=0o700, exist_ok=True)
     try:
-        draft.rename(cached)
+        partial.rename(cached)
     except OSError:  # another job cached the same asset meanwhile
-        return draft
+        return partial
     return cached
 
 
 def purge_cache() -> None:
     """Remove this machine's copies of what has been deleted, or has changed by an erasure."""
     cached = list((settings.HOME / "cache").glob("*"))
-    living = Asset.objects.filter(deleted=None, digest__in=[path.stem for path in cached])
-    in_use = {key for digest, pk in living.values_list("digest", "pk") for key in (digest, f"{digest}.{pk}")}
+    assets = Asset.objects.filter(deleted=None, digest__in=[path.stem for path in cached])
+    in_use = {key for digest, pk in assets.values_list("digest", "pk") for key in (digest, f"{digest}.{pk}")}
     for path in cached:
         if path.name not in in_use:
             shutil.rmtree(path, ignore_errors=True)

@@ -27,11 +27,11 @@ def files_in(source: Path) -> list[Path]:
 
 
 def digest(source: Path) -> str:
-    whole = hashlib.sha256()
+    combined = hashlib.sha256()
     for path in files_in(source):
         with path.open("rb") as file, on_cancel(file.close):
-            whole.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
-    return whole.hexdigest()
+            combined.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
+    return combined.hexdigest()
 
 
 def store(paths: Iterable[Path], folder: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Each data set has tables of its own: they load without others in the way, and dropping them frees all at once."""
+"""Each data set has its own tables, so that loading them blocks nobody and dropping them frees the space at once."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -25,10 +25,10 @@ class Table:
     def load(
         self, dataset: Dataset, schema: pa.Schema, batches: Iterable[pa.RecordBatch]
     ) -> pending_tables.PendingTable:
-        """Fill a draft of the table. Call it in a transaction."""
-        draft = pending_tables.create(self.of(dataset), self.columns.format(pk=dataset.pk), self.index)
-        copy_in(draft.name, schema, batches)
-        return draft
+        """Fill a pending table. Call it in a transaction."""
+        pending = pending_tables.create(self.of(dataset), self.columns.format(pk=dataset.pk), self.index)
+        copy_in(pending.name, schema, batches)
+        return pending
 
     def size(self, dataset: Dataset) -> int:
         return pending_tables.size_of(self.of(dataset))
@@ -39,7 +39,7 @@ class Table:
             cursor.execute(f"DROP TABLE IF EXISTS {self.of(dataset)}")
 
     def select(self, dataset: Dataset, query: str, values: Any = None) -> list[tuple[Any, ...]]:
-        """The rows of a query that calls this table {table}."""
+        """Run a query in which `{table}` stands for this data set's table."""
         with connection.cursor() as cursor:
             cursor.execute(query.format(table=self.of(dataset)), values)
             return list(cursor.fetchall())
@@ -47,12 +47,14 @@ class Table:
     def select_each(
         self, datasets: Iterable[Dataset], query: str, values: Any = None
     ) -> dict[Dataset, list[tuple[Any, ...]]]:
-        """The same from several data sets. Any of them may be deleted meanwhile, and is then left out."""
+        """`select` for several data sets, leaving out any that is deleted meanwhile."""
         found = {}
         for dataset in datasets:
             try:
                 with transaction.atomic():
-                    with connection.cursor() as cursor:  # apart, since the server logs a failed query with its values
+                    with (
+                        connection.cursor() as cursor
+                    ):  # separately, since PostgreSQL logs a failed query with its values
                         cursor.execute(f"LOCK TABLE {self.of(dataset)} IN ACCESS SHARE MODE")
                     found[dataset] = self.select(dataset, query, values)
                     transaction.set_rollback(True)  # frees the lock, which could deadlock with a deletion

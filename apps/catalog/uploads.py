@@ -27,7 +27,7 @@ CHUNK_BYTES = 1 << 20
 
 
 class FileSlice(File):
-    """A stretch of a file on disk. It is open only while it is read, because an upload may have thousands."""
+    """A byte range of a file on disk. It is open only while it is read, because an upload may have thousands."""
 
     def __init__(self, name: str, path: Path, size: int, start: int = 0) -> None:
         super().__init__(None, name)
@@ -47,7 +47,7 @@ def files_at(paths: Sequence[Path]) -> list[File]:
     found = []
     for path in paths:
         if path.is_dir():
-            found += sorted(inner for inner in path.rglob("*") if inner.is_file())
+            found += sorted(child for child in path.rglob("*") if child.is_file())
         elif path.stat() and not path.is_file():
             raise ValidationError(f"{path} is a pipe or a device. Save its content as a file first.")
         else:
@@ -95,11 +95,13 @@ def save_upload(project: Project, *files: File) -> Upload:
 
 
 def remove_unfinished(life: timedelta) -> None:
-    """The files of a `save_upload` that was killed. A folder's name ends in the time of its making."""
+    """Remove the files of a `save_upload` that was killed. A folder's name ends in its creation time."""
     with suppress(FileNotFoundError):
-        stamps = {f"uploads/{name}": name.partition("-")[2] for name in default_storage.listdir("uploads")[0]}
+        timestamps = {f"uploads/{name}": name.partition("-")[2] for name in default_storage.listdir("uploads")[0]}
         old = {
-            name for name, made in stamps.items() if made.isdecimal() and int(made) < time.time() - life.total_seconds()
+            name
+            for name, timestamp in timestamps.items()
+            if timestamp.isdecimal() and int(timestamp) < time.time() - life.total_seconds()
         }
         for folder in old - set(Upload.objects.filter(folder__in=old).values_list("folder", flat=True)):
             storage.delete(folder)
@@ -109,7 +111,9 @@ def _storable_names(files: Sequence[File]) -> list[str]:
     """Folders are kept, since they may name people, but no name leads out of the upload."""
     paths: dict[PurePosixPath, None] = {}
     for file in files:
-        text = "".join(letter if letter.isprintable() and letter != "\\" else "_" for letter in str(file.name))
+        text = "".join(
+            character if character.isprintable() and character != "\\" else "_" for character in str(file.name)
+        )
         parts = [part for part in text.split("/") if part not in ("", ".", "..")] or ["file"]
         path = PurePosixPath(*(part.encode()[:NAME_BYTES].decode(errors="ignore") for part in parts))
         if len(bytes(path)) > PATH_BYTES:
@@ -134,7 +138,7 @@ def incoming_folder() -> Path:
 
 
 def discard_partial_uploads(life: timedelta) -> None:
-    """Those that have not grown for so long."""
+    """Remove the partial uploads that have not grown for this long."""
     for path in incoming_folder().iterdir():
         with suppress(FileNotFoundError):
             if path.stat().st_mtime < time.time() - life.total_seconds():

@@ -28,14 +28,14 @@ CLASSES = 5
 EXTREMES = 3
 
 
-def publish_zones(project: Project, name: str, source: Path, **kept_files: Any) -> ZoneSet:
+def publish_zones(project: Project, name: str, source: Path, **file_fields: Any) -> ZoneSet:
     zones = Zones.read(source)
     attributes, shapes = zones.attributes, zones.shapes(zones.ids)
     numbers = attributes.select_dtypes("number").dropna(axis="columns", how="all")
     zone_set = ZoneSet.create_named(
         project,
         name,
-        **kept_files,
+        **file_fields,
         origin=zones.origin,
         size=len(shapes),
         bounds=_initial_bounds(shapes.to_numpy()),
@@ -56,7 +56,7 @@ def publish_zones(project: Project, name: str, source: Path, **kept_files: Any) 
 
 
 def _initial_bounds(shapes: np.ndarray) -> list[float]:
-    """A few zones of sea or desert, or a few overseas, would shrink the rest to a dot."""
+    """The map's first view. It leaves out huge or remote zones, which would shrink the rest to a dot."""
     areas = shapely.area(shapes)
     shapes = shapes[areas <= np.quantile(areas, BULK_SHARE, method="higher")]
     whole, bulk = total_bounds(shapes), bulk_bounds(*shapely.get_coordinates(shapely.envelope(shapes)).T)
@@ -69,19 +69,19 @@ def _multipolygon(wkb: bytes) -> MultiPolygon:
 
 
 def zone_sets_in(bounds: list[float]) -> QuerySet[ZoneSet]:
-    """Those with a zone that reaches this box, the newest first."""
+    """The zone sets with a zone that overlaps this box, the newest first."""
     west, south, east, north = bounds
     box = Polygon.from_bbox((west, south, east, north))
     return ZoneSet.objects.filter(zones__shape__bboverlaps=box).order_by("-pk")
 
 
 def zones_around(dataset: Dataset) -> ZoneSet | None:
-    """The project's newest that reaches the bulk of the data."""
+    """The project's newest zone set that overlaps the bulk of the data set."""
     return zone_sets_in(dataset.bounds).filter(project=dataset.project_id).first()
 
 
 def as_geojson(zone_set: ZoneSet) -> IO[bytes]:
-    """In a temporary file, since a country's zones would not fit in the web process."""
+    """The zone set as a temporary GeoJSON file, since a country's zones would not fit in memory."""
     names, file = labels(zone_set), TemporaryFile()  # noqa: SIM115  (the response closes it)
     file.write(b'{"type":"FeatureCollection","features":[')
     rows = zone_set.zones.order_by("code").values_list(
@@ -98,14 +98,14 @@ def as_geojson(zone_set: ZoneSet) -> IO[bytes]:
 
 
 def labels(zone_set: ZoneSet) -> dict[str, str]:
-    """Of every attribute, in their order, which PostgreSQL's JSON forgets."""
+    """Each attribute's label, in the original order, which PostgreSQL's JSON does not keep."""
     with default_storage.open(f"{zone_set.folder}/{ZONES_DESCRIPTION_FILE}") as file:
         return json.load(file)["labels"]
 
 
 @dataclass(frozen=True)
 class AttributeSummary:
-    """How one numeric attribute is spread over a zone set."""
+    """The distribution of one numeric attribute over a zone set."""
 
     choices: dict[str, str]  # every numeric attribute, with its label
     attribute: str
@@ -148,12 +148,12 @@ class AttributeSummary:
         ]
 
 
-def summarize_attribute(zone_set: ZoneSet, asked: str | None = None) -> AttributeSummary | None:
-    """Of the attribute asked for or else the first. None if no attribute is numeric."""
+def summarize_attribute(zone_set: ZoneSet, requested: str | None = None) -> AttributeSummary | None:
+    """Summarise the requested attribute, or else the first. None if no attribute is numeric."""
     if not zone_set.ranges:
         return None
     choices = {name: label for name, label in labels(zone_set).items() if name in zone_set.ranges}
-    attribute = asked if asked and asked in choices else next(iter(choices))
+    attribute = requested if requested and requested in choices else next(iter(choices))
     with connection.cursor() as cursor:
         query = "SELECT code, (attributes ->> %s::text)::float FROM catalog_zone WHERE zone_set_id = %s ORDER BY 2, 1"
         cursor.execute(query, [attribute, zone_set.pk])

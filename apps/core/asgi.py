@@ -27,17 +27,17 @@ def limit_request_size(application: Application) -> Application:
             status, message = 413, f"A request holds at most {MAX_REQUEST_BYTES // 1_000_000} MB. Send files in chunks."
         else:
             return await application(scope, receive, send)
-        sort = b"text/plain"
+        content_type = b"text/plain"
         if scope["path"].startswith("/api/"):
-            sort, message = b"application/json", json.dumps({"message": message, "errors": []})
-        await send({"type": "http.response.start", "status": status, "headers": [(b"content-type", sort)]})
+            content_type, message = b"application/json", json.dumps({"message": message, "errors": []})
+        await send({"type": "http.response.start", "status": status, "headers": [(b"content-type", content_type)]})
         await send({"type": "http.response.body", "body": message.encode()})
 
     return limited
 
 
 def check_socket_host(application: Application) -> Application:
-    """A socket compares Origin with Host. A stranger's site whose name points at this server would pass that."""
+    """Applies ALLOWED_HOSTS to sockets. Comparing Origin with Host alone would admit a DNS-rebinding site."""
 
     async def checked(scope: Any, receive: Any, send: Any) -> None:
         headers = dict(scope["headers"])
@@ -54,7 +54,7 @@ def check_socket_host(application: Application) -> Application:
 
 
 class SyncHandler(ASGIHandler):
-    """Goes to a thread once for a request, where Django's own goes twice for each middleware."""
+    """For synchronous views: switches thread once a request, where Django's handler does twice a middleware."""
 
     def load_middleware(self, is_async: bool = False) -> None:
         super().load_middleware(is_async=False)

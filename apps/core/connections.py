@@ -13,7 +13,7 @@ POOLER_MESSAGE = (
 
 
 def direct_connection() -> psycopg.Connection:
-    """Past the pool, which would wait half a minute for a server that is down, and then hide the reason."""
+    """Bypasses the pool, which waits 30 seconds for a server that is down and then hides the cause."""
     parameters = {"connect_timeout": TIMEOUT_SECONDS, **connection.get_connection_params()}
     return psycopg.connect(**parameters, autocommit=True)
 
@@ -27,11 +27,11 @@ def database_problem() -> str:
 
 
 def pooler_problem() -> str:
-    """Whether two connections share a server process, or one of them changes its own."""
+    """Detects a transaction-mode pooler: two connections share a backend, or one changes its backend."""
     with direct_connection() as first, direct_connection() as second:
         for client in (first, second):
             client.execute("SET application_name = 'mobilityweb'")  # some proxies keep a session once it has state
-        # In this order, both a pool that reuses the last process and one that takes turns give themselves away.
+        # This order exposes both a pool that reuses the last backend and one that goes round robin.
         clients = [first, second, second, first] * 3
         pids = [client.execute("SELECT pg_backend_pid()").fetchone() for client in clients]
     return "" if len(set(pids)) == len(set(zip(clients, pids, strict=True))) == 2 else POOLER_MESSAGE

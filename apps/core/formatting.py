@@ -7,7 +7,7 @@ FLAGS = re.compile(r" \(--[a-z][a-z0-9-]*(?:[ =][^()]*)?\)")
 
 
 def without_flags(message: str) -> str:
-    """A message names the command line's flags in brackets, and they are of no use on a page."""
+    """Removes the bracketed command-line flags from a message, for pages."""
     return FLAGS.sub("", str(message))
 
 
@@ -21,7 +21,7 @@ def percent(share: float | None) -> str:
 
 
 def likelihood(estimate: float) -> str:
-    """A model is never certain, even where floating point says so."""
+    """A model's probability as a percentage, never shown as exactly 0% or 100%."""
     return percent(min(max(estimate, 1e-9), 1 - 1e-9))
 
 

@@ -13,5 +13,5 @@ def absolute_url(path: str) -> str:
 
 
 def query_text(query: QueryDict, name: str) -> str:
-    """A text of a page's query. PostgreSQL refuses NUL, and no id or name holds one."""
+    """A query parameter without surrounding spaces or NUL, which PostgreSQL refuses."""
     return str(query.get(name, "")).replace("\0", "").strip()

@@ -1,4 +1,4 @@
-"""Why a mail was not sent, in words."""
+"""Describes why an e-mail was not sent."""
 
 from smtplib import SMTPRecipientsRefused, SMTPResponseException
 
@@ -26,6 +26,6 @@ def _refused(code: int, reply: bytes | str) -> str:
     return _sentence("The mail server refused the e-mail", f"{code} {text}")
 
 
-def _sentence(what: str, why: str) -> str:
-    words = why[:MAX_REASON_LENGTH].replace("\0", " ").split()  # PostgreSQL refuses NUL
-    return f"{what}: {' '.join(words).rstrip('.')}."
+def _sentence(prefix: str, reason: str) -> str:
+    words = reason[:MAX_REASON_LENGTH].replace("\0", " ").split()  # PostgreSQL refuses NUL
+    return f"{prefix}: {' '.join(words).rstrip('.')}."

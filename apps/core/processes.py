@@ -22,13 +22,13 @@ def stop_child(child: subprocess.Popen[bytes]) -> None:
 
 
 def reduce_gc_overhead() -> None:
-    """Libraries make a million lasting objects as they load. Walking them takes a third of a start, and of an exit."""
+    """Imports create a million long-lived objects. Scanning them would take a third of start-up and exit."""
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
 
 
 def die_with_parent() -> None:
-    """The parent holds the other end of standard input, so its end is the parent's end."""
+    """Exit when standard input closes, which it does when the parent dies."""
 
     def watch() -> None:
         os.read(0, 1)

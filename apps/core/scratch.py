@@ -1,4 +1,4 @@
-"""Working folders on this machine. They hold records, so none may outlast its user, even one that is killed."""
+"""Temporary folders on this machine. They hold records, so they are removed even after their process is killed."""
 
 import fcntl
 import os
@@ -14,9 +14,9 @@ from django.conf import settings
 @contextmanager
 def scratch_folder(name: str) -> Iterator[Path]:
     """A new folder, locked for as long as it is used. The kernel frees the lock of a process that dies."""
-    with ExitStack() as held:
+    with ExitStack() as stack:
         with _locked(root := _root()):
-            held.enter_context(_locked(folder := Path(mkdtemp(prefix=f"{name}-", dir=root))))
+            stack.enter_context(_locked(folder := Path(mkdtemp(prefix=f"{name}-", dir=root))))
         try:
             yield folder
         finally:
@@ -24,9 +24,9 @@ def scratch_folder(name: str) -> Iterator[Path]:
 
 
 def remove_abandoned() -> None:
-    with _locked(root := _root()):  # so that none is seen between its making and its locking
-        found = list(root.iterdir())
-    for folder in found:
+    with _locked(root := _root()):  # so that no folder is listed after it is made but before it is locked
+        folders = list(root.iterdir())
+    for folder in folders:
         with suppress(BlockingIOError, FileNotFoundError), _locked(folder, fcntl.LOCK_NB):
             shutil.rmtree(folder, ignore_errors=True)
 

@@ -1,4 +1,4 @@
-"""S3-compatible storage that behaves as a disk does. Its address and keys are boto3's own variables."""
+"""S3-compatible storage that raises OSError as a disk does. boto3's variables give its address and keys."""
 
 import io
 from collections.abc import Iterator
@@ -21,19 +21,19 @@ def _os_errors() -> Iterator[None]:
 
 
 class _ChunkReader(io.RawIOBase):
-    """Django's files promise only their chunks, and boto3 wants to read."""
+    """Gives a Django file, which guarantees only `chunks()`, the `read()` that boto3 needs."""
 
     def __init__(self, content: File) -> None:
-        self.chunks, self.rest = content.chunks(), b""
+        self.chunks, self.remainder = content.chunks(), b""
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        self.rest = self.rest or next(self.chunks, b"")
-        taken, self.rest = self.rest[: len(buffer)], self.rest[len(buffer) :]
-        buffer[: len(taken)] = taken
-        return len(taken)
+        self.remainder = self.remainder or next(self.chunks, b"")
+        part, self.remainder = self.remainder[: len(buffer)], self.remainder[len(buffer) :]
+        buffer[: len(part)] = part
+        return len(part)
 
 
 class BucketStorage(S3Storage):
@@ -52,7 +52,7 @@ class BucketStorage(S3Storage):
 
     @_os_errors()
     def download(self, name: str, target: BinaryIO) -> None:
-        """Closing `target` ends it."""
+        """Streams the object into `target`. Closing `target` interrupts it."""
         stored = super()._open(name).obj  # not read yet, but known to exist
         stored.download_fileobj(target, Config=self.transfer_config)
 

@@ -27,10 +27,10 @@ from apps.jobs.models import Erasure
 @admin.register(Asset)
 class AssetAdmin(admin.ModelAdmin):
     form = AssetAdminForm
-    list_display = ["name", "sort", "project", "size", "created", "came_from", "made_into"]
+    list_display = ["name", "type_name", "project", "size", "created", "came_from", "made_into"]
     list_filter = ["type", "project"]
     search_fields = ["name", "description", "project__name"]
-    readonly_fields = ["sort", "size", "created", "came_from", "made_into"]
+    readonly_fields = ["type_name", "size", "created", "came_from", "made_into"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Asset]:
         return Asset.objects.filter(deleted=None).select_related("project").defer("files")
@@ -54,15 +54,15 @@ class AssetAdmin(admin.ModelAdmin):
         ]
 
     def erase(self, request: HttpRequest, object_id: int) -> HttpResponse:
-        """With no look-up first, which would tell someone outside the project who is in its data."""
+        """Erase without showing the matches first, which would tell a non-member who is in the data."""
         self._require_right_to_delete(request)
         dataset = get_object_or_404(Dataset, pk=object_id)
         context = {"person": (person := query_text(request.POST, "person"))}
         if person:
-            same = [holder.dataset for holder in find_matches(dataset, person) if holder.is_same_person]
-            by = Actor.of(request)
+            same = [match.dataset for match in find_matches(dataset, person) if match.is_same_person]
+            actor = Actor.of(request)
             try:
-                erasure = request_erasure(by.account, dataset, person, same, by.way)
+                erasure = request_erasure(actor.account, dataset, person, same, actor.way)
                 return redirect("admin:catalog_asset_erasure", erasure.pk)
             except ValidationError as error:
                 context["problem"] = error.messages[0]
@@ -88,7 +88,7 @@ class AssetAdmin(admin.ModelAdmin):
         return []
 
     @admin.display(description="type", ordering="type")
-    def sort(self, asset: Asset) -> str:
+    def type_name(self, asset: Asset) -> str:
         return asset.noun
 
     @admin.display(ordering="stored_bytes")
@@ -108,20 +108,23 @@ class AssetAdmin(admin.ModelAdmin):
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> tuple[Any, dict[str, int], set[str], list[str]]:
         """What the page that asks for confirmation lists."""
-        assets, listing, obstacles = list(objs), list[Any](), []
+        assets, listing, protected = list(objs), list[Any](), []
         for asset in assets:
             derived = not_deleted(Lineage(asset.project).descendants([asset])[1:])
             listing += [
                 f"{asset.noun.capitalize()} “{asset}”",
                 [f"The result of {job}, but for its metrics" for job in deletion.results_lost_with([asset])]
-                + [f"Kept unless it is listed by itself: the {each.noun} “{each}”, made from it" for each in derived],
+                + [
+                    f"Kept unless it is listed by itself: the {product.noun} “{product}”, made from it"
+                    for product in derived
+                ],
             ]
         try:
             guards.require_no_job(assets)
             guards.require_no_erasure(assets)
         except ValidationError as error:
-            obstacles = error.messages
-        return listing, {"assets": len(assets)}, set(), obstacles
+            protected = error.messages
+        return listing, {"assets": len(assets)}, set(), protected
 
     def delete_model(self, request: HttpRequest, obj: Asset) -> None:
         self.delete_queryset(request, [obj])

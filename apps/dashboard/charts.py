@@ -39,7 +39,7 @@ class DistributionSpec:
     meaning: str
     counted: str  # what one value belongs to
     unit: str
-    in_words: Callable[[float], str]
+    format: Callable[[float], str]
 
 
 def _distribution_specs(profile: Profile) -> dict[str, DistributionSpec]:
@@ -68,35 +68,35 @@ def distributions(profile: Profile) -> list[dict[str, Any]]:
     return [
         {
             "measure": measure,
-            "count": found.count,
-            "median": None if found.median is None else measure.in_words(found.median),
-            "chart": _histogram(found, measure),
+            "count": distribution.count,
+            "median": None if distribution.median is None else measure.format(distribution.median),
+            "chart": _histogram(distribution, measure),
         }
         for name, measure in _distribution_specs(profile).items()
-        if (found := profile.distributions[name])
+        if (distribution := profile.distributions[name])
     ]
 
 
-def _histogram(found: Distribution, measure: DistributionSpec) -> Chart:
+def _histogram(distribution: Distribution, measure: DistributionSpec) -> Chart:
     """Bins grow from left to right, so they are drawn equally wide and named by their edges."""
-    edges = list(map(measure.in_words, found.edges))
+    edges = list(map(measure.format, distribution.edges))
     bars = [
         {
             "from": position,
             "to": position + 1,
             "count": count,
-            "tip": f"{low} to {high}\n{count:,} {measure.counted} ({percent(count / found.count)})",
+            "tip": f"{low} to {high}\n{count:,} {measure.counted} ({percent(count / distribution.count)})",
         }
-        for position, ((low, high), count) in enumerate(zip(pairwise(edges), found.counts, strict=True))
+        for position, ((low, high), count) in enumerate(zip(pairwise(edges), distribution.counts, strict=True))
     ]
     ticks = list(range(0, len(edges), len(edges) // MAX_TICKS + 1))
-    label = measure.unit.capitalize() if measure.in_words is format_number else None  # the others' ticks have a unit
+    label = measure.unit.capitalize() if measure.format is format_number else None  # the others' ticks have a unit
     return {
         "height": 150,
         "marginLeft": 40,
         "marginRight": 26,
         "x": {"label": label, "labelArrow": "none", "ticks": ticks, "tickLabels": edges},
-        "y": _counts_axis(measure.counted.capitalize(), found.counts),
+        "y": _counts_axis(measure.counted.capitalize(), distribution.counts),
         "marks": [BARS | {"data": bars, "insetLeft": 1}],
     }
 
@@ -128,8 +128,8 @@ def week(profile: Profile) -> Chart:
             "mean": count / times,
             "tip": f"{day} from {hour:02}:00\n{counted(count, 'record')} in {counted(times, 'such hour')}",
         }
-        for day, counts, came in zip(day_abbr, profile.week, profile.week_hours, strict=True)
-        for hour, (count, times) in enumerate(zip(counts, came, strict=True))
+        for day, counts, occurrences in zip(day_abbr, profile.week, profile.week_hours, strict=True)
+        for hour, (count, times) in enumerate(zip(counts, occurrences, strict=True))
         if times
     ]
     scale = {"type": "linear", "zero": True, "legend": True, "label": "Mean records an hour", "ticks": 4}
@@ -148,8 +148,8 @@ def week(profile: Profile) -> Chart:
 
 
 def _counts_axis(label: str, counts: list[int]) -> Chart:
-    most = max(counts, default=0)
-    return {"label": label, "grid": True, "tickFormat": "~s", "ticks": 4 if most > 4 else list(range(most + 1))}
+    highest = max(counts, default=0)
+    return {"label": label, "grid": True, "tickFormat": "~s", "ticks": 4 if highest > 4 else list(range(highest + 1))}
 
 
 def figure_rows(profile: Profile) -> Iterator[tuple[Any, ...]]:
@@ -161,6 +161,6 @@ def figure_rows(profile: Profile) -> Iterator[tuple[Any, ...]]:
     for hour, count in enumerate(count for day in profile.week_hours for count in day):
         yield "Times that each hour came", hour, hour + 1, "hours since Monday 00:00", count
     for name, measure in _distribution_specs(profile).items():
-        found = profile.distributions[name]
-        for (low, high), count in zip(pairwise(found.edges), found.counts, strict=True):
+        distribution = profile.distributions[name]
+        for (low, high), count in zip(pairwise(distribution.edges), distribution.counts, strict=True):
             yield measure.title, low, high, measure.unit, count

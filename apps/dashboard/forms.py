@@ -23,7 +23,7 @@ class AssetDetailsForm(forms.ModelForm):
         return str(self.cleaned_data["name"])
 
     def store(self) -> None:
-        """Only these two fields, because an erasure may be changing the others."""
+        """Save only these two fields, because an erasure may be changing the others."""
         self.instance.save(update_fields=["name", "description"])
 
 

@@ -21,22 +21,22 @@ def render_project_page(request: HttpRequest, project: Project, template: str, c
     """A page inside a project, with what its navigation needs."""
     if request.session.get(LAST_PROJECT) != project.pk:
         request.session[LAST_PROJECT] = project.pk
-    frame = {
+    navigation = {
         "project": project,
         "projects": Project.objects.visible_to(request.user),
         "can_edit": project.is_editable_by(request.user),
     }
-    return render(request, template, frame | context)
+    return render(request, template, navigation | context)
 
 
 def render_asset_page(request: HttpRequest, asset: Asset, context: dict[str, Any], template: str = "") -> HttpResponse:
     made_by = Job.objects.filter(links__asset=asset, links__is_output=True).first()
-    learnt_from = Dataset.objects.filter(links__job=made_by, links__is_output=False).first() if made_by else None
+    training_data = Dataset.objects.filter(links__job=made_by, links__is_output=False).first() if made_by else None
     lineage = Lineage([asset])
     products = not_deleted(lineage.products(asset))
     shared = {
         "asset": asset,
-        "origin": getattr(asset, "origin", learnt_from and learnt_from.origin),
+        "origin": getattr(asset, "origin", training_data and training_data.origin),
         "actions": offers(asset),
         "made_by": made_by,
         "sources": lineage.sources(asset),

@@ -32,8 +32,8 @@ def _counterpart(inputs: Mapping[str, Asset]) -> Asset | None:
     """The newest data set generated from the real one, or else the newest other that is not generated."""
     if not (real := inputs.get("real")):
         return None
-    copies = Dataset.objects.filter(pk__in=[each.pk for each in Lineage(real.project).generated_from([real])])
-    own = next((each for each in copies.order_by("-pk") if is_linked(training_link(each), real)), None)
+    copies = Dataset.objects.filter(pk__in=[asset.pk for asset in Lineage(real.project).generated_from([real])])
+    own = next((copy for copy in copies.order_by("-pk") if is_linked(training_link(copy), real)), None)
     return own or Dataset.objects.filter(~IS_GENERATED, project=real.project_id).exclude(pk=real.pk).first()
 
 

@@ -15,17 +15,17 @@ def producing_jobs(asset: Asset) -> list[Job]:
 
 
 def model_link(synthetic: Asset) -> Link | None:
-    """To the model that generated it, as that was then."""
+    """The link to the model that generated the data set, with that model's digest at the time."""
     return _input([job for job in producing_jobs(synthetic) if job.kind == "generate"], SavedModel.TYPE)
 
 
 def training_link(synthetic: Asset) -> Link | None:
-    """To the data set that its model was trained on, as that was then."""
+    """The link to the data set that its model was trained on, with that data set's digest at the time."""
     return _input(producing_jobs(synthetic)[-1:], Dataset.TYPE) if model_link(synthetic) else None
 
 
 def source_link(dataset: Asset) -> Link | None:
-    """To its model's training data or, if it is not generated, to the data set that it was prepared or imputed from."""
+    """The link to its model's training data or, if it is not generated, to what it was prepared or imputed from."""
     return training_link(dataset) or _input(producing_jobs(dataset)[:1], Dataset.TYPE)
 
 

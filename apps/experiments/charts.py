@@ -34,20 +34,18 @@ def legend(colours: dict[str, str]) -> dict[str, Any]:
     return {"type": "categorical", "domain": list(colours), "range": list(colours.values()), "legend": True}
 
 
-def sweep_charts(
-    grid: Grid, yardstick: Scorer, cells: Sequence[Cell], *, intervals: bool
-) -> Iterator[tuple[str, Chart]]:
+def sweep_charts(grid: Grid, scorer: Scorer, cells: Sequence[Cell], *, intervals: bool) -> Iterator[tuple[str, Chart]]:
     for axis in grid.axes:
-        other = next((each for each in grid.axes if each is not axis), None)
+        other = next((candidate for candidate in grid.axes if candidate is not axis), None)
         if other is None or len(other.values) <= len(COLOURS):  # the cap on runs leaves one chart at least
             yield (
-                f"{yardstick.measure.title} by {axis.setting.title}",
-                _sweep_chart(axis, other, yardstick, cells, intervals),
+                f"{scorer.measure.title} by {axis.setting.title}",
+                _sweep_chart(axis, other, scorer, cells, intervals),
             )
 
 
-def _sweep_chart(axis: Axis, other: Axis | None, yardstick: Scorer, cells: Sequence[Cell], intervals: bool) -> Chart:
-    measure = yardstick.measure
+def _sweep_chart(axis: Axis, other: Axis | None, scorer: Scorer, cells: Sequence[Cell], intervals: bool) -> Chart:
+    measure = scorer.measure
     lines = {measure.title: list(cells)}
     if other:
         lines = {
@@ -59,8 +57,8 @@ def _sweep_chart(axis: Axis, other: Axis | None, yardstick: Scorer, cells: Seque
     colours = dict(zip(lines, COLOURS, strict=False))
     marks: list[dict[str, Any]] = []
     means = {name: [_sweep_point(axis, cell) | {"line": name} for cell in line] for name, line in lines.items()}
-    if yardstick.baseline:
-        marks += _baselines(axis, means, colours, yardstick.baseline_title)
+    if scorer.baseline:
+        marks += _baselines(axis, means, colours, scorer.baseline_title)
     for number, (name, points) in enumerate(means.items()):
         place = {"x": "x", "dx": (number - (len(lines) - 1) / 2) * DODGE_PIXELS}
         bounded = [point for point in points if intervals and point["low"] is not None]

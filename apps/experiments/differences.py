@@ -49,13 +49,13 @@ def differences(jobs: Sequence[Job]) -> list[Row]:
 
 
 def _inputs(jobs: Sequence[Job]) -> Iterator[Row]:
-    """By content, so a second import of one file is no difference, and an erasure in between is one."""
+    """The inputs that differ by digest. So a second import of one file is the same, and an erasure makes it differ."""
     taken = [{link.role: link for link in job.inputs} for job in jobs]
-    for role, slot in {slot.name: slot for job in jobs for slot in job.declaration.inputs}.items():
-        links = [each.get(role) for each in taken]
+    for role, spec in {spec.name: spec for job in jobs for spec in job.declaration.inputs}.items():
+        links = [by_role.get(role) for by_role in taken]
         if len({link and link.digest for link in links}) > 1:
             yield Row(
-                slot.title or str(slot.type._meta.verbose_name).capitalize(),
+                spec.title or str(spec.type._meta.verbose_name).capitalize(),
                 "With the digest of its content at the time.",
                 [str(link.asset) if link else "none" for link in links],
                 [link.digest if link else "" for link in links],

@@ -52,7 +52,7 @@ class Cell:
 
     @cached_property
     def mean(self) -> Score:
-        """Of each part. So its interval is that of a typical run, and is not narrowed by the seeds."""
+        """The mean of each field over the seeds, so the interval is a typical run's and is not narrowed."""
 
         def of(part: str) -> Any:
             values = [getattr(score, part) for score in self.scores.values()]
@@ -106,10 +106,10 @@ class Grid:
     def place(self, job: Job) -> tuple[int, ...]:
         return tuple(axis.values.index(job.parameters[axis.setting.name]) for axis in self.axes)
 
-    def cells(self, yardstick: Scorer) -> list[Cell]:
+    def cells(self, scorer: Scorer) -> list[Cell]:
         cells: dict[tuple[int, ...], Cell] = {}
         for job in sorted(self.jobs, key=self.place):
-            if score := yardstick.score(job):
+            if score := scorer.score(job):
                 values = {axis.setting.name: job.parameters[axis.setting.name] for axis in self.axes}
                 cells.setdefault(self.place(job), Cell(values, {})).scores[job] = score
         return list(cells.values())
@@ -133,22 +133,22 @@ class ScoreTable:
 
 
 def score_table(grid: Grid, measures: Sequence[Measure], *, same_items: bool) -> ScoreTable | None:
-    """Runs that were tested on different items have no best, and no baseline in common."""
+    """All of a kind's scores, with a row for each combination. Runs on different test items have no best."""
     if len(measures) < 2:
         return None
     rows: dict[tuple[int, ...], tuple[list[str], list[Entry]]] = {}
     baselines: dict[str, list[str]] = {}
     for column, measure in enumerate(measures):
-        yardstick = Scorer.of(measure, grid.jobs)
-        cells = grid.cells(yardstick)
+        scorer = Scorer.of(measure, grid.jobs)
+        cells = grid.cells(scorer)
         best = _best(measure, cells) if same_items else None
         for cell in cells:
             labels = [axis.label(cell.values[axis.setting.name]) for axis in grid.axes]
             _, entries = rows.setdefault(grid.place(next(iter(cell.scores))), (labels, [Entry()] * len(measures)))
             entries[column] = Entry(cell.mean, cell.mean.value == best)
         texts = {cell.mean.baseline_text for cell in cells}
-        if same_items and yardstick.baseline and len(texts) == 1:
-            baselines.setdefault(yardstick.baseline_title, [""] * len(measures))[column] = texts.pop()
+        if same_items and scorer.baseline and len(texts) == 1:
+            baselines.setdefault(scorer.baseline_title, [""] * len(measures))[column] = texts.pop()
     ordered = [rows[place] for place in sorted(rows)]
     # A baseline that was swept too has its row already.
     baselines = {title: texts for title, texts in baselines.items() if all([title] != row[0] for row in ordered)}

@@ -50,21 +50,21 @@ def run_paired_tests(jobs: Sequence[Job]) -> PairedTests:
     if not scoring or not scoring.held_out:
         reason = f"“{first.declaration.title}” keeps no test items, so there is no test and no check of the split."
         return PairedTests([], {}, [reason])
-    items, tallies = scoring.held_out, {job: counts_by_person(job) for job in jobs}
+    items, counts = scoring.held_out, {job: counts_by_person(job) for job in jobs}
     found, other_splits = [], {}
-    for job in [job for job in others if tallies[job] and tallies[first]]:
-        ours, theirs = tallies[job], tallies[first]
+    for job in [job for job in others if counts[job] and counts[first]]:
+        ours, theirs = counts[job], counts[first]
         if held_out(ours) != held_out(theirs):
             other_splits[job] = _other_split(items, job, ours, first, theirs)
             continue
         people = sorted(ours)
-        for measure in [each for each in scoring.measures if each.name in items.measures]:
-            leads = [ours[person][measure.name] - theirs[person][measure.name] for person in people]
-            found.append((job, measure, paired_difference(leads, [ours[person]["items"] for person in people])))
-    found.sort(key=lambda each: scoring.measures.index(each[1]))
+        for measure in [declared for declared in scoring.measures if declared.name in items.measures]:
+            differences = [ours[person][measure.name] - theirs[person][measure.name] for person in people]
+            found.append((job, measure, paired_difference(differences, [ours[person]["items"] for person in people])))
+    found.sort(key=lambda result: scoring.measures.index(result[1]))
     adjusted = holm([difference.p for *_, difference in found])
-    tests = [PairedTest(*each, p) for each, p in zip(found, adjusted, strict=True)]
-    return PairedTests(tests, other_splits, [_why_untested(job) for job in jobs if not tallies[job]])
+    tests = [PairedTest(*result, p) for result, p in zip(found, adjusted, strict=True)]
+    return PairedTests(tests, other_splits, [_why_untested(job) for job in jobs if not counts[job]])
 
 
 def _other_split(items: HeldOut, job: Job, ours: CountsByPerson, first: Job, theirs: CountsByPerson) -> str:

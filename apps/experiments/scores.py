@@ -31,15 +31,15 @@ class Score:
 
 @dataclass(frozen=True)
 class Scorer:
-    """A measure, with the one baseline that several jobs are all held against."""
+    """Reads one measure from several jobs, each against the same baseline: the strongest on average."""
 
     measure: Measure
-    baseline: str | None  # its metric
+    baseline: str | None  # the name of the baseline's metric
 
     @classmethod
     def of(cls, measure: Measure, jobs: Sequence[Job]) -> "Scorer":
         values = {name: [job.metrics[name] for job in jobs if name in job.metrics] for name in measure.baselines}
-        means = {name: fmean(each) for name, each in values.items() if each}
+        means = {name: fmean(scores) for name, scores in values.items() if scores}
         strongest = min if measure.lower_is_better else max
         return cls(measure, strongest(means, key=means.__getitem__) if means else None)
 
@@ -59,7 +59,7 @@ class Scorer:
 
 
 def declared_measures(jobs: Sequence[Job]) -> list[Measure]:
-    """Those of the kind's scores that any of these jobs has."""
+    """The kind's measures that any of these jobs has."""
     scoring = jobs[0].declaration.scoring
     measures = scoring.measures if scoring else ()
     return [measure for measure in measures if any(measure.name in job.metrics for job in jobs)]

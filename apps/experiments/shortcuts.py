@@ -12,7 +12,7 @@ MAX_ID_DIGITS = 18  # digits
 
 
 def get_jobs_or_404(project: Project, texts: Collection[str]) -> list[Job]:
-    """One of another project is not found, whoever asks."""
+    """The project's jobs with these ids. Another project's job is a 404, even for one of its members."""
     if not all(text.isdecimal() and len(text) <= MAX_ID_DIGITS for text in texts):
         raise Http404
     ids = set(map(int, texts))

@@ -22,13 +22,13 @@ def counts_by_person(job: Job) -> CountsByPerson:
     return {row["person"]: row for row in scoring.held_out.tallies(job)} if scoring and scoring.held_out else {}
 
 
-def held_out(tallies: CountsByPerson) -> set[tuple[str, int, int]]:
+def held_out(counts: CountsByPerson) -> set[tuple[str, int, int]]:
     """Two jobs share an entry for each person on whom they were tested alike."""
-    return {(person, row["items"], row["fingerprint"]) for person, row in tallies.items()}
+    return {(person, row["items"], row["fingerprint"]) for person, row in counts.items()}
 
 
-def size(tallies: CountsByPerson, noun: str) -> str:
-    return f"{counted(sum(row['items'] for row in tallies.values()), noun)} of {counted(len(tallies), 'person,people')}"
+def size(counts: CountsByPerson, noun: str) -> str:
+    return f"{counted(sum(row['items'] for row in counts.values()), noun)} of {counted(len(counts), 'person,people')}"
 
 
 def split_of(job: Job) -> Split | None:
@@ -37,10 +37,10 @@ def split_of(job: Job) -> Split | None:
 
 @lru_cache(maxsize=4096)
 def _cached_split(job_id: int, folder: str) -> Split | None:
-    """An erasure gives the result another folder, so a stale answer is never asked for."""
+    """`folder` is in the cache's key because an erasure changes it."""
     job = Job.objects.get(pk=job_id)
-    scoring, tallies = job.declaration.scoring, counts_by_person(job)
-    if not (tallies and scoring and scoring.held_out):
+    scoring, counts = job.declaration.scoring, counts_by_person(job)
+    if not (counts and scoring and scoring.held_out):
         return None
-    digest = hashlib.sha256(repr(sorted(held_out(tallies))).encode()).hexdigest()
-    return Split(digest, size(tallies, scoring.held_out.noun))
+    digest = hashlib.sha256(repr(sorted(held_out(counts))).encode()).hexdigest()
+    return Split(digest, size(counts, scoring.held_out.noun))

@@ -14,8 +14,8 @@ from apps.experiments.sweeps import SEED
 from apps.jobs.models import Job
 
 
-def finding(grid: Grid, yardstick: Scorer, cells: Sequence[Cell]) -> str:
-    measure, runs = yardstick.measure, sum(len(cell.scores) for cell in cells)
+def finding(grid: Grid, scorer: Scorer, cells: Sequence[Cell]) -> str:
+    measure, runs = scorer.measure, sum(len(cell.scores) for cell in cells)
     low, high = (pick(cells, key=lambda cell: cell.mean.value) for pick in (min, max))
     if len(cells) == 1:
         claim = f"{measure.title} is {low.mean} with {grid.describe(low)}"
@@ -27,7 +27,7 @@ def finding(grid: Grid, yardstick: Scorer, cells: Sequence[Cell]) -> str:
         )
     if baselines := [cell.mean.baseline for cell in cells if cell.mean.baseline is not None]:
         ends = dict.fromkeys(format_score(measure, pick(baselines)) for pick in (min, max))
-        claim += f", against {' to '.join(ends)} for the baseline ({yardstick.baseline_title})"
+        claim += f", against {' to '.join(ends)} for the baseline ({scorer.baseline_title})"
     if spreads := [cell.most - cell.least for cell in cells if len(cell.scores) > 1]:
         moves = f"moves it by up to {format_difference(measure, max(spreads))}" if max(spreads) else "does not move it"
         claim += f"; the seed alone {moves}"
@@ -35,21 +35,21 @@ def finding(grid: Grid, yardstick: Scorer, cells: Sequence[Cell]) -> str:
 
 
 def split_changing_settings(grid: Grid) -> set[str]:
-    """The settings, and the seed, of which a change alone gave other test items."""
-    names, changers = [*grid.sweep.settings, SEED], set()
+    """The settings, including the seed, whose change alone gave different test items."""
+    names, split_settings = [*grid.sweep.settings, SEED], set()
     digests = {job: split.digest for job in grid.jobs if (split := split_of(job))}
     for name in names:
         alike = defaultdict(set)
         for job, digest in digests.items():
             alike[tuple(job.parameters.get(other) for other in names if other != name)].add(digest)
         if any(len(found) > 1 for found in alike.values()):
-            changers.add(name)
+            split_settings.add(name)
     # Where runs are missing, two that differ in their split may have no neighbour to tell which setting did it.
-    return changers or (set(names) if len(set(digests.values())) > 1 else set())
+    return split_settings or (set(names) if len(set(digests.values())) > 1 else set())
 
 
-def split_warning(grid: Grid, changers: set[str]) -> str:
-    if not (titles := [f"“{axis.setting.title}”" for axis in grid.axes if axis.setting.name in changers]):
+def split_warning(grid: Grid, split_settings: set[str]) -> str:
+    if not (titles := [f"“{axis.setting.title}”" for axis in grid.axes if axis.setting.name in split_settings]):
         return ""
     return (
         f"The split changes with {get_text_list([*titles], 'and')}: these runs were tested on different items. "
@@ -57,7 +57,7 @@ def split_warning(grid: Grid, changers: set[str]) -> str:
     )
 
 
-def notes(grid: Grid, cells: Sequence[Cell], changers: set[str]) -> Iterator[str]:
+def notes(grid: Grid, cells: Sequence[Cell], split_settings: set[str]) -> Iterator[str]:
     kind = grid.jobs[0].declaration
     if kind.scoring:
         yield (
@@ -70,13 +70,15 @@ def notes(grid: Grid, cells: Sequence[Cell], changers: set[str]) -> Iterator[str
         yield "This kind keeps no test items, so nothing checks that the runs were measured on the same data."
     for axis in grid.axes:
         setting = axis.setting
-        if idle := sum(setting.name in kind.unused(job.parameters) for job in grid.jobs):
-            yield f"“{setting.title}” has no effect on {idle} of the {len(grid.jobs)} runs, given their other settings."
+        if unused := sum(setting.name in kind.unused(job.parameters) for job in grid.jobs):
+            yield (
+                f"“{setting.title}” has no effect on {unused} of the {len(grid.jobs)} runs, given their other settings."
+            )
     if all(len(cell.scores) == 1 for cell in cells) and SEED in grid.jobs[0].parameters:
         yield "Each figure rests on one seed, so a small difference may be the seed's and not the setting's."
     if len({len(cell.scores) for cell in cells}) > 1:
         yield "Some means are over fewer seeds than others."
-    if changers == {SEED}:
+    if split_settings == {SEED}:
         yield "Each seed holds out other items, so the spread over seeds includes that of the split."
     if kind.scoring and kind.scoring.held_out and any(job.erased_people and not job.cleared for job in grid.jobs):
         yield "People who were erased still count in the scores, but not among the items that a run was tested on."

@@ -22,7 +22,7 @@ SEED = "seed"
 def plan(like: Job, values: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
     """The parameters of each combination. A ValidationError is keyed by setting, where one of these is at fault."""
     if (runs := prod(map(len, values.values()))) > MAX_RUNS:
-        sizes = " \N{MULTIPLICATION SIGN} ".join(str(len(each)) for each in values.values())
+        sizes = " \N{MULTIPLICATION SIGN} ".join(str(len(options)) for options in values.values())
         message = f"A sweep has at most {MAX_RUNS} runs, and this one has {runs:,} ({sizes}). Give fewer values."
         raise ValidationError({NON_FIELD_ERRORS: message})
     kind = like.declaration
@@ -43,9 +43,9 @@ def plan(like: Job, values: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]
                 problems[NON_FIELD_ERRORS] = f"With {_described(like, changes)}: {message}"
     if problems:
         raise ValidationError(problems)
-    idle = set.intersection(*map(kind.unused, planned))
+    unused = set.intersection(*map(kind.unused, planned))
     for name in names:
-        if name in idle:
+        if name in unused:
             raise ValidationError({name: "With this job's method and switches, this setting has no effect."})
         if len({parameters[name] for parameters in planned}) < len(values[name]):
             raise ValidationError({name: "A value is given twice."})

@@ -12,7 +12,7 @@ MAP_FILES = [COUNTS_FILE, "zone_counts.csv", ZONES_FILE]
 
 
 def forget_forecast(job: Job, person: str, files: Path) -> None:
-    """The zones' counts go with their rows: less the rows of everyone else, the counts would be this person's track."""
+    """Also removes the zone counts: subtracting everyone else's rows from them would reveal the person's track."""
     with (files / PEOPLE_FILE).open(encoding="utf-8", newline="") as file:
         if protect(person) not in (row["user_id"] for row in csv.DictReader(file)):
             return

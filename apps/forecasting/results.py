@@ -37,7 +37,7 @@ FORECAST_BASELINES = {
 
 
 def verdict(lead: dict[str, Any]) -> str:
-    """What a paired difference allows one to say."""
+    """The words for a paired difference, given its interval."""
     if lead["value"] == 0:
         return "the same as"
     if lead["low"] is None:
@@ -53,8 +53,8 @@ def training_finding(job: Job) -> str:
 
     def compared(score: str, unit: str = "") -> str:
         lead = table["leads"][score]
-        ours, theirs = (percent(rows[name][score]["value"]) for name in ("model", lead["over"]))
-        return f"{ours}{unit}, {verdict(lead)} {TRAINING_BASELINES[lead['over']]} ({theirs})"
+        model_share, baseline_share = (percent(rows[name][score]["value"]) for name in ("model", lead["over"]))
+        return f"{model_share}{unit}, {verdict(lead)} {TRAINING_BASELINES[lead['over']]} ({baseline_share})"
 
     unseen = "whom it never saw, on later dates than it learnt" if report.get("dates_unseen") else "whom it never saw"
     return (
@@ -64,8 +64,8 @@ def training_finding(job: Job) -> str:
 
 
 def training_context(job: Job, query: QueryDict) -> dict[str, Any]:
-    report, asked = job.report, str(query.get("score"))
-    score = asked if asked in SCORES else "acc_at_1"
+    report, requested = job.report, str(query.get("score"))
+    score = requested if requested in SCORES else "acc_at_1"
     return {
         "report": report,
         "model": SavedModel.objects.get(links__job=job, links__is_output=True),
@@ -136,7 +136,7 @@ def forecast_context(job: Job, query: QueryDict) -> dict[str, Any]:
         "report": report,
         "scores": report["scores"],
         "forecast": forecast if COUNTS_FILE in job.files else None,
-        "backtest_starts": [datetime.fromisoformat(each) for each in report.get("backtest_starts", [])],
+        "backtest_starts": [datetime.fromisoformat(start) for start in report.get("backtest_starts", [])],
         "scored_learnt_people": report["scores"] and report["scores"]["people"] - report.get("scored_new_people", 0),
         "is_known": any(report["seen"]),
         "map": {"bounds": dataset.bounds} if dataset and dataset.bounds else {},

@@ -64,14 +64,14 @@ class Demo:
     project: Project
 
     def make(self) -> None:
-        """Trainings are short, so that an analyst's first does not wait long behind one."""
-        crowd = self._run("simulate-city", {}, **LARGE_CITY)  # first, since pages suggest the newest data
+        """Trainings are kept short, so that an analyst's own first job does not wait long behind one."""
+        large_city = self._run("simulate-city", {}, **LARGE_CITY)  # first, since pages suggest the newest data
         city = self._run("simulate-city", {}, people=60)
         checkins, phones, anonymous, neighbourhoods = (link.asset for link in city.outputs)
         self._run("train-linker", {"dataset": checkins}, method="counts")
         in_zones = {"dataset": phones, "zones": neighbourhoods}
         self._run("entropy", in_zones)
-        self._release(crowd.outputs[0].asset, crowd.outputs[-1].asset)
+        self._release(large_city.outputs[0].asset, large_city.outputs[-1].asset)
         self._import_again(anonymous, neighbourhoods)
         linker = _first_output(self._run("train-linker", {"dataset": checkins}, method="stulig", epochs=10))
         self._run("link", {"model": linker, "dataset": anonymous})
@@ -101,14 +101,15 @@ class Demo:
             self._run("import-zones", {"file": File(file, "Simulated zones, from a file.geojson")})
 
     def _run(self, kind: str, inputs: dict[str, Any], name: str = "", **parameters: Any) -> Job:
-        """The job that an earlier start began, or else a new one."""
+        """Submit a job and wait for it, unless an earlier start of the demo has submitted it already."""
         earlier = self.project.jobs.filter(kind=kind, parameters__contains=parameters)
         for given in inputs.values():
             earlier = earlier.filter(links__asset__name=given.name)
         if job := earlier.last():
             return _wait_for(job)
         assets = {
-            role: save_upload(self.project, each) if isinstance(each, File) else each for role, each in inputs.items()
+            role: save_upload(self.project, value) if isinstance(value, File) else value
+            for role, value in inputs.items()
         }
         return _wait_for(submit(self.owner, self.project, all_kinds()[kind], assets, parameters, name))
 

@@ -91,7 +91,7 @@ class Step:
 
 @dataclass(frozen=True)
 class QuestionProgress:
-    """A question, as it stands in one project."""
+    """How far one project has got with a question."""
 
     question: Question
     steps: list[Step]
@@ -104,11 +104,11 @@ class QuestionProgress:
 
 
 def question_progress(project: Project) -> list[QuestionProgress]:
-    suiting = {
+    suitability = {
         dataset: {verdict.kind: verdict.suits for verdict in verdicts(Profile.model_validate(dataset.profile))}
         for dataset in Dataset.originals(project)[:MAX_DATASETS_CONSIDERED]
     }
-    suggested = [_suggested(question, suiting) for question in QUESTIONS]
+    suggested = [_suggested(question, suitability) for question in QUESTIONS]
     zones = {dataset: zones_around(dataset) if dataset else None for dataset in set(suggested)}
     return [
         _progress(project, question, dataset, zones[dataset])
@@ -116,15 +116,17 @@ def question_progress(project: Project) -> list[QuestionProgress]:
     ]
 
 
-def _suggested(question: Question, suiting: Mapping[Dataset, Mapping[str, str]]) -> Dataset | None:
-    """The newest of those that suit it best. The analyst's own come before the demo's."""
+def _suggested(question: Question, suitability: Mapping[Dataset, Mapping[str, str]]) -> Dataset | None:
+    """The newest of the data sets that suit the question best. The analyst's own come before the demo's."""
     kind = question.suits or question.first_kind
-    ranked = (dataset for wanted in ("yes", "partly") for dataset, suits in suiting.items() if suits[kind] == wanted)
+    ranked = (
+        dataset for wanted in ("yes", "partly") for dataset, suits in suitability.items() if suits[kind] == wanted
+    )
     return min(ranked, key=lambda dataset: dataset.origin != Dataset.Origin.OBSERVED, default=None)
 
 
 def _progress(project: Project, question: Question, dataset: Dataset | None, zones: ZoneSet | None) -> QuestionProgress:
-    """It follows the latest job of the first kind, unless a data set that suits has arrived since."""
+    """Follows the latest job of the question's first kind, unless a suitable data set has arrived since."""
     is_own = dataset and dataset.origin == Dataset.Origin.OBSERVED
     jobs = (
         project.jobs.exclude(links__asset__dataset__origin=Dataset.Origin.SIMULATED) if is_own else project.jobs.all()
@@ -140,26 +142,26 @@ def _progress(project: Project, question: Question, dataset: Dataset | None, zon
 
     steps = [_input_step(project, role, asset) for role, asset in inputs.items()]
     query = {role: asset.pk for role, asset in inputs.items() if asset}
-    if zones and any(slot.name == "zones" for slot in all_kinds()[question.first_kind].inputs):
+    if zones and any(spec.name == "zones" for spec in all_kinds()[question.first_kind].inputs):
         query["zones"] = zones.pk
-    made = answer = None
+    output = answer = None
     for name, role in question.kinds.items():
         kind = all_kinds()[name]
-        job = _latest(project.jobs.filter(links__asset=made, links__role=role), name) if made else None
+        job = _latest(project.jobs.filter(links__asset=output, links__role=role), name) if output else None
         job = first if name == question.first_kind else job
         answer = job if name == question.answered_by else answer
         if job:
             steps.append(Step(kind.title, Job.State.FAILED if job.alarm else job.state, job.get_absolute_url()))
-            made = job.outputs[0].asset if job.outputs else made
+            output = job.outputs[0].asset if job.outputs else output
         elif all(step.state == Job.State.SUCCEEDED for step in steps):
-            steps.append(_form_step(project, kind, {role: made.pk} if made else query))
+            steps.append(_form_step(project, kind, {role: output.pk} if output else query))
         else:
             steps.append(Step(kind.title, "later"))
 
     if answer is None or answer.state != Job.State.SUCCEEDED:
         return QuestionProgress(question, steps, "", "")
-    if question.explores_zones and made:
-        return QuestionProgress(question, steps, "", reverse("embeddings", args=[made.pk]))
+    if question.explores_zones and output:
+        return QuestionProgress(question, steps, "", reverse("embeddings", args=[output.pk]))
     return QuestionProgress(question, steps, answer.finding, answer.get_absolute_url() + question.answer_query)
 
 

@@ -29,7 +29,7 @@ def overview(request: HttpRequest, project_id: int) -> HttpResponse:
     ended = project.jobs.filter(state__in=[Job.State.SUCCEEDED, Job.State.FAILED], sweeps=None)
     schedule = project.schedules.order_by("-pk").first()
     context = {
-        "routes": question_progress(project),
+        "questions": question_progress(project),
         "demo_is_filling": demo.is_filling(project),
         "schedule": schedule,
         "last_run": schedule and schedule.runs.first(),

@@ -19,32 +19,32 @@ def check_name(asset: Asset, name: str) -> None:
 
 
 def check_move(asset: Asset, target: Project) -> list[Asset]:
-    """All that would move. A job's page shows what it took, so assets that jobs tie together stay together."""
+    """Returns all assets that would move. A job's page shows its inputs, so assets linked by jobs move together."""
     moving = Lineage(asset.project).connected(asset)
     guards.require_no_job(moving)
     guards.require_no_erasure(moving)
-    for each in not_deleted(moving):
-        if each.subclass.objects.filter(project=target, name=each.name).exists():
-            raise ValidationError(f"“{target}” already has a {each.noun} named “{each}”. Rename one of them first.")
+    for item in not_deleted(moving):
+        if item.subclass.objects.filter(project=target, name=item.name).exists():
+            raise ValidationError(f"“{target}” already has a {item.noun} named “{item}”. Rename one of them first.")
     return moving
 
 
-def move(by: Actor, asset: Asset, target: Project) -> None:
+def move(actor: Actor, asset: Asset, target: Project) -> None:
     with guards.lock_projects(asset.project, target):
         guards.require_present(asset)
         moving = check_move(asset, target)
-        for each in not_deleted(moving):
-            record(by, asset.project, Action.MOVED, each, f"to the project “{target}”")
-            record(by, target, Action.MOVED, each, f"here from the project “{asset.project}”")
+        for item in not_deleted(moving):
+            record(actor, asset.project, Action.MOVED, item, f"to the project “{target}”")
+            record(actor, target, Action.MOVED, item, f"here from the project “{asset.project}”")
         Job.objects.filter(links__asset__in=moving).update(project=target)
-        Asset.objects.filter(pk__in=[each.pk for each in moving]).update(project=target)
-        # A receipt that also names what stays behind is not for the other project's eyes.
+        Asset.objects.filter(pk__in=[item.pk for item in moving]).update(project=target)
+        # A receipt that also names assets that stay must not be visible to the other project.
         Erasure.objects.filter(assets__in=moving).exclude(assets__project=asset.project).update(project=target)
 
 
 @transaction.atomic
-def delete(by: Actor, asset: Asset, *, with_derived: bool = False) -> list[Asset]:
+def delete(actor: Actor, asset: Asset, *, with_derived: bool = False) -> list[Asset]:
     deleted = deletion.delete(asset, with_derived=with_derived)
-    for each in deleted:
-        record(by, asset.project, Action.DELETED, each)
+    for item in deleted:
+        record(actor, asset.project, Action.DELETED, item)
     return deleted

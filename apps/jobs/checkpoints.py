@@ -1,12 +1,11 @@
-"""What a job keeps for its next attempt. A checkpoint remembers people, so none outlives its job.
+"""The files from which a job's next attempt resumes. They hold personal data, so none outlives its job.
 
-Each is written to a new folder in storage, and only then named by its row. So a crash leaves the earlier one whole.
+Each is written to a new folder in storage before its row points at it, so a crash leaves the earlier one intact.
 """
 
 import logging
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from django.core.files.storage import default_storage
@@ -14,39 +13,35 @@ from django.core.files.storage import default_storage
 from apps.catalog import storage
 from apps.jobs.models import Checkpoint, Job
 
-if TYPE_CHECKING:
-    from apps.jobs.states import Attempt
-
 ROOT = "checkpoints"
 
 logger = logging.getLogger(__name__)
 
 
-def keep(attempt: "Attempt", file: Path) -> None:
-    """Store the file in place of the job's earlier one of that name. A job is worth more than its checkpoint."""
-    folder = f"{ROOT}/{attempt.job_id}/{uuid4().hex}"
-    row = Checkpoint.objects.filter(job=attempt.job_id, name=file.name)
+def save(job_id: int, file: Path, transaction: AbstractContextManager[None]) -> None:
+    """Replace the job's checkpoint of this name. Its row is written inside `transaction`, which may refuse."""
+    folder = f"{ROOT}/{job_id}/{uuid4().hex}"
+    row = Checkpoint.objects.filter(job=job_id, name=file.name)
     earlier = list(row.values_list("folder", flat=True))
     try:
         storage.store([file], folder)
-        with attempt.atomic():
-            attempt.hold()
-            Checkpoint.objects.update_or_create(job_id=attempt.job_id, name=file.name, defaults={"folder": folder})
-    except OSError as error:
-        attempt.log(f"A checkpoint could not be stored, and the job goes on without it: {error}")
+        with transaction:
+            Checkpoint.objects.update_or_create(job_id=job_id, name=file.name, defaults={"folder": folder})
     finally:
-        for spare in [folder, *earlier]:
-            if not row.filter(folder=spare).exists():
-                _delete(spare)
+        for candidate in [folder, *earlier]:
+            if not row.filter(folder=candidate).exists():
+                _delete(candidate)
 
 
-def fetch(attempt: "Attempt", target: Path) -> None:
-    """Copy what earlier attempts kept into this folder."""
-    for checkpoint in Checkpoint.objects.filter(job=attempt.job_id):
+def fetch(job_id: int, target: Path) -> list[str]:
+    """Copy the job's checkpoints into this folder. Returns the names of those that storage has lost."""
+    missing = []
+    for checkpoint in Checkpoint.objects.filter(job=job_id):
         try:
             storage.fetch(checkpoint.folder, [checkpoint.name], target)
         except FileNotFoundError:
-            attempt.log(f"The checkpoint {checkpoint.name} is no longer in storage, so its work is done again.")
+            missing.append(checkpoint.name)
+    return missing
 
 
 def remove(job_id: int) -> None:
@@ -55,7 +50,7 @@ def remove(job_id: int) -> None:
 
 
 def remove_abandoned() -> None:
-    """Those of jobs that ended just before a crash, or while one was being stored."""
+    """Remove the checkpoints of ended jobs, which a crash or a late save can leave behind."""
     with suppress(FileNotFoundError):
         # Listed first, so that no new job's folder is hit.
         found = {int(name) for name in default_storage.listdir(ROOT)[0] if name.isdecimal()}

@@ -75,7 +75,7 @@ def _load(path: str, as_traces: bool) -> Any:
 
 
 def _lower_priority() -> None:
-    """Pages and the database come first, for the cores and for memory."""
+    """Let pages and the database come first, for both CPU and memory."""
     os.nice(NICENESS)
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")

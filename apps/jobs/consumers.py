@@ -45,7 +45,7 @@ def snapshot(job: Job, after: int = 0) -> dict[str, Any]:
 class JobConsumer(AsyncJsonWebsocketConsumer):
     """Answers `{"after": N}` with a snapshot, and from then on sends one at each change."""
 
-    channel_layer_alias = ""  # its feed listens for it
+    channel_layer_alias = ""  # no channel layer of its own: its JobFeed listens instead
     feed: "JobFeed | None" = None
 
     async def connect(self) -> None:
@@ -115,24 +115,26 @@ class JobFeed:
             await asyncio.sleep(PAUSE_SECONDS)
 
     async def _send(self, watchers: dict[JobConsumer, int]) -> None:
-        admitted, state = await self._read(watchers)
+        authorised, state = await self._read(watchers)
         for socket, after in watchers.items():
             events = [event for event in state.get("events", []) if event["number"] > after]
             # One that has just gone, or has stopped reading, must not hold up the others.
             with suppress(RuntimeError, OSError):
-                sending = socket.send_json(state | {"events": events}) if socket in admitted else socket.close(REFUSED)
+                sending = (
+                    socket.send_json(state | {"events": events}) if socket in authorised else socket.close(REFUSED)
+                )
                 await asyncio.wait_for(sending, PAUSE_SECONDS)
                 if events and socket in self.watchers:
                     self.watchers[socket] = events[-1]["number"]
 
     @database_sync_to_async
     def _read(self, watchers: dict[JobConsumer, int]) -> tuple[list[JobConsumer], dict[str, Any]]:
-        admitted = _authorised(self.job_id, list(watchers))
-        return admitted, snapshot(Job.objects.get(pk=self.job_id), min(watchers.values())) if admitted else {}
+        authorised = _authorised(self.job_id, list(watchers))
+        return authorised, snapshot(Job.objects.get(pk=self.job_id), min(watchers.values())) if authorised else {}
 
 
 def _authorised(job_id: int, sockets: list[JobConsumer]) -> list[JobConsumer]:
-    """Asked before each snapshot, so that signing out or leaving the project ends the stream."""
+    """The sockets that may still see the job. Checked for each snapshot, so that signing out ends the stream."""
     members = set(Job.objects.filter(pk=job_id).seen_by().values_list("pk", "password"))
     sessions = Session.objects.filter(pk__in=[socket.session_key for socket in sockets], expire_date__gt=Now())
     keys = set(sessions.values_list("pk", flat=True))

@@ -14,9 +14,9 @@ from apps.jobs.models import Submission
 
 
 def idempotent_post(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
-    """For a view whose answer has a Location when it accepts its form. The same form, sent again, leads there.
+    """For a view whose response has a Location when it accepts its form. The same form, sent again, goes there.
 
-    That answer is a redirect or, where it shows a secret that must not be stored, a page.
+    That response is a redirect or, if it shows a secret that must not be stored, a page.
     """
 
     @wraps(view)

@@ -20,9 +20,9 @@ UNUSED_UPLOAD_LIFE = timedelta(days=1)
 
 
 def results_lost_with(assets: Iterable[Asset]) -> QuerySet[Job]:
-    """A result shows the records of what its job took and made, so it cannot stay when they go."""
-    shown = [asset for asset in assets if asset.type != Upload.TYPE]
-    linked = Link.objects.filter(asset__in=shown).values("job")
+    """The jobs whose result must be cleared with these assets, because it shows their records."""
+    with_records = [asset for asset in assets if asset.type != Upload.TYPE]
+    linked = Link.objects.filter(asset__in=with_records).values("job")
     return Job.objects.filter(pk__in=linked, state=Job.State.SUCCEEDED, cleared="")
 
 
@@ -32,24 +32,24 @@ def delete(asset: Asset, *, with_derived: bool = False) -> list[Asset]:
         guards.require_present(asset)
         if not backup_lock.try_acquire_shared():
             raise ValidationError("A backup is being made. Try again when it has ended.")
-        doomed = not_deleted(Lineage(asset.project).descendants([asset])) if with_derived else [asset]
-        guards.require_no_job(doomed)
-        guards.require_no_erasure(doomed)
+        targets = not_deleted(Lineage(asset.project).descendants([asset])) if with_derived else [asset]
+        guards.require_no_job(targets)
+        guards.require_no_erasure(targets)
         # An erasure from another data set may be rewriting an import's rejected rows.
-        list(results_lost_with(doomed).select_for_update(no_key=True).order_by("pk").values("pk"))
-        for each in doomed:
-            for job in results_lost_with([each]):
-                clear_result(job, f"the {each.noun} “{each}” was deleted")
-        for each in doomed:
-            purge_asset(each)
-    return doomed
+        list(results_lost_with(targets).select_for_update(no_key=True).order_by("pk").values("pk"))
+        for target in targets:
+            for job in results_lost_with([target]):
+                clear_result(job, f"the {target.noun} “{target}” was deleted")
+        for target in targets:
+            purge_asset(target)
+    return targets
 
 
 def release_uploads(uploads: QuerySet[Upload], *, even_unused: bool = False) -> None:
-    """An upload holds columns that nobody mapped, so it goes once it is imported, or after a day of not being."""
-    spent = Q(links__job__state=Job.State.SUCCEEDED) | Q(created__lt=Now() - UNUSED_UPLOAD_LIFE)
+    """Delete uploads once they are imported, or after a day unused. They hold columns that nobody mapped."""
+    expired = Q(links__job__state=Job.State.SUCCEEDED) | Q(created__lt=Now() - UNUSED_UPLOAD_LIFE)
     for upload in (
-        (uploads if even_unused else uploads.filter(spent)).exclude(links__job__state__in=Job.ACTIVE).distinct()
+        (uploads if even_unused else uploads.filter(expired)).exclude(links__job__state__in=Job.ACTIVE).distinct()
     ):
         with suppress(ValidationError), guards.lock_projects(upload.project):
             guards.require_no_erasure([upload])
@@ -74,7 +74,7 @@ def discard(folder: str) -> None:
 
 
 def free_space() -> None:
-    """What a backup is copying, or storage cannot remove now, is left to the sweeper."""
+    """Remove discarded files. While a backup runs or storage fails, the sweeper does it later."""
     purge_cache()
     pending_tables.drop_abandoned()
     for discarded in Discarded.objects.all():
@@ -86,14 +86,14 @@ def free_space() -> None:
 
 
 def purge_asset(asset: Asset) -> None:
-    """Leave only the bare row, and that only where a job names it."""
+    """Remove the asset's content. Its base row stays, marked as deleted, only if a job links to it."""
     from apps.catalog.publishing import empty_dataset  # brings in pandas, which the sweeper never needs
 
-    whole = asset.subclass.objects.get(pk=asset.pk)
-    if isinstance(whole, Dataset):
-        empty_dataset(whole)
-    discard(whole.folder)
-    whole.delete(keep_parents=True)
+    typed = asset.subclass.objects.get(pk=asset.pk)
+    if isinstance(typed, Dataset):
+        empty_dataset(typed)
+    discard(typed.folder)
+    typed.delete(keep_parents=True)
     row = Asset.objects.filter(pk=asset.pk)
     row.update(deleted=Now(), folder="", files=[], description="", stored_bytes=0)
     row.filter(links=None).delete()

@@ -1,4 +1,4 @@
-"""Computes in a fresh process, which frees all memory at its end and turns a crash into a readable failure."""
+"""Runs an entry point in a fresh process, which frees all memory at its end and turns a crash into a message."""
 
 import json
 import os
@@ -29,11 +29,11 @@ class JobFailed(Exception):
 
 
 class Crashed(JobFailed):
-    """The process ended without a word."""
+    """The process ended with neither a result nor an error."""
 
 
 class Listener:
-    """Takes what the process reports. A job's stores it; this one drops it."""
+    """Receives what the process reports. This base class discards it; the runner's subclass stores it."""
 
     def progress(self, share: float, stage: str) -> None: ...
 
@@ -50,7 +50,7 @@ def make_request(
     """Stage the inputs, and say what the process is to do. It writes to `scratch / OUT_FOLDER`."""
     for name in (OUT_FOLDER, RESUMED_FOLDER, HANDOVER_FOLDER):
         (scratch / name).mkdir()
-    as_traces = {slot.name: slot.type is Dataset and not slot.as_folder for slot in kind.inputs}
+    as_traces = {spec.name: spec.type is Dataset and not spec.as_folder for spec in kind.inputs}
     return {
         "entry_point": entry_point,
         "parameters_class": f"{kind.parameters.__module__}:{kind.parameters.__name__}",
@@ -64,9 +64,9 @@ def make_request(
 
 
 @contextmanager
-def time_limit(seconds: float, over: threading.Event) -> Iterator[None]:
-    """Sets `over` after so long, for a process that no job's heartbeat watches."""
-    (timer := threading.Timer(seconds, over.set)).start()
+def time_limit(seconds: float, stop: threading.Event) -> Iterator[None]:
+    """Sets `stop` after this many seconds, for a process that no job's heartbeat watches."""
+    (timer := threading.Timer(seconds, stop.set)).start()
     try:
         yield
     finally:
@@ -74,19 +74,19 @@ def time_limit(seconds: float, over: threading.Event) -> Iterator[None]:
 
 
 def compute(
-    listener: Listener, request: dict[str, Any], scratch: Path, over: threading.Event, allowance: ResourceLimits
+    listener: Listener, request: dict[str, Any], scratch: Path, stop: threading.Event, limits: ResourceLimits
 ) -> Metrics:
-    """Run the request and store what it reports. The process is killed as soon as `over` is set."""
+    """Run the request and pass on what it reports. The process is killed as soon as `stop` is set."""
     (scratch / REQUEST_FILE).write_text(json.dumps(request))
     (output_file := scratch / OUTPUT_FILE).touch()
     read_end, write_end = os.pipe()
     with os.fdopen(read_end, "rb") as messages:
         with os.fdopen(write_end, "wb"):
             child = JobProcess(request["entry_point"], scratch, write_end)
-        (watch := _Watchdog(child, over, allowance)).start()
-        is_ending = False
+        (watchdog := _Watchdog(child, stop, limits)).start()
+        has_exited = False
         try:
-            # A line without its end was cut short by the death of the process.
+            # A line without a newline was cut short when the process died.
             for message in (json.loads(line) for line in messages if line.endswith(b"\n")):
                 match message.pop("type"):
                     case "result":
@@ -102,32 +102,32 @@ def compute(
                         file.unlink()
                     case event:
                         listener.add_event({"type": event, **message})
-            is_ending = True  # by itself, and its status says how
+            has_exited = True  # the process closed the pipe itself, and its exit status says why
         finally:
-            if not is_ending:
+            if not has_exited:
                 child.kill()
             status = child.wait()
-            watch.needed = False
-    if watch.breach:
-        raise JobFailed(watch.breach)
-    if last_words := output_file.read_bytes()[-OUTPUT_TAIL_BYTES:].replace(b"\0", b""):
-        listener.add_event({"type": "log", "message": last_words.decode(errors="replace")})
+            watchdog.is_needed = False
+    if watchdog.violation:
+        raise JobFailed(watchdog.violation)
+    if output_tail := output_file.read_bytes()[-OUTPUT_TAIL_BYTES:].replace(b"\0", b""):
+        listener.add_event({"type": "log", "message": output_tail.decode(errors="replace")})
     raise Crashed(_describe_exit(status))
 
 
 class _Watchdog(threading.Thread):
-    """Kills the process when it is no longer wanted, or holds too much memory."""
+    """Kills the process when `stop` is set, or when it uses too much memory."""
 
-    breach = ""
-    needed = True
+    violation = ""
+    is_needed = True
 
-    def __init__(self, child: JobProcess, over: threading.Event, allowance: ResourceLimits) -> None:
+    def __init__(self, child: JobProcess, stop: threading.Event, limits: ResourceLimits) -> None:
         super().__init__(daemon=True)
-        self.child, self.over, self.allowance = child, over, allowance
+        self.child, self.stop, self.limits = child, stop, limits
 
     def run(self) -> None:
-        while not (self.breach or self.over.wait(WATCH_SECONDS)) and self.needed and self.child.pid:
-            self.breach = self.allowance.memory_violation(self.child.pid)
+        while not (self.violation or self.stop.wait(WATCH_SECONDS)) and self.is_needed and self.child.pid:
+            self.violation = self.limits.memory_violation(self.child.pid)
         self.child.kill()
 
 

@@ -1,9 +1,9 @@
 """Forks each job's process from a server that has already imported its code, which takes seconds.
 
-    worker --> server --> keeper --> job
+    worker --> server --> monitor --> job
 
-The server only ever imports, so it holds no data and no GPU. A keeper tells the worker its job's id and exit status,
-and kills the job when the worker hangs up or dies.
+The server only imports, so it holds no data and no GPU. A monitor tells the worker its job's pid and exit status, and
+kills the job when the worker closes the socket or dies.
 """
 
 import gc
@@ -35,25 +35,25 @@ _server: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
 
 class JobProcess:
-    """Runs `child` in the scratch folder, with `events` as its pipe. The id is None if the server died first."""
+    """Runs `child` in the scratch folder, with `events` as its pipe. `pid` is None if the server died first."""
 
     def __init__(self, entry_point: str, scratch: Path, events: int) -> None:
-        self._line, keepers_end = socket.socketpair()
-        with keepers_end:
+        self._socket, monitor_end = socket.socketpair()
+        with monitor_end:
             message = json.dumps([entry_point.partition(":")[0], str(scratch)]).encode()
-            socket.send_fds(_running_server(), [message], [keepers_end.fileno(), events])
-        self._replies = self._line.makefile()
+            socket.send_fds(_running_server(), [message], [monitor_end.fileno(), events])
+        self._replies = self._socket.makefile()
         self.pid = self._reply()
 
     def wait(self) -> int:
         """The exit status, as `subprocess` gives it. Call it once."""
-        with self._line, self._replies:
+        with self._socket, self._replies:
             status = self._reply()
         return -signal.SIGKILL if status is None else status
 
     def kill(self) -> None:
         with suppress(OSError):  # it has ended
-            self._line.shutdown(socket.SHUT_WR)
+            self._socket.shutdown(socket.SHUT_WR)
 
     def _reply(self) -> int | None:
         return int(line) if (line := self._replies.readline()) else None
@@ -63,19 +63,23 @@ def _running_server() -> socket.socket:
     global _server
     with _starting:
         if _server is None or _server[0].poll() is not None:
-            ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-            with theirs:
+            worker_end, server_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
+            with server_end:
                 command = [sys.executable, "-P", "-m", __name__]
                 environment = ENVIRONMENT | resources.thread_limits() | os.environ
                 process = subprocess.Popen(
-                    command, stdin=theirs.fileno(), stdout=subprocess.DEVNULL, env=environment, start_new_session=True
+                    command,
+                    stdin=server_end.fileno(),
+                    stdout=subprocess.DEVNULL,
+                    env=environment,
+                    start_new_session=True,
                 )
-            _server = process, ours
+            _server = process, worker_end
         return _server[1]
 
 
 def _serve() -> None:
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so keepers leave no zombies
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that monitors leave no zombies
     requests = socket.socket(fileno=os.dup(0))
     while True:
         message, descriptors, *_ = socket.recv_fds(requests, MAX_MESSAGE_BYTES, 2)
@@ -125,7 +129,7 @@ def _monitor(scratch: Path, line: int, events: int) -> None:
 def _run_job(scratch: Path, events: int) -> None:
     os.setsid()
     os.set_inheritable(events, False)
-    die_with_parent()  # ends it with the worker, should the keeper be gone
+    die_with_parent()  # ends it with the worker, even if the monitor is gone
     child.main(scratch, events)
 
 

@@ -29,19 +29,19 @@ class JobForm(forms.Form):
     def __init__(self, project: Project, kind: Kind, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.project, self.kind = project, kind
-        for slot in kind.inputs:
-            noun = str(slot.type._meta.verbose_name)
-            self.fields[slot.name] = forms.ModelChoiceField(
-                slot.candidates(project),
-                label=slot.title or noun.capitalize(),
-                help_text=slot.help,
-                required=slot.required,
-                empty_label=None if slot.required else "automatic" if slot.fallback else "none",
-                widget=forms.HiddenInput if slot.type is Upload else forms.Select,
+        for spec in kind.inputs:
+            noun = str(spec.type._meta.verbose_name)
+            self.fields[spec.name] = forms.ModelChoiceField(
+                spec.candidates(project),
+                label=spec.title or noun.capitalize(),
+                help_text=spec.help,
+                required=spec.required,
+                empty_label=None if spec.required else "automatic" if spec.fallback else "none",
+                widget=forms.HiddenInput if spec.type is Upload else forms.Select,
                 error_messages=dict.fromkeys(["required", "invalid_choice"], f"Choose a {noun}."),
             )
         self._preselect()
-        self._offer()
+        self._limit_choices()
         settings = (*kind.settings, *LIMIT_SETTINGS)
         self.advanced = {setting.name for setting in settings if setting.advanced}
         self.widgets = {setting.name: setting.widget for setting in kind.settings}
@@ -83,7 +83,7 @@ class JobForm(forms.Form):
         return [field for field in self._plain_fields() if field.name in self.advanced]
 
     def shows_advanced(self) -> bool:
-        """Nothing that is wrong, asked for, or other than its default, stays folded away."""
+        """Whether to unfold the advanced fields: one has an error, is highlighted, or differs from its default."""
         return any(
             field.errors
             or field.field.widget.attrs.get("class") == HIGHLIGHT_CLASS
@@ -114,7 +114,7 @@ class JobForm(forms.Form):
     def preview(self, page: str = "") -> dict[str, Any] | None:
         """The report of the kind's preview, once the inputs are there. A bad setting is its `problem`."""
         self.full_clean()
-        if not self.kind.preview or any(slot.name in self.errors for slot in self.kind.inputs):
+        if not self.kind.preview or any(spec.name in self.errors for spec in self.kind.inputs):
             return None
         errors = {name: str(messages[0]) for name, messages in self.errors.items()}
         parameters = validated(self.kind.parameters, self.given_parameters(), errors)
@@ -126,13 +126,13 @@ class JobForm(forms.Form):
         return {name: value for name in self.widgets if (value := self.cleaned_data.get(name)) not in ("", None)}
 
     def changed_parameters(self) -> dict[str, Any]:
-        """Those that differ from their default: as a job would store them or, if one is wrong, as they were typed."""
+        """The parameters that differ from their default: validated or, if any is invalid, as typed."""
         given = self.given_parameters()
         return self.kind.changed(validated(self.kind.parameters, given, {}) or given)
 
-    def typed(self) -> dict[str, Any]:
-        """All that the form holds besides its defaults, as an address can fill it again."""
-        inputs = {slot.name: asset.pk for slot in self.kind.inputs if (asset := self.chosen(slot.name))}
+    def query_values(self) -> dict[str, Any]:
+        """The form's non-default values, as a query string that would fill it again."""
+        inputs = {spec.name: asset.pk for spec in self.kind.inputs if (asset := self.chosen(spec.name))}
         others = ["name", "save_mapping", *(setting.name for setting in LIMIT_SETTINGS)]
         return inputs | self.changed_parameters() | {name: self.data[name] for name in others if self.data.get(name)}
 
@@ -146,32 +146,32 @@ class JobForm(forms.Form):
     def _preselect(self) -> None:
         if self.is_bound:
             return
-        named = [slot.name for slot in self.kind.inputs if slot.name in self.initial]
+        named = [spec.name for spec in self.kind.inputs if spec.name in self.initial]
         given = {name: asset for name in named if (asset := self.chosen(name))}
-        for slot in self.kind.inputs:
-            if slot.preselect and slot.name not in given and (asset := slot.preselect(given)):
-                self.initial[slot.name] = asset.pk
+        for spec in self.kind.inputs:
+            if spec.preselect and spec.name not in given and (asset := spec.preselect(given)):
+                self.initial[spec.name] = asset.pk
 
-    def _offer(self) -> None:
-        for slot in self.kind.inputs:
-            field: Any = self.fields[slot.name]
-            field.queryset = slot.offered(self.project, self.chosen(slot.name))
+    def _limit_choices(self) -> None:
+        for spec in self.kind.inputs:
+            field: Any = self.fields[spec.name]
+            field.queryset = spec.offered(self.project, self.chosen(spec.name))
             if not field.queryset.exists():
-                field.empty_label = f"This project has no suitable {slot.type._meta.verbose_name} yet"
+                field.empty_label = f"This project has no suitable {spec.type._meta.verbose_name} yet"
 
     def _mark_unused(self) -> None:
-        """Tell the page which fields to put away for each model, and for each value of the first choice."""
-        for slot in self.kind.inputs:
-            if slot.unused_by_method:
-                models = slot.candidates(self.project).values_list("pk", "method")
-                unused = {pk: sorted(slot.unused_by_method[method]) for pk, method in models}
-                self.fields[slot.name].widget.attrs["data-unused"] = json.dumps(unused)
+        """Tell the page which fields to hide for each model, and for each value of the first choice field."""
+        for spec in self.kind.inputs:
+            if spec.unused_by_method:
+                models = spec.candidates(self.project).values_list("pk", "method")
+                unused = {pk: sorted(spec.unused_by_method[method]) for pk, method in models}
+                self.fields[spec.name].widget.attrs["data-unused"] = json.dumps(unused)
         if choice := next((setting for setting in self.kind.settings if setting.choices), None):
             unused = {value: sorted(self.kind.unused({choice.name: value})) for value in choice.choices}
             self.fields[choice.name].widget.attrs["data-unused"] = json.dumps(unused)
 
     def _inputs(self) -> dict[str, Asset]:
-        return {slot.name: asset for slot in self.kind.inputs if (asset := self.cleaned_data[slot.name])}
+        return {spec.name: asset for spec in self.kind.inputs if (asset := self.cleaned_data[spec.name])}
 
     def _plain_fields(self) -> list[forms.BoundField]:
         special = [*self.column_fields(), self.area_field()]

@@ -1,4 +1,4 @@
-"""Keeps jobs, deletions, moves and erasures out of each other's way."""
+"""Locks and checks that keep jobs, deletions, moves and erasures from conflicting."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager

@@ -46,27 +46,29 @@ class Ledger:
     @cached_property
     def roots(self) -> list[str]:
         """The digests of the files and data sets that it comes from, and the simulation that made it."""
-        lineage, holding_people = Lineage(self.dataset.project), (Dataset.TYPE, Upload.TYPE)
+        lineage, types_with_people = Lineage(self.dataset.project), (Dataset.TYPE, Upload.TYPE)
         datasets = list(self.dataset.project.assets.filter(type=Dataset.TYPE).defer("files"))
 
-        def kin(asset: Asset) -> list[Asset]:
-            twins = [each for each in datasets if each.digest == asset.digest]  # as when an export is imported again
-            return twins + [each for each in lineage.sources(asset) if each.type in holding_people]
+        def relatives(asset: Asset) -> list[Asset]:
+            identical = [
+                dataset for dataset in datasets if dataset.digest == asset.digest
+            ]  # as when an export is imported again
+            return identical + [source for source in lineage.sources(asset) if source.type in types_with_people]
 
-        family = reachable([self.dataset], kin)
-        firsts = [each for each in family if each.type == Dataset.TYPE and not lineage.sources(each)]
-        makers = Link.objects.filter(asset__in=firsts, is_output=True).values_list("job", flat=True)
-        return sorted({*(each.digest for each in family), *(f"{SIMULATION}{pk}" for pk in makers)})
+        related = reachable([self.dataset], relatives)
+        sourceless = [asset for asset in related if asset.type == Dataset.TYPE and not lineage.sources(asset)]
+        producers = Link.objects.filter(asset__in=sourceless, is_output=True).values_list("job", flat=True)
+        return sorted({*(asset.digest for asset in related), *(f"{SIMULATION}{pk}" for pk in producers)})
 
     @property
-    def goes_by_id(self) -> bool:
-        """Every simulation numbers its people from 1, and they are nobody else."""
+    def tracks_ids(self) -> bool:
+        """False for simulated people: every simulation numbers them from 1, so their ids identify nobody."""
         return bool(self.dataset.people) and not any(root.startswith(SIMULATION) for root in self.roots)
 
     @cached_property
     def histories(self) -> list[set[int]]:
-        """The jobs that drew on one person's budget, or wait to. People with the same jobs have one entry."""
-        by_id = OWNERS.select(self.dataset, HISTORIES) if self.goes_by_id else []
+        """For each person, the ids of the jobs that spent or reserved their budget. Equal sets appear once."""
+        by_id = OWNERS.select(self.dataset, HISTORIES) if self.tracks_ids else []
         # A release that was moved counts where it was made and where it is.
         here = Charge.objects.filter(Q(project=self.dataset.project_id) | Q(job__project=self.dataset.project_id))
         by_file = set(here.filter(roots__overlap=self.roots).values_list("job", flat=True))
@@ -88,13 +90,13 @@ class Ledger:
 
     @property
     def spent_elsewhere(self) -> float:
-        """All that this project is told of the others' releases."""
-        return self._most(_epsilon_by_job([charge for charge in self.charges if charge not in self.own_charges]))
+        """The total of other projects' releases, which is all that this project may know of them."""
+        return self._max_total(_epsilon_by_job([charge for charge in self.charges if charge not in self.own_charges]))
 
     @property
     def spent(self) -> float:
-        """On the person who has least left."""
-        return self._most(_epsilon_by_job(self.charges)) if self.charges else 0
+        """The largest total epsilon of any one person."""
+        return self._max_total(_epsilon_by_job(self.charges)) if self.charges else 0
 
     @property
     def meaning(self) -> str:
@@ -104,20 +106,20 @@ class Ledger:
     def limit(self) -> int:
         return int(settings.MAX_EPSILON)
 
-    def require_room(self, epsilon: float, waiting: Mapping[int, float]) -> None:
+    def require_budget(self, epsilon: float, waiting: Mapping[int, float]) -> None:
         """`waiting` has the epsilon of each job that is not charged yet."""
-        bound = self._most({**_epsilon_by_job(self.charges), **waiting})
+        bound = self._max_total({**_epsilon_by_job(self.charges), **waiting})
         if round(bound + epsilon, 6) <= self.limit:
             return
-        promised = f", and jobs that wait will spend {bound - self.spent:g}" if bound > self.spent else ""
+        reserved = f", and jobs that wait will spend {bound - self.spent:g}" if bound > self.spent else ""
         raise InputError(
             f"Each person of “{self.dataset}” has a privacy budget of {self.limit}, over all files and projects that "
-            f"hold their id. Releases have spent {self.spent:g} of it{promised}, so epsilon {epsilon:g} is too much. "
+            f"hold their id. Releases have spent {self.spent:g} of it{reserved}, so epsilon {epsilon:g} is too much. "
             "A model that exists can generate for free. If other people have the same ids, give each source's ids a "
             "prefix. An administrator sets the budget with MOBILITYWEB_MAX_EPSILON."
         )
 
-    def _most(self, epsilons: Mapping[int, float]) -> float:
+    def _max_total(self, epsilons: Mapping[int, float]) -> float:
         return round(max(sum(epsilons.get(job, 0) for job in jobs) for jobs in self.histories), 6)
 
 
@@ -134,19 +136,19 @@ def _epsilon_by_job(charges: list[Charge]) -> dict[int, float]:
 
 
 def admit(job: Job) -> None:
-    """Hold a new job's epsilon for it. Call it while `guards.changing` holds the project."""
+    """Reserve a new job's epsilon. Call it inside `guards.lock_projects`."""
     ledger = _locked_ledger(job)
-    ledger.require_room(job.spends, {other.pk: other.spends for other in _waiting().exclude(pk=job.pk)})
+    ledger.require_budget(job.spends, {other.pk: other.spends for other in _waiting().exclude(pk=job.pk)})
     _record_people(job, ledger)
 
 
 def charge(job: Job, attempt: int, resumed: Path) -> None:
-    """Before an attempt starts that will draw noise. One that has the noise of an earlier attempt is free."""
+    """Charge an attempt before it draws noise. One that resumes with an earlier attempt's noise is free."""
     if (resumed / NOISY_FILE).exists():
         return
     with guards.lock_projects(job.project):
         ledger = _locked_ledger(job)
-        ledger.require_room(job.spends, {})
+        ledger.require_budget(job.spends, {})
         _record_people(job, ledger)
         job.charges.create(
             project=job.project, attempt=attempt, dataset=ledger.dataset, roots=ledger.roots, epsilon=job.spends
@@ -162,9 +164,9 @@ def _rows_of(person: str) -> QuerySet[ReleasedPerson]:
 
 
 def forget(person: str, project: Project) -> Iterator[str]:
-    """In an erasure, since a short id can be found from its digest. It stays while any data set needs it.
+    """Remove an erased person's digest, from which a short id could be recovered, unless a data set still has them.
 
-    Yields what the receipt says, which is nothing where only other projects have released the person.
+    Yields the receipt's lines. There are none if only other projects have released the person.
     """
     rows = _rows_of(person)
     if not rows.exists():
@@ -191,7 +193,7 @@ def _locked_ledger(job: Job) -> Ledger:
 
 
 def _record_people(job: Job, ledger: Ledger) -> None:
-    """All of the data set's, since who has records within the area and the days is itself private."""
-    if ledger.goes_by_id and not job.released_people.exists():
+    """Record all the data set's people, since who has records within the area and the days is itself private."""
+    if ledger.tracks_ids and not job.released_people.exists():
         with connection.cursor() as cursor:
             cursor.execute(INSERT_PEOPLE.format(table=OWNERS.of(ledger.dataset)), [job.pk])

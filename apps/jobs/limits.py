@@ -23,7 +23,7 @@ PAUSE_FACTOR = 10  # a walk of the pages is followed by a pause this many times 
 
 
 class Limits(Parameters):
-    """A job's own. They can only be tighter than its worker's."""
+    """The limits that a job asks for. They can only be tighter than its worker's."""
 
     max_minutes: int | None = setting(
         None, "Time limit", "The job is stopped after this long.", unit="minutes", advanced=True, ge=1, le=10**6
@@ -38,19 +38,17 @@ LIMIT_SETTINGS = settings_of(Limits)
 
 @dataclass
 class ResourceLimits:
-    """What one attempt may use on this machine."""
+    """The time and memory that one attempt may use on this machine."""
 
     minutes: float
     memory_mb: int
-    _next_walk: float = 0.0
+    _next_pss_time: float = 0.0
 
     @classmethod
     def of(cls, max_minutes: int | None = None, max_memory_mb: int | None = None) -> "ResourceLimits":
         total_mb = resources.memory().total / MB
-        most_mb = settings.JOB_MEMORY_MB or int(
-            min(SHARE_OF_MEMORY * total_mb, max(total_mb - WORKER_MB, total_mb / 2))
-        )
-        return cls(min(max_minutes or inf, settings.JOB_MINUTES), min(max_memory_mb or most_mb, most_mb))
+        max_mb = settings.JOB_MEMORY_MB or int(min(SHARE_OF_MEMORY * total_mb, max(total_mb - WORKER_MB, total_mb / 2)))
+        return cls(min(max_minutes or inf, settings.JOB_MINUTES), min(max_memory_mb or max_mb, max_mb))
 
     def time_violation(self, seconds: float) -> str:
         """Why an attempt that has run for this long must be stopped, if it must."""
@@ -71,17 +69,17 @@ class ResourceLimits:
         return ""
 
     def _memory_mb(self, pid: int) -> int:
-        """Of a process and its helpers, where that may be too much. Otherwise 0."""
+        """The memory of a process and its children, or 0 when it is surely within the limit or was just measured."""
         # The resident sizes cost nothing to read, but count a page once for each process that shares it.
-        if _held_mb(pid, _resident_bytes) <= self.memory_mb or (began := time.monotonic()) < self._next_walk:
+        if _held_mb(pid, _resident_bytes) <= self.memory_mb or (began := time.monotonic()) < self._next_pss_time:
             return 0
         held, now = _held_mb(pid, _proportional_bytes), time.monotonic()
-        self._next_walk = now + PAUSE_FACTOR * (now - began)
+        self._next_pss_time = now + PAUSE_FACTOR * (now - began)
         return held
 
 
 def _held_mb(pid: int, measure: Callable[[psutil.Process], int]) -> int:
-    """Without the libraries that the process was forked with, of which its parent holds as much."""
+    """Leaves out the libraries inherited from the fork server, by subtracting the parent's size."""
     with suppress(psutil.NoSuchProcess):
         first = psutil.Process(pid)
         return ceil((sum(map(measure, (first, *first.children(recursive=True)))) - measure(first.parent())) / MB)
@@ -100,7 +98,7 @@ def _proportional_bytes(process: psutil.Process) -> int:
 
 
 def _unreclaimable(process: psutil.Process, file: str, prefix: str) -> int:
-    """Without the mapped files that the kernel can take back, which psutil counts in. 0 if the kernel does not say."""
+    """Bytes without the mapped files that the kernel can reclaim, which psutil counts. 0 if unknown."""
     with suppress(OSError):
         text = Path(f"/proc/{process.pid}/{file}").read_text(errors="replace")
         return 1024 * sum(map(int, re.findall(rf"^{prefix}(?:Anon|Shmem):\s+(\d+) kB", text, re.MULTILINE)))

@@ -9,7 +9,7 @@ from apps.jobs.models import Link
 
 
 class Lineage:
-    """A project's links, read once. Given assets, only the links that say what they came from and were made into."""
+    """The graph of a project's assets and jobs, read in one query. Given assets, only their direct neighbours."""
 
     def __init__(self, scope: Project | Iterable[Asset]) -> None:
         if isinstance(scope, Project):
@@ -23,42 +23,46 @@ class Lineage:
             self._of_asset[link.asset_id].append(link)
 
     def sources(self, asset: Asset) -> list[Asset]:
-        return self._across(asset, lambda here, there: here.is_output and not there.is_output)
+        return self._neighbours(asset, lambda link, other: link.is_output and not other.is_output)
 
     def products(self, asset: Asset) -> list[Asset]:
-        return self._across(asset, lambda here, there: there.is_output and not here.is_output)
+        return self._neighbours(asset, lambda link, other: other.is_output and not link.is_output)
 
     def descendants(self, assets: Iterable[Asset], type: str = "") -> list[Asset]:
-        """These, and all that was made from them at any remove. With a type, only by way of assets of that type."""
-        return reachable(assets, lambda asset: [made for made in self.products(asset) if type in ("", made.type)])
+        """These assets and all that derive from them. With a type, only through assets of that type."""
+        return reachable(
+            assets, lambda asset: [product for product in self.products(asset) if type in ("", product.type)]
+        )
 
     def models_of(self, datasets: Iterable[Asset]) -> list[Asset]:
-        """Those that were trained on these data sets, and those that were fine-tuned from them."""
-        trained = [made for each in datasets for made in self.products(each) if made.type == SavedModel.TYPE]
+        """The models trained on these data sets, and those fine-tuned from such models."""
+        trained = [
+            product for dataset in datasets for product in self.products(dataset) if product.type == SavedModel.TYPE
+        ]
         return self.descendants(trained, SavedModel.TYPE)
 
     def generated_from(self, datasets: Iterable[Asset]) -> list[Asset]:
         """The generated data sets that came from these, by way of any models."""
-        made = {each.pk: each for each in self.descendants(datasets)}
-        generated = Dataset.objects.filter(pk__in=made, origin=Dataset.Origin.GENERATED).values_list("pk", flat=True)
-        return [made[pk] for pk in generated]
+        product = {asset.pk: asset for asset in self.descendants(datasets)}
+        generated = Dataset.objects.filter(pk__in=product, origin=Dataset.Origin.GENERATED).values_list("pk", flat=True)
+        return [product[pk] for pk in generated]
 
     def connected(self, asset: Asset) -> list[Asset]:
         """The asset, and all that any chain of jobs ties to it."""
-        return reachable([asset], lambda asset: self._across(asset, lambda here, there: True))
+        return reachable([asset], lambda asset: self._neighbours(asset, lambda link, other: True))
 
-    def _across(self, asset: Asset, follow: Callable[[Link, Link], bool]) -> list[Asset]:
-        pairs = ((here, there) for here in self._of_asset[asset.pk] for there in self._of_job[here.job_id])
-        return list(dict.fromkeys(there.asset for here, there in pairs if follow(here, there)))
+    def _neighbours(self, asset: Asset, follow: Callable[[Link, Link], bool]) -> list[Asset]:
+        pairs = ((link, other) for link in self._of_asset[asset.pk] for other in self._of_job[link.job_id])
+        return list(dict.fromkeys(other.asset for link, other in pairs if follow(link, other)))
 
 
 def reachable(start: Iterable[Asset], neighbours: Callable[[Asset], Iterable[Asset]]) -> list[Asset]:
     found = {asset.pk: asset for asset in start}
-    waiting = list(found.values())
-    while waiting:
-        new = {asset.pk: asset for asset in neighbours(waiting.pop()) if asset.pk not in found}
+    frontier = list(found.values())
+    while frontier:
+        new = {asset.pk: asset for asset in neighbours(frontier.pop()) if asset.pk not in found}
         found |= new
-        waiting += new.values()
+        frontier += new.values()
     return list(found.values())
 
 

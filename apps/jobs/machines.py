@@ -30,11 +30,11 @@ def place() -> str:
 
 
 def gpus() -> list[Gpu]:
-    """Those that CUDA_VISIBLE_DEVICES leaves to this process."""
+    """The GPUs that CUDA_VISIBLE_DEVICES leaves to this process."""
     if not shutil.which(QUERY[0]):
         return []
-    answer = subprocess.run(QUERY, capture_output=True, text=True, timeout=20)
-    rows = [line.split(", ", 4) for line in answer.stdout.splitlines()] if answer.returncode == 0 else []
+    result = subprocess.run(QUERY, capture_output=True, text=True, timeout=20)
+    rows = [line.split(", ", 4) for line in result.stdout.splitlines()] if result.returncode == 0 else []
     found = [Gpu(index, uuid, name, _bytes(total), _bytes(used)) for index, uuid, total, used, name in rows]
     if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
         return found
@@ -49,14 +49,14 @@ def gpu_problems() -> dict[str, str]:
     command = [sys.executable, "-P", "-m", "ml.training.devices", str(len(uuids))]
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": ",".join(uuids)}
     try:
-        answer = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True, timeout=GPU_CHECK_SECONDS)
+        result = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True, timeout=GPU_CHECK_SECONDS)
     except subprocess.SubprocessError:
         return dict.fromkeys(uuids, "PyTorch crashed or hung as it tried the GPU")
-    return dict(zip(uuids, json.loads(answer.stdout), strict=True))
+    return dict(zip(uuids, json.loads(result.stdout), strict=True))
 
 
 def is_fault(problem: str) -> bool:
-    """Not where the GPU is only busy, since the next job may find it free."""
+    """False if the GPU is merely busy, since the next job may find it free."""
     return problem not in ("", *GPU_IS_BUSY.values())
 
 

@@ -16,10 +16,10 @@ REPLACE = "Replace the mapping"
 
 
 def is_taken(project: Project, kind: Kind, name: str, parameters: dict[str, Any]) -> bool:
-    """By other settings, also where the job that saves them has not ended yet."""
+    """Whether other settings have this name already, or will once a running job has saved them."""
     saving = project.jobs.filter(kind=kind.name, save_mapping=name, state__in=Job.ACTIVE)
     others = [*(kind.changed(job.parameters) for job in saving), *_saved(project, kind, name)]
-    return not all(_is_same(each, kind.changed(parameters)) for each in others)
+    return not all(_is_same(other, kind.changed(parameters)) for other in others)
 
 
 def name_taken(name: str) -> str:
@@ -48,7 +48,7 @@ def _is_same(saved: Mapping[str, Any], changed: Mapping[str, Any]) -> bool:
 
 
 def _agreed(kind: Kind, *fallbacks: str | None) -> str | None:
-    """What either file proved, but for opposites: the next file that cannot tell those is asked about."""
+    """The union of both files' fallbacks, without those that contradict each other."""
     words = {word for text in fallbacks if text for word in text.replace(",", " ").split()}
     opposites = {word for pair in combinations(words, 2) if not _go_together(kind, pair) for word in pair}
     return ", ".join(sorted(words - opposites)) or None

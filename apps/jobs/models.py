@@ -17,7 +17,7 @@ from apps.catalog import storage
 from apps.catalog.models import NAME_LENGTH, Asset
 from apps.jobs.registry import Kind, all_kinds
 
-HEARTBEAT_TIMEOUT = timedelta(seconds=30)  # after which a runner or a worker counts as lost
+HEARTBEAT_TIMEOUT = timedelta(seconds=30)  # after this long without a heartbeat, a runner or a worker counts as lost
 
 
 class Job(models.Model):
@@ -114,7 +114,7 @@ class Job(models.Model):
 
     @cached_property
     def restarts(self) -> list["Event"]:
-        """The log's lines that tell of them, which a deletion or an erasure may have removed."""
+        """The log lines about restarts. A deletion or an erasure may have removed them."""
         return list(self.events.restarts())
 
     @property
@@ -138,14 +138,14 @@ class Job(models.Model):
         return judge(self) if judge and self.state == self.State.SUCCEEDED else ""
 
     def output_folders(self, attempt: int) -> dict[str, str]:
-        """Where an attempt puts each output's files and, under "", its own. Whoever takes over can so remove them."""
+        """Where an attempt stores each output, and under "" its own files. A later attempt can derive them too."""
         roles = ["", *(output.name for output in self.declaration.outputs)]
         return {role: storage.new_folder(f"{self.pk} {self.created.timestamp()} {attempt} {role}") for role in roles}
 
 
 @name_of.register
 def _name_in_log(job: Job) -> str:
-    """What a job took says what its files hold."""
+    """With the job's inputs, which tell a reader of the log what its files hold."""
     taken = ", ".join(str(link.asset) for link in job.inputs)
     return f"{job.declaration.title}: {taken}" if taken else job.declaration.title
 
@@ -225,7 +225,7 @@ class Charge(models.Model):
 
 
 class ReleasedPerson(models.Model):
-    """Someone whose privacy budget a job draws on. It outlasts the data set, whose deletion renews nothing."""
+    """A person whose privacy budget a job spends. It outlives the data set, so deleting that resets no budget."""
 
     pk = models.CompositePrimaryKey("digest", "job_id")
     digest = models.BigIntegerField(help_text="Of their id")
@@ -292,7 +292,7 @@ class Erasure(models.Model):
 
 
 class Discarded(models.Model):
-    """A folder in storage that nothing names any more. The row outlives a crash between a commit and the removal."""
+    """A folder in storage that is to be removed. The row survives a crash between the commit and the removal."""
 
     folder = models.CharField(max_length=100)
 
@@ -305,7 +305,7 @@ class Workers(models.QuerySet["Worker"]):
         return self.filter(heartbeat__gte=Now() - HEARTBEAT_TIMEOUT)
 
     def any_running(self) -> bool:
-        """It may be asked before the migrations have run."""
+        """Safe to call before the migrations have run."""
         return self.model._meta.db_table in connection.introspection.table_names() and self.answering().exists()
 
 
@@ -336,5 +336,5 @@ class Worker(models.Model):
 
     @staticmethod
     def name_for(role: str, supervisor: int) -> str:
-        """With the id of the command that keeps it alive, since a host may run several."""
+        """Includes the supervisor's pid, since a host may run several."""
         return f"{role}@{socket.gethostname()}:{supervisor}"

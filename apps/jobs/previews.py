@@ -23,34 +23,36 @@ TOO_SLOW = (
 )
 
 _concurrency = threading.Semaphore(2)
-_stop_events: WeakValueDictionary[str, threading.Event] = WeakValueDictionary()  # for each page, what ends its preview
+_stop_events: WeakValueDictionary[str, threading.Event] = (
+    WeakValueDictionary()
+)  # by page, the event that stops its preview
 
 
 def run_preview(
     kind: Kind, preview: Preview, inputs: Mapping[str, Asset], parameters: dict[str, Any], page: str = ""
 ) -> dict[str, Any]:
-    """The preview's report. Where its process fails, the report holds only the `problem`.
+    """The preview's report, which holds only a `problem` if its process fails.
 
-    It stops the one that the same `page` asked for before, which nobody waits for any more.
+    It stops any preview that the same `page` asked for earlier, since nobody waits for that.
     """
-    over = threading.Event()
+    stop = threading.Event()
     if page:
         if earlier := _stop_events.get(page):
             earlier.set()
-        _stop_events[page] = over
-    with _concurrency, scratch_folder("preview") as scratch, time_limit(TIMEOUT_SECONDS, over):
+        _stop_events[page] = stop
+    with _concurrency, scratch_folder("preview") as scratch, time_limit(TIMEOUT_SECONDS, stop):
         try:
             request = make_request(kind, preview.entry_point, parameters, inputs, scratch)
-            compute(Listener(), request, scratch, over, ResourceLimits.of())
+            compute(Listener(), request, scratch, stop, ResourceLimits.of())
             return dict(json.loads((scratch / OUT_FOLDER / REPORT_FILE).read_text()))
         except JobFailed as failure:
-            return {"problem": TOO_SLOW if over.is_set() else str(failure)}
+            return {"problem": TOO_SLOW if stop.is_set() else str(failure)}
         finally:
-            over.set()
+            stop.set()
 
 
 def preview_release(kind: Kind, inputs: Mapping[str, Asset], parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """What a kind that can spend would buy, for a script. It raises a ValidationError where a form shows a problem."""
+    """The preview of a kind that spends privacy budget, for the API and the command line. Problems are raised."""
     assert kind.can_spend and kind.preview
     errors: dict[str, str] = {}
     complete = validated(kind.parameters, parameters, errors)
@@ -62,7 +64,7 @@ def preview_release(kind: Kind, inputs: Mapping[str, Asset], parameters: Mapping
     ledger = Ledger(Dataset.objects.get(pk=inputs["dataset"].pk))
     try:
         if report["epsilon"]:
-            ledger.require_room(report["epsilon"], {})
+            ledger.require_budget(report["epsilon"], {})
     except InputError as error:
         raise ValidationError({NON_FIELD_ERRORS: str(error)}) from error
     return report | {"budget": f"Releases have spent {ledger.spent:g} of these people's budget of {ledger.limit}."}

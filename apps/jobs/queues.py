@@ -24,12 +24,12 @@ def is_training(kind: Kind) -> bool:
 
 
 def queue_for(job: Job) -> str:
-    """Its kind's, unless a training would then hold up a short job."""
+    """The kind's queue, unless that would make a short job wait behind a training."""
     kind = job.declaration
     if is_training(kind):
         return "gpu" if kind.queue == "gpu" and job.parameters.get("method") not in kind.cpu_methods else CPU_TRAINING
     if kind.queue == "gpu":
-        trainings = [name for name, each in all_kinds().items() if is_training(each)]
+        trainings = [name for name, other in all_kinds().items() if is_training(other)]
         active = Job.objects.filter(state__in=Job.ACTIVE, queue="gpu", kind__in=trainings)
         if active.count() >= max(slots_of("gpu"), 1):
             return "cpu"
@@ -41,7 +41,7 @@ def slots_of(queue: str) -> int:
 
 
 def why_waiting(job: Job) -> str:
-    """It counts the jobs of other projects, and says no more of them."""
+    """Why a job is still queued. Other projects' jobs are counted, but never named."""
     queue = job.queue or queue_for(job)
     workers = list(Worker.objects.answering().filter(queues__contains=[queue]))
     if not workers:

@@ -1,4 +1,4 @@
-"""What sorts of job there are. An app declares each of its kinds once, in its `kinds.py`."""
+"""The registry of kinds of job. An app declares each of its kinds once, in its `kinds.py`."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -17,11 +17,13 @@ from ml.traces.matches import Match
 
 @dataclass(frozen=True)
 class Input:
+    """An asset that a kind takes."""
+
     name: str
     type: type[Asset]
     help: str
     only: Q = field(default_factory=Q)
-    unless: str = ""  # why an asset that `only` leaves out will not do; it follows the asset's name
+    unless: str = ""  # why an asset that fails `only` is refused; the message starts with the asset's name
     hidden: Q = field(default_factory=Q)  # assets that are not offered, since the kind's `check` would refuse them
     required: bool = True
     as_folder: bool = False  # a data set arrives as its folder, not as `Traces`, for a job that streams it
@@ -29,8 +31,8 @@ class Input:
     preselect: Callable[[Mapping[str, Asset]], Asset | None] | None = None  # on a new form, from its other inputs
     suggested: Q = field(default_factory=Q)  # the assets whose pages offer to fill this input; they are listed first
     title: str = ""  # on the form, where the name of its type does not tell it apart
-    takes_marked: bool = False  # a model that remembers an erased person, since the job passes on nothing of its people
-    # Of a model: the settings that the form puts away while one of each method is chosen.
+    takes_marked: bool = False  # accepts a model trained on an erased person, as its results name nobody
+    # For a model, by its method: the settings that the form hides while such a model is chosen.
     unused_by_method: Mapping[str, set[str]] = field(default_factory=dict, hash=False)
 
     @property
@@ -38,7 +40,7 @@ class Input:
         return self.only & Q(erased_people=0) if self.type is SavedModel and not self.takes_marked else self.only
 
     def candidates(self, project: Project) -> QuerySet[Any]:
-        """The newest first, except that what a model made comes after the data sets that it stands for."""
+        """The project's assets that can fill this input: suggested ones, then original data, each the newest first."""
         preferences = [self.suggested] if self.suggested else []
         if self.type is Dataset:
             preferences.append(Dataset.IS_ORIGINAL)
@@ -46,17 +48,19 @@ class Input:
         return self.type.objects.filter(self.condition, project=project).order_by(*order, "-pk")
 
     def offered(self, project: Project, chosen: Asset | None) -> QuerySet[Any]:
-        """A hidden one stays if it was asked for, so that it gets its reason and no other takes its place."""
+        """The form's choices. A hidden asset stays if it was chosen, so that the form can say why it is refused."""
         candidates = self.candidates(project)
         return candidates.filter(~self.hidden | Q(pk=chosen and chosen.pk)) if self.hidden else candidates
 
 
 @dataclass(frozen=True)
 class Output:
+    """An asset that a kind makes."""
+
     name: str
     type: type[Asset]
     default_name: str  # a format string over the job's inputs and parameters
-    origin: str = ""  # of a data set, unless it keeps that of the one that the job took
+    origin: str = ""  # for a data set; if empty, it keeps the origin of the job's input
     # For a model, by its method: a template that extends dashboard/model.html and is the model's page.
     page_templates: Mapping[str, str] = field(default_factory=dict, hash=False)
 
@@ -119,7 +123,7 @@ class Preview:
     entry_point: str  # takes what the kind's own does, and writes only a report
     template: str
     context: Callable[[Any, dict[str, Any]], dict[str, Any]] | None = None  # from the form and the report
-    needs: str = "people"  # of a report that lacks this, only the `problem` is shown
+    needs: str = "people"  # a key of the report; without it, only the report's `problem` is shown
 
     def can_show(self, report: Mapping[str, Any]) -> bool:
         return report.get(self.needs) not in (None, [])
@@ -161,8 +165,8 @@ class HeldOut:
 
     noun: str  # of an item, as `counted` takes it
     measures: tuple[str, ...]  # each is the share of the items that were right
-    # From the job, a row a person: `person`, their number of `items`, a `fingerprint` that tells those items from any
-    # others, and under each measure's name how many were right.
+    # Takes the job, and gives a row for each person: `person`, the number of `items`, a `fingerprint` of those
+    # items, and under each measure's name the number that were right.
     tallies: Callable[[Any], Iterable[Mapping[str, Any]]]
 
 
@@ -190,7 +194,7 @@ class Kind:
     queue: Literal["io", "cpu", "gpu"]
     result_template: str
     cpu_methods: tuple[str, ...] = ()  # values of a training's `method` that need no GPU
-    saving_share: float = 0.0  # of its time, and so of its bar, that goes into saving the data sets that it makes
+    saving_share: float = 0.0  # the share of its time, and so of its progress bar, spent saving data sets
     inputs: tuple[Input, ...] = ()
     outputs: tuple[Output, ...] = ()
     tables: Mapping[str, type[Model]] = field(default_factory=dict)  # where the rows of tables/NAME.parquet go
@@ -232,10 +236,12 @@ class Kind:
     def used(self, parameters: Mapping[str, Any]) -> list[tuple[Setting, Any]]:
         """The settings that shaped such a run, each with its value as pages name it."""
         names = parameters.keys() - self.unused(parameters)
-        return [(each, each.label(parameters[each.name])) for each in self.settings if each.name in names]
+        return [
+            (setting, setting.label(parameters[setting.name])) for setting in self.settings if setting.name in names
+        ]
 
     def changed(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
-        """Those of the parameters that differ from their default."""
+        """The parameters that differ from their default."""
         defaults = {setting.name: setting.default for setting in self.settings}
         return {name: value for name, value in parameters.items() if value != defaults.get(name, value)}
 
@@ -264,8 +270,8 @@ def model_page_template(model: SavedModel) -> str:
 
 
 def _inputs_used(kind: Kind) -> tuple[int, int]:
-    """At least and at most."""
-    return sum(bool(slot.required or slot.fallback) for slot in kind.inputs), len(kind.inputs)
+    """The least and the greatest number of inputs that a job takes."""
+    return sum(bool(spec.required or spec.fallback) for spec in kind.inputs), len(kind.inputs)
 
 
 def kinds_taking(asset: Asset) -> list[tuple[Kind, Input]]:
@@ -274,16 +280,16 @@ def kinds_taking(asset: Asset) -> list[tuple[Kind, Input]]:
     Those that need it come before those that only allow it, and then the simplest first.
     """
     pairs = [
-        (kind, slot)
+        (kind, spec)
         for kind in sorted(_kinds.values(), key=_inputs_used)
-        for slot in kind.inputs
-        if asset.type == slot.type.TYPE
+        for spec in kind.inputs
+        if asset.type == spec.type.TYPE
     ]
     # One query for all, since most pages ask.
-    tests = [
-        Case(When(Q(pk=asset.pk) & slot.condition & slot.suggested & ~slot.hidden, then=True), default=False)
-        for _, slot in pairs
+    conditions = [
+        Case(When(Q(pk=asset.pk) & spec.condition & spec.suggested & ~spec.hidden, then=True), default=False)
+        for _, spec in pairs
     ]
-    rows = asset.subclass.objects.filter(pk=asset.pk).values_list("pk", *tests)
-    taking = [pair for place, pair in enumerate(pairs, 1) if any(row[place] for row in rows)]
-    return sorted(taking, key=lambda pair: not pair[1].required)
+    rows = asset.subclass.objects.filter(pk=asset.pk).values_list("pk", *conditions)
+    matching = [pair for column, pair in enumerate(pairs, 1) if any(row[column] for row in rows)]
+    return sorted(matching, key=lambda pair: not pair[1].required)

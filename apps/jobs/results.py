@@ -29,11 +29,16 @@ def publish_results(
     report_file = out / REPORT_FILE
     try:
         with attempt.atomic():
-            for output, saving in zip(kind.outputs, side_by_side(len(kind.outputs), progress), strict=True):
+            for output, on_progress in zip(kind.outputs, side_by_side(len(kind.outputs), progress), strict=True):
                 if output.type is Dataset:
                     _pass_on_provenance(job, out / output.name)
                 asset = publish(
-                    output.type, job.project, _name(job, output), out / output.name, own_folders[output.name], saving
+                    output.type,
+                    job.project,
+                    _name(job, output),
+                    out / output.name,
+                    own_folders[output.name],
+                    on_progress,
                 )
                 Link.objects.create(job=job, asset=asset, role=output.name, is_output=True, digest=asset.digest)
             for name, model in kind.tables.items():
@@ -50,25 +55,27 @@ def publish_results(
             attempt.succeed(metrics=metrics, report=job.report, folder=folder, files=files)
     except BaseException:
         if not Job.objects.filter(pk=job.pk, folder=folder).exists():  # a lost connection may hide a commit
-            for each in own_folders.values():
-                storage.delete(each)
+            for written in own_folders.values():
+                storage.delete(written)
         raise
 
 
-def _pass_on_provenance(job: Job, made: Path) -> None:
-    """What is made from generated data stands for the same real people."""
+def _pass_on_provenance(job: Job, output_folder: Path) -> None:
+    """A data set made from generated data stands for the same real people, so it inherits the provenance."""
     source = Dataset.objects.filter(links__job=job, links__is_output=False).first()
-    if source and not (made / provenance.PROVENANCE_FILE).exists():
-        storage.fetch(source.folder, source.files, made)
+    if source and not (output_folder / provenance.PROVENANCE_FILE).exists():
+        storage.fetch(source.folder, source.files, output_folder)
         if SavedModel.objects.filter(links__job=job, links__is_output=False).exists():
-            (made / DOMAIN_FILE).unlink(missing_ok=True)  # a private model's guarantee does not cover another's guesses
+            (output_folder / DOMAIN_FILE).unlink(
+                missing_ok=True
+            )  # a private model's guarantee does not cover another's guesses
 
 
 def _name(job: Job, output: Output) -> str:
     if job.name:
         return output_name(job.declaration, output, job.name)
-    kinds = {slot.name: slot.type for slot in job.declaration.inputs}
-    inputs = {link.role: kinds[link.role].objects.get(pk=link.asset_id) for link in job.inputs}
+    types = {spec.name: spec.type for spec in job.declaration.inputs}
+    inputs = {link.role: types[link.role].objects.get(pk=link.asset_id) for link in job.inputs}
     return output.default_name.format(**inputs, **job.parameters)
 
 

@@ -13,7 +13,7 @@ from django.db.models.functions import Greatest
 
 from apps.catalog.models import Upload
 from apps.core.scratch import scratch_folder
-from apps.jobs import checkpoints, ledger
+from apps.jobs import ledger
 from apps.jobs.child import is_disk_full
 from apps.jobs.deletion import release_uploads
 from apps.jobs.eta import EtaEstimator
@@ -37,13 +37,13 @@ def execute(job_id: int, worker: str = "") -> None:
     attempt = claim(job_id, worker)
     if attempt is None:
         return
-    pace = EtaEstimator()
+    eta = EtaEstimator()
     with suppress(Superseded), cancel_scope() as scope:
         try:
             job = Job.objects.get(pk=job_id)
-            allowance = ResourceLimits.of(**job.limits)
-            with _heartbeat(attempt, scope, pace, allowance), scratch_folder(f"{job_id}-{attempt.number}") as scratch:
-                _run(job, attempt, scratch, scope.cancelled, pace, allowance)
+            limits = ResourceLimits.of(**job.limits)
+            with _heartbeat(attempt, scope, eta, limits), scratch_folder(f"{job_id}-{attempt.number}") as scratch:
+                _run(job, attempt, scratch, scope.cancelled, eta, limits)
         except Superseded:
             raise
         except Exception as error:
@@ -55,27 +55,27 @@ def execute(job_id: int, worker: str = "") -> None:
 
 
 def _run(
-    job: Job, attempt: Attempt, scratch: Path, over: threading.Event, pace: EtaEstimator, allowance: ResourceLimits
+    job: Job, attempt: Attempt, scratch: Path, stop: threading.Event, eta: EtaEstimator, limits: ResourceLimits
 ) -> None:
     kind, inputs = job.declaration, {link.role: link.asset for link in job.inputs}
     request = make_request(kind, kind.entry_point, job.parameters, inputs, scratch)
-    checkpoints.fetch(attempt, scratch / RESUMED_FOLDER)
+    attempt.fetch_checkpoints(scratch / RESUMED_FOLDER)
     if job.spends:
         with attempt.atomic():
             ledger.charge(job, attempt.number, scratch / RESUMED_FOLDER)
             attempt.hold()
     computed = 1 - kind.saving_share
-    metrics = compute(_Recorder(attempt, pace, computed), request, scratch, over, allowance)
-    pace.report(computed, time.monotonic())
+    metrics = compute(_Recorder(attempt, eta, computed), request, scratch, stop, limits)
+    eta.report(computed, time.monotonic())
     retry_on_outage(attempt.update, stage="Saving the result", progress=computed, seconds_left=None)
     # The heartbeat stores this progress, since a write from within the transaction would lock the job's row.
-    saving = between(computed, 1, lambda share: pace.report(share, time.monotonic()))
+    saving = between(computed, 1, lambda share: eta.report(share, time.monotonic()))
     publish_results(job, attempt, scratch / OUT_FOLDER, metrics, saving)
     release_uploads(Upload.objects.filter(pk__in=[asset.pk for asset in inputs.values()]))
 
 
 def _fail_or_retry(attempt: Attempt, error: Exception) -> None:
-    """Another try is worth it only where the fault may pass."""
+    """Retry only after a fault that may be transient."""
     if isinstance(error, Crashed):
         attempt.retry(str(error))
     elif isinstance(error, JobFailed | InputError):
@@ -89,7 +89,7 @@ def _fail_or_retry(attempt: Attempt, error: Exception) -> None:
 
 
 def retry_on_outage(write: Callable[..., Any], *arguments: Any, **fields: Any) -> Any:
-    """Sit out a restart of the database. Meanwhile the job's process goes on."""
+    """Call `write` again and again while the database restarts. The job's process goes on meanwhile."""
     deadline = time.monotonic() + OUTAGE_SECONDS
     while True:
         try:
@@ -102,12 +102,12 @@ def retry_on_outage(write: Callable[..., Any], *arguments: Any, **fields: Any) -
 
 
 class _Recorder(Listener):
-    def __init__(self, attempt: Attempt, pace: EtaEstimator, end: float) -> None:
-        self.attempt, self.pace, self.end = attempt, pace, end
+    def __init__(self, attempt: Attempt, eta: EtaEstimator, end: float) -> None:
+        self.attempt, self.eta, self.end = attempt, eta, end
 
     def progress(self, share: float, stage: str) -> None:
-        self.pace.report(share * self.end, time.monotonic())
-        self.update(progress=self.pace.share, stage=stage)
+        self.eta.report(share * self.end, time.monotonic())
+        self.update(progress=self.eta.share, stage=stage)
 
     def update(self, **fields: Any) -> None:
         retry_on_outage(self.attempt.update, **fields)
@@ -120,16 +120,16 @@ class _Recorder(Listener):
 
 
 @contextmanager
-def _heartbeat(attempt: Attempt, scope: CancelScope, pace: EtaEstimator, allowance: ResourceLimits) -> Iterator[None]:
+def _heartbeat(attempt: Attempt, scope: CancelScope, eta: EtaEstimator, limits: ResourceLimits) -> Iterator[None]:
     """Beat while the block runs. Once the job is no longer this attempt's, interrupt whatever the block is doing."""
     start, ended = time.monotonic(), threading.Event()
 
     def is_wanted() -> bool:
         now = time.monotonic()
-        if overrun := allowance.time_violation(now - start):
+        if violation := limits.time_violation(now - start):
             with suppress(Superseded):
-                attempt.fail(overrun)
-        return attempt.beat(progress=Greatest("progress", pace.share), seconds_left=pace.seconds_left(now))
+                attempt.fail(violation)
+        return attempt.beat(progress=Greatest("progress", eta.share), seconds_left=eta.seconds_left(now))
 
     def beat() -> None:
         while not ended.wait(HEARTBEAT_SECONDS):

@@ -71,7 +71,7 @@ class Attempt:
         return bool(self._row.update(heartbeat=Now(), **fields))
 
     def hold(self) -> None:
-        """Keep the job this attempt's until the caller's transaction ends."""
+        """Lock the job's row until the caller's transaction ends. Raises Superseded if the attempt has lost it."""
         if not self.beat():
             raise Superseded
 
@@ -89,7 +89,14 @@ class Attempt:
         self.add_event({"type": "log", "message": message})
 
     def keep_checkpoint(self, file: Path) -> None:
-        checkpoints.keep(self, file)
+        try:
+            checkpoints.save(self.job_id, file, self._held())
+        except OSError as error:  # a job is worth more than its checkpoint
+            self.log(f"A checkpoint could not be stored, and the job goes on without it: {error}")
+
+    def fetch_checkpoints(self, target: Path) -> None:
+        for name in checkpoints.fetch(self.job_id, target):
+            self.log(f"The checkpoint {name} is no longer in storage, so its work is done again.")
 
     def succeed(self, **results: Any) -> None:
         device = Coalesce(NullIf("device", Value("")), Value("CPU"), output_field=TextField())  # only others are named
@@ -118,6 +125,12 @@ class Attempt:
             self.update(handed_back=F("handed_back") + 1)
             self._start_again(job, "The worker was stopped.")
         send(job)
+
+    @contextmanager
+    def _held(self) -> Iterator[None]:
+        with self.atomic():
+            self.hold()
+            yield
 
     def _abandon(self) -> Job:
         self.hold()
@@ -173,8 +186,8 @@ def group_name(job_id: int) -> str:
 
 
 def _discard_outputs(job: Job) -> None:
-    """Its runner would, but may be dead."""
-    Discarded.objects.bulk_create(Discarded(folder=each) for each in job.output_folders(job.attempt).values())
+    """Mark the attempt's stored files for removal, since its runner may be dead."""
+    Discarded.objects.bulk_create(Discarded(folder=folder) for folder in job.output_folders(job.attempt).values())
 
 
 def _ended_fields() -> dict[str, Any]:

@@ -73,19 +73,19 @@ def _enqueue(kind: Kind, inputs: Mapping[str, Asset], **fields: Any) -> Job:
     job = Job.objects.create(kind=kind.name, version=version("mobilityweb"), heartbeat=Now(), **fields)
     # Read anew, since an erasure may have ended after the caller loaded them.
     digests = dict(
-        Asset.objects.filter(pk__in=[each.pk for each in inputs.values() if each]).values_list("pk", "digest")
+        Asset.objects.filter(pk__in=[asset.pk for asset in inputs.values() if asset]).values_list("pk", "digest")
     )
     Link.objects.bulk_create(
-        Link(job=job, role=slot.name, asset=asset, digest=digests[asset.pk])
-        for slot in kind.inputs
-        if (asset := inputs.get(slot.name))
+        Link(job=job, role=spec.name, asset=asset, digest=digests[asset.pk])
+        for spec in kind.inputs
+        if (asset := inputs.get(spec.name))
     )
     transaction.on_commit(lambda: states.send(job))
     return job
 
 
 def with_fallbacks(kind: Kind, inputs: Mapping[str, Asset]) -> dict[str, Asset]:
-    found = {slot.name: slot.fallback(inputs) for slot in kind.inputs if slot.fallback and not inputs.get(slot.name)}
+    found = {spec.name: spec.fallback(inputs) for spec in kind.inputs if spec.fallback and not inputs.get(spec.name)}
     return {name: asset for name, asset in {**inputs, **found}.items() if asset}
 
 
@@ -101,40 +101,40 @@ def validated(model: type[Parameters], values: Mapping[str, Any], errors: dict[s
 
 
 def output_name(kind: Kind, output: Output, name: str) -> str:
-    """Where a kind makes several assets, the one name that was asked for starts each of theirs."""
+    """The requested name or, where a kind has several outputs, that name followed by the output's."""
     return name if len(kind.outputs) == 1 else f"{name} {output.name}"
 
 
 def _input_errors(project: Project, kind: Kind, inputs: Mapping[str, Asset]) -> dict[str, str]:
     errors = {}
-    for slot in kind.inputs:
-        asset = inputs.get(slot.name)
-        if asset is None and not slot.required:
+    for spec in kind.inputs:
+        asset = inputs.get(spec.name)
+        if asset is None and not spec.required:
             continue
-        if asset is None or asset.project_id != project.pk or asset.type != slot.type.TYPE:
-            errors[slot.name] = f"Choose a {slot.type._meta.verbose_name} of this project."
+        if asset is None or asset.project_id != project.pk or asset.type != spec.type.TYPE:
+            errors[spec.name] = f"Choose a {spec.type._meta.verbose_name} of this project."
             continue
         try:
             guards.require_present(asset)
             guards.require_no_erasure([asset])
-            if not slot.type.objects.filter(slot.only, pk=asset.pk).exists():
-                raise ValidationError(f"“{asset}” {slot.unless}")
-            if not slot.candidates(project).filter(pk=asset.pk).exists():
+            if not spec.type.objects.filter(spec.only, pk=asset.pk).exists():
+                raise ValidationError(f"“{asset}” {spec.unless}")
+            if not spec.candidates(project).filter(pk=asset.pk).exists():
                 raise ValidationError(f"“{asset}” {ERASED_PERSON_MESSAGE}")
         except ValidationError as error:
-            errors[slot.name] = error.messages[0]
+            errors[spec.name] = error.messages[0]
     return errors
 
 
 def _name_errors(project: Project, kind: Kind, name: str) -> dict[str, str]:
     for output in kind.outputs if name else ():
-        asked = output_name(kind, output, name)
-        if len(asked) > NAME_LENGTH or not asked.isprintable():
+        full_name = output_name(kind, output, name)
+        if len(full_name) > NAME_LENGTH or not full_name.isprintable():
             return {"name": NAME_RULE}
-        if output.type.objects.filter(project=project, name=asked).exists():
+        if output.type.objects.filter(project=project, name=full_name).exists():
             return {
-                "name": f"There is already a {output.type._meta.verbose_name} named “{asked}”. Choose another name."
+                "name": f"There is already a {output.type._meta.verbose_name} named “{full_name}”. Choose another name."
             }
         if Job.objects.filter(project=project, kind=kind.name, name=name, state__in=Job.ACTIVE).exists():
-            return {"name": f"A job that has not ended yet will make “{asked}”. Choose another name."}
+            return {"name": f"A job that has not ended yet will make “{full_name}”. Choose another name."}
     return {}

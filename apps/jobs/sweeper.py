@@ -1,4 +1,4 @@
-"""Mends what a dead worker or a lost message leaves behind."""
+"""Recovers from dead workers and lost messages, and removes what has expired."""
 
 from contextlib import suppress
 from datetime import timedelta
@@ -23,17 +23,17 @@ SUBMISSION_RETENTION = timedelta(days=1)
 
 
 def recover(jobs: QuerySet[Job]) -> None:
-    silent = jobs.filter(heartbeat__lt=Now() - HEARTBEAT_TIMEOUT).order_by("pk")
-    for job in silent.filter(state=Job.State.RUNNING):
+    stale = jobs.filter(heartbeat__lt=Now() - HEARTBEAT_TIMEOUT).order_by("pk")
+    for job in stale.filter(state=Job.State.RUNNING):
         attempt = states.Attempt(job.pk, job.attempt)
         attempt.break_locks()
         with suppress(states.Superseded):
             attempt.retry("The worker stopped answering.")
-    _send_again(silent.filter(state=Job.State.QUEUED))
+    _send_again(stale.filter(state=Job.State.QUEUED))
 
 
 def _send_again(waiting: QuerySet[Job]) -> None:
-    """Not to a queue that still holds messages: over a long wait, the copies would clog it."""
+    """Resend queued jobs, but not to a queue that still holds messages, which the copies would clog."""
     with suppress(redis.RedisError), redis.Redis.from_url(settings.REDIS_URL) as client:
         filled = {queue for queue in PURPOSES if client.llen(queue)}
         for job in waiting.defer("report"):
@@ -42,7 +42,7 @@ def _send_again(waiting: QuerySet[Job]) -> None:
 
 
 def release_workers(workers: list[str]) -> None:
-    """For workers that were stopped on purpose: others may take their jobs at once."""
+    """Forget workers that were stopped on purpose, and requeue their jobs at once."""
     Worker.objects.filter(name__in=workers).delete()
     for job in Job.objects.filter(state=Job.State.RUNNING, worker__in=workers):
         attempt = states.Attempt(job.pk, job.attempt)

@@ -30,7 +30,7 @@ def as_validation_error() -> Iterator[None]:
 
 
 def metadata_of(asset: Asset) -> Metadata:
-    """What lies in a storage that is away stays unknown. The job tries it again, and checks for itself."""
+    """Empty for a model while storage is unreachable. The job then makes the checks itself."""
     match asset.subclass.objects.get(pk=asset.pk):
         case Dataset() as dataset:
             return _dataset_metadata(dataset)
@@ -43,12 +43,12 @@ def metadata_of(asset: Asset) -> Metadata:
 
 
 def _dataset_metadata(dataset: Dataset) -> Metadata:
-    whole = dataset.profile and (dataset.profile.get("with_filled") or dataset.profile)
+    profile = dataset.profile and (dataset.profile.get("with_filled") or dataset.profile)
     return Metadata(
         observed_records=dataset.records,
         filled_records=dataset.filled_records,
-        has_owners=whole and whole["owner"] is not None,
+        has_owners=profile and profile["owner"] is not None,
         people=dataset.people,
-        splits=whole and whole.get("splits"),
+        splits=profile and profile.get("splits"),
         days=(dataset.first_day, dataset.last_day) if dataset.first_day and dataset.last_day else None,
     )

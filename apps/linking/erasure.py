@@ -10,7 +10,7 @@ from ml.spreadsheets import protect
 
 
 def forget(job: Job, person: str, files: Path) -> None:
-    """Their own rows go. Where they were a candidate for another's, the place stays without name or reasons."""
+    """Delete the person's rows. Where they were a candidate for someone else, blank their id and the reasons."""
     rows = job.linked_trajectories
     rows.filter(candidate=person).update(reasons=None, reason_shares=None, reason_others=None)
     for table in (rows, job.linked_people):

@@ -50,7 +50,7 @@ class LinkedTrajectory(models.Model):
         return (self.stranger_probability or 0) > STRANGER_THRESHOLD
 
     @property
-    def grounds(self) -> list[tuple[str, float, float]]:
+    def reason_rows(self) -> list[tuple[str, float, float]]:
         return list(zip(self.reasons or [], self.reason_shares or [], self.reason_others or [], strict=True))
 
     @property

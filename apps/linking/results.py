@@ -64,7 +64,7 @@ def _naming(job: Job) -> dict[str, Any]:
 
 @lru_cache(CACHE_SIZE)
 def _summaries(job: Job, folder: str) -> dict[str, Any]:
-    """What reads all the job's rows, and no filter changes. An erasure does, and gives the job another folder."""
+    """The figures that read all the job's rows. `folder` is in the cache's key because an erasure changes it."""
     report = job.report
     context = {"embedding": charts.embedding(job), "embedded": job.linked_trajectories.exclude(x=None).count()}
     if not report["scores"]:
@@ -89,7 +89,7 @@ def _summaries(job: Job, folder: str) -> dict[str, Any]:
 
 @lru_cache(CACHE_SIZE)
 def _shuffled(job: Job, folder: str, matching: Q) -> list[int]:
-    """The same way each time: any other order would make the first page untypical of the rest."""
+    """The matching rows' ids in a fixed pseudo-random order, so that the first page is typical of the rest."""
     return list(job.linked_trajectories.filter(matching).order_by(MD5("trajectory")).values_list("pk", flat=True))
 
 
@@ -97,8 +97,8 @@ def _explorer(job: Job, query: QueryDict) -> dict[str, Any]:
     chosen = {name: query_text(query, name) for name in ("person", "candidate", "outcome", "trajectory")}
     trajectories = job.linked_trajectories
     matching = Q(**{name: chosen[name] for name in ("person", "candidate") if chosen[name]})
-    offered = {"disputed": job.report["method"] != "counts", "nobody": job.report.get("answers")}
-    outcomes = {name: outcome for name, outcome in OUTCOMES.items() if offered.get(name, job.report["scores"])}
+    available = {"disputed": job.report["method"] != "counts", "nobody": job.report.get("answers")}
+    outcomes = {name: outcome for name, outcome in OUTCOMES.items() if available.get(name, job.report["scores"])}
     if chosen["outcome"] in outcomes:
         matching &= outcomes[chosen["outcome"]][1]
     page: Any = Paginator(_shuffled(job, job.folder, matching), PAGE_ROWS).get_page(query.get("page"))

@@ -1,4 +1,4 @@
-"""What a linking job's trajectories add up to."""
+"""Summaries of a linking job's trajectories: accuracy by person, confusions and calibration."""
 
 from itertools import pairwise
 from typing import Any

@@ -41,21 +41,21 @@ def step_histories(runs: Sequence[Run]) -> list[StepHistory]:
     """The runs come oldest first. The last step's track leads, since it holds what the chain is for."""
     found: dict[tuple[int, str, bool], StepHistory] = {}
     order, settings = {}, dict[Any, Any]()
-    for place, run in enumerate(runs):
+    for index, run in enumerate(runs):
         chain = run.chain
         for position, job, is_sequel in scored_jobs(run):
             key = chain[position].key, job.kind, is_sequel
-            track = found.setdefault(key, StepHistory(""))
-            track.title = f"{'After step' if is_sequel else 'Step'} {position + 1}: {job.declaration.title}"
-            track.points.append((place, job))
+            history = found.setdefault(key, StepHistory(""))
+            history.title = f"{'After step' if is_sequel else 'Step'} {position + 1}: {job.declaration.title}"
+            history.points.append((index, job))
             # The steps before it count too, since it takes what they make.
             now = [replace(step, name="", limits={}) for step in chain[: position + 1]]
             if settings.setdefault(key, now) != now:
-                track.changes.append(place - 0.5)
+                history.changes.append(index - 0.5)
             settings[key], order[key] = now, (position, is_sequel)
-    for track in found.values():
-        names = {name for _, job in track.points for name in job.metrics}
-        track.charts = [_chart(track, measure, runs) for measure in measures(track.latest.declaration, names)]
+    for history in found.values():
+        names = {name for _, job in history.points for name in job.metrics}
+        history.charts = [_chart(history, measure, runs) for measure in measures(history.latest.declaration, names)]
     return [found[key] for key in sorted(found, key=order.__getitem__, reverse=True)]
 
 
@@ -70,8 +70,8 @@ def measures(kind: Kind, names: Collection[str]) -> list[Measure]:
     return scores + [Measure(name, name.replace("_", " ").capitalize(), "", is_share=False) for name in sorted(others)]
 
 
-def _chart(track: StepHistory, measure: Measure, runs: Sequence[Run]) -> dict[str, Any]:
-    def written(value: float | None) -> str:
+def _chart(history: StepHistory, measure: Measure, runs: Sequence[Run]) -> dict[str, Any]:
+    def formatted(value: float | None) -> str:
         return (
             "n/a"
             if value is None
@@ -80,12 +80,12 @@ def _chart(track: StepHistory, measure: Measure, runs: Sequence[Run]) -> dict[st
             else f"{figure(value)} {measure.unit}".strip()
         )
 
-    rivals = zip(measure.baselines.items(), cycle(BASELINE_COLOURS))
-    lines = {OWN: (measure.name, "var(--model)")} | {title: (name, colour) for (name, title), colour in rivals}
+    baselines = zip(measure.baselines.items(), cycle(BASELINE_COLOURS))
+    lines = {OWN: (measure.name, "var(--model)")} | {title: (name, colour) for (name, title), colour in baselines}
     rows = [
-        {"run": place, "line": line, "value": value, "tip": f"{line}: {written(value)}\n{runs[place]}\n{job}"}
+        {"run": index, "line": line, "value": value, "tip": f"{line}: {formatted(value)}\n{runs[index]}\n{job}"}
         for line, (metric, _) in reversed(lines.items())  # the step's own is drawn last, on top
-        for place, job in track.points
+        for index, job in history.points
         if (value := job.metrics.get(metric)) is not None
     ]
     last, local = len(runs) - 1, [run.created.astimezone(ZoneInfo(run.schedule.timezone)) for run in runs]
@@ -100,7 +100,7 @@ def _chart(track: StepHistory, measure: Measure, runs: Sequence[Run]) -> dict[st
             "label": None,
             "domain": [-0.5, last + 0.5],
             "ticks": sorted({0, last // 2, last}),
-            "tickLabels": [f"{each.day} {each:%b}\n{each:%H:%M}" for each in local],
+            "tickLabels": [f"{time.day} {time:%b}\n{time:%H:%M}" for time in local],
         },
         "y": {
             "label": None if measure.is_share else measure.unit.capitalize() or measure.title,
@@ -113,15 +113,17 @@ def _chart(track: StepHistory, measure: Measure, runs: Sequence[Run]) -> dict[st
         },
         "color": {"domain": list(lines), "range": [colour for _, colour in lines.values()]},
         "marks": [
-            {"mark": "ruleX", "data": track.changes, "strokeDasharray": "3 3", "stroke": "var(--chance)"},
+            {"mark": "ruleX", "data": history.changes, "strokeDasharray": "3 3", "stroke": "var(--chance)"},
             {"mark": "line", **position, "z": "line", "stroke": "line"},
             {"mark": "dot", **position, "fill": "line", "r": 3 if last < 30 else 1.5, "title": "tip", "tip": True},
         ],
     }
-    latest = track.latest.metrics
+    latest = history.latest.metrics
     return {
         "measure": measure,
         "spec": spec,
-        "value": written(latest.get(measure.name)),
-        "rivals": [(line, colour, written(latest.get(name))) for line, (name, colour) in lines.items() if line != OWN],
+        "value": formatted(latest.get(measure.name)),
+        "baselines": [
+            (line, colour, formatted(latest.get(name))) for line, (name, colour) in lines.items() if line != OWN
+        ],
     }

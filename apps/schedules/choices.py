@@ -1,4 +1,4 @@
-"""What an input of a step can be, with the words for each. Only what has the input's type is offered."""
+"""The sources that a step's input can have, with their labels."""
 
 from collections.abc import Sequence
 
@@ -20,28 +20,28 @@ MISSING_LABELS = {
 }
 
 
-def choices(project: Project, slot: Input, earlier: EarlierSteps) -> dict[str, Choices]:
-    """By group. An upload goes once it is imported, so a file can only come from an inbox."""
-    if slot.type is Upload:
-        return {"An inbox": [(f"{INBOX}:{each.pk}", f"what is new in “{each}”") for each in project.inboxes.all()]}
-    suitable = dict(slot.candidates(project).values_list("pk", "name"))
+def choices(project: Project, spec: Input, earlier: EarlierSteps) -> dict[str, Choices]:
+    """The sources, by group. An upload is deleted once it is imported, so a file can only come from an inbox."""
+    if spec.type is Upload:
+        return {"An inbox": [(f"{INBOX}:{inbox.pk}", f"what is new in “{inbox}”") for inbox in project.inboxes.all()]}
+    suitable = dict(spec.candidates(project).values_list("pk", "name"))
     series = [
         (
             f"{SERIES}:{key}",
             f"the newest “{series_name(newest.name) or '(a date)'}” (of {len(older) + 1}; now “{newest}”)",
         )
-        for key, (newest, *older) in all_series(project, slot.type).items()
+        for key, (newest, *older) in all_series(project, spec.type).items()
         if newest.pk in suitable
     ]
     return {
-        "From an earlier step": outputs(slot, earlier),
+        "From an earlier step": outputs(spec, earlier),
         "The newest of a series": series,
         "Always the same": [(f"{ASSET}:{pk}", f"“{name}”") for pk, name in suitable.items()],
     }
 
 
-def outputs(slot: Input, earlier: EarlierSteps) -> Choices:
-    noun = slot.type._meta.verbose_name
+def outputs(spec: Input, earlier: EarlierSteps) -> Choices:
+    noun = spec.type._meta.verbose_name
     return [
         (
             f"{STEP}:{key}:{output.name}",
@@ -49,7 +49,7 @@ def outputs(slot: Input, earlier: EarlierSteps) -> Choices:
         )
         for number, (key, kind, _) in enumerate(earlier, 1)
         for output in kind.outputs
-        if output.type is slot.type
+        if output.type is spec.type
     ]
 
 
@@ -62,12 +62,12 @@ def missing_label(source: str) -> str:
 
 
 def default_sources(project: Project, kind: Kind, earlier: EarlierSteps) -> dict[str, str]:
-    """For a new step. Inputs of one type take the latest outputs in their order, as real comes before synthetic."""
+    """A new step's inputs. Those of one type take the latest outputs in order, so real comes before synthetic."""
     sources: dict[str, str] = {}
-    needed = [slot for slot in kind.inputs if slot.required]
-    for type in {slot.type for slot in needed}:
-        slots = [slot for slot in needed if slot.type is type]
-        offered = choices(project, slots[0], earlier)["An inbox"][:1] if type is Upload else outputs(slots[0], earlier)
-        suitable = [source for source, _ in offered if may_suit(slots[-1], source, earlier)]
-        sources |= {slot.name: source for slot, source in zip(slots[::-1], suitable[::-1], strict=False)}
+    needed = [spec for spec in kind.inputs if spec.required]
+    for type in {spec.type for spec in needed}:
+        specs = [spec for spec in needed if spec.type is type]
+        offered = choices(project, specs[0], earlier)["An inbox"][:1] if type is Upload else outputs(specs[0], earlier)
+        suitable = [source for source, _ in offered if may_suit(specs[-1], source, earlier)]
+        sources |= {spec.name: source for spec, source in zip(specs[::-1], suitable[::-1], strict=False)}
     return sources

@@ -43,8 +43,8 @@ class Batch:
     """The new files for one input."""
 
     inbox: Inbox
-    pieces: list[uploads.FileSlice] = field(default_factory=list)
-    digests: list[tuple[str, str]] = field(default_factory=list)  # of each piece's listing and content
+    files: list[uploads.FileSlice] = field(default_factory=list)
+    digests: list[tuple[str, str]] = field(default_factory=list)  # of each file's listing and content
     unsettled: int = 0
     surplus: int = 0
     empty: int = 0
@@ -65,8 +65,8 @@ def collect(run_id: int) -> None:
     waiting = Run.objects.filter(pk=run_id, state=Run.State.RUNNING, errand_due__isnull=False)
     if not (project := Project.objects.filter(schedules__runs__in=waiting).first()):
         return
-    with _collector_lock(project) as is_free:
-        if not (is_free and waiting.update(errand_tries=F("errand_tries") + 1) and (run := waiting.first())):
+    with _collector_lock(project) as is_locked:
+        if not (is_locked and waiting.update(errand_tries=F("errand_tries") + 1) and (run := waiting.first())):
             return
         batches: dict[str, Batch] = {}
         saved: dict[str, Upload] = {}
@@ -80,11 +80,11 @@ def collect(run_id: int) -> None:
             )
             with scratch_folder("inbox") as scratch:
                 batches = _gather(project, run.chain[run.started.count()], scratch)
-                for role, batch in batches.items() if all(batch.pieces for batch in batches.values()) else ():
+                for role, batch in batches.items() if all(batch.files for batch in batches.values()) else ():
                     saved[role] = _save(project, batch)
         except ValidationError as error:
             problem = error.messages[0]
-        except OperationalError:  # the database is away, and the errand will be sent again
+        except OperationalError:  # the database is down, and the task will be sent again
             raise
         except Exception as error:
             logger.exception("Run %s could not collect its files", run_id)
@@ -93,12 +93,12 @@ def collect(run_id: int) -> None:
             if run := waiting.first():  # unless it was cancelled or deleted meanwhile
                 _continue_run(run, batches, saved, problem)
         release_uploads(
-            Upload.objects.filter(pk__in=[each.pk for each in saved.values()], links=None), even_unused=True
+            Upload.objects.filter(pk__in=[upload.pk for upload in saved.values()], links=None), even_unused=True
         )
 
 
 def _continue_run(run: Run, batches: dict[str, Batch], saved: dict[str, Upload], problem: str) -> None:
-    is_arriving = any(batch.unsettled and not batch.pieces for batch in batches.values())
+    is_arriving = any(batch.unsettled and not batch.files for batch in batches.values())
     if is_arriving and not problem and timezone.now() - run.created < MAX_WAIT:
         return transitions.wait_for_files(run)  # a skip would leave them for a week
     for batch in batches.values():
@@ -106,7 +106,7 @@ def _continue_run(run: Run, batches: dict[str, Batch], saved: dict[str, Upload],
             run.add_note(note)
     if problem:
         transitions.fail_to_start(run, problem)
-    elif empty := next((batch for batch in batches.values() if not batch.pieces), None):
+    elif empty := next((batch for batch in batches.values() if not batch.files), None):
         transitions.end(run, Run.State.SKIPPED, f"Nothing was new in the inbox “{empty.inbox}”.")
     else:
         transitions.start_step(run, saved)
@@ -118,14 +118,14 @@ def _gather(project: Project, step: Step, scratch: Path) -> dict[str, Batch]:
     rows = list(taken.values_list("listing", "content", "upload"))
     listings, contents = {row[0] for row in rows}, {row[1]: row[2] for row in rows}
     batches = {}
-    for slot, sort, which in step.sources():
-        if sort != INBOX:
+    for spec, source_type, source_id in step.sources():
+        if source_type != INBOX:
             continue
-        if not (inbox := project.inboxes.filter(pk=int(which)).first()):
+        if not (inbox := project.inboxes.filter(pk=int(source_id)).first()):
             raise ValidationError("Its inbox is no longer allowed for this project. Edit the schedule.")
-        pattern = step.patterns.get(slot.name, "")
+        pattern = step.patterns.get(spec.name, "")
         try:
-            batches[slot.name] = batch = _copy_new(inbox, pattern, listings, contents, scratch)
+            batches[spec.name] = batch = _copy_new(inbox, pattern, listings, contents, scratch)
         except Unreadable as error:
             raise ValidationError(f"The inbox “{inbox}” could not be read. {error}.") from error
         listings |= {listing for listing, _ in batch.digests}
@@ -133,26 +133,26 @@ def _gather(project: Project, step: Step, scratch: Path) -> dict[str, Batch]:
 
 
 def _copy_new(inbox: Inbox, pattern: str, listings: set[str], contents: dict[str, int], scratch: Path) -> Batch:
-    """The oldest first, as many as one upload may hold. Empty ones go only with others, for the import to warn of."""
-    batch, place, room = Batch(inbox), inbox.open_location(), settings.MAX_UPLOAD_BYTES
-    new = [entry for entry in place.entries() if entry.digest not in listings and _is_wanted(entry, pattern)]
+    """Copy new files, the oldest first, up to one upload's limits. Empty files are taken only along with others."""
+    batch, location, bytes_left = Batch(inbox), inbox.open_location(), settings.MAX_UPLOAD_BYTES
+    new = [entry for entry in location.entries() if entry.digest not in listings and _is_wanted(entry, pattern)]
     for entry in sorted(new, key=lambda entry: (not entry.size, entry.modified, entry.name)):
         if not entry.is_settled:
             batch.unsettled += 1
             continue
-        if batch.surplus or entry.size > room or len(batch.pieces) == uploads.max_files():
-            if not batch.pieces:
+        if batch.surplus or entry.size > bytes_left or len(batch.files) == uploads.max_files():
+            if not batch.files:
                 raise ValidationError(f"A file in the inbox “{inbox}” is too large. {uploads.size_limit_message()}")
             batch.surplus += 1
             continue
         with (path := scratch / uuid4().hex).open("w+b") as copy:
-            is_whole = place.copy(entry, copy)
+            is_whole = location.copy(entry, copy)
             copy.seek(0)
             content = hashlib.sha256(os.fsencode(entry.name) + hashlib.file_digest(copy, "sha256").digest()).hexdigest()
         if is_whole and (content not in contents or not entry.size):  # each empty delivery gets its warning
-            batch.pieces.append(uploads.FileSlice(entry.name, path, entry.size))
+            batch.files.append(uploads.FileSlice(entry.name, path, entry.size))
             batch.digests.append((entry.digest, content))
-            room -= entry.size
+            bytes_left -= entry.size
             continue
         path.unlink()
         if is_whole:  # only touched, or delivered again
@@ -160,8 +160,8 @@ def _copy_new(inbox: Inbox, pattern: str, listings: set[str], contents: dict[str
             inbox.project.taken_files.create(upload_id=contents[content], listing=entry.digest, content=content)
         else:
             batch.unsettled += 1
-    if not any(piece.size for piece in batch.pieces):
-        batch.empty, batch.pieces, batch.digests = len(batch.pieces), [], []
+    if not any(file.size for file in batch.files):
+        batch.empty, batch.files, batch.digests = len(batch.files), [], []
     return batch
 
 
@@ -174,11 +174,11 @@ def _is_wanted(entry: Entry, pattern: str) -> bool:
 
 def _save(project: Project, batch: Batch) -> Upload:
     try:
-        upload = uploads.save_upload(project, *batch.pieces)
+        upload = uploads.save_upload(project, *batch.files)
     except ValidationError as error:
         raise ValidationError(re.sub("“.*”", "“…”", error.messages[0])) from error
     # The name outlives the upload, and would be that of its first file.
-    upload.name = f"{counted(len(batch.pieces), 'file')} from {batch.inbox} #{upload.pk}"
+    upload.name = f"{counted(len(batch.files), 'file')} from {batch.inbox} #{upload.pk}"
     upload.save(update_fields=["name"])
     TakenFile.objects.bulk_create(
         TakenFile(project=project, upload=upload, listing=listing, content=content)
@@ -189,15 +189,15 @@ def _save(project: Project, batch: Batch) -> Upload:
 
 @contextmanager
 def _collector_lock(project: Project) -> Iterator[bool]:
-    """One at a time in a project, so that no file is taken twice. A killed worker's lock goes with its connection."""
+    """One collector a project, so that no file is taken twice. A killed worker's lock goes with its connection."""
     lock = "(hashtextextended('schedules.collect', %s))"
     with connection.cursor() as cursor:
         cursor.execute(f"SELECT pg_try_advisory_lock{lock}", [project.pk])
-        [(is_free,)] = cursor.fetchall()
-        cursor.execute("SET idle_session_timeout = '1h'")  # and so, in the end, does a frozen one's
+        [(is_locked,)] = cursor.fetchall()
+        cursor.execute("SET idle_session_timeout = '1h'")  # a frozen worker's lock is freed after this long
         try:
-            yield is_free
+            yield is_locked
         finally:
             cursor.execute("RESET idle_session_timeout")
-            if is_free:
+            if is_locked:
                 cursor.execute(f"SELECT pg_advisory_unlock{lock}", [project.pk])

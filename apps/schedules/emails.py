@@ -1,4 +1,4 @@
-"""Tells of a failed run, at most once. It quotes no job's message, which may hold rows that no erasure could recall."""
+"""Mails about a failed run, at most once. It never quotes a job's error, which may hold personal data."""
 
 import logging
 from contextlib import suppress
@@ -68,8 +68,8 @@ def _send(run: Run) -> Run.Mail:
 def _recently_notified(run: Run) -> bool:
     """A schedule that fails every few minutes must not fill a mailbox."""
     runs = run.schedule.runs
-    told = runs.filter(mail=Run.Mail.SENT, ended__gt=timezone.now() - MIN_INTERVAL).first()
-    return told is not None and not runs.filter(state=Run.State.SUCCEEDED, pk__gt=told.pk).exists()
+    notified = runs.filter(mail=Run.Mail.SENT, ended__gt=timezone.now() - MIN_INTERVAL).first()
+    return notified is not None and not runs.filter(state=Run.State.SUCCEEDED, pk__gt=notified.pk).exists()
 
 
 def _message(run: Run, addresses: list[str]) -> EmailMessage:

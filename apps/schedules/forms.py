@@ -64,23 +64,25 @@ class ScheduleForm(TimesForm):
 
 
 class StepForm(forms.Form):
-    def __init__(self, project: Project, draft: EditorStep, earlier: choices.EarlierSteps, data: Any) -> None:
-        super().__init__(data, prefix=f"step{draft.key}", initial={} if data else draft.values)
-        kind = draft.kind
-        self.key, self.kind, self.earlier = draft.key, kind, earlier
-        own = JobForm(project, kind).fields
-        for slot in kind.inputs:
-            self.fields[slot.name] = self._source_field(slot, own[slot.name], choices.choices(project, slot, earlier))
-            if slot.type is Upload:
-                self.fields[f"{slot.name}_pattern"] = forms.CharField(
-                    label=f"{own[slot.name].label}: only names like",
+    def __init__(self, project: Project, step: EditorStep, earlier: choices.EarlierSteps, data: Any) -> None:
+        super().__init__(data, prefix=f"step{step.key}", initial={} if data else step.values)
+        kind = step.kind
+        self.key, self.kind, self.earlier = step.key, kind, earlier
+        job_fields = JobForm(project, kind).fields
+        for spec in kind.inputs:
+            self.fields[spec.name] = self._source_field(
+                spec, job_fields[spec.name], choices.choices(project, spec, earlier)
+            )
+            if spec.type is Upload:
+                self.fields[f"{spec.name}_pattern"] = forms.CharField(
+                    label=f"{job_fields[spec.name].label}: only names like",
                     required=False,
                     max_length=200,
                     help_text="Such as *.csv or vendor/*. Empty takes every new file.",
                 )
         settings = [*kind.settings, *LIMIT_SETTINGS]
         self.advanced = {setting.name for setting in settings if setting.advanced}
-        self.fields.update({setting.name: own[setting.name] for setting in settings})
+        self.fields.update({setting.name: job_fields[setting.name] for setting in settings})
         if kind.outputs:
             self.fields["name"] = forms.CharField(
                 label="Series",
@@ -101,9 +103,9 @@ class StepForm(forms.Form):
     def clean(self) -> None:
         """As `submit` will check it, so that a mistake shows now and not in the night."""
         errors = {
-            slot.name: f"What that step makes will not do here: it {slot.unless}"
-            for slot in self.kind.inputs
-            if not may_suit(slot, self.cleaned_data.get(slot.name, ""), self.earlier)
+            spec.name: f"What that step makes will not do here: it {spec.unless}"
+            for spec in self.kind.inputs
+            if not may_suit(spec, self.cleaned_data.get(spec.name, ""), self.earlier)
         }
         self.parameters = validated(self.kind.parameters, self._given(self.kind.parameters), errors)
         self.own_limits = validated(Limits, self._given(Limits), errors)
@@ -123,26 +125,26 @@ class StepForm(forms.Form):
         return {name: value for name, value in values.items() if value not in ("", None)}
 
     def _filled(self, suffix: str) -> dict[str, str]:
-        return {slot.name: value for slot in self.kind.inputs if (value := self.cleaned_data.get(slot.name + suffix))}
+        return {spec.name: value for spec in self.kind.inputs if (value := self.cleaned_data.get(spec.name + suffix))}
 
-    def _source_field(self, slot: Input, own: forms.Field, groups: dict[str, choices.Choices]) -> forms.Field:
-        noun, offered = slot.type._meta.verbose_name, [(title, group) for title, group in groups.items() if group]
+    def _source_field(self, spec: Input, job_field: forms.Field, groups: dict[str, choices.Choices]) -> forms.Field:
+        noun, offered = spec.type._meta.verbose_name, [(title, group) for title, group in groups.items() if group]
         missing = f"Choose a {noun}." if offered else f"This project has no suitable {noun}. Add a step that makes one."
-        if slot.type is Upload:
+        if spec.type is Upload:
             missing = "Choose an inbox." if offered else "This project has no inbox yet. See above."
-        empty = missing if slot.required else "automatic" if slot.fallback else "none"
+        empty = missing if spec.required else "automatic" if spec.fallback else "none"
         field = forms.ChoiceField(
             choices=[("", empty), *offered],
-            label=own.label,
-            help_text=slot.help,
-            required=slot.required,
+            label=job_field.label,
+            help_text=spec.help,
+            required=spec.required,
             error_messages={"required": missing, "invalid_choice": missing},
         )
         # Left out, the browser would quietly pick another.
-        held = self.data.get(self.add_prefix(slot.name)) if self.is_bound else self.initial.get(slot.name)
-        if held and not choices.label_of(groups, held):
-            field.widget.choices = [(held, choices.missing_label(held)), *field.widget.choices]
-            field.error_messages["invalid_choice"] = f"This is {choices.missing_label(held)}. Choose another."
+        current = self.data.get(self.add_prefix(spec.name)) if self.is_bound else self.initial.get(spec.name)
+        if current and not choices.label_of(groups, current):
+            field.widget.choices = [(current, choices.missing_label(current)), *field.widget.choices]
+            field.error_messages["invalid_choice"] = f"This is {choices.missing_label(current)}. Choose another."
         return field
 
 

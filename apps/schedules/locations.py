@@ -78,15 +78,15 @@ class Folder:
 
     def _walk(self, folder: Path) -> Iterator[Entry]:
         with _opened(folder, os.O_RDONLY | os.O_DIRECTORY) as descriptor, os.scandir(descriptor) as listing:
-            for each in listing:
-                if _is_ignored(each.name):
+            for item in listing:
+                if _is_ignored(item.name):
                     continue
                 with suppress(FileNotFoundError):  # renamed since, as a finished download is
-                    if each.is_dir(follow_symlinks=False):
-                        yield from self._walk(folder / each.name)
-                    elif each.is_file(follow_symlinks=False):
-                        found = each.stat(follow_symlinks=False)
-                        name = str((folder / each.name).relative_to(self.path))
+                    if item.is_dir(follow_symlinks=False):
+                        yield from self._walk(folder / item.name)
+                    elif item.is_file(follow_symlinks=False):
+                        found = item.stat(follow_symlinks=False)
+                        name = str((folder / item.name).relative_to(self.path))
                         is_settled = abs(time.time() - found.st_mtime) >= SETTLE_SECONDS
                         yield Entry(name, found.st_size, found.st_mtime, str(found.st_mtime_ns), is_settled)
 
@@ -112,9 +112,9 @@ class BucketPrefix:
     def entries(self) -> list[Entry]:
         with self._explained():
             return [
-                Entry(name, each.size, each.last_modified.timestamp(), each.e_tag)
-                for each in self.bucket.objects.filter(Prefix=self.prefix)
-                if not any(map(_is_ignored, (name := each.key.removeprefix(self.prefix)).split("/")))
+                Entry(name, item.size, item.last_modified.timestamp(), item.e_tag)
+                for item in self.bucket.objects.filter(Prefix=self.prefix)
+                if not any(map(_is_ignored, (name := item.key.removeprefix(self.prefix)).split("/")))
             ]
 
     def copy(self, entry: Entry, target: BinaryIO) -> bool:

@@ -56,7 +56,7 @@ class Schedule(models.Model):
 
     @property
     def has_owner(self) -> bool:
-        """One who may still start jobs here."""
+        """Whether it has an owner who may still start jobs in the project."""
         return self.owner is not None and self.project.is_editable_by(self.owner)
 
     @property
@@ -65,7 +65,7 @@ class Schedule(models.Model):
 
     @property
     def unfinished(self) -> "list[Run]":
-        """Its failure, and the last run that came to an end if that was cancelled."""
+        """Its latest failure, and its last ended run if that was cancelled."""
         last = self.runs.exclude(state__in=[Run.State.RUNNING, Run.State.SKIPPED]).first()
         cancelled = last if last and last.state == Run.State.CANCELLED else None
         return [run for run in (self.failure, cancelled) if run]
@@ -76,7 +76,7 @@ class Schedule(models.Model):
 
 class Runs(models.QuerySet["Run"]):
     def retriable(self) -> Self:
-        """A try that was skipped did nothing, and leaves the run open to another."""
+        """Failed or cancelled runs that were not retried. A retry that was skipped does not count."""
         retries = Run.objects.filter(retry_of=models.OuterRef("pk")).exclude(state=Run.State.SKIPPED)
         return self.filter(~models.Exists(retries), state__in=[Run.State.FAILED, Run.State.CANCELLED])
 
@@ -116,7 +116,7 @@ class Run(models.Model):
     mail = models.CharField(max_length=20, choices=Mail, blank=True)
     mail_error = models.TextField(blank=True, help_text="Why the last try to send it failed")
 
-    # Its errand is the slow work that it waits for: reading the inbox or, once it has failed, sending the mail.
+    # An errand is the task that the run waits for: reading the inbox or, after a failure, sending the mail.
     errand_due = models.DateTimeField(null=True, db_index=True, help_text="When to tell a worker of it, or tell again")
     errand_tries = models.PositiveSmallIntegerField(default=0)
 
@@ -195,8 +195,8 @@ class Inbox(models.Model):
             return
         try:
             self.location = locations.canonical(self.location)
-            if isinstance(place := self.open_location(), locations.Folder):
-                place.require_readable(make=self.is_own)
+            if isinstance(location := self.open_location(), locations.Folder):
+                location.require_readable(make=self.is_own)
         except ValidationError as error:
             raise ValidationError({"location": error}) from error
 
@@ -205,7 +205,7 @@ class Inbox(models.Model):
         return self.location == locations.own_inbox(self.project_id)
 
     def open_location(self) -> locations.Location:
-        """Checked at each use too, since a worker has a home of its own."""
+        """Checks the location at each use, since every worker has its own home folder."""
         if not self.is_own and any(locations.overlap(self.location, own) for own in locations.own_locations()):
             raise ValidationError("An inbox cannot hold, or lie in, the place where mobilityweb keeps its own data.")
         others = Inbox.objects.exclude(pk=self.pk).exclude(project=self.project_id)

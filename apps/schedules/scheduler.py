@@ -1,4 +1,4 @@
-"""What beat's tick does. It shares one thread with the sweeper, so it waits for nothing and reads no file."""
+"""Fires due schedules and advances runs. It shares a thread with the sweeper, so it never blocks or reads files."""
 
 import logging
 from collections.abc import Iterator
@@ -26,12 +26,12 @@ logger = logging.getLogger(__name__)
 def tick() -> None:
     # Runs first, so that one which has just ended does not make the next skip.
     for run_id, project_id in Run.objects.filter(state=Run.State.RUNNING).values_list("pk", "schedule__project"):
-        with _try_lock(project_id) as is_free:
-            if is_free and (run := Run.objects.filter(pk=run_id, state=Run.State.RUNNING).first()):
+        with _try_lock(project_id) as is_locked:
+            if is_locked and (run := Run.objects.filter(pk=run_id, state=Run.State.RUNNING).first()):
                 _advance(run)
     for schedule_id, project_id in Schedule.objects.filter(next_due__lte=timezone.now()).values_list("pk", "project"):
-        with _try_lock(project_id) as is_free:
-            if is_free:
+        with _try_lock(project_id) as is_locked:
+            if is_locked:
                 fire(schedule_id, timezone.now())
     _send_due_tasks()
 
@@ -64,13 +64,13 @@ def run_now(schedule: Schedule, account: Account) -> Run:
 
 
 def try_again(schedule: Schedule, account: Account, run_id: int | None = None) -> Run:
-    """Go on from this run, or the last that stopped. Its files are imported, so `run_now` would skip.
+    """Resume this run, or the last that stopped. `run_now` would skip it, since its files are imported already.
 
     The caller holds the project's lock.
     """
     _require_idle(schedule)
-    asked = [run_id] if run_id else [run.pk for run in schedule.unfinished]
-    if not (earlier := schedule.runs.retriable().filter(pk__in=asked).first()):
+    run_ids = [run_id] if run_id else [run.pk for run in schedule.unfinished]
+    if not (earlier := schedule.runs.retriable().filter(pk__in=run_ids).first()):
         raise ValidationError("No such failed or cancelled run is left to try again.")
     _advance(run := transitions.retry(earlier, account))
     return run
@@ -83,7 +83,7 @@ def _require_idle(schedule: Schedule) -> None:
 
 @contextmanager
 def _try_lock(project_id: int) -> Iterator[bool]:
-    """The lock of `guards.changing`, if it is free. If not, the next tick tries again."""
+    """Take the lock of `guards.lock_projects` if it is free. If not, the next tick tries again."""
     try:
         with transaction.atomic():
             yield bool(Project.objects.select_for_update(no_key=True, skip_locked=True).filter(pk=project_id))
@@ -107,7 +107,7 @@ def _advance(run: Run) -> None:
 
 
 def _late_note(schedule: Schedule, due: datetime, now: datetime) -> str:
-    later = takewhile(lambda each: each <= now, crontab.due_times(schedule.cron, schedule.timezone, due))
+    later = takewhile(lambda time: time <= now, crontab.due_times(schedule.cron, schedule.timezone, due))
     missed = len(list(islice(later, MAX_MISSED_COUNTED)))
     note = f"It began late: it was due on {crontab.format_local(due, schedule.timezone)}."
     if missed:
@@ -117,7 +117,7 @@ def _late_note(schedule: Schedule, due: datetime, now: datetime) -> str:
 
 @transaction.atomic
 def _send_due_tasks() -> None:
-    """Again and again until each is done, since a message can be lost and a worker killed."""
+    """Send each run's pending task repeatedly until it is done, since a message can be lost or a worker killed."""
     now = timezone.now()
     for run in Run.objects.select_for_update(no_key=True, skip_locked=True).filter(errand_due__lte=now):
         Run.objects.filter(pk=run.pk).update(errand_due=now + RESEND)

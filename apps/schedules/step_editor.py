@@ -19,54 +19,57 @@ MAX_STEPS = 12
 def from_job(project: Project, job: Job) -> EditorStep:
     kind, taken = job.declaration, {link.role: link.asset for link in job.inputs}
     sources = choices.default_sources(project, kind, [])
-    for slot in kind.inputs:
+    for spec in kind.inputs:
         # What was found automatically stays automatic, so that it follows the other inputs if they are changed.
-        automatic = slot.fallback and slot.fallback(taken)
-        if slot.type is not Upload and (asset := taken.get(slot.name)) and not (automatic and automatic.pk == asset.pk):
-            sources[slot.name] = f"{ASSET}:{asset.pk}"
+        automatic = spec.fallback and spec.fallback(taken)
+        if spec.type is not Upload and (asset := taken.get(spec.name)) and not (automatic and automatic.pk == asset.pk):
+            sources[spec.name] = f"{ASSET}:{asset.pk}"
     if started := StartedStep.objects.filter(job=job).first():
-        step = started.run.chain[started.position]
-        for slot, sort, which in step.sources():
-            if sort == INBOX:
-                sources |= {slot.name: f"{INBOX}:{which}", f"{slot.name}_pattern": step.patterns.get(slot.name, "")}
+        stored = started.run.chain[started.position]
+        for spec, source_type, source_id in stored.sources():
+            if source_type == INBOX:
+                sources |= {
+                    spec.name: f"{INBOX}:{source_id}",
+                    f"{spec.name}_pattern": stored.patterns.get(spec.name, ""),
+                }
     return EditorStep(1, kind, {**job.parameters, **job.limits, **sources})
 
 
 def from_post(data: QueryDict) -> list[EditorStep]:
-    """Each `step` is a key, a colon and a kind. A field's name starts with its step's prefix."""
-    pairs = [step.partition(":")[::2] for step in data.getlist("step")]
-    drafts = {
+    """The steps in a posted form. Each `step` is "KEY:KIND", and a field's name starts with its step's prefix."""
+    pairs = [stored.partition(":")[::2] for stored in data.getlist("step")]
+    steps = {
         int(key): EditorStep(int(key), all_kinds()[kind], _with_prefix(f"step{int(key)}-", data))
         for key, kind in pairs
         if key.isdecimal() and len(key) < 9 and kind in all_kinds()
     }
-    if len(drafts) != len(pairs) or len(drafts) > MAX_STEPS:
+    if len(steps) != len(pairs) or len(steps) > MAX_STEPS:
         raise BadRequest("These are not the editor's steps.")
-    return list(drafts.values())
+    return list(steps.values())
 
 
-def apply_change(project: Project, drafts: list[EditorStep], data: QueryDict) -> list[EditorStep]:
-    """With a step added, removed or moved up."""
+def apply_change(project: Project, steps: list[EditorStep], data: QueryDict) -> list[EditorStep]:
+    """The steps after one is added, removed or moved up."""
     change = data["change"]
-    if change == "add" and (kind := all_kinds().get(data.get("kind", ""))) and len(drafts) < MAX_STEPS:
+    if change == "add" and (kind := all_kinds().get(data.get("kind", ""))) and len(steps) < MAX_STEPS:
         # The key of a removed step that another still names is not used again, or that one would take the new output.
         named = [value.split(":")[1] for value in map(str, data.values()) if value.startswith(f"{STEP}:")]
-        keys = [draft.key for draft in drafts] + [int(key) for key in named if key.isdecimal() and len(key) < 8]
-        return [*drafts, EditorStep(max(keys, default=0) + 1, kind, choices.default_sources(project, kind, drafts))]
-    for position, draft in enumerate(drafts):
-        if change == f"remove {draft.key}":
-            return drafts[:position] + drafts[position + 1 :]
-        if change == f"raise {draft.key}" and position:
-            return [*drafts[: position - 1], draft, drafts[position - 1], *drafts[position + 1 :]]
-    return drafts
+        keys = [step.key for step in steps] + [int(key) for key in named if key.isdecimal() and len(key) < 8]
+        return [*steps, EditorStep(max(keys, default=0) + 1, kind, choices.default_sources(project, kind, steps))]
+    for position, step in enumerate(steps):
+        if change == f"remove {step.key}":
+            return steps[:position] + steps[position + 1 :]
+        if change == f"raise {step.key}" and position:
+            return [*steps[: position - 1], step, steps[position - 1], *steps[position + 1 :]]
+    return steps
 
 
-def with_inbox(inbox: Inbox, drafts: list[EditorStep]) -> list[EditorStep]:
-    """With every file taken from this inbox."""
+def with_inbox(inbox: Inbox, steps: list[EditorStep]) -> list[EditorStep]:
+    """The steps, with every file input set to this inbox."""
     source = f"{INBOX}:{inbox.pk}"
     return [
-        EditorStep(key, kind, values | {slot.name: source for slot in kind.inputs if slot.type is Upload})
-        for key, kind, values in drafts
+        EditorStep(key, kind, values | {spec.name: source for spec in kind.inputs if spec.type is Upload})
+        for key, kind, values in steps
     ]
 
 

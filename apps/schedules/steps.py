@@ -36,18 +36,18 @@ class Step:
         return all_kinds()[self.kind]
 
     @property
-    def draft(self) -> EditorStep:
+    def for_editor(self) -> EditorStep:
         patterns = {f"{name}_pattern": pattern for name, pattern in self.patterns.items()}
         values = {**self.parameters, **self.limits, **self.inputs, **patterns, "name": self.name}
         return EditorStep(self.key, self.declaration, values)
 
     def sources(self) -> Iterator[tuple[Input, str, str]]:
         """Each input that was given, with the two parts of its source."""
-        for slot in self.declaration.inputs:
-            if slot.name in self.inputs:
-                sort, _, which = self.inputs[slot.name].partition(":")
-                yield slot, sort, which
+        for spec in self.declaration.inputs:
+            if spec.name in self.inputs:
+                source_type, _, which = self.inputs[spec.name].partition(":")
+                yield spec, source_type, which
 
     @property
     def reads_inbox(self) -> bool:
-        return any(sort == INBOX for _, sort, _ in self.sources())
+        return any(source_type == INBOX for _, source_type, _ in self.sources())

@@ -60,11 +60,15 @@ def start_step(run: Run, uploads: Mapping[str, Asset] | None = None) -> None:
         return fail_to_start(run, f"It runs as {who}, who is no longer an analyst of this project.")
     inputs = dict(uploads or {})
     try:
-        inputs |= {slot.name: _find(run, slot, sort, which) for slot, sort, which in step.sources() if sort != INBOX}
+        inputs |= {
+            spec.name: _find(run, spec, source_type, source_id)
+            for spec, source_type, source_id in step.sources()
+            if source_type != INBOX
+        }
         if _is_being_erased(inputs):
             return _save(run)
         if step.reads_inbox and not uploads:
-            return _save(run, errand=True)
+            return _save(run, needs_worker=True)
         name, kind = _free_name(run, step), step.declaration
         job = submit(run.account, schedule.project, kind, inputs, step.parameters, name, limits=step.limits)
     except ValidationError as error:
@@ -78,9 +82,13 @@ def wait_for_files(run: Run) -> None:
     run.save()
 
 
-def fail_to_start(run: Run, why: str) -> None:
+def fail_to_start(run: Run, reason: str) -> None:
     position = run.started.count()
-    end(run, Run.State.FAILED, f"Step {position + 1}, {run.chain[position].declaration.title}, could not start. {why}")
+    end(
+        run,
+        Run.State.FAILED,
+        f"Step {position + 1}, {run.chain[position].declaration.title}, could not start. {reason}",
+    )
 
 
 def cancel(run: Run) -> None:
@@ -95,8 +103,8 @@ def retry(earlier: Run, account: Account) -> Run:
     """A new run of the schedule's present steps. Those at the start that succeeded, and were not edited, stay done."""
     schedule = earlier.schedule
     run = schedule.runs.create(account=account, steps=schedule.steps, created=timezone.now(), retry_of=earlier)
-    for started, was, now in zip(earlier.started.all(), earlier.steps, run.steps, strict=False):
-        if was != now or any(job.state != Job.State.SUCCEEDED or job.alarm for job in started.jobs):
+    for started, old_step, new_step in zip(earlier.started.all(), earlier.steps, run.steps, strict=False):
+        if old_step != new_step or any(job.state != Job.State.SUCCEEDED or job.alarm for job in started.jobs):
             break
         run.started.create(position=started.position, job=started.job, is_kept=True)
     return run
@@ -106,28 +114,30 @@ def end(run: Run, state: Run.State, reason: str = "") -> None:
     run.state, run.reason, run.ended = state, reason, timezone.now()
     run.has_warnings = bool(run.pk) and run.started.filter(job__report__warnings__0__isnull=False).exists()
     run.mail = Run.Mail.WAITING if state == Run.State.FAILED else ""
-    _save(run, errand=bool(run.mail))
+    _save(run, needs_worker=bool(run.mail))
 
 
-def _save(run: Run, *, errand: bool = False) -> None:
-    run.errand_due, run.errand_tries = timezone.now() if errand else None, 0
+def _save(run: Run, *, needs_worker: bool = False) -> None:
+    run.errand_due, run.errand_tries = timezone.now() if needs_worker else None, 0
     run.save()
 
 
-def _find(run: Run, slot: Input, sort: str, which: str) -> Asset:
-    project, noun = run.schedule.project, slot.type._meta.verbose_name
+def _find(run: Run, spec: Input, source_type: str, source_id: str) -> Asset:
+    project, noun = run.schedule.project, spec.type._meta.verbose_name
     here = project.assets.filter(deleted=None)
     made = Link.objects.filter(is_output=True, job__scheduled_steps__run=run)
-    if sort == ASSET:
-        found = here.filter(pk=int(which)).first()
+    if source_type == ASSET:
+        found = here.filter(pk=int(source_id)).first()
         problem = f"Its {noun} was deleted, or moved to another project. Edit the schedule to choose another."
-    elif sort == SERIES:
+    elif source_type == SERIES:
         # Without this run's own, so that a delivery can be compared with the one before it.
         own = set(made.values_list("asset", flat=True))
-        found = next((each for each in all_series(project, slot.type).get(which, []) if each.pk not in own), None)
+        found = next(
+            (asset for asset in all_series(project, spec.type).get(source_id, []) if asset.pk not in own), None
+        )
         problem = f"The series that it takes a {noun} from has none left. Edit the schedule to choose another."
     else:
-        key, _, output = which.partition(":")
+        key, _, output = source_id.partition(":")
         position = [step.key for step in run.chain].index(int(key))
         found = here.filter(links__in=made.filter(job=run.started.get(position=position).job_id, role=output)).first()
         problem = f"The {noun} that step {position + 1} made was deleted, or moved to another project."
@@ -137,7 +147,7 @@ def _find(run: Run, slot: Input, sort: str, which: str) -> Asset:
 
 
 def _is_being_erased(inputs: Mapping[str, Asset]) -> bool:
-    """That ends by itself, so the step waits."""
+    """An erasure ends by itself, so the step waits for it and does not fail."""
     try:
         guards.require_no_erasure(inputs.values())
     except ValidationError:

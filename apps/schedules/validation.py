@@ -13,19 +13,19 @@ from apps.schedules.steps import ASSET, STEP, EditorStep
 from ml.metadata import Metadata
 
 
-def may_suit(slot: Input, source: str, earlier: Sequence[EditorStep]) -> bool:
-    if not slot.only or not (maker := _producer(source, earlier)):
+def may_suit(spec: Input, source: str, earlier: Sequence[EditorStep]) -> bool:
+    if not spec.only or not (producer := _producer(source, earlier)):
         return True
-    known = {"method": _method(maker), "origin": _origin(source, earlier)}
+    known = {"method": _method(producer), "origin": _origin(source, earlier)}
     # What is not known yet is NULL, and a condition that comes out as NULL passes.
-    fields = [field for field in slot.type._meta.fields if not field.is_relation]
-    return slot.only.check({field.name: Value(known.get(field.name), output_field=field) for field in fields})
+    fields = [field for field in spec.type._meta.fields if not field.is_relation]
+    return spec.only.check({field.name: Value(known.get(field.name), output_field=field) for field in fields})
 
 
 def check_step(
     kind: Kind, sources: Mapping[str, str], values: Mapping[str, Any], earlier: Sequence[EditorStep]
 ) -> None:
-    """As `submit` will, on the inputs that are always the same. Of the others, only a model's method is known."""
+    """Make `submit`'s checks on the fixed inputs. Of the other inputs, only a model's method is known yet."""
     fixed = {
         name: Asset.objects.get(pk=source.removeprefix(f"{ASSET}:"))
         for name, source in sources.items()
@@ -33,24 +33,24 @@ def check_step(
     }
     if len(fixed) == len(sources):
         return check_compatibility(kind, with_fallbacks(kind, fixed), values)
-    known = {slot.name: Metadata() for slot in kind.inputs if slot.fallback}
+    known = {spec.name: Metadata() for spec in kind.inputs if spec.fallback}
     for name, source in sources.items():
-        method = (maker := _producer(source, earlier)) and _method(maker)
+        method = (producer := _producer(source, earlier)) and _method(producer)
         known[name] = metadata_of(fixed[name]) if name in fixed else Metadata(model={"type": method} if method else {})
     kind.parameters.model_validate(values).check(known)
 
 
-def _method(maker: EditorStep) -> str | None:
-    defaults = {setting.name: setting.default for setting in maker.kind.settings}
-    return maker.values.get("method") or defaults.get("method")
+def _method(producer: EditorStep) -> str | None:
+    defaults = {setting.name: setting.default for setting in producer.kind.settings}
+    return producer.values.get("method") or defaults.get("method")
 
 
 def _producer(source: str, earlier: Sequence[EditorStep]) -> EditorStep | None:
-    return next((draft for draft in earlier if source.startswith(f"{STEP}:{draft.key}:")), None)
+    return next((step for step in earlier if source.startswith(f"{STEP}:{step.key}:")), None)
 
 
 def _origin(source: str, earlier: Sequence[EditorStep]) -> str | None:
-    if not (maker := _producer(source, earlier)):
+    if not (producer := _producer(source, earlier)):
         return None
-    declared = next((output.origin for output in maker.kind.outputs if output.origin), None)
-    return declared or _origin(maker.values.get("dataset") or "", earlier[: earlier.index(maker)])
+    declared = next((output.origin for output in producer.kind.outputs if output.origin), None)
+    return declared or _origin(producer.values.get("dataset") or "", earlier[: earlier.index(producer)])

@@ -16,7 +16,7 @@ from ml.traces.area import parse_area
 
 
 def check_training(inputs: Mapping[str, Asset], parameters: TrainGeneratorParameters) -> None:
-    """A data set on another clock than its city's may hold local hours marked as UTC, or true instants."""
+    """Also asks for a time zone when the data set's differs from its city's, as its hours are then ambiguous."""
     check_release(inputs, parameters)
     if not parameters.spends or parameters.timezone:
         return
@@ -34,7 +34,7 @@ def check_training(inputs: Mapping[str, Asset], parameters: TrainGeneratorParame
 
 
 def check_release(inputs: Mapping[str, Asset], bounds: DomainSettings) -> None:
-    """Turns away what would spend the budget on nothing. The job itself cannot, since that would depend on the data."""
+    """Checks the days and the area before the job starts. The job cannot, since its failure would reveal the data."""
     if not (bounds.first_day and bounds.last_day):
         return
     dataset = Dataset.objects.get(pk=inputs["dataset"].pk)

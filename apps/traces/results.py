@@ -23,10 +23,10 @@ FORMATS = {"csv": "CSV", "parquet": "GeoParquet", "gpkg": "GeoPackage", "geojson
 
 def import_finding(job: Job) -> str:
     metrics = job.metrics
-    whose = f"of {counted(metrics['people'], 'person,people')}" if metrics["people"] else "that name no person"
+    of_people = f"of {counted(metrics['people'], 'person,people')}" if metrics["people"] else "that name no person"
     rejected = f"{metrics['rows_rejected']:,} rejected" if metrics["rows_rejected"] else "none rejected"
     kept, read = counted(metrics["rows_kept"], "record"), counted(metrics["rows_read"], "row")
-    return f"Kept {kept} {whose}: {read} read, {rejected}."
+    return f"Kept {kept} {of_people}: {read} read, {rejected}."
 
 
 def import_context(job: Job, query: QueryDict) -> dict[str, Any]:
@@ -58,12 +58,12 @@ def zones_context(job: Job, query: QueryDict) -> dict[str, Any]:
 def prepare_finding(job: Job) -> str:
     metrics, first, last = job.metrics, job.report["funnel"][0], job.report["funnel"][-1]
     read, owners = counted(first["records"], "record"), counted(first["owners"], OWNERS[job.report["owner"]])
-    whose = f", for {last['owners']:,} of {owners}" if first["owners"] else ""
+    of_people = f", for {last['owners']:,} of {owners}" if first["owners"] else ""
     filled = f" Of what is left, {metrics['filled_kept']:,} are marked as filled." if "filled_kept" in metrics else ""
     if job.parameters["stays"]:
         stays, places = counted(last["records"], "stay"), counted(metrics["places"], "place")
-        return f"Reduced {read} to {stays} at {places} ({metrics['places_shared']:,} shared){whose}.{filled}"
-    return f"Kept {last['records']:,} of {read} ({percent(last['records'] / first['records'])}){whose}.{filled}"
+        return f"Reduced {read} to {stays} at {places} ({metrics['places_shared']:,} shared){of_people}.{filled}"
+    return f"Kept {last['records']:,} of {read} ({percent(last['records'] / first['records'])}){of_people}.{filled}"
 
 
 def prepare_context(job: Job, query: QueryDict) -> dict[str, Any]:

@@ -88,7 +88,7 @@ def _assets() -> Iterator[Finding]:
     datasets = Dataset.objects.filter(records__gt=0).defer("profile")
     listed = list(datasets.all())
     tableless = set(listed) - set(records.RECORDS.select_each(listed, "SELECT FROM {table} LIMIT 0"))
-    lost = sorted(missing) + [f"the records of data set {each.pk}" for each in datasets if each in tableless]
+    lost = sorted(missing) + [f"the records of data set {dataset.pk}" for dataset in datasets if dataset in tableless]
     if lost:
         yield "FAULT", f"{counted(len(lost), 'thing is,things are')} missing, such as {lost[0]}. Restore a backup."
     else:

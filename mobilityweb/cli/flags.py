@@ -43,10 +43,10 @@ def _placeholder(setting: Setting) -> str:
 
 
 def _add_flags(parser: argparse.ArgumentParser, kind: Kind) -> None:
-    for slot in kind.inputs:
+    for spec in kind.inputs:
         paths: dict[str, Any] = {"metavar": "PATH", "type": Path, "nargs": "+", "action": "extend"}
-        takes = paths if slot.type is Upload else {"metavar": "NAME"}
-        parser.add_argument(flag(slot.name), required=slot.required, help=slot.help.replace("%", "%%"), **takes)
+        takes = paths if spec.type is Upload else {"metavar": "NAME"}
+        parser.add_argument(flag(spec.name), required=spec.required, help=spec.help.replace("%", "%%"), **takes)
     if kind.saves_mappings:
         parser.add_argument("--mapping", metavar="NAME", help="start from this saved mapping; other flags override it")
         parser.add_argument("--save-mapping", metavar="NAME", default="", help="save the settings under this name")

@@ -89,7 +89,7 @@ def _preview(options: argparse.Namespace) -> None:
     kind, given = all_kinds()[options.kind], vars(options)
     project = _project(owner := ensure_owner(), options.project)
     require_editor(owner, project)
-    inputs = {slot.name: _input(project, slot, given[slot.name]) for slot in kind.inputs if given[slot.name]}
+    inputs = {spec.name: _input(project, spec, given[spec.name]) for spec in kind.inputs if given[spec.name]}
     report = preview_release(kind, inputs, _given_settings(kind, options))
     if options.json:
         print(json.dumps(report))
@@ -109,9 +109,9 @@ def _run(options: argparse.Namespace) -> Job:
     limits = {setting.name: given.get(setting.name) for setting in LIMIT_SETTINGS}
     inputs: dict[str, Asset] = {}
     try:
-        for slot in kind.inputs:
-            if given[slot.name] is not None:
-                inputs[slot.name] = _input(project, slot, given[slot.name])
+        for spec in kind.inputs:
+            if given[spec.name] is not None:
+                inputs[spec.name] = _input(project, spec, given[spec.name])
         replaces = options.replace_mapping or options.save_mapping == options.mapping
         naming = {"name": options.name, "save_mapping": options.save_mapping, "replace_mapping": replaces}
         return wait_for(submit(owner, project, kind, inputs, parameters, limits=limits, **naming))
@@ -137,19 +137,19 @@ def _project(owner: Account, name: str | None) -> Project:
     return project
 
 
-def _input(project: Project, slot: Input, value: Any) -> Asset:
-    if slot.type is Upload:
+def _input(project: Project, spec: Input, value: Any) -> Asset:
+    if spec.type is Upload:
         try:
             return save_upload(project, *files_at(value))
         except ValidationError as error:
-            raise ValidationError({slot.name: error.messages}) from error
+            raise ValidationError({spec.name: error.messages}) from error
         except OSError as error:
-            raise ValidationError({slot.name: f"Cannot read {error.filename}: {error.strerror}."}) from error
-    assets = slot.type.objects.filter(project=project)
+            raise ValidationError({spec.name: f"Cannot read {error.filename}: {error.strerror}."}) from error
+    assets = spec.type.objects.filter(project=project)
     asset = assets.filter(name=value).first()
     if asset is None:
-        noun = slot.type._meta.verbose_name
-        raise ValidationError({slot.name: f"There is no {noun} named “{value}” in {project}. {_choices(assets)}"})
+        noun = spec.type._meta.verbose_name
+        raise ValidationError({spec.name: f"There is no {noun} named “{value}” in {project}. {_choices(assets)}"})
     return asset
 
 

@@ -50,8 +50,8 @@ def bring_up_to_date() -> None:
     from apps.jobs.models import Worker
 
     # In the database, since several machines may start at once.
-    with direct_connection() as turn:
-        turn.execute("SELECT pg_advisory_lock(hashtextextended('migrate', 0))")
+    with direct_connection() as lock_connection:
+        lock_connection.execute("SELECT pg_advisory_lock(hashtextextended('migrate', 0))")
         if schema_problem() == OLDER:
             if Worker.objects.any_running():
                 raise StartError(IN_USE)

@@ -1,4 +1,4 @@
-"""Keeps Celery's processes and the private servers alive, and this machine's disk tidy."""
+"""Restarts Celery's processes and the private servers when they die, and cleans up this machine's disk."""
 
 import argparse
 import logging
@@ -88,11 +88,11 @@ def workers(options: argparse.Namespace) -> list[Process]:
     return processes
 
 
-def _gpu_workers(each: int) -> list[Process]:
+def _gpu_workers(gpus_per_slot: int) -> list[Process]:
     gpus = _gpus_to_use()
-    if len(gpus) % each or (each > 1 and not gpus):
-        raise StartError(f"This machine has {len(gpus)} GPUs to use, which do not make slots of {each}.")
-    slots = [gpus[first : first + each] for first in range(0, len(gpus), each)]
+    if len(gpus) % gpus_per_slot or (gpus_per_slot > 1 and not gpus):
+        raise StartError(f"This machine has {len(gpus)} GPUs to use, which do not make slots of {gpus_per_slot}.")
+    slots = [gpus[first : first + gpus_per_slot] for first in range(0, len(gpus), gpus_per_slot)]
     return [Process(f"gpu{slot[0].index}", "gpu", gpus=slot) for slot in slots] or [Process("gpu", "gpu")]
 
 
@@ -111,7 +111,7 @@ def _gpus_to_use() -> list[machines.Gpu]:
 def supervise(processes: list[Process]) -> Iterator[None]:
     from apps.jobs import sweeper
 
-    def restart_the_dead() -> None:
+    def restart_exited() -> None:
         while not stopping.wait(POLL_SECONDS):
             with _log_errors():
                 servers.revive(settings.HOME)
@@ -122,15 +122,15 @@ def supervise(processes: list[Process]) -> Iterator[None]:
                         stop_child(child)
                         children[index] = processes[index].start()
 
-    def tidy() -> None:  # apart, because it waits for a database that is down
+    def clean_up() -> None:  # apart, because it waits for a database that is down
         while not stopping.wait(POLL_SECONDS):
             with _log_errors():
                 sweeper.clean_up_home()
             connection.close()
 
     children, stopping = [process.start() for process in processes], threading.Event()
-    (watcher := threading.Thread(target=restart_the_dead, daemon=True)).start()
-    threading.Thread(target=tidy, daemon=True).start()
+    (watcher := threading.Thread(target=restart_exited, daemon=True)).start()
+    threading.Thread(target=clean_up, daemon=True).start()
     try:
         yield
     finally:

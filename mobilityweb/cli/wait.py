@@ -1,4 +1,4 @@
-"""Waits for a job on the command line, and stands in for the workers where there are none."""
+"""Waits for a job on the command line, and runs it in this process if no worker serves its queue."""
 
 import os
 import threading
@@ -24,33 +24,33 @@ LOOK_FOR_WORKERS_SECONDS = 5
 def wait_for(job: Job) -> Job:
     """Return the job once it has ended. Ctrl-C cancels it."""
     ended = threading.Event()
-    stand_in = threading.Thread(target=_run_locally, args=(job.pk, ended), daemon=True)
-    stand_in.start()
+    local_runner = threading.Thread(target=_run_locally, args=(job.pk, ended), daemon=True)
+    local_runner.start()
     console = Console(stderr=True, highlight=False)
     columns = (BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
     try:
         with Progress(*columns, console=console, disable=not console.is_terminal, transient=True) as progress:
-            bar, told = progress.add_task("", total=1), 0
+            bar, last_printed = progress.add_task("", total=1), 0
             while True:
-                told = retry_on_outage(_print_restarts, console, job, told)
+                last_printed = retry_on_outage(_print_restarts, console, job, last_printed)
                 if not job.is_active:
                     break
-                doing = retry_on_outage(why_waiting, job) if job.state == Job.State.QUEUED else job.stage
-                progress.update(bar, completed=job.progress, description=doing)
+                status = retry_on_outage(why_waiting, job) if job.state == Job.State.QUEUED else job.stage
+                progress.update(bar, completed=job.progress, description=status)
                 time.sleep(POLL_SECONDS)
                 retry_on_outage(job.refresh_from_db)
     except KeyboardInterrupt:
         states.cancel(job.pk)
         job.refresh_from_db()
     ended.set()
-    stand_in.join()
+    local_runner.join()
     if job.restart_count:
         console.out(f"{job} took {duration(job.elapsed)} in all, with {counted(job.restart_count, 'restart')}.")
     return job
 
 
 def _print_restarts(console: Console, job: Job, after: int) -> int:
-    """Those among its events after this number. Returns the number to go on from."""
+    """Print the restarts after this event number, and return the last event's number."""
     for event in job.events.restarts().filter(number__gt=after, number__lte=job.last_event):
         console.out(event.data["message"])
     return job.last_event

@@ -30,15 +30,15 @@ OWN_FOLDER = "/proc/self/cwd" if SERVER_ACCOUNT else "."
 @contextmanager
 def running(home: Path) -> Iterator[None]:
     """Keep the servers up. Each user holds a shared lock, which the kernel frees even after `kill -9`."""
-    turn = FileLock(home / "servers.lock")
+    lock = FileLock(home / "servers.lock")
     with (home / "servers-users.lock").open("w") as users:
         try:
-            with turn:
+            with lock:
                 fcntl.flock(users, fcntl.LOCK_SH)
                 _start(home)
             yield
         finally:
-            with turn, suppress(BlockingIOError):
+            with lock, suppress(BlockingIOError):
                 fcntl.flock(users, fcntl.LOCK_UN)
                 fcntl.flock(users, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 for server in (Postgres(home), Redis(home)):

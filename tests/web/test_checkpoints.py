@@ -91,7 +91,7 @@ def test_a_save_that_breaks_off_leaves_the_earlier_one_and_the_job_goes_on(job, 
 
     monkeypatch.setattr(default_storage, "save", half_save)
     keep(attempt, "newer")
-    checkpoints.fetch(attempt, tmp_path)
+    attempt.fetch_checkpoints(tmp_path)
     assert [(tmp_path / "count").read_text()] == stored(job) == ["whole"]
     assert "No space left" in job.events.get().data["message"]
 

@@ -91,8 +91,8 @@ def list_assets(
     request: HttpRequest, project_id: int, type: AssetType | None = None, name: Text | None = None
 ) -> QuerySet[models.Asset]:
     """The newest come first. `name` must match whole."""
-    asked = {field: value for field, value in {"type": type, "name": name}.items() if value is not None}
-    assets = get_visible(request, Project, project_id).assets.filter(deleted=None, **asked)
+    filters = {field: value for field, value in {"type": type, "name": name}.items() if value is not None}
+    assets = get_visible(request, Project, project_id).assets.filter(deleted=None, **filters)
     return assets.select_related("dataset", "zoneset", "savedmodel").defer("dataset__profile")
 
 

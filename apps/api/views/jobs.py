@@ -129,9 +129,9 @@ def list_jobs(
     """The newest come first."""
     if kind is not None and kind not in all_kinds():
         raise ValidationError({"kind": f"Choose one of {', '.join(all_kinds())}."})
-    asked = {field: value for field, value in {"state": state, "kind": kind}.items() if value is not None}
+    filters = {field: value for field, value in {"state": state, "kind": kind}.items() if value is not None}
     restarts: Any = Prefetch("events", models.Event.objects.restarts(), to_attr="restarts")
-    return with_related(get_visible(request, Project, project_id).jobs.filter(**asked)).prefetch_related(
+    return with_related(get_visible(request, Project, project_id).jobs.filter(**filters)).prefetch_related(
         "sequels", restarts
     )
 

@@ -20,18 +20,18 @@ from apps.jobs.submit import submit
 router = Router(tags=["Starting jobs"])
 
 
-def _input_field(slot: Input) -> tuple[Any, Any]:
-    described = f"The id of a {slot.type._meta.verbose_name}. {slot.help}"
-    if slot.required and not slot.fallback:
+def _input_field(spec: Input) -> tuple[Any, Any]:
+    described = f"The id of a {spec.type._meta.verbose_name}. {spec.help}"
+    if spec.required and not spec.fallback:
         return StrictInt, Field(description=described)
     return StrictInt | None, Field(None, description=described)
 
 
 def _body(kind: Kind) -> type[BaseModel]:
-    """Its parts are named after the kind, because OpenAPI has one name space and two kinds may share a class's name."""
-    title, closed = kind.name.title().replace("-", ""), ConfigDict(extra="forbid")
-    slots: dict[str, Any] = {slot.name: _input_field(slot) for slot in kind.inputs}
-    inputs = create_model(f"{title}Inputs", __config__=closed, **slots)
+    """The request's schema. Its parts are named after the kind, because OpenAPI has a single name space."""
+    title, forbid_extra = kind.name.title().replace("-", ""), ConfigDict(extra="forbid")
+    input_fields: dict[str, Any] = {spec.name: _input_field(spec) for spec in kind.inputs}
+    inputs = create_model(f"{title}Inputs", __config__=forbid_extra, **input_fields)
     parameters = create_model(f"{title}Parameters", __base__=kind.parameters)
     needed = {name: 1 for name, field in inputs.model_fields.items() if field.is_required()}
     fields: dict[str, Any] = {
@@ -41,20 +41,24 @@ def _body(kind: Kind) -> type[BaseModel]:
     }
     if kind.outputs:
         fields["name"] = (str, Field("", description="What to call the result. Empty picks a name."))
-    usual = {each.name: each.default for each in kind.settings if not each.advanced and each.default not in (None, "")}
-    example: Any = {"examples": [{"inputs": needed, "parameters": usual}]}
-    return create_model(f"{title}Job", __config__=closed | ConfigDict(json_schema_extra=example), **fields)
+    main_defaults = {
+        setting.name: setting.default
+        for setting in kind.settings
+        if not setting.advanced and setting.default not in (None, "")
+    }
+    example: Any = {"examples": [{"inputs": needed, "parameters": main_defaults}]}
+    return create_model(f"{title}Job", __config__=forbid_extra | ConfigDict(json_schema_extra=example), **fields)
 
 
 def _inputs(project: Project, kind: Kind, body: Any) -> dict[str, Asset]:
     inputs, errors = {}, {}
-    for slot in kind.inputs:
-        if (id := getattr(body.inputs, slot.name)) is None:
+    for spec in kind.inputs:
+        if (id := getattr(body.inputs, spec.name)) is None:
             continue
-        if asset := slot.type.objects.filter(project=project, pk=id).first():
-            inputs[slot.name] = asset
+        if asset := spec.type.objects.filter(project=project, pk=id).first():
+            inputs[spec.name] = asset
         else:
-            errors[f"inputs.{slot.name}"] = f"This project has no {slot.type._meta.verbose_name} with the id {id}."
+            errors[f"inputs.{spec.name}"] = f"This project has no {spec.type._meta.verbose_name} with the id {id}."
     if errors:
         raise ValidationError(errors)
     return inputs
@@ -102,7 +106,7 @@ def _add_preview(kind: Kind, body_type: type[BaseModel]) -> None:
 
 
 def _field_path(body: Any, name: str) -> str:
-    """Where in the body a field lies that `submit` names."""
+    """The path in the request's body of a field that `submit` names."""
     parts = (part for part in ("inputs", "parameters", "limits") if name in type(getattr(body, part)).model_fields)
     return next((f"{part}.{name}" for part in parts), name)
 

@@ -20,7 +20,7 @@ router = Router(tags=["Uploads"])
 
 
 def _openapi_request(header: str = "", meaning: str = "", body: dict[str, Any] | None = None) -> dict[str, Any]:
-    """For the reference, since `resumable` reads the request itself."""
+    """Describes the request in OpenAPI, since the tus view reads it directly."""
     described = {"in": "header", "name": header, "description": meaning, "required": True}
     extra: dict[str, Any] = {"parameters": [described | {"schema": {"type": "integer"}}] if header else []}
     return extra | ({"requestBody": {"required": True, "content": body}} if body else {})

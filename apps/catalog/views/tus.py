@@ -1,7 +1,7 @@
 """The server's side of tus 1.0 (https://tus.io), with its creation extension.
 
-A client sends all the chosen files as one stream, and then posts their names and sizes, which makes the upload.
-The draft's name holds its owner and its length, and its size on disk is the offset, so there is no other state.
+A client sends all its files as one stream, and then posts their names and sizes, which makes the upload. A partial
+upload's file name holds its owner and length, and its size on disk is the offset, so there is no other state.
 """
 
 import fcntl
@@ -32,18 +32,18 @@ class MovableFile(FileSlice):
 
 
 @require_POST
-def start(request: HttpRequest, project_id: int, draft_route: str = "upload-draft") -> HttpResponse:
+def start(request: HttpRequest, project_id: int, route: str = "upload-draft") -> HttpResponse:
     require_editor(request.user, get_visible(request, Project, project_id))
-    stated = request.headers.get("Upload-Length", "")
-    if not stated.isdecimal() or len(stated) > 20:
+    header = request.headers.get("Upload-Length", "")
+    if not header.isdecimal() or len(header) > 20:
         return _response(400, "State the size in Upload-Length.")
-    length, key = int(stated), uuid4()
+    length, key = int(header), uuid4()
     if length > settings.MAX_UPLOAD_BYTES:
         return _response(413, size_limit_message())
     if length > (free := shutil.disk_usage(incoming_folder()).free):
         return _response(413, f"The server has only {free // 1_000_000:,} MB of disk left. Delete what is not needed.")
     _partial_path(request, project_id, length, key).touch(0o600)
-    return _response(201, Location=reverse(draft_route, args=[project_id, length, key]))
+    return _response(201, Location=reverse(route, args=[project_id, length, key]))
 
 
 @require_http_methods(["HEAD", "PATCH", "POST"])
@@ -54,7 +54,7 @@ def partial_upload(request: HttpRequest, project_id: int, length: int, key: UUID
     if length > settings.MAX_UPLOAD_BYTES or not path.exists():
         raise Http404
     with path.open("r+b") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)  # two tabs may resume the same draft
+        fcntl.flock(file, fcntl.LOCK_EX)  # two tabs may resume the same upload
         if not path.exists():
             raise Http404
         offset = file.seek(0, 2)
@@ -77,10 +77,11 @@ def _finish(request: HttpRequest, project: Project, path: Path, length: int) -> 
     *starts, end = accumulate((size for _, size in manifest), initial=0)
     if end != length:
         return _response(400, "The files' sizes do not add up to the stated length.")
-    piece = MovableFile if len(manifest) == 1 else FileSlice
+    file_class = MovableFile if len(manifest) == 1 else FileSlice
     try:
         upload = save_upload(
-            project, *(piece(name, path, size, start) for (name, size), start in zip(manifest, starts, strict=True))
+            project,
+            *(file_class(name, path, size, start) for (name, size), start in zip(manifest, starts, strict=True)),
         )
     except ValidationError as error:
         return _response(400, error.messages[0])

@@ -42,7 +42,7 @@ def as_json(value: Any) -> str:
 
 @register.filter
 def pairs(mapping: dict[str, Any]) -> list[tuple[str, Any]]:
-    """In a template, `.items` would find a user's own key of that name first."""
+    """`mapping.items()`. In a template, `.items` would find a user's own key named "items" first."""
     return list(mapping.items())
 
 
@@ -50,12 +50,12 @@ def pairs(mapping: dict[str, Any]) -> list[tuple[str, Any]]:
 def styled(field: BoundField) -> SafeString:
     """A form field's widget, in the CSS kit's classes."""
     widget = field.field.widget
-    look = (
+    css_class = (
         "form-check-input"
         if isinstance(widget, CheckboxInput)
         else "form-select"
         if isinstance(widget, Select)
         else "form-control"
     )
-    classes = [look, widget.attrs.get("class"), "is-invalid" if field.errors else ""]
+    classes = [css_class, widget.attrs.get("class"), "is-invalid" if field.errors else ""]
     return field.as_widget(attrs={"class": " ".join(filter(None, classes))})

@@ -20,8 +20,8 @@ from apps.jobs.registry import model_page_template
 
 def zone_set(request: HttpRequest, zone_set_id: int) -> HttpResponse:
     zone_set = get_visible(request, ZoneSet, zone_set_id)
-    spread = zones.summarize_attribute(zone_set, request.GET.get("attribute"))
-    return render_asset_page(request, zone_set, {"map": maps.zone_set_map(zone_set, spread), "spread": spread})
+    summary = zones.summarize_attribute(zone_set, request.GET.get("attribute"))
+    return render_asset_page(request, zone_set, {"map": maps.zone_set_map(zone_set, summary), "summary": summary})
 
 
 def model(request: HttpRequest, model_id: int) -> HttpResponse:

@@ -77,13 +77,22 @@ def _shown(observed: Profile, include_filled: bool) -> Profile:
 
 def _finding(profile: Profile, include_filled: bool) -> str:
     noun = "observed or filled record" if include_filled else "observed record" if profile.filled_records else "record"
-    period, each, step = profile.period, *(profile.distributions[name].median for name in ("records", "interval"))
+    period, median_records, median_interval = (
+        profile.period,
+        *(profile.distributions[name].median for name in ("records", "interval")),
+    )
     records, days = counted(period.records, noun), counted((period.last_day - period.first_day).days + 1, "day")
-    if each is None:
+    if median_records is None:
         return f"{records} over {days}."
-    whose = counted(profile.owners, "person,people" if profile.owner == "person" else "trajectory,trajectories")
-    pace = "" if step is None else f", and records follow each other after a median of {format_duration(step)}"
-    return f"{records} of {whose} over {days}. The median {profile.owner} has {format_number(each)}{pace}."
+    owners = counted(profile.owners, "person,people" if profile.owner == "person" else "trajectory,trajectories")
+    interval = (
+        ""
+        if median_interval is None
+        else f", and records follow each other after a median of {format_duration(median_interval)}"
+    )
+    return (
+        f"{records} of {owners} over {days}. The median {profile.owner} has {format_number(median_records)}{interval}."
+    )
 
 
 def _caution(dataset: Dataset) -> str:

@@ -23,15 +23,15 @@ def erase(request: HttpRequest, dataset_id: int) -> HttpResponse:
     require_editor(request.user, dataset.project)
     if not (person := query_text(request.GET, "person")):
         return render_project_page(request, dataset.project, "dashboard/erase.html", {"asset": dataset})
-    holders = find_matches(dataset, person)
-    failed = {} if holders and is_distinctive(person) else find_failed_imports(dataset, person)  # or they all go
-    context: dict[str, Any] = {"asset": dataset, "person": person, "holders": holders, "failed": failed}
-    context["is_here"] = any(holder.dataset == dataset for holder in holders)
+    matches = find_matches(dataset, person)
+    failed = {} if matches and is_distinctive(person) else find_failed_imports(dataset, person)  # or they all go
+    context: dict[str, Any] = {"asset": dataset, "person": person, "matches": matches, "failed": failed}
+    context["is_here"] = any(match.dataset == dataset for match in matches)
     if request.method == "POST":
-        offered = [*(holder.dataset for holder in holders), *failed]
-        ticked, by = [each for each in offered if str(each.pk) in request.POST.getlist("also")], Actor.of(request)
+        offered = [*(match.dataset for match in matches), *failed]
+        ticked, actor = [asset for asset in offered if str(asset.pk) in request.POST.getlist("also")], Actor.of(request)
         try:
-            return redirect(request_erasure(by.account, dataset, person, ticked, by.way))
+            return redirect(request_erasure(actor.account, dataset, person, ticked, actor.way))
         except ValidationError as error:
             context["problem"] = error.messages[0]
     return render_project_page(request, dataset.project, "dashboard/erase.html", context)
@@ -43,10 +43,10 @@ def erasure(request: HttpRequest, erasure_id: int) -> HttpResponse:
 
 
 def receipt_context(erasure: Erasure) -> dict[str, Any]:
-    here = Dataset.objects.filter(project=erasure.project).order_by("pk")
+    datasets = Dataset.objects.filter(project=erasure.project).order_by("pk")
     return {
         "erasure": erasure,
-        "datasets": here.filter(erasures=erasure),
-        "left": here.filter(pk__in=erasure.left.all()),
+        "datasets": datasets.filter(erasures=erasure),
+        "left": datasets.filter(pk__in=erasure.left.all()),
         "left_uploads": Upload.objects.filter(project=erasure.project, pk__in=erasure.left.all()).order_by("pk"),
     }

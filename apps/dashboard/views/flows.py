@@ -71,12 +71,12 @@ def _zonings(dataset: Dataset) -> dict[str, tuple[str, moves.Zoning]]:
         )
         for size in RESOLUTIONS
     }
-    return {**{str(each.pk): (each.name, each) for each in zone_sets}, **cells}
+    return {**{str(zone_set.pk): (zone_set.name, zone_set) for zone_set in zone_sets}, **cells}
 
 
 def _selected_zoning(dataset: Dataset, choices: dict[str, Any], query: QueryDict) -> str:
-    if (asked := query.get("zones", "")) in choices:
-        return asked
+    if (requested := query.get("zones", "")) in choices:
+        return requested
     west, south, east, north = dataset.bounds or [0] * 4
     span = max((east - west) * math.cos(math.radians(south)), north - south, 0.01) * KM_PER_DEGREE
     return f"h3-{min(RESOLUTIONS, key=lambda size: abs(math.log(_cell_spacing_km(size) * CELLS_ACROSS / span)))}"

@@ -25,7 +25,7 @@ LOADED = "loaded_mapping"  # the one whose settings the form was filled with
 
 @idempotent_post
 def run(request: HttpRequest, project_id: int, kind_name: str) -> HttpResponse:
-    """The query fills the form: field by field, from a saved `mapping`, or with all that the job `like` took."""
+    """The query fills the form: field by field, from a saved `mapping`, or from the earlier job `like`."""
     project = get_visible(request, Project, project_id)
     require_editor(request.user, project)
     if kind_name not in all_kinds():
@@ -82,9 +82,9 @@ def _preview(request: HttpRequest, form: JobForm) -> HttpResponse:
     report = form.preview(page and f"{request.user.pk} {page}")
     if kind.preview is None:
         raise Http404
-    inputs = {slot.name: asset for slot in kind.inputs if (asset := form.chosen(slot.name))}
+    inputs = {spec.name: asset for spec in kind.inputs if (asset := form.chosen(spec.name))}
     changed, loaded = form.changed_parameters(), request.GET.get(LOADED)
-    asks = report.get("asks", []) if report else []
+    needed_settings = report.get("asks", []) if report else []
     # A file is found by its path, and any other input by its name in a project.
     project = {} if form.upload_fields() else {"project": form.project}
     flags = [_flag(name, value) for name, value in (inputs | changed | project).items()]
@@ -92,13 +92,13 @@ def _preview(request: HttpRequest, form: JobForm) -> HttpResponse:
         "kind": kind,
         "form": form,
         "report": report,
-        "asked": [each for each in form.main_fields() + form.advanced_fields() if each.name in asks],
+        "asked": [field for field in form.main_fields() + form.advanced_fields() if field.name in needed_settings],
         "can_show": bool(report and kind.preview.can_show(report)),
         "command": " ".join(["mobilityweb run", kind.name, *flags]),
         **(kind.preview.context(form, report) if report and kind.preview.context else {}),
     }
     response = render(request, "dashboard/preview.html", context)
-    query = urlencode(form.typed() | ({LOADED: loaded} if loaded else {}))
+    query = urlencode(form.query_values() | ({LOADED: loaded} if loaded else {}))
     response["HX-Replace-Url"] = f"{request.path}?{query}"  # so that a reload loses nothing
     response["Cache-Control"] = "no-store"
     return response

@@ -60,7 +60,7 @@ def workers(request: HttpRequest, project_id: int) -> HttpResponse:
 
 
 def _with_reasons(jobs: Iterable[Job]) -> Iterator[tuple[Job, str]]:
-    """Only the first of each queue is asked why, which costs queries. The others wait for it."""
+    """Each job with why it waits. That costs queries, so it is worked out only for the first of each queue."""
     firsts: dict[str, Job] = {}
     for job in jobs:
         first = firsts.setdefault(job.queue, job)
@@ -71,7 +71,7 @@ def _with_reasons(jobs: Iterable[Job]) -> Iterator[tuple[Job, str]]:
 @never_cache
 @require_safe
 def health(request: HttpRequest) -> HttpResponse:
-    """Anyone may ask, so the reasons go to the log."""
+    """Needs no sign-in, so the causes go only to the log."""
     problems = {"database": database_problem(), "redis": redis_problem()}
     if not problems["database"]:  # which knows the storage's mark
         problems["storage"] = storage_problem()

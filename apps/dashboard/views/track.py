@@ -28,7 +28,7 @@ def panel(dataset: Dataset, query: QueryDict) -> dict[str, Any]:
     if owner := _selected_owner(dataset, query, listed):
         page, traces = _read(dataset, owner, query)
         context |= {"owner": owner, "page": page, "layers": {"journey": _track_layer(traces)}}
-        context |= {"leaps": _count_impossible_jumps(traces.observed()), "top_speed": TOP_SPEED}
+        context |= {"impossible_jumps": _count_impossible_jumps(traces.observed()), "top_speed": TOP_SPEED}
     return context
 
 
@@ -48,7 +48,9 @@ def download(request: HttpRequest, dataset_id: int) -> HttpResponse:
     if dataset.filled_records:
         probabilities = traces.records["probability"]
         columns[IMPUTED_COLUMN] = probabilities.notna().map({True: "true", False: "false"})
-        columns[PROBABILITY_COLUMN] = ["" if np.isnan(each) else each for each in probabilities.to_numpy()]
+        columns[PROBABILITY_COLUMN] = [
+            "" if np.isnan(probability) else probability for probability in probabilities.to_numpy()
+        ]
         columns[TIMEZONE_COLUMN] = [dataset.timezone] * len(probabilities)  # without it, an import ignores the marks
     return csv_download("track.csv", list(columns), zip(*columns.values(), strict=True))
 
@@ -56,7 +58,7 @@ def download(request: HttpRequest, dataset_id: int) -> HttpResponse:
 def _selected_owner(
     dataset: Dataset, query: QueryDict, listed: list[owners.Owner] | None = None
 ) -> owners.Owner | None:
-    """The one who is named, or else the best match of the search, whose result a page has already ``listed``."""
+    """The owner that the query names, or else the search's best match. `listed` is the search's result, if known."""
     if query.get("person"):
         return owners.find(dataset, query.get("person", ""))
     if listed is None:
@@ -90,4 +92,8 @@ def _track_layer(traces: Traces) -> dict[str, Any]:
 
 
 def _probabilities(column: pd.Series) -> list[float | None]:
-    return [None if np.isnan(each) else round(each, 4) for each in column.tolist()] if column.count() else []
+    return (
+        [None if np.isnan(probability) else round(probability, 4) for probability in column.tolist()]
+        if column.count()
+        else []
+    )

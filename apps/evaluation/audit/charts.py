@@ -22,13 +22,13 @@ def roc_curve(curve: list[list[float]]) -> Chart:
     }
 
 
-def utility_against_risk(rivals: list[dict[str, Any]]) -> Chart | None:
+def utility_against_risk(audits: list[dict[str, Any]]) -> Chart | None:
     """A numbered dot for each generated data set, with its intervals as a cross."""
     dots = [
-        {"number": str(each["number"]), "name": each["name"], "verdict": each["verdict"].capitalize()}
-        | {f"{axis}_{end}": each[axis][end] for axis in ("use", "risk") for end in ("value", "low", "high")}
-        for each in rivals
-        if each["use"]
+        {"number": str(audit["number"]), "name": audit["name"], "verdict": audit["verdict"].capitalize()}
+        | {f"{axis}_{end}": audit[axis][end] for axis in ("use", "risk") for end in ("value", "low", "high")}
+        for audit in audits
+        if audit["use"]
     ]
     if not dots:
         return None

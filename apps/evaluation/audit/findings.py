@@ -42,7 +42,7 @@ TESTS = {
 
 
 def headline_auc(report: Report) -> dict[str, float]:
-    """A report without its own has the strongest attack's."""
+    """The membership AUC. An older report has none of its own, and gives the strongest attack's."""
     membership = report["membership"]
     return dict(membership.get("auc") or membership["attacks"][membership["strongest"]]["auc"])
 

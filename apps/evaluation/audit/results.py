@@ -16,7 +16,7 @@ COLUMNS = {"failed": "Gives people away", "inconclusive": "Cannot tell", "passed
 
 def audit_context(job: Job, query: QueryDict | None = None) -> dict[str, Any]:
     report, inputs = job.report, _inputs(job)
-    membership, rivals = report["membership"], _related_audits(job)
+    membership, related = report["membership"], _related_audits(job)
     return {
         "report": report,
         "inputs": {role: link.asset for role, link in inputs.items()},
@@ -37,15 +37,15 @@ def audit_context(job: Job, query: QueryDict | None = None) -> dict[str, Any]:
             for name, (title, help) in findings.TESTS.items()
         ],
         "curve": charts.roc_curve(membership["curve"]),
-        "rivals": rivals,
-        "trade_off": charts.utility_against_risk(rivals),
+        "related": related,
+        "trade_off": charts.utility_against_risk(related),
     }
 
 
 def write_audit_report(job: Job, out: Path) -> None:
-    """It leaves out the most exposed people, so it names nobody."""
+    """The report leaves out the most exposed people, so it names nobody."""
     jobs = [job, *producing_jobs(_inputs(job)["synthetic"].asset)]
-    history = [(each, each.declaration.used(each.parameters)) for each in jobs]
+    history = [(step, step.declaration.used(step.parameters)) for step in jobs]
     write_standalone("evaluation/audit/report.html", job, audit_context(job) | {"history": history}, out)
 
 
@@ -63,18 +63,18 @@ def _related_audits(job: Job) -> list[dict[str, Any]]:
         links__asset=_inputs(job)["real"].asset,
     )
     latest = {
-        _inputs(each)["synthetic"].asset: each for each in [*others.prefetch_related("links__asset").reverse(), job]
+        _inputs(audit)["synthetic"].asset: audit for audit in [*others.prefetch_related("links__asset").reverse(), job]
     }
     shown = sorted(latest.items(), key=lambda pair: (pair[1] != job, -pair[1].pk))[:MAX_RELATED_AUDITS]
     return [
         {
             "number": number,
-            "job": each,
+            "job": audit,
             "name": synthetic.name,
-            "label": each.report["label"],
-            "verdict": findings.verdict(each.report),
-            "use": each.report["usefulness"],
-            "risk": findings.headline_auc(each.report),
+            "label": audit.report["label"],
+            "verdict": findings.verdict(audit.report),
+            "use": audit.report["usefulness"],
+            "risk": findings.headline_auc(audit.report),
         }
-        for number, (synthetic, each) in enumerate(sorted(shown, key=lambda pair: pair[0].pk), 1)
+        for number, (synthetic, audit) in enumerate(sorted(shown, key=lambda pair: pair[0].pk), 1)
     ]

@@ -45,8 +45,8 @@ def distributions(row: dict[str, Any], names: dict[str, str]) -> Chart:
         },
         "y": {"tickFormat": ".0%", "grid": True, "label": None, "nice": True, "ticks": 4},
         "color": {
-            "domain": [names[each] for each in drawn],
-            "range": [COLOURS[each] for each in drawn],
+            "domain": [names[series] for series in drawn],
+            "range": [COLOURS[series] for series in drawn],
             "legend": True,
         },
         "marks": [
@@ -61,9 +61,9 @@ def distributions(row: dict[str, Any], names: dict[str, str]) -> Chart:
 def by_epoch(divergences: list[dict[str, float]], name: str) -> Chart:
     names = {name: "Generated", f"floor_{name}": "Training part (the floor)"}
     rows = [
-        {"epoch": epoch, "bits": each[key], "series": label}
+        {"epoch": epoch, "bits": values[key], "series": label}
         for key, label in names.items()
-        for epoch, each in enumerate(divergences, 1)
+        for epoch, values in enumerate(divergences, 1)
     ]
     place = {"data": rows, "x": "epoch", "y": "bits"}
     return {

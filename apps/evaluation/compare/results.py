@@ -26,7 +26,7 @@ def compare_context(job: Job, query: QueryDict) -> dict[str, Any]:
 
 
 def write_compare_report(job: Job, out: Path) -> None:
-    """It leaves out single people, whose portraits would undo the new ids."""
+    """The report leaves out individual people, whose tracks would reveal who is behind the new ids."""
     layers = json.loads((out / MAP_FILE).read_text())
     write_standalone("evaluation/compare/report.html", job, _shared(job) | {"layers": layers}, out)
 
@@ -49,7 +49,7 @@ def _shared(job: Job) -> dict[str, Any]:
         "verdict": findings.verdict(report),
         "scores": scores,
         "unscored": [
-            each.title for name, each in findings.MEASURES.items() if all(row["name"] != name for row in scores)
+            wording.title for name, wording in findings.MEASURES.items() if all(row["name"] != name for row in scores)
         ],
         "density": next(row for row in scores if row["name"] == "jsd_density"),
         "map": {"bounds": report["map"]["bounds"]},
@@ -69,7 +69,7 @@ def _shared(job: Job) -> dict[str, Any]:
 
 
 def _caution(job: Job) -> str:
-    """A stored report may have taken any data for a private model's own."""
+    """Also warns where an older report treated unrelated data as a private model's training data."""
     report, inputs = job.report, {link.role: link.asset for link in job.inputs}
     caution = with_epsilon(report["caution"], report["label"])
     has_control = report.get("is_private") and report["sizes"]["trained"]

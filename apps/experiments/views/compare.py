@@ -91,8 +91,10 @@ def _are_comparable(kind: Kind, other: Kind) -> bool:
 def _problem(jobs: Sequence[Job]) -> str:
     if len(jobs) < 2:
         return "Tick two runs or more in the list of jobs" + (", or add one here." if jobs else ".")
-    if strangers := [job for job in jobs if not _are_comparable(job.declaration, jobs[0].declaration)]:
-        return f"{jobs[0]} and {strangers[0]} measure different things, so they cannot be compared. Remove one of them."
+    if incomparable := [job for job in jobs if not _are_comparable(job.declaration, jobs[0].declaration)]:
+        return (
+            f"{jobs[0]} and {incomparable[0]} measure different things, so they cannot be compared. Remove one of them."
+        )
     if len(jobs) > MAX_RUNS:
         return f"At most {MAX_RUNS} runs fit side by side, and {len(jobs)} are chosen. Remove some of them."
     return ""
@@ -100,16 +102,16 @@ def _problem(jobs: Sequence[Job]) -> str:
 
 def _comparison(jobs: Sequence[Job]) -> dict[str, Any]:
     def scored(measure: Measure) -> dict[str, Any]:
-        yardstick = Scorer.of(measure, jobs)
-        return {"yardstick": yardstick, "scores": [yardstick.score(job) for job in jobs]}
+        scorer = Scorer.of(measure, jobs)
+        return {"scorer": scorer, "scores": [scorer.score(job) for job in jobs]}
 
-    scoring, pairing, rows = jobs[0].declaration.scoring, run_paired_tests(jobs), differences(jobs)
+    scoring, paired, rows = jobs[0].declaration.scoring, run_paired_tests(jobs), differences(jobs)
     pace = scoring and scoring.pace
     return {
-        "finding": compare_findings.finding(jobs, pairing, rows),
-        "notes": list(compare_findings.notes(jobs, pairing, rows)),
-        "pairing": pairing,
-        "tests": [(jobs.index(test.job), test) for test in pairing.tests],
+        "finding": compare_findings.finding(jobs, paired, rows),
+        "notes": list(compare_findings.notes(jobs, paired, rows)),
+        "paired": paired,
+        "tests": [(jobs.index(test.job), test) for test in paired.tests],
         "noun": scoring and scoring.held_out and scoring.held_out.noun,
         "differences": rows,
         "scores": [scored(measure) for measure in declared_measures(jobs)],

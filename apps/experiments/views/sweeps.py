@@ -37,7 +37,7 @@ def sweep_list(request: HttpRequest, project_id: int) -> HttpResponse:
     sweeps = Sweep.objects.filter(jobs__project=project).distinct().order_by("-pk")
     runs = Prefetch("jobs", _runs(project).defer("report"))
     page = Paginator(sweeps.prefetch_related(runs), PAGE_ROWS).get_page(request.GET.get("page"))
-    grids = [Grid(each, list(each.jobs.all())) for each in page]
+    grids = [Grid(sweep, list(sweep.jobs.all())) for sweep in page]
     context = {"page": page, "grids": grids, "busy": any(grid.is_active for grid in grids)}
     return render_project_page(request, project, "experiments/sweeps.html", context)
 
@@ -123,29 +123,29 @@ def _results(grid: Grid, query: QueryDict) -> dict[str, Any]:
     declared, others = declared_measures(grid.jobs), other_measures(grid.jobs)
     measures = {measure.name: measure for measure in declared + others}
     measure = measures.get(str(query.get("metric"))) or next(iter(measures.values()), None)
-    yardstick = Scorer.of(measure, grid.jobs) if measure else None
+    scorer = Scorer.of(measure, grid.jobs) if measure else None
     runs = [
         {
             "job": job,
             "values": [axis.label(job.parameters[axis.setting.name]) for axis in grid.axes],
-            "score": yardstick and yardstick.score(job),
+            "score": scorer and scorer.score(job),
             "split": split_of(job),
         }
         for job in sorted(grid.jobs, key=grid.place)
     ]
-    if not yardstick or not (cells := grid.cells(yardstick)):
+    if not scorer or not (cells := grid.cells(scorer)):
         return {"runs": runs}
-    changers, draws_intervals = sweep_findings.split_changing_settings(grid), query.get("intervals") != "off"
+    split_settings, draws_intervals = sweep_findings.split_changing_settings(grid), query.get("intervals") != "off"
     return {
         "runs": runs,
         "declared": declared,
         "others": others,
-        "yardstick": yardstick,
-        "finding": sweep_findings.finding(grid, yardstick, cells),
-        "caution": sweep_findings.split_warning(grid, changers),
-        "notes": list(sweep_findings.notes(grid, cells, changers)),
-        "charts": list(sweep_charts(grid, yardstick, cells, intervals=draws_intervals)),
-        "table": score_table(grid, declared, same_items=not changers - {SEED}),
+        "scorer": scorer,
+        "finding": sweep_findings.finding(grid, scorer, cells),
+        "caution": sweep_findings.split_warning(grid, split_settings),
+        "notes": list(sweep_findings.notes(grid, cells, split_settings)),
+        "charts": list(sweep_charts(grid, scorer, cells, intervals=draws_intervals)),
+        "table": score_table(grid, declared, same_items=not split_settings - {SEED}),
         "draws_intervals": draws_intervals,
         "has_intervals": any(cell.mean.interval for cell in cells),
         "has_counts": any(run["split"] for run in runs),
@@ -154,7 +154,7 @@ def _results(grid: Grid, query: QueryDict) -> dict[str, Any]:
                 "values": [axis.label(cell.values[axis.setting.name]) for axis in grid.axes],
                 "mean": cell.mean,
                 "seeds": len(cell.scores),
-                "spread": format_range(yardstick.measure, cell.least, cell.most),
+                "spread": format_range(scorer.measure, cell.least, cell.most),
             }
             for cell in cells
         ],

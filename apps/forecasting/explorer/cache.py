@@ -1,4 +1,4 @@
-"""Atlases and probes are kept for a while, since every click asks again and a model never changes."""
+"""Caches a model's embeddings and probes, since every click needs them and a model never changes."""
 
 from functools import lru_cache
 

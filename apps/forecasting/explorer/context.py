@@ -1,4 +1,4 @@
-"""What the explorer's templates need. The dashboard puts its frame around them."""
+"""The context of the explorer's templates."""
 
 from contextlib import suppress
 from typing import Any

@@ -1,4 +1,4 @@
-"""What the figures come to, in a sentence."""
+"""The sentence that sums up each of the explorer's views."""
 
 import pandas as pd
 

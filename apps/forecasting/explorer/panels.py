@@ -50,12 +50,12 @@ def similar(atlas: Atlas, query: QueryDict, zone: int) -> Panel:
     alike = table[table["similarity"] > max(atlas.distance["mean"], 0)]
     closest, far = alike.head(ZONES_LISTED), alike[alike["far"]].head(ZONES_LISTED)
     # Pale is an ordinary pair. A few twins would otherwise leave all the rest pale too.
-    usual = round(atlas.distance["mean"], 2)
-    reach = max(round(min(float((others["similarity"] - usual).abs().quantile(0.98)), 1 - usual), 2), 0.01)
+    mean = round(atlas.distance["mean"], 2)
+    half_range = max(round(min(float((others["similarity"] - mean).abs().quantile(0.98)), 1 - mean), 2), 0.01)
     return Panel(
         "Cosine similarity",
         others["similarity"].reindex(range(len(atlas.space)), fill_value=1).to_numpy(),
-        {"domain": [usual - reach, usual + reach], "diverging": True},
+        {"domain": [mean - half_range, mean + half_range], "diverging": True},
         {"lists": {"closest": _records(closest), "far": _records(far)}, "far_km": others["km"].median()},
         {"similar": table.rename(columns={"usual": "usual_at_that_distance"})},
         marked=far.index.tolist(),

@@ -1,4 +1,4 @@
-"""What the address asks of the explorer. A value that cannot serve raises a message for the page."""
+"""Parses the explorer's query string. An invalid value raises InputError, whose message the page shows."""
 
 import math
 import re
@@ -20,24 +20,28 @@ NO_ATTRIBUTES = {
 
 
 def zone(atlas: Atlas, query: QueryDict) -> int:
-    """By its id, its name or a part of that. By default, the most visited."""
-    if not (asked := query.get("zone", "")):
+    """The index of the zone that the query names by id, name or part of a name. By default, the most visited."""
+    if not (requested := query.get("zone", "")):
         return 0
     ids, names = atlas.zones["zone"], atlas.zones["name"]
-    for matches in (ids == asked, names == asked, (ids + " " + names).str.lower().str.find(asked.strip().lower()) >= 0):
+    for matches in (
+        ids == requested,
+        names == requested,
+        (ids + " " + names).str.lower().str.find(requested.strip().lower()) >= 0,
+    ):
         if (found := int(np.argmax(matches))) < len(atlas.space) and matches.any():
             return found
         if matches.any():
             visits = counted(int(atlas.zones["visits"][found]), "visit")
             raise InputError(f"{names[found]} had {visits}, and a zone needs {MIN_VISITS} to be compared.")
-    raise InputError(f"This model has no zone “{asked}”.")
+    raise InputError(f"This model has no zone “{requested}”.")
 
 
 def choice(query: QueryDict, name: str, choices: Collection[str], default: str) -> str:
-    asked = query.get(name) or default
-    if asked not in choices:
-        raise InputError(f"“{asked}” is not a choice for {name}. Choose one of {', '.join(choices)}.")
-    return asked
+    requested = query.get(name) or default
+    if requested not in choices:
+        raise InputError(f"“{requested}” is not a choice for {name}. Choose one of {', '.join(choices)}.")
+    return requested
 
 
 def number(text: str) -> float:
@@ -52,9 +56,9 @@ def number(text: str) -> float:
 
 def box(query: QueryDict) -> list[float] | None:
     """The least x and y, then the greatest, of a part of the projection."""
-    if not (asked := query.get("box")):
+    if not (requested := query.get("box")):
         return None
-    if len(edges := asked.split(",")) != 4:
+    if len(edges := requested.split(",")) != 4:
         raise InputError("A box is four numbers. Drag a new one in the projection.")
     return [number(edge) for edge in edges]
 

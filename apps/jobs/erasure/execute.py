@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 
 def erase(erasure_id: int) -> None:
-    """Until it has ended, the sweeper sends it again. So neither step is lost to a failure."""
+    """Apply the erasure, and then finish it. The sweeper resends it until it has ended, so no step is lost."""
     for step in (_apply, _finish):
         with transaction.atomic():
             waiting = Erasure.objects.select_for_update(skip_locked=True).filter(pk=erasure_id, ended=None)
@@ -48,10 +48,10 @@ def _apply(erasure: Erasure) -> None:
     storage.delete(_rewritten_folder(erasure))  # of a try that was interrupted
     try:
         with transaction.atomic(), scratch_folder("erasure") as scratch:
-            where = make_plan(erasure, scratch)
-            done = _erase(erasure, where, scratch) if where.found else []
-            erasure.left.add(*(upload.pk for upload in where.left_uploads))
-            erasure.found, erasure.receipt = where.found, [*done, *_describe_remaining(where), *erasure.receipt]
+            plan = make_plan(erasure, scratch)
+            done = _erase(erasure, plan, scratch) if plan.found else []
+            erasure.left.add(*(upload.pk for upload in plan.left_uploads))
+            erasure.found, erasure.receipt = plan.found, [*done, *_describe_remaining(plan), *erasure.receipt]
     except Exception as error:
         logger.exception("%s failed", erasure)
         storage.delete(_rewritten_folder(erasure))
@@ -59,7 +59,7 @@ def _apply(erasure: Erasure) -> None:
 
 
 def _finish(erasure: Erasure) -> None:
-    """Names and the log come after the changes: until those are committed, a download is logged under the old name."""
+    """Redact names and the log. This comes second: until the changes commit, downloads are logged by the old name."""
     erasure.assets.remove(*Upload.objects.filter(erasures=erasure).values_list("pk", flat=True))  # only searched
     if erasure.found:
         redact(erasure)
@@ -73,35 +73,35 @@ def _rewritten_folder(erasure: Erasure) -> str:
     return f"rewritten/{erasure.pk}"
 
 
-def _erase(erasure: Erasure, where: ErasurePlan, scratch: Path) -> list[str]:
-    elsewhere = list(_erase_outside_records(erasure, where, scratch))
+def _erase(erasure: Erasure, plan: ErasurePlan, scratch: Path) -> list[str]:
+    from_others = list(_erase_outside_records(erasure, plan, scratch))
     # Last, as in a deletion, since it locks the table of all records: any other order could deadlock with one.
-    from_records = list(_erase_records(where.datasets, erasure, where.ids, scratch))
+    from_records = list(_erase_records(plan.datasets, erasure, plan.ids, scratch))
     # Under that lock, so that of two projects that erase one person at once, the second sees what the first did.
-    return [*from_records, *elsewhere, *ledger.forget(erasure.person, erasure.project)]
+    return [*from_records, *from_others, *ledger.forget(erasure.person, erasure.project)]
 
 
-def _erase_outside_records(erasure: Erasure, where: ErasurePlan, scratch: Path) -> Iterator[str]:
-    for model in SavedModel.objects.select_for_update(no_key=True).filter(pk__in=where.models).order_by("pk"):
-        mark(model, where.ids, _temp_folder(scratch), f"{_rewritten_folder(erasure)}/model-{model.pk}")
+def _erase_outside_records(erasure: Erasure, plan: ErasurePlan, scratch: Path) -> Iterator[str]:
+    for model in SavedModel.objects.select_for_update(no_key=True).filter(pk__in=plan.models).order_by("pk"):
+        mark(model, plan.ids, _temp_folder(scratch), f"{_rewritten_folder(erasure)}/model-{model.pk}")
         yield f"Marked the model “{model}”. It cannot name the person, but it remembers their habits. Train it again."
-    jobs = Job.objects.select_for_update(no_key=True).filter(pk__in=where.jobs | where.quoting_jobs, cleared="")
+    jobs = Job.objects.select_for_update(no_key=True).filter(pk__in=plan.jobs | plan.quoting_jobs, cleared="")
     for job in jobs.order_by("pk"):
         _erase_messages(job)
         if job.state == Job.State.SUCCEEDED:
-            yield _erase_from_result(job, erasure, where.ids, _temp_folder(scratch))
+            yield _erase_from_result(job, erasure, plan.ids, _temp_folder(scratch))
         else:
-            why = "read the person's rows" if job.pk in where.jobs else "had the id"
-            yield f"Removed the message and the log of {job}, which {why}."
-    for upload in where.uploads:
+            reason = "read the person's rows" if job.pk in plan.jobs else "had the id"
+            yield f"Removed the message and the log of {job}, which {reason}."
+    for upload in plan.uploads:
         purge_asset(upload)
         yield f"Deleted the uploaded file “{upload}”, which had the id."
 
 
-def _describe_remaining(where: ErasurePlan) -> Iterator[str]:
-    for dataset in where.untraceable:
+def _describe_remaining(plan: ErasurePlan) -> Iterator[str]:
+    for dataset in plan.untraceable:
         yield f"“{dataset}” may still stand for the person: the generated data that tells how is gone. Delete it."
-    for job in where.left_jobs:
+    for job in plan.left_jobs:
         yield (
             f"Left the message of {job}. It has the id, which may mean something else there. If a failed import "
             "quotes the person, delete its file, erase them again from a data set's menu, and tick it there."
@@ -117,9 +117,9 @@ def _erase_records(
 ) -> Iterator[str]:
     # All are read before any is dropped, since they are read through another connection, which would wait for this one.
     for dataset in datasets:
-        records.export(dataset, whole := _temp_folder(scratch))
-        others = (Traces(chunk.records[~chunk.records["person"].isin(ids)]) for chunk in read_chunks(whole))
-        write_chunks(scratch / str(dataset.pk), others, *read_description(whole))
+        records.export(dataset, exported := _temp_folder(scratch))
+        others = (Traces(chunk.records[~chunk.records["person"].isin(ids)]) for chunk in read_chunks(exported))
+        write_chunks(scratch / str(dataset.pk), others, *read_description(exported))
     for dataset, provenance in datasets.items():
         before, source = dataset.records + dataset.filled_records, scratch / str(dataset.pk)
         if provenance:

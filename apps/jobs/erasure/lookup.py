@@ -24,16 +24,16 @@ SEARCH_SECONDS = 900  # for one upload
 
 
 def search_upload(upload: Upload, person: str) -> Match:
-    """In a process like a job's, so that a bad file cannot hurt the worker."""
+    """Search an upload in a separate process, so that a bad file cannot hurt the worker."""
 
     def read_as(kind: Kind, search: Search) -> Match:
-        tried = Job.objects.filter(kind=kind.name, links__asset=upload).first()
-        parameters, inputs = tried.parameters if tried else {}, {kind.inputs[0].name: upload}
-        with scratch_folder("search") as scratch, time_limit(SEARCH_SECONDS, over := threading.Event()):
+        last_job = Job.objects.filter(kind=kind.name, links__asset=upload).first()
+        parameters, inputs = last_job.parameters if last_job else {}, {kind.inputs[0].name: upload}
+        with scratch_folder("search") as scratch, time_limit(SEARCH_SECONDS, stop := threading.Event()):
             request = make_request(kind, search.entry_point, parameters, inputs, scratch)
             request["arguments"] = {"person": person}
             try:
-                return Match(int(compute(Listener(), request, scratch, over, ResourceLimits.of())["match"]))
+                return Match(int(compute(Listener(), request, scratch, stop, ResourceLimits.of())["match"]))
             except JobFailed:
                 return Match.UNKNOWN
 
@@ -41,7 +41,7 @@ def search_upload(upload: Upload, person: str) -> Match:
 
 
 def search_results(project: Project, person: str) -> dict[int, Match]:
-    """By job, since a result may quote rows that are in no data set."""
+    """Search jobs' results, which may quote rows that are in no data set. Returns the match by job id."""
     found = {}
     for kind, search in _searches():
         jobs = project.jobs.filter(kind=kind.name, state=Job.State.SUCCEEDED, cleared="")
@@ -78,10 +78,10 @@ def jobs_quoting(project: Project, person: str) -> list[Job]:
 
 
 def provenances(datasets: Iterable[Dataset], scratch: Path) -> dict[Dataset, Provenance]:
-    """Of those that were generated."""
+    """The provenance of each data set that was generated."""
 
     def read(dataset: Dataset) -> Provenance | None:
         storage.fetch(dataset.folder, dataset.files, folder := Path(mkdtemp(dir=scratch)))
         return Provenance.read(folder)
 
-    return {each: found for each in datasets if (found := read(each))}
+    return {dataset: found for dataset in datasets if (found := read(dataset))}

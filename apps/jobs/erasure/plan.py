@@ -20,9 +20,9 @@ from ml.traces.provenance import Provenance, with_aliases
 
 @dataclass
 class ErasurePlan:
-    """Unless the person is `found`, there is nothing in it to change."""
+    """What an erasure must change. It is empty unless the person is `found`."""
 
-    found: bool = False  # as the person of some row: any word can stand in a name or a message
+    found: bool = False  # as the person of some row; a match in a name or a message does not count
     ids: list[str] = field(default_factory=list)  # their own, and those of whoever was generated to stand for them
     datasets: dict[Dataset, Provenance | None] = field(default_factory=dict)
     models: list[int] = field(default_factory=list)
@@ -39,56 +39,58 @@ def make_plan(erasure: Erasure, scratch: Path) -> ErasurePlan:
     """Call it in a transaction. It locks the erasure's assets, so that two erasures from one data set take turns."""
     person, project, lineage = erasure.person, erasure.project, Lineage(erasure.project)
     # Before the locks, since they read whole files.
-    uploads = {each: lookup.search_upload(each, person) for each in Upload.objects.filter(erasures=erasure)}
-    spared = set(Link.objects.filter(asset__in=erasure.left.all()).values_list("job", flat=True))
-    results = {pk: match for pk, match in lookup.search_results(project, person).items() if pk not in spared}
+    uploads = {upload: lookup.search_upload(upload, person) for upload in Upload.objects.filter(erasures=erasure)}
+    exempt_jobs = set(Link.objects.filter(asset__in=erasure.left.all()).values_list("job", flat=True))
+    results = {pk: match for pk, match in lookup.search_results(project, person).items() if pk not in exempt_jobs}
 
     assets = list(Asset.objects.select_for_update(no_key=True, of=["self"]).filter(erasures=erasure).order_by("pk"))
-    where, held = _in_datasets(erasure, assets, lineage, scratch)
+    plan, held = _in_datasets(erasure, assets, lineage, scratch)
     # Files that were gone, and that the analyst ticked by what their failed imports say.
-    gone = project.assets.filter(type=Upload.TYPE, erasures=erasure, deleted__lt=erasure.created)
-    ticked = list(gone.values_list("pk", flat=True))
-    where.found = bool(held or ticked) or Match.ROW in {*uploads.values(), *results.values()}
-    where.found = where.found or (not erasure.left.exists() and ledger.has_released(person, project))
+    deleted_uploads = project.assets.filter(type=Upload.TYPE, erasures=erasure, deleted__lt=erasure.created)
+    ticked = list(deleted_uploads.values_list("pk", flat=True))
+    plan.found = bool(held or ticked) or Match.ROW in {*uploads.values(), *results.values()}
+    plan.found = plan.found or (not erasure.left.exists() and ledger.has_released(person, project))
 
-    enough = Match.TEXT if where.found and is_distinctive(person) else Match.ROW
-    sources = [source.digest for each in held for source in lineage.sources(each)]
-    matching = [each.pk for each, match in uploads.items() if match >= enough]
+    required_match = Match.TEXT if plan.found and is_distinctive(person) else Match.ROW
+    sources = [source.digest for dataset in held for source in lineage.sources(dataset)]
+    matching = [upload.pk for upload, match in uploads.items() if match >= required_match]
     files = project.assets.filter(Q(pk__in=[*matching, *ticked]) | Q(digest__in=sources), type=Upload.TYPE)
     waiting = Upload.objects.filter(erasures=erasure).order_by("pk")
-    where.uploads = list(waiting.filter(pk__in=files))
-    where.left_uploads = [each for each in waiting.exclude(pk__in=files) if uploads[each] != Match.NONE]
+    plan.uploads = list(waiting.filter(pk__in=files))
+    plan.left_uploads = [upload for upload in waiting.exclude(pk__in=files) if uploads[upload] != Match.NONE]
 
-    where.jobs = {
-        *Link.objects.filter(asset__in=[*(each.pk for each in held), *where.models]).values_list("job", flat=True),
+    plan.jobs = {
+        *Link.objects.filter(asset__in=[*(dataset.pk for dataset in held), *plan.models]).values_list("job", flat=True),
         *lookup.unfinished(project).filter(links__asset__in=files).values_list("pk", flat=True),
-        *(pk for pk, match in results.items() if match >= enough),
+        *(pk for pk, match in results.items() if match >= required_match),
     }
-    quoting = [job for job in lookup.jobs_quoting(project, person) if job.pk not in spared | where.jobs]
-    if enough == Match.TEXT:
-        where.quoting_jobs = {job.pk for job in quoting}
+    quoting = [job for job in lookup.jobs_quoting(project, person) if job.pk not in exempt_jobs | plan.jobs]
+    if required_match == Match.TEXT:
+        plan.quoting_jobs = {job.pk for job in quoting}
     else:
-        where.left_jobs = quoting
-    return where
+        plan.left_jobs = quoting
+    return plan
 
 
 def _in_datasets(
     erasure: Erasure, assets: list[Asset], lineage: Lineage, scratch: Path
 ) -> tuple[ErasurePlan, list[Asset]]:
-    """Also the data sets that hold the person or, being deleted, may have held them."""
+    """The plan's data sets and models, and the data sets that hold the person or, if deleted, may have."""
     datasets = list(Dataset.objects.filter(erasures=erasure))
     provenances = lookup.provenances(datasets, scratch)
     ids = with_aliases(erasure.person, provenances.values())
-    standing_for = [each for each, provenance in provenances.items() if provenance.names_any(ids)]
-    named_in = {*standing_for, *owners.holding(datasets, ids)}
-    holders = {each: provenances.get(each) for each in datasets if each in named_in}
+    generated_for = [dataset for dataset, provenance in provenances.items() if provenance.names_any(ids)]
+    named_in = {*generated_for, *owners.holding(datasets, ids)}
+    holders = {dataset: provenances.get(dataset) for dataset in datasets if dataset in named_in}
 
     # Nobody can tell any more whether a deleted data set held them. It counts once any data set or model has the id.
-    deleted = [each for each in assets if each.deleted and each.type == Dataset.TYPE]
+    deleted = [asset for asset in assets if asset.deleted and asset.type == Dataset.TYPE]
     their_models = SavedModel.objects.filter(pk__in=[model.pk for model in lineage.models_of(deleted)])
     if not holders and not any(contains_any(model, ids, Path(mkdtemp(dir=scratch))) for model in their_models):
         return ErasurePlan(ids=ids), []
     held = [*holders, *deleted]
-    untraceable = [each for each, its in provenances.items() if not its.is_traceable(provenances.values())]
+    untraceable = [
+        dataset for dataset, provenance in provenances.items() if not provenance.is_traceable(provenances.values())
+    ]
     models = [model.pk for model in lineage.models_of(held)]
     return ErasurePlan(ids=ids, datasets=holders, models=models, untraceable=untraceable), held

@@ -23,22 +23,24 @@ csv.field_size_limit(2**31 - 1)  # a rejected cell may be as long as its line
 
 def forget_in_csv(path: Path, person: str, *, owner: str, change: Callable[[str, dict[str, str]], str]) -> None:
     """Drop the rows whose `owner` column holds the person, and `change` each other cell, given its column and row."""
-    written, whole = protect(person), path.rename(path.with_suffix(".whole"))
-    with whole.open(encoding="utf-8", newline="") as source, path.open("w", encoding="utf-8", newline="") as target:
+    escaped_id, original = protect(person), path.rename(path.with_suffix(".whole"))
+    with original.open(encoding="utf-8", newline="") as source, path.open("w", encoding="utf-8", newline="") as target:
         reader = csv.DictReader(source)
         writer = csv.DictWriter(target, reader.fieldnames or [])
         writer.writeheader()
-        writer.writerows({column: change(column, row) for column in row} for row in reader if row.get(owner) != written)
-    whole.unlink()
+        writer.writerows(
+            {column: change(column, row) for column in row} for row in reader if row.get(owner) != escaped_id
+        )
+    original.unlink()
 
 
-def redact_text(person: str, name: str, instead: str = ERASED) -> str:
-    """A name, such as a file's, without the id where it stands as a word of its own."""
-    return re.sub(rf"(?<![^\W_]){re.escape(person)}(?![^\W_])", instead, name)
+def redact_text(person: str, name: str, replacement: str = ERASED) -> str:
+    """Replace the id wherever it stands as a whole word."""
+    return re.sub(rf"(?<![^\W_]){re.escape(person)}(?![^\W_])", replacement, name)
 
 
 def is_distinctive(person: str) -> bool:
-    """Whether a text that has a known person's id can only mean them, as “line 2” and “Vendor 20240101” do not."""
+    """Whether the id is long enough that a text with it must mean the person, unlike “line 2” or “Vendor 20240101”."""
     return len(person) > MAX_AMBIGUOUS_DIGITS if person.isdecimal() else len(person) >= MIN_DISTINCTIVE_LENGTH
 
 
@@ -47,8 +49,8 @@ def mentions(person: str, text: str) -> bool:
 
 
 def redact(erasure: Erasure) -> None:
-    """In the whole project for a distinctive id. Another, such as 20240101, goes only from what the erasure covers."""
-    person, project, instead = erasure.person, erasure.project, f"erased-{erasure.pk}"
+    """Redact a distinctive id in the whole project, and any other only in what the erasure covers."""
+    person, project, replacement = erasure.person, erasure.project, f"erased-{erasure.pk}"
     if len(person) < MIN_DISTINCTIVE_LENGTH:
         return
     assets, jobs, earlier = project.assets.defer("files"), project.jobs.defer("files"), project.erasures.all()
@@ -57,20 +59,20 @@ def redact(erasure: Erasure) -> None:
         assets = assets.filter(Q(erasures=erasure) | Q(type=Upload.TYPE, links__job__in=jobs)).distinct()
         earlier = earlier.filter(assets__erasures=erasure).distinct()
     with guards.lock_projects(project):  # no deletion runs meanwhile, which locks these rows in another order
-        renamed = _redact_assets(assets.exclude(pk__in=erasure.left.all()), person, instead)
+        renamed = _redact_assets(assets.exclude(pk__in=erasure.left.all()), person, replacement)
         _redact_jobs(jobs, person)
         for other in earlier.filter(receipt__icontains=person).exclude(ended=None):
             other.receipt = [redact_text(person, line) for line in other.receipt]
             other.save(update_fields=["receipt"])
         _redact_log(erasure, assets, jobs)
-    erasure.receipt = [redact_text(person, line, instead) for line in erasure.receipt]
+    erasure.receipt = [redact_text(person, line, replacement) for line in erasure.receipt]
     erasure.receipt += [f"Took the id out of the name or description of “{asset}”." for asset in renamed]
 
 
-def _redact_assets(assets: QuerySet[Asset], person: str, instead: str) -> list[Asset]:
+def _redact_assets(assets: QuerySet[Asset], person: str, replacement: str) -> list[Asset]:
     renamed = []
     for asset in assets.filter(Q(name__contains=person) | Q(description__contains=person)).order_by("pk"):
-        texts = [redact_text(person, text, instead) for text in (asset.name, asset.description)]
+        texts = [redact_text(person, text, replacement) for text in (asset.name, asset.description)]
         if texts != [asset.name, asset.description]:
             asset.name, asset.description = texts[0][:NAME_LENGTH], texts[1]
             asset.save(update_fields=["name", "description"])
@@ -86,13 +88,13 @@ def _redact_jobs(jobs: QuerySet[Job], person: str) -> None:
 
 
 def _redact_log(erasure: Erasure, assets: QuerySet[Asset], jobs: QuerySet[Job]) -> None:
-    """Also the logs of the projects that these were moved from. Who did what to which number stays."""
+    """Redact the names in log entries, also in the projects that these assets were moved from."""
     entries = LogEntry.objects.filter(name__contains=erasure.person).exclude(action__in=LogEntry.OF_MEMBERS)
     if not entries.exists():
         return
-    ours = Q(subject__in=[subject_of(row) for row in (*assets, *jobs)])
+    in_scope = Q(subject__in=[subject_of(row) for row in (*assets, *jobs)])
     if is_distinctive(erasure.person):  # also of what was deleted without a trace
-        ours |= Q(subject__in=erasure.project.log.values("subject"))
-    for entry in entries.filter(ours):
+        in_scope |= Q(subject__in=erasure.project.log.values("subject"))
+    for entry in entries.filter(in_scope):
         entry.name = redact_text(erasure.person, entry.name)
         entry.save(update_fields=["name"])

@@ -1,4 +1,4 @@
-"""What an erasure does to a model. Weights cannot forget, but the tables beside them need not name anyone."""
+"""Replaces an erased person's id in a model's tables, and marks the model. Its weights cannot be changed."""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path

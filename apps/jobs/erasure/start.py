@@ -33,28 +33,28 @@ def find_matches(dataset: Dataset, person: str) -> list[DatasetMatch]:
     uploads = list(dataset.project.assets.filter(type=Upload.TYPE).defer("files"))
     found = owners.find_each(Dataset.objects.filter(project=dataset.project).order_by("pk"), person)
 
-    def kin(asset: Asset) -> list[Asset]:
+    def relatives(asset: Asset) -> list[Asset]:
         same_file = [upload for upload in uploads if upload.digest == asset.digest]
-        near = lineage.sources(asset) + lineage.products(asset) + same_file
-        return [each for each in near if each.type in (Dataset.TYPE, Upload.TYPE)]
+        neighbours = lineage.sources(asset) + lineage.products(asset) + same_file
+        return [other for other in neighbours if other.type in (Dataset.TYPE, Upload.TYPE)]
 
     derived = {asset.pk for asset in lineage.descendants([dataset], Dataset.TYPE)}
-    related = {asset.pk for asset in reachable([dataset], kin)}
-    digests = records.digests(found, person) if any(each.pk not in related for each in found) else {}
+    related = {asset.pk for asset in reachable([dataset], relatives)}
+    digests = records.digests(found, person) if any(other.pk not in related for other in found) else {}
 
     def overlapping(asset: Asset) -> list[Dataset]:
-        own = next((theirs for each, theirs in digests.items() if each.pk == asset.pk), set())
-        return [each for each, theirs in digests.items() if not own.isdisjoint(theirs)]
+        own = next((record_digests for other, record_digests in digests.items() if other.pk == asset.pk), set())
+        return [other for other, record_digests in digests.items() if not own.isdisjoint(record_digests)]
 
-    same = {asset.pk for asset in reachable([dataset], lambda asset: [*kin(asset), *overlapping(asset)])}
+    same = {asset.pk for asset in reachable([dataset], lambda asset: [*relatives(asset), *overlapping(asset)])}
     return [
-        DatasetMatch(each, owner, each.pk in derived, each.pk in related, each.pk in same)
-        for each, owner in found.items()
+        DatasetMatch(other, owner, other.pk in derived, other.pk in related, other.pk in same)
+        for other, owner in found.items()
     ]
 
 
 def find_failed_imports(dataset: Dataset, person: str) -> dict[Asset, Job]:
-    """Those whose file is gone, by that file. Only a reader of the message can tell whether it quotes the person."""
+    """Failed imports that mention the id and whose file is gone, by file. The analyst must judge each message."""
     jobs = lookup.jobs_quoting(dataset.project, person)
     inputs = {link.asset: job for job in jobs for link in job.inputs}
     return {asset: job for asset, job in inputs.items() if asset.type == Upload.TYPE and asset.deleted}
@@ -68,15 +68,15 @@ def request_erasure(
     `others` may also hold files of `find_failed_imports`.
     """
     project = dataset.project
-    chosen = list(dict.fromkeys(each for each in (dataset, *others) if each.type == Dataset.TYPE))
+    chosen = list(dict.fromkeys(asset for asset in (dataset, *others) if asset.type == Dataset.TYPE))
     with guards.lock_projects(project):
-        for each in chosen:
-            guards.require_present(each)
+        for asset in chosen:
+            guards.require_present(asset)
         lineage = Lineage(project)
         datasets = _affected_datasets(chosen, lineage)
         if copies := _generated_copies(datasets, person):
             datasets = _affected_datasets([*chosen, *copies], lineage)
-        uploads = [*Upload.objects.filter(project=project), *(each for each in others if each.type == Upload.TYPE)]
+        uploads = [*Upload.objects.filter(project=project), *(asset for asset in others if asset.type == Upload.TYPE)]
         assets = [*datasets, *lineage.models_of(datasets), *uploads]
         guards.require_no_job(assets)
         receipt = []
@@ -87,9 +87,9 @@ def request_erasure(
             )
         erasure = Erasure.objects.create(project=project, account=account, person=person, receipt=receipt)
         erasure.assets.set(asset.pk for asset in assets)
-        erasure.left.set(each.pk for each in _other_datasets_with(datasets, [person]))
-        for each in chosen:
-            record(Actor(account, way), project, Action.ERASED, each, erasure.in_log)
+        erasure.left.set(other.pk for other in _other_datasets_with(datasets, [person]))
+        for asset in chosen:
+            record(Actor(account, way), project, Action.ERASED, asset, erasure.in_log)
     send(erasure)
     return erasure
 
@@ -100,22 +100,22 @@ def send(erasure: Erasure) -> None:
 
 def _affected_datasets(chosen: list[Asset], lineage: Lineage) -> list[Asset]:
     # Nobody can pick a deleted data set, yet its models and their results may still name the person.
-    def deleted_kin(asset: Asset) -> list[Asset]:
-        near = lineage.sources(asset) + lineage.products(asset)
-        return [each for each in near if each.deleted and each.type == Dataset.TYPE]
+    def deleted_relatives(asset: Asset) -> list[Asset]:
+        neighbours = lineage.sources(asset) + lineage.products(asset)
+        return [other for other in neighbours if other.deleted and other.type == Dataset.TYPE]
 
-    datasets = reachable(lineage.descendants(chosen, Dataset.TYPE), deleted_kin)
-    return datasets + [each for each in lineage.generated_from(datasets) if each not in datasets]
+    datasets = reachable(lineage.descendants(chosen, Dataset.TYPE), deleted_relatives)
+    return datasets + [asset for asset in lineage.generated_from(datasets) if asset not in datasets]
 
 
 def _generated_copies(datasets: list[Asset], person: str) -> list[Dataset]:
     """Generated data that was exported and imported again. A generated id is nobody else's."""
     with scratch_folder("erasure") as scratch:
-        provenances = lookup.provenances(Dataset.objects.filter(pk__in=[each.pk for each in datasets]), scratch)
+        provenances = lookup.provenances(Dataset.objects.filter(pk__in=[asset.pk for asset in datasets]), scratch)
     aliases = set(with_aliases(person, provenances.values())) - {person}
     return _other_datasets_with(datasets, aliases) if aliases else []
 
 
 def _other_datasets_with(datasets: list[Asset], ids: Collection[str]) -> list[Dataset]:
-    others = Dataset.objects.filter(project=datasets[0].project_id).exclude(pk__in=[each.pk for each in datasets])
+    others = Dataset.objects.filter(project=datasets[0].project_id).exclude(pk__in=[asset.pk for asset in datasets])
     return owners.holding(others, ids)

@@ -82,7 +82,7 @@ def _start(request: HttpRequest, schedule_id: int, start: Callable[[Schedule, Ac
 
 @contextmanager
 def _held(request: HttpRequest, schedule_id: int) -> Iterator[Schedule]:
-    """As it is under its project's lock, which keeps the tick away."""
+    """The schedule, reloaded under its project's lock, which keeps the scheduler from changing it."""
     project = get_visible(request, Schedule, schedule_id).project
     require_editor(request.user, project)
     with guards.lock_projects(project):

@@ -48,15 +48,15 @@ def new(request: HttpRequest, project_id: int) -> HttpResponse:
 def edit(request: HttpRequest, schedule_id: int) -> HttpResponse:
     schedule = get_visible(request, Schedule, schedule_id)
     require_editor(request.user, schedule.project)
-    return _editor(request, schedule, [step.draft for step in schedule.chain])
+    return _editor(request, schedule, [step.for_editor for step in schedule.chain])
 
 
-def _editor(request: HttpRequest, schedule: Schedule, opening: list[EditorStep]) -> HttpResponse:
+def _editor(request: HttpRequest, schedule: Schedule, initial_steps: list[EditorStep]) -> HttpResponse:
     project, account = schedule.project, cast(Account, request.user)
     if request.headers.get("HX-Target") == "next-runs":
         return render(request, "schedules/next_runs.html", _next_runs(request.GET))
     data = request.POST if request.method == "POST" else None
-    steps = _forms(project, opening if data is None else step_editor.from_post(data), data)
+    steps = _forms(project, initial_steps if data is None else step_editor.from_post(data), data)
     if data is not None and "change" in data:
         return _change(request, project, steps)
     form = ScheduleForm(
@@ -79,12 +79,12 @@ def _editor(request: HttpRequest, schedule: Schedule, opening: list[EditorStep])
 
 def _change(request: HttpRequest, project: Project, steps: list[StepForm]) -> HttpResponse:
     """The steps after one of their buttons was pressed, with all else as it was typed."""
-    typed = [EditorStep(step.key, step.kind, {field.name: field.value() for field in step}) for step in steps]
+    current = [EditorStep(step.key, step.kind, {field.name: field.value() for field in step}) for step in steps]
     if request.POST["change"] == "inbox":
         inbox = add_inbox(request, inbox_form := InboxForm(project, request.POST))
-        changed = step_editor.with_inbox(inbox, typed) if inbox else typed
+        changed = step_editor.with_inbox(inbox, current) if inbox else current
     else:
-        inbox_form, changed = InboxForm(project), step_editor.apply_change(project, typed, request.POST)
+        inbox_form, changed = InboxForm(project), step_editor.apply_change(project, current, request.POST)
     context = _steps_context(request, project, _forms(project, changed, None), inbox_form)
     return render(request, "schedules/steps.html", context)
 
@@ -92,7 +92,7 @@ def _change(request: HttpRequest, project: Project, steps: list[StepForm]) -> Ht
 def _next_runs(values: Any) -> dict[str, Any]:
     form = TimesForm(values)
     if form.is_valid():
-        return {"coming": crontab.upcoming(form.cleaned_data["cron"], form.cleaned_data["timezone"])}
+        return {"upcoming": crontab.upcoming(form.cleaned_data["cron"], form.cleaned_data["timezone"])}
     return {"problems": [f"{field.label}: {error}" for field in form for error in field.errors]}
 
 
@@ -103,28 +103,30 @@ def _steps_context(
         "steps": steps,
         "kinds": sorted(all_kinds().values(), key=lambda kind: kind.title),
         "most": step_editor.MAX_STEPS,
-        "takes_files": any(slot.type is Upload for step in steps for slot in step.kind.inputs),
+        "takes_files": any(spec.type is Upload for step in steps for spec in step.kind.inputs),
         "inboxes": project.inboxes.all(),
         "inbox_form": may_add_inbox(request) and inbox_form,
     }
 
 
 def _forms(project: Project, steps: list[EditorStep], data: QueryDict | None) -> list[StepForm]:
-    return [StepForm(project, draft, steps[:position], data) for position, draft in enumerate(steps)]
+    return [StepForm(project, step, steps[:position], data) for position, step in enumerate(steps)]
 
 
 def _checked(form: ScheduleForm, steps: list[StepForm]) -> list[Step] | None:
     if not steps:
         form.add_error(None, "Add at least one step.")
-    if not all([each.is_valid() for each in (form, *steps)]):  # noqa: C419  (every form is checked, to show all errors)
+    if not all([part.is_valid() for part in (form, *steps)]):  # noqa: C419  (every form is checked, to show all errors)
         return None
     chain = [step.step(form.cleaned_data["name"]) for step in steps]
-    makers: dict[tuple[type, str], int] = {}
+    producers: dict[tuple[type, str], int] = {}
     for number, (step, step_form) in enumerate(zip(chain, steps, strict=True), 1):
         for output in step.declaration.outputs:
             series = output.type, series_name(output_name(step.declaration, output, step.name))
-            if makers.setdefault(series, number) != number:
-                step_form.add_error("name", f"Step {makers[series]} makes this series too. Give this one another name.")
+            if producers.setdefault(series, number) != number:
+                step_form.add_error(
+                    "name", f"Step {producers[series]} makes this series too. Give this one another name."
+                )
                 return None
     return chain
 

@@ -41,8 +41,8 @@ def schedule_list(request: HttpRequest, project_id: int) -> HttpResponse:
 
 def schedule(request: HttpRequest, schedule_id: int) -> HttpResponse:
     schedule = get_visible(request, Schedule, schedule_id)
-    seen = _version(schedule)
-    if request.headers.get(VERSION_HEADER) == seen:  # the page asks every few seconds, and redraws only for news
+    version = _version(schedule)
+    if request.headers.get(VERSION_HEADER) == version:  # the page asks every few seconds, and redraws only for news
         return HttpResponse(status=204)
     state = request.GET.get("state")
     runs = schedule.runs.filter(state=state) if state in Run.State.values else schedule.runs.all()
@@ -50,15 +50,15 @@ def schedule(request: HttpRequest, schedule_id: int) -> HttpResponse:
     charted = list(_scored(schedule)[:CHARTED_RUNS])[::-1]
     context = {
         "schedule": schedule,
-        "seen": {VERSION_HEADER: seen},
-        "coming": schedule.next_due and crontab.upcoming(schedule.cron, schedule.timezone),
+        "seen": {VERSION_HEADER: version},
+        "upcoming": schedule.next_due and crontab.upcoming(schedule.cron, schedule.timezone),
         "plan": list(_plan(schedule)),
         "is_running": schedule.runs.filter(state=Run.State.RUNNING).exists(),
         "unfinished": (unfinished := schedule.unfinished),
         "retriable": set(schedule.runs.retriable().filter(pk__in=[run.pk for run in (*page, *unfinished)])),
         "sends_mail": settings.SENDS_EMAIL,
         "has_address": bool(emails.recipients(schedule)),
-        "tracks": charts.step_histories(charted),
+        "histories": charts.step_histories(charted),
         "charted": charted,
         "page": page,
         "rows": [(run, list(_steps(run))) for run in page],
@@ -105,23 +105,23 @@ def _version(schedule: Schedule) -> str:
 
 def _plan(schedule: Schedule) -> Iterator[dict[str, Any]]:
     """Each step in words, with what its inputs would be now."""
-    order = [step.draft for step in schedule.chain]
+    order = [step.for_editor for step in schedule.chain]
     for position, step in enumerate(schedule.chain):
         kind, inputs = step.declaration, []
-        for slot, sort, which in step.sources():
-            source = step.inputs[slot.name]
-            words = choices.label_of(choices.choices(schedule.project, slot, order[:position]), source)
-            title = slot.title or str(slot.type._meta.verbose_name).capitalize()
-            if words and sort == INBOX:
-                words += f" ({schedule.project.inboxes.get(pk=int(which)).location})"
-            inputs.append((title, words or choices.missing_label(source), step.patterns.get(slot.name), not words))
+        for spec, source_type, source_id in step.sources():
+            source = step.inputs[spec.name]
+            label = choices.label_of(choices.choices(schedule.project, spec, order[:position]), source)
+            title = spec.title or str(spec.type._meta.verbose_name).capitalize()
+            if label and source_type == INBOX:
+                label += f" ({schedule.project.inboxes.get(pk=int(source_id)).location})"
+            inputs.append((title, label or choices.missing_label(source), step.patterns.get(spec.name), not label))
         changed = kind.changed(step.parameters)
         shown = [(setting, changed[setting.name]) for setting in kind.settings if setting.name in changed]
         yield {"kind": kind, "inputs": inputs, "settings": shown, "name": step.name}
 
 
 def _steps(run: Run) -> Iterator[dict[str, Any]]:
-    started = {each.position: each for each in run.started.all()}
+    started = {row.position: row for row in run.started.all()}
     for position, step in enumerate(run.chain):
         if position not in started:
             is_next = run.state == Run.State.RUNNING and position == len(started)
