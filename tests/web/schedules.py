@@ -1,8 +1,4 @@
-"""Helpers for schedules on the running product, whose own beat and workers serve them.
-
-While a test holds `guards.changing`, that beat stays away from its project and nothing is committed, so the test can
-take the steps itself: at a time of its choice, or with settings that the workers lack.
-"""
+"""Makes schedules through their editor, and takes their steps in place of beat and the workers."""
 
 import os
 import re
@@ -10,8 +6,6 @@ import time
 from pathlib import Path
 
 import pytest
-from django.db import transaction
-from django.test import RequestFactory
 from django.urls import reverse
 from django.utils import timezone
 from playwright.sync_api import expect
@@ -20,13 +14,14 @@ from apps.jobs import guards
 from apps.jobs.models import Job
 from apps.schedules import collector, scheduler, transitions
 from apps.schedules.models import Inbox, Run, Schedule
-from apps.schedules.views import schedules
+from mobilityweb.celery import app
 from tests.web.product import eventually
+from tests.web.worker import run_pending
 
 LEAP_DAY = "0 0 29 2 *"
 ONE_RECORD = "user_id,timestamp,latitude,longitude\n{},2024-05-01T10:00:00Z,40.7,-74.0\n"
-# By step and label, what makes the weekly recipe's jobs short.
-QUICK = {
+# Values that make the weekly recipe's jobs short, by step and label.
+QUICK_SETTINGS = {
     2: {"Method": "counts"},
     3: {"First day": "2024-04-01", "Last day": "2024-05-05"},
     5: {"Linker": "counts"},
@@ -34,7 +29,7 @@ QUICK = {
 }
 
 
-def save_weekly_recipe(page, settings=QUICK):
+def save_weekly_recipe(page, settings=QUICK_SETTINGS):
     """From the editor at `?recipe=weekly` to the saved schedule's page. Returns the folder of its inbox.
 
     The project has no inbox yet, and the account is an administrator of the site, as that of `mobilityweb up` is.
@@ -55,10 +50,11 @@ def save_weekly_recipe(page, settings=QUICK):
 
 
 @pytest.fixture(autouse=True)
-def nothing_left_firing(site):
+def delete_schedules(team):
+    """Otherwise a later test's tick would advance this test's runs."""
     yield
-    for schedule in Schedule.objects.all():
-        with guards.lock_projects(schedule.project):
+    with guards.lock_projects(team.project):
+        for schedule in team.project.schedules.all():
             for run in schedule.runs.filter(state="running"):
                 transitions.cancel(run)
             schedule.delete()
@@ -85,11 +81,16 @@ def press_button(visitor, button, schedule):
 
 
 def wait_for_run(run):
-    """It ticks too, so that no step waits for beat."""
+    """Ticks and runs the waiting tasks until the run has ended."""
     ended = Run.objects.exclude(state="running").filter(pk=run.pk)
-    for position in range(len(run.steps)):  # patience for each step
-        eventually(lambda position=position: scheduler.tick() or run.started.count() > position or ended.exists())
-    return eventually(lambda: scheduler.tick() or ended.first())
+    for position in range(len(run.steps)):  # each step gets the whole timeout
+        eventually(lambda position=position: tick() or run.started.count() > position or ended.exists())
+    return eventually(lambda: tick() or ended.first())
+
+
+def tick():
+    app.tasks["schedules.tick"]()
+    run_pending()
 
 
 def run_schedule(team, schedule):
@@ -99,13 +100,6 @@ def run_schedule(team, schedule):
 
 def jobs_of(run):
     return [job for started in run.started.all() for job in started.jobs]
-
-
-def history(team, run):
-    """Its schedule's page, made in this process, which alone sees what a test holds."""
-    request = RequestFactory().get("/")
-    request.user, request.session = team.owner, {}
-    return schedules.schedule(request, run.schedule_id).text
 
 
 def export_step(source):
@@ -131,11 +125,11 @@ def write_file(path, text, age=600):
     os.utime(path, (time.time() - age,) * 2)
 
 
-def end_job(job, state="succeeded", made=None):
-    """End a job that no worker can see yet."""
+def end_job(job, state="succeeded", output=None):
+    """Ends a queued job without running it."""
     Job.objects.filter(pk=job.pk).update(state=state, ended=timezone.now())
-    if made:
-        job.links.create(asset=made, role="dataset", is_output=True)
+    if output:
+        job.links.create(asset=output, role="dataset", is_output=True)
 
 
 def advance(run):
@@ -144,7 +138,7 @@ def advance(run):
 
 
 def collect_inbox(team, schedule, state="succeeded"):
-    """A run whose inbox this process reads, with the files that it took."""
+    """Starts a run, reads its inbox and ends its import in this state. Returns the run and the files that it took."""
     run = scheduler.run_now(schedule, team.owner)
     collector.collect(run.pk)
     files = []
@@ -152,14 +146,3 @@ def collect_inbox(team, schedule, state="succeeded"):
         files = sorted(job.inputs[0].asset.files)
         end_job(job, state)
     return advance(run) if files else Run.objects.get(pk=run.pk), files
-
-
-@pytest.fixture
-def held(team):
-    """Call it to keep the product's beat and workers away for the rest of the test. Nothing is committed after it."""
-    lock = guards.lock_projects(team.project)
-    entered = []
-    yield lambda: entered.append(lock.__enter__())
-    if entered:
-        transaction.set_rollback(True)
-        lock.__exit__(None, None, None)

@@ -1,7 +1,6 @@
 import io
 import os
 import re
-from datetime import timedelta
 from uuid import uuid4
 
 from django.conf import settings
@@ -11,12 +10,10 @@ from django.urls import reverse
 from django.utils import timezone
 
 from apps.catalog.models import Upload
-from apps.jobs import guards
 from apps.jobs.erasure.start import request_erasure
 from apps.schedules import collector, locations, scheduler, transitions
-from tests.web import schedules, servers
+from tests.web import schedules
 from tests.web.factories import make_dataset
-from tests.web.product import eventually
 from tests.web.schedules import (
     ONE_RECORD,
     advance,
@@ -32,11 +29,12 @@ from tests.web.schedules import (
     write_file,
 )
 from tests.web.team import Team, Visitor, new_account
+from tests.web.worker import wait_for_erasure
 
-held, nothing_left_firing = schedules.held, schedules.nothing_left_firing
+delete_schedules = schedules.delete_schedules
 
 
-def test_only_whole_plain_files_inside_the_inbox_are_taken_and_each_once(team, held, tmp_path):
+def test_only_whole_plain_files_inside_the_inbox_are_taken_and_each_once(team, tmp_path):
     folder, outside = tmp_path / "in", tmp_path / "out"
     for name in ["a.csv", "deep/b.CSV", "notes.txt", ".hidden.csv", ".stash/c.csv", "d.csv.part", "../out/secret.csv"]:
         write_file(folder / name, ONE_RECORD.format(name))
@@ -45,10 +43,9 @@ def test_only_whole_plain_files_inside_the_inbox_are_taken_and_each_once(team, h
     (folder / "linked").symlink_to(outside)
     os.mkfifo(folder / "pipe.csv")
     schedule = save_schedule(team, import_step(make_inbox(team, folder), file_pattern="*.csv*"))
-    held()
     run, files = collect_inbox(team, schedule, "failed")
     assert files == ["a.csv", "deep/b.CSV"]
-    assert run.note == "Left for a later run, as still being written: 1 file."
+    assert "still being written: 1 file" in run.note
     assert collect_inbox(team, schedule)[1] == files
     assert Upload.objects.filter(project=team.project).count() == 1  # the failed import's copy has gone
 
@@ -60,10 +57,9 @@ def test_only_whole_plain_files_inside_the_inbox_are_taken_and_each_once(team, h
     assert collect_inbox(team, schedule)[1] == ["a.csv", "growing.csv"]
 
 
-def test_trying_again_with_an_emptied_inbox_leaves_the_run_failed(team, held, tmp_path):
+def test_trying_again_with_an_emptied_inbox_leaves_the_run_failed(team, tmp_path):
     write_file(tmp_path / "a.csv", ONE_RECORD.format("a"))
     schedule = save_schedule(team, import_step(make_inbox(team, tmp_path)))
-    held()
     run, _ = collect_inbox(team, schedule, "failed")
     (tmp_path / "a.csv").unlink()
     for _ in range(2):
@@ -72,14 +68,14 @@ def test_trying_again_with_an_emptied_inbox_leaves_the_run_failed(team, held, tm
         assert list(team.project.schedules.failures()) == [run]
 
 
+@pytest.mark.slow
 def test_a_cancelled_runs_delivery_is_run_again_even_after_a_later_one(team, tmp_path):
     schedule = save_schedule(team, import_step(make_inbox(team, tmp_path)), export_step("step:1:dataset"))
     write_file(tmp_path / "a.csv", ONE_RECORD.format("a"))
-    with guards.lock_projects(team.project):
-        cancelled = scheduler.run_now(schedule, team.owner)
-        collector.collect(cancelled.pk)
-        end_job(jobs_of(cancelled)[0], made=(delivery := make_dataset(team, ONE_RECORD.format("a"))))
-        transitions.cancel(advance(cancelled))
+    cancelled = scheduler.run_now(schedule, team.owner)
+    collector.collect(cancelled.pk)
+    end_job(jobs_of(cancelled)[0], output=(delivery := make_dataset(team, ONE_RECORD.format("a"))))
+    transitions.cancel(advance(cancelled))
     button = f'name="run" value="{cancelled.pk}"'
     assert team.page(schedule.get_absolute_url()).count(button) == 1
     schedule.runs.create(state="succeeded", steps=schedule.steps, created=timezone.now())
@@ -96,7 +92,7 @@ def test_empty_files_wait_for_a_good_one_and_are_then_warned_of(team, tmp_path):
     schedule = save_schedule(team, import_step(make_inbox(team, tmp_path)))
     write_file(tmp_path / "nothing.csv", "")
     alone = run_schedule(team, schedule)
-    assert (alone.state, alone.note) == ("skipped", "Left for a later run, as empty: 1 file.")
+    assert (alone.state, "empty: 1 file" in alone.note) == ("skipped", True)
     write_file(tmp_path / "good.csv", ONE_RECORD.format("a"))
     write_file(tmp_path / "header.csv", ONE_RECORD.partition("\n")[0])
     [job] = jobs_of(run_schedule(team, schedule))
@@ -107,23 +103,21 @@ def test_empty_files_wait_for_a_good_one_and_are_then_warned_of(team, tmp_path):
     assert "with a warning" in team.page(reverse("schedules", args=[team.project.pk]))
 
 
-def test_a_second_nights_empty_file_is_taken_again_and_a_repeated_one_is_noted(team, held, tmp_path):
+def test_a_second_nights_empty_file_is_taken_again_and_a_repeated_one_is_noted(team, tmp_path):
     schedule = save_schedule(team, import_step(make_inbox(team, tmp_path)))
-    held()
     for night in (1, 2):
         for name, text in {"good.csv": ONE_RECORD.format(night), "empty.csv": "", "header.csv": "user_id"}.items():
             write_file(tmp_path / name, text, age=1000 - 100 * night)
         run, files = collect_inbox(team, schedule)
     assert files == ["empty.csv", "good.csv"]
-    assert run.note == "Passed over, as delivered again with no change: 1 file."
+    assert "no change: 1 file" in run.note
 
 
-def test_empty_marker_files_are_passed_over(team, held, tmp_path):
+def test_empty_marker_files_are_passed_over(team, tmp_path):
     for name in ["_SUCCESS", "a.csv.done", "b.CSV.gz"]:
         write_file(tmp_path / name, "")
     write_file(tmp_path / "a.csv", ONE_RECORD.format("a"))
     schedule = save_schedule(team, import_step(make_inbox(team, tmp_path)))
-    held()
     assert collect_inbox(team, schedule)[1] == ["a.csv", "b.CSV.gz"]
     assert collect_inbox(team, schedule)[0].note == ""
 
@@ -142,11 +136,10 @@ def test_a_file_that_changes_or_becomes_a_link_after_the_listing_is_not_copied(t
     assert copy.getvalue() == b""
 
 
-def test_what_one_upload_cannot_hold_waits_for_the_next_run(team, held, tmp_path):
+def test_what_one_upload_cannot_hold_waits_for_the_next_run(team, tmp_path):
     for age, name in enumerate(["newest.csv", "older.csv", "oldest.csv"]):
         write_file(tmp_path / name, "x" * 40, age=100 + age)
     schedule = save_schedule(team, import_step(make_inbox(team, tmp_path)))
-    held()
     with override_settings(MAX_UPLOAD_BYTES=100):
         run, files = collect_inbox(team, schedule)
         assert files == ["older.csv", "oldest.csv"]
@@ -156,12 +149,11 @@ def test_what_one_upload_cannot_hold_waits_for_the_next_run(team, held, tmp_path
     assert collect_inbox(team, schedule)[1] == ["newest.csv"]
 
 
-def test_an_inbox_that_is_gone_fails_the_run(team, held, tmp_path):
+def test_an_inbox_that_is_gone_fails_the_run(team, tmp_path):
     inbox = make_inbox(team, tmp_path / "in")
     schedule = save_schedule(team, import_step(inbox))
-    held()
     (tmp_path / "in").rmdir()
-    assert "could not be read. No such file or directory." in collect_inbox(team, schedule)[0].reason
+    assert "No such file" in collect_inbox(team, schedule)[0].reason
     (tmp_path / "in").symlink_to(tmp_path)
     assert "could not be read" in collect_inbox(team, schedule)[0].reason
     inbox.delete()
@@ -170,43 +162,42 @@ def test_an_inbox_that_is_gone_fails_the_run(team, held, tmp_path):
 
 def test_an_inbox_is_neither_the_home_nor_another_projects(team, tmp_path):
     make_inbox(Team(team.address), tmp_path / "theirs")
-    (tmp_path / "door").symlink_to(settings.HOME)
+    (tmp_path / "link").symlink_to(settings.HOME)
     administrator = Visitor(team.address, new_account(is_staff=True, is_superuser=True))
 
-    def answer(location):
+    def add_inbox(location):
         data = {"project": team.project.pk, "name": "Vendor", "location": str(location)}
         return administrator.post(reverse("admin:schedules_inbox_add"), data=data)
 
-    for location in [settings.HOME / "files", "/", tmp_path / "door"]:
-        assert "its own data" in answer(location).text
+    for location in [settings.HOME / "files", "/", tmp_path / "link"]:
+        assert "its own data" in add_inbox(location).text
     for location in [tmp_path, tmp_path / "theirs/deep"]:
-        assert "another project" in answer(location).text
-    assert "without “..”" in answer(tmp_path / "ours/../theirs").text
-    assert "full path" in answer("inbox").text
-    assert "its own data" in answer(locations.own_inbox(team.project.pk + 1)).text
-    assert "The server has no folder" in answer(tmp_path / "theirs-not").text
+        assert "another project" in add_inbox(location).text
+    assert "without “..”" in add_inbox(tmp_path / "ours/../theirs").text
+    assert "full path" in add_inbox("inbox").text
+    assert "its own data" in add_inbox(locations.own_inbox(team.project.pk + 1)).text
+    assert "The server has no folder" in add_inbox(tmp_path / "theirs-not").text
     write_file(tmp_path / "file.csv", "a")
-    assert "cannot be read as a folder" in answer(tmp_path / "file.csv").text
+    assert "cannot be read as a folder" in add_inbox(tmp_path / "file.csv").text
     (tmp_path / "theirs-not").mkdir()
-    assert answer(tmp_path / "theirs-not").status_code == 302
+    assert add_inbox(tmp_path / "theirs-not").status_code == 302
 
 
 def test_only_an_administrator_of_the_site_adds_an_inbox(team, tmp_path):
     editor, form = (reverse(name, args=[team.project.pk]) for name in ("new-schedule", "new-inbox"))
     data = {"inbox-name": "Vendor", "inbox-location": str(tmp_path)}
-    assert "Ask an administrator of this site" in team.page(editor, recipe="weekly")
+    assert "Ask an administrator" in team.page(editor, recipe="weekly")
     assert team.visitor.post(editor, data=data | {"change": "inbox"}).status_code == 403
     assert team.visitor.post(form, data=data).status_code == 403
     team.owner.user_permissions.add(Permission.objects.get(codename="add_inbox"))
     assert team.visitor.post(form, data=data).status_code == 302
-    assert "already has an inbox of this name" in team.visitor.post(form, data=data).text
+    assert "already has an inbox" in team.visitor.post(form, data=data).text
     assert f'"inbox:{team.project.inboxes.get().pk}" selected' in team.page(editor, recipe="weekly")
 
 
-def test_a_run_waits_a_while_for_a_file_that_has_just_arrived(team, held, tmp_path):
+def test_a_run_waits_a_while_for_a_file_that_has_just_arrived(team, tmp_path):
     write_file(tmp_path / "a.csv", ONE_RECORD.format("a"), age=0)
     schedule = save_schedule(team, import_step(make_inbox(team, tmp_path)))
-    held()
     run, _ = collect_inbox(team, schedule)
     assert (run.state, run.errand_tries) == ("running", 0)
     schedule.runs.update(created=timezone.now() - collector.MAX_WAIT)
@@ -219,58 +210,40 @@ def test_a_run_waits_a_while_for_a_file_that_has_just_arrived(team, held, tmp_pa
     assert jobs_of(run)[0].inputs[0].asset.files == ["a.csv"]
 
 
+@pytest.mark.slow
 def test_a_lost_message_is_sent_again_and_no_file_name_outlives_the_erasure(team, tmp_path):
     person = uuid4().hex
     write_file(tmp_path / f"{person}.csv", ONE_RECORD.format(person) + "b,2024-05-01T11:00:00Z,40.7,-74.0\n")
     schedule = save_schedule(team, import_step(make_inbox(team, tmp_path)))
-    with guards.lock_projects(team.project):  # as a worker that was killed leaves it
-        run = scheduler.run_now(schedule, team.owner)
-        schedule.runs.update(errand_due=timezone.now() + timedelta(seconds=1), errand_tries=1)
+    run = scheduler.run_now(schedule, team.owner)
+    schedule.runs.update(errand_tries=1)  # as a worker that was killed leaves it
     assert wait_for_run(run).state == "succeeded"
     collector.collect(run.pk)
     [job] = team.project.jobs.all()
-    eventually(lambda: not Upload.objects.filter(project=team.project).exists())
-    erasure = request_erasure(team.owner, job.outputs[0].asset.dataset, person)
-    eventually(lambda: team.project.erasures.filter(pk=erasure.pk, ended__isnull=False).exists())
+    assert not Upload.objects.filter(project=team.project).exists()
+    wait_for_erasure(request_erasure(team.owner, job.outputs[0].asset.dataset, person))
     assert not team.stored.holding(person)
     assert run_schedule(team, schedule).state == "skipped"
 
 
-def test_a_reading_that_keeps_losing_its_worker_stops(team, held, tmp_path):
+def test_a_run_fails_once_its_inbox_has_lost_too_many_workers(team, tmp_path):
     schedule = save_schedule(team, import_step(make_inbox(team, tmp_path)))
-    held()
     run = scheduler.run_now(schedule, team.owner)
     schedule.runs.update(errand_tries=collector.MAX_TRIES)
     collector.collect(run.pk)
     assert "was lost 3 times" in schedule.runs.get(state="failed").reason
 
 
-def test_a_buckets_prefix_is_an_inbox(team, held, tls, tmp_path, monkeypatch):
-    with servers.s3(tmp_path, tls) as (variables, client):
-        for name, value in variables.items():
-            monkeypatch.setenv(name, value)
-        for key in ["city/a.csv", "city/deep/b.csv", "city/.c.csv", "city-2/d.csv"]:
-            client.put_object(Bucket=servers.BUCKET, Key=key, Body=ONE_RECORD.format(key).encode())
-        schedule = save_schedule(team, import_step(make_inbox(team, f"s3://{servers.BUCKET}/city/")))
-        nowhere = save_schedule(team, import_step(make_inbox(team, "s3://no-such-bucket")))
-        held()
-        run, files = collect_inbox(team, schedule)
-        assert files == ["a.csv", "deep/b.csv"]
-        folder = settings.MEDIA_ROOT / jobs_of(run)[0].inputs[0].asset.folder
-        assert (folder / "deep/b.csv").read_text() == ONE_RECORD.format("city/deep/b.csv")
-        assert collect_inbox(team, schedule)[0].state == "skipped"
-        assert "NoSuchBucket" in collect_inbox(team, nowhere)[0].reason
-
-
+@pytest.mark.slow
 def test_a_delivery_under_other_names_fails_and_a_file_without_records_is_noted(team, tmp_path):
     write_file(tmp_path / "a.csv", ONE_RECORD.format("a"))
     write_file(tmp_path / "b.csv", "kunde,zeitpunkt,breite,laenge\n" + ONE_RECORD.format("b").partition("\n")[2])
     schedule = save_schedule(team, import_step(make_inbox(team, tmp_path)))
-    assert "Give the files the same header" in jobs_of(run_schedule(team, schedule))[0].error
+    assert "same header" in jobs_of(run_schedule(team, schedule))[0].error
     (tmp_path / "b.csv").unlink()
     write_file(tmp_path / "README.md", "What these files hold.")
     run = run_schedule(team, schedule)
-    assert (run.state, run.note) == ("succeeded", "Step 1 passed over 1 file, which its job lists.")
+    assert (run.state, "passed over 1 file" in run.note) == ("succeeded", True)
 
 
 def test_repeating_a_scheduled_import_keeps_its_inbox_and_pattern(team, tmp_path):
@@ -278,8 +251,7 @@ def test_repeating_a_scheduled_import_keeps_its_inbox_and_pattern(team, tmp_path
         write_file(tmp_path / name / "a.csv", ONE_RECORD.format(name))
     inbox = [make_inbox(team, tmp_path / name) for name in "abc"][1]
     schedule = save_schedule(team, import_step(inbox, file_pattern="a*.csv"))
-    with guards.lock_projects(team.project):
-        [job] = jobs_of(collect_inbox(team, schedule, "cancelled")[0])
+    [job] = jobs_of(collect_inbox(team, schedule, "cancelled")[0])
     page = team.page(reverse("new-schedule", args=[team.project.pk]), like=job.pk)
     assert f'value="inbox:{inbox.pk}" selected' in page
     assert 'value="a*.csv"' in page

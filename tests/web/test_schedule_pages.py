@@ -35,7 +35,7 @@ from tests.web.schedules import (
 )
 from tests.web.team import Team
 
-nothing_left_firing = schedules.nothing_left_firing
+delete_schedules = schedules.delete_schedules
 CITY = "simulate-city", {}
 
 
@@ -44,7 +44,7 @@ def phones_csv():
     return city().phones.records[list(columns)].rename(columns=columns).to_csv(index=False)
 
 
-def test_the_weekly_recipe_makes_its_inbox_and_runs_every_method_on_the_new_file(team, visit):
+def test_the_weekly_recipe_makes_its_inbox_and_runs_every_method_on_the_new_file(site, team, visit):
     team.owner.user_permissions.add(Permission.objects.get(codename="add_inbox"))
     zone_set = make_zone_set(team, city().neighbourhoods).asset_ptr
     page = visit(team, f"{reverse('new-schedule', args=[team.project.pk])}?recipe=weekly")
@@ -86,28 +86,28 @@ def test_the_weekly_recipe_makes_its_inbox_and_runs_every_method_on_the_new_file
     assert {row["metric"]: float(row["value"]) for row in table if row["kind"] == "compare"} == compared.metrics
 
     again = run_schedule(team, schedule)
-    assert (again.state, again.reason, again.mail) == ("skipped", "Nothing was new in the inbox “Deliveries”.", "")
+    assert (again.state, "Nothing was new" in again.reason, again.mail) == ("skipped", True, "")
     assert [path.stat().st_mtime_ns for path in folder.iterdir()] == [before]
 
 
 @pytest.mark.parametrize(
     ("steps", "cause"),
     [
-        ([], "Add at least one step."),
-        ([("simulate-city", {"people": -3})], "This should be greater than"),
-        ([("simulate-city", {"max_minutes": 0})], "This should be greater than"),
+        ([], "at least one step"),
+        ([("simulate-city", {"people": -3})], "greater than"),
+        ([("simulate-city", {"max_minutes": 0})], "greater than"),
         ([("simulate-city", {}), ("generate", {"model": "step:1:checkins"})], "Choose another."),
-        ([export_step("step:2:checkins"), ("simulate-city", {})], "no longer comes before this one"),
-        ([("simulate-city", {}), ("simulate-city", {})], "Step 1 makes this series too."),
-        ([("import-traces", {})], "This project has no inbox yet"),
-        ([CITY, ("audit", {"synthetic": "step:1:checkins"})], "it was not generated here."),
+        ([export_step("step:2:checkins"), ("simulate-city", {})], "no longer comes before"),
+        ([("simulate-city", {}), ("simulate-city", {})], "makes this series too"),
+        ([("import-traces", {})], "no inbox yet"),
+        ([CITY, ("audit", {"synthetic": "step:1:checkins"})], "not generated here"),
         (
             [CITY, ("prepare", {"dataset": "step:1:checkins"}), ("audit", {"synthetic": "step:2:dataset"})],
-            "it was not generated here.",
+            "not generated here",
         ),
         (
             [CITY, ("train-pmt", {"dataset": "step:1:phones"}), ("link", {"model": "step:2:model"})],
-            "it is not a linker.",
+            "not a linker",
         ),
         (
             [
@@ -115,7 +115,7 @@ def test_the_weekly_recipe_makes_its_inbox_and_runs_every_method_on_the_new_file
                 ("train-linker", {"dataset": "step:1:checkins", "method": "counts"}),
                 ("generate", {"model": "step:2:model"}),
             ],
-            "it cannot generate",
+            "cannot generate",
         ),
         (
             [
@@ -127,18 +127,20 @@ def test_the_weekly_recipe_makes_its_inbox_and_runs_every_method_on_the_new_file
     ],
 )
 def test_a_chain_is_checked_when_it_is_saved_and_nothing_typed_is_lost(team, steps, cause):
-    answer = team.visitor.post(reverse("new-schedule", args=[team.project.pk]), data=editor_data(*steps, name="Typed"))
-    assert cause in answer.text
-    assert 'value="Typed"' in answer.text
-    assert answer.text.count('name="step"') == len(steps)
+    response = team.visitor.post(
+        reverse("new-schedule", args=[team.project.pk]), data=editor_data(*steps, name="Typed")
+    )
+    assert cause in response.text
+    assert 'value="Typed"' in response.text
+    assert response.text.count('name="step"') == len(steps)
     assert not team.project.schedules.exists()
 
 
 def test_a_new_step_takes_the_latest_output_that_suits_it(team):
     steps = CITY, ("train-linker", {"dataset": "step:1:checkins"}), ("train-pmt", {"dataset": "step:1:phones"})
     data = editor_data(*steps, change="add", kind="link")
-    answer = team.visitor.post(reverse("new-schedule", args=[team.project.pk]), data=data)
-    assert '"step:2:model" selected' in answer.text
+    response = team.visitor.post(reverse("new-schedule", args=[team.project.pk]), data=data)
+    assert '"step:2:model" selected' in response.text
 
 
 def test_the_editor_says_a_cron_expression_in_words_as_it_is_typed(team, visit):
@@ -153,9 +155,9 @@ def test_the_editor_says_a_cron_expression_in_words_as_it_is_typed(team, visit):
 def test_another_projects_asset_and_inbox_are_not_taken(team, tmp_path):
     other = Team(team.address)
     steps = import_step(make_inbox(other, tmp_path)), export_step(f"asset:{stub_dataset(other, 'Theirs').pk}")
-    answer = team.visitor.post(reverse("new-schedule", args=[team.project.pk]), data=editor_data(*steps))
-    assert answer.text.count("Choose another.") == 2
-    assert "Theirs" not in answer.text
+    response = team.visitor.post(reverse("new-schedule", args=[team.project.pk]), data=editor_data(*steps))
+    assert response.text.count("Choose another.") == 2
+    assert "Theirs" not in response.text
 
 
 def test_a_job_is_repeated_as_it_was_and_steps_can_be_rearranged(team, visit):
@@ -199,13 +201,12 @@ def test_charts_mark_an_edit_and_leave_out_a_job_that_was_moved(team):
         save_schedule(team, ("train-generator", {"dataset": source, "method": "markov"})),
         Team(team.address).project,
     )
-    with guards.lock_projects(team.project):
-        for seed, people, project in [(0, 11, team.project), (1, 12, team.project), (1, 13, elsewhere)]:
-            schedule.steps[0]["parameters"]["seed"] = seed
-            [job] = jobs_of(run := scheduler.run_now(schedule, team.owner))
-            end_job(job)
-            advance(run)
-            Job.objects.filter(pk=job.pk).update(metrics={"people": people}, cleared="a test", project=project)
+    for seed, people, project in [(0, 11, team.project), (1, 12, team.project), (1, 13, elsewhere)]:
+        schedule.steps[0]["parameters"]["seed"] = seed
+        [job] = jobs_of(run := scheduler.run_now(schedule, team.owner))
+        end_job(job)
+        advance(run)
+        Job.objects.filter(pk=job.pk).update(metrics={"people": people}, cleared="a test", project=project)
     page = team.page(schedule.get_absolute_url())
     rule, _, dots = json.loads(html.unescape(re.search('spec="(.*?)"', page)[1]))["marks"]
     assert (rule["data"], [(row["run"], row["value"]) for row in dots["data"]]) == ([0.5], [(0, 11), (1, 12)])

@@ -12,27 +12,27 @@ from apps.schedules.charts import measures
 from apps.schedules.series import series_key, series_name
 
 
-def coming(cron, after, count=3, zone="America/New_York"):
+def next_times(cron, after, count=3, zone="America/New_York"):
     due = crontab.due_times(cron, zone, datetime.fromisoformat(after))
     return [crontab.format_local(each, zone).replace(" 2026,", "") for each in islice(due, count)]
 
 
-def test_a_time_that_the_clocks_skip_is_due_when_they_land():
+def test_a_time_that_the_clocks_skip_is_due_right_after_the_change():
     expected = ["Sat 7 Mar 02:30 EST", "Sun 8 Mar 03:00 EDT", "Mon 9 Mar 02:30 EDT"]
-    assert coming("30 2 * * *", "2026-03-07T00:00-05:00") == expected
+    assert next_times("30 2 * * *", "2026-03-07T00:00-05:00") == expected
 
 
-def test_times_that_land_together_are_due_once():
+def test_skipped_times_that_move_to_the_same_instant_are_due_once():
     expected = ["Sun 8 Mar 03:00 EDT", "Sun 8 Mar 03:30 EDT", "Mon 9 Mar 02:00 EDT"]
-    assert coming("0,30 2,3 * * *", "2026-03-08T00:00-05:00") == expected
+    assert next_times("0,30 2,3 * * *", "2026-03-08T00:00-05:00") == expected
 
 
 def test_a_time_that_the_clocks_repeat_is_due_once():
-    assert coming("30 1 * * *", "2026-11-01T00:00-04:00", 2) == ["Sun 1 Nov 01:30 EDT", "Mon 2 Nov 01:30 EST"]
+    assert next_times("30 1 * * *", "2026-11-01T00:00-04:00", 2) == ["Sun 1 Nov 01:30 EDT", "Mon 2 Nov 01:30 EST"]
 
 
 def test_a_restart_in_the_repeated_hour_does_not_bring_its_first_pass_back():
-    assert coming("30 1 * * *", "2026-11-01T01:10-05:00", 1) == ["Mon 2 Nov 01:30 EST"]
+    assert next_times("30 1 * * *", "2026-11-01T01:10-05:00", 1) == ["Mon 2 Nov 01:30 EST"]
 
 
 @pytest.mark.parametrize("zone", ["America/New_York", "Europe/London", "America/Santiago", "Asia/Kolkata"])
@@ -61,11 +61,11 @@ def test_a_bad_expression_names_its_cause(cron, cause):
     "name",
     ["Vendor", "Vendor (2)", "Vendor 2026-03", "Vendor_20260301", "Vendor 2026-03-01 02:00 (3)", "2026-03 Vendor"],
 )
-def test_dates_and_copy_numbers_do_not_part_a_series(name):
+def test_dates_and_copy_numbers_do_not_split_a_series(name):
     assert series_name(name) == "Vendor"
 
 
-def test_any_other_difference_parts_a_series():
+def test_any_other_difference_splits_a_series():
     names = ["District 1", "District 2", "District 1, prepared", "District 1 2026-03-01 markov", "District 120260301"]
     assert len({series_key(name) for name in names}) == len(names)
 

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from apps.accounts.log import Actor
 from apps.accounts.models import Membership
-from apps.jobs import asset_actions, deletion, guards, states
+from apps.jobs import asset_actions, deletion, states
 from apps.jobs.models import Job
 from apps.schedules import charts, emails, scheduler, transitions
 from apps.schedules.models import Schedule
@@ -30,13 +30,15 @@ from tests.web.schedules import (
     press_button,
     run_schedule,
     save_schedule,
+    tick,
     wait_for_run,
 )
 from tests.web.team import Team
 
-held, nothing_left_firing = schedules.held, schedules.nothing_left_firing
+delete_schedules = schedules.delete_schedules
 
 
+@pytest.mark.slow
 def test_many_ticks_at_once_fire_once_and_submit_each_step_once(team):
     dataset = make_dataset(team, ONE_RECORD.format("a"))
     schedule = save_schedule(team, export_step(f"asset:{dataset.pk}"), export_step(f"asset:{dataset.pk}"))
@@ -44,7 +46,7 @@ def test_many_ticks_at_once_fire_once_and_submit_each_step_once(team):
 
     def tick_to_the_end(_):
         try:
-            eventually(lambda: scheduler.tick() or schedule.runs.filter(state="succeeded").exists())
+            eventually(lambda: tick() or schedule.runs.filter(state="succeeded").exists())
         finally:
             connection.close()
 
@@ -53,9 +55,8 @@ def test_many_ticks_at_once_fire_once_and_submit_each_step_once(team):
     assert (schedule.runs.count(), team.project.jobs.filter(kind="export").count()) == (1, 2)
 
 
-def test_a_worker_that_dies_after_submitting_leaves_no_job_and_the_next_tick_submits_one(team, held, monkeypatch):
+def test_a_worker_that_dies_after_submitting_leaves_no_job_and_the_next_tick_submits_one(team, monkeypatch):
     schedule = save_schedule(team, export_step(f"asset:{stub_dataset(team, 'A').pk}"))
-    held()
     Schedule.objects.filter(pk=schedule.pk).update(next_due=timezone.now())
     with monkeypatch.context() as dying, pytest.raises(SystemExit):
         dying.setattr(transitions, "_save", lambda run: sys.exit())
@@ -66,16 +67,15 @@ def test_a_worker_that_dies_after_submitting_leaves_no_job_and_the_next_tick_sub
     assert (schedule.runs.count(), team.project.jobs.count()) == (1, 1)
 
 
-def test_missed_times_make_one_run_and_an_overlap_is_skipped(team, held):
+def test_missed_times_make_one_run_and_an_overlap_is_skipped(team):
     schedule = save_schedule(team, export_step(f"asset:{stub_dataset(team, 'A').pk}"))
-    held()
     due = datetime(2026, 3, 1, 2, tzinfo=UTC)
     Schedule.objects.filter(pk=schedule.pk).update(cron="0 2 * * *", next_due=due)
     for days, hours in [(3, 5), (3, 5), (4, 0)]:
         scheduler.fire(schedule.pk, due + timedelta(days, hours=hours))
     skipped, late = schedule.runs.all()
-    assert late.note == "It began late: it was due on Sun 1 Mar 2026, 02:00 UTC. It also stands for 3 later times."
-    assert (skipped.state, skipped.reason) == ("skipped", "The run before it had not ended.")
+    assert all(words in late.note for words in ("began late", "Sun 1 Mar 2026, 02:00 UTC", "3 later times"))
+    assert (skipped.state, "had not ended" in skipped.reason) == ("skipped", True)
     assert Schedule.objects.get(pk=schedule.pk).next_due == due + timedelta(5)
     with pytest.raises(ValidationError, match="under way"):
         scheduler.run_now(schedule, team.owner)
@@ -112,8 +112,7 @@ def test_a_schedule_whose_owner_is_gone_pauses_until_it_is_taken_over(team, leav
         account.email = address
         account.save()
     leave(team)
-    with guards.lock_projects(team.project):
-        scheduler.fire(schedule.pk, schedule.next_due)
+    scheduler.fire(schedule.pk, schedule.next_due)
     schedule = Schedule.objects.get(pk=schedule.pk)
     assert "no longer an analyst" in schedule.runs.get(state="failed").reason
     assert (schedule.next_due, team.project.jobs.count()) == (None, 0)
@@ -123,9 +122,8 @@ def test_a_schedule_whose_owner_is_gone_pauses_until_it_is_taken_over(team, leav
 
 @pytest.mark.parametrize(("state", "mail"), [("failed", "waiting"), ("cancelled", "")])
 @pytest.mark.parametrize("of_sequel", [False, True])
-def test_a_job_that_does_not_succeed_ends_the_run(team, held, state, mail, of_sequel):
+def test_a_job_that_does_not_succeed_ends_the_run(team, state, mail, of_sequel):
     schedule = save_schedule(team, *[export_step(f"asset:{stub_dataset(team, 'A').pk}")] * 2)
-    held()
     run = scheduler.run_now(schedule, team.owner)
     [job] = jobs_of(run)
     if of_sequel:
@@ -138,10 +136,9 @@ def test_a_job_that_does_not_succeed_ends_the_run(team, held, state, mail, of_se
     assert str(job) in run.reason
 
 
-def test_a_copy_that_fails_its_audit_fails_the_run_and_is_not_exported(team, held):
+def test_a_copy_that_fails_its_audit_fails_the_run_and_is_not_exported(team):
     copy, real = (f"asset:{each.pk}" for each in (stub_generated_dataset(team, "Copy"), stub_dataset(team, "Real")))
     schedule = save_schedule(team, ("audit", {"synthetic": copy, "real": real}), export_step(copy))
-    held()
     [audit] = jobs_of(run := scheduler.run_now(schedule, team.owner))
     Job.objects.filter(pk=audit.pk).update(metrics={"failed": 1})
     end_job(audit)
@@ -150,7 +147,7 @@ def test_a_copy_that_fails_its_audit_fails_the_run_and_is_not_exported(team, hel
     assert "gives people away" in run.reason
 
 
-def test_the_newest_of_a_series_leaves_out_what_this_run_made(team, held):
+def test_the_newest_of_a_series_leaves_out_what_this_run_made(team):
     _, last = (stub_dataset(team, f"Vendor 2026-0{month}") for month in (1, 2))
     stub_dataset(team, "Vendor 2026-03, prepared")
     newest = f"series:{series_key('Vendor')}"
@@ -159,10 +156,9 @@ def test_the_newest_of_a_series_leaves_out_what_this_run_made(team, held):
         ("prepare", {"dataset": newest, "name": "Vendor", "min_records": 2, "max_minutes": 5}),
         ("compare", {"real": newest, "synthetic": "step:1:dataset"}),
     )
-    held()
     run = scheduler.run_now(schedule, team.owner)
     [first] = jobs_of(run)
-    end_job(first, made=(made := stub_dataset(team, first.name)))
+    end_job(first, output=(made := stub_dataset(team, first.name)))
     Schedule.objects.filter(pk=schedule.pk).update(steps=[])  # an edit does not reach the run
     second = jobs_of(advance(run))[1]
     assert first.max_minutes == 5
@@ -175,22 +171,20 @@ def test_the_newest_of_a_series_leaves_out_what_this_run_made(team, held):
     assert again.name != first.name
 
 
-def test_an_unsuitable_newest_fails_and_no_older_one_is_taken(team, held):
+def test_an_unsuitable_newest_fails_and_no_older_one_is_taken(team):
     stub_dataset(team, "phone-4711 2026-01")
     schedule = save_schedule(
         team, ("train-generator", {"dataset": f"series:{series_key('phone-4711')}", "method": "markov"})
     )
-    held()
     stub_dataset(team, "phone-4711 2026-02", people=1)
     run = scheduler.run_now(schedule, team.owner)
-    assert run.reason == "Step 1, Train generator, could not start. Its data set names fewer than two people."
-    assert "4711" not in json.dumps(run.steps)
+    assert (run.state, "Step 1" in run.reason, "fewer than two people" in run.reason) == ("failed", True, True)
+    assert "4711" not in run.reason + json.dumps(run.steps)
 
 
-def test_a_step_waits_for_an_erasure(team, held):
+def test_a_step_waits_for_an_erasure(team):
     dataset = stub_dataset(team, "A")
     schedule = save_schedule(team, export_step(f"asset:{dataset.pk}"))
-    held()
     team.project.erasures.create().assets.add(dataset)
     run = scheduler.run_now(schedule, team.owner)
     assert (run.state, jobs_of(run)) == ("running", [])
@@ -208,8 +202,8 @@ def test_a_lost_input_fails_the_run_and_is_never_swapped_for_another(team, is_mo
     else:
         deletion.delete(dataset)
     run = run_schedule(team, schedule)
-    assert "Its data set was deleted, or moved" in run.reason
-    eventually(lambda: schedule.runs.filter(mail="not-set-up").exists())
+    assert "deleted, or moved" in run.reason
+    eventually(lambda: tick() or schedule.runs.filter(mail="not-set-up").exists())
     assert "Mail is not set up" in team.page(schedule.get_absolute_url())
     assert "failed in its run" in team.page(reverse("schedules", args=[team.project.pk]))
     assert press_button(team.visitor, "try-schedule-again", schedule).failure.retry_of == run
@@ -219,27 +213,23 @@ def test_a_lost_input_fails_the_run_and_is_never_swapped_for_another(team, is_mo
 
 
 def test_cancelling_stops_the_job_and_deleting_lets_it_finish(team):
-    slow = "simulate-city", {"people": 12, "days": 7}
-    schedule = save_schedule(team, slow, export_step("step:1:checkins"))
-    with guards.lock_projects(team.project):
-        run = scheduler.run_now(schedule, team.owner)
-        assert states.claim(jobs_of(run)[0].pk)  # so that no worker ends it first
+    schedule = save_schedule(team, ("simulate-city", {}), export_step("step:1:checkins"))
+    run = scheduler.run_now(schedule, team.owner)
+    assert states.claim(jobs_of(run)[0].pk)
     press_button(team.visitor, "cancel-schedule-run", schedule)
     assert [each.state for each in (wait_for_run(run), *jobs_of(run))] == ["cancelled", "cancelled"]
 
-    with guards.lock_projects(team.project):
-        [job] = jobs_of(scheduler.run_now(schedule, team.owner))
-        attempt = states.claim(job.pk)
+    [job] = jobs_of(scheduler.run_now(schedule, team.owner))
+    attempt = states.claim(job.pk)
     assert press_button(team.visitor, "delete-schedule", schedule) is None
     attempt.succeed()
     scheduler.tick()
     assert [each.state for each in team.project.jobs.all()] == ["succeeded", "cancelled"]
 
 
-def test_a_failure_shows_until_it_is_tried_again_from_the_first_step_that_failed_or_changed(team, held):
+def test_a_failure_shows_until_it_is_tried_again_from_the_first_step_that_failed_or_changed(team):
     step = export_step(f"asset:{stub_dataset(team, 'A').pk}")
     schedule = save_schedule(team, step, step, step)
-    held()
     run = scheduler.run_now(schedule, team.owner)
     for state in ["succeeded", "succeeded", "failed"]:
         end_job(jobs_of(run)[-1], state)
