@@ -1,4 +1,4 @@
-"""Real servers that only tests need."""
+"""Real servers that only tests need, and a stand-in for nvidia-smi."""
 
 import asyncio
 import os
@@ -20,9 +20,14 @@ from mobilityweb.embedded.servers import SERVER_ACCOUNT
 from tests.web.product import eventually
 
 BUCKET = "mobilityweb"
+NVIDIA_SMI = """#!/bin/sh
+echo "0, GPU-aaaa, 81559, 1024, NVIDIA H100 80GB HBM3"
+echo "1, GPU-bbbb, [N/A], [N/A], NVIDIA GB10"
+"""
 
 
 def conda_program(package, name):
+    """Its path, installed beside the private servers if need be."""
     prefix = installed_programs().parents[1] / package
     if not (prefix / "installed").exists():
         with ThreadPoolExecutor(1) as thread:  # Playwright may keep an event loop in this one
@@ -32,8 +37,8 @@ def conda_program(package, name):
 
 
 def free_ports(count):
-    with ExitStack() as held:
-        return [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+    with ExitStack() as sockets:
+        return [sockets.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
 def make_certificate(folder):
@@ -65,7 +70,7 @@ def serving(command, folder, is_ready, **options):
         server.wait()
 
 
-def listens(port):
+def is_listening(port):
     with socket.create_connection(("127.0.0.1", port)):
         return True
 
@@ -76,7 +81,7 @@ def redis(folder, tls):
     [port] = free_ports(1)
     options = ["--bind", "127.0.0.1", "--port", "0", "--tls-port", str(port), "--tls-auth-clients", "no", "--save", ""]
     options += ["--tls-cert-file", tls.certificate, "--tls-key-file", tls.key]
-    with serving([installed_programs() / "redis-server", *options], folder, lambda: listens(port)):
+    with serving([installed_programs() / "redis-server", *options], folder, lambda: is_listening(port)):
         yield port
 
 
@@ -95,7 +100,7 @@ def pgbouncer(folder, tls, home):
     user = SERVER_ACCOUNT.pw_uid if SERVER_ACCOUNT else os.geteuid()  # it refuses root
     for path in (folder, *folder.iterdir()):
         os.chown(path, user, -1)
-    with serving([program, "pgbouncer.ini"], folder, lambda: listens(port), user=user):
+    with serving([program, "pgbouncer.ini"], folder, lambda: is_listening(port), user=user):
         yield port
 
 
@@ -124,3 +129,11 @@ def s3(folder, tls):
     )
     with serving(command, folder, lambda: client.create_bucket(Bucket=BUCKET), env=variables):
         yield variables, client
+
+
+@pytest.fixture
+def two_gpus(tmp_path, monkeypatch):
+    (tmp_path / "nvidia-smi").write_text(NVIDIA_SMI)
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)

@@ -6,14 +6,17 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.web.browser import SETTLED, STRAY_SUBMITS, STREET_MAP_STYLE, page_problems
+from tests.web.factories import make_dataset
 from tests.web.product import eventually, job_process, suspend_job
 from tests.web.samples import SLOW_CITY, checkins_csv
 from tests.web.worker import wait_for_job
 
-DRAWN = "layer => document.querySelector('mw-map')?.map?.queryRenderedFeatures().some(f => f.layer.id === layer)"
+LAYER_IS_DRAWN = (
+    "layer => document.querySelector('mw-map')?.map?.queryRenderedFeatures().some(f => f.layer.id === layer)"
+)
 
 
-def query(page):
+def url_query(page):
     return {name: value for name, [value] in parse_qs(urlsplit(page.url).query).items()}
 
 
@@ -40,13 +43,13 @@ def test_from_a_file_to_a_linking_result(site, team, visit, tmp_path):
     expect(page.locator(".finding")).to_contain_text("1 rejected")
 
     page.get_by_role("link", name="Open the data set").click()
-    page.wait_for_function(DRAWN, arg="density")
-    page.wait_for_function(DRAWN, arg="land")
+    page.wait_for_function(LAYER_IS_DRAWN, arg="density")
+    page.wait_for_function(LAYER_IS_DRAWN, arg="land")
     page.get_by_role("link", name="Train linker").click()
     page.get_by_label("Most epochs").fill("6")
     page.get_by_role("button", name="Train linker").click()
 
-    # The page came with no chart, and the job is held after its first epoch: so the socket brought what is seen.
+    # The page loaded with no chart, and the job is suspended after its first epoch, so the socket drew what is seen.
     job = team.project.jobs.first()
     process = job_process(site, job)
     assert "Validation accuracy" not in page.locator("mw-live-job").get_attribute("snapshot")
@@ -70,7 +73,7 @@ def test_picking_in_the_embedding_draws_that_trajectory(linker_project, visit):
     page = visit(linker_project.team, linker_project.training.get_absolute_url())
     tip = pick_dot(page, page.locator("#embedding mw-chart"), 5)
     page.wait_for_url(re.compile("trajectory="))
-    picked = linker_project.training.linked_trajectories.get(trajectory=query(page)["trajectory"])
+    picked = linker_project.training.linked_trajectories.get(trajectory=url_query(page)["trajectory"])
     assert picked.trajectory in tip
     places = set(zip(picked.longitudes, picked.latitudes, strict=True))
     for _ in ("picked", "after a reload"):
@@ -92,17 +95,17 @@ def test_the_browser_of_trajectories_keeps_its_filters_in_the_address(linker_pro
     name = link.text_content()
     link.press("Enter")
     expect(page.locator("#selected h2")).to_have_text(f"Trajectory {name}")
-    assert query(page) == {"outcome": "wrong", "page": "1", "trajectory": name}
+    assert url_query(page) == {"outcome": "wrong", "page": "1", "trajectory": name}
     assert page.evaluate("window.sameDocument")
 
     pick_dot(page, page.locator("mw-chart[label='Accuracy by person']"))
     page.wait_for_url(re.compile("person="))
-    expect(page.get_by_role("searchbox", name="Person")).to_have_value(query(page)["person"])
+    expect(page.get_by_role("searchbox", name="Person")).to_have_value(url_query(page)["person"])
 
 
 @pytest.mark.parametrize(("method", "has_embedding"), [("stul", True), ("htuler-g", False), ("counts", False)])
 def test_the_other_methods_draw_their_results(team, visit, method, has_embedding):
-    job = team.finish("train-linker", {"dataset": team.dataset(checkins_csv())}, method=method, epochs=1)
+    job = team.finish("train-linker", {"dataset": make_dataset(team, checkins_csv())}, method=method, epochs=1)
     page = visit(team, job.get_absolute_url())
     expect(page.locator("#naming g[aria-label=line] path")).to_have_count(1 if method == "counts" else 2)
     expect(page.locator("mw-chart[label='Accuracy by person'] circle")).to_have_count(job.report["people"])
@@ -187,9 +190,9 @@ def test_each_map_of_two_different_cities_opens_on_its_own(team, visit):
 
 def test_the_theme_and_the_camera_survive_a_reload(linker_project, visit):
     page = visit(linker_project.team, linker_project.neighbourhoods.get_absolute_url())
-    page.wait_for_function(DRAWN, arg="zones")
+    page.wait_for_function(LAYER_IS_DRAWN, arg="zones")
     page.locator("#theme").click()
-    page.wait_for_function(DRAWN, arg="zones")
+    page.wait_for_function(LAYER_IS_DRAWN, arg="zones")
     page.evaluate("document.querySelector('mw-map').map.jumpTo({zoom: 12.5})")
     page.wait_for_url(re.compile("#map=12.5/"))
     page.reload()

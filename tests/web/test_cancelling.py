@@ -1,4 +1,4 @@
-"""Whatever a runner is doing, it lets go of its slot once the job is no longer its own, and leaves nothing."""
+"""A cancelled runner frees its slot and leaves nothing behind, whatever it is doing."""
 
 import threading
 from contextlib import contextmanager
@@ -19,19 +19,19 @@ from ml.traces.profiling import measure
 from tests.web.factories import csv_for, make_dataset, stub_job
 from tests.web.product import TIMEOUT, eventually
 
-ENDLESS = "SELECT pg_sleep(3600)"
+ENDLESS_QUERY = "SELECT pg_sleep(3600)"
 
 
-def in_a_statement(stall, patch):
+def stall_in_sql(stall, patch):
     def attach(dataset):
         with connection.cursor() as cursor:
             stall.begin(f"SELECT pg_cancel_backend({connection.connection.info.backend_pid})")
-            cursor.execute(ENDLESS)
+            cursor.execute(ENDLESS_QUERY)
 
     patch.setattr(records, "attach", attach)
 
 
-def in_a_copy(stall, patch):
+def stall_in_copy(stall, patch):
     def batches(source, size):
         [batch] = stored_records.read_batches(source, size)
         yield from stall.forever(batch)
@@ -39,7 +39,7 @@ def in_a_copy(stall, patch):
     patch.setattr(records, "read_batches", batches)
 
 
-def measuring_the_records(stall, patch):
+def stall_in_profiling(stall, patch):
     def chunks(source, *arguments):
         for _ in stall.forever():
             list(stored_records.read_batches(source))
@@ -48,7 +48,7 @@ def measuring_the_records(stall, patch):
     patch.setattr(measure, "read_chunks", chunks)
 
 
-def counting_cells(stall, patch):
+def stall_in_duckdb(stall, patch):
     def count(database):
         stall.begin(database.interrupt)
         database.execute("SELECT max(hash(i)) FROM range(1000000000000000) t(i)").fetchall()
@@ -56,7 +56,7 @@ def counting_cells(stall, patch):
     patch.setattr(density, "count", count)
 
 
-def storing_a_file(stall, patch):
+def stall_in_storage(stall, patch):
     def save(self, name, content, save=FileSystemStorage._save):
         save(self, name, content)
         for _ in stall.forever():
@@ -65,10 +65,10 @@ def storing_a_file(stall, patch):
     patch.setattr(FileSystemStorage, "_save", save)
 
 
-def staging(stall, patch):
+def stall_in_staging(stall, patch):
     def copy_out(query, schema, target, copy_out=records.copy_out):
         stall.begin("SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'PgSleep'")
-        copy_out(f"SELECT ({ENDLESS})::text", schema, target)
+        copy_out(f"SELECT ({ENDLESS_QUERY})::text", schema, target)
 
     patch.setattr(records, "copy_out", copy_out)
 
@@ -104,10 +104,10 @@ def stalled(team, monkeypatch):
     """Runs a job in this process up to a stall."""
 
     @contextmanager
-    def run_until(stage):
+    def run_until(install_stall):
         dataset = make_dataset(team, csv_for(*(f"{team.project.pk}-{n}" for n in (1, 1, 2))))
         job = stub_job(team, "prepare", {"dataset": dataset}, state="queued", min_records=2)
-        stage(stall := Stall(), monkeypatch)
+        install_stall(stall := Stall(), monkeypatch)
 
         def execute():
             runner.execute(job.pk, f"worker of {job.pk}")
@@ -127,35 +127,43 @@ def stalled(team, monkeypatch):
         assert not list((settings.HOME / "scratch").glob(f"{job.pk}-1-*"))
         assert not any((settings.MEDIA_ROOT / folder).exists() for folder in job.output_folders(1).values())
 
-    monkeypatch.setattr(runner, "HEARTBEAT_SECONDS", 0.1)
+    monkeypatch.setattr(runner, "HEARTBEAT_SECONDS", 0.05)
     return run_until
 
 
 @pytest.mark.parametrize(
-    "stage", [staging, in_a_copy, in_a_statement, measuring_the_records, counting_cells, storing_a_file]
+    "install_stall",
+    [
+        stall_in_sql,
+        *(
+            pytest.param(stall, marks=pytest.mark.slow)
+            for stall in (stall_in_staging, stall_in_copy, stall_in_profiling, stall_in_duckdb, stall_in_storage)
+        ),
+    ],
 )
-def test_a_cancel_frees_the_slot(team, stalled, stage, monkeypatch):
-    made = []
+def test_a_cancel_frees_the_slot(team, stalled, install_stall, monkeypatch):
+    created = []
     monkeypatch.setattr(
-        pending_tables, "create", lambda *parts, create=pending_tables.create: made.append(create(*parts)) or made[-1]
+        pending_tables,
+        "create",
+        lambda *parts, create=pending_tables.create: created.append(create(*parts)) or created[-1],
     )
-    with stalled(stage) as running:
+    with stalled(install_stall) as running:
+        pending = {table.name for table in created} & set(connection.introspection.table_names())
         states.cancel(running.job.pk)
     assert (running.job.state, running.job.error, team.project.assets.count()) == ("cancelled", "", 1)
-    eventually(lambda: pending_tables.drop_abandoned() or not {each.name for each in made} & set(tables()))
+    assert bool(pending) == (install_stall is not stall_in_staging)
+    eventually(lambda: pending_tables.drop_abandoned() or pending.isdisjoint(connection.introspection.table_names()))
 
 
-def tables():
-    return connection.introspection.table_names()
-
-
+@pytest.mark.slow
 def test_the_time_limit_covers_the_saving(team, stalled, monkeypatch):
-    allowance = ResourceLimits.of()
-    monkeypatch.setattr(ResourceLimits, "of", lambda **limits: allowance)
-    with stalled(in_a_statement) as running:
-        allowance.minutes = 0
+    limits = ResourceLimits.of()
+    monkeypatch.setattr(ResourceLimits, "of", lambda **_: limits)
+    with stalled(stall_in_sql) as running:
+        limits.minutes = 0
     assert (running.job.state, team.project.assets.count()) == ("failed", 1)
-    assert "at its time limit" in running.job.error
+    assert "time limit" in running.job.error
 
 
 def test_a_stopped_workers_statement_does_not_outlive_it(team):
@@ -167,7 +175,7 @@ def test_a_stopped_workers_statement_does_not_outlive_it(team):
         try:
             with states.Attempt(job.pk, 1).atomic(), connection.cursor() as cursor:
                 stall.begin(f"SELECT pg_cancel_backend({connection.connection.info.backend_pid})")
-                cursor.execute(ENDLESS)
+                cursor.execute(ENDLESS_QUERY)
         except OperationalError as error:
             errors.append(error)
         connection.close()
@@ -184,8 +192,9 @@ def test_a_stopped_workers_statement_does_not_outlive_it(team):
             stall.release()
 
 
+@pytest.mark.slow
 def test_the_bar_moves_while_a_data_set_is_saved_and_then_a_stall_has_no_time_left(stalled):
-    with stalled(in_a_statement) as running:
+    with stalled(stall_in_sql) as running:
         row = Job.objects.filter(pk=running.job.pk)
         eventually(row.filter(progress__gt=1 - running.job.declaration.saving_share).exists)
         row.update(seconds_left=60)

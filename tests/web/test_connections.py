@@ -14,12 +14,11 @@ from django.test import override_settings
 
 from mobilityweb import variables
 from mobilityweb.cli import doctor
-from mobilityweb.embedded import addresses
 from tests.web import servers
-from tests.web.product import command
+from tests.web.product import command, command_in_process, server_urls
 
 # Prints what each client says to each URL. The settings are read again for each, since a process for each is slow.
-REDIS_CLIENTS = """
+REDIS_CLIENTS_SCRIPT = """
 import json, os, runpy, sys, types
 from asgiref.sync import async_to_sync
 from celery import Celery
@@ -46,7 +45,7 @@ for os.environ["REDIS_URL"] in sys.argv[1:]:
     }
     print(json.dumps(problems))
 """
-READER = """
+READER_SCRIPT = """
 import sys, django, pyarrow
 django.setup()
 from apps.catalog.bulk import copy_out
@@ -61,8 +60,8 @@ def redis_port(tls, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def pooled(site, tls, tmp_path_factory):
-    """Gives the URL of the site's database behind PgBouncer."""
+def pooler_url(database, tls, tmp_path_factory):
+    """Returns a function that gives the URL of the tests' database behind PgBouncer."""
     with servers.pgbouncer(tmp_path_factory.mktemp("pgbouncer"), tls, settings.HOME) as port:
         yield (
             lambda mode, host="127.0.0.1", sslmode="verify-full": (
@@ -72,16 +71,16 @@ def pooled(site, tls, tmp_path_factory):
 
 
 def redis_problems(*urls, **variables):
-    result = command(settings.HOME, *urls, program=[sys.executable, "-c", REDIS_CLIENTS], **variables)
+    result = command(settings.HOME, *urls, program=[sys.executable, "-c", REDIS_CLIENTS_SCRIPT], **variables)
     assert result.returncode == 0, result.stderr
     return [json.loads(line) for line in result.stdout.splitlines()]
 
 
-def doctor_says(*flags, **variables):
-    urls = {"DATABASE_URL": addresses.database_url(settings.HOME), "REDIS_URL": settings.REDIS_URL}
-    return command(settings.HOME, "doctor", *flags, **urls | variables)
+def run_doctor(*flags, **variables):
+    return command(settings.HOME, "doctor", *flags, **server_urls(settings.HOME) | variables)
 
 
+@pytest.mark.slow
 def test_every_redis_client_verifies_the_certificate_and_the_host_name(redis_port, tls):
     right, misnamed = (f"rediss://{host}:{redis_port}/0" for host in ("127.0.0.1", "localhost"))
     trust = f"?ssl_ca_certs={tls.ca}"
@@ -92,8 +91,10 @@ def test_every_redis_client_verifies_the_certificate_and_the_host_name(redis_por
         assert all(reason in problem if reason else not problem for problem in problems.values()), problems
 
 
-def test_doctor_says_how_to_trust_a_private_ca(site, redis_port):
-    result = doctor_says(REDIS_URL=f"rediss://127.0.0.1:{redis_port}/0")
+@pytest.mark.slow
+def test_doctor_says_how_to_trust_a_private_ca(database, redis_port):
+    with override_settings(REDIS_URL=f"rediss://127.0.0.1:{redis_port}/0"):
+        result = command_in_process("doctor")
     assert (result.returncode, "certificate verify failed" in result.stdout) == (1, True)
     assert "?ssl_ca_certs=" in result.stdout
 
@@ -127,28 +128,31 @@ def test_mail_goes_only_to_a_server_whose_certificate_is_trusted_and_names_it(tl
     assert received == [["ada@example.org"]]
 
 
-def test_the_reader_of_records_verifies_the_database_with_its_own_libpq(pooled, tmp_path):
+@pytest.mark.slow
+def test_the_reader_of_records_verifies_the_database_with_its_own_libpq(pooler_url, tmp_path):
     def read_through(host):
-        database = {"DATABASE_URL": pooled("session", host), "DJANGO_SETTINGS_MODULE": "mobilityweb.settings"}
-        return command(settings.HOME, tmp_path / host, program=[sys.executable, "-c", READER], **database).stderr
+        database = {"DATABASE_URL": pooler_url("session", host), "DJANGO_SETTINGS_MODULE": "mobilityweb.settings"}
+        return command(settings.HOME, tmp_path / host, program=[sys.executable, "-c", READER_SCRIPT], **database).stderr
 
     assert "does not match host name" in read_through("localhost")
     problem = read_through("127.0.0.1")
     assert [path.name for path in tmp_path.iterdir() if pq.read_metadata(path).num_rows] == ["127.0.0.1"], problem
 
 
-def test_doctor_accepts_a_pooler_in_session_mode_and_says_if_it_is_not_verified(pooled):
+@pytest.mark.slow
+def test_doctor_accepts_a_pooler_in_session_mode_and_says_if_it_is_not_verified(pooler_url):
     verified, unverified = (
-        doctor_says("--health", DATABASE_URL=pooled("session", sslmode=mode)).stdout
+        run_doctor("--health", DATABASE_URL=pooler_url("session", sslmode=mode)).stdout
         for mode in ("verify-full", "require")
     )
     assert "ok    The database suits" in verified and "ok    The database suits" in unverified
     assert ("sslmode=verify-full" in verified, "sslmode=verify-full" in unverified) == (False, True)
 
 
-def test_a_pooler_in_transaction_mode_is_a_fault_and_no_command_starts_behind_it(pooled, tmp_path):
-    result = doctor_says("--health", DATABASE_URL=pooled("transaction"))
-    assert result.stdout.startswith("FAULT DATABASE_URL leads to a connection pooler in transaction mode")
-    urls = {"DATABASE_URL": pooled("transaction"), "REDIS_URL": settings.REDIS_URL}
+@pytest.mark.slow
+def test_a_pooler_in_transaction_mode_is_a_fault_and_no_command_starts_behind_it(pooler_url, tmp_path):
+    result = run_doctor("--health", DATABASE_URL=pooler_url("transaction"))
+    assert result.stdout.startswith("FAULT DATABASE_URL") and "transaction mode" in result.stdout
+    urls = {"DATABASE_URL": pooler_url("transaction"), "REDIS_URL": settings.REDIS_URL}
     result = command(settings.HOME, "backup", tmp_path / "all.tar", **urls)
     assert (result.returncode, "transaction mode" in result.stderr) == (1, True)

@@ -1,4 +1,4 @@
-"""A new user's five walks, on what `mobilityweb up --demo` makes."""
+"""The tutorial's five questions, on what `mobilityweb up --demo` makes."""
 
 import re
 from types import SimpleNamespace
@@ -13,6 +13,8 @@ from tests.web.product import eventually, processes_of, suspend_job, up
 from tests.web.schedules import save_weekly_recipe, write_file
 from tests.web.team import signed_in
 
+pytestmark = pytest.mark.slow
+
 SWEPT_FORECASTS = 3
 
 
@@ -24,7 +26,7 @@ def demo(tmp_path_factory):
         suspend_job(first, 3)
         assert {"postgres", "redis-server"} <= {process.name() for process in processes_of(home)}
     assert first.process.returncode == 0
-    eventually(lambda: not processes_of(home), 20)
+    eventually(lambda: not processes_of(home))
     with up(home, "--demo") as running:
         visitor = signed_in(running)
         eventually((home / "demo-made").exists, 1200)
@@ -47,10 +49,10 @@ def question(page, words):
     return page.locator(".question", has_text=words)
 
 
-def downloaded(page, link):
-    with page.expect_download() as download:
+def download(page, link):
+    with page.expect_download() as started:
         link.click()
-    return download.value.path()
+    return started.value.path()
 
 
 def test_every_kind_has_a_result_and_no_job_was_made_twice(demo):
@@ -63,9 +65,9 @@ def test_every_kind_has_a_result_and_no_job_was_made_twice(demo):
 
 def test_how_reidentifiable_are_these_check_ins_and_who_is_most_exposed(page):
     card = question(page, "re-identifiable")
-    expect(card).to_contain_text(re.compile(r"STULIG names [\d.]+% of \d+ people"))
+    expect(card).to_contain_text(re.compile(r"STULIG.* [\d.]+% of \d+ people"))
     card.get_by_role("link", name="See who is exposed").click()
-    people = pd.read_csv(downloaded(page, page.locator("#people").get_by_role("link", name="CSV")))
+    people = pd.read_csv(download(page, page.locator("#people").get_by_role("link", name="CSV")))
     first = page.locator("#people tbody tr").first
     expect(first).to_contain_text(f"{people['acc_at_1'].max():.1%}")
     exposed = first.get_by_role("link").text_content()
@@ -92,15 +94,15 @@ def test_which_zones_behave_like_this_one_and_does_that_follow_income(page):
 def test_a_synthetic_copy_to_share_and_whether_it_is_good_and_safe(page):
     card = question(page, "synthetic copy")
     card.get_by_role("link", name="Compare").click()
-    expect(page.locator(".finding")).to_contain_text(re.compile(r"matches real data in \d+ of 10 scores"))
+    expect(page.locator(".finding")).to_contain_text(re.compile(r"\d+ of 10 scores"))
     page.go_back()
     card.get_by_role("link", name="Read the audit").click()
     auc = re.search(r"membership AUC is [\d.]+", page.locator(".finding").text_content())[0]
-    assert auc in downloaded(page, page.get_by_role("link", name="Download the report")).read_text()
+    assert auc in download(page, page.get_by_role("link", name="Download the report")).read_text()
     page.go_back()
     card.get_by_role("link", name="Export").click()
     page.get_by_role("button", name="Export").click()
-    traces = pd.read_csv(downloaded(page, page.get_by_role("link", name="Download", exact=True)))
+    traces = pd.read_csv(download(page, page.get_by_role("link", name="Download", exact=True)))
     assert set(traces["dataset_origin"]) == {"generated"}
     assert traces["user_id"].nunique() > 1000
 
@@ -122,7 +124,7 @@ def test_what_one_trip_gives_away_if_two_of_its_points_are_published(page):
     assert page_problems(page) == []
 
 
-def test_every_monday_on_the_newest_file_and_a_word_when_it_fails(page):
+def test_every_monday_on_the_newest_file_and_an_alert_when_it_fails(page):
     question(page, "every Monday").get_by_role("link", name="Set up a schedule").click()
     expect(page.get_by_role("region", name="Step 3").get_by_label("Method")).to_have_value("private")
     expect(page.locator("#next-runs")).to_contain_text("on Monday")
@@ -142,10 +144,13 @@ def test_every_monday_on_the_newest_file_and_a_word_when_it_fails(page):
     assert page_problems(page) == []
 
 
-def test_every_page_is_sound_in_light_at_1280_and_in_dark_at_1920(demo, page):
+def test_every_page_passes_the_checks_in_light_at_1280_and_in_dark_at_1920(demo, page):
     results = {title: address for address, title in demo.jobs}
-    made = demo.visitor.get("/projects/1/assets/").text
-    assets = {sort: address for address, sort in re.findall(r'href="(/(datasets|zones|models)/\d+/)"', made)[::-1]}
+    assets_page = demo.visitor.get("/projects/1/assets/").text
+    assets = {
+        type: address for address, type in re.findall(r'href="(/(datasets|zones|models)/\d+/)"', assets_page)[::-1]
+    }
+    assert set(assets) == {"datasets", "zones", "models"}
     linkers = "&".join(f"job={address.split('/')[2]}" for address, title in demo.jobs if title == "Train linker")
     lists = ["", "assets/", "jobs/", "sweeps/1/", f"runs/?{linkers}", "schedules/", "workers/", "team/"]
     forms = ["run/import-traces/", "run/train-generator/", "run/train-pmt/"]

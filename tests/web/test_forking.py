@@ -1,15 +1,24 @@
-import os
+"""A job's own process: how it is forked, and what happens when it or a process above it fails."""
+
 import subprocess
 import sys
+from functools import partial
 
+import psutil
 import pytest
+from django.conf import settings
+from django.utils.html import escape
 
+from apps.jobs import runner, states
 from apps.jobs.registry import all_kinds
-from tests.web.product import eventually, has_exited, suspend_job
-from tests.web.samples import SLOW_CITY, SMALL_CITY
-from tests.web.worker import wait_for_job
+from tests.web import forked
+from tests.web.factories import unsent_job
+from tests.web.product import TIMEOUT, eventually, has_exited
+from tests.web.worker import start_pending, wait_for_job
 
-IMPORTING = """
+use_entry_point = forked.use_entry_point
+
+IMPORT_AND_FORK = """
 import os, sys, torch
 from apps.jobs import forking
 
@@ -30,17 +39,52 @@ assert os.wait()[1] == 0
 """
 
 
+@pytest.mark.slow
 def test_importing_the_entry_points_leaves_a_process_that_can_fork():
     modules = {kind.entry_point.partition(":")[0] for kind in all_kinds().values()}
-    assert subprocess.run([sys.executable, "-c", IMPORTING, *modules], timeout=200, env=os.environ).returncode == 0
+    assert subprocess.run([sys.executable, "-c", IMPORT_AND_FORK, *modules], timeout=TIMEOUT).returncode == 0
 
 
-@pytest.mark.parametrize("generation", [0, 1], ids=["keeper", "server"])
-def test_a_job_ends_once_whichever_process_above_it_is_killed(site, team, generation):
-    job = team.start("simulate-city", **SLOW_CITY)
-    process = suspend_job(site, job)
-    process.parents()[generation].kill()
-    process.resume()
-    assert (wait_for_job(job).state, job.attempt, len(job.outputs)) == ("succeeded", 1, 4)
-    eventually(lambda: has_exited(process))
-    assert team.finish("simulate-city", **SMALL_CITY).attempt == 1
+def start_and_find_stopped(team):
+    job = team.start("simulate-city")
+    start_pending()
+    process = psutil.Process(int(eventually(job.events.first).data["message"]))
+    eventually(lambda: process.status() == psutil.STATUS_STOPPED)
+    return job, process
+
+
+@pytest.mark.parametrize("generation", [0, 1], ids=["monitor", "server"])
+def test_a_job_ends_once_whichever_process_above_it_is_killed(team, use_entry_point, generation):
+    use_entry_point("stop")
+    for is_first_job in (True, False):  # the next job must not notice
+        job, process = start_and_find_stopped(team)
+        if is_first_job:
+            (victim := process.parents()[generation]).kill()
+            eventually(partial(has_exited, victim))
+        process.resume()
+        assert (wait_for_job(job).state, job.attempt, job.metrics) == ("succeeded", 1, {"resumed": 1})
+        eventually(partial(has_exited, process))
+
+
+def test_a_job_that_always_crashes_fails_after_its_last_try(team, use_entry_point):
+    use_entry_point("crash")
+    job = wait_for_job(team.start("simulate-city"))
+    assert (job.state, job.attempt, job.outputs) == ("failed", states.MAX_ATTEMPTS, [])
+    assert "Segmentation fault" in job.error and "3 times" in job.error
+    assert escape(job.error) in team.page(job.get_absolute_url())
+
+
+def test_a_job_over_its_memory_limit_is_stopped_and_not_tried_again(team, use_entry_point):
+    use_entry_point("hold_60_mb_for_ever")
+    team.visitor.post(f"/projects/{team.project.pk}/run/simulate-city/", data={"max_memory_mb": 30})
+    job = wait_for_job(team.project.jobs.get())
+    assert (job.state, job.attempt, job.outputs) == ("failed", 1, [])
+    assert "memory limit of 30 MB" in job.error
+
+
+def test_a_job_cannot_ask_for_more_time_than_its_worker_allows(team, use_entry_point, monkeypatch):
+    use_entry_point("hold_60_mb_for_ever")
+    monkeypatch.setattr(settings, "JOB_MINUTES", 0.001)
+    monkeypatch.setattr(runner, "HEARTBEAT_SECONDS", 0.1)
+    runner.execute((job := unsent_job(team, max_minutes=60)).pk)
+    assert (wait_for_job(job).state, job.attempt, "time limit" in job.error) == ("failed", 1, True)

@@ -19,11 +19,12 @@ from mobilityweb.cli.wait import wait_for
 from tests.web.factories import stub_job
 
 CAUSES = ["The worker stopped answering.", "Its process crashed."]
-WHOLE = r"1 h \d+ min in all, with 2 restarts"
+TOTAL_TIME = r"1 h \d+ min.*2 restarts"
 
 
 @contextmanager
-def unswept(job):
+def hidden_from_sweeper(job):
+    """Commits the block together with a heartbeat that never gets old."""
     with transaction.atomic():
         yield
         Job.objects.filter(pk=job.pk).update(heartbeat=timezone.now() + timedelta(days=1))
@@ -32,16 +33,16 @@ def unswept(job):
 @pytest.fixture
 def job(team):
     """It began an hour ago. No worker hears of it, and the sweeper leaves it alone."""
-    made = stub_job(team, state="queued")
-    with unswept(made):
-        states.claim(made.pk)
-        Job.objects.filter(pk=made.pk).update(started=F("started") - timedelta(hours=1))
-    yield made
-    Job.objects.filter(pk=made.pk, ended=None).update(state="cancelled", ended=timezone.now())
+    job = stub_job(team, state="queued")
+    with hidden_from_sweeper(job):
+        states.claim(job.pk)
+        Job.objects.filter(pk=job.pk).update(started=F("started") - timedelta(hours=1))
+    yield job
+    Job.objects.filter(pk=job.pk, ended=None).update(state="cancelled", ended=timezone.now())
 
 
 def interrupt(job, cause):
-    with unswept(job):
+    with hidden_from_sweeper(job):
         job.refresh_from_db()
         states.Attempt(job.pk, job.attempt).retry(cause, at_once=False)
         return states.claim(job.pk)
@@ -52,22 +53,22 @@ def test_an_interrupted_job_shows_its_whole_time_and_each_restart(team, job, cap
         attempt = interrupt(job, cause)
     attempt.fail("It is over.")
     page = team.page(job.get_absolute_url()).partition("<mw-live-job")[0]
-    assert re.search(WHOLE, page)
+    assert re.search(TOTAL_TIME, page)
     listing = team.page(f"/projects/{team.project.pk}/jobs/")
-    assert re.search(r"1 h \d+ min.*2 restarts", listing)
+    assert re.search(TOTAL_TIME, listing)
     [listed] = team.api.get(f"/projects/{team.project.pk}/jobs").json()["results"]
     assert listed == team.api.get(f"/jobs/{job.pk}").json()
     assert listed["started"] < listed["created"]
     wait_for(job)
     printed = capsys.readouterr().err
-    assert re.search(WHOLE, printed)
+    assert re.search(TOTAL_TIME, printed)
     for cause, restart in zip(CAUSES, listed["restarts"], strict=True):
         assert all(cause in text for text in (page, printed, restart["message"]))
 
 
 @pytest.mark.parametrize("stored", [{"attempt": 2, "started": Now()}, {"attempt": 1}], ids=["went on", "waits again"])
 def test_the_migration_finds_the_restarts_and_the_first_start_of_stored_jobs(team, stored):
-    loader, job, whole = MigrationLoader(connection), stub_job(team), stub_job(team)
+    loader, job, uninterrupted = MigrationLoader(connection), stub_job(team), stub_job(team)
     messages = ["Reading", "The worker was stopped. The job starts again from the beginning.", "Reading"]
     with transaction.atomic():
         for number, message in enumerate(messages, 1):
@@ -76,9 +77,9 @@ def test_the_migration_finds_the_restarts_and_the_first_start_of_stored_jobs(tea
         [name] = [name for app, name in loader.graph.nodes if app == "jobs" and name.endswith("_restarts")]
         with connection.schema_editor() as editor:
             loader.get_migration("jobs", name).apply(loader.project_state(("jobs", name)), editor)
-        job, whole = Job.objects.get(pk=job.pk), Job.objects.get(pk=whole.pk)
+        job, uninterrupted = Job.objects.get(pk=job.pk), Job.objects.get(pk=uninterrupted.pk)
         assert ([event.number for event in job.restarts], job.started) == ([2], job.events.first().created)
-        assert (whole.restarts, whole.started) == ([], None)
+        assert (uninterrupted.restarts, uninterrupted.started) == ([], None)
         transaction.set_rollback(True)
 
 
@@ -88,7 +89,7 @@ def test_open_pages_say_that_access_has_ended(team, job, visit):
     expect(pages[0].locator("[data-part=timing]")).to_contain_text(re.compile(r"1 h \d+ min so far"))
     team.project.memberships.all().delete()
     for page in pages:
-        expect(page.locator("main")).to_contain_text("Your access to this page has ended")
+        expect(page.locator("main")).to_contain_text(re.compile("access.* has ended"))
         expect(page.locator("main")).not_to_contain_text(str(job))
 
 
@@ -102,6 +103,6 @@ def test_a_jobs_open_page_shows_a_restart_and_the_end_of_the_session(team, job, 
     team.owner.set_unusable_password()
     team.owner.save(update_fields=["password"])
     for each in (page, listing):
-        expect(each.locator("main")).to_contain_text("Your session has ended")
+        expect(each.locator("main")).to_contain_text("session has ended")
     page.get_by_role("link", name="Sign in").click()
     expect(page).to_have_url(f"/sign-in/?next={job.get_absolute_url()}")

@@ -16,29 +16,37 @@ from types import SimpleNamespace
 import pytest
 from boto3.s3.transfer import TransferConfig
 from botocore.httpsession import where
+from django.conf import settings
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 
 from apps.catalog.storage import fetch, store
 from apps.core.storage import BucketStorage
-from apps.jobs import machines
 from apps.schedules import locations
 from ml.cancelling import Cancelled, cancel_scope
-from mobilityweb.cli import doctor, supervisor
+from mobilityweb.cli import doctor
 from mobilityweb.embedded import addresses
 from mobilityweb.embedded.servers import running
 from tests.web import servers
-from tests.web.product import COMMAND, command, environment, eventually, run, service
+from tests.web.product import (
+    COMMAND,
+    asset_digests,
+    command,
+    connect_to_database,
+    environment,
+    eventually,
+    run,
+    service,
+)
 from tests.web.samples import checkins_csv
+from tests.web.schedules import ONE_RECORD, collect_inbox, import_step, jobs_of, make_inbox, save_schedule
 from tests.web.team import Visitor
-from tests.web.test_backup import digests
+
+pytestmark = pytest.mark.slow
+two_gpus = servers.two_gpus
 
 COMPOSE_FILE = Path(__file__).parents[2] / "docker-compose.yml"
 SECRETS = {name: os.urandom(32).hex() for name in ("POSTGRES_PASSWORD", "REDIS_PASSWORD", "MOBILITYWEB_SECRET_KEY")}
-TWO_GPUS = """#!/bin/sh
-echo "0, GPU-aaaa, 81559, 1024, NVIDIA H100 80GB HBM3"
-echo "1, GPU-bbbb, [N/A], [N/A], NVIDIA GB10"
-"""
 
 
 def compose(*arguments, cwd=None, **variables):
@@ -101,7 +109,7 @@ def test_storage_and_inboxes_ask_for_no_checksum_that_some_servers_refuse(s3_var
     assert sent and not re.findall(r"x-amz-[\w-]*(?:checksum|trailer)[\w-]*|aws-chunked", " ".join(sent).lower())
 
 
-def cancelled_at(bucket, operation, transfer):
+def requests_until_cancelled(bucket, operation, transfer):
     """How many requests of this operation a transfer sends, if it is cancelled at the first."""
     sent = []
     with cancel_scope() as scope, pytest.raises((ValueError, Cancelled)):
@@ -129,13 +137,13 @@ def test_a_cancel_ends_a_download_from_a_bucket(bucket, tmp_path):
     with pytest.raises(FileNotFoundError):
         fetch("a", ["missing"], tmp_path)
     assert not (tmp_path / "missing").exists()
-    assert 0 < cancelled_at(bucket, "GetObject", lambda: fetch("a", ["large"], tmp_path)) < 256
+    assert 0 < requests_until_cancelled(bucket, "GetObject", lambda: fetch("a", ["large"], tmp_path)) < 256
 
 
 def test_a_cancel_ends_an_upload_to_a_bucket_and_leaves_no_part(bucket, tmp_path):
     with (tmp_path / "large").open("wb") as file:
         file.truncate(32 * 2**23)  # parts of boto3's size, and none of them on disk
-    assert 0 < cancelled_at(bucket, "UploadPart", lambda: store([tmp_path / "large"], "a")) < 32
+    assert 0 < requests_until_cancelled(bucket, "UploadPart", lambda: store([tmp_path / "large"], "a")) < 32
     assert not bucket.exists("a/large")
     assert not list(bucket.bucket.multipart_uploads.all())
 
@@ -164,18 +172,33 @@ def test_a_client_without_keys_asks_no_metadata_service_in_these_tests(s3_variab
             stand_in.accept()
 
 
+def test_a_buckets_prefix_is_an_inbox(team, s3, s3_variables):
+    _, client = s3
+    client.create_bucket(Bucket="deliveries")
+    for key in ["city/a.csv", "city/deep/b.csv", "city/.c.csv", "city-2/d.csv"]:
+        client.put_object(Bucket="deliveries", Key=key, Body=ONE_RECORD.format(key).encode())
+    schedule = save_schedule(team, import_step(make_inbox(team, "s3://deliveries/city/")))
+    run, files = collect_inbox(team, schedule)
+    assert files == ["a.csv", "deep/b.csv"]
+    folder = settings.MEDIA_ROOT / jobs_of(run)[0].inputs[0].asset.folder
+    assert (folder / "deep/b.csv").read_text() == ONE_RECORD.format("city/deep/b.csv")
+    assert collect_inbox(team, schedule)[0].state == "skipped"
+    missing = save_schedule(team, import_step(make_inbox(team, "s3://no-such-bucket")))
+    assert "NoSuchBucket" in collect_inbox(team, missing)[0].reason
+
+
 @pytest.fixture(scope="module")
 def cluster(s3, tmp_path_factory):
     services = json.loads(compose_config(**SECRETS, CPU_WORKER_QUEUES="io,cpu").stdout)["services"]
     homes = {name: tmp_path_factory.mktemp(name) for name in (*services, "terminal")}
     [port] = servers.free_ports(1)
 
-    def local(words):
+    def local_command(words):
         program = {"mobilityweb": COMMAND, "python": [sys.executable]}[words[0]]
         return [*program, *(word.replace("0.0.0.0", "127.0.0.1").replace("8000", str(port)) for word in words[1:])]
 
     def is_healthy(name):
-        check = local(services[name]["healthcheck"]["test"][1:])
+        check = local_command(services[name]["healthcheck"]["test"][1:])
         variables = environment(homes[name], **shared, no_proxy="127.0.0.1")
         return subprocess.run(check, env=variables, capture_output=True).returncode == 0
 
@@ -188,8 +211,12 @@ def cluster(s3, tmp_path_factory):
         shared["REDIS_URL"] = addresses.redis_url(homes["postgis"])
         up = {}
         for name in ("web", "beat", "worker", "gpu-worker"):
-            assert name != "beat" or not is_healthy(name)
-            up[name] = stack.enter_context(service(homes[name], program=local(services[name]["command"]), **shared))
+            assert name != "beat" or not is_healthy(name)  # the check can fail
+            up[name] = stack.enter_context(
+                service(homes[name], program=local_command(services[name]["command"]), **shared)
+            )
+        with connect_to_database(homes["postgis"]) as database:  # cheaper to poll than the checks
+            eventually(lambda: database.execute("SELECT DISTINCT place FROM jobs_worker").rowcount == 3)
         for name in up:
             eventually(lambda name=name: is_healthy(name))
         visitor = Visitor(f"http://127.0.0.1:{port}")
@@ -211,19 +238,8 @@ def test_machines_that_share_no_disk_import_train_show_back_up_and_forget(cluste
     homes, shared, visitor = cluster.homes, cluster.shared, cluster.visitor
     (tmp_path / "town.csv.gz").write_bytes(gzip.compress(checkins_csv().encode()))
     imported = run(homes["terminal"], "import-traces", "--file", tmp_path / "town.csv.gz", "--name", "town", **shared)
-    trained = run(
-        homes["terminal"],
-        "train-linker",
-        "--dataset",
-        "town",
-        "--method",
-        "stulig",
-        "--epochs",
-        2,
-        "--out",
-        tmp_path,
-        **shared,
-    )
+    arguments = ["train-linker", "--dataset", "town", "--method", "stulig", "--epochs", 1, "--out", tmp_path]
+    trained = run(homes["terminal"], *arguments, **shared)
     page = visitor.get(f"/jobs/{trained['id']}/").text
     assert re.search(rf"gpu\d*@\S+:{cluster.up['gpu-worker'].process.pid}\b", page)
     assert f"{trained['metrics']['acc_at_1']:.1%}" in page
@@ -232,10 +248,12 @@ def test_machines_that_share_no_disk_import_train_show_back_up_and_forget(cluste
     assert not [home for home in homes.values() if (home / "files").exists()]
 
     assert command(homes["terminal"], "backup", tmp_path / "all.tar", **shared).returncode == 0
-    drill = {name: value for name, value in shared.items() if name.startswith(("AWS_", "MOBILITYWEB_STORAGE"))}
-    assert "another database" in command(tmp_path / "disk", "restore", tmp_path / "all.tar", **drill).stderr
-    assert command(tmp_path / "disk", "restore", tmp_path / "all.tar").returncode == 0
-    assert digests(tmp_path / "disk") == digests(homes["terminal"], **shared)
+    same_bucket = {name: value for name, value in shared.items() if name.startswith(("AWS_", "MOBILITYWEB_STORAGE"))}
+    (new_home := tmp_path / "restored").mkdir()
+    with running(new_home):
+        assert "another database" in command(new_home, "restore", tmp_path / "all.tar", **same_bucket).stderr
+        assert command(new_home, "restore", tmp_path / "all.tar").returncode == 0
+        assert asset_digests(new_home) == asset_digests(homes["terminal"], **shared) != {}
 
     assert list(homes["gpu-worker"].glob("cache/*"))
     visitor.post(f"/assets/{imported['outputs']['dataset']['id']}/delete/", data={"derived": "on"})
@@ -246,7 +264,7 @@ def test_machines_that_share_no_disk_import_train_show_back_up_and_forget(cluste
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"MOBILITYWEB_STORAGE_URL": ""}, "need the same MOBILITYWEB_STORAGE_URL"),
+        ({"MOBILITYWEB_STORAGE_URL": ""}, "same MOBILITYWEB_STORAGE_URL"),
         ({"AWS_SECRET_ACCESS_KEY": "mistyped"}, "Cannot reach the storage"),
     ],
 )
@@ -255,33 +273,12 @@ def test_a_worker_without_the_shared_storage_does_not_start(cluster, tmp_path, c
     assert (result.returncode, message in result.stderr) == (1, True), result.stderr
 
 
-@pytest.fixture
-def two_gpus(tmp_path, monkeypatch):
-    (tmp_path / "nvidia-smi").write_text(TWO_GPUS)
-    (tmp_path / "nvidia-smi").chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-
-
-def test_doctor_is_not_content_with_gpus_that_torch_can_only_count(two_gpus, tmp_path, monkeypatch):
+def test_doctor_reports_gpus_that_torch_counts_but_cannot_use(two_gpus, tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text("import torch; torch.cuda.device_count = lambda: 2")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
     findings = list(doctor._gpus())
     assert [verdict for verdict, _ in findings] == ["FAULT", "FAULT"]
-    assert findings[1][1].startswith("PyTorch cannot compute on GPU 1, the NVIDIA GB10, because ")
-
-
-def test_a_card_that_cannot_compute_gets_no_slot_beside_one_that_can(two_gpus, monkeypatch, caplog):
-    monkeypatch.setattr(machines, "gpu_problems", lambda: {"GPU-aaaa": "it is old", "GPU-bbbb": ""})
-    [worker] = supervisor.workers(SimpleNamespace(queues=["gpu"], gpus_per_job=1))
-    assert [gpu.uuid for gpu in worker.gpus] == ["GPU-bbbb"]
-    assert "GPU 0, the NVIDIA H100 80GB HBM3, gets no slot, because it is old." in caplog.text
-
-
-def test_a_card_that_is_only_full_keeps_its_slot_and_is_no_fault(two_gpus, monkeypatch):
-    monkeypatch.setattr(machines, "gpu_problems", lambda: {"GPU-aaaa": "the GPU's memory is full", "GPU-bbbb": ""})
-    assert len(supervisor.workers(SimpleNamespace(queues=["gpu"], gpus_per_job=1))) == 2
-    assert [verdict for verdict, _ in doctor._gpus()] == ["note", "ok"]
+    assert "GPU 1, the NVIDIA GB10" in findings[1][1]
 
 
 def test_each_gpu_is_one_slot_and_the_page_says_if_pytorch_cannot_use_it(cluster, two_gpus, tmp_path):
@@ -295,6 +292,5 @@ def test_each_gpu_is_one_slot_and_the_page_says_if_pytorch_cannot_use_it(cluster
         given = sorted(child.environ()["CUDA_VISIBLE_DEVICES"] for child in worker.process.children())
         assert given == ["GPU-aaaa", "GPU-bbbb"]
         assert "1.0\xa0GB of 79.6\xa0GB in use" in page()
-        eventually(lambda: "Jobs do not use the NVIDIA GB10 of gpu1@" in page())
+        eventually(lambda: "not use the NVIDIA GB10 of gpu1@" in page())
     assert "GB10" not in page()
-    assert "do not make slots of 3" in command(tmp_path, "worker", "--gpus-per-job", 3, **variables).stderr

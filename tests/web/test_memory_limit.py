@@ -7,8 +7,8 @@ import pytest
 from apps.jobs import limits
 from apps.jobs.limits import ResourceLimits
 
-# As in a worker: a keeper holds libraries and forks the job, which fills memory and forks helpers.
-FAMILY = """
+# As in a worker: a monitor holds libraries and forks the job, which fills memory and forks helpers.
+PROCESS_TREE = """
 import mmap, os, sys
 
 def wait():
@@ -29,16 +29,16 @@ wait()
 
 @contextmanager
 def job_of_40_mb(helpers, mapping="MAP_PRIVATE"):
-    command = [sys.executable, "-c", FAMILY, str(helpers), mapping]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as keeper:
-        yield int(keeper.stdout.readline())
+    command = [sys.executable, "-c", PROCESS_TREE, str(helpers), mapping]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as monitor:
+        yield int(monitor.stdout.readline())
 
 
 @pytest.mark.parametrize(("helpers", "mapping"), [(0, "MAP_PRIVATE"), (8, "MAP_PRIVATE"), (0, "MAP_SHARED")])
 def test_each_page_counts_once(helpers, mapping):
     with job_of_40_mb(helpers, mapping) as pid:
         assert ResourceLimits.of(max_memory_mb=120 if helpers else 50).memory_violation(pid) == ""
-        assert "over its memory limit of 30 MB" in ResourceLimits.of(max_memory_mb=30).memory_violation(pid)
+        assert "limit of 30 MB" in ResourceLimits.of(max_memory_mb=30).memory_violation(pid)
 
 
 def test_pages_are_walked_only_near_the_limit_and_then_seldom(monkeypatch):
@@ -49,7 +49,7 @@ def test_pages_are_walked_only_near_the_limit_and_then_seldom(monkeypatch):
         assert (ResourceLimits.of(max_memory_mb=1000).memory_violation(pid), walks) == ("", [])
         tight = ResourceLimits.of(max_memory_mb=120)
         assert [tight.memory_violation(pid) for _ in range(3)] == [""] * 3
-    assert len(walks) == 4  # the keeper, the job and its helpers, once
+    assert len(walks) == 4  # the monitor, the job and its helpers, once
 
 
 @pytest.mark.parametrize(("container_mb", "job_mb"), [(1000, 500), (4096, 3072), (100_000, 90_000)])

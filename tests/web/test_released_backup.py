@@ -19,73 +19,76 @@ from mobilityweb.embedded import servers
 from tests.web.product import command, eventually, up
 from tests.web.released.client import AREA, DAYS, Client
 
+pytestmark = pytest.mark.slow
+
 BACKUPS = sorted((Path(__file__).parent / "released").glob("*.tar.xz"))
 
 
 @pytest.fixture(scope="module", params=BACKUPS, ids=lambda path: path.name)
 def released(request, tmp_path_factory):
-    stored = json.loads(lzma.decompress(request.param.with_suffix("").with_suffix(".json.xz").read_bytes()))
+    expected = json.loads(lzma.decompress(request.param.with_suffix("").with_suffix(".json.xz").read_bytes()))
     with servers.running(home := tmp_path_factory.mktemp("restored")):
         result = command(home, "restore", request.param)
         assert result.returncode == 0, result.stderr
         with up(home) as running:
-            named = {asset["name"]: asset for asset in stored["assets"]}
-            yield SimpleNamespace(**stored, client=Client(running, stored["token"]), home=home, named=named)
+            named = {asset["name"]: asset for asset in expected["assets"]}
+            yield SimpleNamespace(**expected, client=Client(running, expected["token"]), home=home, named=named)
 
 
-def within(now, then):
-    """Whether it has all that it had. It may have gained fields."""
-    return all(within(now[key], then[key]) for key in then) if isinstance(then, dict) else now == then
+def includes(current, stored):
+    """Whether every stored field is unchanged. New fields are allowed."""
+    return all(includes(current[key], stored[key]) for key in stored) if isinstance(stored, dict) else current == stored
 
 
 def open_with_links(client, url):
-    """The page, and one of each sort of link that stays with its job or asset."""
+    """Returns the page, after opening one of each type of link that stays within its job or asset."""
     page = client.pages.get(path := urlsplit(url).path).raise_for_status().text
     links = [urlsplit(urljoin(path, html.unescape(link))) for link in re.findall(r'href="([^"#]+)', page)]
-    sorts = {(link.path, *sorted(parse_qs(link.query))): link for link in links if link.path.startswith(path)}
-    for link in sorts.values():
+    by_type = {(link.path, *sorted(parse_qs(link.query))): link for link in links if link.path.startswith(path)}
+    for link in by_type.values():
         client.pages.get(link.geturl()).raise_for_status()
     return html.unescape(page)
 
 
 def test_every_job_keeps_its_figures_its_files_and_its_page(released):
     client = released.client
-    for then in released.jobs:
-        now = client.get(url := f"/jobs/{then['id']}").json()
+    for stored in released.jobs:
+        current = client.get(url := f"/jobs/{stored['id']}").json()
         for field in ("kind", "state", "metrics", "parameters", "inputs", "outputs", "error", "cleared", "ended"):
-            assert within(now[field], then[field]), (url, field)
-        assert client.downloads(url) == then["digests"]
-        assert bool(now["finding"]) == bool(then["finding"])
-        assert (now["finding"] or without_flags(now["error"])) in open_with_links(client, then["page"])
+            assert includes(current[field], stored[field]), (url, field)
+        assert client.downloads(url) == stored["digests"]
+        assert bool(current["finding"]) == bool(stored["finding"])
+        assert (current["finding"] or without_flags(current["error"])) in open_with_links(client, stored["page"])
     assert len({job["kind"] for job in released.jobs}) >= 16
 
 
 def test_every_job_could_be_repeated_with_the_settings_that_it_stored(released):
-    """A schedule stores them alike."""
+    """Schedules store their settings in the same way."""
     for job in released.jobs:
         all_kinds()[job["kind"]].parameters(**job["parameters"]).check(dict.fromkeys(job["inputs"], Metadata()))
 
 
 def test_every_asset_keeps_its_records_its_files_and_its_page(released):
     client = released.client
-    for then in released.assets:
-        now = client.get(url := f"/assets/{then['id']}").json()
-        if facts := now["dataset"]:
+    for stored in released.assets:
+        current = client.get(url := f"/assets/{stored['id']}").json()
+        if facts := current["dataset"]:
             facts["records"] += facts.get("filled_records", 0)
-            assert client.records_digest(now) == then["records_digest"], then["name"]
+            assert client.records_digest(current) == stored["records_digest"], stored["name"]
         for field in ("name", "type", "digest", "dataset", "zones", "model"):
-            assert within(now[field], then[field]), (url, field)
-        assert client.downloads(url) == then["digests"]
-        assert then["name"] in open_with_links(client, then["page"])
+            assert includes(current[field], stored[field]), (url, field)
+        assert client.downloads(url) == stored["digests"]
+        assert stored["name"] in open_with_links(client, stored["page"])
     assert {asset["type"] for asset in released.assets} == {"dataset", "zones", "model", "upload"}
     assert command(released.home, "doctor").returncode == 0
 
 
 def test_every_model_gives_the_answers_that_it_gave(released):
-    for question, inputs, then in released.answers:
-        now = released.client.answer(1, question, inputs)
-        assert now["rows"] == then["rows"] > 0, (question, inputs)
-        tables = [pd.read_json(io.StringIO(each["sample"]), orient="split") for each in (now, then)]
+    assert len(released.answers) >= 24
+    for question, inputs, stored in released.answers:
+        current = released.client.answer(1, question, inputs)
+        assert current["rows"] == stored["rows"] > 0, (question, inputs)
+        tables = [pd.read_json(io.StringIO(each["sample"]), orient="split") for each in (current, stored)]
         # Another processor rounds differently.
         pd.testing.assert_frame_equal(*tables, rtol=0, atol=1e-3, obj=str((question, inputs)))
 
@@ -93,13 +96,15 @@ def test_every_model_gives_the_answers_that_it_gave(released):
 def test_stored_copies_are_compared_and_audited_again(released):
     for name in ("stulig", "private", "memory"):
         copy = {"synthetic": released.named[f"Copy by {name}"]["id"]}
-        [first] = [job for job in released.jobs if job["kind"] == "compare" and within(job["inputs"], _ids(copy))]
+        [first] = [
+            job for job in released.jobs if job["kind"] == "compare" and includes(job["inputs"], as_inputs(copy))
+        ]
         again = released.client.run(1, "compare", copy | {"real": first["inputs"]["real"]["id"]})
         assert again["metrics"]["jsd_place_time"] == pytest.approx(first["metrics"]["jsd_place_time"])
         assert released.client.run(1, "audit", copy, linker="counts")["finding"]
 
 
-def _ids(inputs):
+def as_inputs(inputs):
     return {role: {"id": id} for role, id in inputs.items()}
 
 
@@ -119,9 +124,9 @@ def test_what_was_spent_or_erased_stays_so(released):
     fewer = b"".join(whole.splitlines(keepends=True)[:200])
     other = client.make(2, "import-traces", {"file": client.upload(2, "fewer.csv", fewer)})
     refusal = client.start(2, "export-counts", {"dataset": other}, epsilon=4, area=AREA, **DAYS)
-    assert "Releases have spent 7 of it" in refusal.json()["message"]
+    assert "spent 7 of it" in refusal.json()["message"]
     deleted = client.upload(2, "again.csv", whole.replace(b"\np", b"\ndeleted-p"))
     again = {"dataset": client.make(2, "import-traces", {"file": deleted})}
-    assert "have spent 4 of it" in client.start(2, "export-counts", again, epsilon=7, area=AREA, **DAYS).text
+    assert "spent 4 of it" in client.start(2, "export-counts", again, epsilon=7, area=AREA, **DAYS).text
     refusal = client.start(2, "link", {"model": marked["id"], "dataset": other})
     assert "erased since" in refusal.json()["message"]

@@ -3,6 +3,7 @@ import os
 import re
 from uuid import uuid4
 
+import pytest
 from django.conf import settings
 from django.contrib.auth.models import Permission
 from django.test import override_settings

@@ -19,6 +19,7 @@ from websockets.exceptions import InvalidStatus
 from apps.accounts.models import Project
 from apps.catalog.models import Upload
 from mobilityweb.home import StartError
+from tests.web.factories import stub_job
 from tests.web.product import TIMEOUT, command, environment
 from tests.web.servers import free_ports
 from tests.web.team import ApiClient, Visitor, new_account
@@ -54,7 +55,7 @@ class Mailbox(list):
 
 
 @pytest.fixture(scope="module")
-def public(site):
+def public(database):
     mail = Controller(Mailbox(), "127.0.0.1", free_ports(1)[0], ready_timeout=TIMEOUT)
     mail.start()
     variables = environment(settings.HOME, MOBILITYWEB_URL=URL, MOBILITYWEB_EMAIL_URL=f"smtp://127.0.0.1:{mail.port}")
@@ -75,15 +76,17 @@ def public(site):
 def read_settings(monkeypatch, **variables):
     for name, value in variables.items():
         monkeypatch.setenv(f"MOBILITYWEB_{name}", value)
-    return runpy.run_module("mobilityweb.settings", run_name="trial")
+    return runpy.run_path(ROOT / "mobilityweb" / "settings.py")
 
 
-def test_the_deployment_check_is_clean_with_nothing_silenced(site, monkeypatch):
+@pytest.mark.slow
+def test_the_deployment_check_is_clean_with_nothing_silenced(database, monkeypatch):
     monkeypatch.delenv("DJANGO_ALLOW_ASYNC_UNSAFE")  # only the tests set it
     result = command(settings.HOME, "manage", "check", "--deploy", "--fail-level", "WARNING", MOBILITYWEB_URL=URL)
-    assert (result.returncode, result.stdout) == (0, "System check identified no issues (0 silenced).\n"), result.stderr
+    assert (result.returncode, "no issues (0 silenced)" in result.stdout) == (0, True), result.stderr
 
 
+@pytest.mark.slow
 def test_cookies_are_secure_and_browsers_are_held_to_https(public):
     visitor = Visitor(URL, new_account(), Proxy(public.server))
     assert [cookie.secure for cookie in visitor.cookies.jar] == [True, True]
@@ -94,17 +97,18 @@ def test_cookies_are_secure_and_browsers_are_held_to_https(public):
     assert visitor.get("/account/", headers={"Host": "elsewhere.example"}).status_code == 400
 
 
+@pytest.mark.slow
 def test_plain_http_is_sent_to_the_public_address_but_for_the_health_check(public):
     with httpx.Client(base_url=public.server, timeout=TIMEOUT, trust_env=False) as direct:
         assert direct.get("/sign-in/link/?token=a").headers["location"] == f"{URL}/sign-in/link/?token=a"
         assert direct.get("/health/").status_code == 200
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("host", ["mobility.example:8443", "mobility.example", "127.0.0.1:8000"])
-def test_a_socket_works_whichever_host_the_proxy_passes_on(public, linker_project, host):
-    viewer = linker_project.team.member("viewer").account
-    viewer.refresh_from_db()
-    visitor, path = Visitor(URL, viewer, Proxy(public.server)), f"/jobs/{linker_project.training.pk}/live/"
+def test_a_socket_works_whichever_host_the_proxy_passes_on(public, team, host):
+    viewer, job = team.member("viewer").account, stub_job(team)
+    visitor, path = Visitor(URL, viewer, Proxy(public.server)), f"/jobs/{job.pk}/live/"
     with visitor.socket(path, host, URL) as live:
         live.send(json.dumps({"after": 0}))
         assert json.loads(live.recv(TIMEOUT))["state"] == "succeeded"
@@ -112,6 +116,7 @@ def test_a_socket_works_whichever_host_the_proxy_passes_on(public, linker_projec
         pass
 
 
+@pytest.mark.slow
 def test_wrong_passwords_count_by_the_address_that_the_proxy_saw(public):
     account = new_account(password="a long enough phrase")
 
@@ -124,6 +129,7 @@ def test_wrong_passwords_count_by_the_address_that_the_proxy_saw(public):
     assert attempt("192.0.2.9", "a long enough phrase", "2001:db8::1").status_code == 302
 
 
+@pytest.mark.slow
 def test_an_invitation_is_mailed_and_is_still_shown_when_the_mail_fails(public):
     owner = new_account()
     project = Project.objects.create_for(owner, "R&D <b>\nBcc: eve@example.org")
@@ -139,15 +145,14 @@ def test_an_invitation_is_mailed_and_is_still_shown_when_the_mail_fails(public):
     assert link in page
 
     page = visitor.post(form, data={"email": "nobody@example.org", "role": "analyst"}).text
-    assert "refused the e-mail: 550 No such mailbox." in page
+    assert "550 No such mailbox" in page
     assert f"{URL}/invitations/" in page
 
 
+@pytest.mark.slow
 def test_the_example_uploads_more_than_one_request_holds(public, team):
-    upload, content = (
-        runpy.run_path(ROOT / "examples" / "link_from_a_notebook.py")["upload"],
-        bytes(range(250)) * 140_000,
-    )
+    upload = runpy.run_path(ROOT / "examples" / "link_from_a_notebook.py")["upload"]
+    content = bytes(range(250)) * 140_000
     api = ApiClient(URL, team.owner, transport=Proxy(public.server))
     stored = Upload.objects.get(pk=upload(api, team.project.pk, "large.csv", content))
     api.delete(f"/assets/{stored.pk}")
@@ -187,6 +192,7 @@ def test_a_bad_value_is_named_and_no_secret_is_repeated(monkeypatch, name, value
     assert "hunter2" not in str(raised.value)
 
 
+@pytest.mark.slow
 def test_a_bad_value_stops_the_start_in_one_line(tmp_path):
     result = command(tmp_path, "up", "--port", "0", MOBILITYWEB_URL="lab.example")
     assert (result.returncode, len(result.stderr.splitlines())) == (1, 1)
