@@ -16,8 +16,12 @@ def renamed(fields: Json, **new_names: str) -> Json:
 
 
 def _model_file(model: Json) -> Json:
-    if model["type"] not in ("pmt", "lstm", "deepmove"):
-        return model
+    if model["type"] in ("pmt", "lstm", "deepmove"):
+        return _mobility_model_file(model)
+    return _linker_model_file(model) if "counts_temperature" in model else model
+
+
+def _mobility_model_file(model: Json) -> Json:
     config = renamed(
         model["shape"],
         zones="vocab_size",
@@ -27,6 +31,39 @@ def _model_file(model: Json) -> Json:
         smoothing="label_smoothing",
     )
     return renamed(model, shape="config") | {"config": config}
+
+
+def _temperatures(content: Json) -> Json:
+    names = [name for name in ("temperature", "counts_temperature", "classifier_temperature") if name in content]
+    return content | {
+        name: renamed(content[name], of_one_record="base", power_of_length="length_exponent") for name in names
+    }
+
+
+def _linker_model_file(content: Json) -> Json:
+    # A linker that lacks this setting learned from every record.
+    return _temperatures(content) | {"settings": {"include_filled": True} | content["settings"]}
+
+
+def _linker_config(content: Json) -> Json:
+    return renamed(
+        content,
+        venues="num_venues",
+        people="num_people",
+        components="num_components",
+        venue_width="venue_dim",
+        location_width="location_dim",
+        waves="num_frequencies",
+        encoder_width="encoder_dim",
+        classifier_width="classifier_dim",
+        pattern_width="pattern_dim",
+        decoder_width="decoder_dim",
+        z1="z1_dim",
+        z2="z2_dim",
+        layers="num_layers",
+        two_way="bidirectional",
+        generates="generative",
+    )
 
 
 MOBILITY_WEIGHTS = [
@@ -45,15 +82,57 @@ MOBILITY_WEIGHTS = [
     (r"\.cells\.", ".rnn."),
 ]
 
+LINKER_WEIGHTS = [
+    (r"^classifier\.embed\.", "classifier.embedding."),
+    (r"^classifier\.person\.", "classifier.head."),
+    (r"^classifier\.linear\.", "classifier.linear_head."),
+    (r"^classifier\.(record|segment)s\.", r"classifier.\1_encoder."),
+    (r"^pattern\.summary\.", "pattern.output_proj."),
+    (r"^pattern\.", "pattern_encoder."),
+    (r"^summary\.", "encoder_proj."),
+    (r"^given_z1\.", "z1_proj."),
+    (r"^log_prior$", "log_p_u"),
+    (r"^(person|decoder\.person|decoder\.position)\.", r"\1_embedding."),
+    (r"^decoder\.latents\.", "decoder.latent_proj."),
+    (r"^decoder\.last_hour\.", "decoder.prev_hour_embedding."),
+    (r"^decoder\.last_district\.", "decoder.prev_cluster_embedding."),
+    (r"^decoder\.given_hour\.", "decoder.hour_embedding."),
+    (r"^decoder\.hour\.", "decoder.hour_head."),
+    (r"^decoder\.district\.", "decoder.cluster_head."),
+    (r"^decoder\.venue$", "decoder.venue_weight"),
+    (r"^decoder\.empty_slots$", "decoder.padding_mask"),
+    (r"\.project\.", ".input_proj."),
+    (r"\.convolutions\.", ".convs."),
+    (r"\.here\.", ".current."),
+    (r"\.beside\.", ".neighbours."),
+    (r"\.cells\.", ".rnn."),
+]
+
+RERANKER_WEIGHTS = [
+    (r"\.scales\.", ".scalers."),
+    (r"\.spread$", ".std"),
+    (r"\.(pair|record|candidate)\.", r".\1_proj."),
+    (r"\.fit\.", ".pair_mlp."),
+    (r"\.pooled\.", ".pool_proj."),
+    (r"\.rivals\.", ".contrast_proj."),
+    (r"\.score\.", ".head."),
+    (r"\.summed\.", ".linear_head."),
+    (r"\.others\.", ".off_list_head."),
+]
+
 # What becomes of the content of each JSON file.
 JSON_FILES: dict[str, Callable[[Json], Json]] = {
     "model.json": _model_file,
+    "architecture.json": _linker_config,
+    "best.json": _temperatures,
 }
 
 # Regular expressions and their replacements, applied in order to each key of a state dict.
 WEIGHT_FILES: dict[str, list[tuple[str, str]]] = {
     "predictor.safetensors": MOBILITY_WEIGHTS,
     "imputer.safetensors": MOBILITY_WEIGHTS,
+    "weights.safetensors": LINKER_WEIGHTS,
+    "rerankers.safetensors": RERANKER_WEIGHTS,
 }
 
 

@@ -1,1 +1,1 @@
-"""Trajectory-user linking: STULIG, its one-Gaussian variant STUL, the paper's baselines, and the count linker."""
+"""Trajectory-user linking: the jobs, the count linker, the strongest linker, and their scores. See README.md."""

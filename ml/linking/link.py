@@ -1,4 +1,4 @@
-"""The entry point that applies a saved linker to another data set."""
+"""The job ``link``, which applies a saved linker to another data set."""
 
 from pathlib import Path
 
@@ -7,19 +7,18 @@ import pandas as pd
 from scipy.stats import binomtest
 
 from ml.contract import InputError, Metrics, Reporter
-from ml.linking.funnel import Funnel
 from ml.linking.model import Model
 from ml.linking.parameters import LinkParameters
 from ml.linking.pooling import Pools, rank_and_pool
-from ml.linking.results import Background, Truth, write_results
-from ml.linking.shortlist import REACH_METRES
-from ml.linking.splits import LABELLED_PARTS
+from ml.linking.results import GroundTruth, JobDetails, link_and_report
+from ml.linking.splits import LABELLED_PARTS, TrajectoryFilter
 from ml.progress import Progress
 from ml.traces.records import Traces, read_metadata
 from ml.traces.trajectories import Trajectories
 
-SLACK = pd.Timedelta(hours=1)  # times are often rounded to the hour
-SAME_IDS_LEVEL = 0.001  # how often ids that match by accident may pass for the same people's
+TIME_TOLERANCE = pd.Timedelta(hours=1)  # times are often rounded to the hour
+FAR_METRES = 50_000
+SAME_IDS_LEVEL = 0.001  # the significance level at which matching ids count as the same people's
 NO_SHARED_ID = (
     "No id is a candidate's, so the ids are taken for pseudonyms. If these people really are strangers, run again with "
     "“Check the ids” off (--no-check-ids)."
@@ -31,61 +30,64 @@ def link(parameters: LinkParameters, out: Path, reporter: Reporter, *, model: Pa
     progress.part(0, 0.2, "Cutting trajectories")
     parameters.check({"dataset": read_metadata(dataset)})
     saved = Model.load(model)
-    reporter.device(_device(saved))
+    reporter.device(_device_name(saved))
 
-    funnel = Funnel(dataset, saved.settings, include_filled=parameters.include_filled)
-    lengths = funnel.left.table["length"]
+    funnel = TrajectoryFilter(dataset, saved.settings, include_filled=parameters.include_filled)
+    lengths = funnel.trajectories.table["length"]
     if lengths.max() < parameters.min_records:
         raise InputError(
             f"No trajectory has {parameters.min_records} records; the longest has {lengths.max()}. "
             "Lower 'Shortest trajectory'."
         )
-    enough = f"of at least {parameters.min_records} records"
-    funnel.keep(lengths >= parameters.min_records, f"Trajectories {enough}", f"No trajectory {enough}")
-    as_cut = funnel.finish()
+    condition = f"of at least {parameters.min_records} records"
+    funnel.keep(lengths >= parameters.min_records, f"Trajectories {condition}", f"No trajectory {condition}")
+    unaligned = funnel.finish()
     venues = saved.venues
-    trajectories = venues.adopt(as_cut)
+    trajectories = venues.align(unaligned)
     reporter.log(f"Linking {len(trajectories):,} trajectories to {len(saved.people):,} people.")
 
-    notes = _cautions(saved, trajectories, dataset.timezone)
-    if not venues.has_same_ids(as_cut) and (as_cut.records["venue"] != "").any():
+    notes = _mismatch_notes(saved, trajectories, dataset.timezone)
+    if not venues.has_same_ids(unaligned) and (unaligned.records["venue"] != "").any():
         notes.append("This data set does not use the model's venue ids, so venues were matched by position.")
-    truth, same_ids = Truth.of(trajectories, saved.people, funnel.roster), parameters.same_ids
-    if same_ids and parameters.check_ids and (doubt := _doubt_about_ids(saved, trajectories, parameters.seed)):
-        notes.append(doubt)
+    truth, same_ids = GroundTruth.from_ids(trajectories, saved.people, funnel.person_table), parameters.same_ids
+    if same_ids and parameters.check_ids and (id_note := _check_ids(saved, trajectories, parameters.seed)):
+        notes.append(id_note)
         same_ids = False
     if not same_ids:
-        truth = truth.under_pseudonyms()
-    if (learned := _was_learned(saved, trajectories, same_ids)).any():
-        truth = truth.without(learned) if same_ids else truth
+        truth = truth.as_pseudonyms()
+    if (was_trained_on := _was_trained_on(saved, trajectories, same_ids)).any():
+        truth = truth.exclude(was_trained_on) if same_ids else truth
         notes.append(
-            f"{learned.sum():,} of these trajectories are, or lie within an hour of, ones that the model was trained "
-            "on with their people. Linking them proves nothing, and they are not scored."
+            f"{was_trained_on.sum():,} of these trajectories are, or lie within an hour of, ones that the model was "
+            "trained on with their people. Linking them proves nothing, and they are not scored."
         )
-    seen = _was_tested(saved, trajectories) & (truth.labels >= 0)
-    background = Background(funnel.steps, saved.settings.is_transductive and bool(seen.any()), notes=notes)
+    is_scored_test = _was_tested(saved, trajectories) & (truth.labels >= 0)
+    details = JobDetails(funnel.steps, saved.settings.is_transductive and bool(is_scored_test.any()), notes=notes)
     linking = progress.part(0.2, 1, "Linking")
-    return write_results(out, saved, trajectories, truth, background, settings=parameters, progress=linking)
+    return link_and_report(out, saved, trajectories, truth, details, settings=parameters, progress=linking)
 
 
-def _device(model: Model) -> str:
+def _device_name(model: Model) -> str:
     if model.settings.method == "counts":
         return "CPU"
-    from ml.training.devices import best_device, device_name  # only this needs torch
+    from ml.training.devices import best_device, device_name  # imports torch
 
     return device_name(best_device())
 
 
-def _doubt_about_ids(model: Model, trajectories: Trajectories, seed: int) -> str | None:
-    """Two files that both number their people from 1 share ids, and scores against those would call the data safe."""
+def _check_ids(model: Model, trajectories: Trajectories, seed: int) -> str | None:
+    """A note if the ids seem to be pseudonyms, and None if they seem to be the candidates' own.
+
+    Two files that both number their people from 1 share ids. Scores against those would wrongly call the data safe.
+    """
     matching = trajectories.take(trajectories.labels(model.people) >= 0)
     if not len(matching):
         return NO_SHARED_ID if trajectories.table["person"].notna().any() else None
-    pools = Pools.of(matching.table["person"], matching.lengths, seed)
+    pools = Pools.from_pseudonyms(matching.table["person"], matching.lengths, seed)
     _, pooled = rank_and_pool(model.counts, matching, matching.labels(model.people), pools, model.prior)
     named, ids = int((pooled.ranks[:, -1] == 1).sum()), len(pools.pseudonyms)
-    by_chance = binomtest(named, ids, 1 / len(model.people), alternative="greater").pvalue
-    if named > ids / 2 or by_chance < SAME_IDS_LEVEL:  # a handful of people cannot reach the level
+    p_value = binomtest(named, ids, 1 / len(model.people), alternative="greater").pvalue
+    if named > ids / 2 or p_value < SAME_IDS_LEVEL:  # the first, since a few people cannot reach the level
         return None
     return (
         f"The ids are taken for pseudonyms, and nothing is scored: of the {ids:,} that are also a candidate's, the "
@@ -94,19 +96,21 @@ def _doubt_about_ids(model: Model, trajectories: Trajectories, seed: int) -> str
     )
 
 
-def _was_learned(model: Model, trajectories: Trajectories, same_ids: bool) -> np.ndarray:
+def _was_trained_on(model: Model, trajectories: Trajectories, same_ids: bool) -> np.ndarray:
     """Exact copies of what was trained on, and copies that an export has rounded or cut anew."""
-    learned = model.split[model.split["part"].isin(LABELLED_PARTS)].sort_values("started")
-    exact = trajectories.table["fingerprint"].isin(learned["fingerprint"]).to_numpy()
+    labelled = model.split[model.split["part"].isin(LABELLED_PARTS)].sort_values("started")
+    is_copy = trajectories.table["fingerprint"].isin(labelled["fingerprint"]).to_numpy()
     if not same_ids:
-        return exact
+        return is_copy
     table = trajectories.table[["person", "started", "ended"]].reset_index(names="row").dropna()
-    asked = table.assign(at=(table["ended"] + SLACK).dt.as_unit("us")).sort_values("at")
-    spans = learned.assign(at=learned["started"].dt.as_unit("us"), until=learned.groupby("person")["ended"].cummax())
-    matched = pd.merge_asof(asked, spans[["person", "at", "until"]], on="at", by="person")
-    overlaps = np.isin(np.arange(len(exact)), matched.loc[matched["until"] + SLACK >= matched["started"], "row"])
+    queries = table.assign(at=(table["ended"] + TIME_TOLERANCE).dt.as_unit("us")).sort_values("at")
+    spans = labelled.assign(at=labelled["started"].dt.as_unit("us"), until=labelled.groupby("person")["ended"].cummax())
+    matched = pd.merge_asof(queries, spans[["person", "at", "until"]], on="at", by="person")
+    overlaps = np.isin(
+        np.arange(len(is_copy)), matched.loc[matched["until"] + TIME_TOLERANCE >= matched["started"], "row"]
+    )
     # Published benchmarks fold all weeks into one, so their test trajectories overlap the others.
-    return exact | (overlaps & ~_was_tested(model, trajectories))
+    return is_copy | (overlaps & ~_was_tested(model, trajectories))
 
 
 def _was_tested(model: Model, trajectories: Trajectories) -> np.ndarray:
@@ -114,7 +118,7 @@ def _was_tested(model: Model, trajectories: Trajectories) -> np.ndarray:
     return trajectories.table["fingerprint"].isin(tested).to_numpy()
 
 
-def _cautions(model: Model, trajectories: Trajectories, timezone: str) -> list[str]:
+def _mismatch_notes(model: Model, trajectories: Trajectories, timezone: str) -> list[str]:
     notes = []
     if timezone != model.timezone:
         notes.append(
@@ -122,15 +126,15 @@ def _cautions(model: Model, trajectories: Trajectories, timezone: str) -> list[s
             "If both cover the same place, import this one again with the model's time zone."
         )
     longest = max((model.split["ended"] - model.split["started"]).max(), pd.Timedelta(days=1))
-    if lasting := int((trajectories.table["ended"] - trajectories.table["started"] > 2 * longest).sum()):
+    if too_long := int((trajectories.table["ended"] - trajectories.table["started"] > 2 * longest).sum()):
         notes.append(
-            f"{lasting:,} of the {len(trajectories):,} trajectories last far longer than any in training. If the "
+            f"{too_long:,} of the {len(trajectories):,} trajectories last far longer than any in training. If the "
             "file's trajectory ids start again for each person, these mix several people, and their links mean nothing."
         )
     metres, _ = model.counts.linker.venues.nearest(trajectories)
-    if far := int((np.minimum.reduceat(metres, trajectories.starts) > REACH_METRES).sum()):
+    if far := int((np.minimum.reduceat(metres, trajectories.starts) > FAR_METRES).sum()):
         notes.append(
-            f"{far:,} of the {len(trajectories):,} trajectories lie over {REACH_METRES // 1000} km from anywhere that "
+            f"{far:,} of the {len(trajectories):,} trajectories lie over {FAR_METRES // 1000} km from anywhere that "
             "a candidate is known to have been, so their candidates are guesses."
         )
     return notes

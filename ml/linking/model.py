@@ -1,4 +1,4 @@
-"""A linking model as a folder: the method's linker, the count linker, and what both were trained on."""
+"""A saved linking model: the method's linker, the count linker, and what both were trained on."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +20,7 @@ SPLIT_FILE = "split.parquet"
 DIVERGENCES_FILE = "divergences.json"
 SPLIT_COLUMNS = ["person", "part", "started", "utc_offset", "ended", "length", "fingerprint"]
 
-# By name, so that a count linker is read without torch.
+# Each method's linker class. They are given by name, so that a count linker loads without importing torch.
 LOADERS = {
     **dict.fromkeys(NEURAL_METHODS, "ml.linking.neural:NeuralLinker"),
     "counts": "ml.linking.counts:CountLinker",
@@ -33,25 +33,22 @@ class Model:
     settings: TrainLinkerParameters
     timezone: str
     people: pd.Index  # the candidates, in the order of a linker's scores
-    split: pd.DataFrame  # SPLIT_COLUMNS, a row for each trajectory of the study
+    split: pd.DataFrame  # SPLIT_COLUMNS, with a row for each trajectory of every part
     method: CalibratedLinker
     counts: CalibratedLinker
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        description = read_model_file(
-            folder, LOADERS, "This model is not a linker. Choose one that “Train linker” made."
-        )
+        stored = read_model_file(folder, LOADERS, "This model is not a linker. Choose one that “Train linker” made.")
+        linker = resolve_name(LOADERS[stored["type"]]).load(folder)
         return cls(
-            # A model that lacks this setting learnt from every record.
-            TrainLinkerParameters(**{"include_filled": True} | description["settings"]),
-            description["timezone"],
+            # Not validated: a bound that has since tightened, or a setting that has gone, must not lock a model out.
+            TrainLinkerParameters.model_construct(**stored["settings"]),
+            stored["timezone"],
             pd.Index(pd.read_parquet(folder / PEOPLE_FILE)["person"]),
             pd.read_parquet(folder / SPLIT_FILE),
-            CalibratedLinker(
-                resolve_name(LOADERS[description["type"]]).load(folder), Temperature(**description["temperature"])
-            ),
-            CalibratedLinker(CountLinker.load(folder), Temperature(**description["counts_temperature"])),
+            CalibratedLinker(linker, Temperature(**stored["temperature"])),
+            CalibratedLinker(CountLinker.load(folder), Temperature(**stored["counts_temperature"])),
         )
 
     def save(self, folder: Path) -> None:
@@ -71,10 +68,10 @@ class Model:
     @property
     def prior(self) -> np.ndarray:
         """Each candidate's share of the labelled trajectories."""
-        learned = self.split.loc[self.split["part"].isin(LABELLED_PARTS), "person"]
-        return learned.value_counts(normalize=True).reindex(self.people).to_numpy()
+        labelled = self.split.loc[self.split["part"].isin(LABELLED_PARTS), "person"]
+        return labelled.value_counts(normalize=True).reindex(self.people).to_numpy()
 
     @property
     def venues(self) -> Venues:
-        """Every venue that the model has met, in labelled trajectories or others."""
-        return Venues.merged(self.counts.linker.venues, self.method.linker.venues)
+        """Every venue that the model has seen, in labelled or unlabelled trajectories."""
+        return self.counts.linker.venues.union(self.method.linker.venues)

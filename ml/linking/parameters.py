@@ -44,12 +44,12 @@ METHOD_LABELS: dict[str, str] = {
 }
 NEURAL_METHODS = ("stulig", "stul", *BASELINE_LABELS)
 GENERATIVE_METHODS = ("stulig", "stul", "tulvae")
-GENERATIVE_CONTROL = 0.2  # of the people, for a method whose samples may be audited
-MAX_PEOPLE = 20_000  # scoring everyone against everyone grows with the square of this
+GENERATIVE_CONTROL_SHARE = 0.2  # of the people, for a method whose samples may be audited
+MAX_PEOPLE = 20_000  # the cost of scoring everyone against everyone grows with the square of this
 STRANGER_THRESHOLD = 0.5  # the answer is "nobody I know" above this probability of a stranger
 
 # The methods that read a setting, where not all do.
-READ_BY = {
+METHODS_BY_SETTING = {
     "stranger_share": ("best",),
     "epochs": ("best", *NEURAL_METHODS),
     "transductive": NEURAL_METHODS,
@@ -63,7 +63,7 @@ READ_BY = {
 }
 
 
-def _stranger_share() -> Any:
+def _stranger_share_setting() -> Any:
     return setting(
         0.1,
         "Expected share of strangers",
@@ -137,12 +137,12 @@ class TrainLinkerParameters(Parameters):
         "Control share",
         "The share of people who are left out altogether, at random. "
         "An audit of generated data needs them, and the strongest linker meets them as strangers. "
-        f"Empty means {GENERATIVE_CONTROL} for STULIG, STUL and TULVAE, which generate, and 0 for the others.",
+        f"Empty means {GENERATIVE_CONTROL_SHARE} for STULIG, STUL and TULVAE, which generate, and 0 for the others.",
         advanced=True,
         ge=0,
         le=0.5,
     )
-    stranger_share: float = _stranger_share()
+    stranger_share: float = _stranger_share_setting()
     transductive: bool = setting(
         False,
         "Transductive",
@@ -233,7 +233,7 @@ class TrainLinkerParameters(Parameters):
     def effective_control_share(self) -> float:
         if self.control_share is not None:
             return self.control_share
-        return GENERATIVE_CONTROL if self.method in GENERATIVE_METHODS else 0.0
+        return GENERATIVE_CONTROL_SHARE if self.method in GENERATIVE_METHODS else 0.0
 
     @property
     def method_defaults(self) -> dict[str, float]:
@@ -256,12 +256,13 @@ class TrainLinkerParameters(Parameters):
     @property
     def unused(self) -> set[str]:
         """The settings that have no effect, given the method and the switches that they depend on."""
-        names = {name for name, methods in READ_BY.items() if self.method not in methods}
+        names = {name for name, methods in METHODS_BY_SETTING.items() if self.method not in methods}
+        # Each of the first three switches off all that follow it.
         chain = ["transductive", "unlabelled_term", "shortlist", "shortlist_size", "region_metres"]
-        for place, switch in enumerate(chain[:3]):
-            # A form gives only the method, and must offer what a switch could still turn on.
+        for index, switch in enumerate(chain[:3]):
+            # A form sets only the method, and must still offer the settings behind a switch that is off by default.
             if switch in self.model_fields_set and not getattr(self, switch):
-                names.update(chain[place + 1 :])
+                names.update(chain[index + 1 :])
         return names
 
     def check(self, inputs: Inputs) -> None:
@@ -297,7 +298,7 @@ class LinkParameters(Parameters):
         ge=1,
         le=10_000,
     )
-    stranger_share: float = _stranger_share()
+    stranger_share: float = _stranger_share_setting()
     include_filled: bool = include_filled_setting()
     seed: int = seed_setting()
 

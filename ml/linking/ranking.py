@@ -1,5 +1,6 @@
-"""From a linker's scores to ranked candidates with probabilities."""
+"""What a linker offers, and how its scores become ranked candidates with calibrated probabilities."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,10 +14,10 @@ from ml.progress import ProgressCallback, silent, tracked
 from ml.traces.trajectories import Trajectories
 from ml.traces.venues import Venues
 
-CANDIDATES = 5
-CHUNK_CELLS = 8_000_000  # records x people that are scored at once
-CHUNK_RECORDS = 5_000
-FEWEST_TO_CALIBRATE = 30
+TOP_K = 5
+MAX_CHUNK_SCORES = 8_000_000  # records x people that are scored at once
+MAX_CHUNK_RECORDS = 5_000
+MIN_CALIBRATION_SIZE = 30  # trajectories
 
 
 class Linker(Protocol):
@@ -28,32 +29,32 @@ class Linker(Protocol):
     def log_scores(self, trajectories: Trajectories) -> np.ndarray:
         """[trajectories, people]: the log of each person's probability, up to a constant in each row.
 
-        A linker that can tell strangers adds a column: the log of how much likelier the trajectory is for one.
+        A linker that can recognise strangers adds a column: the log likelihood ratio of a stranger to a candidate.
         """
 
     def save(self, folder: Path) -> None: ...
 
 
 @runtime_checkable
-class Explaining(Protocol):
+class ExplainingLinker(Protocol):
     def reasons(self, trajectories: Trajectories, people: np.ndarray) -> pd.DataFrame:
-        """What points from each trajectory to the person who is given for it."""
+        """Why each trajectory points to the person who is given for it, as from ``reasons.find_reasons``."""
 
 
 class Temperature(NamedTuple):
-    """Divides the scores, which changes probabilities but no rank.
+    """Temperature scaling divides the scores, which changes probabilities but no rank.
 
-    It grows with a trajectory's length, because the records of one outing are not independent pieces of evidence.
+    The temperature grows with a trajectory's length, because its records are not independent pieces of evidence.
     """
 
-    of_one_record: float = 1.0
-    power_of_length: float = 0.0
+    base: float = 1.0  # for a trajectory of one record
+    length_exponent: float = 0.0
 
-    def divisors(self, lengths: np.ndarray) -> np.ndarray:
-        return self.of_one_record * lengths[:, None] ** self.power_of_length
+    def for_lengths(self, lengths: np.ndarray) -> np.ndarray:
+        return self.base * lengths[:, None] ** self.length_exponent  # [trajectories, 1]
 
     def apply(self, scores: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        return scores / self.divisors(lengths)
+        return scores / self.for_lengths(lengths)
 
 
 @dataclass(frozen=True)
@@ -62,102 +63,102 @@ class CalibratedLinker:
     temperature: Temperature = field(default_factory=Temperature)
 
 
-@dataclass(frozen=True)
-class Ranking:
-    candidates: np.ndarray  # [trajectories, up to 5], best first, as positions among the people
-    probs: np.ndarray  # [trajectories, up to 5]
-    ranks: np.ndarray  # [trajectories], of the true person from 1; 0 where that person is no candidate
-    strangeness: np.ndarray | None = None  # [trajectories]: the linker's added column
+class Ranking(NamedTuple):
+    candidates: np.ndarray  # [trajectories, up to TOP_K]: indices of people, best first
+    probs: np.ndarray  # [trajectories, up to TOP_K]
+    ranks: np.ndarray  # [trajectories]: of the true person, from 1; 0 where that person is no candidate
+    stranger_log_ratio: np.ndarray | None = None  # [trajectories]: the linker's added column
 
 
 def rank_candidates(
     calibrated: CalibratedLinker,
     trajectories: Trajectories,
     labels: np.ndarray,
-    people: int,
+    num_people: int,
     progress: ProgressCallback = silent,
     on_chunk: Callable[[np.ndarray, np.ndarray], None] | None = None,
 ) -> Ranking:
-    """``on_chunk`` gets each run of rows with its calibrated scores, which are too many to keep."""
-    pieces = []
-    for rows, columns in scores_in_chunks(calibrated.linker, trajectories, people):
-        scores, added = columns[:, :people], columns[:, people:].T.copy()
-        best = highest(scores, CANDIDATES)
-        tops = np.take_along_axis(scores, best, axis=1)
-        divisors = calibrated.temperature.divisors(trajectories.lengths[rows])
-        probabilities = np.exp((tops - tops[:, :1]) / divisors) / _total_odds(scores - tops[:, :1], divisors)
-        pieces.append((best, probabilities, true_ranks(scores, labels[rows]), *added))
+    """``on_chunk`` gets each chunk's indices and its calibrated scores for everyone, which are too many to keep."""
+    chunks = []
+    for indices, columns in scores_in_chunks(calibrated.linker, trajectories, num_people):
+        scores, stranger_column = columns[:, :num_people], columns[:, num_people:].T.copy()
+        candidates = top_k(scores, TOP_K)
+        top_scores = np.take_along_axis(scores, candidates, axis=1)
+        temperature, max_score = calibrated.temperature.for_lengths(trajectories.lengths[indices]), top_scores[:, :1]
+        probs = np.exp((top_scores - max_score) / temperature) / _softmax_denominator(scores - max_score, temperature)
+        chunks.append((candidates, probs, true_ranks(scores, labels[indices]), *stranger_column))
         if on_chunk:
-            on_chunk(rows, scores / divisors)
-        progress((rows[-1] + 1) / len(trajectories))
-    return Ranking(*(np.concatenate(column) for column in zip(*pieces, strict=True)))
+            on_chunk(indices, scores / temperature)
+        progress((indices[-1] + 1) / len(trajectories))
+    return Ranking(*map(np.concatenate, zip(*chunks, strict=True)))
 
 
 def predict_with_ranks(
-    linker: Linker, trajectories: Trajectories, labels: np.ndarray, people: int, progress: ProgressCallback = silent
+    linker: Linker, trajectories: Trajectories, labels: np.ndarray, num_people: int, progress: ProgressCallback = silent
 ) -> tuple[np.ndarray, np.ndarray]:
     """The first candidates and the ranks of a ``Ranking``, without the cost of its probabilities."""
-    scored = scores_in_chunks(linker, trajectories, people)
-    pieces = [
-        (scores[:, :people].argmax(axis=1), true_ranks(scores[:, :people], labels[rows]))
-        for rows, scores in tracked(scored, len(trajectories), progress, lambda chunk: len(chunk[0]))
+    scored = scores_in_chunks(linker, trajectories, num_people)
+    chunks = [
+        (scores[:, :num_people].argmax(axis=1), true_ranks(scores[:, :num_people], labels[indices]))
+        for indices, scores in tracked(scored, len(trajectories), progress, lambda chunk: len(chunk[0]))
     ]
-    firsts, ranks = map(np.concatenate, zip(*pieces, strict=True))
-    return firsts, ranks
+    predictions, ranks = map(np.concatenate, zip(*chunks, strict=True))
+    return predictions, ranks
+
+
+def calibrate(linker: Linker, val: Trajectories, labels: np.ndarray, num_people: int) -> CalibratedLinker:
+    """Fit the temperature that minimises the negative log likelihood of held-out trajectories."""
+    if len(val) < MIN_CALIBRATION_SIZE:
+        return CalibratedLinker(linker)
+    sample = slice(None, None, math.ceil(len(val) * num_people / MAX_CHUNK_SCORES))
+    scores = np.concatenate([scores for _, scores in scores_in_chunks(linker, val.take(sample), num_people)])
+    scores -= scores.max(axis=1, keepdims=True)
+    true_scores = np.take_along_axis(scores, labels[sample, None], axis=1)
+
+    def to_temperature(x: np.ndarray) -> Temperature:
+        return Temperature(float(np.exp(x[0])), float(x[1]))
+
+    def nll(x: np.ndarray) -> float:
+        temperature = to_temperature(x).for_lengths(val.lengths[sample])
+        return float((np.log(_softmax_denominator(scores, temperature)) - true_scores / temperature).mean())
+
+    # Without the lower bounds, a validation part with no mistake in it would turn every probability into 0 or 1.
+    result = minimize(nll, [0.0, 0.5], bounds=[(np.log(0.5), np.log(200)), (0, 1.5)])
+    return CalibratedLinker(linker, to_temperature(result.x))
 
 
 def true_ranks(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Equal scores keep the order of the people, so the true person neither wins nor loses a tie for being true."""
+    """Ties are broken by the order of the people, so they neither favour nor harm the true person."""
     true_scores = np.take_along_axis(scores, labels[:, None], axis=1)
     rows, columns = np.divmod(np.flatnonzero(scores == true_scores), scores.shape[1])
     tied_ahead = np.bincount(rows[columns < labels[rows]], minlength=len(scores))
     return np.where(labels >= 0, (scores > true_scores).sum(axis=1, dtype=np.int32) + tied_ahead + 1, 0)
 
 
-def highest(scores: np.ndarray, count: int) -> np.ndarray:
-    """The first columns of a stable sort from high to low, without sorting thousands of people for each row."""
-    count = min(count, scores.shape[1])
-    rows, columns = np.divmod(np.flatnonzero(scores >= np.partition(scores, -count)[:, [-count]]), scores.shape[1])
-    firsts = np.searchsorted(rows, np.arange(len(scores)))
-    return columns[np.lexsort((-scores[rows, columns], rows))[firsts[:, None] + np.arange(count)]]
+def top_k(scores: np.ndarray, k: int) -> np.ndarray:
+    """The first k columns of a stable descending argsort, without sorting thousands of people for each row."""
+    k = min(k, scores.shape[1])
+    rows, columns = np.divmod(np.flatnonzero(scores >= np.partition(scores, -k)[:, [-k]]), scores.shape[1])
+    row_starts = np.searchsorted(rows, np.arange(len(scores)))
+    return columns[np.lexsort((-scores[rows, columns], rows))[row_starts[:, None] + np.arange(k)]]
 
 
-def calibrate(linker: Linker, held_out: Trajectories, labels: np.ndarray, people: int) -> CalibratedLinker:
-    """Find the temperature that makes the true people of the held-out trajectories likeliest."""
-    if len(held_out) < FEWEST_TO_CALIBRATE:
-        return CalibratedLinker(linker)
-    sample = slice(None, None, -(-len(held_out) * people // CHUNK_CELLS))
-    scores = np.concatenate([scores for _, scores in scores_in_chunks(linker, held_out.take(sample), people)])
-    scores -= scores.max(axis=1, keepdims=True)
-    true_scores = np.take_along_axis(scores, labels[sample, None], axis=1)
-
-    def temperature(point: np.ndarray) -> Temperature:
-        return Temperature(float(np.exp(point[0])), float(point[1]))
-
-    def loss(point: np.ndarray) -> float:
-        divisors = temperature(point).divisors(held_out.lengths[sample])
-        return float((np.log(_total_odds(scores, divisors)) - true_scores / divisors).mean())
-
-    # Without the lower bounds, a validation part with no mistake in it would turn every probability into 0 or 1.
-    best = minimize(loss, [0.0, 0.5], bounds=[(np.log(0.5), np.log(200)), (0, 1.5)])
-    return CalibratedLinker(linker, temperature(best.x))
-
-
-def _total_odds(behind: np.ndarray, divisors: np.ndarray) -> np.ndarray:
-    """A softmax's denominator, from scores whose highest is 0. No more of it is needed."""
-    odds = behind / divisors
-    return np.exp(odds, out=odds).sum(axis=1, keepdims=True)
-
-
-def chunks(trajectories: Trajectories, people: int) -> list[np.ndarray]:
-    """Runs of rows that are small enough to score against everyone at once."""
-    chunk = trajectories.starts // min(CHUNK_RECORDS, CHUNK_CELLS // people)
+def chunk_indices(trajectories: Trajectories, num_people: int) -> list[np.ndarray]:
+    """Runs of trajectories that are small enough to score against everyone at once."""
+    chunk = trajectories.starts // min(MAX_CHUNK_RECORDS, MAX_CHUNK_SCORES // num_people)
     return np.split(np.arange(len(trajectories)), np.flatnonzero(np.diff(chunk)) + 1)
 
 
 def scores_in_chunks(
-    linker: Linker, trajectories: Trajectories, people: int
+    linker: Linker, trajectories: Trajectories, num_people: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each chunk's indices and scores. The linker gets the trajectories without their people."""
     anonymous = trajectories.anonymous()
-    for rows in chunks(anonymous, people):
-        yield rows, linker.log_scores(anonymous.take(rows)).astype(np.float64, copy=False)
+    for indices in chunk_indices(anonymous, num_people):
+        yield indices, linker.log_scores(anonymous.take(indices)).astype(np.float64, copy=False)
+
+
+def _softmax_denominator(shifted_scores: np.ndarray, temperature: np.ndarray) -> np.ndarray:
+    """Of scores whose maximum in each row is 0."""
+    scaled = shifted_scores / temperature
+    return np.exp(scaled, out=scaled).sum(axis=1, keepdims=True)

@@ -1,4 +1,4 @@
-"""The places and hours of a trajectory that point to a person: those that are more theirs than other people's."""
+"""The reasons for a link: the trajectory's places and hours that are more typical of the person than of the others."""
 
 from typing import NamedTuple
 
@@ -7,9 +7,9 @@ import pandas as pd
 
 from ml.traces.trajectories import Trajectories
 
-MOST_PLACES, MOST_HOURS = 3, 2
-LEAST_LIFT = 1.5
-ACROSS = {
+MAX_PLACES, MAX_HOURS = 3, 2
+MIN_LIFT = 1.5
+CELL_SIZES = {
     "cell_9": "400 m",
     "cell_8": "1 km",
     "cell_7": "3 km",
@@ -19,49 +19,49 @@ ACROSS = {
 }
 
 
-class Support(NamedTuple):
-    """For each record to explain: its venue, cell or hour, and how many labelled records share that."""
+class FeatureSupport(NamedTuple):
+    """For each record to explain: its venue, cell or hour, and how many labelled records have the same."""
 
     key: np.ndarray
-    theirs: np.ndarray  # of the person whom it is linked to
-    everyones: np.ndarray
+    person_count: np.ndarray  # of the person whom it is linked to
+    total_count: np.ndarray  # of everyone
 
 
-def reasons(
-    trajectories: Trajectories, people: np.ndarray, support: dict[str, Support], totals: np.ndarray
+def find_reasons(
+    trajectories: Trajectories, people: np.ndarray, support: dict[str, FeatureSupport], totals: np.ndarray
 ) -> pd.DataFrame:
     """Rows of ``trajectory``, ``reason``, and its ``share`` of the person's labelled records and of all ``others``'.
 
-    ``support`` has the venue, cells from small to large, and the hour. ``totals`` counts each person's records.
-    A record speaks by its venue, or else by the smallest area around it that points to the person.
+    ``support`` has the venue, the cells from small to large, and the hour. ``totals`` counts each person's records.
+    A record's place is its venue if that is typical of the person, or else the smallest cell that is.
     """
-    their_totals = totals[people[trajectories.trajectory_index]]
-    others_totals = np.maximum(totals.sum() - their_totals, 1)
+    person_total = totals[people[trajectories.trajectory_index]]
+    others_total = np.maximum(totals.sum() - person_total, 1)
 
-    def pointing(trait: str) -> pd.DataFrame:
-        key, theirs, everyones = support[trait]
-        share, others = theirs / their_totals, (everyones - theirs) / others_totals
-        # One visit by another person is assumed, so that of two places of their own the more visited counts more.
-        lift = share / (others + 1 / others_totals)
-        found = {"trajectory": trajectories.trajectory_index, "share": share, "others": others, "lift": lift}
-        return pd.DataFrame(found).assign(trait=trait, key=key)[share > LEAST_LIFT * others]
+    def typical_records(feature: str) -> pd.DataFrame:
+        key, person_count, total_count = support[feature]
+        share, others = person_count / person_total, (total_count - person_count) / others_total
+        # One visit by someone else is added, so that of two places that are only theirs the more visited ranks higher.
+        lift = share / (others + 1 / others_total)
+        columns = {"trajectory": trajectories.trajectory_index, "share": share, "others": others, "lift": lift}
+        return pd.DataFrame(columns).assign(feature=feature, key=key)[share > MIN_LIFT * others]
 
-    def strongest(found: pd.DataFrame, most: int) -> pd.DataFrame:
-        found = found.drop_duplicates(["trajectory", "trait", "key"])
-        return found.sort_values("lift", ascending=False, kind="stable").groupby("trajectory").head(most)
+    def top_by_lift(rows: pd.DataFrame, k: int) -> pd.DataFrame:
+        rows = rows.drop_duplicates(["trajectory", "feature", "key"])
+        return rows.sort_values("lift", ascending=False, kind="stable").groupby("trajectory").head(k)
 
-    places = pd.concat(pointing(trait) for trait in support if trait != "hour")
-    found = pd.concat(
-        [strongest(places[~places.index.duplicated()], MOST_PLACES), strongest(pointing("hour"), MOST_HOURS)]
-    )
-    records = trajectories.records.loc[found.index]
-    found["reason"] = list(map(_worded, found["trait"], records["file_venue"], records["local"].dt.strftime("%H:%M")))
-    return found.sort_values("trajectory", kind="stable")[["trajectory", "reason", "share", "others"]]
+    places = pd.concat(typical_records(feature) for feature in support if feature != "hour")
+    places = places[~places.index.duplicated()]
+    reasons = pd.concat([top_by_lift(places, MAX_PLACES), top_by_lift(typical_records("hour"), MAX_HOURS)])
+    records = trajectories.records.loc[reasons.index]
+    times = records["local"].dt.strftime("%H:%M")
+    reasons["reason"] = list(map(_describe, reasons["feature"], records["file_venue"], times))
+    return reasons.sort_values("trajectory", kind="stable")[["trajectory", "reason", "share", "others"]]
 
 
-def _worded(trait: str, venue: str, time: str) -> str:
-    if trait == "hour":
+def _describe(feature: str, venue: str, time: str) -> str:
+    if feature == "hour":
         return f"The hour from {time[:2]}:00"
-    if trait == "venue":
+    if feature == "venue":
         return f"Venue {venue}, at {time}" if venue else f"The spot at {time}"
-    return f"The {ACROSS[trait]} area of the record at {time}"
+    return f"The {CELL_SIZES[feature]} area of the record at {time}"

@@ -1,34 +1,31 @@
-"""Link trajectories with a model, and write the table, the download and the report."""
+"""What both jobs end with: link trajectories with a model, score the links, and write the tables and the report."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-import pyarrow.parquet as pq
+from scipy.special import expit, logit
 
 from ml.contract import Metrics
 from ml.linking.counts import CountLinker
 from ml.linking.model import Model
 from ml.linking.parameters import GENERATIVE_METHODS, METHOD_LABELS, LinkParameters, TrainLinkerParameters
-from ml.linking.people import describe_naming, people_table, write_people
 from ml.linking.pooling import Pools, rank_and_pool
-from ml.linking.ranking import FEWEST_TO_CALIBRATE, Explaining, Ranking
-from ml.linking.scores import INTERVAL_METHOD, Scorer
-from ml.linking.strangers import judge_answers, stranger_probabilities
-from ml.linking.tables import trajectory_table, with_reasons, with_strangers, write_predictions
-from ml.outputs import table_file, write_report
+from ml.linking.ranking import MIN_CALIBRATION_SIZE, ExplainingLinker, Ranking
+from ml.linking.scores import INTERVAL_METHOD, BootstrapScorer, score_people, score_strangers
+from ml.linking.tables import people_table, trajectory_table, write_people, write_trajectories
+from ml.outputs import write_report
 from ml.progress import Progress
 from ml.traces.trajectories import Trajectories
 
-PREDICTIONS_FILE = "predictions.csv"
-FEWEST_FOR_INTERVALS = 20  # people
+MIN_PEOPLE_FOR_INTERVALS = 20
 
 
 @dataclass(frozen=True)
-class Background:
-    """The parts of the report that only the job itself knows."""
+class JobDetails:
+    """The keys of the report that only the job itself knows."""
 
     funnel: list[dict[str, Any]]
     transductive: bool = False
@@ -38,137 +35,139 @@ class Background:
     notes: list[str] = field(default_factory=list)
 
 
-class Truth(NamedTuple):
+class GroundTruth(NamedTuple):
     labels: np.ndarray  # the true person of each trajectory that is to be scored, and -1 for the others
-    strangers: np.ndarray  # whether it is known to be of someone who is not a candidate
+    is_stranger: np.ndarray  # whether it is known to belong to someone who is not a candidate
     pseudonyms: pd.Series  # the id under which it is pooled with others, if any
-    roster: pd.DataFrame  # as a funnel leaves it
+    person_table: pd.DataFrame  # TrajectoryFilter.person_table
 
     @classmethod
-    def of(cls, trajectories: Trajectories, people: pd.Index, roster: pd.DataFrame) -> Self:
+    def from_ids(cls, trajectories: Trajectories, people: pd.Index, person_table: pd.DataFrame) -> Self:
         labels, ids = trajectories.labels(people), trajectories.table["person"]
-        return cls(labels, ids.notna().to_numpy() & (labels < 0), ids, roster)
+        return cls(labels, ids.notna().to_numpy() & (labels < 0), ids, person_table)
 
-    def under_pseudonyms(self) -> Self:
+    def as_pseudonyms(self) -> Self:
         """The ids still say which trajectories belong together, but not whose they are."""
-        roster = self.roster.fillna({"why_not_assessed": "A pseudonym, so there is no known person to check against"})
         return self._replace(
-            labels=np.full_like(self.labels, -1), strangers=np.zeros_like(self.strangers), roster=roster
+            labels=np.full_like(self.labels, -1),
+            is_stranger=np.zeros_like(self.is_stranger),
+            person_table=self.person_table.fillna(
+                {"why_not_assessed": "A pseudonym, so there is no known person to check against"}
+            ),
         )
 
-    def without(self, which: np.ndarray) -> Self:
+    def exclude(self, mask: np.ndarray) -> Self:
         """These trajectories are neither scored nor pooled."""
-        return self._replace(labels=np.where(which, -1, self.labels), pseudonyms=self.pseudonyms.mask(which))
+        return self._replace(labels=np.where(mask, -1, self.labels), pseudonyms=self.pseudonyms.mask(mask))
 
 
-def write_results(
+def link_and_report(
     out: Path,
     model: Model,
     trajectories: Trajectories,
-    truth: Truth,
-    background: Background,
+    truth: GroundTruth,
+    details: JobDetails,
     *,
     settings: TrainLinkerParameters | LinkParameters,
     progress: Progress,
 ) -> Metrics:
-    people, labels, seed = len(model.people), truth.labels, settings.seed
-    counts = model.counts.linker
-    assert isinstance(counts, CountLinker)
-    pools = Pools.of(truth.pseudonyms, trajectories.lengths, seed)
-    linked = 0.1 if model.settings.method in GENERATIVE_METHODS else 0.8  # the share of the time; a t-SNE takes long
-    linking = progress.part(0, linked, "Linking")
-    ours, pooled = theirs, counts_pooled = rank_and_pool(
-        model.method, trajectories, labels, pools, model.prior, linking
-    )
-    if model.settings.method != "counts":
-        linking = progress.part(linked, linked + 0.05, "Linking by counts")
-        theirs, counts_pooled = rank_and_pool(model.counts, trajectories, labels, pools, model.prior, linking)
+    num_people, labels, method = len(model.people), truth.labels, model.settings.method
+    count_linker = model.counts.linker
+    assert isinstance(count_linker, CountLinker)
+    pools = Pools.from_pseudonyms(truth.pseudonyms, trajectories.lengths, settings.seed)
+    linking_share = 0.1 if method in GENERATIVE_METHODS else 0.8  # of the time; a t-SNE takes long
+    stage = progress.part(0, linking_share, "Linking")
+    ranking, pooled = rank_and_pool(model.method, trajectories, labels, pools, model.prior, stage)
+    counts_ranking, counts_pooled = ranking, pooled
+    if method != "counts":
+        stage = progress.part(linking_share, linking_share + 0.05, "Linking by counts")
+        counts_ranking, counts_pooled = rank_and_pool(model.counts, trajectories, labels, pools, model.prior, stage)
 
-    progress.part(linked + 0.05, 0.9, "Mapping the latent space")
-    latents = _latents(model, trajectories, seed)
+    progress.part(linking_share + 0.05, 0.9, "Mapping the latent space")
+    latents = _latent_map(model, trajectories, settings.seed)
+
     progress.part(0.9, 1, "Writing the results")
-    table = trajectory_table(trajectories, model.people, ours, theirs, latents)
-    explaining = model.method.linker if isinstance(model.method.linker, Explaining) else counts
-    table = with_reasons(table, explaining.reasons(trajectories, ours.candidates[:, 0]))
-    answers = None
-    if ours.strangeness is not None:
-        strange = stranger_probabilities(ours.strangeness, settings.stranger_share)
-        table = with_strangers(table, strange)
-        answers = judge_answers(strange, theirs.probs[:, 0], labels >= 0, truth.strangers)
-        answers["expected_share"] = settings.stranger_share
-    pq.write_table(table, table_file(out, "trajectories"))
-    write_predictions(out / PREDICTIONS_FILE, table)
-    everyone = people_table(truth.roster, model.people, pools, pooled, counts_pooled)
-    write_people(out, everyone)
+    explainer = model.method.linker if isinstance(model.method.linker, ExplainingLinker) else count_linker
+    reasons = explainer.reasons(trajectories, ranking.candidates[:, 0])
+    stranger_probs = stranger_scores = None
+    if ranking.stranger_log_ratio is not None:
+        stranger_probs = expit(ranking.stranger_log_ratio + logit(settings.stranger_share))  # Bayes' rule
+        stranger_scores = score_strangers(stranger_probs, counts_ranking.probs[:, 0], labels >= 0, truth.is_stranger)
+        stranger_scores["expected_share"] = settings.stranger_share
+    write_trajectories(
+        out, trajectory_table(trajectories, model.people, ranking, counts_ranking, latents, reasons, stranger_probs)
+    )
+    people = people_table(truth.person_table, model.people, pools, pooled, counts_pooled)
+    write_people(out, people)
 
-    scored = labels[labels >= 0]
-    scorer = Scorer(labels, people, seed) if len(scored) else None
+    num_scored, lengths = int((labels >= 0).sum()), trajectories.table["length"].to_numpy()
+    scorer = BootstrapScorer(labels, num_people, settings.seed) if num_scored else None
     report = {
-        "method": model.settings.method,
-        "label": METHOD_LABELS[model.settings.method],
+        "method": method,
+        "label": METHOD_LABELS[method],
         "split": model.settings.split,
-        "people": people,
+        "people": num_people,
         "trajectories": len(trajectories),
-        "scored": len(scored),
-        "naming": describe_naming(everyone, pools, pooled, counts_pooled) | {"chance": 1 / people},
-        "scores": scorer.compare(ours, theirs) if scorer else None,
-        "calibration_error": scorer.calibration_errors(ours, theirs) if scorer else None,
-        "answers": answers,
+        "scored": num_scored,
+        "naming": score_people(pools, pooled, counts_pooled, people["why_not_assessed"]) | {"chance": 1 / num_people},
+        "scores": scorer.compare(ranking, counts_ranking) if scorer else None,
+        "calibration_error": scorer.calibration_errors(ranking, counts_ranking) if scorer else None,
+        "answers": stranger_scores,
         "interval_method": INTERVAL_METHOD,
-        "by_length": scorer.by_length(ours, theirs, trajectories.table["length"].to_numpy()) if scorer else [],
-        "unseen_venue_share": float((counts.venues.encode(trajectories) < 0).mean()),
-        **vars(background),
-        "notes": background.notes + _about_strangers(model, truth, ours) + _cautions(model, background, ours, labels),
+        "by_length": scorer.by_length(ranking, counts_ranking, lengths) if scorer else [],
+        "unseen_venue_share": float((count_linker.venues.encode(trajectories) < 0).mean()),
+        **asdict(details),
+        "notes": details.notes + _stranger_notes(model, truth, ranking) + _score_notes(model, details, ranking, labels),
     }
     write_report(out, report)
     progress.part(1, 1, "Done")
     return _metrics(report)
 
 
-def _latents(model: Model, trajectories: Trajectories, seed: int) -> pd.DataFrame:
-    columns = ["component", "x", "y"]
+def _latent_map(model: Model, trajectories: Trajectories, seed: int) -> pd.DataFrame:
     if model.settings.method not in GENERATIVE_METHODS:
-        return pd.DataFrame(np.nan, range(len(trajectories)), columns)
-    from ml.linking.latent_map import latent_map  # only this needs torch
+        return pd.DataFrame(index=range(len(trajectories)))
+    from ml.linking.neural import NeuralLinker  # imports torch
 
-    return latent_map(model.method.linker, trajectories, seed).reindex(columns=columns)
+    assert isinstance(model.method.linker, NeuralLinker)
+    return model.method.linker.latent_map(trajectories, seed)
 
 
-def _about_strangers(model: Model, truth: Truth, ranking: Ranking) -> list[str]:
-    can_tell, notes = ranking.strangeness is not None, []
-    if strangers := truth.strangers.sum():
+def _stranger_notes(model: Model, truth: GroundTruth, ranking: Ranking) -> list[str]:
+    detects_strangers, notes = ranking.stranger_log_ratio is not None, []
+    if strangers := truth.is_stranger.sum():
         notes.append(
-            f"{strangers:,} of the {len(truth.strangers):,} trajectories belong to people who are not candidates. "
+            f"{strangers:,} of the {len(truth.is_stranger):,} trajectories belong to people who are not candidates. "
             + (
                 "They count only in “Nobody I know”."
-                if can_tell
+                if detects_strangers
                 else "They are linked to someone else, and are not scored."
             )
         )
-    if model.settings.method == "best" and not can_tell:
+    if model.settings.method == "best" and not detects_strangers:
         notes.append("There were too few people or trajectories to learn the answer “nobody I know”.")
-    subject = "The scores and the candidates' probabilities" if can_tell else "Probabilities"
+    subject = "The scores and the candidates' probabilities" if detects_strangers else "Probabilities"
     return [*notes, f"{subject} assume that each trajectory belongs to one of the {len(model.people):,} candidates."]
 
 
-def _cautions(model: Model, background: Background, ranking: Ranking, labels: np.ndarray) -> list[str]:
+def _score_notes(model: Model, details: JobDetails, ranking: Ranking, labels: np.ndarray) -> list[str]:
     notes = []
-    if background.transductive:
+    if details.transductive:
         notes.append(
             "Transductive: training saw the test trajectories, but not whose they are. "
             "On new data, accuracy may be lower."
         )
-    if (model.split["part"] == "validation").sum() < FEWEST_TO_CALIBRATE:
+    if (model.split["part"] == "validation").sum() < MIN_CALIBRATION_SIZE:
         notes.append("The validation part was too small to calibrate on, so read probabilities only as an order.")
     scored = labels[labels >= 0]
-    if len(scored) >= FEWEST_TO_CALIBRATE:
-        expected, right = ranking.probs[labels >= 0, 0].mean(), (ranking.ranks[labels >= 0] == 1).mean()
-        if right < expected / 2:
+    if len(scored) >= MIN_CALIBRATION_SIZE:
+        confidence, accuracy = ranking.probs[labels >= 0, 0].mean(), (ranking.ranks[labels >= 0] == 1).mean()
+        if accuracy < confidence / 2:
             notes.append(
-                f"The linker expected {expected:.0%} of its links to be right, and {right:.0%} are. "
+                f"The linker expected {confidence:.0%} of its links to be right, and {accuracy:.0%} are. "
                 "Either people's habits have changed, or some ids do not mean the same people as in training."
             )
-    if 0 < (people := len(np.unique(scored))) < FEWEST_FOR_INTERVALS:
+    if 0 < (people := len(np.unique(scored))) < MIN_PEOPLE_FOR_INTERVALS:
         notes.append(f"The number of people scored is only {people}, so the intervals are rough and may be too narrow.")
     return notes
 
@@ -183,8 +182,8 @@ def _metrics(report: dict[str, Any]) -> Metrics:
         metrics |= {name: score["model"]["value"], f"counts_{name}": score["counts"]["value"]}
     if errors := report["calibration_error"]:
         metrics |= {"calibration_error": errors["model"], "counts_calibration_error": errors["counts"]}
-    if "auc" in (answers := report["answers"] or {}):
-        metrics |= {"stranger_auc": answers["auc"], "counts_stranger_auc": answers["counts_auc"]}
+    if "auc" in (strangers := report["answers"] or {}):
+        metrics |= {"stranger_auc": strangers["auc"], "counts_stranger_auc": strangers["counts_auc"]}
     if report["shortlist"]:
         metrics["shortlist_recall"] = report["shortlist"]["recall"]
     if report["training"]:

@@ -1,46 +1,108 @@
-"""Who is kept, and which of their trajectories train, validate and test."""
+"""From a data set to a linker's trajectories: who is kept, and which trajectories train, validate and test."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import mannwhitneyu
 
 from ml.contract import InputError
-from ml.linking.funnel import Funnel
 from ml.linking.parameters import MAX_PEOPLE, TrainLinkerParameters
 from ml.traces.records import Traces, read_metadata
-from ml.traces.trajectories import Trajectories
+from ml.traces.trajectories import Trajectories, cut_trajectories
 from ml.traces.venues import fill_missing_venues
 
 LABELLED_PARTS = ("train", "validation")
 PARTS = (*LABELLED_PARTS, "test")
-# Of the people who are left out: what would have been learned, and what would have been tested on.
+# The parts of the control group, who are left out: what would have been labelled, and what would have been tested on.
 CONTROL, CONTROL_TEST = "control", "control-test"
-FEWEST_TRAJECTORIES = 10
+
+DEFAULT_MIN_TRAJECTORIES = 10
 NOT_AMONG = "Not among the"
+# The probability that a test trajectory starts after a labelled one is 0.5 if time played no part in the split.
+CHRONOLOGICAL_THRESHOLD = 0.65
+
+
+@dataclass(frozen=True)
+class TrainingSplits:
+    """What a method may learn from."""
+
+    train: Trajectories
+    val: Trajectories
+    unlabelled: Trajectories  # anonymous, and empty unless the run is transductive
+    people: pd.Index
+
+    @property
+    def labelled(self) -> Trajectories:
+        return self.train.concat(self.val)
 
 
 @dataclass(frozen=True)
 class LinkingDataset:
     trajectories: Trajectories  # each with its part
-    people: pd.Index  # the candidates, busiest first: a linker's scores come in this order, and it breaks their ties
-    funnel: list[dict[str, Any]]
-    roster: pd.DataFrame  # as a funnel leaves it
+    people: pd.Index  # the candidates, most trajectories first; scores come in this order, and it breaks their ties
+    funnel: list[dict[str, Any]]  # TrajectoryFilter.steps
+    person_table: pd.DataFrame  # TrajectoryFilter.person_table
 
 
-@dataclass(frozen=True)
-class TrainingSplits:
-    """What a method may learn from. ``unlabelled`` is anonymous, and empty unless the run is transductive."""
+class TrajectoryFilter:
+    """Cuts a data set into trajectories, and filters them step by step.
 
-    train: Trajectories
-    validation: Trajectories
-    unlabelled: Trajectories
-    people: pd.Index
+    ``steps`` is the report's funnel: what each step leaves. ``person_table`` has a row for everyone in the data set,
+    with their ``records`` and, once a step has left them no trajectory, ``why_not_assessed``.
+    """
+
+    def __init__(self, dataset: Traces, settings: TrainLinkerParameters, *, include_filled: bool) -> None:
+        used = dataset if include_filled else dataset.observed()
+        self.trajectories = cut_trajectories(used, settings, keep_split=settings.split == "given")
+        self.steps: list[dict[str, Any]] = []
+        everyone = pd.Index(dataset.records["person"].dropna().unique(), dtype="str").sort_values()
+        records = used.records["person"].astype("str").value_counts()
+        self.person_table = records.reindex(everyone, fill_value=0).to_frame("records")
+        self.person_table["why_not_assessed"] = pd.Series(index=everyone, dtype="str")
+        self._max_length = settings.max_length
+        self.add_step(_describe_cut(used, len(dataset.records) - len(used.records), settings), "Only filled records")
+
+    def keep(self, mask: np.ndarray | pd.Series, step: str, reason: str | None = None) -> None:
+        """A filter that removes nothing adds no step."""
+        if not mask.all():
+            self.trajectories = self.trajectories.take(mask)
+            self.add_step(step, reason)
+
+    def add_step(self, step: str, reason: str | None = None, *, length_column: str = "length") -> None:
+        """``reason`` is given for the people whom this step has left without a trajectory."""
+        table, people = self.trajectories.table, self.person_table
+        is_removed = people["why_not_assessed"].isna() & ~people.index.isin(table["person"].unique())
+        people.loc[is_removed, "why_not_assessed"] = reason
+        records = int(table[length_column].sum())
+        self.steps.append(
+            {"step": step, "people": table["person"].nunique(), "trajectories": len(table), "records": records}
+        )
+
+    def finish(self) -> Trajectories:
+        table = self.trajectories.table
+        if (table["kept"] < table["length"]).any():
+            step = f"Long trajectories thinned to {self._max_length} evenly spaced records"
+            self.add_step(step, length_column="kept")
+        return self.trajectories
+
+
+def _describe_cut(dataset: Traces, filled_records: int, settings: TrainLinkerParameters) -> str:
+    has_id = dataset.records["trajectory"].notna()
+    unusable = int((dataset.records["person"].isna() & ~has_id).sum())
+    rule = f"every {settings.cut_hours} hours and at jumps over {settings.cut_kilometres:g} km"
+    if not has_id.any():
+        step = f"Cut {rule}"
+    elif has_id.sum() + unusable == len(has_id):
+        step = "The file's own trajectories"
+    else:
+        step = f"The file's own trajectories, and other records cut {rule}"
+    left_out = {"filled records": filled_records, "records with neither person nor trajectory": unusable}
+    return step + "".join(f", less {count:,} {what}" for what, count in left_out.items() if count)
 
 
 def split_dataset(dataset: Traces, settings: TrainLinkerParameters) -> LinkingDataset:
-    given = settings.split == "given"
     if dataset.records["person"].isna().all():
         raise InputError(
             "This data set does not say whose records are whose, so there is nothing to learn from. "
@@ -48,19 +110,18 @@ def split_dataset(dataset: Traces, settings: TrainLinkerParameters) -> LinkingDa
         )
     settings.check({"dataset": read_metadata(dataset)})
 
-    funnel = Funnel(dataset, settings, include_filled=settings.include_filled)
-    if given:
-        funnel.keep(
-            funnel.left.table["part"].isin(PARTS), "Marked as train, validation or test", "In no part of the split"
-        )
-    _keep_busy_people(funnel, settings)
+    funnel = TrajectoryFilter(dataset, settings, include_filled=settings.include_filled)
+    if settings.split == "given":
+        is_marked = funnel.trajectories.table["part"].isin(PARTS)
+        funnel.keep(is_marked, "Marked as train, validation or test", "In no part of the split")
+    _filter_people(funnel, settings)
     trajectories = fill_missing_venues(funnel.finish())
-    trajectories = trajectories.assign(part=_parts(trajectories.table, settings))
+    trajectories = trajectories.assign(part=_assign_parts(trajectories.table, settings))
     if control_share := settings.effective_control_share:
-        trajectories = trajectories.assign(part=_with_control(trajectories.table, settings))
-        funnel.left = trajectories.part(*PARTS)
+        trajectories = trajectories.assign(part=_assign_control(trajectories.table, settings))
+        funnel.trajectories = trajectories.part(*PARTS)
         step = f"Less {control_share:.0%} of the people, left out as a control"
-        funnel.note(step, "Left out at random, as a control", records="kept")
+        funnel.add_step(step, "Left out at random, as a control", length_column="kept")
 
     if not (trajectories.table["part"] == "test").any():
         raise InputError(
@@ -68,70 +129,80 @@ def split_dataset(dataset: Traces, settings: TrainLinkerParameters) -> LinkingDa
         )
     if not (trajectories.table["part"] == "train").any():
         raise InputError("No trajectory is left to train on. Mark some records that have a person 'train'.")
-    labelled = trajectories.part(*LABELLED_PARTS).table
-    return LinkingDataset(trajectories, trajectory_counts(labelled["person"]).index, funnel.steps, funnel.roster)
-
-
-def _keep_busy_people(funnel: Funnel, settings: TrainLinkerParameters) -> None:
-    """A test part that the file gives passes whole: to filter it by person would let its labels into training."""
-    given = settings.split == "given"
-    fewest = settings.min_trajectories or 1 if given else max(2, settings.min_trajectories or FEWEST_TRAJECTORIES)
-    table = funnel.left.table
-    counts = trajectory_counts(table.loc[table["part"] != "test", "person"])
-    enough = counts.index[counts >= fewest]
-    if len(enough) < 2:
-        raise InputError(
-            f"This needs at least 2 people with {fewest} or more trajectories{' in training' if given else ''}, and "
-            f"this data set has {len(enough)}. Lower 'Fewest trajectories', or use a data set with more records."
-        )
-
-    def keep(people: pd.Index, step: str, why: str | None = None) -> None:
-        table = funnel.left.table
-        which = table["person"].isin(people) | (table["part"] == "test")
-        funnel.keep(which, f"{step} in training (the test part stays whole)" if given else step, why)
-
-    keep(counts.index, "Trajectories that have a person")
-    keep(enough, f"People with at least {fewest} trajectories", f"Fewer than {fewest} trajectories")
-    if settings.max_people:
-        busiest = f"{settings.max_people:,} people with the most trajectories"
-        keep(enough[: settings.max_people], f"The {busiest}", f"{NOT_AMONG} {busiest}")
-    else:  # the busiest are the easiest to name, and would not stand for the rest
-        drawn = np.random.default_rng(settings.seed).permutation(len(enough))[:MAX_PEOPLE]
-        keep(enough[drawn], f"{MAX_PEOPLE:,} people, drawn at random", f"{NOT_AMONG} {MAX_PEOPLE:,} drawn at random")
+    people = trajectory_counts(trajectories.part(*LABELLED_PARTS).table["person"]).index
+    return LinkingDataset(trajectories, people, funnel.steps, funnel.person_table)
 
 
 def trajectory_counts(people: pd.Series) -> pd.Series:
+    """How often each person occurs, in falling order. Ties are in order of id."""
     return people.value_counts().sort_index().sort_values(ascending=False, kind="stable")
 
 
-def _parts(table: pd.DataFrame, settings: TrainLinkerParameters) -> pd.Series:
+def is_chronological(test_starts: pd.Series, labelled_starts: pd.Series) -> bool:
+    """Whether a file's own split follows time, judged by the instants at which its trajectories start."""
+    seconds = ((starts - labelled_starts.min()).dt.total_seconds() for starts in (test_starts, labelled_starts))
+    later_pairs = mannwhitneyu(*seconds, method="asymptotic").statistic
+    return bool(later_pairs > CHRONOLOGICAL_THRESHOLD * len(test_starts) * len(labelled_starts))
+
+
+def _filter_people(funnel: TrajectoryFilter, settings: TrainLinkerParameters) -> None:
+    """A test part that the file gives is kept whole, since filtering it by person would leak its labels."""
+    given = settings.split == "given"
+    minimum = (
+        (settings.min_trajectories or 1) if given else max(2, settings.min_trajectories or DEFAULT_MIN_TRAJECTORIES)
+    )
+    table = funnel.trajectories.table
+    counts = trajectory_counts(table.loc[table["part"] != "test", "person"])
+    eligible = counts.index[counts >= minimum]
+    if len(eligible) < 2:
+        raise InputError(
+            f"This needs at least 2 people with {minimum} or more trajectories{' in training' if given else ''}, and "
+            f"this data set has {len(eligible)}. Lower 'Fewest trajectories', or use a data set with more records."
+        )
+
+    def keep(people: pd.Index, step: str, reason: str | None = None) -> None:
+        table = funnel.trajectories.table
+        mask = table["person"].isin(people) | (table["part"] == "test")
+        funnel.keep(mask, f"{step} in training (the test part stays whole)" if given else step, reason)
+
+    keep(counts.index, "Trajectories that have a person")
+    keep(eligible, f"People with at least {minimum} trajectories", f"Fewer than {minimum} trajectories")
+    if settings.max_people:
+        kept = f"{settings.max_people:,} people with the most trajectories"
+        keep(eligible[: settings.max_people], f"The {kept}", f"{NOT_AMONG} {kept}")
+    else:  # at random, since those with the most trajectories are the easiest to name
+        sample = eligible[np.random.default_rng(settings.seed).permutation(len(eligible))[:MAX_PEOPLE]]
+        keep(sample, f"{MAX_PEOPLE:,} people, drawn at random", f"{NOT_AMONG} {MAX_PEOPLE:,} drawn at random")
+
+
+def _assign_parts(table: pd.DataFrame, settings: TrainLinkerParameters) -> pd.Series:
     """``table`` is in order of time, so a person's last rows are their latest trajectories."""
     if settings.split == "random":
         table = table.sample(frac=1, random_state=settings.seed)
     parts = table["part"].copy()
     if settings.split != "given":
-        parts[:] = np.where(_last_share(table["person"], settings.test_share, at_least=1), "test", "train")
+        parts[:] = np.where(_is_in_last_share(table["person"], settings.test_share, at_least=1), "test", "train")
     if not (parts == "validation").any():
         people = table.loc[parts == "train", "person"]
-        held = _last_share(people, settings.validation_share, at_least=0)
-        if not held.any():
-            held = _last_share(people, settings.validation_share, at_least=1)
-        parts[held.index[held]] = "validation"
+        is_val = _is_in_last_share(people, settings.validation_share, at_least=0)
+        if not is_val.any():
+            is_val = _is_in_last_share(people, settings.validation_share, at_least=1)
+        parts[is_val.index[is_val]] = "validation"
     return parts.sort_index()
 
 
-def _with_control(table: pd.DataFrame, settings: TrainLinkerParameters) -> pd.Series:
-    """Drawn after every filter, so that chance alone tells the control from the rest. Two people always remain."""
-    learned = table["part"].isin(LABELLED_PARTS)
-    people = trajectory_counts(table.loc[learned, "person"]).index
+def _assign_control(table: pd.DataFrame, settings: TrainLinkerParameters) -> pd.Series:
+    """The control is drawn after every filter, so it differs from the rest only by chance. Two people always remain."""
+    is_labelled = table["part"].isin(LABELLED_PARTS)
+    people = trajectory_counts(table.loc[is_labelled, "person"]).index
     size = min(max(round(settings.effective_control_share * len(people)), 1), len(people) - 2)
-    left_out = table["person"].isin(np.random.default_rng(settings.seed).permutation(people)[:size])
-    return table["part"].mask(left_out & learned, CONTROL).mask(left_out & ~learned, CONTROL_TEST)
+    is_control = table["person"].isin(np.random.default_rng(settings.seed).permutation(people)[:size])
+    return table["part"].mask(is_control & is_labelled, CONTROL).mask(is_control & ~is_labelled, CONTROL_TEST)
 
 
-def _last_share(people: pd.Series, share: float, *, at_least: int) -> pd.Series:
-    """Mark that share of each person's rows, from the end. Everyone keeps one unmarked row."""
+def _is_in_last_share(people: pd.Series, share: float, *, at_least: int) -> pd.Series:
+    """A mask of that share of each person's rows, from the end. It never covers all of a person's rows."""
     by_person = people.groupby(people)
     total = by_person.transform("size")
-    marked = np.minimum(np.maximum(np.floor(total * share + 0.5), at_least), total - 1)
-    return by_person.cumcount(ascending=False) < marked
+    size = np.minimum(np.maximum(np.floor(total * share + 0.5), at_least), total - 1)
+    return by_person.cumcount(ascending=False) < size

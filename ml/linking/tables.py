@@ -1,4 +1,4 @@
-"""Linked trajectories as rows: the table behind the result page, and the download."""
+"""The results as rows, for trajectories and for people: the tables behind the result page, and the downloads."""
 
 from pathlib import Path
 
@@ -6,13 +6,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from ml.linking.parameters import STRANGER_THRESHOLD
-from ml.linking.ranking import CANDIDATES, Ranking
-from ml.outputs import write_rows
+from ml.linking.pooling import PooledRanking, Pools
+from ml.linking.ranking import TOP_K, Ranking
+from ml.outputs import table_file, write_download, write_rows
 from ml.traces.trajectories import Trajectories
 
-SCHEMA = pa.schema(
+PREDICTIONS_FILE = "predictions.csv"
+PEOPLE_FILE = "people.csv"
+
+TRAJECTORY_SCHEMA = pa.schema(
     [
         ("trajectory", pa.string()),
         ("person", pa.string()),
@@ -34,81 +39,123 @@ SCHEMA = pa.schema(
         ("latitudes", pa.list_(pa.float64())),
         ("times", pa.list_(pa.string())),
         ("venues", pa.list_(pa.string())),
+        ("reasons", pa.list_(pa.string())),
+        ("reason_shares", pa.list_(pa.float64())),
+        ("reason_others", pa.list_(pa.float64())),
     ]
 )
-REASON_COLUMNS = [
-    ("reasons", "reason", pa.string()),
-    ("reason_shares", "share", pa.float64()),
-    ("reason_others", "others", pa.float64()),
-]
+PEOPLE_SCHEMA = pa.schema(
+    [
+        ("person", pa.string()),
+        ("why_not_assessed", pa.string()),  # null for those who were assessed
+        ("records", pa.int32()),  # in the data set
+        ("pooled_records", pa.int32()),
+        ("candidate", pa.string()),  # null, like all that follow, where nothing was pooled
+        ("margin", pa.float64()),
+        ("rank", pa.int32()),
+        ("counts_candidate", pa.string()),
+        ("counts_rank", pa.int32()),
+    ]
+)
+PEOPLE_HEADERS = {"person": "user_id", "candidate": "predicted_user_id", "counts_candidate": "counts_user_id"}
+
+NOT_A_CANDIDATE = "Not one of the linker's candidates"
+NOTHING_HELD_OUT = "No trajectory besides those that the linker learnt from"
 
 
 def trajectory_table(
-    trajectories: Trajectories, people: pd.Index, ours: Ranking, counts: Ranking, latents: pd.DataFrame
+    trajectories: Trajectories,
+    people: pd.Index,
+    model: Ranking,
+    counts: Ranking,
+    latents: pd.DataFrame,
+    reasons: pd.DataFrame,
+    stranger_probs: np.ndarray | None,
 ) -> pa.Table:
-    table, records, names = trajectories.table, trajectories.records, people.to_numpy()
-    candidates = np.full(len(table), ours.candidates.shape[1])
+    """TRAJECTORY_SCHEMA, and ``stranger_probability`` if the linker gives one."""
+    table, records, ids = trajectories.table, trajectories.records, people.to_numpy()
+    num_candidates = np.full(len(table), model.candidates.shape[1])
+    num_reasons = np.bincount(reasons["trajectory"], minlength=len(table))
     columns = {
         "trajectory": table["name"],
         "person": table["person"],
         "started": table["started"].dt.floor("us"),
         "ended": table["ended"].dt.floor("us"),
         "length": table["length"],
-        "rank": pa.array(ours.ranks, mask=ours.ranks == 0),
-        "candidate": names[ours.candidates[:, 0]],
-        "probability": ours.probs[:, 0],
-        "candidates": _lists(names[ours.candidates.ravel()], candidates),
-        "probabilities": _lists(ours.probs.ravel(), candidates),
-        "counts_candidate": names[counts.candidates[:, 0]],
+        "rank": pa.array(model.ranks, mask=model.ranks == 0),
+        "candidate": ids[model.candidates[:, 0]],
+        "probability": model.probs[:, 0],
+        "candidates": _list_array(ids[model.candidates.ravel()], num_candidates),
+        "probabilities": _list_array(model.probs.ravel(), num_candidates),
+        "counts_candidate": ids[counts.candidates[:, 0]],
         "counts_probability": counts.probs[:, 0],
         "counts_rank": pa.array(counts.ranks, mask=counts.ranks == 0),
-        **dict(latents.items()),
-        "longitudes": _lists(records["longitude"].to_numpy(), trajectories.lengths),
-        "latitudes": _lists(records["latitude"].to_numpy(), trajectories.lengths),
-        "times": _lists(records["local"].dt.strftime("%Y-%m-%d %H:%M").to_numpy(), trajectories.lengths),
-        "venues": _lists(records["file_venue"].to_numpy(), trajectories.lengths),
+        **dict(latents.reindex(columns=["component", "x", "y"]).items()),
+        "longitudes": _list_array(records["longitude"].to_numpy(), trajectories.lengths),
+        "latitudes": _list_array(records["latitude"].to_numpy(), trajectories.lengths),
+        "times": _list_array(records["local"].dt.strftime("%Y-%m-%d %H:%M").to_numpy(), trajectories.lengths),
+        "venues": _list_array(records["file_venue"].to_numpy(), trajectories.lengths),
+        "reasons": _list_array(pa.array(reasons["reason"].tolist(), pa.string()), num_reasons),
+        "reason_shares": _list_array(reasons["share"].to_numpy(), num_reasons),
+        "reason_others": _list_array(reasons["others"].to_numpy(), num_reasons),
     }
-    return pa.table({name: pa.array(column) for name, column in columns.items()}).cast(SCHEMA)
+    result = pa.table({name: pa.array(column) for name, column in columns.items()}).cast(TRAJECTORY_SCHEMA)
+    return result if stranger_probs is None else result.append_column("stranger_probability", pa.array(stranger_probs))
 
 
-def with_reasons(table: pa.Table, reasons: pd.DataFrame) -> pa.Table:
-    """``reasons`` is as ``ml.linking.reasons`` gives it."""
-    lengths = np.bincount(reasons["trajectory"], minlength=len(table))
-    for name, column, kind in REASON_COLUMNS:
-        table = table.append_column(name, _lists(pa.array(reasons[column].tolist(), kind), lengths))
-    return table
-
-
-def with_strangers(table: pa.Table, probabilities: np.ndarray) -> pa.Table:
-    return table.append_column("stranger_probability", pa.array(probabilities))
-
-
-def write_predictions(file: Path, table: pa.Table) -> None:
+def write_trajectories(out: Path, table: pa.Table) -> None:
+    pq.write_table(table, table_file(out, "trajectories"))
     columns = {
         "trajectory_id": table["trajectory"],
         "user_id": table["person"],
         "predicted_user_id": table["candidate"],
         "probability": table["probability"],
     }
-    known = len(table["candidates"][0])
-    for place in range(1, CANDIDATES):
+    num_candidates = len(table["candidates"][0])
+    for index in range(1, TOP_K):
         for name, lists in [("candidate", "candidates"), ("probability", "probabilities")]:
-            column = pc.list_element(table[lists], place) if place < known else pa.nulls(len(table))
-            columns[f"{name}_{place + 1}"] = column
+            column = pc.list_element(table[lists], index) if index < num_candidates else pa.nulls(len(table))
+            columns[f"{name}_{index + 1}"] = column
     columns |= {"counts_user_id": table["counts_candidate"], "counts_probability": table["counts_probability"]}
     columns |= {name: table[name] for name in ("rank", "counts_rank", "started", "ended")}
     columns["records"] = table["length"]
     if "stranger_probability" in table.column_names:
-        strange = table["stranger_probability"]
-        columns |= {"nobody_known": pc.greater(strange, STRANGER_THRESHOLD), "stranger_probability": strange}
-    columns["reasons"] = pa.array(map(_in_words, *(table[name].to_pylist() for name, *_ in REASON_COLUMNS)))
-    write_rows(file, list(columns), zip(*(column.to_pylist() for column in columns.values()), strict=True))
+        probs = table["stranger_probability"]
+        columns |= {"nobody_known": pc.greater(probs, STRANGER_THRESHOLD), "stranger_probability": probs}
+    reasons = (table[name].to_pylist() for name in ("reasons", "reason_shares", "reason_others"))
+    columns["reasons"] = pa.array(map(_format_reasons, *reasons))
+    rows = zip(*(column.to_pylist() for column in columns.values()), strict=True)
+    write_rows(out / PREDICTIONS_FILE, list(columns), rows)
 
 
-def _in_words(reasons: list[str], shares: list[float], others: list[float]) -> str:
-    worded = "{}: {:.2%} of their records, {:.2%} of other people's".format
-    return "; ".join(map(worded, reasons, shares, others))
+def people_table(
+    person_table: pd.DataFrame, candidates: pd.Index, pools: Pools, model: PooledRanking, counts: PooledRanking
+) -> pd.DataFrame:
+    """A row for everyone in a ``TrajectoryFilter.person_table``. Those who are named come first, by falling margin."""
+    columns = {"pooled_records": pools.sizes, "margin": model.margins}
+    for prefix, ranking in [("", model), ("counts_", counts)]:
+        ranks = ranking.ranks[:, -1]
+        columns[f"{prefix}candidate"] = candidates[ranking.candidates]
+        columns[f"{prefix}rank"] = pd.arrays.IntegerArray(ranks, mask=ranks == 0)
+    table = person_table.join(pd.DataFrame(columns, pools.pseudonyms))
+    default_reason = pd.Series(np.where(table.index.isin(candidates), NOTHING_HELD_OUT, NOT_A_CANDIDATE), table.index)
+    table["why_not_assessed"] = table["why_not_assessed"].fillna(default_reason).where(table["rank"].isna())
+    table["pooled_records"] = table["pooled_records"].fillna(0).astype(np.int64)
+    table = table.reset_index(names="person").assign(named=lambda rows: rows["rank"] == 1)
+    return table.sort_values(["named", "margin", "person"], ascending=[False, False, True], ignore_index=True)
 
 
-def _lists(values: np.ndarray | pa.Array, lengths: np.ndarray) -> pa.Array:
+def write_people(out: Path, table: pd.DataFrame) -> None:
+    stored = pa.Table.from_pandas(table, preserve_index=False).select(PEOPLE_SCHEMA.names).cast(PEOPLE_SCHEMA)
+    pq.write_table(stored, table_file(out, "people"))
+    download = table.assign(assessed=table["rank"].notna())[["person", "assessed", "named", *PEOPLE_SCHEMA.names[1:]]]
+    write_download(out / PEOPLE_FILE, download.rename(columns=PEOPLE_HEADERS))
+
+
+def _format_reasons(reasons: list[str], shares: list[float], others: list[float]) -> str:
+    template = "{}: {:.2%} of their records, {:.2%} of other people's"
+    return "; ".join(map(template.format, reasons, shares, others))
+
+
+def _list_array(values: np.ndarray | pa.Array, lengths: np.ndarray) -> pa.Array:
     return pa.ListArray.from_arrays(np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32), pa.array(values))

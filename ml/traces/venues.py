@@ -1,5 +1,6 @@
-"""The venues that a model knows, and how records are matched to them."""
+"""The vocabulary of venues that a model knows, and how records are matched to it."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -12,8 +13,9 @@ from ml.traces.geometry import cartesian, distance, h3_cells
 from ml.traces.trajectories import Trajectories
 
 CELL_RESOLUTION = 10  # about 130 m across; such a cell stands in for the venue of a GPS fix
-SAME_VENUE_METRES = 300  # if ids turn up further than this from their venues, they mean other places
-SAME_SPOT_METRES = 25
+SAME_VENUE_METRES = 300  # a record further than this from the venue of its id means some other place by that id
+MIN_SAME_VENUE_SHARE = 0.7  # under another numbering, a few ids still land near their namesake by chance
+SAME_POINT_METRES = 25
 
 
 @dataclass(frozen=True)
@@ -24,16 +26,15 @@ class Venues:
         return len(self.table)
 
     @classmethod
-    def from_trajectories(cls, trajectories: Trajectories, *, most: int | None = None) -> Self:
-        """The ``most`` visited venues, each at the point where it was most often recorded."""
-        spots = trajectories.records.groupby(["venue", "longitude", "latitude"]).size().reset_index(name="here")
-        spots["visits"] = spots.groupby("venue")["here"].transform("sum")
-        spots = spots.sort_values(["visits", "here"], ascending=False, kind="stable").drop_duplicates("venue")
-        return cls(spots[["venue", "longitude", "latitude"]].iloc[:most].reset_index(drop=True))
+    def from_trajectories(cls, trajectories: Trajectories, *, max_size: int | None = None) -> Self:
+        """The most visited venues first, each at the point where it was most often recorded."""
+        points = trajectories.records.groupby(["venue", "longitude", "latitude"]).size().reset_index(name="records")
+        points["visits"] = points.groupby("venue")["records"].transform("sum")
+        points = points.sort_values(["visits", "records"], ascending=False, kind="stable").drop_duplicates("venue")
+        return cls(points[["venue", "longitude", "latitude"]].iloc[:max_size].reset_index(drop=True))
 
-    @classmethod
-    def merged(cls, *several: Self) -> Self:
-        return cls(pd.concat([venues.table for venues in several]).drop_duplicates("venue", ignore_index=True))
+    def union(self, other: Self) -> Self:
+        return type(self)(pd.concat([self.table, other.table]).drop_duplicates("venue", ignore_index=True))
 
     @cached_property
     def ids(self) -> pd.Index:
@@ -52,36 +53,37 @@ class Venues:
         return KDTree(self.points).query(trajectories.points)
 
     def has_same_ids(self, trajectories: Trajectories) -> bool:
-        """Whether ids mean the same in both. Under another numbering a few still land near their namesake by chance."""
+        """Whether a venue's id means the same place in the trajectories as it does here."""
         rows = self.encode(trajectories)
         metres = distance(self.points[rows], trajectories.points)[rows >= 0]
-        return bool((metres <= SAME_VENUE_METRES).sum() > 0.7 * len(metres))
+        return bool((metres <= SAME_VENUE_METRES).sum() > MIN_SAME_VENUE_SHARE * len(metres))
 
-    def adopt(self, trajectories: Trajectories) -> Trajectories:
-        """Another data set in these venues' terms. A record without a usable id goes by its cell, or by its point."""
+    def align(self, trajectories: Trajectories) -> Trajectories:
+        """Another data set's trajectories with these ids. A record without a usable id is matched by cell or point."""
         if not self.has_same_ids(trajectories):
             trajectories = trajectories.with_venues(np.full(len(trajectories.records), ""))
         has_id = trajectories.records["venue"] != ""
         trajectories = fill_missing_venues(trajectories)
         metres, nearest = self.nearest(trajectories)
-        by_point = ~has_id & (self.encode(trajectories) < 0) & (metres <= SAME_SPOT_METRES)
+        by_point = ~has_id & (self.encode(trajectories) < 0) & (metres <= SAME_POINT_METRES)
         return trajectories.with_venues(np.where(by_point, self.ids.to_numpy()[nearest], trajectories.records["venue"]))
 
-    def in_districts(self, size: int) -> Self:
-        """Reordered so that each run of ``size`` venues lies close together, by halving along the widest axis."""
+    def sort_into_clusters(self, cluster_size: int) -> Self:
+        """Reordered so that each run of ``cluster_size`` venues lies close together, as the leaves of a k-d tree do."""
 
         def order(rows: np.ndarray) -> np.ndarray:
-            if len(rows) <= size:
+            if len(rows) <= cluster_size:
                 return rows
             points = self.points[rows]
             rows = rows[np.argsort(points[:, points.var(axis=0).argmax()], kind="stable")]
-            half = -(-len(rows) // size) // 2 * size
+            half = math.ceil(len(rows) / cluster_size) // 2 * cluster_size
             return np.concatenate([order(rows[:half]), order(rows[half:])])
 
         return type(self)(self.table.iloc[order(np.arange(len(self)))].reset_index(drop=True))
 
 
 def fill_missing_venues(trajectories: Trajectories) -> Trajectories:
+    """A record without a venue takes its H3 cell as one."""
     venues = trajectories.records["venue"].to_numpy(object, copy=True)
     missing = venues == ""
     venues[missing] = h3_cells(trajectories.records[missing], CELL_RESOLUTION)

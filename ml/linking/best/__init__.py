@@ -1,1 +1,1 @@
-"""The strongest linker: counts shortlist people, a re-ranker weighs the evidence, and a classifier adds its view."""
+"""The strongest linker: the count linker shortlists people, re-rankers score them, and a classifier is blended in."""

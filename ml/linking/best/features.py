@@ -1,4 +1,7 @@
-"""What each person has done before, as sparse tallies of places, hours and steps."""
+"""The re-ranker's inputs: how well each record fits the history of each person on its trajectory's shortlist.
+
+Shapes: T trajectories with R records in all, and C candidates for each.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,14 +12,18 @@ import pandas as pd
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from ml.linking.reasons import Support, reasons
+from ml.linking.counts import CountLinker
+from ml.linking.ranking import top_k
+from ml.linking.reasons import FeatureSupport, find_reasons
 from ml.traces.geometry import EARTH_RADIUS, cartesian, h3_cells
-from ml.traces.trajectories import Trajectories, positions_within
+from ml.traces.trajectories import Trajectories, concat_ranges, positions_within
 
+SHORTLIST_SIZE = 24
 RESOLUTIONS = (9, 8, 7, 6, 5, 3)
-PLACES = ("venue", *(f"cell_{resolution}" for resolution in RESOLUTIONS))
-TRAITS: dict[str, tuple[str, ...]] = {
-    **{place: (place,) for place in PLACES},
+PLACE_KEYS = ("venue", *(f"cell_{resolution}" for resolution in RESOLUTIONS))
+# What records are counted by. Each key combines some attributes of a record.
+COUNT_KEYS: dict[str, tuple[str, ...]] = {
+    **{place: (place,) for place in PLACE_KEYS},
     "hour": ("hour",),
     "daypart": ("daypart", "weekend"),
     "weekday": ("weekday",),
@@ -29,17 +36,168 @@ TRAITS: dict[str, tuple[str, ...]] = {
     "area_daypart": ("cell_7", "daypart"),
     "step": ("venue", "previous"),
 }
-HALF_LIVES = (0.3, 0.06)  # as shares of a person's own history
-PAUSE_SECONDS = [30, 120, 600, 1800, 5400, 14_400]
-LENGTHS = [2, 3, 4, 6, 9, 14, 21, 32, 64]
-NEIGHBOURS = 4
+PAUSE_BINS = [0, 30, 120, 600, 1800, 5400, 14_400]  # seconds to the next record
+LENGTH_BINS = [2, 3, 4, 6, 9, 14, 21, 32, 64]
+HALF_LIVES = (0.3, 0.06)  # of the recency weights, as shares of a person's own history
+NEAREST_VENUES = 4
+DISTANCE_FLOOR_METRES = 20  # added before the log, since any less is as good as the same spot
 
 
-def describe(trajectories: Trajectories) -> pd.DataFrame:
-    """Each record's point, and a key for each trait. Dates are left out: they would tell where a split was cut."""
+class RerankerFeatures(NamedTuple):
+    """No feature says who a candidate is."""
+
+    lengths: np.ndarray  # [T]
+    pairs: np.ndarray  # [R, C, features]
+    records: np.ndarray  # [R, features]
+    candidates: np.ndarray  # [T, C, features]
+
+    def take(self, indices: np.ndarray) -> Self:
+        lengths = self.lengths[indices]
+        records = concat_ranges(np.cumsum(self.lengths)[indices] - lengths, lengths)
+        return type(self)(lengths, self.pairs[records], self.records[records], self.candidates[indices])
+
+
+class Shortlisted(NamedTuple):
+    features: RerankerFeatures
+    shortlists: np.ndarray  # [T, C]: indices of people
+    count_scores: np.ndarray  # [T, people]: the count linker's, over the root of the length, with a maximum of 0
+
+
+class KeyCounts(NamedTuple):
+    """The labelled records by one key and by person. It is sparse, and its last row stands for unknown values."""
+
+    values: pd.Index
+    pair_index: sparse.csr_array  # [values + 1, people]: a row of ``pair_counts``, or 0
+    pair_counts: np.ndarray  # [pairs + 1, weights]
+    num_records: np.ndarray  # [values + 1], of everyone
+    num_people: np.ndarray  # [values + 1]
+
+    @classmethod
+    def fit(cls, values: pd.Series, person: np.ndarray, num_people: int, weights: np.ndarray) -> Self:
+        rows, unique_values = pd.factorize(values)
+        num_rows = len(unique_values) + 1
+        pairs, pair = np.unique(rows * num_people + person, return_inverse=True)
+        pair_index = sparse.csr_array((np.arange(len(pairs)) + 1, np.divmod(pairs, num_people)), (num_rows, num_people))
+        counts = np.stack([np.bincount(pair + 1, weight) for weight in weights.T], axis=1).astype(np.float32)
+        return cls(unique_values, pair_index, counts, np.bincount(rows, minlength=num_rows), np.diff(pair_index.indptr))
+
+    def encode(self, values: pd.Series) -> np.ndarray:
+        return self.values.get_indexer(values) % (len(self.values) + 1)
+
+    def lookup(self, rows: np.ndarray, people: np.ndarray) -> np.ndarray:
+        """[R, C, weights] for rows [R] and people [R, C]."""
+        return self.pair_counts[self.pair_index[np.repeat(rows, people.shape[1]), people.ravel()].reshape(people.shape)]
+
+
+@dataclass(frozen=True)
+class FeatureExtractor:
+    """Holds the people's histories, and computes features against them."""
+
+    count_linker: CountLinker
+    history: pd.DataFrame  # the labelled records, as from ``_record_keys``, with person (an index) and age
+
+    @classmethod
+    def fit(cls, labelled: Trajectories, people: pd.Index) -> Self:
+        """Each person's trajectories must come in order of time."""
+        labels, of_record = labelled.labels(people), labelled.trajectory_index
+        history = _record_keys(labelled).assign(person=labels[of_record], age=relative_ages(labels)[of_record])
+        return cls(CountLinker.fit(labelled, people), history)
+
+    @property
+    def num_people(self) -> int:
+        return len(self.count_linker.people)
+
+    def transform(self, trajectories: Trajectories) -> Shortlisted:
+        has_history = self._totals[:, 0] > 0
+        scores = self.count_linker.log_scores(trajectories) / np.sqrt(trajectories.lengths)[:, None]
+        scores[:, ~has_history] = -np.inf
+        scores -= scores.max(axis=1, keepdims=True)
+        shortlists = top_k(scores, min(SHORTLIST_SIZE, has_history.sum()))
+        pairs, records = self._record_features(trajectories, shortlists[trajectories.trajectory_index])
+        candidates = self._candidate_features(shortlists, np.take_along_axis(scores, shortlists, axis=1))
+        return Shortlisted(RerankerFeatures(trajectories.lengths, pairs, records, candidates), shortlists, scores)
+
+    def nearest_venue_metres(self, points: np.ndarray, people: np.ndarray) -> np.ndarray:
+        """[R, C, NEAREST_VENUES]: the straight-line distances to each candidate's nearest venues."""
+        queries = _with_person_axis(np.repeat(points, people.shape[1], axis=0), people.ravel())
+        metres, _ = self._venue_tree.query(queries, NEAREST_VENUES, distance_upper_bound=2 * EARTH_RADIUS)
+        return np.minimum(metres, 2 * EARTH_RADIUS).reshape(*people.shape, NEAREST_VENUES)
+
+    def reasons(self, trajectories: Trajectories, people: np.ndarray) -> pd.DataFrame:
+        keys, person, support = _record_keys(trajectories), people[trajectories.trajectory_index, None], {}
+        for key in (*PLACE_KEYS, "hour"):
+            counts = self._key_counts[key]
+            rows = counts.encode(keys[key])
+            person_count = counts.lookup(rows, person)[:, 0, 0].astype(np.float64)
+            support[key] = FeatureSupport(rows, person_count, counts.num_records[rows])
+        return find_reasons(trajectories, people, support, self._totals[:, 0])
+
+    def _record_features(self, trajectories: Trajectories, people: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """``pairs`` and ``records``, for the candidates ``people`` [R, C]."""
+        keys, totals = _record_keys(trajectories), self._totals[people].astype(np.float32)
+        metres = self.nearest_venue_metres(trajectories.points, people)
+        pairs = [np.log(metres + DISTANCE_FLOOR_METRES), np.log1p(totals[..., :1])]
+        records = [np.log(trajectories.lengths[trajectories.trajectory_index])]
+        for key, counts in self._key_counts.items():
+            rows = counts.encode(keys[key])
+            person_counts = counts.lookup(rows, people)
+            # The person's share over everyone's, smoothed towards 1 as if by two more records.
+            overall_share = ((counts.num_records[rows] + 0.5) / len(self.history)).astype(np.float32)[:, None, None]
+            log_lift = np.log((person_counts / overall_share + 2) / (totals + 2))
+            pairs += [np.log1p(person_counts[..., :1]), log_lift if key in PLACE_KEYS else log_lift[..., :2]]
+            records.append(np.log1p(counts.num_records[rows]))
+            if key in PLACE_KEYS:
+                repeats = keys.groupby([trajectories.trajectory_index, key])[key].transform("size")
+                records += [np.log1p(counts.num_people[rows]), np.log(repeats.to_numpy())]
+        return np.concatenate(pairs, axis=-1, dtype=np.float16), np.stack(records, axis=-1).astype(np.float16)
+
+    def _candidate_features(self, shortlists: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        log_trajectories = np.log(self.count_linker.people["trajectories"].to_numpy() + 1)
+        per_person = np.column_stack([log_trajectories, np.log1p(self._totals[:, 0]), np.log(self._new_place_probs)])
+        return np.dstack([np.log1p(-scores), np.exp(scores), per_person[shortlists]]).astype(np.float16)
+
+    @cached_property
+    def _recency_weights(self) -> np.ndarray:
+        """[history, weights]: 1, and then the record's weight at each half-life."""
+        return 0.5 ** (self.history["age"].to_numpy()[:, None] / np.array([np.inf, *HALF_LIVES]))
+
+    @cached_property
+    def _totals(self) -> np.ndarray:
+        """[people, weights]: each person's records."""
+        return self._sum_by_person(self._recency_weights)
+
+    @cached_property
+    def _key_counts(self) -> dict[str, KeyCounts]:
+        person, weights = self.history["person"].to_numpy(), self._recency_weights
+        return {key: KeyCounts.fit(self.history[key], person, self.num_people, weights) for key in COUNT_KEYS}
+
+    @cached_property
+    def _new_place_probs(self) -> np.ndarray:
+        """[people, place keys]: the Good-Turing estimate that a person's next record is at a place new to them."""
+        is_singleton = [~self.history.duplicated(["person", place], keep=False) for place in PLACE_KEYS]
+        return (self._sum_by_person(np.stack(is_singleton, axis=1)) + 0.5) / (self._totals[:, :1] + 1)
+
+    @cached_property
+    def _venue_tree(self) -> KDTree:
+        venues = self.history.drop_duplicates(["person", "venue"])
+        return KDTree(_with_person_axis(cartesian(venues), venues["person"].to_numpy()))
+
+    def _sum_by_person(self, values: np.ndarray) -> np.ndarray:
+        person = self.history["person"].to_numpy()
+        return np.stack([np.bincount(person, column, self.num_people) for column in values.T], axis=1)
+
+
+def relative_ages(labels: np.ndarray) -> np.ndarray:
+    """For trajectories in order of time: the share of the same person's trajectories that come later."""
+    by_person = pd.Series(labels).groupby(labels)
+    return (by_person.cumcount(ascending=False) / by_person.transform("size")).to_numpy()
+
+
+def _record_keys(trajectories: Trajectories) -> pd.DataFrame:
+    """Each record's point, and a hash for each of COUNT_KEYS. Dates are left out, since they would reveal the split."""
     records, position = trajectories.records, positions_within(trajectories.lengths)
     lengths, weekday = trajectories.lengths[trajectories.trajectory_index], records["local"].dt.day_of_week
-    facts = pd.DataFrame(
+    attributes = pd.DataFrame(
         {
             "venue": records["venue"],
             **{f"cell_{resolution}": h3_cells(records, resolution) for resolution in RESOLUTIONS},
@@ -48,95 +206,17 @@ def describe(trajectories: Trajectories) -> pd.DataFrame:
             "daypart": trajectories.hours // 4,
             "weekday": weekday.astype(np.int64),
             "weekend": weekday >= 5,
-            "pause": np.digitize(np.nan_to_num(trajectories.gaps, nan=-1), [0, *PAUSE_SECONDS]),
-            "length": np.digitize(lengths, LENGTHS),
+            "pause": np.digitize(np.nan_to_num(trajectories.gaps, nan=-1), PAUSE_BINS),
+            "length": np.digitize(lengths, LENGTH_BINS),
             "position": (position == 0) + 2 * (position == lengths - 1),
         }
     )
-    keys = {name: pd.util.hash_pandas_object(facts[list(by)], index=False) for name, by in TRAITS.items()}
-    return records[["longitude", "latitude"]].assign(**keys)
+    hashes = {
+        key: pd.util.hash_pandas_object(attributes[list(names)], index=False) for key, names in COUNT_KEYS.items()
+    }
+    return records[["longitude", "latitude"]].assign(**hashes)
 
 
-def relative_ages(labels: np.ndarray) -> np.ndarray:
-    """For trajectories in order of time: the share of its person's trajectories that come later."""
-    by_person = pd.Series(labels).groupby(labels)
-    return (by_person.cumcount(ascending=False) / by_person.transform("size")).to_numpy()
-
-
-class Tally(NamedTuple):
-    keys: pd.Index
-    pairs: sparse.csr_array  # [keys + 1, people]: a row of ``sums``, or 0; the last row serves unknown keys
-    sums: np.ndarray  # [pairs + 1, weights]
-    records: np.ndarray  # [keys + 1], of everyone
-    people: np.ndarray  # [keys + 1]
-
-    @classmethod
-    def of(cls, keys: pd.Series, person: np.ndarray, people: int, weights: np.ndarray) -> Self:
-        rows, known = pd.factorize(keys)
-        pairs, pair = np.unique(rows * people + person, return_inverse=True)
-        table = sparse.csr_array((np.arange(len(pairs)) + 1, np.divmod(pairs, people)), (len(known) + 1, people))
-        sums = np.stack([np.bincount(pair + 1, weight) for weight in weights.T], axis=1).astype(np.float32)
-        return cls(known, table, sums, np.bincount(rows, minlength=len(known) + 1), np.diff(table.indptr))
-
-    def find(self, keys: pd.Series) -> np.ndarray:
-        return self.keys.get_indexer(keys) % (len(self.keys) + 1)
-
-    def at(self, rows: np.ndarray, people: np.ndarray) -> np.ndarray:
-        """[records, candidates, weights] for rows [records] and people [records, candidates]."""
-        return self.sums[self.pairs[np.repeat(rows, people.shape[1]), people.ravel()].reshape(people.shape)]
-
-
-@dataclass(frozen=True)
-class Habits:
-    records: pd.DataFrame  # as from ``describe``, with person (a position) and age
-    people: int
-
-    @cached_property
-    def person(self) -> np.ndarray:
-        return self.records["person"].to_numpy()
-
-    @cached_property
-    def weights(self) -> np.ndarray:
-        """[records, weights]: 1, and then what is left of a record at each half-life."""
-        return 0.5 ** (self.records["age"].to_numpy()[:, None] / np.array([np.inf, *HALF_LIVES]))
-
-    @cached_property
-    def totals(self) -> np.ndarray:
-        return self._by_person(self.weights)
-
-    @cached_property
-    def tallies(self) -> dict[str, Tally]:
-        return {name: Tally.of(self.records[name], self.person, self.people, self.weights) for name in TRAITS}
-
-    @cached_property
-    def novelty(self) -> np.ndarray:
-        """[people, places]: the share of a person's records that are their only one there (Good and Turing)."""
-        alone = [~self.records.duplicated(["person", place], keep=False) for place in PLACES]
-        return (self._by_person(np.stack(alone, axis=1)) + 0.5) / (self.totals[:, :1] + 1)
-
-    def metres(self, points: np.ndarray, people: np.ndarray) -> np.ndarray:
-        """[records, candidates, NEIGHBOURS]: straight through the Earth to the candidate's nearest venues."""
-        asked = _apart(np.repeat(points, people.shape[1], axis=0), people.ravel())
-        metres, _ = self._tree.query(asked, NEIGHBOURS, distance_upper_bound=2 * EARTH_RADIUS)
-        return np.minimum(metres, 2 * EARTH_RADIUS).reshape(*people.shape, NEIGHBOURS)
-
-    def reasons(self, trajectories: Trajectories, people: np.ndarray) -> pd.DataFrame:
-        described, person, support = describe(trajectories), people[trajectories.trajectory_index, None], {}
-        for trait in (*PLACES, "hour"):
-            tally = self.tallies[trait]
-            rows = tally.find(described[trait])
-            support[trait] = Support(rows, tally.at(rows, person)[:, 0, 0].astype(np.float64), tally.records[rows])
-        return reasons(trajectories, people, support, self.totals[:, 0])
-
-    @cached_property
-    def _tree(self) -> KDTree:
-        venues = self.records.drop_duplicates(["person", "venue"])
-        return KDTree(_apart(cartesian(venues), venues["person"].to_numpy()))
-
-    def _by_person(self, values: np.ndarray) -> np.ndarray:
-        return np.stack([np.bincount(self.person, column, self.people) for column in values.T], axis=1)
-
-
-def _apart(points: np.ndarray, people: np.ndarray) -> np.ndarray:
-    """A fourth axis gives each person a world of their own, so that one tree serves all."""
+def _with_person_axis(points: np.ndarray, people: np.ndarray) -> np.ndarray:
+    """A fourth axis sets people further apart than any two points on Earth, so that one k-d tree serves them all."""
     return np.column_stack([points, people * 4 * EARTH_RADIUS])

@@ -1,4 +1,4 @@
-"""The strongest linker, put together."""
+"""The strongest linker: an ensemble of re-rankers, blended with STULIG's classifier."""
 
 import json
 from dataclasses import dataclass
@@ -9,145 +9,145 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 import torch
-from safetensors.torch import load_file, save
+from safetensors.torch import save
 from scipy.special import log_softmax
 from torch import nn
 
 from ml.contract import Reporter
-from ml.linking.best.evidence import Case, Witness
-from ml.linking.best.features import Habits
-from ml.linking.best.rehearsal import STRANGER, rehearse
-from ml.linking.best.reranker import Reranker
-from ml.linking.best.teaching import teach
+from ml.linking.best.features import FeatureExtractor
+from ml.linking.best.reranker import STRANGER, Reranker, fit_reranker, out_of_fold
 from ml.linking.counts import CountLinker
-from ml.linking.neural import History, NeuralLinker, fit_network
+from ml.linking.neural import NeuralLinker, TrainingHistory, fit_network
 from ml.linking.parameters import TrainLinkerParameters
-from ml.linking.ranking import FEWEST_TO_CALIBRATE, CalibratedLinker, Temperature
+from ml.linking.ranking import MIN_CALIBRATION_SIZE, CalibratedLinker, Temperature
 from ml.linking.splits import TrainingSplits
+from ml.model_files import read_json, read_weights
 from ml.progress import Progress
 from ml.traces.trajectories import Trajectories
 from ml.traces.venues import Venues
 from ml.training.devices import one_thread
 
-DESCRIPTION_FILE = "best.json"
-HABITS_FILE = "habits.parquet"
+CONFIG_FILE = "best.json"
+HISTORY_FILE = "habits.parquet"
 RERANKERS_FILE = "rerankers.safetensors"
+
+ROUNDS = 2  # each has new folds, since who is left out as a stranger sways the re-rankers' confidence
+RERANKERS_PER_ROUND = 3
 
 
 class Blend(NamedTuple):
-    """The mean of two probabilities' square roots, squared: unlike in a product, neither has a veto."""
+    """The squared, weighted mean of two probabilities' square roots. Unlike in a product, neither can veto a person."""
 
     classifier_weight: float
-    classifier_sharpness: float
-    sharpness: float
+    classifier_sharpness: float  # an inverse temperature
+    sharpness: float  # likewise, of the result
 
-    def of(self, by_reranker: np.ndarray, by_classifier: np.ndarray) -> np.ndarray:
-        first = log_softmax(by_reranker, axis=1) / 2 + np.log(1 - self.classifier_weight)
-        second = log_softmax(self.classifier_sharpness * by_classifier, axis=1) / 2 + np.log(self.classifier_weight)
-        return 2 * self.sharpness * np.logaddexp(first, second)
+    def apply(self, reranker_scores: np.ndarray, classifier_scores: np.ndarray) -> np.ndarray:
+        weight = self.classifier_weight
+        reranker = log_softmax(reranker_scores, axis=1) / 2 + np.log(1 - weight)
+        classifier = log_softmax(self.classifier_sharpness * classifier_scores, axis=1) / 2 + np.log(weight)
+        return 2 * self.sharpness * np.logaddexp(reranker, classifier)
 
 
-# Blending makes both less sure than they have reason to be. Across time, habits drift and use up most of that doubt.
-ACROSS_TIME, WITHIN_ONE_TIME = Blend(0.2, 1.1, 1.0), Blend(0.3, 1.3, 1.1)
+# Blending makes the result underconfident, so it is sharpened. Across time, the drift of habits makes that needless.
+CHRONOLOGICAL_BLEND, RANDOM_SPLIT_BLEND = Blend(0.2, 1.1, 1.0), Blend(0.3, 1.3, 1.1)
 
 
 @dataclass(frozen=True)
 class BestLinker:
-    witness: Witness
+    extractor: FeatureExtractor
     rerankers: list[Reranker]
     classifier: CalibratedLinker
     blend: Blend
-    stranger_share: float | None  # of the rehearsed trajectories; None if too few to learn from
+    stranger_share: float | None  # in the re-rankers' training data; None if there was too little to learn from
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        description, counts = json.loads((folder / DESCRIPTION_FILE).read_text()), CountLinker.load(folder)
-        rerankers = [Reranker(*features) for features in description["rerankers"]]
-        nn.ModuleList(rerankers).load_state_dict(load_file(folder / RERANKERS_FILE))
+        config = read_json(folder / CONFIG_FILE)
+        rerankers = [Reranker(*input_dims) for input_dims in config["rerankers"]]
+        nn.ModuleList(rerankers).load_state_dict(read_weights(folder / RERANKERS_FILE))
         return cls(
-            Witness(counts, Habits(pd.read_parquet(folder / HABITS_FILE), len(counts.people))),
+            FeatureExtractor(CountLinker.load(folder), pd.read_parquet(folder / HISTORY_FILE)),
             rerankers,
-            CalibratedLinker(NeuralLinker.load(folder), Temperature(**description["classifier_temperature"])),
-            Blend(**description["blend"]),
-            description["stranger_share"],
+            CalibratedLinker(NeuralLinker.load(folder), Temperature(**config["classifier_temperature"])),
+            Blend(**config["blend"]),
+            config["stranger_share"],
         )
 
     def save(self, folder: Path) -> None:
-        description = {
-            "rerankers": [reranker.features for reranker in self.rerankers],
+        config = {
+            "rerankers": [reranker.input_dims for reranker in self.rerankers],
             "classifier_temperature": self.classifier.temperature._asdict(),
             "blend": self.blend._asdict(),
             "stranger_share": self.stranger_share,
         }
-        (folder / DESCRIPTION_FILE).write_text(json.dumps(description, indent=2))
+        (folder / CONFIG_FILE).write_text(json.dumps(config, indent=2))
         (folder / RERANKERS_FILE).write_bytes(save(nn.ModuleList(self.rerankers).state_dict()))
-        self.witness.habits.records.to_parquet(folder / HABITS_FILE)
-        self.witness.counts.save(folder)
+        self.extractor.history.to_parquet(folder / HISTORY_FILE)
+        self.extractor.count_linker.save(folder)
         self.classifier.linker.save(folder)
 
     @property
     def venues(self) -> Venues:
-        return self.witness.counts.venues
+        return self.extractor.count_linker.venues
 
     @one_thread()
     @torch.inference_mode()
     def log_scores(self, trajectories: Trajectories) -> np.ndarray:
-        case = self.witness.case(trajectories)
-        verdicts = [reranker(case.evidence) for reranker in self.rerankers]
-        shortlisted = torch.stack([it.candidates.log_softmax(dim=1) for it in verdicts]).mean(dim=0).numpy()
+        features, shortlists, count_scores = self.extractor.transform(trajectories)
+        outputs = [reranker(features) for reranker in self.rerankers]
+        log_probs = torch.stack([output.logits.log_softmax(dim=1) for output in outputs]).mean(dim=0).numpy()
         logits = self.classifier.linker.log_scores(trajectories)
-        by_classifier = self.classifier.temperature.apply(logits, trajectories.lengths)
-        scores = self.blend.of(_over_everyone(shortlisted, case), by_classifier)
+        classifier_scores = self.classifier.temperature.apply(logits, trajectories.lengths)
+        scores = self.blend.apply(_extend_to_everyone(log_probs, shortlists, count_scores), classifier_scores)
         if self.stranger_share is None:
             return scores
-        log_odds = torch.stack([it.stranger for it in verdicts]).mean(dim=0).numpy()
+        log_odds = torch.stack([output.stranger_logit for output in outputs]).mean(dim=0).numpy()
         return np.column_stack([scores, log_odds - np.log(self.stranger_share / (1 - self.stranger_share))])
 
     def reasons(self, trajectories: Trajectories, people: np.ndarray) -> pd.DataFrame:
-        return self.witness.habits.reasons(trajectories, people)
+        return self.extractor.reasons(trajectories, people)
 
 
-def _over_everyone(shortlisted: np.ndarray, case: Case) -> np.ndarray:
-    """The people off the shortlist share the re-ranker's last probability as the counts would have it."""
-    scores = case.by_counts.copy()
-    if case.shortlists.shape[1] < scores.shape[1]:
-        np.put_along_axis(scores, case.shortlists, -np.inf, axis=1)
-        scores = log_softmax(scores, axis=1) + shortlisted[:, -1:]
-    np.put_along_axis(scores, case.shortlists, shortlisted[:, :-1], axis=1)
+def _extend_to_everyone(log_probs: np.ndarray, shortlists: np.ndarray, count_scores: np.ndarray) -> np.ndarray:
+    """The people off the shortlist share the re-rankers' last probability, in the count linker's proportions."""
+    scores = count_scores.copy()
+    if shortlists.shape[1] < scores.shape[1]:
+        np.put_along_axis(scores, shortlists, -np.inf, axis=1)
+        scores = log_softmax(scores, axis=1) + log_probs[:, -1:]
+    np.put_along_axis(scores, shortlists, log_probs[:, :-1], axis=1)
     return scores
-
-
-ROUNDS = 2  # of rehearsals; who plays a stranger in one sways how sure its re-rankers are
-RERANKERS = 3  # in each round
 
 
 @one_thread()
 def fit_best(
-    parts: TrainingSplits,
+    splits: TrainingSplits,
     settings: TrainLinkerParameters,
     reporter: Reporter,
     progress: Progress,
     counts_accuracy: float,
     *,
     by_time: bool,
-) -> tuple[CalibratedLinker, History]:
-    classifier, history = fit_network(parts, settings, reporter, progress.part(0, 0.4), counts_accuracy)
+) -> tuple[CalibratedLinker, TrainingHistory]:
+    """``by_time`` says that it will be tested on later trajectories, so its folds should follow time too."""
+    classifier, history = fit_network(splits, settings, reporter, progress.part(0, 0.4), counts_accuracy)
 
-    labelled = parts.train.concat(parts.validation)
+    labelled = splits.labelled
     labelled = labelled.take(np.argsort(labelled.table["started"].to_numpy(), kind="stable"))
     torch.manual_seed(settings.seed)
-    random, rerankers, answers = np.random.default_rng(settings.seed), [], []
+    rng, rerankers, targets = np.random.default_rng(settings.seed), [], []
     for start, end in pairwise(np.linspace(0.4, 1, ROUNDS + 1)):
-        edges = np.linspace(start, end, RERANKERS + 2)
-        rehearsing = progress.part(edges[0], edges[1], "Rehearsing on the labelled trajectories")
-        rehearsals = rehearse(labelled, parts.people, by_time=by_time, random=random, progress=rehearsing)
-        answers += [it.answers for it in rehearsals]
-        for span in pairwise(edges[1:]):
-            rerankers.append(teach(rehearsals, random, progress.part(*span, "Training the re-rankers")))
+        shares = np.linspace(start, end, RERANKERS_PER_ROUND + 2)
+        stage = progress.part(shares[0], shares[1], "Rehearsing on the labelled trajectories")
+        folds = out_of_fold(labelled, splits.people, by_time=by_time, rng=rng, progress=stage)
+        targets += [fold.targets for fold in folds]
+        for span in pairwise(shares[1:]):
+            rerankers.append(fit_reranker(folds, rng, progress.part(*span, "Training the re-rankers")))
 
-    strangers = np.concatenate(answers) == STRANGER
-    reporter.log(f"Rehearsed {len(strangers):,} links, {'across time' if by_time else 'in random folds'}.")
-    fewest = min(strangers.sum(), (~strangers).sum()) / ROUNDS
-    share = float(strangers.mean()) if fewest >= FEWEST_TO_CALIBRATE else None
-    witness, blend = Witness.fit(labelled, parts.people), ACROSS_TIME if by_time else WITHIN_ONE_TIME
-    return CalibratedLinker(BestLinker(witness, rerankers, classifier, blend, share)), history
+    is_stranger = np.concatenate(targets) == STRANGER
+    reporter.log(f"Rehearsed {len(is_stranger):,} links, {'across time' if by_time else 'in random folds'}.")
+    smaller_class = min(is_stranger.sum(), (~is_stranger).sum()) / ROUNDS
+    stranger_share = float(is_stranger.mean()) if smaller_class >= MIN_CALIBRATION_SIZE else None
+    blend = CHRONOLOGICAL_BLEND if by_time else RANDOM_SPLIT_BLEND
+    linker = BestLinker(FeatureExtractor.fit(labelled, splits.people), rerankers, classifier, blend, stranger_share)
+    return CalibratedLinker(linker), history

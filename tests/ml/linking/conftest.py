@@ -15,12 +15,12 @@ from ml.traces.trajectories import cut_records
 from tests.ml.linking.short_training import short_training
 
 
-class Run(Reporter):
+class JobRun(Reporter):
     """One call of an entry point: what it reported, and what it wrote."""
 
     def __init__(self, entry, parameters, out, **inputs):
         self.out, self.model = out, out / "model"
-        self.shares, self.charts, self.devices = [], defaultdict(list), []
+        self.progress_shares, self.charts, self.devices = [], defaultdict(list), []
         self.metrics = entry(parameters, out, self, **inputs)
         self.report = json.loads((out / "report.json").read_text())
         self.notes = " ".join(self.report["notes"])
@@ -29,7 +29,7 @@ class Run(Reporter):
         self.people = pd.read_csv(out / "people.csv", dtype=ids).set_index("user_id")
 
     def progress(self, share, stage):
-        self.shares.append(share)
+        self.progress_shares.append(share)
 
     def metric(self, chart, step, values):
         self.charts[chart].append(values)
@@ -45,58 +45,43 @@ class Run(Reporter):
 
 
 @pytest.fixture(scope="session")
-def town():
+def city():
     return simulate(CityParameters(people=12, days=28))
 
 
 @pytest.fixture(scope="session")
-def marked(town):
-    """The town's check-ins with trajectory ids and a split, as a published benchmark has them."""
-    records = cut_records(town.checkins)
+def presplit(city):
+    """The city's check-ins with trajectory ids and a split, as a published benchmark has them."""
+    records = cut_records(city.checkins)
     late = records.groupby("number")["instant"].transform("min") > records["instant"].quantile(0.8)
     records = records.assign(trajectory=records["number"].astype(str), split=late.map({True: "test", False: "train"}))
-    return Traces(records, town.checkins.timezone)
+    return Traces(records, city.checkins.timezone)
 
 
 @pytest.fixture(scope="session")
-def train(tmp_path_factory):
+def run_training(tmp_path_factory):
     """By the paper's protocol, which runs the most code, unless the settings say otherwise."""
 
-    def run(dataset, *, learns=False, mapped=30, **settings):
+    def run(dataset, *, learns=False, tsne_points=0, **settings):
         paper = {"method": "stulig", "transductive": True, "control_share": 0}
         parameters = TrainLinkerParameters(**paper | {"epochs": 1} | settings)
-        with short_training(learns=learns, mapped=mapped):
-            return Run(train_linker, parameters, tmp_path_factory.mktemp("train"), dataset=dataset)
+        with short_training(learns=learns, small=True, tsne_points=tsne_points):
+            return JobRun(train_linker, parameters, tmp_path_factory.mktemp("train"), dataset=dataset)
 
     return run
 
 
 @pytest.fixture(scope="session")
-def apply(tmp_path_factory):
+def run_link(tmp_path_factory):
     def run(model, dataset, **settings):
         with short_training(learns=False):
-            return Run(link, LinkParameters(**settings), tmp_path_factory.mktemp("link"), model=model, dataset=dataset)
+            return JobRun(
+                link, LinkParameters(**settings), tmp_path_factory.mktemp("link"), model=model, dataset=dataset
+            )
 
     return run
 
 
 @pytest.fixture(scope="session")
-def trained(train, marked):
-    return train(marked, split="given", epochs=5, learns=True, mapped=2000)
-
-
-@pytest.fixture(scope="session")
-def changed():
-    return lambda dataset, **columns: Traces(dataset.records.assign(**columns), dataset.timezone)
-
-
-@pytest.fixture(scope="session")
-def visits():
-    """A data set from rows of person, hours since a midnight, venue, and kilometres north of a fixed point."""
-
-    def build(rows, **columns):
-        records = pd.DataFrame(rows, columns=["person", "hours", "venue", "km"])
-        instant = pd.Timestamp("2024-01-01", tz="UTC") + pd.to_timedelta(records["hours"], unit="h")
-        return Traces(records.assign(instant=instant, longitude=10.0, latitude=50 + records["km"] / 111.195, **columns))
-
-    return build
+def stulig_run(run_training, presplit):
+    return run_training(presplit, split="given", epochs=5, learns=True, tsne_points=2000)
