@@ -63,14 +63,14 @@ def speed() -> Iterator[Finding]:
     """Real segments of three steps, on the cabs' busiest cells."""
     fixes, _ = read_cabs()
     fixes = fixes[fixes["state"].isin(fixes["state"].value_counts().index[:SPEED_STATES])]
-    routes = unbroken_tracks(fixes.assign(state=pd.factorize(fixes["state"])[0]))
-    starts, ends = routes.between(routes.is_end | (routes.states == routes.destinations) | (routes.positions % 3 == 0))
+    sequences = unbroken_tracks(fixes.assign(state=pd.factorize(fixes["state"])[0]))
+    starts, ends = sequences.segments(sequences.is_endpoint_or_arrival | (sequences.positions % 3 == 0))
     drawn = np.random.default_rng(0).choice(len(starts), SEGMENTS, replace=False)
-    segments = routes.states[starts[drawn]], routes.states[ends[drawn]], routes.destinations[starts[drawn]]
-    counts = routes.count_steps(SPEED_STATES)
+    segments = sequences.states[starts[drawn]], sequences.states[ends[drawn]], sequences.destinations[starts[drawn]]
+    counts = sequences.count_steps(SPEED_STATES)
     for going_on in (0.9, 1):
         start = time.perf_counter()
-        bits = Order(chain := Chain.fitted(counts, going_on)).segments(*segments)
+        bits = Order(chain := Chain.fit(counts, going_on)).segments(*segments)
         seconds = time.perf_counter() - start
         peer = np.array([_solved(chain, *segment) for segment in np.transpose(segments)[:PEER_SEGMENTS]])
         faster, gap = peer[:, 1].mean() * SEGMENTS / seconds, np.abs(peer[:, 0] / bits[:PEER_SEGMENTS] - 1).max()
@@ -149,17 +149,19 @@ def _run(*arguments: str) -> int:
 
 def _solved(chain: Chain, source: int, target: int, destination: int) -> tuple[float, float]:
     """A segment's bits, and the seconds of only the first of the two solves that they take."""
-    is_inner = chain.reaching(target)
+    is_inner = chain.can_reach(target)
     is_inner[[target, destination]] = False
-    inner, last = sparse.diags_array(is_inner, dtype=float), (np.arange(chain.states) == target).astype(float)
-    system = (sparse.eye_array(chain.states) - inner @ chain.steps).tocsc()
+    inner, last = sparse.diags_array(is_inner, dtype=float), (np.arange(chain.n_states) == target).astype(float)
+    system = (sparse.eye_array(chain.n_states) - inner @ chain.transitions).tocsc()
     start = time.perf_counter()
     factors = splu(system)
     weights = factors.solve(last)
     seconds = time.perf_counter() - start
-    surprises = chain.surprises @ weights + chain.steps @ factors.solve(inner @ chain.surprises @ weights)
-    weight = (chain.steps @ weights)[source]
-    return surprises[source] / weight + np.log2(weight), seconds
+    entropy_sums = chain.entropy_terms @ weights + chain.transitions @ factors.solve(
+        inner @ chain.entropy_terms @ weights
+    )
+    weight = (chain.transitions @ weights)[source]
+    return entropy_sums[source] / weight + np.log2(weight), seconds
 
 
 SECTIONS: list[Callable[[], Iterable[Finding]]] = [coverage, speed, memory, clicks, waypoints]

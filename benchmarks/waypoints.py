@@ -9,8 +9,8 @@ from scipy.sparse.csgraph import dijkstra
 
 from benchmarks.reporting import Finding, data_file
 from ml.entropy.chain import Chain
+from ml.entropy.data import StateSequences
 from ml.entropy.order import Order
-from ml.entropy.routes import Routes
 from ml.entropy.waypoints import highest_ratios
 from ml.traces.geometry import cartesian, distance
 from ml.traces.speed import within_speed
@@ -52,10 +52,10 @@ class Trips:
         return distance(guesses, self.truth) <= NEAR_METRES
 
 
-def unbroken_tracks(fixes: pd.DataFrame) -> Routes:
+def unbroken_tracks(fixes: pd.DataFrame) -> StateSequences:
     starts = ((fixes["cab"].diff() != 0) | (fixes["timestamp"].diff() > GAP_SECONDS)).to_numpy()
     is_point = starts | (fixes["state"].diff() != 0).to_numpy()
-    return Routes(fixes["state"].to_numpy()[is_point], np.bincount(np.cumsum(starts)[is_point] - 1))
+    return StateSequences(fixes["state"].to_numpy()[is_point], np.bincount(np.cumsum(starts)[is_point] - 1))
 
 
 def joined_trips(fixes: pd.DataFrame) -> Trips:
@@ -88,7 +88,7 @@ def read_cabs() -> tuple[pd.DataFrame, np.ndarray]:
 
 def lengths(chain: Chain, centres: np.ndarray) -> dict[str, Length]:
     """Two ways to measure a detour."""
-    costs = chain.steps.copy()
+    costs = chain.transitions.copy()
     costs.data = 1e-6 - np.log2(costs.data)  # a certain step is still an edge
     likeliest = dijkstra(costs)
     return {
@@ -103,13 +103,13 @@ def waypoints() -> Iterator[Finding]:
     choosing, counts = joined_trips(fixes[~is_scored]), unbroken_tracks(fixes[~is_scored]).count_steps(len(centres))
     found = {}
     for going_on in GOING_ON:
-        found[going_on] = choosing.by_ratio(Order(Chain.fitted(counts, going_on)), centres).mean()
+        found[going_on] = choosing.by_ratio(Order(Chain.fit(counts, going_on)), centres).mean()
         yield Finding(f"on the chain's own cabs and {len(centres):,} cells, g = {going_on}: {found[going_on]:.1%}")
     best = max(found, key=found.__getitem__)
 
     trips = joined_trips(fixes[is_scored])
-    ours = trips.by_ratio(Order(Chain.fitted(counts, best)), centres)
-    for name, length in lengths(Chain.fitted(counts), centres).items():
+    ours = trips.by_ratio(Order(Chain.fit(counts, best)), centres)
+    for name, length in lengths(Chain.fit(counts), centres).items():
         theirs = trips.by_detour(length, centres)
         by_cab = pd.Series(ours.astype(int) - theirs).groupby(trips.cabs).agg(["sum", "size"]).to_numpy()
         totals = by_cab[np.random.default_rng(0).integers(len(by_cab), size=(RESAMPLES, len(by_cab)))].sum(axis=1)

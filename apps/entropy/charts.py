@@ -6,10 +6,10 @@ from typing import Any
 from apps.core.charts import Chart
 
 HEIGHT = 250
-MOST_LEVEL_TICKS = 11
+MAX_UNROTATED_TICKS = 11
 ENDS, REVEALED = "Ends only", "Points revealed"
 BASELINE = {"stroke": "var(--baseline)", "strokeWidth": 2}
-COUNTS = {"label": "Trajectories", "grid": True, "tickFormat": "~s"}
+COUNT_AXIS = {"label": "Trajectories", "grid": True, "tickFormat": "~s"}
 
 
 def _bars(histograms: dict[str, Any], name: str, label: str) -> list[dict[str, Any]]:
@@ -19,24 +19,24 @@ def _bars(histograms: dict[str, Any], name: str, label: str) -> list[dict[str, A
 
 def entropies(histograms: dict[str, Any]) -> Chart:
     bars = _bars(histograms, "entropy_bits", ENDS) + _bars(histograms, "conditional_bits", REVEALED)
-    shape = {"x1": "from", "x2": "to", "y1": 0, "y2": "trajectories", "fill": "known", "fillOpacity": 0.65}
+    channels = {"x1": "from", "x2": "to", "y1": 0, "y2": "trajectories", "fill": "known", "fillOpacity": 0.65}
     return {
         "height": HEIGHT - 30,
         "x": {"label": "Bits"},
-        "y": COUNTS,
+        "y": COUNT_AXIS,
         "color": {"domain": [ENDS, REVEALED], "range": ["var(--baseline)", "var(--model)"], "legend": True},
-        "marks": [{"mark": "rect", "data": bars, **shape, "tip": True}],
+        "marks": [{"mark": "rect", "data": bars, **channels, "tip": True}],
     }
 
 
 def ratios(histograms: dict[str, Any]) -> Chart:
-    shape = {"x1": "from", "x2": "to", "y": "trajectories", "fill": "var(--model)"}
+    channels = {"x1": "from", "x2": "to", "y": "trajectories", "fill": "var(--model)"}
     return {
         "height": HEIGHT,
         "x": {"label": "Ratio"},
-        "y": COUNTS,
+        "y": COUNT_AXIS,
         "marks": [
-            {"mark": "rectY", "data": _bars(histograms, "ratio", REVEALED), **shape, "tip": True},
+            {"mark": "rectY", "data": _bars(histograms, "ratio", REVEALED), **channels, "tip": True},
             {"mark": "ruleX", "data": [1], **BASELINE},
         ],
     }
@@ -44,7 +44,7 @@ def ratios(histograms: dict[str, Any]) -> Chart:
 
 def by_revealed(bands: list[dict[str, Any]]) -> Chart:
     rows = [band | {"points": f"{band['fewest']}{'+' * (band['most'] > band['fewest'])}"} for band in bands]
-    place, is_crowded = {"data": rows, "x": "points"}, len(rows) > MOST_LEVEL_TICKS
+    shared, is_crowded = {"data": rows, "x": "points"}, len(rows) > MAX_UNROTATED_TICKS
     return {
         "height": HEIGHT,
         "marginBottom": 55 if is_crowded else 35,
@@ -57,10 +57,10 @@ def by_revealed(bands: list[dict[str, Any]]) -> Chart:
         "y": {"label": "Ratio", "grid": True, "zero": True},
         "marks": [
             {"mark": "ruleY", "data": [1], **BASELINE},
-            {"mark": "ruleX", **place, "y1": "low", "y2": "high", "stroke": "var(--model)"},
+            {"mark": "ruleX", **shared, "y1": "low", "y2": "high", "stroke": "var(--model)"},
             {
                 "mark": "dot",
-                **place,
+                **shared,
                 "y": "median",
                 "fill": "var(--model)",
                 "channels": {"Up to": "most", "Trajectories": "count"},
@@ -70,16 +70,16 @@ def by_revealed(bands: list[dict[str, Any]]) -> Chart:
     }
 
 
-def residence(measured: dict[str, Any]) -> Chart:
-    place = {"data": measured["thresholds"], "x": "threshold"}
+def residence(figures: dict[str, Any]) -> Chart:
+    shared = {"data": figures["thresholds"], "x": "threshold"}
     line = {"y": "minutes", "stroke": "var(--model)", "strokeWidth": 2, "channels": {"Waypoints": "waypoints"}}
     return {
         "height": HEIGHT + 90,
         "x": {"label": "Ratio above", "type": "log", "tickFormat": "~g"},
         "y": {"label": "Mean minutes", "grid": True, "zero": True},
         "marks": [
-            {"mark": "areaY", **place, "y1": "low", "y2": "high", "fill": "var(--model)", "fillOpacity": 0.15},
-            {"mark": "ruleY", "data": [measured["minutes"]], **BASELINE},
-            {"mark": "line", **place, **line, "tip": True},
+            {"mark": "areaY", **shared, "y1": "low", "y2": "high", "fill": "var(--model)", "fillOpacity": 0.15},
+            {"mark": "ruleY", "data": [figures["minutes"]], **BASELINE},
+            {"mark": "line", **shared, **line, "tip": True},
         ],
     }

@@ -2,12 +2,12 @@ from django.db.models import Q
 
 from apps.catalog.models import Dataset, ZoneSet
 from apps.entropy.models import ExposedPerson, ExposedTrajectory
-from apps.entropy.pages import finding, result_context
+from apps.entropy.results import finding, result_context
 from apps.jobs.registry import Input, Kind, register
 from ml.entropy.config import EntropyParameters
 
 
-def _other_dataset(name: str, title: str, help: str) -> Input:
+def _optional_dataset(name: str, title: str, help: str) -> Input:
     return Input(name, Dataset, help, required=False, as_folder=True, suggested=Q(pk=None), title=title)
 
 
@@ -24,12 +24,12 @@ register(
         inputs=(
             Input("dataset", Dataset, "The trajectories to score.", as_folder=True),
             Input("zones", ZoneSet, "Such as census block groups. Without one, H3 cells are used.", required=False),
-            _other_dataset(
+            _optional_dataset(
                 "population",
                 "Population",
                 "What the attacker's chain learns from. Without one, the data set's other people.",
             ),
-            _other_dataset("checkins", "Check-ins", "Of the same people, if check-ins are what is revealed."),
+            _optional_dataset("checkins", "Check-ins", "Of the same people, if check-ins are what is revealed."),
         ),
         tables={"trajectories": ExposedTrajectory, "people": ExposedPerson},
         result_template="entropy/result.html",

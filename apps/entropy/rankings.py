@@ -10,7 +10,7 @@ from apps.core.formatting import decimal, percent
 from apps.core.http import query_text
 from apps.entropy.models import ExposedPerson, ExposedTrajectory
 from apps.jobs.models import Job
-from ml.entropy.people import FEWEST_VISITS, KNOWN_POINTS
+from ml.entropy.people import KNOWN_POINTS, MIN_VISITS
 
 DEFAULT_ORDER = "-given_away_bits"
 
@@ -26,17 +26,17 @@ class Column:
     def unit(self) -> str:
         return "bits" if self.name.endswith("_bits") else ""
 
-    def show(self, value: float | None) -> str:
+    def format(self, value: float | None) -> str:
         return percent(value) if self.is_share else f"{value:,}" if isinstance(value, int) else decimal(value)
 
 
 @dataclass(frozen=True)
 class Ranking:
     model: type[Model]
-    labels: tuple[str, ...]
-    columns: tuple[Column, ...]
-    details: tuple[str, ...]
-    views: dict[str, tuple[str, Q]]
+    labels: tuple[str, ...]  # the fields that name a row
+    columns: tuple[Column, ...]  # the figures, by which it sorts
+    details: tuple[str, ...]  # more fields for the download
+    subsets: dict[str, tuple[str, Q]]  # the choices of the query's `show`, with their titles
 
     @property
     def fields(self) -> list[str]:
@@ -50,23 +50,23 @@ class Ranking:
         rows = self.model._default_manager.filter(job=job)
         if person := query_text(query, "person"):
             rows = rows.filter(person=person)
-        if query_text(query, "show") in self.views:
-            rows = rows.filter(self.views[query_text(query, "show")][1])
+        if (subset := query_text(query, "show")) in self.subsets:
+            rows = rows.filter(self.subsets[subset][1])
         order = self.order(query)
         column = F(order.removeprefix("-"))
         ordered = column.desc(nulls_last=True) if order.startswith("-") else column.asc(nulls_last=True)
         return rows.order_by(ordered, "pk").values(*self.fields)
 
 
-BITS = (
+BITS_COLUMNS = (
     Column("entropy_bits", "Ends only", "Bits of entropy if only the ends are known."),
     Column("conditional_bits", "Left", "Bits of entropy once the points are revealed."),
     Column("given_away_bits", "Given away", "The difference, in bits. Below 0, revealing raised the entropy."),
 )
-CLASSICAL = (
+PERSON_MEASURES = (
     Column("random_bits", "Random entropy", "Bits a visit, if each of their zones were equally likely."),
     Column("visit_bits", "Visit entropy", "Bits a visit, given how often they go to each zone."),
-    Column("sequence_bits", "Sequence entropy", f"Bits a visit, given their order too. Needs {FEWEST_VISITS} visits."),
+    Column("sequence_bits", "Sequence entropy", f"Bits a visit, given their order too. Needs {MIN_VISITS} visits."),
     Column("predictability", "Predictability", "The most often that their next zone can be guessed.", is_share=True),
     *(
         Column(
@@ -87,7 +87,7 @@ RANKINGS = {
             Column("revealed", "Revealed", "Points revealed, besides its ends."),
             Column("lone_steps", "Lone steps", "Steps that its chain saw only once."),
             Column("waypoints", "Waypoints", "At the job's threshold."),
-            *BITS,
+            *BITS_COLUMNS,
             Column("ratio", "Ratio", "Bits left, over bits with the ends only."),
         ),
         ("origin", "destination", "unseen_steps", "reason"),
@@ -103,11 +103,11 @@ RANKINGS = {
     "people": Ranking(
         ExposedPerson,
         ("person",),
-        (Column("scored", "Scored", "Their scored trajectories."), *BITS, *CLASSICAL),
+        (Column("scored", "Scored", "Their scored trajectories."), *BITS_COLUMNS, *PERSON_MEASURES),
         ("visits", "zones"),
         {
             "scored": ("With a scored trajectory", Q(scored__gt=0)),
-            "regular": (f"{FEWEST_VISITS} visits or more", Q(visits__gte=FEWEST_VISITS)),
+            "regular": (f"{MIN_VISITS} visits or more", Q(visits__gte=MIN_VISITS)),
         },
     ),
 }

@@ -1,0 +1,1 @@
+"""The entropy of conditional Markov trajectories. README.md maps the paper to this code."""

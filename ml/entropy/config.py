@@ -7,9 +7,9 @@ from ml.contract import InputError, Parameters, include_filled_setting, seed_set
 from ml.metadata import Inputs
 
 DEFAULT_H3 = 9
-MOST_STATES = 20_000
-LEAST_MAX_SPEED = 200.0  # km/h
-FOLDS = 5
+MAX_STATES = 20_000
+DEFAULT_MAX_SPEED = 200.0  # km/h
+DEFAULT_FOLDS = 5
 
 Attacker = Literal["order", "steps"]
 
@@ -41,7 +41,8 @@ class EntropyParameters(Parameters):
     folds: int | None = setting(
         None,
         "Folds",
-        f"Groups of people, each scored by a chain of the rest. Empty takes {FOLDS}, or 2 where steps are plentiful.",
+        f"Groups of people, each scored by a chain of the rest. Empty takes {DEFAULT_FOLDS}, or 2 where steps are "
+        "plentiful.",
         advanced=True,
         ge=2,
         le=100,
@@ -90,7 +91,7 @@ class EntropyParameters(Parameters):
     max_speed: float | None = setting(
         None,
         "Drop fixes faster than",
-        f"Empty takes {LEAST_MAX_SPEED:g}, or more where many steps are that fast.",
+        f"Empty takes {DEFAULT_MAX_SPEED:g}, or more where many steps are that fast.",
         unit="km/h",
         advanced=True,
         gt=0,

@@ -1,34 +1,35 @@
-"""The entropy job: clean and cut, fit the chains, and score every trajectory."""
+"""The entropy job: clean and cut the records, fit the chains, and score every trajectory."""
 
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from ml.contract import InputError, Metrics, Reporter
-from ml.entropy import people, revealing, waypoints
 from ml.entropy.chain import Chain
 from ml.entropy.config import DEFAULT_H3, EntropyParameters
-from ml.entropy.cross_validation import score_folds
-from ml.entropy.cutting import States
-from ml.entropy.fitting import Legs, fit_going_on
-from ml.entropy.folds import Folds
-from ml.entropy.order import Order
-from ml.entropy.reading import kept_chunks, read_journeys
-from ml.entropy.result import Result
-from ml.entropy.routes import Journeys
-from ml.entropy.stored import CHAIN_FILE, OUTLINES_FILE, StoredChain
-from ml.entropy.sums import Tabled, transient
-from ml.entropy.tables import write_table, write_with_headers
+from ml.entropy.data import (
+    StateSequences,
+    ZoneVocabulary,
+    load_dataset,
+    reveal_by_checkins,
+    reveal_by_rule,
+    usable_chunks,
+)
+from ml.entropy.fit import CHAIN_FILE, StoredChains, TripSample, assign_folds, fit_continue_prob
+from ml.entropy.order import Order, TabulatedSums, make_transient
+from ml.entropy.people import person_measures
+from ml.entropy.results import OUTLINES_FILE, EntropyResults
+from ml.entropy.scores import score_folds
+from ml.entropy.waypoints import waypoint_levels
 from ml.metadata import blank_metadata
 from ml.outputs import write_report
 from ml.progress import Progress
 from ml.traces.records import read_metadata
 from ml.traces.zones import Cells, Zones, simplified_geojson
 
-STEPS_LIKE_FITTING = 100_000  # scoring about so many takes as long as fitting the chain
+FIT_COST_IN_POINTS = 100_000  # for the progress bar: scoring about so many points takes as long as fitting the chain
 
 
 def entropy(
@@ -41,98 +42,97 @@ def entropy(
     population: Path | None = None,
     checkins: Path | None = None,
 ) -> Metrics:
-    datasets = {"dataset": dataset, "population": population, "checkins": checkins}
+    folders = {"dataset": dataset, "population": population, "checkins": checkins}
     parameters.check(
-        {name: read_metadata(given) for name, given in datasets.items() if given} | blank_metadata(zones=zones)
+        {name: read_metadata(folder) for name, folder in folders.items() if folder} | blank_metadata(zones=zones)
     )
     progress = Progress(reporter)
-    cutting = progress.part(0, 0.06, "Cutting trajectories")
-    has_others = bool(population or checkins)
-    states = States(Zones.read(zones) if zones else Cells(parameters.h3 or DEFAULT_H3))
-    journeys, cleaning = read_journeys(dataset, states, parameters, cutting.part(0, 0.5 if has_others else 1))
-    if journeys.outside + journeys.wild == journeys.records:
+
+    loading = progress.part(0, 0.06, "Cutting trajectories")
+    vocabulary = ZoneVocabulary(Zones.read(zones) if zones else Cells(parameters.h3 or DEFAULT_H3))
+    data, cleaning = load_dataset(
+        dataset, vocabulary, parameters, loading.part(0, 0.5 if population or checkins else 1)
+    )
+    sequences = data.sequences
+    if data.n_outside + data.n_outliers == data.n_records:
         raise InputError("No record lies in a zone of this zone set. Choose one that covers the data, or H3 cells.")
-    if not len((routes := journeys.routes).states):
+    if not len(sequences.states):
         raise InputError("There is no trajectory, because every record in a zone is part of a stay.")
-    seen, population_cleaning = journeys, None
+    train, population_cleaning = data, None
     if population and population != dataset:
-        seen, population_cleaning = read_journeys(population, states, parameters, cutting.part(0.5, 0.9))
-        if not (seen.routes.lengths > 1).any():
+        train, population_cleaning = load_dataset(population, vocabulary, parameters, loading.part(0.5, 0.9))
+        if not (train.sequences.lengths > 1).any():
             raise InputError("No trajectory of the population changes zone, so it teaches no chain. Choose another.")
     if checkins:
-        posts = kept_chunks(checkins, parameters, cutting.part(0.9, 1))
-        is_revealed, *matched = revealing.by_checkins(journeys, posts, states, parameters.match_minutes)
+        chunks = usable_chunks(checkins, parameters, loading.part(0.9, 1))
+        is_revealed, *checkin_counts = reveal_by_checkins(data, chunks, vocabulary, parameters.match_minutes)
     else:
-        is_revealed, matched = revealing.by_rule(journeys, parameters), []
+        is_revealed, checkin_counts = reveal_by_rule(data, parameters), []
 
-    # Fitting takes a sample of the trajectories, and scoring takes them all.
-    fitted = 0.06 + 0.7 / (1 + (len(routes.states) / STEPS_LIKE_FITTING) ** 2)
-    fitting = progress.part(0.06, fitted, "Fitting the chain")
-    folds = Folds.assign(journeys, seen, len(states.ids), parameters)
-    chain, fit = _fit(folds.steps.total(), seen, parameters, fitting)
-    rest = progress.part(fitted, 1, "Summing over all paths")
-    reporter.log(f"The chain has {chain.states:,} states, and a trip goes on with probability {fit['going_on']}.")
-    # Waypoints describe a trajectory and attack nobody, so the one chain of all steps serves for them.
-    order = Order(chain, Tabled(*transient(chain), rest.part(0, 0.09)))
-    moving = np.flatnonzero(routes.lengths > 1)
-    levels = waypoints.levels(order, routes, moving, rest.part(0.09, 0.13, "Finding waypoints"))
+    # Fitting takes a sample of the trajectories, so its share of the bar shrinks as the data grows.
+    fit_end = 0.06 + 0.7 / (1 + (len(sequences.states) / FIT_COST_IN_POINTS) ** 2)
+    fitting = progress.part(0.06, fit_end, "Fitting the chain")
+    folds = assign_folds(data, train, len(vocabulary), parameters)
+    chain, chain_report = _fit_pooled_chain(folds.steps.total(), train.sequences, parameters, fitting)
+    continue_prob = chain_report["going_on"]
+    rest = progress.part(fit_end, 1, "Summing over all paths")
+    reporter.log(f"The chain has {chain.n_states:,} states, and a trip goes on with probability {continue_prob}.")
 
-    centres = states.zones.centres(states.ids)
-    returns = order.sums.at(np.arange(chain.states), np.arange(chain.states))
-    is_smoothed = parameters.fit_on == "others" or seen is not journeys  # else the chain has seen every step
-    stored = StoredChain(states.ids.to_numpy(), centres.to_numpy(), folds.steps, is_smoothed, fit["going_on"], returns)
-    with (out / CHAIN_FILE).open("wb") as file:
-        stored.write(file)
-    (out / OUTLINES_FILE).write_text(simplified_geojson(states.zones.shapes(states.ids)))
-    tabled = order if parameters.attacker == "order" and not is_smoothed else None
-    del order  # its tables are most of the job's memory
-    scores, plans = score_folds(
-        stored, tabled, folds, routes, is_revealed, parameters, rest.part(0.13, 0.88, "Scoring")
+    # Waypoints describe a trajectory and measure no risk, so they use the pooled chain.
+    order = Order(chain, TabulatedSums(*make_transient(chain), rest.part(0, 0.09)))
+    with_steps = np.flatnonzero(sequences.lengths > 1)
+    levels = waypoint_levels(order, sequences, with_steps, rest.part(0.09, 0.13, "Finding waypoints"))
+
+    centres = vocabulary.zones.centres(vocabulary.ids)
+    diagonal = order.sums.at(np.arange(chain.n_states), np.arange(chain.n_states))
+    is_smoothed = parameters.fit_on == "others" or train is not data  # otherwise the chain has seen every step
+    chains = StoredChains(
+        vocabulary.ids.to_numpy(), centres.to_numpy(), folds.steps, is_smoothed, continue_prob, diagonal
     )
-    del tabled
+    with (out / CHAIN_FILE).open("wb") as file:
+        chains.save(file)
+    (out / OUTLINES_FILE).write_text(simplified_geojson(vocabulary.zones.shapes(vocabulary.ids)))
 
-    levels[(scores.table["reason"] != "").to_numpy()[routes.owner]] = 0
-    result = Result(journeys, scores, levels, parameters.threshold, centres)
-    table = result.trajectories(folds)
-    persons = _people(table, journeys, parameters.seed, rest.part(0.88, 0.94, "Measuring people"))
-    result.write(out, table, plans, rest.part(0.94, 0.99, "Writing the results"))
-    write_with_headers(out / "people.csv", persons)
-    write_table(out, "people", persons)
+    shared_order = order if parameters.attacker == "order" and not is_smoothed else None
+    del order  # its table is most of the job's memory
+    scoring = rest.part(0.13, 0.88, "Scoring")
+    scores = score_folds(chains, shared_order, folds, sequences, is_revealed, parameters, scoring)
+    del shared_order
+    levels[(scores.table["reason"] != "").to_numpy()[sequences.trajectory_index]] = 0
+    measures = person_measures(data.observations, parameters.seed, rest.part(0.88, 0.94, "Measuring people"))
 
-    fit |= {"held_out": folds.held_out, "folds": folds.count, "is_smoothed": is_smoothed}
-    report = result.report(table, plans, persons) | {"chain": fit, "checkins": matched}
-    report |= {"cleaning": cleaning, "population_cleaning": population_cleaning}
-    report["alone_is_surprisal"] = parameters.attacker == "steps"
+    results = EntropyResults(data, folds, scores, measures, levels, parameters.threshold, centres)
+    results.write(out, rest.part(0.94, 0.99, "Writing the results"))
+    report = results.report() | {
+        "chain": chain_report | {"held_out": folds.held_out, "folds": folds.n_folds, "is_smoothed": is_smoothed},
+        "checkins": checkin_counts,
+        "cleaning": cleaning,
+        "population_cleaning": population_cleaning,
+        "alone_is_surprisal": parameters.attacker == "steps",
+    }
     write_report(out, report)
     return _metrics(report)
 
 
-def _fit(
-    counts: sparse.csr_array, seen: Journeys, parameters: EntropyParameters, progress: Progress
+def _fit_pooled_chain(
+    counts: sparse.csr_array, train: StateSequences, parameters: EntropyParameters, progress: Progress
 ) -> tuple[Chain, dict[str, Any]]:
-    legs, going_on = Legs.sample(seen.routes, parameters.seed), 1.0
-    if has_trips := parameters.chain == "trips" and counts.nnz > 0:
-        going_on = parameters.going_on or fit_going_on(counts, legs, progress.part(0, 0.87))
-    chain = Chain.fitted(counts, going_on)
+    """The unsmoothed chain of all folds' steps, and the report's figures on it."""
+    trips, continue_prob = TripSample.draw(train, parameters.seed), 1.0
+    if trips_end := parameters.chain == "trips" and counts.nnz > 0:
+        continue_prob = parameters.going_on or fit_continue_prob(counts, trips, progress.part(0, 0.87))
+    chain = Chain.fit(counts, continue_prob)
     return chain, {
-        "going_on": going_on,
-        "states": chain.states,
-        "trajectories": int((seen.routes.lengths > 1).sum()),
+        "going_on": continue_prob,
+        "states": chain.n_states,
+        "trajectories": int((train.lengths > 1).sum()),
         "steps": int(counts.sum()),
         "distinct_steps": counts.nnz,
         "lone_steps": int((counts.data == 1).sum()),
-        "legs": len(legs.steps),
-        "real_steps": legs.steps.mean() if has_trips else None,
-        "expected_steps": legs.expected_steps(chain, progress.part(0.87, 1)) if has_trips else None,
+        "legs": len(trips.n_steps),
+        "real_steps": trips.n_steps.mean() if trips_end else None,
+        "expected_steps": trips.expected_steps(chain, progress.part(0.87, 1)) if trips_end else None,
     }
-
-
-def _people(table: pd.DataFrame, journeys: Journeys, seed: int, progress: Progress) -> pd.DataFrame:
-    groups = table.groupby("person")
-    measures = people.measures(journeys.sightings, seed, progress)
-    means = groups[["entropy_bits", "conditional_bits", "given_away_bits"]].mean().reindex(measures.index)
-    means.insert(0, "scored", groups["ratio"].count().reindex(measures.index, fill_value=0))
-    return means.join(measures).rename_axis("person").reset_index()
 
 
 def _metrics(report: dict[str, Any]) -> Metrics:

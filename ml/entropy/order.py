@@ -1,8 +1,13 @@
-"""The attacker who knows the order of the revealed places: Kafsi, Grossglauser and Thiran (2013), "The entropy of
-conditional Markov trajectories".
+"""The paper's three steps: the entropy of a trajectory for an attacker who knows the order of the revealed places.
 
-A segment is the set of paths from a source that end on first reaching a target, and do not meet the trajectory's
-destination on the way. A trajectory's entropy is the sum of its segments'.
+Kafsi, Grossglauser and Thiran (2013), "The entropy of conditional Markov trajectories". README.md has the derivations.
+
+    Step 1  Split the trajectory from s to d into segments, at the revealed states u.    Order
+    Step 2  Make d and d' absorbing, and condition on reaching d'. This turns P into P'.  AbsorbingChain, _closed_form
+    Step 3  Sum the local entropies, weighted by the expected visits (I - Q)^-1.          SolvedSums, TabulatedSums
+
+A segment goes from a ``source`` (the slides' s') to its first arrival at a ``target`` (d'), and does not meet the
+trajectory's ``destination`` (d) on the way.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,129 +17,231 @@ import numpy as np
 from scipy import sparse
 
 from ml.entropy.chain import Chain
-from ml.entropy.paths import NO_BITS, Paths, entropy
-from ml.entropy.sums import Solved, Sums, Tabled, transient
+from ml.entropy.path_sums import EPS_BITS, PathSums, first_passages, path_entropy
+from ml.entropy.solvers import EliminationSolver, Solver, Trans, choose_solver
+from ml.progress import ProgressCallback, silent
 
-BATCH = 20_000  # segments; their arrays stay in the processor's cache
-RELATIVE_ERROR = 1e-10
-Between = Callable[[str, str], Paths]  # by the names of two places
+SEGMENT_BATCH_SIZE = 20_000  # so that a batch's arrays stay in the processor's cache
+COLUMN_BATCH_SIZE = 256  # right-hand sides that are solved together
+RTOL = 1e-10  # a segment whose closed form may be further off is solved directly
 
 
-class Heading:
-    """The chain on its way to one destination, solved directly, so that nothing cancels."""
-
-    def __init__(self, chain: Chain, destination: int) -> None:
-        # The destination keeps its steps in, and a copy of it, the last state, takes its steps out.
-        self.destination, self.copy = destination, chain.states
-        states = np.append(np.arange(chain.states), destination)
-        reaching = chain.reaching(destination)
-        rows = sparse.diags_array(np.append(reaching & (states[:-1] != destination), True), dtype=float)
-        columns = sparse.diags_array(reaching, shape=(chain.states, chain.states + 1), dtype=float)
-        self.sums = Solved(*(rows @ part[states] @ columns for part in (chain.steps, chain.surprises)))
-
-    def segments(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        arrivals = Paths.solved(self.sums.at(np.where(sources == self.destination, self.copy, sources), targets))
-        return entropy(*(arrivals * Paths.solved(self.sums.at(targets, targets)).undone()).sums)
-
-    def segment(self, source: int, target: int) -> tuple[float, np.ndarray]:
-        """Its entropy, and how often a path of it is expected in each state, between its ends."""
-        source = self.copy if source == self.destination else source
-        towards = self.sums.towards(np.array([target]))[..., 0]
-        first = Paths.solved(towards) * Paths.solved(towards[:, [target]]).undone()
-        bits = float(entropy(*first.sums[:, source]))
-        if np.isnan(bits):
-            return bits, np.zeros(self.copy)
-        weights = first.sums[0]
-        from_source, from_target = self.sums.weights_from(np.array([source, target])).T
-        visits = (from_source - weights[source] * from_target) * weights / weights[source]
-        visits[target] = 0
-        return bits, np.maximum(visits[:-1], 0)
+# Step 1: a trajectory's entropy is the sum of its segments' entropies.
 
 
 class Order:
-    """Constant time a segment, once the sums are tabled."""
+    """Entropies in bits on one chain. With ``TabulatedSums``, the default, a segment takes constant time."""
 
-    def __init__(self, chain: Chain, sums: Sums | None = None) -> None:
-        """``sums`` are those of ``transient(chain)``."""
-        self.chain, self.sums = chain, sums or Tabled(*transient(chain))
+    def __init__(self, chain: Chain, sums: "SolvedSums | TabulatedSums | None" = None) -> None:
+        """``sums`` are those of ``make_transient(chain)``."""
+        self.chain, self.sums = chain, sums or TabulatedSums(*make_transient(chain))
 
     def trajectory(self, source: int, via: Sequence[int], destination: int) -> float:
-        """The entropy of the paths that pass ``via`` in order before they first reach the destination; NaN if none."""
+        """H(sd|u) = sum over k of H(u_k u_k+1 | not d), plus H(u_l d). NaN if no path passes ``via`` in that order."""
         if destination in via:
             return np.nan
-        places = np.array([source, *via, destination])
-        return float(self.segments(places[:-1], places[1:], np.full(len(via) + 1, destination)).sum())
+        states = np.array([source, *via, destination])
+        return float(self.segments(states[:-1], states[1:], np.full(len(via) + 1, destination)).sum())
 
     def segments(self, sources: np.ndarray, targets: np.ndarray, destinations: np.ndarray) -> np.ndarray:
-        """Bits for each; NaN where there is no such path, or none on from the target to the destination."""
-        bits, error = self.estimates(sources, targets, destinations)
-        is_doubtful = error > np.fmax(RELATIVE_ERROR * bits, NO_BITS / 2)
-        for destination in np.unique(destinations[is_doubtful]):
-            redone = np.flatnonzero(is_doubtful & (destinations == destination))
-            bits[redone] = Heading(self.chain, int(destination)).segments(sources[redone], targets[redone])
+        """H(s'd' | not d) of each segment, by steps 2 and 3. NaN if it has no path, or d' has none on to d."""
+        bits, errors = self.estimate_segments(sources, targets, destinations)
+        is_inexact = errors > np.fmax(RTOL * bits, EPS_BITS / 2)
+        for destination in np.unique(destinations[is_inexact]):
+            rows = np.flatnonzero(is_inexact & (destinations == destination))
+            bits[rows] = AbsorbingChain(self.chain, int(destination)).segments(sources[rows], targets[rows])
         return bits
 
-    def estimates(self, sources: np.ndarray, targets: np.ndarray, destinations: np.ndarray) -> np.ndarray:
-        """The closed form alone, as [bits and a bound on their error, segments]."""
+    def estimate_segments(self, sources: np.ndarray, targets: np.ndarray, destinations: np.ndarray) -> np.ndarray:
+        """[2, segments]: the bits by the closed form alone, and a bound on their rounding error."""
         estimates = np.empty((2, len(sources)))
         with np.errstate(all="ignore"):
-            for start in range(0, len(sources), BATCH):
-                rows = slice(start, start + BATCH)
-                estimates[:, rows] = self._closed_form(sources[rows], targets[rows], destinations[rows])
+            for start in range(0, len(sources), SEGMENT_BATCH_SIZE):
+                rows = slice(start, start + SEGMENT_BATCH_SIZE)
+                estimates[:, rows] = _closed_form(self, sources[rows], targets[rows], destinations[rows])
         return estimates
 
-    def _closed_form(
-        self, sources: np.ndarray, targets: np.ndarray, destinations: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        places = {"source": sources, "target": targets, "destination": destinations}
 
-        @lru_cache
-        def every(start: str, end: str) -> Paths:
-            return Paths.solved(self.sums.at(places[start], places[end]))
+# Step 2: transforming P into P'.
+#
+# The slides make d and d' absorbing, which gives P-bar, and let alpha[i] be the probability that a path from i is
+# absorbed in d'. Then P'[i, j] = P-bar[i, j] * alpha[j] / alpha[i]. Along a path these ratios cancel, so that
+# p'(path) = p(path) / alpha[s']. That one division is made by ``path_entropy``, and P' is never stored.
 
-        def stopping(paths: Between, stop: str, applies: np.ndarray) -> Between:
-            """The paths that do not go on from a place, once they have reached it."""
-            undone = paths(stop, stop).scaled(applies).undone()
 
-            @lru_cache
-            def arriving(start: str) -> Paths:
-                return paths(start, stop) * undone
+class AbsorbingChain:
+    """Step 2 as on the slides, for one destination. It needs solves of its own, and no subtraction can cancel."""
 
-            @lru_cache
-            def stopped(start: str, end: str) -> Paths:
-                if end == stop:
-                    return arriving(start)
-                arrivals, is_stop = arriving(start), places[end] == places[stop]
-                others = paths(start, end) - (arrivals * paths(stop, end)).scaled(applies)
-                # Paths that end at the stop are known without a subtraction.
-                return others.scaled(~is_stop) + arrivals.scaled(is_stop)
+    def __init__(self, chain: Chain, destination: int) -> None:
+        # Make d absorbing, by emptying its row. An extra, last state takes that row, so that a round trip can start.
+        self.destination, self.destination_copy = destination, chain.n_states
+        states = np.append(np.arange(chain.n_states), destination)
+        can_reach = chain.can_reach(destination)  # leaving out the other states keeps I - Q invertible
+        rows = sparse.diags_array(np.append(can_reach & (states[:-1] != destination), True), dtype=float)
+        columns = sparse.diags_array(can_reach, shape=(chain.n_states, chain.n_states + 1), dtype=float)
+        self.sums = SolvedSums(*(rows @ P[states] @ columns for P in (chain.transitions, chain.entropy_terms)))
 
-            return stopped
+    def segment(self, source: int, target: int) -> tuple[float, np.ndarray]:
+        """H(s'd' | not d), and the expected visits to each state under P', not counting the segment's two ends."""
+        source = self.destination_copy if source == self.destination else source
+        # Make d' absorbing too, by keeping only the paths that end at their first arrival there.
+        to_target = self.sums.to_targets(np.array([target]))[..., 0]
+        alpha, entropy_sums = first_passages(to_target, to_target[:, [target]]).values
+        bits = float(path_entropy(alpha[source], entropy_sums[source]))
+        if np.isnan(bits):
+            return bits, np.zeros(self.destination_copy)
+        # The visits under P' are those under P-bar, times alpha[i] / alpha[s'].
+        from_source, from_target = self.sums.expected_visits(np.array([source, target])).T
+        visits = (from_source - alpha[source] * from_target) * alpha / alpha[source]
+        visits[target] = 0
+        return bits, np.maximum(visits[:-1], 0)
 
-        def restoring(paths: Between, hub: str, hubs: np.ndarray) -> Between:
-            """Each departure from the hub, which ``transient`` halved, counts twice."""
-            if (hubs < 0).all():
-                return paths
-            has_hub = (hubs >= 0) & (hubs != targets) & (hubs != destinations)
-            places[hub] = np.where(has_hub, hubs, destinations)
+    def segments(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """H(s'd' | not d) of many segments, without the visits."""
+        sources = np.where(sources == self.destination, self.destination_copy, sources)
+        return first_passages(self.sums.at(sources, targets), self.sums.at(targets, targets)).entropy()
 
-            @lru_cache
-            def restored(start: str, end: str) -> Paths:
-                found = paths(start, end)
-                if has_hub.any():
-                    loops = paths(hub, hub).scaled(has_hub).repeated()
-                    found += (paths(start, hub) * loops * paths(hub, end)).scaled(has_hub)
-                return found.scaled(1 + (places[start] == hubs))
 
-            return restored
+# For a batch of segments, the sums from one of their states to another, such as ("source", "target").
+SumsBetween = Callable[[str, str], PathSums]
 
-        paths, target = stopping(every, "destination", np.array(True)), "destination"
-        if (is_on_the_way := targets != destinations).any():
-            paths, target = stopping(paths, "target", is_on_the_way), "target"
-        # The hubs come last, since their sums are huge and a later subtraction would cancel.
-        own_hubs, island_hubs = self.chain.hubs[:, destinations]
-        first = restoring(restoring(paths, "own hub", own_hubs), "island hub", island_hubs)("source", target)
-        goes_on = ~is_on_the_way | (every(target, "destination").sums[0] > 0)
-        is_possible = goes_on & (every("source", target).sums[0] > 0)
-        bits = np.where(is_possible, entropy(*first.sums), np.nan)
-        return bits, np.where(is_possible, np.where(np.isnan(bits), np.inf, first.error()), 0)
+
+def _closed_form(
+    order: Order, sources: np.ndarray, targets: np.ndarray, destinations: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Step 2 by rank-one updates of the whole chain's sums, without a solve. Returns bits and their error bounds."""
+    states = {"source": sources, "target": targets, "destination": destinations}
+
+    @lru_cache
+    def all_paths(start: str, end: str) -> PathSums:
+        return PathSums.from_solve(order.sums.at(states[start], states[end]))
+
+    paths, end = _make_absorbing(all_paths, states, "destination", np.array(True)), "destination"
+    if (is_intermediate := targets != destinations).any():
+        paths, end = _make_absorbing(paths, states, "target", is_intermediate), "target"
+    # The hubs come last, since their sums are huge and a later subtraction would cancel.
+    for name, hubs in zip(("class hub", "component hub"), order.chain.hubs[:, destinations], strict=True):
+        paths = _restore_hub(paths, states, name, hubs)
+    segments = paths("source", end)
+
+    can_finish = ~is_intermediate | (all_paths(end, "destination").values[0] > 0)
+    has_path = can_finish & (all_paths("source", end).values[0] > 0)
+    bits = np.where(has_path, segments.entropy(), np.nan)
+    return bits, np.where(has_path, np.where(np.isnan(bits), np.inf, segments.entropy_error()), 0)
+
+
+def _make_absorbing(paths: SumsBetween, states: dict[str, np.ndarray], name: str, mask: np.ndarray) -> SumsBetween:
+    """Removes the paths that go on from the named state after reaching it, for the segments in ``mask``."""
+    without_loops = paths(name, name).scale(mask).inverse_1p()
+
+    @lru_cache
+    def first_passage(start: str) -> PathSums:
+        return paths(start, name) * without_loops
+
+    @lru_cache
+    def absorbed(start: str, end: str) -> PathSums:
+        if end == name:
+            return first_passage(start)
+        avoiding = paths(start, end) - (first_passage(start) * paths(name, end)).scale(mask)
+        is_same_state = states[end] == states[name]  # these sums are known without the subtraction
+        return avoiding.scale(~is_same_state) + first_passage(start).scale(is_same_state)
+
+    return absorbed
+
+
+def _restore_hub(paths: SumsBetween, states: dict[str, np.ndarray], name: str, hubs: np.ndarray) -> SumsBetween:
+    """Undoes ``make_transient``, by counting each departure from the hub twice. Adds the hub to ``states``."""
+    if (hubs < 0).all():
+        return paths
+    has_hub = (hubs >= 0) & (hubs != states["target"]) & (hubs != states["destination"])
+    states[name] = np.where(has_hub, hubs, states["destination"])
+
+    @lru_cache
+    def restored(start: str, end: str) -> PathSums:
+        sums = paths(start, end)
+        if has_hub.any():
+            loops = paths(name, name).scale(has_hub).geometric_series()
+            sums += (paths(start, name) * loops * paths(name, end)).scale(has_hub)
+        return sums.scale(1 + (states[start] == hubs))
+
+    return restored
+
+
+# Step 3: expected visits times local entropies.
+#
+# With transitions Q, the expected visits are G = (I - Q)^-1, and the rows of W = -Q log2 Q sum to the local entropies.
+# Over all paths of one step or more from i to j, the weight is (G - I)[i, j] and the entropy sum is (G W G)[i, j].
+
+
+class SolvedSums:
+    """G - I and G W G by sparse solves, for the states that are asked for."""
+
+    def __init__(
+        self,
+        transitions: sparse.csr_array,
+        entropy_terms: sparse.csr_array,
+        diagonal: np.ndarray | None = None,
+        solver: Solver | None = None,
+    ) -> None:
+        """``diagonal`` is [2, n_states], the sums from each state to itself. If it is known, it saves many solves."""
+        self.Q, self.W, self.diagonal = transitions, entropy_terms, diagonal
+        self._solver = solver or choose_solver(transitions)
+
+    def to_targets(self, targets: np.ndarray) -> np.ndarray:
+        """[2, n_states, targets]"""
+        return self._solve(self.Q, self.W, targets, "N")
+
+    def from_sources(self, sources: np.ndarray) -> np.ndarray:
+        """[2, n_states, sources]"""
+        return self._solve(self.Q.T, self.W.T, sources, "T")
+
+    def _solve(self, Q: sparse.sparray, W: sparse.sparray, columns: np.ndarray, trans: Trans) -> np.ndarray:
+        weights = self._solver.solve(Q[:, columns].toarray(), trans)  # G Q = G - I
+        entropy_sums = self._solver.solve(W @ weights + W[:, columns].toarray(), trans)  # G W G
+        return np.stack([weights, entropy_sums])
+
+    def expected_visits(self, sources: np.ndarray) -> np.ndarray:
+        """[n_states, sources]: the rows of G - I."""
+        return self._solver.solve(self.Q[sources].T.toarray(), "T")
+
+    def at(self, sources: np.ndarray, targets: np.ndarray, progress: ProgressCallback = silent) -> np.ndarray:
+        """[2, pairs]. It solves for the sources or for the targets, whichever are fewer."""
+        if self.diagonal is not None and np.array_equal(sources, targets):
+            return self.diagonal[:, sources]
+        by_source = len(np.unique(sources)) < len(np.unique(targets))
+        solve, ends, rows = (self.from_sources, sources, targets) if by_source else (self.to_targets, targets, sources)
+        distinct, columns = np.unique(ends, return_inverse=True)
+        sums = np.empty((2, len(ends)))
+        for batch, start in enumerate(range(0, len(distinct), COLUMN_BATCH_SIZE)):
+            pairs = np.flatnonzero(columns // COLUMN_BATCH_SIZE == batch)
+            sums[:, pairs] = solve(distinct[start : start + COLUMN_BATCH_SIZE])[:, rows[pairs], columns[pairs] - start]
+            progress(min((start + COLUMN_BATCH_SIZE) / len(distinct), 1))
+        return sums
+
+
+class TabulatedSums:
+    """G - I and G W G for all pairs of states, in 16 bytes a pair."""
+
+    def __init__(
+        self, transitions: sparse.csr_array, entropy_terms: sparse.csr_array, progress: ProgressCallback = silent
+    ) -> None:
+        solved = SolvedSums(transitions, entropy_terms, solver=EliminationSolver(transitions))
+        states = np.arange(transitions.shape[0])
+        self._table = np.empty((len(states), len(states), 2))  # a pair's two sums lie in one cache line
+        for start in range(0, len(states), COLUMN_BATCH_SIZE):
+            progress(start / len(states))
+            columns = slice(start, start + COLUMN_BATCH_SIZE)
+            self._table[:, columns, 0], self._table[:, columns, 1] = solved.to_targets(states[columns])
+        self._diagonal = self._table[states, states].T.copy()
+
+    def at(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """[2, pairs]"""
+        if sources is targets:
+            return self._diagonal.take(sources, axis=1)
+        return self._table.reshape(-1, 2).take(sources.astype(np.int64) * len(self._table) + targets, axis=0).T.copy()
+
+
+def make_transient(chain: Chain) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """Q and W with each hub's row halved, so that I - Q is invertible even where trips never end."""
+    damping = sparse.diags_array(np.where(np.isin(np.arange(chain.n_states), chain.hubs), 0.5, 1))
+    return damping @ chain.transitions, damping @ chain.entropy_terms

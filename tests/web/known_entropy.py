@@ -4,7 +4,7 @@ from functools import cache
 
 import pandas as pd
 
-from tests.ml.entropy.towns import records
+from tests.ml.entropy.toy_data import make_records
 
 # From a to f by b or c, and on to j by g or h: a bit at each fork. Nobody else passes z.
 ROADS = {
@@ -19,7 +19,7 @@ SETTINGS = {"every": 3, "keep_bits": 2, "going_on": 0.9, "fit_on": "everyone"}  
 
 def town_csv():
     rows = (
-        records(path, person, name, [600 * number + 10 * step for step in range(len(path))])
+        make_records(path, person, name, [600 * number + 10 * step for step in range(len(path))])
         for number, (name, (person, path)) in enumerate(ROADS.items())
     )
     return as_csv(pd.concat(rows))

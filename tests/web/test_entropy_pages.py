@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from apps.jobs.erasure.start import request_erasure
-from tests.ml.entropy.towns import CELLS, records, town
+from tests.ml.entropy.toy_data import CELLS, make_dataset, make_records
 from tests.web.known_entropy import as_csv, entropy_job, town_csv
 from tests.web.worker import wait_for_erasure
 
@@ -134,7 +134,7 @@ def test_the_page_pins_a_trajectory_down_and_withholds_points(north):
 
 def test_the_slider_finds_a_waypoint_below_its_ratio(team, visit):
     # log2 3 bits between the ends, and 2 by way of m: a ratio of 1.262.
-    dataset = team.dataset(as_csv(town(*(f"am{road}f" for road in "nopq"), *["abf"] * 8)))
+    dataset = team.dataset(as_csv(make_dataset(*(f"am{road}f" for road in "nopq"), *["abf"] * 8)))
     job = team.finish("entropy", {"dataset": dataset}, chain="paper")
     page = visit(team, f"{job.get_absolute_url()}?trajectory=t0&layer=waypoints")
     found = page.locator("output[name=found]")
@@ -168,14 +168,14 @@ def test_a_page_with_nothing_to_show_says_why(linker_project, job, query, text):
 
 
 def test_a_job_that_scores_nothing_has_a_page(team):
-    job = team.finish("entropy", {"dataset": team.dataset(as_csv(town("aa", "bb")))}, attacker="steps")
+    job = team.finish("entropy", {"dataset": team.dataset(as_csv(make_dataset("aa", "bb")))}, attacker="steps")
     assert "0 of 2 trajectories could be scored" in team.page(job.get_absolute_url())
 
 
 def test_the_page_says_what_was_dropped_and_cut_and_each_trajectory_keeps_its_figures(team):
-    wild = records("abczdefedcba", "wild", "w", minutes=[*range(8), *range(15, 19)])
+    wild = make_records("abczdefedcba", "wild", "w", minutes=[*range(8), *range(15, 19)])
     job = team.finish(
-        "entropy", {"dataset": team.dataset(as_csv(pd.concat([town(*["abcdefgh"] * 3, "abdegh"), wild])))}
+        "entropy", {"dataset": team.dataset(as_csv(pd.concat([make_dataset(*["abcdefgh"] * 3, "abdegh"), wild])))}
     )
     url = job.get_absolute_url()
     text = " ".join(team.page(url).split())
@@ -193,8 +193,8 @@ def test_the_page_says_what_was_dropped_and_cut_and_each_trajectory_keeps_its_fi
 @pytest.mark.parametrize("role", ["dataset", "population"])
 def test_an_erasure_takes_the_result_and_its_chain(team, role):
     inputs = {
-        "dataset": team.dataset(as_csv(town("abfgj"))),
-        "population": team.dataset(as_csv(town("acfgj", "abfhj"))),
+        "dataset": team.dataset(as_csv(make_dataset("abfgj"))),
+        "population": team.dataset(as_csv(make_dataset("acfgj", "abfhj"))),
     }
     job = team.finish("entropy", inputs)
     url, row = job.get_absolute_url(), job.exposed_trajectories.get()

@@ -3,7 +3,7 @@ import type { Position } from "geojson";
 import { element } from "../dom";
 import { formatNumber } from "../map/legend";
 
-/** From apps/entropy/pages.py. The lists have an entry for each point, and `counts` one for each step. */
+/** From apps/entropy/results.py. The lists have an entry for each point, and `counts` one for each step. */
 export interface Route {
   states: number[];
   places: Position[];

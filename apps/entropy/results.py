@@ -1,24 +1,26 @@
-"""What the result page of an entropy job shows: the overview or, where the query names one, a trajectory."""
+"""The result page of an entropy job: the overview, or the one trajectory that the query names."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from django.core.files.storage import default_storage
 from django.core.paginator import Paginator
 from django.http import QueryDict
 
 from apps.core.formatting import counted, decimal, percent
 from apps.core.http import query_text
 from apps.entropy import charts
-from apps.entropy.loading import inspector_of
 from apps.entropy.models import ExposedTrajectory
-from apps.entropy.rankings import BITS, CLASSICAL, RANKINGS
+from apps.entropy.rankings import BITS_COLUMNS, PERSON_MEASURES, RANKINGS
 from apps.jobs.models import Job
-from ml.entropy.inspecting import MOST_PLACES
-from ml.entropy.inverse import SURE
-from ml.entropy.result import SURE_BITS, WRONG_CHANCE
+from ml.entropy.fit import CHAIN_FILE, StoredChains
+from ml.entropy.inspector import MAX_RATIO_STATES, TrajectoryInspector
+from ml.entropy.inverse import PIN_PROB
+from ml.entropy.results import CONFIDENT_BITS, WRONG_PROB
 
-PAGE_ROWS = 15
-FEWEST_POINTS = 5  # of a zone, for the map to colour it
+PAGE_SIZE = 15
+MIN_ZONE_POINTS = 5  # for the map to colour a zone
 ATTACKERS = {"order": "knows only the order of the revealed places", "steps": "can count the steps between places"}
 
 
@@ -30,7 +32,7 @@ def finding(job: Job) -> str:
             return f"{scored}. The table gives the reasons; smaller zones or longer trajectories may help."
         median = decimal(report["figures"]["entropy_bits"]["median"], 1)
         return f"{scored}, with a median of {median} bits between their ends. None has a point to reveal on its way."
-    before, after = (decimal(report["revealing_figures"][column.name]["median"], 1) for column in BITS[:2])
+    before, after = (decimal(report["revealing_figures"][column.name]["median"], 1) for column in BITS_COLUMNS[:2])
     fell, rose = (percent(report[name] / report["revealing"]) for name in ("fell", "rose"))
     return (
         f"For an attacker who {ATTACKERS[job.parameters['attacker']]}, revealing takes the median entropy from "
@@ -40,26 +42,34 @@ def finding(job: Job) -> str:
 
 
 def result_context(job: Job, query: QueryDict) -> dict[str, Any]:
-    context = {"report": job.report, "is_own_chain": _is_own_chain(job), "sure": SURE}
+    context = {"report": job.report, "is_own_chain": _is_own_chain(job), "pin_prob": PIN_PROB}
     if name := query_text(query, "trajectory"):
         if selected := job.exposed_trajectories.filter(trajectory=name).first():
-            return context | _trajectory(job, selected)
+            return context | _trajectory_context(job, selected)
         context["unknown"] = name
-    return context | _overview(job) | _ranking(job, query)
+    return context | _overview_context(job) | _ranking_context(job, query)
+
+
+@lru_cache(maxsize=2)
+def load_inspector(folder: str, fold: int) -> TrajectoryInspector:
+    """Cached, since every click on a trajectory's page needs its chain again."""
+    with default_storage.open(f"{folder}/{CHAIN_FILE}") as file:
+        return TrajectoryInspector(StoredChains.load(file), fold)
 
 
 def _is_own_chain(job: Job) -> bool:
+    """Whether the chain learnt from the scored data set, and not from a separate population."""
     inputs = {link.role: link.asset_id for link in job.inputs}
     return inputs.get("population", inputs["dataset"]) == inputs["dataset"]
 
 
-def _overview(job: Job) -> dict[str, Any]:
+def _overview_context(job: Job) -> dict[str, Any]:
     report = job.report
     return {
         "map": {"bounds": report["bounds"]},
-        "fewest_points": FEWEST_POINTS,
-        "sure_bits": SURE_BITS,
-        "wrong_chance": WRONG_CHANCE,
+        "min_zone_points": MIN_ZONE_POINTS,
+        "confident_bits": CONFIDENT_BITS,
+        "wrong_prob": WRONG_PROB,
         "figures": [
             (column, report["revealing_figures"][column.name], report["figures"][column.name])
             for column in RANKINGS["trajectories"].columns
@@ -72,43 +82,44 @@ def _overview(job: Job) -> dict[str, Any]:
     }
 
 
-def _ranking(job: Job, query: QueryDict) -> dict[str, Any]:
+def _ranking_context(job: Job, query: QueryDict) -> dict[str, Any]:
     table = "people" if query.get("table") == "people" else "trajectories"
     ranking = RANKINGS[table]
-    page, order = Paginator(ranking.rows(job, query), PAGE_ROWS).get_page(query.get("page")), ranking.order(query)
+    page, order = Paginator(ranking.rows(job, query), PAGE_SIZE).get_page(query.get("page")), ranking.order(query)
     directions = {order.removeprefix("-"): "descending" if order.startswith("-") else "ascending"}
     return {
         "table": table,
-        "asked": {"person": query_text(query, "person"), "show": query_text(query, "show"), "order": order},
-        "views": {name: title for name, (title, _) in ranking.views.items()},
+        "filters": {"person": query_text(query, "person"), "show": query_text(query, "show"), "order": order},
+        "subsets": {name: title for name, (title, _) in ranking.subsets.items()},
         "headings": [
             (column, directions.get(column.name), column.name if order == f"-{column.name}" else f"-{column.name}")
             for column in ranking.columns
         ],
         "page": page,
-        "rows": [(row, [column.show(row[column.name]) for column in ranking.columns]) for row in page],
+        "rows": [(row, [column.format(row[column.name]) for column in ranking.columns]) for row in page],
     }
 
 
-def _trajectory(job: Job, selected: ExposedTrajectory) -> dict[str, Any]:
-    inspector, states = inspector_of(job, selected), np.array(selected.states, int)
+def _trajectory_context(job: Job, selected: ExposedTrajectory) -> dict[str, Any]:
+    inspector, states = load_inspector(job.folder, selected.fold), np.array(selected.states, int)
     counts = inspector.counts[states[:-1], states[1:]].tolist() if selected.steps else []
-    leaving = inspector.counts.sum(axis=1)[states[:-1]].tolist()
-    places = inspector.stored.centres[states].round(6).tolist()
+    totals = inspector.counts.sum(axis=1)[states[:-1]].tolist()
+    limits_ratios = inspector.chains.is_smoothed and inspector.chain.n_states > MAX_RATIO_STATES
+    centres = inspector.chains.centres[states].round(6).tolist()
     person = job.exposed_people.filter(person=selected.person).first()
-    everyone = job.report["people"]
+    quartiles = job.report["people"]
     return {
         "selected": selected,
-        "most_places": MOST_PLACES if inspector.stored.is_smoothed and inspector.chain.states > MOST_PLACES else None,
+        "max_ratio_states": MAX_RATIO_STATES if limits_ratios else None,
         "map": {"bounds": job.report["bounds"]},
         # As frontend/src/entropy/trajectory.ts reads it.
         "route": {
             "states": selected.states,
-            "places": places,
+            "places": centres,
             "shown": selected.shown,
             "levels": selected.levels,
             "minutes": np.round(selected.minutes, 1).tolist(),
-            "counts": list(zip(counts, leaving, strict=True)),
+            "counts": list(zip(counts, totals, strict=True)),
             "attacker": job.parameters["attacker"],
             "threshold": job.parameters["threshold"],
         },
@@ -116,10 +127,10 @@ def _trajectory(job: Job, selected: ExposedTrajectory) -> dict[str, Any]:
         "measures": [
             (
                 column,
-                column.show(getattr(person, column.name)),
-                everyone[column.name]
-                and {name: column.show(everyone[column.name][name]) for name in ("low", "median", "high")},
+                column.format(getattr(person, column.name)),
+                quartiles[column.name]
+                and {name: column.format(quartiles[column.name][name]) for name in ("low", "median", "high")},
             )
-            for column in (CLASSICAL if person else ())
+            for column in (PERSON_MEASURES if person else ())
         ],
     }
