@@ -11,14 +11,12 @@ import numpy as np
 import pandas as pd
 
 from ml.contract import Metrics, Reporter
+from ml.outputs import write_rows
 from ml.progress import Progress, ProgressCallback, silent, tracked
-from ml.simulation.ground import TIMEZONE, to_degrees
+from ml.simulation.layout import TIMEZONE, CityLayout, sample_layout, to_degrees
 from ml.simulation.parameters import CityParameters
-from ml.simulation.residents import Residents, settle_residents
-from ml.simulation.sensors import check_in, labels, track_phones
-from ml.simulation.town import Town, build_town
-from ml.simulation.trips import live
-from ml.spreadsheets import write_csv
+from ml.simulation.people import Residents, sample_residents, simulate_trips
+from ml.simulation.sensors import make_ids, sample_checkins, sample_fixes
 from ml.traces.records import Traces, write_chunks
 from ml.traces.zones import Polygons
 
@@ -32,7 +30,7 @@ class City:
     phone_chunks: Callable[[], Iterator[Traces]]  # made when asked for, since they are most of the records
     anonymous: Traces  # the following week's check-ins, one trajectory for each person and day
     neighbourhoods: gpd.GeoDataFrame
-    # The truth, which no real data set comes with:
+    # The ground truth, which no real data set comes with:
     people: pd.DataFrame  # person, zone, home_longitude, home_latitude, income, age, employed
     answers: pd.DataFrame  # trajectory, person: who left each anonymous trajectory
 
@@ -43,15 +41,15 @@ class City:
 
 def simulate(parameters: CityParameters, progress: ProgressCallback = silent) -> City:
     rng = np.random.default_rng(parameters.seed)
-    town = build_town(1200 + parameters.people // 2, rng)
-    residents = settle_residents(town, parameters.people, rng)
-    trips = live(town, residents, parameters.days + ANONYMOUS_DAYS, rng, progress)
-    checkins = check_in(town, residents, trips, rng)
-    ids = labels("p", parameters.people)
+    layout = sample_layout(1200 + parameters.people // 2, rng)
+    residents = sample_residents(layout, parameters.people, rng)
+    trips = simulate_trips(layout, residents, parameters.days + ANONYMOUS_DAYS, rng, progress)
+    checkins = sample_checkins(layout, residents, trips, rng)
+    ids = make_ids("p", parameters.people)
     checkins["person"] = ids.take(checkins["person"])
 
     def phone_chunks() -> Iterator[Traces]:
-        for fixes in track_phones(residents, trips, parameters.days, deepcopy(rng)):  # the same fixes at every call
+        for fixes in sample_fixes(residents, trips, parameters.days, deepcopy(rng)):  # the same fixes at every call
             yield Traces(fixes.assign(person=ids.take(fixes["person"])), TIMEZONE, "simulated")
 
     later = checkins["day"] >= parameters.days
@@ -60,8 +58,8 @@ def simulate(parameters: CityParameters, progress: ProgressCallback = silent) ->
         checkins=Traces(checkins[~later], TIMEZONE, "simulated"),
         phone_chunks=phone_chunks,
         anonymous=Traces(anonymous.drop(columns="person"), TIMEZONE, "simulated"),
-        neighbourhoods=town.neighbourhoods,
-        people=_describe(ids, town, residents),
+        neighbourhoods=layout.neighbourhoods,
+        people=_people_table(ids, layout, residents),
         answers=anonymous[["trajectory", "person"]].drop_duplicates(ignore_index=True),
     )
 
@@ -76,8 +74,7 @@ def simulate_city(parameters: CityParameters, out: Path, reporter: Reporter) -> 
     city.checkins.write(out / "checkins")
     city.anonymous.write(out / "anonymous")
     Polygons(city.neighbourhoods, "simulated").write(out / "neighbourhoods")
-    with (out / ANSWERS_FILE).open("w", encoding="utf-8", newline="") as file:
-        write_csv(file, list(city.answers), city.answers.itertuples(index=False))
+    write_rows(out / ANSWERS_FILE, list(city.answers), city.answers.itertuples(index=False))
     return {
         "people": parameters.people,
         "checkins": len(city.checkins.records),
@@ -90,16 +87,16 @@ def simulate_city(parameters: CityParameters, out: Path, reporter: Reporter) -> 
 def _cut_into_days(checkins: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
     """Number each person's days at random and sort by that, so that neither ids nor row order give anyone away."""
     days = checkins.groupby(["person", "day"])
-    trajectories = labels("t", days.ngroups).take(rng.permutation(days.ngroups)[days.ngroup()])
+    trajectories = make_ids("t", days.ngroups).take(rng.permutation(days.ngroups)[days.ngroup()])
     return checkins.assign(trajectory=trajectories).sort_values(["trajectory", "instant"])
 
 
-def _describe(ids: pd.Index, town: Town, residents: Residents) -> pd.DataFrame:
+def _people_table(ids: pd.Index, layout: CityLayout, residents: Residents) -> pd.DataFrame:
     longitude, latitude = to_degrees(residents.home).T
     return pd.DataFrame(
         {
             "person": ids,
-            "zone": town.neighbourhoods["zone"].array.take(residents.neighbourhood),
+            "zone": layout.neighbourhoods["zone"].array.take(residents.neighbourhood),
             "home_longitude": longitude,
             "home_latitude": latitude,
             "income": residents.income.round(-2),

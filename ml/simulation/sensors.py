@@ -5,22 +5,22 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from ml.simulation.ground import midnights, to_degrees, to_instants
-from ml.simulation.residents import Residents
-from ml.simulation.town import Town
-from ml.simulation.trips import HOME
+from ml.simulation.layout import CityLayout, day_starts, to_degrees, to_instants
+from ml.simulation.people import HOME, Residents
 
 BLOCK_KM = 0.7  # between main streets
-MOVING_BOOST = 8  # phones report this many times as often on the move
-PEOPLE_AT_ONCE = 1000  # bounds the memory that fixes take
+MOVING_RATE_FACTOR = 8  # phones report this many times as often on the move
+BATCH_SIZE = 1000  # people; it bounds the memory that fixes take
 
 
-def check_in(town: Town, residents: Residents, trips: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+def sample_checkins(
+    layout: CityLayout, residents: Residents, trips: pd.DataFrame, rng: np.random.Generator
+) -> pd.DataFrame:
     """Records at venues, with the ``day`` of their trip. ``person`` is a row number of ``residents``."""
     visits = trips[trips["venue"] != HOME]
-    at_work = (town.venues["category"] == "Office").to_numpy()[visits["venue"]]
-    visits = visits[rng.random(len(visits)) < residents.sharing[visits["person"]] * np.where(at_work, 0.7, 1)]
-    longitude, latitude = to_degrees(town.venues[["x", "y"]].to_numpy()).round(6)[visits["venue"]].T
+    at_work = (layout.venues["category"] == "Office").to_numpy()[visits["venue"]]
+    visits = visits[rng.random(len(visits)) < residents.checkin_prob[visits["person"]] * np.where(at_work, 0.7, 1)]
+    longitude, latitude = to_degrees(layout.venues[["x", "y"]].to_numpy()).round(6)[visits["venue"]].T
     return pd.DataFrame(
         {
             "person": visits["person"].to_numpy(),
@@ -28,31 +28,31 @@ def check_in(town: Town, residents: Residents, trips: pd.DataFrame, rng: np.rand
             "instant": to_instants(visits["arrive"].to_numpy() + rng.uniform(0, 0.1, len(visits))),
             "longitude": longitude,
             "latitude": latitude,
-            "venue": labels("v", len(town.venues)).take(visits["venue"]),
-            "category": town.venues["category"].array.take(visits["venue"].to_numpy()),
+            "venue": make_ids("v", len(layout.venues)).take(visits["venue"]),
+            "category": layout.venues["category"].array.take(visits["venue"].to_numpy()),
         }
     )
 
 
-def track_phones(
+def sample_fixes(
     residents: Residents, trips: pd.DataFrame, days: int, rng: np.random.Generator
 ) -> Iterator[pd.DataFrame]:
     """GPS fixes over the first days, by person and time. ``person`` is a row number of ``residents``."""
-    for first in range(0, len(residents), PEOPLE_AT_ONCE):
-        who = np.arange(first, min(first + PEOPLE_AT_ONCE, len(residents)))
-        start, stop = trips["person"].searchsorted([first, first + PEOPLE_AT_ONCE])
-        yield _track(residents, who, trips.iloc[start:stop], days, rng)
+    for first in range(0, len(residents), BATCH_SIZE):
+        batch = np.arange(first, min(first + BATCH_SIZE, len(residents)))
+        start, stop = trips["person"].searchsorted([first, first + BATCH_SIZE])
+        yield _batch_fixes(residents, batch, trips.iloc[start:stop], days, rng)
 
 
-def labels(prefix: str, count: int) -> pd.Index:
+def make_ids(prefix: str, n: int) -> pd.Index:
     """Ids of one width, so that they sort as their numbers do."""
-    return pd.Index([f"{prefix}{number:0{len(str(count))}d}" for number in range(1, count + 1)])
+    return pd.Index([f"{prefix}{number:0{len(str(n))}d}" for number in range(1, n + 1)])
 
 
-def _track(
-    residents: Residents, who: np.ndarray, trips: pd.DataFrame, days: int, rng: np.random.Generator
+def _batch_fixes(
+    residents: Residents, batch: np.ndarray, trips: pd.DataFrame, days: int, rng: np.random.Generator
 ) -> pd.DataFrame:
-    person, hour = _fix_times(residents, who, trips, days, rng)
+    person, hour = _fix_times(residents, batch, trips, days, rng)
     accuracy = np.where(rng.random(len(hour)) < 0.03, 20, 1) * rng.lognormal(np.log(14), 0.6, len(hour)) + 3
     # An accuracy is the radius that holds 68% of fixes, which is 1.51 standard deviations in two dimensions.
     error_km = rng.normal(size=(len(hour), 2)) * accuracy[:, None] / 1510
@@ -70,39 +70,41 @@ def _track(
 
 
 def _fix_times(
-    residents: Residents, who: np.ndarray, trips: pd.DataFrame, days: int, rng: np.random.Generator
+    residents: Residents, batch: np.ndarray, trips: pd.DataFrame, days: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Who reports and at what hour: steadily, more often on the move, and never while the phone is off."""
-    starts = midnights(days + 1)
+    """The person and hour of each fix. A phone reports steadily, more often on the move, and never while off."""
+    starts = day_starts(days + 1)
     rate = residents.fixes_per_hour
-    resting = np.repeat(who, rng.poisson(rate[who] * starts[-1]))
+    steady = np.repeat(batch, rng.poisson(rate[batch] * starts[-1]))
     depart, length = trips["depart"].to_numpy(), (trips["arrive"] - trips["depart"]).to_numpy()
-    trip = np.repeat(np.arange(len(trips)), rng.poisson(rate[trips["person"]] * (MOVING_BOOST - 1) * length))
-    person = np.concatenate([resting, trips["person"].to_numpy()[trip]])
+    trip = np.repeat(np.arange(len(trips)), rng.poisson(rate[trips["person"]] * (MOVING_RATE_FACTOR - 1) * length))
+    person = np.concatenate([steady, trips["person"].to_numpy()[trip]])
     hour = np.concatenate(
-        [rng.uniform(0, starts[-1], len(resting)), depart[trip] + rng.random(len(trip)) * length[trip]]
+        [rng.uniform(0, starts[-1], len(steady)), depart[trip] + rng.random(len(trip)) * length[trip]]
     )
     person, hour = person[hour < starts[-1]], hour[hour < starts[-1]]
 
     # Some days a phone is left off, and on others its battery dies. Either way it is back by the next day.
-    shape = (len(who), days)
-    carelessness = rng.beta(1.5, 12, (len(who), 1))
-    dies_at = np.where(rng.random(shape) < 2 * carelessness, rng.uniform(13, 23, shape), np.inf)
-    dies_at[rng.random(shape) < carelessness] = 0
+    shape = (len(batch), days)
+    off_prob = rng.beta(1.5, 12, (len(batch), 1))
+    dies_at = np.where(rng.random(shape) < 2 * off_prob, rng.uniform(13, 23, shape), np.inf)
+    dies_at[rng.random(shape) < off_prob] = 0
     day = starts.searchsorted(hour, side="right") - 1
     asleep = (hour - starts[day] < 6) & (rng.random(len(hour)) < 0.5)
-    heard = (hour - starts[day] < dies_at[person - who[0], day]) & ~asleep
-    order = np.lexsort((hour[heard], person[heard]))
-    return person[heard][order], hour[heard][order]
+    is_recorded = (hour - starts[day] < dies_at[person - batch[0], day]) & ~asleep
+    order = np.lexsort((hour[is_recorded], person[is_recorded]))
+    return person[is_recorded][order], hour[is_recorded][order]
 
 
 def _positions(residents: Residents, trips: pd.DataFrame, person: np.ndarray, hour: np.ndarray) -> np.ndarray:
     """Where each person truly is at that hour: at home, where their last trip led, or on its way."""
-    asked = pd.DataFrame({"person": person, "hour": hour}).sort_values("hour")
+    queries = pd.DataFrame({"person": person, "hour": hour}).sort_values("hour")
     origins = trips.groupby("person")[["x", "y"]].shift().add_prefix("from_")
-    known = pd.concat([trips, origins], axis=1).sort_values("depart")
+    by_departure = pd.concat([trips, origins], axis=1).sort_values("depart")
     last = (
-        pd.merge_asof(asked, known, left_on="hour", right_on="depart", by="person").set_index(asked.index).sort_index()
+        pd.merge_asof(queries, by_departure, left_on="hour", right_on="depart", by="person")
+        .set_index(queries.index)
+        .sort_index()
     )
     home = residents.home[person]
     origin, target = (last[columns].to_numpy() for columns in (["from_x", "from_y"], ["x", "y"]))

@@ -61,7 +61,7 @@ def test_a_city_too_big_for_memory_is_refused():
         CityParameters(people=100_000, days=300)
 
 
-def test_the_time_zone_is_that_of_the_ground(city):
+def test_the_time_zone_is_that_of_the_location(city):
     corners = shapely.get_coordinates(city.neighbourhoods.envelope)
     assert {tzfpy.get_tz(*corner) for corner in corners} == {city.checkins.timezone}
 
@@ -87,14 +87,14 @@ def test_people_sleep_at_home(city):
 
 
 def test_phones_tracked_in_several_batches_stay_with_their_owners(monkeypatch):
-    monkeypatch.setattr(sensors, "PEOPLE_AT_ONCE", 7)
+    monkeypatch.setattr(sensors, "BATCH_SIZE", 7)
     city = simulate(CityParameters(people=20, days=7))
     assert city.phones.records.person.nunique() == 20
     assert share_of_night_fixes_at_home(city) > 0.9
 
 
 def test_phones_are_written_a_batch_at_a_time_and_are_the_same_whenever_asked_for(monkeypatch, tmp_path):
-    monkeypatch.setattr(sensors, "PEOPLE_AT_ONCE", 2)
+    monkeypatch.setattr(sensors, "BATCH_SIZE", 2)
     parameters = CityParameters(people=5, days=3)
     city, metrics = simulate(parameters), simulate_city(parameters, tmp_path, Reporter())
     assert [chunk.records.person.nunique() for chunk in city.phone_chunks()] == [2, 2, 1]
@@ -122,8 +122,8 @@ def test_nobody_teleports(city):
 
 
 def test_phones_have_days_off(city):
-    days_heard = city.phones.local_times().dt.date.groupby(city.phones.records.person).nunique()
-    assert 0.75 < days_heard.mean() / 42 < 0.95
+    days_with_fixes = city.phones.local_times().dt.date.groupby(city.phones.records.person).nunique()
+    assert 0.75 < days_with_fixes.mean() / 42 < 0.95
 
 
 def test_offices_fill_on_weekdays_and_parks_at_weekends(city):
@@ -158,6 +158,6 @@ def test_counting_venues_links_far_better_than_chance_and_far_from_perfectly(cit
     counts = pd.crosstab(known.venue, known.person).reindex(
         pd.concat([known.venue, unknown.venue]).unique(), fill_value=0
     )
-    evidence = np.log((counts + 0.02) / (counts + 0.02).sum())
-    guesses = evidence.loc[unknown.venue].groupby(unknown.trajectory.to_numpy()).sum().idxmax(axis=1)
-    assert 0.5 < (guesses[city.answers.trajectory].to_numpy() == city.answers.person).mean() < 0.9
+    log_probs = np.log((counts + 0.02) / (counts + 0.02).sum())
+    predictions = log_probs.loc[unknown.venue].groupby(unknown.trajectory.to_numpy()).sum().idxmax(axis=1)
+    assert 0.5 < (predictions[city.answers.trajectory].to_numpy() == city.answers.person).mean() < 0.9
