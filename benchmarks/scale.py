@@ -160,7 +160,7 @@ def _generator(method: str, times: int) -> Run:
     if method == "private":
         settings, inputs = dict(SIX_WEEKS), _in_zones(_city("checkins", times))
     parameters = TrainGeneratorParameters.model_validate(settings | {"method": method})
-    return _run(Job("ml.synthesis.train:train_generator", parameters, inputs, ("ml.synthesis.baum_welch",)))
+    return _run(Job("ml.synthesis.train:train_generator", parameters, inputs, ("hmmlearn.hmm", "sklearn.cluster")))
 
 
 @cache
@@ -175,7 +175,7 @@ def _generated(method: str, times: int) -> Run:
             trained, parameters = _generator(method, TIMES), GenerateParameters(people=times * PEOPLE["checkins"])
         case _:
             trained, parameters = _generator(method, times), GenerateParameters()
-    samplers = tuple(f"ml.{name}" for name in ("synthesis.by_decoder", "synthesis.by_slot", "private.sampling"))
+    samplers = ("ml.linking.neural", *(f"ml.synthesis.{name}_sampler" for name in ("trajectory", "slot", "private")))
     return _run(Job("ml.synthesis.generate:generate", parameters, {"model": trained.out / "model"}, samplers))
 
 

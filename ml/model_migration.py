@@ -129,6 +129,7 @@ JSON_FILES: dict[str, Callable[[Json], Json]] = {
 
 # Regular expressions and their replacements, applied in order to each key of a state dict.
 WEIGHT_FILES: dict[str, list[tuple[str, str]]] = {
+    "arrays.safetensors": [("^moves$", "transitions")],  # a hidden Markov model
     "predictor.safetensors": MOBILITY_WEIGHTS,
     "imputer.safetensors": MOBILITY_WEIGHTS,
     "weights.safetensors": LINKER_WEIGHTS,

@@ -11,7 +11,7 @@ from apps.catalog.models import Asset, Dataset, ZoneSet
 from apps.catalog.zones import zone_sets_in
 from ml.contract import InputError
 from ml.synthesis.parameters import TrainGeneratorParameters
-from ml.synthesis.private.parameters import DomainSettings, require_few_zones
+from ml.synthesis.private.parameters import DomainSettings, require_zone_limit
 from ml.traces.area import parse_area
 
 
@@ -49,7 +49,7 @@ def check_release(inputs: Mapping[str, Asset], bounds: DomainSettings) -> None:
         raise InputError(f"“{dataset}” has records from {months}, but all outside these days.", "first_day")
     zones = ZoneSet.objects.get(pk=inputs["zones"].pk) if "zones" in inputs else None
     if zones:
-        require_few_zones(zones.size)
+        require_zone_limit(zones.size)
         is_reached = zone_sets_in(dataset.bounds).filter(pk=zones.pk).exists()
     else:
         bulk = shapely.multipoints([dataset.bounds[:2], dataset.bounds[2:]]).envelope

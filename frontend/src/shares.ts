@@ -1,4 +1,4 @@
-// Two data sets' shares of records in each zone, as ml/evaluation/compare/layers.py writes them.
+// Two data sets' shares of records in each zone, as ml/evaluation/compare/maps.py writes them.
 import type { FeatureCollection } from "geojson";
 import type { Flow } from "./map/flows";
 

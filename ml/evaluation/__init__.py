@@ -1,1 +1,1 @@
-"""How good a generated data set is: how like the real one (compare), and how safe to hand out (audit)."""
+"""Evaluation of synthetic data: its fidelity and utility (compare), and its privacy risk (audit)."""

@@ -1,1 +1,1 @@
-"""Generated traces: from a linker's decoder, from a mobility model, or from a classical baseline."""
+"""Synthetic data: the classical and the private generators, and sampling from every generative model."""

@@ -1,52 +1,202 @@
-"""A classical generator as a folder: where people go, when, and the split that it was fitted on."""
+"""The classical baselines: a Markov chain, a hidden Markov model, and exploration and preferential return (EPR).
 
+Each is one model for everyone, and samples only places. Times come from a ``TimeSampler``. Trajectories are passed as
+one flat array of place indices, with the length of each.
+"""
+
+import logging
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
+import numpy as np
 import pandas as pd
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import save_file
+from scipy import sparse
+from scipy.optimize import minimize
+from scipy.spatial.distance import cdist
 
 from ml.linking.model import SPLIT_FILE
-from ml.model_files import read_model_file, write_model_file
+from ml.model_files import read_model_file, read_weights, write_model_file
+from ml.progress import ProgressCallback, silent
 from ml.stulig.timing import TimeSampler
-from ml.synthesis.chains import HiddenMarkov, Markov
-from ml.synthesis.exploration import Exploration
-from ml.synthesis.parameters import TrainGeneratorParameters
+from ml.synthesis.sampling import CategoricalRows
+from ml.traces.trajectories import positions_within
 from ml.traces.venues import Venues
 
 VENUES_FILE = "venues.parquet"
 ARRAYS_FILE = "arrays.safetensors"
 
-Router = Markov | HiddenMarkov | Exploration
-ROUTERS: dict[str, type[Router]] = {"markov": Markov, "hmm": HiddenMarkov, "epr": Exploration}
+HMM_ITERATIONS = 30
+HMM_MAX_RECORDS = 200_000
+HMM_PSEUDO_COUNT = 0.01
+EPR_MIN_METRES = 100  # nearer places attract no more than this
+EPR_BATCH_CELLS = 4_000_000  # people x places
 
 
 @dataclass(frozen=True)
-class Classical:
-    settings: TrainGeneratorParameters
+class MarkovChain:
+    """First order, without smoothing. From a place that nobody left, it continues with the start distribution."""
+
+    origins: np.ndarray  # the index after the last place is the start state
+    destinations: np.ndarray
+    counts: np.ndarray
+
+    @classmethod
+    def fit(cls, places: np.ndarray, lengths: np.ndarray) -> Self:
+        origins = np.where(positions_within(lengths) == 0, places.max() + 1, np.roll(places, 1))
+        transitions = sparse.csr_array((np.ones(len(places)), (origins, places))).tocoo()
+        return cls(transitions.row, transitions.col, transitions.data)
+
+    def sample(self, people: np.ndarray, lengths: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return _sample_states(sparse.csr_array((self.counts, (self.origins, self.destinations))), lengths, rng)
+
+
+@dataclass(frozen=True)
+class HiddenMarkovModel:
+    transitions: np.ndarray  # [states + 1, states]; the last row is the start distribution
+    emissions: np.ndarray  # [states, places]
+
+    @classmethod
+    def fit(
+        cls,
+        places: np.ndarray,
+        lengths: np.ndarray,
+        points: np.ndarray,
+        n_states: int,
+        seed: int,
+        progress: ProgressCallback = silent,
+    ) -> Self:
+        """Baum-Welch, initialised with spatial clusters as states. From random states it converges far more slowly."""
+        from hmmlearn.hmm import CategoricalHMM  # these two take a second to import
+        from sklearn.cluster import KMeans
+
+        logging.getLogger("hmmlearn").setLevel(logging.ERROR)  # it warns whenever places outnumber records
+        n_states, visits = min(n_states, len(np.unique(points, axis=0))), np.bincount(places, minlength=len(points))
+        clusters = KMeans(n_states, random_state=seed).fit_predict(points, sample_weight=visits)
+        emissions = visits * np.where(clusters == np.arange(n_states)[:, None], 1, 1e-3)
+        hmm = CategoricalHMM(
+            n_states,
+            n_features=len(points),
+            n_iter=1,
+            init_params="",
+            implementation="scaling",
+            startprob_prior=1 + HMM_PSEUDO_COUNT,
+            transmat_prior=1 + HMM_PSEUDO_COUNT,
+            emissionprob_prior=1 + HMM_PSEUDO_COUNT / len(points),
+        )
+        hmm.startprob_, hmm.transmat_ = np.full(n_states, 1 / n_states), (np.eye(n_states) + 1 / n_states) / 2
+        hmm.emissionprob_ = emissions / emissions.sum(axis=1, keepdims=True)
+        stride = -(-len(places) // HMM_MAX_RECORDS)
+        mask = np.arange(len(lengths)) % stride == 0
+        for iteration in range(HMM_ITERATIONS):
+            hmm.fit(places[np.repeat(mask, lengths), None], lengths[mask])
+            progress((iteration + 1) / HMM_ITERATIONS)
+        return cls(np.vstack([hmm.transmat_, hmm.startprob_]), hmm.emissionprob_)
+
+    def sample(self, people: np.ndarray, lengths: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return CategoricalRows(self.emissions).sample(_sample_states(self.transitions, lengths, rng), rng)
+
+
+def _sample_states(weights: np.ndarray | sparse.csr_array, lengths: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Run a chain for each length. The last row of ``weights`` is the start distribution, and replaces empty rows."""
+    transitions, start_row = CategoricalRows(weights), weights.shape[0] - 1
+    is_dead_end = np.diff(transitions.weights.indptr) == 0
+    states, offsets = np.empty(lengths.sum(), np.int64), lengths.cumsum() - lengths
+    rows = np.full(len(lengths), start_row)
+    for position in range(lengths.max()):
+        active = lengths > position
+        lengths, offsets = lengths[active], offsets[active]
+        states[offsets + position] = current = transitions.sample(rows[active], rng)
+        rows = np.where(is_dead_end[current], start_row, current)
+    return states
+
+
+@dataclass(frozen=True)
+class EPRModel:
+    """Song et al. (2010), with the gravity rule of Pappalardo et al. (2015).
+
+    A person who has visited S different places explores a new one with probability rho * S ** -gamma. Otherwise they
+    return to a known one, in proportion to their visits.
+    """
+
+    points: np.ndarray  # [places, 3], in metres
+    visitors: np.ndarray  # [places]; the masses of the gravity rule
+    rho: np.ndarray  # a scalar, as is gamma
+    gamma: np.ndarray
+
+    @classmethod
+    def fit(cls, places: np.ndarray, people: np.ndarray, points: np.ndarray) -> Self:
+        """By maximum likelihood. The records must be in order of time."""
+        is_new = ~pd.DataFrame({"person": people, "place": places}).duplicated()
+        n_visited = (is_new.groupby(people).cumsum() - is_new).to_numpy()
+        explorations, returns = (np.bincount(n_visited, mask)[1:] for mask in (is_new, ~is_new))  # by S
+
+        def nll(theta: np.ndarray) -> float:
+            probs = np.clip(theta[0] * np.arange(1.0, len(explorations) + 1) ** -theta[1], 1e-9, 1 - 1e-9)
+            return float(-(explorations * np.log(probs) + returns * np.log1p(-probs)).sum() / len(places))
+
+        rho, gamma = minimize(nll, [0.6, 0.21], bounds=[(1e-3, 1), (0, 3)]).x
+        return cls(points, np.bincount(places[is_new], minlength=len(points)), np.array(rho), np.array(gamma))
+
+    def sample(self, people: np.ndarray, lengths: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Each person's trajectories must be adjacent, and in order of time."""
+        n_records = np.add.reduceat(lengths, np.flatnonzero(np.diff(people, prepend=-1)))  # [people]
+        batch_size = max(EPR_BATCH_CELLS // len(self.points), 1)
+        batches = np.split(n_records, range(batch_size, len(n_records), batch_size))
+        return np.concatenate([self._sample_people(batch, rng) for batch in batches])
+
+    def _sample_people(self, n_records: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        n_people, n_places = len(n_records), len(self.points)
+        places, offsets = np.empty(n_records.sum(), np.int64), n_records.cumsum() - n_records
+        places[offsets] = rng.choice(n_places, n_people, p=self.visitors / self.visitors.sum())
+        unvisited, n_visited = np.ones((n_people, n_places), bool), np.ones(n_people)
+        unvisited[np.arange(n_people), places[offsets]] = False
+        for step in range(1, n_records.max()):
+            active = np.flatnonzero(n_records > step)
+            # Repeating a random earlier record is a return in proportion to visits. Explorers then overwrite it.
+            places[offsets[active] + step] = places[offsets[active] + rng.integers(step, size=len(active))]
+            explores = rng.random(len(active)) < self.rho * n_visited[active] ** -self.gamma
+            explorers = active[explores & (n_visited[active] < np.count_nonzero(self.visitors))]
+            squared_metres = cdist(self.points[places[offsets[explorers] + step - 1]], self.points, "sqeuclidean")
+            gravity = self.visitors * unvisited[explorers] / np.maximum(squared_metres, EPR_MIN_METRES**2)
+            cumulative = gravity.cumsum(axis=1)
+            new_places = (cumulative < (1 - rng.random((len(explorers), 1))) * cumulative[:, -1:]).sum(axis=1)
+            places[offsets[explorers] + step], unvisited[explorers, new_places] = new_places, False
+            n_visited[explorers] += 1
+        return places
+
+
+PlaceModel = MarkovChain | HiddenMarkovModel | EPRModel
+PLACE_MODELS: dict[str, type[PlaceModel]] = {"markov": MarkovChain, "hmm": HiddenMarkovModel, "epr": EPRModel}
+
+
+@dataclass(frozen=True)
+class ClassicalModel:
+    """A fitted baseline, as it is saved."""
+
+    settings: dict[str, Any]  # of the training, as stored. They are not validated again, since bounds may change.
     timezone: str
-    split: pd.DataFrame  # as a linker's
+    split: pd.DataFrame  # in the columns of a linker's
     venues: Venues
-    timing: TimeSampler
-    router: Router
+    time_sampler: TimeSampler
+    place_model: PlaceModel
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        description = read_model_file(folder, ROUTERS, "This model is not a classical generator.")
+        stored = read_model_file(folder, PLACE_MODELS, "This model is not a classical generator.")
         return cls(
-            # A model that does not say learnt from every record.
-            TrainGeneratorParameters(**{"include_filled": True} | description["settings"]),
-            description["timezone"],
+            stored["settings"],
+            stored["timezone"],
             pd.read_parquet(folder / SPLIT_FILE),
             Venues(pd.read_parquet(folder / VENUES_FILE)),
             TimeSampler.load(folder),
-            ROUTERS[description["type"]](**load_file(folder / ARRAYS_FILE)),
+            PLACE_MODELS[stored["type"]](**read_weights(folder / ARRAYS_FILE, "numpy")),
         )
 
     def save(self, folder: Path) -> None:
-        write_model_file(folder, self.settings.method, settings=self.settings.model_dump(), timezone=self.timezone)
+        write_model_file(folder, self.settings["method"], settings=self.settings, timezone=self.timezone)
         self.split.to_parquet(folder / SPLIT_FILE)
         self.venues.table.to_parquet(folder / VENUES_FILE)
-        self.timing.save(folder)
-        save_file({name: array.copy(order="C") for name, array in vars(self.router).items()}, folder / ARRAYS_FILE)
+        self.time_sampler.save(folder)
+        save_file({name: array.copy(order="C") for name, array in vars(self.place_model).items()}, folder / ARRAYS_FILE)

@@ -1,4 +1,4 @@
-"""The settings of fitting a classical or a private generator, and of generating."""
+"""The settings of the train-generator and generate jobs."""
 
 from datetime import date, timedelta
 from typing import Any, ClassVar, Literal
@@ -15,7 +15,7 @@ from ml.synthesis.private.parameters import (
     Area,
     CountsParameters,
     Timezone,
-    check_bounds,
+    check_domain,
     epsilon_setting,
     require_year,
 )
@@ -34,37 +34,35 @@ CLASSICAL_WARNING = (
     "This method guarantees nothing. It is a baseline for the networks: the model and all that it generates are "
     "still personal data."
 )
-MOST_RECORDS = 50_000_000
-DEFAULT_DAYS = 7  # of a mobility model
+MAX_OUTPUT_RECORDS = 50_000_000
+DEFAULT_DAYS = 7  # sampled from a mobility model
 
-# The settings of generating that each model reads, besides the seed and the comparison.
-_BY_TRAJECTORY, _BY_DAY, _NETWORK = (
-    {"trajectories", "like", "length"},
-    {"people", "days", "start"},
-    {"temperature", "nucleus"},
-)
-READ_BY_MODEL = {
-    **dict.fromkeys(GENERATIVE_METHODS, _BY_TRAJECTORY | _NETWORK),
-    "stulig": _BY_TRAJECTORY | _NETWORK | {"component"},
-    **dict.fromkeys(MOBILITY_LABELS, _BY_DAY | _NETWORK | {"prefix_hours", "gaps"}),
-    **dict.fromkeys(CLASSICAL_LABELS, _BY_TRAJECTORY),
-    "private": _BY_DAY,
+# The settings of the generate job that each model uses, besides ``seed`` and ``compare``.
+_TRAJECTORY_SETTINGS = {"trajectories", "like", "length"}
+_DAY_SETTINGS = {"people", "days", "start"}
+_NETWORK_SETTINGS = {"temperature", "nucleus"}
+_USED_BY_MODEL = {
+    **dict.fromkeys(GENERATIVE_METHODS, _TRAJECTORY_SETTINGS | _NETWORK_SETTINGS),
+    "stulig": _TRAJECTORY_SETTINGS | _NETWORK_SETTINGS | {"component"},
+    **dict.fromkeys(MOBILITY_LABELS, _DAY_SETTINGS | _NETWORK_SETTINGS | {"prefix_hours", "gaps"}),
+    **dict.fromkeys(CLASSICAL_LABELS, _TRAJECTORY_SETTINGS),
+    "private": _DAY_SETTINGS,
 }
-UNUSED_BY_MODEL = {method: set().union(*READ_BY_MODEL.values()) - read for method, read in READ_BY_MODEL.items()}
+UNUSED_BY_MODEL = {method: set().union(*_USED_BY_MODEL.values()) - used for method, used in _USED_BY_MODEL.items()}
 
 
 def require_output_size(records: float, field: str = "") -> None:
-    if records > MOST_RECORDS:
+    if records > MAX_OUTPUT_RECORDS:
         raise InputError(
-            f"That would be about {records:,.0f} records, and {MOST_RECORDS:,} is the most. Ask for less.", field
+            f"That would be about {records:,.0f} records, and {MAX_OUTPUT_RECORDS:,} is the most. Ask for less.", field
         )
 
 
-def _as_in_linking(name: str) -> Any:
+def _linker_field(name: str) -> Any:
     return TrainLinkerParameters.model_fields[name]
 
 
-def _as_in_counts(name: str) -> Any:
+def _counts_field(name: str) -> Any:
     return CountsParameters.model_fields[name]
 
 
@@ -78,9 +76,9 @@ class TrainGeneratorParameters(Parameters):
         "or an area. The others are baselines for the networks, and repeat the people whom they learnt from.",
     )
     epsilon: float | None = epsilon_setting("For private: ")
-    first_day: date | None = _as_in_counts("first_day")
-    last_day: date | None = _as_in_counts("last_day")
-    area: Area = _as_in_counts("area")
+    first_day: date | None = _counts_field("first_day")
+    last_day: date | None = _counts_field("last_day")
+    area: Area = _counts_field("area")
 
     control_share: float = setting(
         0.2,
@@ -93,7 +91,7 @@ class TrainGeneratorParameters(Parameters):
     h3: int | None = setting(
         None, "H3 resolution", f"Of the cells that fill the area. Empty is {DEFAULT_H3}.", advanced=True, ge=1, le=12
     )
-    timezone: Timezone = _as_in_counts("timezone")
+    timezone: Timezone = _counts_field("timezone")
     cap: int = setting(
         10,
         "Cap",
@@ -112,25 +110,25 @@ class TrainGeneratorParameters(Parameters):
     max_people: int | None = setting(
         None,
         "Most people",
-        _as_in_linking("max_people").description,
+        _linker_field("max_people").description,
         unit="people",
         advanced=True,
         ge=2,
         le=MAX_PEOPLE,
     )
     states: int = setting(32, "Hidden states", "Of the hidden Markov model.", advanced=True, ge=2, le=256)
-    min_trajectories: int | None = _as_in_linking("min_trajectories")
-    test_share: float = _as_in_linking("test_share")
-    cut_hours: int = _as_in_linking("cut_hours")
-    cut_kilometres: float = _as_in_linking("cut_kilometres")
-    max_length: int = _as_in_linking("max_length")
-    include_filled: bool = _as_in_linking("include_filled")
+    min_trajectories: int | None = _linker_field("min_trajectories")
+    test_share: float = _linker_field("test_share")
+    cut_hours: int = _linker_field("cut_hours")
+    cut_kilometres: float = _linker_field("cut_kilometres")
+    max_length: int = _linker_field("max_length")
+    include_filled: bool = _linker_field("include_filled")
     seed: int = setting(
         0, "Seed", "It decides who is held out. A private model's noise has no seed.", advanced=True, ge=0, le=2**31 - 1
     )
 
     @property
-    def study(self) -> TrainLinkerParameters:
+    def linker_parameters(self) -> TrainLinkerParameters:
         """A linker with these settings holds out the same trajectories."""
         return TrainLinkerParameters(**self.model_dump(exclude={"method", "states", *PRIVATE_SETTINGS}))
 
@@ -145,32 +143,33 @@ class TrainGeneratorParameters(Parameters):
         return {*PRIVATE_SETTINGS, "zones"} | ({"states"} if self.method != "hmm" else set())
 
     def check(self, inputs: Inputs) -> None:
-        """An epsilon that was passed over in silence would let someone share a plain model as a private one."""
+        """Settings of another method are refused. An ignored epsilon would pass a classical model off as private."""
         fields = type(self).model_fields
         changed = [name for name, field in fields.items() if getattr(self, name) != field.default]
         if self.method == "private":
-            # Stored jobs and schedules hold a number of people that nobody chose.
+            # Stored jobs and schedules may hold a max_people that was filled in as a default.
             if unused := [name for name in changed if name in self.unused - {"max_people"}]:
                 raise InputError(
                     f"“{fields[unused[0]].title}” does not apply to the private method. {CLASSICAL_HINT}", unused[0]
                 )
-            check_bounds(self, inputs, CLASSICAL_HINT)
+            check_domain(self, inputs, CLASSICAL_HINT)
             return
         if unused := [name for name in changed if name in PRIVATE_SETTINGS] + ["zones"] * ("zones" in inputs):
             title = f"“{fields[unused[0]].title}”" if unused[0] in fields else "A zone set"
             raise InputError(
                 f"{title} applies only to the private method, and {self.method} is not private.", unused[0]
             )
-        self.study.check(inputs)
+        self.linker_parameters.check(inputs)
 
 
 class GenerateParameters(Parameters):
+    # The generated ids are a digest of these fields as JSON, so changing them changes what a seed gives.
     trajectories: int | None = setting(
         None,
         "Trajectories",
         "For linkers and classical models. Empty makes one for each real one. Beyond that, people are repeated.",
         ge=1,
-        le=MOST_RECORDS,
+        le=MAX_OUTPUT_RECORDS,
     )
     people: int | None = setting(
         None,

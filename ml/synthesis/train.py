@@ -1,5 +1,6 @@
-"""The entry point that fits a classical or a private generator."""
+"""The train-generator job, which fits the private generator or a classical baseline."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,62 +12,84 @@ from ml.metadata import blank_metadata
 from ml.outputs import MODEL_FOLDER, write_report
 from ml.progress import Progress
 from ml.stulig.timing import TimeSampler
-from ml.synthesis.chains import Markov
-from ml.synthesis.classical import Classical, Router
-from ml.synthesis.exploration import Exploration
-from ml.synthesis.parameters import CLASSICAL_LABELS, TrainGeneratorParameters
-from ml.synthesis.private.train import train_private
+from ml.synthesis.classical import ClassicalModel, EPRModel, HiddenMarkovModel, MarkovChain, PlaceModel
+from ml.synthesis.parameters import CLASSICAL_LABELS, PRIVATE_LABEL, TrainGeneratorParameters
+from ml.synthesis.private.data import build_domain
+from ml.synthesis.private.mechanisms import UNIT
+from ml.synthesis.private.model import EPSILON_SHARES, SIGNIFICANT_SCALES, PrivateModel
 from ml.traces.records import Source, Traces
 from ml.traces.venues import Venues
 
-MOST_EMISSIONS = 20_000_000
+MAX_EMISSIONS = 20_000_000  # hidden states x places
+MIN_SIGNIFICANT_ZONES = 5
+MOSTLY_NOISE = (
+    "Hardly any zone stands clear of the noise. More people, larger zones or a higher epsilon would give a better copy."
+)
 
 
 def train_generator(
-    parameters: TrainGeneratorParameters,
-    out: Path,
-    reporter: Reporter,
-    *,
-    dataset: Source,
-    zones: Path | None = None,
+    parameters: TrainGeneratorParameters, out: Path, reporter: Reporter, *, dataset: Source, zones: Path | None = None
 ) -> Metrics:
     parameters.check(blank_metadata(dataset=dataset, zones=zones))
-    if parameters.method == "private":
-        return train_private(parameters, out, reporter, dataset, zones)
-    return _train_classical(parameters, out, reporter, dataset if isinstance(dataset, Traces) else Traces.read(dataset))
-
-
-def _train_classical(parameters: TrainGeneratorParameters, out: Path, reporter: Reporter, dataset: Traces) -> Metrics:
     progress = Progress(reporter)
-    cut = 0.2 if parameters.method == "hmm" else 0.8  # the others only count
-    progress.part(0, cut, "Cutting trajectories")
-    study = split_dataset(dataset, parameters.study)
-    train = study.trajectories.part(*LABELLED_PARTS)
+    if parameters.method != "private":
+        traces = dataset if isinstance(dataset, Traces) else Traces.read(dataset)
+        return _train_classical(parameters, out, progress, traces)
+    domain = replace(
+        build_domain(parameters, zones), control_share=parameters.control_share, control_seed=parameters.seed
+    )
+    model = PrivateModel.fit(dataset, domain, parameters.spends, parameters.cap, progress)
+    model.save(out / MODEL_FOLDER)
+    return _report_private(model, out)
+
+
+def _report_private(model: PrivateModel, out: Path) -> Metrics:
+    """This is given only the model, so the guarantee covers the report and the metrics too."""
+    tables = {
+        name: {
+            "epsilon": share * model.epsilon,
+            "cells": model.tables[name].size,
+            "noise": model.scales[name] / UNIT * (1 if name == "people" else model.cap),
+            "clear": int((model.tables[name] > SIGNIFICANT_SCALES * model.scales[name]).sum()),
+            "by_chance": model.tables[name].size * np.exp(-SIGNIFICANT_SCALES) / 2,
+        }
+        for name, share in EPSILON_SHARES.items()
+    }
+    n_zones, n_significant = len(model.domain.zone_ids), int(model.tables["clear"][0])
+    notes = [MOSTLY_NOISE] * (n_significant < min(MIN_SIGNIFICANT_ZONES, n_zones))
+    write_report(out, {"label": PRIVATE_LABEL, "timezone": model.timezone, "tables": tables, "notes": notes})
+    n_people = round(model.people_per_bin.sum())
+    return {"epsilon": model.epsilon, "people": n_people, "zones": n_zones, "clear_zones": n_significant}
+
+
+def _train_classical(parameters: TrainGeneratorParameters, out: Path, progress: Progress, traces: Traces) -> Metrics:
+    cutting_share = 0.2 if parameters.method == "hmm" else 0.8  # the other methods fit in no time
+    progress.part(0, cutting_share, "Cutting trajectories")
+    dataset = split_dataset(traces, parameters.linker_parameters)
+    train = dataset.trajectories.part(*LABELLED_PARTS)
     venues = Venues.from_trajectories(train)
-    places, figures = venues.encode(train), {}
-    fitting = progress.part(cut, 1, "Fitting")
-    router: Router
+    places = venues.encode(train)
+
+    fitting = progress.part(cutting_share, 1, "Fitting")
+    place_model: PlaceModel
     match parameters.method:
         case "markov":
-            router = Markov.fit(places, train.lengths)
-            figures = {"transitions": int((router.origins < len(venues)).sum())}
+            place_model = MarkovChain.fit(places, train.lengths)
+            metrics = {"transitions": int((place_model.origins < len(venues)).sum())}
         case "hmm":
-            if parameters.states * len(venues) > MOST_EMISSIONS:
-                most = MOST_EMISSIONS // len(venues)
-                raise InputError(f"With {len(venues):,} places, choose at most {most:,} hidden states.")
-            from ml.synthesis.baum_welch import fit_hidden_markov
-
-            router = fit_hidden_markov(
+            if parameters.states > (max_states := MAX_EMISSIONS // len(venues)):
+                raise InputError(f"With {len(venues):,} places, choose at most {max_states:,} hidden states.")
+            place_model = HiddenMarkovModel.fit(
                 places, train.lengths, venues.points, parameters.states, parameters.seed, fitting
             )
-            figures = {"states": len(router.emissions)}
-        case "epr":
-            router = Exploration.fit(places, train.labels(study.people)[train.trajectory_index], venues.points)
-            figures = {name: np.round(getattr(router, name), 4).item() for name in ("rho", "gamma")}
-    split = study.trajectories.table[SPLIT_COLUMNS]
-    Classical(parameters, dataset.timezone, split, venues, TimeSampler.fit(train), router).save(out / MODEL_FOLDER)
+            metrics = {"states": len(place_model.emissions)}
+        case _:
+            place_model = EPRModel.fit(places, train.labels(dataset.people)[train.trajectory_index], venues.points)
+            metrics = {"rho": np.round(place_model.rho, 4).item(), "gamma": np.round(place_model.gamma, 4).item()}
 
-    report = {"label": CLASSICAL_LABELS[parameters.method], "funnel": study.funnel}
-    write_report(out, report)
-    sizes = {"trajectories": len(train), "records": len(places), "held_out": len(study.trajectories.part("test"))}
-    return {"people": len(study.people), "places": len(venues), **sizes, **figures}
+    split = dataset.trajectories.table[SPLIT_COLUMNS]
+    model = ClassicalModel(parameters.model_dump(), traces.timezone, split, venues, TimeSampler.fit(train), place_model)
+    model.save(out / MODEL_FOLDER)
+    write_report(out, {"label": CLASSICAL_LABELS[parameters.method], "funnel": dataset.funnel})
+    sizes = {"trajectories": len(train), "records": len(places), "held_out": len(dataset.trajectories.part("test"))}
+    return {"people": len(dataset.people), "places": len(venues), **sizes, **metrics}

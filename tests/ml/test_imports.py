@@ -9,8 +9,8 @@ WITHOUT_NETWORKS = [
     "linking.link",
     "linking.train",
     "synthesis.private.counts",
-    "synthesis.private.sampling",
-    "synthesis.by_trajectory",
+    "synthesis.private_sampler",
+    "synthesis.trajectory_sampler",
     "synthesis.generate",
     "synthesis.train",
 ]

@@ -1,4 +1,4 @@
-// One person's trajectories in two data sets, as ml/evaluation/compare/people.py writes them.
+// One person's trajectories in two data sets, as ml/evaluation/compare/maps.py writes them.
 import type { Map as MapLibre } from "maplibre-gl";
 import { unwrap } from "./backdrop";
 import type { Palette } from "./palette";

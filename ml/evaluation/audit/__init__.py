@@ -1,1 +1,1 @@
-"""Attacks on a generated data set, each held against people whom its model never saw."""
+"""Privacy attacks on generated data. Each runs on the members of the training data and on a control of non-members."""

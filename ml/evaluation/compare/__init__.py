@@ -1,1 +1,1 @@
-"""How alike two data sets are, beside what chance alone would give."""
+"""The fidelity and utility of one data set against another, each score beside what sampling noise alone gives."""

@@ -1,111 +1,119 @@
-"""What is compared. Each measure turns a sample into categories, one for each record, step, day or person."""
+"""The distributions that are compared. A measure puts each record, step, day or person of a sample in a category."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from ml.evaluation.data import AXES
 from ml.metrics.divergence import DURATION_BINS, common_share, duration_bins, jsd
 from ml.traces.geometry import distance
 from ml.traces.trajectories import CUT_HOURS, Trajectories
 
-METRES = [50, 100, 200, 500, 1000, 2000, 5000, 10_000, 20_000, 50_000, 200_000]
-MINUTES = [5, 15, 31, 61, 121, 241, 481, 721]  # a stay of whole slots falls in the bin that ends with it
-SPEEDS = [0.1, 1, 3, 6, 15, 30, 60, 120, 300]  # km/h
-PLACES = [2, 3, 4, 5, 6, 8, 11, 16, 21, 31]
-AXES = ["x", "y", "z"]
-NONE = -1
+# The inner edges of the bins.
+DISTANCE_EDGES = [50, 100, 200, 500, 1000, 2000, 5000, 10_000, 20_000, 50_000, 200_000]  # metres
+STAY_EDGES = [5, 15, 31, 61, 121, 241, 481, 721]  # minutes; a stay of whole slots falls in the bin that ends with it
+SPEED_EDGES = [0.1, 1, 3, 6, 15, 30, 60, 120, 300]  # km/h
+PLACE_COUNT_EDGES = [2, 3, 4, 5, 6, 8, 11, 16, 21, 31]
+NO_CATEGORY = -1
 
-Sample: TypeAlias = pd.DataFrame  # a row for each record; whole trajectories can be picked from it, or from several
-Items = tuple[np.ndarray, np.ndarray]  # the category of each, and its person
+Sample: TypeAlias = pd.DataFrame  # the features of each record; whole trajectories can be resampled from it
 
 
-def sample_of(part: Trajectories, people: pd.Index, zones: int) -> Sample:
-    """An anonymous trajectory counts as a person."""
-    records, points = part.records, part.points
-    person = people.get_indexer(part.table["person"].fillna(part.table["name"]))[part.trajectory_index]
-    zone, place, is_last = records["zone"].to_numpy(), records["place"].to_numpy(), np.isnan(part.gaps)
-    onward, metres = np.roll(zone, -1), distance(points, np.roll(points, -1, axis=0))
+class CategorisedItems(NamedTuple):
+    categories: np.ndarray  # [items]
+    people: np.ndarray  # [items]
+
+
+def person_or_trajectory(trajectories: Trajectories) -> pd.Series:
+    """An id for each trajectory's person. An anonymous trajectory counts as a person of its own."""
+    return trajectories.table["person"].fillna(trajectories.table["name"])
+
+
+def extract_features(trajectories: Trajectories, people: pd.Index, n_zones: int) -> Sample:
+    records, points, gaps = trajectories.records, trajectories.points, trajectories.gaps
+    person = people.get_indexer(person_or_trajectory(trajectories))[trajectories.trajectory_index]
+    zone, place, is_last = records["zone"].to_numpy(), records["place"].to_numpy(), np.isnan(gaps)
+    next_zone, metres = np.roll(zone, -1), distance(points, np.roll(points, -1, axis=0))
     columns = {
         "person": person,
-        "trajectory": part.trajectory_index,
+        "trajectory": trajectories.trajectory_index,
         "day": records["local"].to_numpy("datetime64[D]").view(np.int64),
-        "hour": part.hours,
+        "hour": trajectories.hours,
         "place": place,
         "zone": zone,
-        "duration": duration_bins(part.gaps),
-        "jump": np.where(is_last, NONE, np.digitize(metres, METRES)),
-        "speed": np.where(is_last, NONE, np.digitize(3.6 * metres / np.fmax(part.gaps, 1), SPEEDS)),
-        "stay": _stays(person, records["instant"].to_numpy("datetime64[s]").view(np.int64), place),
+        "duration": duration_bins(gaps),
+        "jump": np.where(is_last, NO_CATEGORY, np.digitize(metres, DISTANCE_EDGES)),
+        "speed": np.where(is_last, NO_CATEGORY, np.digitize(3.6 * metres / np.fmax(gaps, 1), SPEED_EDGES)),
+        "stay": _stay_bins(person, records["instant"].to_numpy("datetime64[s]").view(np.int64), place),
     }
-    flow = np.where(is_last | (onward == zone), NONE, zone * zones + onward)
+    flow = np.where(is_last | (next_zone == zone), NO_CATEGORY, zone * n_zones + next_zone)
     sample = pd.DataFrame(columns, dtype=np.int32).assign(flow=flow)
     return sample.assign(**dict(zip(AXES, points.T.astype(np.float32), strict=True)))
 
 
-def _stays(person: np.ndarray, seconds: np.ndarray, place: np.ndarray) -> np.ndarray:
-    """At each arrival, the time until the person is seen elsewhere, unless they fall silent for hours before that."""
+def _stay_bins(person: np.ndarray, seconds: np.ndarray, place: np.ndarray) -> np.ndarray:
+    """For each arrival, the time until the person is seen elsewhere. It is unknown if a long gap comes first."""
     order = np.lexsort((seconds, person))
     person, seconds, place = person[order], seconds[order], place[order]
-    is_cut = np.append(True, (np.diff(person) != 0) | (np.diff(seconds) > CUT_HOURS * 3600))
-    arrivals = np.flatnonzero(is_cut | np.append(True, np.diff(place) != 0))
-    stays = np.full(len(order), NONE)
-    bins = np.digitize(np.diff(seconds[arrivals]) / 60, MINUTES)
-    stays[order[arrivals[:-1]]] = np.where(is_cut[arrivals[1:]], NONE, bins)
+    follows_gap = np.append(True, (np.diff(person) != 0) | (np.diff(seconds) > CUT_HOURS * 3600))
+    arrivals = np.flatnonzero(follows_gap | np.append(True, np.diff(place) != 0))
+    bins = np.digitize(np.diff(seconds[arrivals]) / 60, STAY_EDGES)
+    stays = np.full(len(order), NO_CATEGORY)
+    stays[order[arrivals[:-1]]] = np.where(follows_gap[arrivals[1:]], NO_CATEGORY, bins)
     return stays
 
 
-def _column(name: str) -> Callable[[Sample], Items]:
-    return lambda sample: (sample[name].to_numpy(np.int64), sample["person"].to_numpy())
+def _by_column(name: str) -> Callable[[Sample], CategorisedItems]:
+    return lambda sample: CategorisedItems(sample[name].to_numpy(np.int64), sample["person"].to_numpy())
 
 
-def _place_by(name: str, size: int) -> Callable[[Sample], Items]:
-    return lambda sample: _column("key")(sample.assign(key=sample["place"].astype(np.int64) * size + sample[name]))
+def _by_place_and(name: str, n_bins: int) -> Callable[[Sample], CategorisedItems]:
+    return lambda sample: CategorisedItems(
+        sample["place"].to_numpy(np.int64) * n_bins + sample[name].to_numpy(), sample["person"].to_numpy()
+    )
 
 
-def _gyration(sample: Sample) -> Items:
+def _by_radius_of_gyration(sample: Sample) -> CategorisedItems:
     radii = sample[AXES].astype(float).groupby(sample["person"]).var(ddof=0).sum(axis=1) ** 0.5
-    return np.digitize(radii, METRES), radii.index.to_numpy()
+    return CategorisedItems(np.digitize(radii, DISTANCE_EDGES), radii.index.to_numpy())
 
 
-def _places_a_day(sample: Sample) -> Items:
+def _by_daily_places(sample: Sample) -> CategorisedItems:
     counts = sample.groupby(["person", "day"])["place"].nunique()
-    return np.digitize(counts, PLACES), counts.index.get_level_values("person").to_numpy()
-
-
-def _length(metres: int) -> str:
-    return f"{metres} m" if metres < 1000 else f"{metres // 1000} km"
-
-
-def _time(minutes: int) -> str:
-    return f"{minutes // 5 * 5} min" if minutes < 60 else f"{minutes // 60} h"
+    return CategorisedItems(np.digitize(counts, PLACE_COUNT_EDGES), counts.index.get_level_values("person").to_numpy())
 
 
 @dataclass(frozen=True)
-class Measure:
-    items: Callable[[Sample], Items]
-    bins: list[str] | None = None  # their labels; without them, categories are too many to draw one by one
-    needs_people: bool = False
+class FidelityMeasure:
+    categorise: Callable[[Sample], CategorisedItems]
+    labels: list[str] | None = None  # of the categories; None if there are too many to draw
+    needs_person_ids: bool = False
     score: Callable[[np.ndarray, np.ndarray], float | None] = jsd
 
+    @property
+    def higher_is_better(self) -> bool:
+        return self.score is common_share
 
-LENGTH_BINS = [*map(_length, METRES), "more"]
-PLACE_BINS = [str(low) if high - low == 1 else f"{low}-{high - 1}" for low, high in pairwise([1, *PLACES])]
+
+DISTANCE_LABELS = [f"{metres} m" if metres < 1000 else f"{metres // 1000} km" for metres in DISTANCE_EDGES]
+STAY_LABELS = [f"{minutes // 5 * 5} min" if minutes < 60 else f"{minutes // 60} h" for minutes in STAY_EDGES]
+PLACE_COUNT_LABELS = [str(a) if b - a == 1 else f"{a}-{b - 1}" for a, b in pairwise([1, *PLACE_COUNT_EDGES])]
 
 MEASURES = {
-    "jsd_place_time": Measure(_place_by("hour", 24)),
-    "jsd_place_duration": Measure(_place_by("duration", DURATION_BINS)),
-    "jsd_density": Measure(_column("zone")),
-    "jsd_hour": Measure(_column("hour"), [str(hour) for hour in range(24)]),
-    "jsd_jump": Measure(_column("jump"), LENGTH_BINS),
-    "jsd_speed": Measure(_column("speed"), [*map(str, SPEEDS), "more"]),
-    "jsd_gyration": Measure(_gyration, LENGTH_BINS, needs_people=True),
-    "jsd_stay": Measure(_column("stay"), [*map(_time, MINUTES), "more"], needs_people=True),
-    "jsd_places_a_day": Measure(_places_a_day, [*PLACE_BINS, "more"], needs_people=True),
-    "common_flows": Measure(_column("flow"), score=common_share),
+    "jsd_place_time": FidelityMeasure(_by_place_and("hour", 24)),
+    "jsd_place_duration": FidelityMeasure(_by_place_and("duration", DURATION_BINS)),
+    "jsd_density": FidelityMeasure(_by_column("zone")),
+    "jsd_hour": FidelityMeasure(_by_column("hour"), [str(hour) for hour in range(24)]),
+    "jsd_jump": FidelityMeasure(_by_column("jump"), [*DISTANCE_LABELS, "more"]),
+    "jsd_speed": FidelityMeasure(_by_column("speed"), [*map(str, SPEED_EDGES), "more"]),
+    "jsd_gyration": FidelityMeasure(_by_radius_of_gyration, [*DISTANCE_LABELS, "more"], needs_person_ids=True),
+    "jsd_stay": FidelityMeasure(_by_column("stay"), [*STAY_LABELS, "more"], needs_person_ids=True),
+    "jsd_places_a_day": FidelityMeasure(_by_daily_places, [*PLACE_COUNT_LABELS, "more"], needs_person_ids=True),
+    "common_flows": FidelityMeasure(_by_column("flow"), score=common_share),
 }
-PAPER_MEASURES = ["jsd_place_time", "jsd_place_duration"]
-PLACE_MEASURES = [*PAPER_MEASURES, "jsd_density", "common_flows"]
+PAPER_MEASURES = ["jsd_place_time", "jsd_place_duration"]  # p(c) and p(c, d) in STULIG's paper
+SPATIAL_MEASURES = [*PAPER_MEASURES, "jsd_density", "common_flows"]

@@ -1,1 +1,1 @@
-"""Releases with differential privacy for each person. docs/private-release.md gives the argument."""
+"""Releases with person-level differential privacy. README.md maps the privacy argument to the code."""

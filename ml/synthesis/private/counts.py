@@ -1,4 +1,4 @@
-"""The entry point that exports counts by zone and flows between zones, with noise or without the small cells."""
+"""The export-counts job: people by zone and by flow, protected by noise or by suppressing small cells."""
 
 import json
 import textwrap
@@ -14,23 +14,23 @@ from ml.outputs import write_download, write_report
 from ml.progress import Progress
 from ml.synthesis.private import thresholding
 from ml.synthesis.private.data import build_domain
-from ml.synthesis.private.noise import Noisy, drawn_once
+from ml.synthesis.private.mechanisms import NoisyTables, measure_once
 from ml.synthesis.private.parameters import SUPPRESSION_WARNING, CountsParameters
-from ml.synthesis.private.visits import Visits, visits_in
+from ml.synthesis.private.thresholding import VisitMatrix, count_visits
 from ml.traces.notices import NOTICE_FILE, describe_epsilon
 from ml.traces.records import Source, read_chunks
 from ml.traces.release_domain import ReleaseDomain
 from ml.traces.zones import simplified_geojson
 
 ZONES_FILE, FLOWS_FILE = "zone-counts.csv", "flows.csv"
-TABLES = {"zones": "records", "flows": "moves"}  # each with what a visit to it is
-LARGEST_SHARE = 0.5  # of a cell's records or moves that suppression lets one person have made
+VISIT_COLUMNS = {"zones": "records", "flows": "moves"}  # by table; only suppression publishes them
+MAX_PERSON_SHARE = 0.5  # of a cell's visits, under suppression
 ROWS_SHOWN = 100
-MOVE = "A move is two records in a row of one trajectory, in different zones."
+MOVE_DEFINITION = "A move is two records in a row of one trajectory, in different zones."
 HOW_TO_READ = (
     "“people” estimates how many different people had a record in the zone, or moved along the flow. The true number "
     f"lies from “people_low” to “people_high”, and so within “margin”, for 95% of the rows or more. "
-    f"The estimates of one file tend to err the same way. {MOVE}"
+    f"The estimates of one file tend to err the same way. {MOVE_DEFINITION}"
 )
 MISSING_ROWS = (
     "A missing row did not stand clear of the noise, and may still have had many people. Do not add rows up: one "
@@ -40,70 +40,77 @@ NO_FLOWS = (
     "No flow stands clear of the noise. That takes more people, a longer period, larger zones or a higher epsilon."
 )
 
-Tables = dict[str, pd.DataFrame]  # by cell
+Tables = dict[str, pd.DataFrame]  # "zones" and "flows", indexed by cell
 
 
 def export_counts(
     parameters: CountsParameters, out: Path, reporter: Reporter, *, dataset: Source, zones: Path | None = None
 ) -> Metrics:
     parameters.check(blank_metadata(dataset=dataset, zones=zones))
-    counting = Progress(reporter).part(0, 0.95, "Counting")
-    frame = build_domain(parameters, zones)
-    figures: Metrics = {}
+    progress = Progress(reporter).part(0, 0.95, "Counting")
+    domain = build_domain(parameters, zones)
+    metrics: Metrics = {}
     if parameters.spends:
-        frame, tables, figures = _with_noise(dataset, frame, parameters, counting)
+        domain, tables, metrics = _noisy_counts(dataset, domain, parameters, progress)
     else:
-        visits = zip(TABLES, visits_in(read_chunks(dataset, progress=counting), frame), strict=True)
-        tables = {name: _suppressed(each, TABLES[name], parameters.min_people) for name, each in visits}
-    places = frame.centres.round(6).set_axis(frame.zone_ids)
-    by_zone = tables["zones"].set_axis(frame.zone_ids[tables["zones"].index]).join(places).reset_index(names="zone")
-    ends = [frame.zone_ids[end] for end in np.divmod(tables["flows"].index.to_numpy(), len(frame.zone_ids))]
+        matrices = count_visits(read_chunks(dataset, progress=progress), domain)
+        tables = {
+            table: _suppress(visits, column, parameters.min_people)
+            for (table, column), visits in zip(VISIT_COLUMNS.items(), matrices, strict=True)
+        }
+
+    ids = domain.zone_ids
+    centres = domain.centres.round(6).set_axis(ids)
+    by_zone = tables["zones"].set_axis(ids[tables["zones"].index]).join(centres).reset_index(names="zone")
+    ends = [ids[end] for end in np.divmod(tables["flows"].index.to_numpy(), len(ids))]
     flows = tables["flows"].set_axis(pd.MultiIndex.from_arrays(ends, names=["origin", "destination"])).reset_index()
     write_download(out / ZONES_FILE, by_zone)
     write_download(out / FLOWS_FILE, flows)
-    (out / NOTICE_FILE).write_text(_notice(parameters, frame), encoding="utf-8")
+    (out / NOTICE_FILE).write_text(_notice(parameters, domain), encoding="utf-8")
     notes = [NO_FLOWS] * bool(parameters.spends and flows.empty)
-    write_report(out, {"timezone": frame.timezone, "notes": notes, **_largest(by_zone, flows, frame)})
-    return {"zones": len(by_zone), "flows": len(flows), **figures} | ({} if zones else {"h3": frame.resolution or 0})
+    write_report(out, {"timezone": domain.timezone, "notes": notes, **_largest_rows(by_zone, flows, domain)})
+    return {"zones": len(by_zone), "flows": len(flows), **metrics} | ({} if zones else {"h3": domain.resolution or 0})
 
 
-def _with_noise(
-    dataset: Source, finest: ReleaseDomain, settings: CountsParameters, counting: Progress
+def _noisy_counts(
+    dataset: Source, finest: ReleaseDomain, parameters: CountsParameters, progress: Progress
 ) -> tuple[ReleaseDomain, Tables, Metrics]:
-    frames = thresholding.frames_for(settings, finest)
-    budget = thresholding.budget_for(settings, frames)
+    """Also returns the domain at the resolution that was chosen."""
+    domains = thresholding.candidate_domains(parameters, finest)
+    accountant = thresholding.make_accountant(parameters, len(domains))
 
-    def measure() -> Noisy:
-        candidates: list[tuple[Visits, Visits]] = []
-        for done, frame in enumerate(frames):
-            part = counting.part(done / len(frames), (done + 1) / len(frames))
-            candidates.append(visits_in(read_chunks(dataset, progress=part), frame))
-        return thresholding.measure(candidates, settings.cap, budget)
+    def measure() -> NoisyTables:
+        candidates = []
+        for index, domain in enumerate(domains):
+            reading = progress.part(index / len(domains), (index + 1) / len(domains))
+            candidates.append(count_visits(read_chunks(dataset, progress=reading), domain))
+        return thresholding.measure_counts(candidates, parameters.cap, accountant)
 
-    noisy = drawn_once(measure, counting.reporter)
-    tables = {name: thresholding.estimates(noisy, name, budget) for name in TABLES}
-    figures: Metrics = {"epsilon": settings.spends, "margin": int(tables["zones"]["margin"].to_numpy().max(initial=0))}
-    for name in TABLES:
-        figures[f"{name}_threshold"] = round(thresholding.threshold(budget, name, noisy[f"{name} cells"].item()), 1)
-    return frames[noisy["frame"].item()], tables, figures
+    noisy = measure_once(measure, progress.reporter)
+    tables = {table: thresholding.estimate_people(noisy, table, accountant) for table in VISIT_COLUMNS}
+    metrics = {"epsilon": parameters.spends, "margin": int(tables["zones"]["margin"].to_numpy().max(initial=0))}
+    for table in tables:
+        threshold = thresholding.selection_threshold(accountant, table, noisy[f"{table} cells"].item())
+        metrics[f"{table}_threshold"] = round(threshold, 1)
+    return domains[noisy["frame"].item()], tables, metrics
 
 
-def _suppressed(visits: Visits, noun: str, fewest: int) -> pd.DataFrame:
+def _suppress(visits: VisitMatrix, column: str, min_people: int) -> pd.DataFrame:
     """The threshold rule and the dominance rule. Without the second, a zone's records can be mostly one resident's."""
-    cells = pd.Series(visits.counts.data).groupby(visits.counts.indices)
-    table = cells.agg(**{noun: "sum", "people": "size"})
-    return table[(table["people"] >= fewest) & (cells.max() <= LARGEST_SHARE * table[noun])]
+    by_cell = pd.Series(visits.counts.data).groupby(visits.counts.indices)
+    table = by_cell.agg(**{column: "sum", "people": "size"})
+    return table[(table["people"] >= min_people) & (by_cell.max() <= MAX_PERSON_SHARE * table[column])]
 
 
-def _notice(settings: CountsParameters, frame: ReleaseDomain) -> str:
-    zones = f"H3 cells of resolution {frame.resolution}" if frame.resolution else "a zone set"
+def _notice(parameters: CountsParameters, domain: ReleaseDomain) -> str:
+    zones = f"H3 cells of resolution {domain.resolution}" if domain.resolution else "a zone set"
     paragraphs = [
-        f"{ZONES_FILE} and {FLOWS_FILE} count people in {zones}, from {frame.first_day} to {frame.last_day} "
-        f"({frame.timezone})."
+        f"{ZONES_FILE} and {FLOWS_FILE} count people in {zones}, from {domain.first_day} to {domain.last_day} "
+        f"({domain.timezone})."
     ]
-    if settings.spends:
+    if parameters.spends:
         paragraphs += [
-            f"They have differential privacy. {describe_epsilon(settings.spends)} "
+            f"They have differential privacy. {describe_epsilon(parameters.spends)} "
             "The epsilons of several releases about the same people add up.",
             HOW_TO_READ,
             MISSING_ROWS,
@@ -111,17 +118,17 @@ def _notice(settings: CountsParameters, frame: ReleaseDomain) -> str:
     else:
         paragraphs += [
             SUPPRESSION_WARNING,
-            f"A row is left out if it has fewer than {settings.min_people:,} people, or if one person made more than "
-            f"half of it. {MOVE}",
+            f"A row is left out if it has fewer than {parameters.min_people:,} people, or if one person made more than "
+            f"half of it. {MOVE_DEFINITION}",
         ]
-    return "\n\n".join(textwrap.fill(each, 100, break_on_hyphens=False) for each in paragraphs) + "\n"
+    return "\n\n".join(textwrap.fill(text, 100, break_on_hyphens=False) for text in paragraphs) + "\n"
 
 
-def _largest(by_zone: pd.DataFrame, flows: pd.DataFrame, frame: ReleaseDomain) -> dict[str, Any]:
+def _largest_rows(by_zone: pd.DataFrame, flows: pd.DataFrame, domain: ReleaseDomain) -> dict[str, Any]:
     """What the page draws and lists."""
     by_zone, flows = (table.nlargest(ROWS_SHOWN, "people") for table in (by_zone, flows))
-    shapes = frame.zones.shapes(sorted({*by_zone["zone"], *flows["origin"], *flows["destination"]}))
-    centres = frame.zones.centres(shapes.index).round(6) if len(shapes) else pd.DataFrame()
+    shapes = domain.zones.shapes(sorted({*by_zone["zone"], *flows["origin"], *flows["destination"]}))
+    centres = domain.zones.centres(shapes.index).round(6) if len(shapes) else pd.DataFrame()
     return {
         "zones": by_zone.to_dict("records"),
         "flows": flows.to_dict("records"),

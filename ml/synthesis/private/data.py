@@ -1,32 +1,46 @@
-"""Builds the public domain of a release from its settings."""
+"""The input of every release: its public domain, and the records within it as a table of steps.
 
+Nothing here depends on more than one person's records, which the sensitivity bounds rely on.
+"""
+
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import h3
+import numpy as np
 import pandas as pd
 
+from ml.contract import InputError
 from ml.metadata import blank_metadata
-from ml.synthesis.private.parameters import DomainSettings, cells_in, check_bounds, require_few_zones
+from ml.synthesis.private.parameters import DomainSettings, area_cells, check_domain, require_zone_limit
+from ml.traces.geometry import cartesian, distance
+from ml.traces.records import Traces
 from ml.traces.release_domain import ReleaseDomain
 from ml.traces.timezones import TimezoneFinder
+from ml.traces.trajectories import CUT_HOURS, cut_records
 from ml.traces.zones import Cells, Polygons, Zones
 
 MAX_TIMEZONE_LOOKUPS = 500
+PERIOD_HOURS = CUT_HOURS  # no trajectory spans two periods
+PERIODS_PER_DAY = 24 // PERIOD_HOURS
+END, STAY, MOVE = range(3)  # what follows a record in its trajectory
+GAP_EDGES = 60 * np.array([0, 2, 5, 15, 30, 60, 120, 240, 360])  # seconds
+JUMP_EDGES = np.array([500, 1200, 2000, 3000, 5000, 8000, 12_000, 20_000, 35_000])  # metres; the inner edges
 
 
 def build_domain(settings: DomainSettings, zone_set: Path | None) -> ReleaseDomain:
-    check_bounds(settings, blank_metadata(zones=zone_set))
+    check_domain(settings, blank_metadata(zones=zone_set))
     assert settings.first_day and settings.last_day
     zones: Zones
     if zone_set is None:
-        resolution, cells = cells_in(settings)
+        resolution, cells = area_cells(settings)
         zones, zone_ids = Cells(resolution), pd.Index(cells)
     else:
         stored = Zones.read(zone_set)
         # The zones are saved with the model, so their attributes, which could hold anything, are dropped.
         zones, zone_ids = Polygons(stored.table[["zone", stored.table.geometry.name]], stored.origin), stored.ids
-    require_few_zones(len(zone_ids))
+    require_zone_limit(len(zone_ids))
     timezone = settings.timezone or _majority_timezone(zones, zone_ids)
     return ReleaseDomain(zones, zone_ids, settings.first_day, settings.last_day, timezone)
 
@@ -43,3 +57,34 @@ def _majority_timezone(zones: Zones, zone_ids: pd.Index) -> str:
     names = pd.Series(TimezoneFinder().timezones_at(*centres[["longitude", "latitude"]].to_numpy().T), dtype="str")
     on_land = names[~names.str.startswith("Etc/")]
     return str((on_land if len(on_land) else names).mode().iloc[0])
+
+
+def read_steps(chunks: Iterable[Traces], domain: ReleaseDomain) -> Iterator[pd.DataFrame]:
+    """For each chunk, a row for each record in the domain, without the control. No chunk may split a person."""
+    for chunk in chunks:
+        if chunk.origin == "generated":
+            raise InputError("Noise on generated people would not protect the real ones. Choose the real data set.")
+        projected = domain.project(chunk)
+        records = projected.records[~domain.in_control(projected.records["person"])]
+        if len(records):
+            yield _to_steps(cut_records(Traces(records, projected.timezone)), domain)
+
+
+def _to_steps(records: pd.DataFrame, domain: ReleaseDomain) -> pd.DataFrame:
+    """``next_zone``, ``gap_bin`` and ``jump_bin`` mean nothing where the action is END."""
+    zone, trajectory = domain.zone_ids.get_indexer(records["venue"]), records["number"].to_numpy()
+    is_last, next_zone, points = np.diff(trajectory, append=-1) != 0, np.roll(zone, -1), cartesian(records)
+    gap_seconds = -records["instant"].diff(-1).dt.total_seconds().fillna(0)
+    columns = {
+        "person": pd.factorize(records["person"])[0],
+        "id": records["person"],
+        "is_first": np.diff(trajectory, prepend=-1) != 0,
+        "weekday": records["local"].dt.day_of_week,
+        "hour": records["local"].dt.hour,
+        "zone": zone,
+        "action": np.select([is_last, next_zone == zone], [END, STAY], MOVE),
+        "next_zone": next_zone,
+        "gap_bin": np.digitize(gap_seconds, GAP_EDGES[1:-1]),
+        "jump_bin": np.digitize(distance(points, np.roll(points, -1, axis=0)), JUMP_EDGES),
+    }
+    return pd.DataFrame(columns).astype(dict.fromkeys(["weekday", "hour"], np.int64))

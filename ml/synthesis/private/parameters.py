@@ -13,33 +13,33 @@ from ml.traces.timezones import validate_timezone
 
 DEFAULT_EPSILON = 1.0
 DEFAULT_H3 = 8
-MOST_ZONES = 50_000
-MOST_DAYS = 3660
-YEARS = range(1971, 2200)
-NOISY_FILE = "noisy.safetensors"
+MAX_ZONES = 50_000
+MAX_DAYS = 3660
+VALID_YEARS = range(1971, 2200)
+NOISY_FILE = "noisy.safetensors"  # the checkpoint of every release, and the tables of a private model
 SUPPRESSION_WARNING = (
     "Suppression guarantees nothing, and the privacy budget does not count it. The counts are exact, so two exports "
     "that differ by a day or a zone can give away one person's visits."
 )
 
 
-def _a_shape(text: str | None) -> str | None:
+def _validate_area(text: str | None) -> str | None:
     if text is not None:
         parse_area(text)
     return text
 
 
-Area = Annotated[str | None, AfterValidator(_a_shape)]
+Area = Annotated[str | None, AfterValidator(_validate_area)]
 Timezone = Annotated[str | None, AfterValidator(validate_timezone)]
 
 
-def epsilon_setting(use: str) -> Any:
-    words = f"{use}the privacy budget to spend, for each person. Lower is safer and noisier. Empty spends 1."
-    return setting(None, "Epsilon", words[0].upper() + words[1:], ge=0.01, le=100)
+def epsilon_setting(prefix: str) -> Any:
+    description = f"{prefix}the privacy budget to spend, for each person. Lower is safer and noisier. Empty spends 1."
+    return setting(None, "Epsilon", description, ge=0.01, le=100)
 
 
 class DomainSettings(Protocol):
-    """Where and when, as the analyst states it."""
+    """The settings that define the public domain of a release."""
 
     @property
     def area(self) -> str | None: ...
@@ -53,49 +53,50 @@ class DomainSettings(Protocol):
     def timezone(self) -> str | None: ...
 
 
-def check_bounds(bounds: DomainSettings, inputs: Inputs, otherwise: str = "") -> None:
-    """``otherwise`` ends the error that says what is missing."""
-    require_one_zoning(inputs, bounds.h3)
+def check_domain(settings: DomainSettings, inputs: Inputs, hint: str = "") -> None:
+    """``hint`` is appended to the error about missing settings."""
+    require_one_zoning(inputs, settings.h3)
     has_zone_set = "zones" in inputs
-    if has_zone_set and bounds.area is not None:
+    if has_zone_set and settings.area is not None:
         raise InputError("Choose a zone set (--zones) or an area (--area), not both.", "area")
-    wanted = {
-        "a zone set (--zones NAME) or an area (--area=WEST,SOUTH,EAST,NORTH)": has_zone_set or bounds.area,
-        "a first and a last day (--first-day YYYY-MM-DD --last-day YYYY-MM-DD)": bounds.first_day and bounds.last_day,
+    has_period = settings.first_day and settings.last_day
+    required = {
+        "a zone set (--zones NAME) or an area (--area=WEST,SOUTH,EAST,NORTH)": has_zone_set or settings.area,
+        "a first and a last day (--first-day YYYY-MM-DD --last-day YYYY-MM-DD)": has_period,
     }
-    if missing := [words for words, given in wanted.items() if not given]:
+    if missing := [name for name, given in required.items() if not given]:
         raise InputError(
             f"Give {', and '.join(missing)}. A release shows where and when it looks, so take that from the map and "
-            f"the calendar: bounds that came from the records would give away whoever set them. {otherwise}".strip()
+            f"the calendar: bounds that came from the records would give away whoever set them. {hint}".strip()
         )
-    assert bounds.first_day and bounds.last_day
-    if not 0 <= (bounds.last_day - bounds.first_day).days < MOST_DAYS:
+    assert settings.first_day and settings.last_day
+    if not 0 <= (settings.last_day - settings.first_day).days < MAX_DAYS:
         raise InputError(
-            f"The last day must not come before the first, and the period has at most {MOST_DAYS:,} days.", "last_day"
+            f"The last day must not come before the first, and the period has at most {MAX_DAYS:,} days.", "last_day"
         )
-    require_year(bounds.first_day, "first_day")
-    require_year(bounds.last_day, "last_day")
-    if bounds.area:
-        cells_in(bounds)
+    require_year(settings.first_day, "first_day")
+    require_year(settings.last_day, "last_day")
+    if settings.area:
+        area_cells(settings)
 
 
 def require_year(day: date, field: str) -> None:
-    if day.year not in YEARS:
-        raise InputError(f"Choose a day from {YEARS[0]} to {YEARS[-1]}.", field)
+    if day.year not in VALID_YEARS:
+        raise InputError(f"Choose a day from {VALID_YEARS[0]} to {VALID_YEARS[-1]}.", field)
 
 
-def require_few_zones(zones: int) -> None:
-    if zones > MOST_ZONES:
-        raise InputError(f"A release takes at most {MOST_ZONES:,} zones, and this set has {zones:,}.", "zones")
+def require_zone_limit(n_zones: int) -> None:
+    if n_zones > MAX_ZONES:
+        raise InputError(f"A release takes at most {MAX_ZONES:,} zones, and this set has {n_zones:,}.", "zones")
 
 
-def cells_in(bounds: DomainSettings) -> tuple[int, list[str]]:
-    """The resolution and the cells of the area. Unless one is named, it is the finest to ``DEFAULT_H3`` that fits."""
-    assert bounds.area
-    resolution = bounds.h3 or next(
-        each for each in range(DEFAULT_H3, 0, -1) if estimate_cell_count(bounds.area, each) <= MOST_ZONES
+def area_cells(settings: DomainSettings) -> tuple[int, list[str]]:
+    """The resolution and the H3 cells of the area. The default is ``DEFAULT_H3``, or coarser if there are too many."""
+    assert settings.area
+    resolution = settings.h3 or next(
+        h3 for h3 in range(DEFAULT_H3, 0, -1) if estimate_cell_count(settings.area, h3) <= MAX_ZONES
     )
-    return resolution, cells_in_area(bounds.area, resolution, MOST_ZONES)
+    return resolution, cells_in_area(settings.area, resolution, MAX_ZONES)
 
 
 class CountsParameters(Parameters):
@@ -154,4 +155,4 @@ class CountsParameters(Parameters):
             raise InputError(
                 "Suppression adds no noise, so it has no epsilon. Choose noise, or leave it empty.", "epsilon"
             )
-        check_bounds(self, inputs)
+        check_domain(self, inputs)

@@ -1,19 +1,26 @@
-"""Chooses the resolution and the rows of a release of counts, and counts their people. Epsilon pays for each step."""
+"""Private counts of people by zone and by flow.
+
+Epsilon pays for four steps: choosing the resolution, selecting the rows by Laplace thresholding, choosing the cap on
+each person's rows, and counting the people in them. A table is "zones" or "flows". A cell is a zone's index, or
+``origin * n_zones + destination``. A row is a cell that is published.
+"""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from ml.synthesis.private.data import coarsen_domain
-from ml.synthesis.private.noise import Budget, Noisy
+from ml.synthesis.private.data import MOVE, coarsen_domain, read_steps
+from ml.synthesis.private.mechanisms import UNIT, NoisyTables, PrivacyAccountant
 from ml.synthesis.private.parameters import CountsParameters
-from ml.synthesis.private.release import LINKED_ZONES
-from ml.synthesis.private.tallies import UNITS
-from ml.synthesis.private.visits import Visits
+from ml.traces.records import Traces
 from ml.traces.release_domain import ReleaseDomain
 
-SHARES = {
+EPSILON_SHARES = {
     "resolution": 0.06,
     "zones rows": 0.14,
     "zones cap": 0.02,
@@ -23,109 +30,171 @@ SHARES = {
     "flows people": 0.30,
 }
 COARSEST_H3 = 5  # the centres of coarser cells are so far apart that trajectories would be cut between them
-FEWEST_PEOPLE = 3
-FALSE_ROW_RISK = 0.01  # that a file has any row of fewer people
-TYPICAL_FLOWS = 20 * 19  # candidates, where their number is not known yet
-# In scales of the noise: what one Laplace variable passes 2.5% of the time, and what the sum of two does.
-ONE_TAIL, SUM_TAIL = float(np.log(20)), 4.114
+MAX_FLOW_ZONES = 300  # flows are sought among this many of the busiest published zones
+MIN_PEOPLE = 3
+FALSE_ROW_PROB = 0.01  # that a table has any row with fewer than MIN_PEOPLE
+TYPICAL_N_FLOWS = 20 * 19  # stands in for the number of candidate flows until the zones are selected
+# The 97.5% quantiles of a standard Laplace variable, and of the sum of two.
+LAPLACE_QUANTILE, LAPLACE_SUM_QUANTILE = float(np.log(20)), 4.114
 
 
-def frames_for(settings: CountsParameters, frame: ReleaseDomain) -> list[ReleaseDomain]:
-    """Those to choose among, the finest first."""
-    if settings.h3 or frame.resolution is None:
-        return [frame]
-    return [frame, *(coarsen_domain(frame, each) for each in range(frame.resolution - 1, COARSEST_H3 - 1, -1))]
+@dataclass(frozen=True, eq=False)
+class VisitMatrix:
+    """How often each person visited each cell. Its statistics are exact sums over people, with a UNIT for a person."""
+
+    counts: sparse.csr_array  # [people, cells]
+
+    def select(self, cells: np.ndarray) -> Self:
+        """Keep only these columns, which must be sorted. Sparse indexing would allocate an entry for every flow."""
+        counts = self.counts.tocoo()
+        mask = np.isin(counts.col, cells)
+        coordinates = counts.row[mask], np.searchsorted(cells, counts.col[mask])
+        return type(self)(sparse.csr_array((counts.data[mask], coordinates), (counts.shape[0], len(cells))))
+
+    def votes(self) -> np.ndarray:
+        """Each person splits one vote among cells in proportion to their visits. The L1 sensitivity is one UNIT."""
+        person_totals = np.repeat(self.counts.sum(axis=1), self._cells_per_person)
+        return self._column_sums(UNIT * self.counts.data.astype(np.int64) // person_totals)
+
+    def clipped_counts(self, cap: int) -> np.ndarray:
+        """The people in each cell. A person who is in n > cap cells counts cap / n in each."""
+        return self._column_sums(np.repeat(self._clipped_weights(cap), self._cells_per_person))
+
+    def clipping_loss(self, cap: int) -> int:
+        """An upper bound on what clipping takes from any one cell. It is reached if all clipped people are in it."""
+        return int((UNIT - self._clipped_weights(cap)).sum())
+
+    @cached_property
+    def _cells_per_person(self) -> np.ndarray:
+        return np.diff(self.counts.indptr)
+
+    def _clipped_weights(self, cap: int) -> np.ndarray:
+        return UNIT * cap // np.maximum(self._cells_per_person, cap, dtype=np.int64)
+
+    def _column_sums(self, weights: np.ndarray) -> np.ndarray:
+        sums = np.zeros(self.counts.shape[1], np.int64)
+        np.add.at(sums, self.counts.indices, weights)
+        return sums
 
 
-def budget_for(settings: CountsParameters, frames: Sequence[ReleaseDomain]) -> Budget:
-    """A choice that the settings make leaves its share to the rest."""
-    made = {"resolution": len(frames) == 1, "zones cap": settings.cap, "flows cap": settings.cap}
-    shares = {name: share for name, share in SHARES.items() if not made.get(name)}
-    return Budget(settings.spends, {name: share / sum(shares.values()) for name, share in shares.items()})
+def count_visits(chunks: Iterable[Traces], domain: ReleaseDomain) -> tuple[VisitMatrix, VisitMatrix]:
+    """The visits to zones, and the moves along flows."""
+    n_zones = len(domain.zone_ids)
+    zones, flows = ([sparse.csr_array((0, n_cells), dtype=np.int32)] for n_cells in (n_zones, n_zones**2))
+    for steps in read_steps(chunks, domain):
+        n_people, moves = steps["person"].max() + 1, steps[steps["action"] == MOVE]
+        for blocks, person, cell in [
+            (zones, steps["person"], steps["zone"]),
+            (flows, moves["person"], moves["zone"] * n_zones + moves["next_zone"]),
+        ]:
+            ones = np.ones(len(person), np.int32)
+            blocks.append(sparse.csr_array((ones, (person, cell)), (n_people, blocks[0].shape[1])))
+    return VisitMatrix(sparse.vstack(zones, "csr")), VisitMatrix(sparse.vstack(flows, "csr"))
 
 
-def threshold(budget: Budget, table: str, cells: int) -> float:
-    """In people. A cell of too few passes with probability exp(-t / scale) / 2, and Bonferroni adds that up."""
-    scale = budget.scales[f"{table} rows"] / UNITS
-    return float(FEWEST_PEOPLE - 1 + scale * np.log(max(cells, 1) / FALSE_ROW_RISK / 2))
+def candidate_domains(parameters: CountsParameters, finest: ReleaseDomain) -> list[ReleaseDomain]:
+    """One for each resolution that may be chosen, the finest first."""
+    if parameters.h3 or finest.resolution is None:
+        return [finest]
+    coarser = range(finest.resolution - 1, COARSEST_H3 - 1, -1)
+    return [finest, *(coarsen_domain(finest, resolution) for resolution in coarser)]
 
 
-def measure(candidates: Sequence[tuple[Visits, Visits]], cap: int | None, budget: Budget) -> Noisy:
-    """From the visits to zones and along flows in each of the frames."""
+def make_accountant(parameters: CountsParameters, n_domains: int) -> PrivacyAccountant:
+    """A choice that the settings have already made leaves its share of epsilon to the other queries."""
+    is_fixed = {"resolution": n_domains == 1, "zones cap": parameters.cap, "flows cap": parameters.cap}
+    shares = {query: share for query, share in EPSILON_SHARES.items() if not is_fixed.get(query)}
+    total = sum(shares.values())
+    return PrivacyAccountant(parameters.spends, {query: share / total for query, share in shares.items()})
+
+
+def measure_counts(
+    candidates: Sequence[tuple[VisitMatrix, VisitMatrix]], cap: int | None, accountant: PrivacyAccountant
+) -> NoisyTables:
+    """Run all four steps, given the result of ``count_visits`` in each candidate domain."""
     chosen = 0
     if len(candidates) > 1:
-        chosen = budget.noisy_max("resolution", resolution_scores((flows for _, flows in candidates), budget))
+        chosen = accountant.noisy_max("resolution", resolution_scores((flows for _, flows in candidates), accountant))
     zones, flows = candidates[chosen]
-    size = zones.counts.shape[1]
-    noisy = _measure_table("zones", zones, np.arange(size), cap, budget)
-    busiest = np.sort(noisy["zones rows"][np.argsort(-noisy["zones votes"], kind="stable")[:LINKED_ZONES]])
-    pairs = np.add.outer(busiest * size, busiest)[~np.eye(len(busiest), dtype=bool)]
-    return noisy | _measure_table("flows", flows, pairs, cap, budget) | {"frame": np.array([chosen])}
+    n_zones = zones.counts.shape[1]
+    noisy = _measure_table("zones", zones, np.arange(n_zones), cap, accountant)
+    busiest = np.sort(noisy["zones rows"][np.argsort(-noisy["zones votes"], kind="stable")[:MAX_FLOW_ZONES]])
+    pairs = np.add.outer(busiest * n_zones, busiest)[~np.eye(len(busiest), dtype=bool)]
+    return noisy | _measure_table("flows", flows, pairs, cap, accountant) | {"frame": np.array([chosen])}
 
 
-def resolution_scores(candidates: Iterable[Visits], budget: Budget) -> np.ndarray:
-    """About how many flows would clear the threshold, times the threshold.
-
-    A flow's votes count from half the threshold up to one and a half. Those above count a tenth, so that a few large
-    flows are not lost in the noise. A score thus rises by no more than the votes do. Each coarser resolution starts
-    half a scale of the noise ahead, which helps the zones where no flow clears at any.
-    """
-    level, scores = round(UNITS * threshold(budget, "flows", TYPICAL_FLOWS)), []
-    for flows in candidates:
-        over = np.maximum(flows.among(np.unique(flows.counts.indices)).votes() - level // 2, 0)
-        scores.append(np.minimum(over, level).sum() + np.maximum(over - level, 0).sum() // 10)
-    return np.array(scores) + np.arange(len(scores)) * round(budget.scales["resolution"] / 2)
-
-
-def cap_scores(visits: Visits, caps: np.ndarray, scale: float) -> np.ndarray:
-    """Minus the width of the intervals that each cap would give."""
-    rows = visits.counts.shape[1]
-    margins = [round(sum(_margins(cap, rows)) * scale) for cap in caps]
-    return -(np.array([visits.shortfall(cap) for cap in caps]) + margins)
-
-
-def sensitivity(cap: int, rows: int) -> int:
-    """In people, of the capped counts and the shortfall together."""
-    return min(cap + 1, rows)
-
-
-def _margins(cap: int, rows: int) -> tuple[float, float]:
-    """Below and above, in scales of one person's noise. Above, the shortfall's noise adds to the count's."""
-    return ONE_TAIL * sensitivity(cap, rows), (SUM_TAIL if cap < rows else ONE_TAIL) * sensitivity(cap, rows)
-
-
-def _measure_table(table: str, visits: Visits, cells: np.ndarray, cap: int | None, budget: Budget) -> Noisy:
-    """The rows that pass are counted with fresh noise. The noise that lifted them over would bias them upwards."""
-    votes, level = budget.noisy(f"{table} rows", visits.among(cells).votes()), threshold(budget, table, len(cells))
-    passed = votes > level * UNITS
-    visits, rows = visits.among(cells[passed]), max(int(passed.sum()), 1)
+def _measure_table(
+    table: str, visits: VisitMatrix, cells: np.ndarray, cap: int | None, accountant: PrivacyAccountant
+) -> NoisyTables:
+    """The selected rows are counted with fresh noise, since the noise that selected them is biased upwards."""
+    votes = accountant.laplace(f"{table} rows", visits.select(cells).votes())
+    is_selected = votes > selection_threshold(accountant, table, len(cells)) * UNIT
+    rows = cells[is_selected]
+    visits, n_rows = visits.select(rows), max(len(rows), 1)
     if cap is None:
-        caps = np.unique(np.geomspace(1, rows, 25).round().astype(int))
-        cap = caps[budget.noisy_max(f"{table} cap", cap_scores(visits, caps, budget.scales[f"{table} people"]))]
-    counts = budget.noisy(
-        f"{table} people", np.append(visits.capped(cap), visits.shortfall(cap)), sensitivity(cap, rows)
-    )
-    found = {"rows": cells[passed], "votes": votes[passed], "people": counts, "cap": [cap], "cells": [len(cells)]}
-    return {f"{table} {name}": np.array(values, np.int64) for name, values in found.items()}
+        caps = np.unique(np.geomspace(1, n_rows, 25).round().astype(int))
+        cap = caps[accountant.noisy_max(f"{table} cap", cap_scores(visits, caps, accountant.scales[f"{table} people"]))]
+    exact = np.append(visits.clipped_counts(cap), visits.clipping_loss(cap))
+    counts = accountant.laplace(f"{table} people", exact, count_sensitivity(cap, n_rows))
+    answers = {"rows": rows, "votes": votes[is_selected], "people": counts, "cap": [cap], "cells": [len(cells)]}
+    return {f"{table} {name}": np.array(values, np.int64) for name, values in answers.items()}
 
 
-def estimates(noisy: Noisy, table: str, budget: Budget) -> pd.DataFrame:
-    """By cell, the most people first: their number and its 95% interval. This reads only what has noise."""
-    cap, cells = noisy[f"{table} cap"].item(), noisy[f"{table} rows"]
-    capped, shortfall = np.split(noisy[f"{table} people"] / UNITS, [-1])
-    shortfall = np.maximum(shortfall, 0) * (cap < len(cells))
-    below, above = np.multiply(_margins(cap, len(cells)), budget.scales[f"{table} people"] / UNITS)
-    low = np.maximum(np.floor(capped - below), FEWEST_PEOPLE)
-    # Capped people are in many rows, so the largest gets the whole shortfall back, and the others in proportion.
-    people = capped + shortfall * capped / capped.max(initial=1)
-    # A row has more people than votes, which mends an estimate that the noise has pulled far down.
-    fewest = (noisy[f"{table} votes"] - ONE_TAIL * budget.scales[f"{table} rows"]) / UNITS
-    people = np.maximum.reduce([people, fewest, low]).round()
-    high = np.maximum(np.ceil(capped + shortfall + above), people + np.ceil(below))
+def selection_threshold(accountant: PrivacyAccountant, table: str, n_cells: int) -> float:
+    """In people. Noise exceeds t with probability exp(-t / scale) / 2, and a union bound covers all cells."""
+    scale = accountant.scales[f"{table} rows"] / UNIT
+    return float(MIN_PEOPLE - 1 + scale * np.log(max(n_cells, 1) / FALSE_ROW_PROB / 2))
+
+
+def resolution_scores(candidates: Iterable[VisitMatrix], accountant: PrivacyAccountant) -> np.ndarray:
+    """For each resolution, about the number of flows that would be selected, times the threshold.
+
+    A flow's votes count in full from 0.5 to 1.5 thresholds. Beyond that they count a tenth, so that a few large flows
+    are not lost in the noise. So one person raises a score by at most a UNIT. Each coarser resolution gets a bonus of
+    half a noise scale, which favours large zones where no flow would be selected at any resolution.
+    """
+    threshold, scores = round(UNIT * selection_threshold(accountant, "flows", TYPICAL_N_FLOWS)), []
+    for flows in candidates:
+        excess = np.maximum(flows.select(np.unique(flows.counts.indices)).votes() - threshold // 2, 0)
+        scores.append(np.minimum(excess, threshold).sum() + np.maximum(excess - threshold, 0).sum() // 10)
+    return np.array(scores) + np.arange(len(scores)) * round(accountant.scales["resolution"] / 2)
+
+
+def cap_scores(visits: VisitMatrix, caps: np.ndarray, scale: float) -> np.ndarray:
+    """For each cap, minus the width of the intervals that it would give. One person lowers each by at most a UNIT."""
+    n_rows = visits.counts.shape[1]
+    noise_widths = [round(sum(_noise_margins(cap, n_rows)) * scale) for cap in caps]
+    return -(np.array([visits.clipping_loss(cap) for cap in caps]) + noise_widths)
+
+
+def count_sensitivity(cap: int, n_rows: int) -> int:
+    """The L1 sensitivity, in UNITs, of the clipped counts and the clipping loss together."""
+    return min(cap + 1, n_rows)
+
+
+def _noise_margins(cap: int, n_rows: int) -> tuple[float, float]:
+    """The lower and the upper margin, in noise scales. The upper also covers the noise of the clipping loss."""
+    sensitivity = count_sensitivity(cap, n_rows)
+    return LAPLACE_QUANTILE * sensitivity, (LAPLACE_SUM_QUANTILE if cap < n_rows else LAPLACE_QUANTILE) * sensitivity
+
+
+def estimate_people(noisy: NoisyTables, table: str, accountant: PrivacyAccountant) -> pd.DataFrame:
+    """Post-processing: each row's people with a 95% interval, indexed by cell, the largest first."""
+    cap, rows = noisy[f"{table} cap"].item(), noisy[f"{table} rows"]
+    clipped, loss = np.split(noisy[f"{table} people"] / UNIT, [-1])
+    loss = np.maximum(loss, 0) * (cap < len(rows))
+    below, above = np.multiply(_noise_margins(cap, len(rows)), accountant.scales[f"{table} people"] / UNIT)
+    low = np.maximum(np.floor(clipped - below), MIN_PEOPLE)
+    # Clipped people are in many rows, so the largest row gets the whole loss back, and the others in proportion.
+    people = clipped + loss * clipped / clipped.max(initial=1)
+    # A row has at least as many people as votes, which corrects an estimate that the noise pulled far down.
+    min_by_votes = (noisy[f"{table} votes"] - LAPLACE_QUANTILE * accountant.scales[f"{table} rows"]) / UNIT
+    people = np.maximum.reduce([people, min_by_votes, low]).round()
+    high = np.maximum(np.ceil(clipped + loss + above), people + np.ceil(below))
     columns = {
         "people": people,
         "people_low": low,
         "people_high": high,
         "margin": np.maximum(people - low, high - people),
     }
-    return pd.DataFrame(columns, cells).astype(int).sort_values("people", ascending=False, kind="stable")
+    return pd.DataFrame(columns, rows).astype(int).sort_values("people", ascending=False, kind="stable")

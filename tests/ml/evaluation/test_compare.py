@@ -1,0 +1,382 @@
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import jensenshannon
+
+from ml.contract import InputError
+from ml.evaluation.compare import datasets
+from ml.evaluation.compare.job import compare
+from ml.evaluation.compare.scores import grade_gap, override_grades
+from ml.evaluation.parameters import CompareParameters
+from ml.traces.notices import NO_GUARANTEE
+from ml.traces.records import Traces, write_chunks
+from ml.traces.trajectories import cut_records
+from tests.ml.linking.short_training import short_training
+from tests.ml.pmt.factories import commuters, records
+from tests.ml.synthesis.jobs import (
+    fit_generator,
+    fit_private,
+    generated,
+    run_job,
+    sample_from,
+    simulated_checkins,
+    trained_model,
+)
+
+
+@pytest.fixture
+def checkins():
+    return simulated_checkins()
+
+
+def run_compare(real, synthetic, is_training_data=False, **settings):
+    inputs = {"real": real, "synthetic": synthetic, "is_training_data": is_training_data}
+    result = run_job(compare, CompareParameters(**settings), **inputs)
+    result.grades = {row["name"]: row["grade"] for row in result.report["scores"]}
+    return result
+
+
+def with_columns(dataset, **columns):
+    return replace(dataset, records=dataset.records.assign(**columns))
+
+
+def divergences(metrics):
+    return {name: value for name, value in metrics.items() if name.startswith(("jsd_", "person_jsd_"))}
+
+
+def with_filled(dataset):
+    """A filled record two kilometres east, a minute after each third observed one."""
+    some = dataset.records[::3]
+    filled = some.assign(instant=some["instant"] + pd.Timedelta(minutes=1), longitude=some["longitude"] + 0.03)
+    return replace(dataset, records=pd.concat([dataset.records, filled.assign(probability=0.5, venue=None)]))
+
+
+def different_scores(comparison):
+    return {name for name, grade in comparison.grades.items() if grade == "different"}
+
+
+def replace_records(sample, records, folder):
+    """These records, as if the same model had generated them."""
+    shutil.copytree(sample.folder, folder)
+    write_chunks(folder, [Traces(records.sort_values(["person", "instant"]))], sample.dataset.timezone, "generated")
+    return folder
+
+
+def test_a_data_set_against_itself_scores_nothing(checkins):
+    same = run_compare(checkins, checkins)
+    assert divergences(same.metrics) == pytest.approx(dict.fromkeys(divergences(same.metrics), 0))
+    assert len(divergences(same.metrics)) == 11
+    assert same.metrics["common_flows"] == pytest.approx(1)
+    assert same.metrics["shuffled_jsd_place_time"] > same.metrics["floor_jsd_place_time"] > 0
+    assert not different_scores(same)
+
+
+def test_a_shifted_city_is_a_whole_bit_away_in_places_and_alike_in_the_rest(checkins):
+    east = with_columns(checkins, longitude=checkins.records["longitude"] + 1)
+    shifted = run_compare(checkins, east)
+    of_places = {name for name in shifted.grades if "place_" in name} | {"jsd_density"}
+    assert [shifted.metrics[name] for name in of_places] == pytest.approx([1] * 5)
+    assert shifted.metrics["common_flows"] == 0
+    assert different_scores(shifted) == of_places | {"common_flows"}
+    assert "lie at other points" in " ".join(shifted.report["notes"])
+
+
+def test_shuffled_hours_fail_the_scores_of_time_and_leave_the_heat_map(checkins):
+    whole = cut_records(checkins)
+    named = with_columns(Traces(whole, checkins.timezone), trajectory=whole["number"].astype(str))
+    shifts = np.random.default_rng(0).integers(24, size=whole["number"].max() + 1)[whole["number"]]
+    shuffled = run_compare(named, with_columns(named, instant=whole["instant"] + pd.to_timedelta(shifts, unit="h")))
+    assert different_scores(shuffled) >= {"jsd_place_time", "person_jsd_place_time", "jsd_hour"}
+    assert [shuffled.metrics[name] for name in ("jsd_density", "jsd_jump", "jsd_place_duration")] == [0, 0, 0]
+
+
+@pytest.mark.parametrize("halves", ["people", "days"])
+def test_two_halves_of_one_city_are_not_called_different(checkins, halves):
+    table = checkins.records
+    is_first = (pd.factorize(table["person"])[0] if halves == "people" else table["instant"].dt.day_of_year) % 2 == 0
+    assert not different_scores(
+        run_compare(replace(checkins, records=table[is_first]), replace(checkins, records=table[~is_first]))
+    )
+
+
+def test_the_measures_and_maps_of_a_case_worked_by_hand():
+    first = records([("a", "2024-01-01 08:00", 0), ("a", "2024-01-01 08:20", 1), ("a", "2024-01-01 09:50", 0)])
+    second = records([("a", "2024-02-01 08:00", 0), ("a", "2024-02-01 10:30", 1)])
+    result = run_compare(first, second, h3=8)
+    assert result.metrics["jsd_place_time"] == pytest.approx(jensenshannon([1, 1, 1, 0], [1, 0, 0, 1], base=2) ** 2)
+    assert result.metrics["jsd_density"] == pytest.approx(jensenshannon([2, 1], [1, 1], base=2) ** 2)
+    assert [result.metrics[name] for name in ("jsd_stay", "jsd_jump", "jsd_places_a_day", "common_flows")] == [
+        1,
+        0,
+        0,
+        0.5,
+    ]
+    stays = next(row for row in result.report["scores"] if row["name"] == "jsd_stay")["distributions"]
+    assert [bin for bin, share in zip(stays["bins"], stays["shares"]["real"], strict=True) if share] == [
+        "30 min",
+        "2 h",
+    ]
+    layers = json.loads((result.out / "map.json").read_text())
+    assert layers["counts"] == {
+        "zone": [0, 0, 1, 1],
+        "hour": [8, 9, 8, 10],
+        "real": [1, 1, 1, 0],
+        "synthetic": [1, 0, 0, 1],
+    }
+    assert layers["flows"]["synthetic"] == [[-1, 0, 1, 1], [8, 0, 1, 1]]
+
+
+def test_stulig_is_held_against_the_part_that_it_never_saw(checkins):
+    sample = generated("stulig", True)
+    result = run_compare(checkins, sample.folder)
+    split = pd.read_parquet(trained_model("stulig", True) / "split.parquet")
+    sizes, is_test = result.report["sizes"], split["part"] == "test"
+    assert sizes["real"]["records"] == split["length"][is_test].sum()
+    assert sizes["synthetic"] == sizes["trained"]
+    assert result.metrics["person_jsd_place_time"] < result.metrics["markov_person_jsd_place_time"]
+    assert result.metrics["recognised_acc_at_1"] > 0.5
+    assert {"t1_acc_at_1", "t2_acc_at_1", "t3_acc_at_1", "real_acc_at_1"} <= set(result.metrics)
+    assert len(result.report["divergences"]) > 1
+    assert not result.metrics["copying_flagged"]
+    written = "".join(path.read_text() for path in result.out.iterdir() if path.is_file())
+    assert not any(alias in written for alias in sample.provenance.aliases["alias"])
+
+
+def test_the_floor_is_taken_at_the_size_of_the_generated_data(checkins):
+    few, usual, many = (
+        run_compare(checkins, generated("markov", trajectories=size).folder) for size in (200, None, 9000)
+    )
+    assert few.metrics["floor_jsd_place_time"] > usual.metrics["floor_jsd_place_time"] + 0.05
+    assert few.metrics["real_acc_at_1"] == usual.metrics["real_acc_at_1"]
+    assert many.report["sizes"] == usual.report["sizes"]
+    for result in (few, usual):
+        assert result.metrics["jsd_place_time"] == pytest.approx(result.metrics["markov_jsd_place_time"], abs=0.03)
+
+
+def test_a_generator_that_copies_is_flagged(checkins, tmp_path):
+    sample, split = generated("markov"), pd.read_parquet(trained_model("markov") / "split.parquet")
+    ends = checkins.records["person"].map(split[split["part"] == "test"].groupby("person")["started"].min())
+    train = checkins.records[checkins.records["instant"] < ends]
+    copies = train.assign(person=train["person"].map(sample.provenance.aliases.set_index("person")["alias"]))
+    result = run_compare(checkins, replace_records(sample, copies, tmp_path / "copies"))
+    assert (result.metrics["copied"], result.metrics["copying_flagged"]) == (1, 1)
+    assert result.metrics["jsd_place_time"] == pytest.approx(result.metrics["floor_jsd_place_time"])
+
+
+def test_pmt_is_scored_in_slots_against_people_whom_it_never_saw():
+    sample = generated("pmt")
+    result = run_compare(commuters(), sample.folder)
+    assert result.report["sizes"]["real"]["people"] == (sample.provenance.split["part"] == "test").sum()
+    assert result.metrics["jsd_place_time"] < result.metrics["markov_jsd_place_time"]
+    assert result.report["usefulness"] is None
+
+
+def test_days_that_are_copied_into_a_generated_week_are_flagged(tmp_path):
+    sample, rng = generated("pmt"), np.random.default_rng(0)
+    people, hours = sample.provenance.split, pd.date_range("2024-05-06 00:30", periods=24 * 6, freq="h")
+    week = records((person, hour, rng.integers(30)) for person in people["person"] for hour in hours)
+    real = replace(week, records=week.records[week.records["instant"].dt.hour < 16])
+    copies = week.records[week.records["person"].isin(people["person"][people["part"] != "test"])]
+    result = run_compare(
+        real, replace_records(sample, copies.assign(person="g" + copies["person"]), tmp_path / "copies")
+    )
+    assert (result.metrics["copied"], result.metrics["real_copied"]) == pytest.approx((2 / 3, 0))
+    assert result.metrics["copying_flagged"]
+
+
+def test_other_real_data_is_compared_whole_and_the_page_is_told(checkins):
+    other = with_columns(checkins, person="other " + checkins.records["person"])
+    result = run_compare(other, generated("markov").folder)
+    assert result.metrics["real_records"] == len(other.records)
+    assert "not the one that the model was trained and tested on" in result.report["notes"][0]
+    assert "person_jsd_place_time" not in result.metrics
+
+
+def test_anonymous_data_and_separate_pseudonyms_have_no_scores_for_each_person(checkins):
+    whole = cut_records(checkins)
+    anonymous = Traces(whole.assign(person=None, trajectory=whole["number"].astype(str)), checkins.timezone)
+    for result in (run_compare(checkins, anonymous), run_compare(checkins, checkins, same_ids=False)):
+        assert not any(divergences(result.metrics).values())
+        assert "person_jsd_place_time" not in result.metrics
+
+
+@pytest.mark.parametrize("people", [1, 2, 4])
+def test_a_handful_of_people_get_no_grade(checkins, people):
+    number = pd.factorize(checkins.records["person"])[0] // people
+    result = run_compare(*(replace(checkins, records=checkins.records[number == side]) for side in (0, 1)))
+    assert set(result.grades.values()) == {"unclear"}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_lucky_deal_hides_a_difference_between_few_strangers(checkins, seed):
+    number = pd.factorize(checkins.records["person"])[0] // 5
+    first, second = (replace(checkins, records=checkins.records[number == side]) for side in (0, 1))
+    late = with_columns(second, instant=second.records["instant"] + pd.Timedelta(hours=12))
+    metrics = run_compare(first, late, seed=seed).metrics
+    assert metrics["jsd_hour"] > 3 * metrics["floor_jsd_hour"]
+
+
+def test_the_same_ids_in_changed_data_are_not_taken_for_the_held_out_part(checkins):
+    later = with_columns(commuters(), instant=commuters().records["instant"] + pd.Timedelta(days=91))
+    thinned = replace(checkins, records=checkins.records.iloc[::2])
+    for real, method in [(later, "pmt"), (thinned, "markov")]:
+        assert run_compare(real, generated(method).folder).report["sizes"]["trained"] is None
+
+
+def test_generated_data_is_compared_person_by_person_with_other_generated_data():
+    sample = generated("markov")
+    result = run_compare(sample.folder, sample.folder)
+    assert result.metrics["person_jsd_place_time"] == 0
+    assert run_compare(sample.folder, sample.dataset).report["caution"] == sample.report["caution"]
+
+
+def test_of_too_many_generated_people_those_are_read_who_can_be_scored(checkins, monkeypatch):
+    monkeypatch.setattr(datasets, "MAX_GENERATED_RECORDS", 5000)
+    sizes = run_compare(checkins, generated("markov", trajectories=40_000).folder).report["sizes"]
+    assert sizes["synthetic"]["people"] == sizes["real"]["people"]
+
+
+def test_the_same_places_in_a_tenth_of_the_time_fail_on_speed(checkins):
+    whole = cut_records(checkins)
+    named = with_columns(Traces(whole, checkins.timezone), trajectory=whole["number"].astype(str))
+    starts = whole.groupby("number")["instant"].transform("min")
+    faster = run_compare(named, with_columns(named, instant=starts + (whole["instant"] - starts) / 10))
+    assert (faster.grades["jsd_speed"], faster.metrics["jsd_jump"]) == ("different", 0)
+
+
+def test_swapped_sides_are_pointed_out(checkins):
+    assert "swap" in " ".join(run_compare(generated("markov").folder, checkins).report["notes"])
+
+
+def test_too_much_data_is_refused_with_advice(checkins, monkeypatch):
+    monkeypatch.setattr("ml.evaluation.parameters.MAX_RECORDS", 100)
+    with pytest.raises(InputError, match="Prepare one with fewer"):
+        run_compare(checkins, checkins)
+
+
+@pytest.mark.parametrize(
+    ("gap", "margin", "floor", "ceiling", "expected"),
+    [
+        (0.02, 0.01, 0.5, None, "close"),
+        (0.02, 0.01, 0.5, 0.53, "different"),
+        (0.02, 0.4, 0.5, None, "unclear"),
+        (0.1, 0.2, 0.5, None, "unclear"),
+        (0.1, 0.01, 0.5, None, "different"),
+        (0.0, None, 0.5, None, "unclear"),
+        (0.4, None, 0.5, None, "unclear"),
+        (0.0, 0.0, 0.99, None, "unclear"),
+    ],
+)
+def test_a_grade_claims_no_more_than_the_sample_can_show(gap, margin, floor, ceiling, expected):
+    assert grade_gap(gap, margin, floor, ceiling)["grade"] == expected
+
+
+def test_stulig_can_be_the_linker_of_the_tests(checkins):
+    few = replace(checkins, records=checkins.records[pd.factorize(checkins.records["person"])[0] < 3])
+    synthetic = sample_from(fit_generator(few, method="markov")).folder
+    with short_training(learns=True):
+        metrics = run_compare(few, synthetic, linker="stulig").metrics
+    assert metrics["real_acc_at_1"] > 0.8 > metrics["t1_acc_at_1"]  # a chain for everyone hides who is who
+
+
+def test_a_private_copy_has_a_held_out_part_only_in_its_own_training_data(checkins):
+    copy = sample_from(fit_private(checkins, epsilon=17, control_share=0.4)).folder
+    own, other = run_compare(checkins, copy, is_training_data=True), run_compare(checkins, copy)
+    assert own.report["sizes"]["real"]["people"] < 20
+    assert own.report["sizes"]["trained"]
+    assert (other.report["sizes"]["trained"], other.metrics["real_records"]) == (None, len(checkins.records))
+    assert "not the one that the model was trained and tested on" in other.report["notes"][0]
+    assert "Epsilon 17 for each person is next to no guarantee" in own.report["caution"]
+    assert run_compare(generated("pmt").folder, copy).report["caution"] == NO_GUARANTEE
+
+
+def test_a_few_of_a_mobility_models_people_are_not_its_held_out_part():
+    sample, whole = generated("pmt"), commuters()
+    few = sample.provenance.split.groupby("part").head(2)["person"]
+    report = run_compare(replace(whole, records=whole.records[whole.records["person"].isin(few)]), sample.folder).report
+    assert (report["sizes"]["trained"], report["is_flattered"]) == (None, True)
+
+
+@pytest.mark.parametrize("people", [1, 3, 30])
+def test_two_cities_are_different_however_few_their_people(checkins, people):
+    table = checkins.records[pd.factorize(checkins.records["person"])[0] < people]
+    visits_home = np.arange(len(table)) % 200 == 0
+    away = table.assign(person="x" + table["person"], longitude=table["longitude"] + 3 * ~visits_home, venue=None)
+    result = run_compare(checkins, replace(checkins, records=away))
+    assert 0.95 < result.metrics["jsd_place_time"] < 1
+    assert different_scores(result) >= {"jsd_place_time", "jsd_place_duration", "jsd_density", "common_flows"}
+
+
+@pytest.mark.parametrize(("density", "expected"), [("different", "different"), ("close", "unclear")])
+def test_a_high_floor_does_not_hide_in_places_by_hour_what_the_density_shows(density, expected):
+    rows = [
+        {"name": "jsd_place_time", **grade_gap(0.004, 0.003, 0.99, 0.995)},
+        {"name": "jsd_density", "grade": density},
+    ]
+    override_grades(rows, has_leakage=False, areas_differ=False)
+    assert rows[0]["grade"] == expected
+
+
+def test_a_fall_in_volume_is_measured_though_the_shares_are_alike(checkins):
+    result = run_compare(checkins, replace(checkins, records=checkins.records.sample(frac=0.853, random_state=0)))
+    assert result.grades["jsd_density"] == "close"
+    changes = [result.metrics[f"{name}_change"] for name in ("records", "records_a_day", "people")]
+    assert changes == pytest.approx([-0.147, -0.147, 0], abs=0.015)
+    grades = {row["name"]: row["grade"] for row in result.report["volume"]["rows"]}
+    assert grades == {"records": "different", "records_a_day": "different", "people": "close", "days": "close"}
+
+
+def test_a_shorter_period_has_fewer_records_and_as_many_a_day(checkins):
+    days = checkins.local_times().dt.date
+    weeks = [replace(checkins, records=checkins.records[days.isin(sorted(set(days))[:length])]) for length in (56, 28)]
+    metrics = run_compare(*weeks).metrics
+    assert [metrics[f"{name}_change"] for name in ("records", "days", "records_a_day")] == pytest.approx(
+        [-0.5, -0.5, 0], abs=0.05
+    )
+
+
+def test_the_volume_of_generated_data_is_held_against_its_training_part(checkins):
+    assert run_compare(checkins, generated("markov").folder).metrics["records_change"] == 0
+
+
+def test_filled_records_count_only_when_asked_for(checkins):
+    other = replace(checkins, records=checkins.records[::2])
+    filled = with_filled(other)
+    plain, by_default = run_compare(checkins, other), run_compare(checkins, filled)
+    assert by_default.metrics == plain.metrics
+    assert "are left out" in by_default.report["notes"][0]
+    assert run_compare(checkins, filled, include_filled=True).metrics["synthetic_records"] == len(filled.records)
+
+
+def test_an_imputed_data_set_beside_its_source_is_judged_by_its_filled_records(checkins):
+    result = run_compare(checkins, with_filled(checkins))
+    assert result.report["is_imputation"]
+    assert result.metrics["records_change"] == pytest.approx(1 / 3, abs=0.001)
+    assert result.grades["jsd_jump"] == "different"
+
+
+def test_the_held_out_part_is_found_whether_or_not_the_model_read_filled_records(checkins):
+    filled = with_filled(checkins)
+    usual = run_compare(checkins, copy := generated("markov").folder)
+    assert run_compare(filled, copy).metrics == usual.metrics
+    assert run_compare(filled, copy, include_filled=True).metrics == usual.metrics
+
+    as_observed = with_columns(filled, probability=np.nan)
+    copy = sample_from(fit_generator(as_observed, method="markov")).folder
+    without, included = (
+        run_compare(filled, copy, include_filled=include_filled).report["sizes"] for include_filled in (False, True)
+    )
+    assert without["trained"]
+    assert without["real"]["records"] / included["real"]["records"] == pytest.approx(3 / 4, abs=0.03)
+
+
+def test_ids_and_venues_that_each_data_set_numbers_by_itself_are_not_matched(checkins):
+    table, people = checkins.records, checkins.records["person"].unique()
+    others = table["person"].map(dict(zip(people, np.roll(people, 1), strict=True)))
+    result = run_compare(checkins, with_columns(checkins, person=others, venue="x" + table["venue"]))
+    assert "person_jsd_place_time" not in result.metrics
+    assert (result.metrics["jsd_place_time"], different_scores(result)) == (0, set())
