@@ -65,7 +65,7 @@ def peer() -> Iterator[Finding]:
 
     def jumps(chunk: pd.DataFrame) -> np.ndarray:
         tracks = Tracks(chunk)
-        return tracks.metres[tracks.follows]
+        return tracks.metres[tracks.same_owner]
 
     ours, theirs, timing = _race("jumps", jumps, chunks, lambda: fastmob.jump_lengths(table, merge=True, **COLUMNS))
     yield from (timing, _same_lengths("jumps", ours, theirs))

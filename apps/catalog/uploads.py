@@ -19,7 +19,7 @@ from django.db import transaction
 from apps.accounts.models import Project
 from apps.catalog import storage
 from apps.catalog.models import Upload
-from ml.traces.importing.limits import Limits
+from ml.traces.importing.limits import ImportLimits
 
 NAME_BYTES = 240  # file systems stop at 255
 PATH_BYTES = 1000
@@ -63,7 +63,7 @@ def size_limit_message() -> str:
 
 
 def max_files() -> int:
-    return Limits.from_environment().members
+    return ImportLimits.from_environment().members
 
 
 def count_limit_message() -> str:

@@ -1,4 +1,4 @@
-"""An area as text: GeoJSON, or west,south,east,north."""
+"""A study area, given as text: GeoJSON, or west,south,east,north."""
 
 import json
 
@@ -11,20 +11,22 @@ from ml.traces.geometry import KM_PER_DEGREE
 from ml.traces.polygons import repair
 
 MAX_AREA_LENGTH = 200_000
-HOW = "Give the area as west,south,east,north in degrees, such as -122.52,37.70,-122.35,37.83, or as a GeoJSON polygon."
+FORMAT_HINT = (
+    "Give the area as west,south,east,north in degrees, such as -122.52,37.70,-122.35,37.83, or as a GeoJSON polygon."
+)
 
 
 def parse_area(text: str) -> shapely.Geometry:
-    """A valid shape, cut at the antimeridian. The ValueError says what is wrong."""
+    """A valid shape, split at the antimeridian. Raises ValueError with a message for the user."""
     try:
         shape = _from_geojson(text) if text.lstrip().startswith("{") else _from_edges(text)
     except (ValueError, RecursionError, shapely.errors.GEOSException):
-        raise ValueError(HOW) from None
+        raise ValueError(FORMAT_HINT) from None
     if not (np.abs(shapely.get_coordinates(shape)) <= [360, 90]).all():
-        raise ValueError(f"The area is not in degrees with longitude first. {HOW}")
+        raise ValueError(f"The area is not in degrees with longitude first. {FORMAT_HINT}")
     (area,) = repair(np.array([shape])).shapes
     if area is None:
-        raise ValueError(f"The area covers no ground. {HOW}")
+        raise ValueError(f"The area covers no ground. {FORMAT_HINT}")
     return area
 
 
@@ -35,11 +37,11 @@ def estimate_cell_count(text: str, resolution: int) -> float:
     return float(square_km / h3.average_hexagon_area(resolution))
 
 
-def cells_in_area(text: str, resolution: int, most: int) -> list[str]:
-    """The H3 cells whose centres lie in the area, in order. Its bounding boxes may hold about ``most``."""
-    if (about := estimate_cell_count(text, resolution)) > most:
+def cells_in_area(text: str, resolution: int, max_cells: int) -> list[str]:
+    """The sorted H3 cells whose centres lie in the area. Refuses an area that spans over ``max_cells``."""
+    if (estimate := estimate_cell_count(text, resolution)) > max_cells:
         raise InputError(
-            f"The area spans about {about:,.0f} cells of H3 resolution {resolution}, and {most:,} is the most. "
+            f"The area spans about {estimate:,.0f} cells of H3 resolution {resolution}, and {max_cells:,} is the most. "
             "Choose a smaller area or a lower resolution."
         )
     if not (cells := sorted(h3.geo_to_cells(parse_area(text), resolution))):

@@ -1,4 +1,4 @@
-"""Shapes in degrees: their repair, and the antimeridian."""
+"""Polygons in degrees: repair, and the antimeridian. A shape that crosses it is stored split in two, as in GeoJSON."""
 
 from dataclasses import dataclass
 
@@ -7,30 +7,32 @@ import shapely
 
 ROUNDING_DEGREES = 1e-9
 
+EAST_OF_180, WORLD = shapely.box(180, -90, 540, 90), shapely.box(-180, -90, 180, 90)
+
 
 @dataclass(frozen=True)
-class Repaired:
-    shapes: np.ndarray  # polygons and multipolygons; None where nothing with an area was there
-    faults: dict[int, str]  # by row, what was invalid
+class RepairedPolygons:
+    shapes: np.ndarray  # polygons and multipolygons; None where the input had no area
+    problems: dict[int, str]  # by row, why the input was invalid
     crossing: np.ndarray  # the rows that were cut at the antimeridian
 
 
-def repair(shapes: np.ndarray) -> Repaired:
-    """Takes degrees. An edge that spans more than 180 of longitude is read the short way, across the antimeridian."""
-    parts, rows = _polygons_in(shapely.transform(shapes, _snap_to_edges))
+def repair(shapes: np.ndarray) -> RepairedPolygons:
+    """Make valid polygons within ±180. An edge that spans over 180 degrees is read as crossing the antimeridian."""
+    parts, rows = _explode(shapely.transform(shapes, _snap_to_edges))
     west, _, east, _ = shapely.bounds(parts).T
     for part in np.flatnonzero((east - west > 180) | (west < -180) | (east > 180)):
         parts[part] = unwrap_polygon(parts[part])
     beyond = np.flatnonzero(shapely.bounds(parts)[:, 2] > 180)
 
-    faults = _mend(parts, rows)
+    problems = _make_valid(parts, rows)
     parts[beyond] = [split_at_antimeridian(part) for part in parts[beyond]]
-    pieces, of_part = _polygons_in(parts)
-    whole = np.full(len(shapes), None, object)
+    pieces, part_index = _explode(parts)
+    repaired = np.full(len(shapes), None, object)
     if len(pieces):
-        shapely.multipolygons(pieces, indices=rows[of_part], out=whole)
-    faults = _mend(whole, np.arange(len(whole))) | faults  # valid parts may still overlap one another
-    return Repaired(whole, faults, np.unique(rows[beyond]))
+        shapely.multipolygons(pieces, indices=rows[part_index], out=repaired)
+    problems = _make_valid(repaired, np.arange(len(repaired))) | problems  # valid parts may still overlap one another
+    return RepairedPolygons(repaired, problems, np.unique(rows[beyond]))
 
 
 def _snap_to_edges(points: np.ndarray) -> np.ndarray:
@@ -38,25 +40,23 @@ def _snap_to_edges(points: np.ndarray) -> np.ndarray:
     return np.where(np.abs(points - edges) < ROUNDING_DEGREES, edges, points)
 
 
-def _polygons_in(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each single polygon, however deep in collections, with the row that it came from."""
+def _explode(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Flatten collections into single polygons, and return them with their source rows."""
     rows = np.arange(len(shapes))
     while (shapely.get_type_id(shapes) > shapely.GeometryType.POLYGON).any():
-        shapes, of_row = shapely.get_parts(shapes, return_index=True)
-        rows = rows[of_row]
-    wanted = (shapely.get_type_id(shapes) == shapely.GeometryType.POLYGON) & ~shapely.is_empty(shapes)
-    return shapes[wanted], rows[wanted]
+        shapes, row_index = shapely.get_parts(shapes, return_index=True)
+        rows = rows[row_index]
+    is_polygon = (shapely.get_type_id(shapes) == shapely.GeometryType.POLYGON) & ~shapely.is_empty(shapes)
+    return shapes[is_polygon], rows[is_polygon]
 
 
-def _mend(shapes: np.ndarray, rows: np.ndarray) -> dict[int, str]:
+def _make_valid(shapes: np.ndarray, rows: np.ndarray) -> dict[int, str]:
+    """Repair the shapes in place, and return the reason for each repaired row."""
     invalid = np.flatnonzero(~shapely.is_valid(shapes) & ~shapely.is_missing(shapes))
     reasons = [reason.partition("[")[0] for reason in shapely.is_valid_reason(shapes[invalid])]
     # The other method, "linework", would turn ground that is covered twice into a hole.
     shapes[invalid] = shapely.make_valid(shapes[invalid], method="structure", keep_collapsed=False)
     return dict(zip(rows[invalid].tolist(), reasons, strict=True))
-
-
-EAST_OF_180, WORLD = shapely.box(180, -90, 540, 90), shapely.box(-180, -90, 180, 90)
 
 
 def unwrap_polygon(polygon: shapely.Polygon) -> shapely.Polygon:
@@ -88,7 +88,7 @@ def split_at_antimeridian(shape: shapely.Geometry) -> shapely.Geometry:
 
 
 def join_across_antimeridian(shapes: np.ndarray) -> np.ndarray:
-    """The shapes with their western halves moved east of 180 where that makes them narrower, for centres and bounds."""
+    """Shift western parts east of 180 where that makes a shape narrower, so that its centre is meaningful."""
     shapes = shapes.copy()
     west, _, east, _ = shapely.bounds(shapes).T
     for row in np.flatnonzero(east - west > 180):
@@ -99,7 +99,7 @@ def join_across_antimeridian(shapes: np.ndarray) -> np.ndarray:
 
 
 def total_bounds(shapes: np.ndarray) -> list[float]:
-    """West, south, east and north of all the shapes. East lies past 180 if the short way round crosses it."""
+    """The box around all the shapes. East is greater than 180 if the narrowest box crosses the antimeridian."""
     west, south, east, north = shapely.bounds(shapely.get_parts(shapes)).T
     spans = [(west.min(), east.max()), ((west % 360).min(), (east + 360 * (west < 0)).max())]
     left, right = min(spans, key=lambda span: round(span[1] - span[0], 6))

@@ -1,4 +1,4 @@
-"""The figures that describe a data set. docs/datasets.md defines each."""
+"""A data set's profile: the statistics on its page, which docs/datasets.md defines. It is stored as JSON."""
 
 from datetime import date
 from typing import Literal
@@ -6,8 +6,8 @@ from typing import Literal
 from pydantic import BaseModel
 
 SLOT_MINUTES = 30  # as in PMT
-OUTLIER_GAP_DAYS = 365  # a longer silence sets dates apart from the rest
-# What each method asks of the data; see suitability.py.
+OUTLIER_GAP_DAYS = 365  # records beyond a longer gap probably have a wrong date
+# What each method needs of a data set; see profiling/suitability.py.
 LINKING_TRAJECTORIES = 10
 PMT_OCCUPANCY, PMT_DAYS, PMT_PEOPLE = 0.5, 7, 3
 ROUTE_JUMPS, ROUTE_METRES, ROUTE_MINUTES = 4, 200, 10
@@ -35,12 +35,12 @@ class Timeline(BaseModel):
 
 class Profile(BaseModel):
     format: Literal[1] = 1
-    owner: Literal["person", "trajectory"] | None  # what tells whose a record is
+    owner: Literal["person", "trajectory"] | None  # the column that identifies owners
     period: Period
     bounds: list[float]
     timeline: Timeline
     week: list[list[int]]  # Monday first, by local hour
-    week_hours: list[list[int]]  # how often each of those hours came while records were taken
+    week_hours: list[list[int]]  # how often each of those hours occurs in the period
     distributions: dict[str, Distribution]
     owners: int = 0
     lone_owners: int = 0  # seen at one instant only
@@ -49,13 +49,13 @@ class Profile(BaseModel):
     offset_records: int = 0
     filled_records: int = 0  # by a model
     moves: int = 0
-    unseen_moves: int = 0  # across a long silence, and so in no flow
+    unseen_moves: int = 0  # across a long gap, and so in no flow
     trajectories: int = 0
     linkable_owners: int = 0
     occupied_owners: int = 0
     routes: int = 0
-    splits: list[str] | None = None  # that its records are marked with; None where a stored profile does not say
-    # Where a model filled records in, the figures above leave those out, unless there are no others. These count them.
+    splits: list[str] | None = None  # the split labels that occur; None in older profiles
+    # The fields above exclude imputed records, unless all are imputed. This profile includes them.
     with_filled: "Profile | None" = None
 
     @property

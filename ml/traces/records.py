@@ -1,6 +1,7 @@
-"""The one layout of records, and a data set as a folder.
+"""The schema of records, and a data set in memory or as a folder.
 
-The records file is sorted by owner, then instant. The owner is the person or, in an anonymous data set, the trajectory.
+A record's owner is its person or, in an anonymous data set, its trajectory. The records file is sorted by owner, then
+instant.
 """
 
 import glob
@@ -41,7 +42,7 @@ SCHEMA = pa.schema(
         ("trajectory", pa.string()),
         ("split", pa.string()),  # train, validation or test
         ("utc_offset", pa.int32()),  # seconds; null where the data set's time zone applies
-        ("probability", pa.float32()),  # that a model gave a record which it filled in; null for an observed one
+        ("probability", pa.float32()),  # of an imputed record; null for an observed one
     ]
 )
 TEXT_COLUMNS = [field.name for field in SCHEMA if field.type == pa.string()]
@@ -49,15 +50,15 @@ TEXT_COLUMNS = [field.name for field in SCHEMA if field.type == pa.string()]
 
 @dataclass(frozen=True)
 class Traces:
-    """A data set in memory. ``records`` has columns of ``SCHEMA``, in any row order; absent ones become nulls."""
+    """A data set in memory. ``records`` has columns of ``SCHEMA``, in any row order. Missing columns become nulls."""
 
     records: pd.DataFrame
     timezone: str = "UTC"
     origin: Origin = "observed"
 
     def __post_init__(self) -> None:
-        absent = [field for field in SCHEMA if field.name not in self.records]
-        nulls = {field.name: pa.nulls(len(self.records), field.type).to_pandas() for field in absent}
+        missing = [field for field in SCHEMA if field.name not in self.records]
+        nulls = {field.name: pa.nulls(len(self.records), field.type).to_pandas() for field in missing}
         object.__setattr__(self, "records", self.records.reset_index(drop=True).assign(**nulls)[SCHEMA.names])
 
     @classmethod
@@ -68,12 +69,12 @@ class Traces:
         write_chunks(folder, [self], self.timezone, self.origin)
 
     def observed(self) -> Self:
-        """Without the records that a model filled in."""
+        """The data set without its imputed records."""
         is_observed = self.records["probability"].isna()
         return self if is_observed.all() else replace(self, records=self.records[is_observed])
 
     def local_times(self) -> pd.Series:
-        """What the clock showed at each record: by its own offset, or else by the data set's time zone."""
+        """Each record's naive local time, from its own UTC offset or else from the data set's time zone."""
         instants = self.records["instant"]
         by_offset = instants.dt.tz_localize(None) + pd.to_timedelta(self.records["utc_offset"], unit="s")
         return by_offset.fillna(instants.dt.tz_convert(self.timezone).dt.tz_localize(None))
@@ -88,104 +89,32 @@ def read_chunks(source: Source, rows: int = CHUNK_ROWS, progress: ProgressCallba
         chunks: Iterable[Traces] = [source]
     else:
         description = read_description(source)
-        chunks = (Traces(table.to_pandas(), *description) for table in _whole_owners(source, rows))
+        chunks = (Traces(table.to_pandas(), *description) for table in _read_owner_tables(source, rows))
     return tracked(chunks, count_records(source), progress, lambda chunk: len(chunk.records))
 
 
-def _whole_owners(folder: Path, rows: int) -> Iterator[pa.Table]:
+def _read_owner_tables(folder: Path, rows: int) -> Iterator[pa.Table]:
+    """Regroup the file's batches so that each owner's records are in one table."""
     owner = owner_column(folder)
-    held: list[pa.RecordBatch] = []
+    pending: list[pa.RecordBatch] = []
     for batch in read_batches(folder, rows):
         last = batch[owner][-1]
-        cut = pc.index(batch[owner], last).as_py() if last.is_valid else len(batch)
-        if cut or (held and held[-1][owner][-1] != last):
-            yield pa.Table.from_batches([*held, batch.slice(0, cut)]).combine_chunks()
-            held = []
-        if cut < len(batch):
-            held.append(batch.slice(cut))
-    if held:
-        yield pa.Table.from_batches(held).combine_chunks()
+        last_start = pc.index(batch[owner], last).as_py() if last.is_valid else len(batch)
+        if last_start or (pending and pending[-1][owner][-1] != last):
+            yield pa.Table.from_batches([*pending, batch.slice(0, last_start)]).combine_chunks()
+            pending = []
+        if last_start < len(batch):
+            pending.append(batch.slice(last_start))
+    if pending:
+        yield pa.Table.from_batches(pending).combine_chunks()
 
 
 def read_batches(folder: Path, rows: int = CHUNK_ROWS, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
-    """The records in the file's order, cut anywhere."""
+    """The records in file order. A batch may end in the middle of an owner."""
     with pq.ParquetFile(folder / RECORDS_FILE, pre_buffer=False) as file:  # buffering would keep the whole file
         for batch in filter(len, file.iter_batches(rows, columns=columns, use_threads=False)):
             raise_if_cancelled()
             yield batch
-
-
-def count_records(source: Source) -> int:
-    return len(source.records) if isinstance(source, Traces) else pq.read_metadata(source / RECORDS_FILE).num_rows
-
-
-def count_filled(folder: Path) -> int:
-    return sum(len(batch) - batch["probability"].null_count for batch in read_batches(folder, columns=["probability"]))
-
-
-def owner_column(folder: Path) -> str:
-    """The column that says whose a record is."""
-    is_named = any(batch["person"].null_count < len(batch) for batch in read_batches(folder, columns=["person"]))
-    return "person" if is_named else "trajectory"
-
-
-def records_writer(folder: Path) -> pq.ParquetWriter:
-    return pq.ParquetWriter(folder / RECORDS_FILE, SCHEMA, use_dictionary=TEXT_COLUMNS)
-
-
-def write_chunks(folder: Path, chunks: Iterable[Traces], timezone: str, origin: Origin) -> int:
-    """Write the chunks, of which there may be none, as one data set, and count its records."""
-    write_description(folder, timezone, origin)
-    written = 0
-    with records_writer(folder) as file:
-        for chunk in chunks:
-            if len(chunk.records):
-                file.write_table(pa.Table.from_pandas(chunk.records, SCHEMA, preserve_index=False), CHUNK_ROWS)
-                written += len(chunk.records)
-    sort_records(folder)
-    return written
-
-
-def sort_records(folder: Path) -> None:
-    """Sort the records file, in bounded memory, unless it is sorted already."""
-    owner = owner_column(folder)
-    if _is_in_order(folder, owner):
-        return
-    # Every column is in the order, so that the old order leaves no trace.
-    order = ", ".join(dict.fromkeys([owner, *SCHEMA.names]))
-    with tempfile.TemporaryDirectory(dir=folder) as scratch, open_duckdb(Path(scratch)) as database:
-        unsorted = (folder / RECORDS_FILE).rename(Path(scratch) / "unsorted.parquet")
-        rows = database.read_parquet(glob.escape(str(unsorted)), hive_partitioning=False)
-        rows = rows.project(", ".join(name if name in rows.columns else f"NULL AS {name}" for name in SCHEMA.names))
-        with records_writer(folder) as file, on_cancel(database.interrupt):
-            for batch in rows.order(order).to_arrow_reader(CHUNK_ROWS):
-                file.write_batch(batch.cast(SCHEMA))
-
-
-def open_duckdb(scratch: Path, memory: str = "400MB") -> duckdb.DuckDBPyConnection:
-    """A private DuckDB that spills to ``scratch``."""
-    limits = {"memory_limit": memory, "threads": 2, "temp_directory": str(scratch / "spill")}
-    database = duckdb.connect(config={**limits, "autoinstall_known_extensions": False})  # type: ignore[dict-item]
-    return database.execute("SET enable_progress_bar = false")
-
-
-def _is_in_order(folder: Path, owner: str) -> bool:
-    """Records without an owner come last. Position decides between records of one instant."""
-    last: list[pa.RecordBatch] = []
-    for batch in read_batches(folder, columns=[owner, "instant", "longitude", "latitude"]):
-        rows = pa.concat_batches([*last, batch])
-        is_tied = np.ones(len(rows) - 1, bool)
-        for key in (rows[owner].is_null(), rows[owner].fill_null(""), *rows.columns[1:]):
-            if (is_tied & pc.greater(key[:-1], key[1:]).to_numpy(zero_copy_only=False)).any():
-                return False
-            is_tied &= pc.equal(key[:-1], key[1:]).to_numpy(zero_copy_only=False)
-        last = [batch.slice(len(batch) - 1)]
-    return True
-
-
-def write_description(folder: Path, timezone: str, origin: Origin) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / DESCRIPTION_FILE).write_text(json.dumps({"format": 1, "timezone": timezone, "origin": origin}))
 
 
 def read_description(folder: Path) -> tuple[str, Origin]:
@@ -193,8 +122,16 @@ def read_description(folder: Path) -> tuple[str, Origin]:
     return description["timezone"], description["origin"]
 
 
+def read_timezone(source: Source) -> str:
+    return source.timezone if isinstance(source, Traces) else read_description(source)[0]
+
+
+def read_origin(source: Source) -> Origin:
+    return source.origin if isinstance(source, Traces) else read_description(source)[1]
+
+
 def read_metadata(source: Source) -> Metadata:
-    """What a few columns tell."""
+    """Count records, and find the splits, from the few columns that are needed."""
     columns = ["person", "trajectory", "probability", "split"]
     tables = (
         [source.records]
@@ -210,9 +147,75 @@ def read_metadata(source: Source) -> Metadata:
     return Metadata(count_records(source) - filled, filled, has_owners, splits=splits)
 
 
-def read_timezone(source: Source) -> str:
-    return source.timezone if isinstance(source, Traces) else read_description(source)[0]
+def count_records(source: Source) -> int:
+    return len(source.records) if isinstance(source, Traces) else pq.read_metadata(source / RECORDS_FILE).num_rows
 
 
-def read_origin(source: Source) -> Origin:
-    return source.origin if isinstance(source, Traces) else read_description(source)[1]
+def count_filled(folder: Path) -> int:
+    """The number of imputed records."""
+    return sum(len(batch) - batch["probability"].null_count for batch in read_batches(folder, columns=["probability"]))
+
+
+def owner_column(folder: Path) -> str:
+    """ "person", or "trajectory" for an anonymous data set."""
+    has_person = any(batch["person"].null_count < len(batch) for batch in read_batches(folder, columns=["person"]))
+    return "person" if has_person else "trajectory"
+
+
+def write_chunks(folder: Path, chunks: Iterable[Traces], timezone: str, origin: Origin) -> int:
+    """Write the chunks as one sorted data set, and return the number of records. There may be no chunks."""
+    write_description(folder, timezone, origin)
+    written = 0
+    with records_writer(folder) as file:
+        for chunk in chunks:
+            if len(chunk.records):
+                file.write_table(pa.Table.from_pandas(chunk.records, SCHEMA, preserve_index=False), CHUNK_ROWS)
+                written += len(chunk.records)
+    sort_records(folder)
+    return written
+
+
+def write_description(folder: Path, timezone: str, origin: Origin) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / DESCRIPTION_FILE).write_text(json.dumps({"format": 1, "timezone": timezone, "origin": origin}))
+
+
+def records_writer(folder: Path) -> pq.ParquetWriter:
+    return pq.ParquetWriter(folder / RECORDS_FILE, SCHEMA, use_dictionary=TEXT_COLUMNS)
+
+
+def sort_records(folder: Path) -> None:
+    """Sort the records file, in bounded memory, unless it is sorted already."""
+    owner = owner_column(folder)
+    if _is_sorted(folder, owner):
+        return
+    # Sorting by every column makes the result independent of the input's order.
+    order = ", ".join(dict.fromkeys([owner, *SCHEMA.names]))
+    with tempfile.TemporaryDirectory(dir=folder) as scratch, open_duckdb(Path(scratch)) as database:
+        unsorted = (folder / RECORDS_FILE).rename(Path(scratch) / "unsorted.parquet")
+        rows = database.read_parquet(glob.escape(str(unsorted)), hive_partitioning=False)
+        rows = rows.project(", ".join(name if name in rows.columns else f"NULL AS {name}" for name in SCHEMA.names))
+        with records_writer(folder) as file, on_cancel(database.interrupt):
+            for batch in rows.order(order).to_arrow_reader(CHUNK_ROWS):
+                file.write_batch(batch.cast(SCHEMA))
+
+
+def _is_sorted(folder: Path, owner: str) -> bool:
+    """Records without an owner come last. Coordinates break ties between records of one instant."""
+    last: list[pa.RecordBatch] = []
+    for batch in read_batches(folder, columns=[owner, "instant", "longitude", "latitude"]):
+        rows = pa.concat_batches([*last, batch])
+        is_tied = np.ones(len(rows) - 1, bool)
+        for key in (rows[owner].is_null(), rows[owner].fill_null(""), *rows.columns[1:]):
+            if (is_tied & pc.greater(key[:-1], key[1:]).to_numpy(zero_copy_only=False)).any():
+                return False
+            is_tied &= pc.equal(key[:-1], key[1:]).to_numpy(zero_copy_only=False)
+        last = [batch.slice(len(batch) - 1)]
+    return True
+
+
+def open_duckdb(scratch: Path, memory: str = "400MB") -> duckdb.DuckDBPyConnection:
+    """A private DuckDB that spills to ``scratch``."""
+    limits = {"memory_limit": memory, "threads": 2, "temp_directory": str(scratch / "spill")}
+    database = duckdb.connect(config={**limits, "autoinstall_known_extensions": False})  # type: ignore[dict-item]
+    return database.execute("SET enable_progress_bar = false")

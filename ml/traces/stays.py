@@ -1,4 +1,4 @@
-"""Where people stopped, by the sliding rule of Li et al. (2008), "Mining user similarity based on location history"."""
+"""Stay detection, by the rule of Li et al. (2008), "Mining user similarity based on location history"."""
 
 import math
 
@@ -8,7 +8,7 @@ import pandas as pd
 from ml.traces.geometry import cartesian, chord
 
 STAY_METRES, STAY_MINUTES, MAX_GAP_HOURS = 200, 20, 6
-FEWEST_TOGETHER = 100  # runs; for fewer, a step in numpy costs more than it saves
+MIN_VECTORISED_RUNS = 100  # with fewer, a plain loop is faster than numpy
 
 
 def find_stays(
@@ -18,33 +18,33 @@ def find_stays(
     minutes: float = STAY_MINUTES,
     gap_hours: float = MAX_GAP_HOURS,
 ) -> pd.DataFrame:
-    """The stays in the records of whole people, sorted by person and time (by trajectory, where there is no person).
+    """Find the stays in records that are sorted by owner and time.
 
-    A run of fixes starts at an anchor, and ends before the first fix that is more than ``metres`` from the anchor,
-    comes after a silence of more than ``gap_hours``, or is someone else's. That fix is the next anchor. A run is a stay
-    if ``minutes`` or more lie between its own first and last fix, so the time spent getting there or away never counts.
+    A run of fixes starts at an anchor. It ends before the first fix that is more than ``metres`` from the anchor,
+    follows a gap of more than ``gap_hours``, or has another owner. That fix is the next anchor. A run is a stay if it
+    lasts ``minutes`` or more from its first fix to its last, so travel time never counts.
 
-    Each stay has the position in ``records`` of its ``first`` fix, and its ``fixes``, ``person``, ``start``, ``end``,
-    ``minutes`` and mean ``longitude`` and ``latitude``.
+    The result has a row for each stay: ``first`` (the position of its first fix in ``records``), ``fixes`` (their
+    number), ``person``, ``start``, ``end``, ``minutes``, and the mean ``longitude`` and ``latitude``.
     """
-    points, least = cartesian(records), np.timedelta64(round(minutes * 60e6), "us")
+    points, min_duration = cartesian(records), np.timedelta64(round(minutes * 60e6), "us")
     times = records["instant"].to_numpy("datetime64[us]")
-    follows, pauses = same_owner_as_previous(records), np.diff(times, prepend=times[:1])
-    if (follows & (pauses < np.timedelta64(0))).any():
+    is_connected, gaps = same_owner_as_previous(records), np.diff(times, prepend=times[:1])
+    if (is_connected & (gaps < np.timedelta64(0))).any():
         raise ValueError("Sort the records by person and time.")
-    follows &= pauses <= np.timedelta64(round(gap_hours * 3600e6), "us")
+    is_connected &= gaps <= np.timedelta64(round(gap_hours * 3600e6), "us")
 
-    # No run survives a step longer than its diameter. Cutting there first leaves few fixes to look at one by one.
-    is_anchor = ~follows
+    # A step longer than twice the radius always ends a run. Cutting there first leaves few fixes to scan.
+    is_anchor = ~is_connected
     is_anchor[1:] |= chord(points[:-1], points[1:]) > 2 * metres
-    is_anchor[_later_anchors(points, *_lasting_runs(is_anchor, times, least), metres)] = True
+    is_anchor[_find_inner_anchors(points, *_long_runs(is_anchor, times, min_duration), metres)] = True
 
-    # An anchor at the edge of a place lets noise cut one stay in two. The halves have nearly the same centre.
-    first, last = _lasting_runs(is_anchor, times, least)
+    # Noise can split a stay whose anchor is at its edge. Join neighbours that have nearly the same centre.
+    first, last = _long_runs(is_anchor, times, min_duration)
     shifts = np.linalg.norm(np.diff(_centres(points, first, last), axis=0), axis=1)
-    is_anchor[first[1:][(first[1:] == last[:-1] + 1) & follows[first[1:]] & (shifts < metres / 2)]] = False
+    is_anchor[first[1:][(first[1:] == last[:-1] + 1) & is_connected[first[1:]] & (shifts < metres / 2)]] = False
 
-    first, last = _lasting_runs(is_anchor, times, least)
+    first, last = _long_runs(is_anchor, times, min_duration)
     x, y, z = _centres(points, first, last).T
     return pd.DataFrame(
         {
@@ -61,37 +61,42 @@ def find_stays(
 
 
 def same_owner_as_previous(records: pd.DataFrame) -> np.ndarray:
-    """Whether each record is of the same person as the one before it or, with no person, of the same trajectory."""
+    """Whether each record has the same person as the previous one or, if anonymous, the same trajectory."""
     owners = records["person"]
     if "trajectory" in records and owners.isna().all():
         owners = records["trajectory"]
     return owners.eq(owners.shift()).to_numpy(bool, na_value=False, copy=True)
 
 
-def _later_anchors(points: np.ndarray, first: np.ndarray, last: np.ndarray, metres: float) -> list[int]:
-    """Each anchor depends on the one before. So all runs take a step together, and the longest few end one by one."""
-    found: list[int] = []
+def _find_inner_anchors(points: np.ndarray, first: np.ndarray, last: np.ndarray, metres: float) -> list[int]:
+    """The anchors inside the runs from ``first`` to ``last``.
+
+    Each anchor depends on the previous one, so all runs advance together, one fix at a time. A plain loop finishes the
+    longest few.
+    """
+    new_anchors: list[int] = []
     anchors = rows = first
-    while len(rows) >= FEWEST_TOGETHER:
+    while len(rows) >= MIN_VECTORISED_RUNS:
         has_left = chord(points.take(anchors, axis=0), points.take(rows, axis=0)) > metres
-        found += rows[has_left].tolist()
-        goes_on = rows < last
-        anchors, rows, last = np.where(has_left, rows, anchors)[goes_on], rows[goes_on] + 1, last[goes_on]
+        new_anchors += rows[has_left].tolist()
+        is_active = rows < last
+        anchors, rows, last = np.where(has_left, rows, anchors)[is_active], rows[is_active] + 1, last[is_active]
 
     x, y, z = (axis.data for axis in points.T)  # views that give plain floats, and copy nothing
     for anchor, start, end in zip(points[anchors].tolist(), rows.tolist(), (last + 1).tolist(), strict=True):
         for row, point in enumerate(zip(x[start:end], y[start:end], z[start:end], strict=True), start):
             if math.dist(anchor, point) > metres:
                 anchor = point
-                found.append(row)
-    return found
+                new_anchors.append(row)
+    return new_anchors
 
 
-def _lasting_runs(is_anchor: np.ndarray, times: np.ndarray, least: np.timedelta64) -> tuple[np.ndarray, np.ndarray]:
+def _long_runs(is_anchor: np.ndarray, times: np.ndarray, min_duration: np.timedelta64) -> tuple[np.ndarray, np.ndarray]:
+    """The first and last row of each run that lasts ``min_duration`` or more."""
     is_last = np.roll(is_anchor, -1)
     first, last = np.flatnonzero(is_anchor & ~is_last), np.flatnonzero(is_last & ~is_anchor)  # one fix is no stay
-    lasting = times[last] - times[first] >= least
-    return first[lasting], last[lasting]
+    is_long = times[last] - times[first] >= min_duration
+    return first[is_long], last[is_long]
 
 
 def _centres(points: np.ndarray, first: np.ndarray, last: np.ndarray) -> np.ndarray:

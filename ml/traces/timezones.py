@@ -1,4 +1,4 @@
-"""Time zones: the one at each point, and the way between its clock and UTC. Times here carry no zone."""
+"""Time zones: their names, the zone at a point, and conversion between local time and UTC. Datetimes are naive."""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import tzfpy
 
-STEPS_A_DEGREE = 1000  # points share a look-up within about 100 m
-ROW_STEPS = 181 * STEPS_A_DEGREE
-REMEMBERED_SQUARES = 200_000
+STEPS_PER_DEGREE = 1000  # points share a look-up within about 100 m
+ROW_STEPS = 181 * STEPS_PER_DEGREE
+CACHE_SIZE = 200_000
 
 
 _available_timezones = cache(available_timezones)  # listing them opens hundreds of files
@@ -29,44 +29,46 @@ def validate_timezone(name: str | None) -> str | None:
 
 
 class TimezoneFinder:
-    """Remembers what it has looked up, since traces keep to the same streets."""
+    """Looks up time zones on a grid, with a cache, since traces revisit the same places."""
 
-    def __init__(self, unknown: str = "UTC") -> None:
-        self._unknown = unknown  # the zone of (0, 0), which is no place
-        self._names = pd.Index(sorted({*tzfpy.timezonenames(), unknown}))
-        self._known = pd.Series([], np.array([], np.int64), np.int16)  # by square, the position in `_names`
+    def __init__(self, default: str = "UTC") -> None:
+        self._default = default  # for (0, 0), which is a placeholder
+        self._names = pd.Index(sorted({*tzfpy.timezonenames(), default}))
+        self._cache = pd.Series([], np.array([], np.int64), np.int16)  # by square, the position in `_names`
 
     def timezones_at(self, longitude: np.ndarray, latitude: np.ndarray) -> pd.Categorical:
-        east, north = (np.rint(axis * STEPS_A_DEGREE).astype(np.int64) for axis in (longitude + 180, latitude + 90))
+        east, north = (np.rint(axis * STEPS_PER_DEGREE).astype(np.int64) for axis in (longitude + 180, latitude + 90))
         rows, squares = pd.factorize(east * ROW_STEPS + north)
-        codes = self._known.reindex(squares, fill_value=-1).to_numpy(copy=True)
+        codes = self._cache.reindex(squares, fill_value=-1).to_numpy(copy=True)
         new = squares[codes < 0]
-        x, y = new // ROW_STEPS / STEPS_A_DEGREE - 180, new % ROW_STEPS / STEPS_A_DEGREE - 90
-        found = self._names.get_indexer(list(map(tzfpy.get_tz, x.tolist(), y.tolist())))
-        found[(found < 0) | ((x == 0) & (y == 0))] = self._names.get_loc(self._unknown)
-        codes[codes < 0] = found
-        self._known = pd.concat([self._known, pd.Series(found, new, np.int16)]).iloc[-REMEMBERED_SQUARES:]
+        x, y = new // ROW_STEPS / STEPS_PER_DEGREE - 180, new % ROW_STEPS / STEPS_PER_DEGREE - 90
+        new_codes = self._names.get_indexer(list(map(tzfpy.get_tz, x.tolist(), y.tolist())))
+        new_codes[(new_codes < 0) | ((x == 0) & (y == 0))] = self._names.get_loc(self._default)
+        codes[codes < 0] = new_codes
+        self._cache = pd.concat([self._cache, pd.Series(new_codes, new, np.int16)]).iloc[-CACHE_SIZE:]
         return pd.Categorical.from_codes(codes[rows], self._names)
 
 
-def one_zone(name: str, count: int) -> pd.Categorical:
+def constant_timezone(name: str, count: int) -> pd.Categorical:
     return pd.Categorical.from_codes(np.zeros(count, np.int8), [name])
 
 
-def offsets_at(instants: np.ndarray, zones: pd.Categorical) -> np.ndarray:
-    """In seconds."""
-    walls = _by_zone(instants, zones, lambda times, zone: times.tz_localize("UTC").tz_convert(zone).tz_localize(None))
-    return (walls - instants) / np.timedelta64(1, "s")
+def utc_offsets(instants: np.ndarray, zones: pd.Categorical) -> np.ndarray:
+    """The UTC offset at each instant in its zone, in seconds."""
+    wall_times = _by_zone(
+        instants, zones, lambda times, zone: times.tz_localize("UTC").tz_convert(zone).tz_localize(None)
+    )
+    return (wall_times - instants) / np.timedelta64(1, "s")
 
 
-def instants_of(walls: np.ndarray, zones: pd.Categorical) -> tuple[np.ndarray, np.ndarray]:
-    """The first and the last instant at which the clock showed each time. NaT for a time that it skipped."""
-    summer, winter = (_by_zone(walls, zones, partial(_localize, is_summer)) for is_summer in (True, False))
+def local_to_utc(wall_times: np.ndarray, zones: pd.Categorical) -> tuple[np.ndarray, np.ndarray]:
+    """The first and last UTC instant of each local time. They differ in a repeated hour; a skipped time is NaT."""
+    summer, winter = (_by_zone(wall_times, zones, partial(_localize, is_summer)) for is_summer in (True, False))
     return np.minimum(summer, winter), np.maximum(summer, winter)
 
 
-def _localize(is_summer: bool, walls: pd.DatetimeIndex, zone: str) -> pd.DatetimeIndex:
-    return walls.tz_localize(zone, np.full(len(walls), is_summer), "NaT").tz_convert(None)
+def _localize(is_summer: bool, wall_times: pd.DatetimeIndex, zone: str) -> pd.DatetimeIndex:
+    return wall_times.tz_localize(zone, np.full(len(wall_times), is_summer), "NaT").tz_convert(None)
 
 
 def _by_zone(

@@ -1,4 +1,4 @@
-"""One interface over a zone set's polygons and H3 cells. Ids are text, and angles are degrees (WGS 84)."""
+"""Zones: one interface to a zone set's polygons and to H3 cells. Ids are text, and angles are degrees (WGS 84)."""
 
 import json
 from abc import ABC, abstractmethod
@@ -23,6 +23,10 @@ ZONES_FILE = "zones.parquet"
 ZONES_DESCRIPTION_FILE = "zones.json"
 FORMAT = 1
 
+RELATIVE_TOLERANCE = 0.01  # of a zone's width, so that gaps between neighbours show only when one zone fills the map
+MAX_TOLERANCE = 0.002  # degrees; a huge zone may border small ones
+DECIMALS = 5  # about a metre
+
 
 class Zones(ABC):
     @staticmethod
@@ -34,10 +38,10 @@ class Zones(ABC):
 
     @abstractmethod
     def locate(self, longitudes: ArrayLike, latitudes: ArrayLike) -> pd.Categorical:
-        """The id of the one zone that each point falls in, missing where there is none.
+        """The id of the zone that each point falls in, or a missing value.
 
-        The categories are sorted. For polygons they are all the zones, so ``codes`` agree from one call to the next;
-        for cells they are those that were met.
+        The categories are sorted. For polygons they are all the zones, so ``codes`` agree between calls. For cells they
+        are only those that occur.
         """
 
     @abstractmethod
@@ -73,11 +77,11 @@ class Cells(Zones):
 
 @dataclass(frozen=True, eq=False)
 class Polygons(Zones):
-    """A zone set. A point on a border, or in an overlap, falls in the smallest zone; of equals, the first by id."""
+    """A zone set. A point on a border or in an overlap falls in the smallest zone. Ties go to the first id."""
 
     table: gpd.GeoDataFrame  # ``zone`` (the id), the attributes, and valid shapes
     origin: Origin = "observed"
-    labels: dict[str, str] = field(default_factory=dict)  # what the attributes with coded names mean
+    labels: dict[str, str] = field(default_factory=dict)  # descriptions of attributes with coded names
 
     def write(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -96,7 +100,7 @@ class Polygons(Zones):
 
     @property
     def attributes(self) -> pd.DataFrame:
-        """By id, in the order of ``ids``."""
+        """The attribute table, indexed by id in the order of ``ids``."""
         return pd.DataFrame(self.table.drop(columns=self.table.geometry.name)).set_index("zone").sort_index()
 
     def shapes(self, ids: Iterable[str]) -> gpd.GeoSeries:
@@ -112,23 +116,23 @@ class Polygons(Zones):
 
     @cached_property
     def _parts(self) -> tuple[np.ndarray, np.ndarray]:
-        """Every single polygon, and the position in ``ids`` of its zone, in the order in which they claim points."""
+        """Each single polygon and its zone's position in ``ids``, smallest zone first."""
         shapes = self._shapes.to_numpy()
-        order = np.argsort(shapely.area(shapes).astype(np.float32), kind="stable")  # equal but for rounding is equal
-        parts, owners = shapely.get_parts(shapes[order], return_index=True)
+        order = np.argsort(shapely.area(shapes).astype(np.float32), kind="stable")  # float32 ignores rounding errors
+        parts, zone_codes = shapely.get_parts(shapes[order], return_index=True)
         shapely.prepare(parts)
-        return parts, order[owners]
+        return parts, order[zone_codes]
 
     def locate(self, longitudes: ArrayLike, latitudes: ArrayLike) -> pd.Categorical:
         x, y = np.asarray(longitudes, float), np.asarray(latitudes, float)
-        codes = self._claim(np.where(x == 180, -180, x), y)
+        codes = self._zone_codes(np.where(x == 180, -180, x), y)
         other_side = np.flatnonzero((codes < 0) & (np.abs(x) == 180))
-        codes[other_side] = self._claim(np.full(len(other_side), 180.0), y[other_side])
+        codes[other_side] = self._zone_codes(np.full(len(other_side), 180.0), y[other_side])
         return pd.Categorical.from_codes(codes, self.ids)
 
-    def _claim(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def _zone_codes(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         # Sorted by longitude, the points near a polygon are one slice, and no point need become a shapely object.
-        parts, owners = self._parts
+        parts, zone_codes = self._parts
         order = np.argsort(x)
         x, y, codes = x[order], y[order], np.full(len(x), -1, np.int32)
         west, south, east, north = shapely.bounds(parts).T
@@ -137,22 +141,22 @@ class Polygons(Zones):
             strip = y[starts[part] : ends[part]]
             near = starts[part] + np.flatnonzero((strip >= south[part]) & (strip <= north[part]))
             near = near[codes[near] < 0]
-            codes[near[shapely.intersects_xy(parts[part], x[near], y[near])]] = owners[part]
+            codes[near[shapely.intersects_xy(parts[part], x[near], y[near])]] = zone_codes[part]
         unsorted = np.empty_like(codes)
         unsorted[order] = codes
         return unsorted
 
 
-TOLERANCE = 0.01  # of a zone's width, so that gaps between neighbours show only when one zone fills the map
-WIDEST_TOLERANCE = 0.002  # degrees; a huge zone may border small ones
-DECIMALS = 5  # about a metre
-
-
 def simplified_geojson(shapes: gpd.GeoSeries) -> str:
-    """A feature for each shape, in order. Its ``id`` is its position, and its property ``zone`` its label."""
-    whole = shapes.to_numpy()
-    simple = shapely.simplify(whole, np.minimum(TOLERANCE * np.sqrt(shapely.area(whole)), WIDEST_TOLERANCE))
-    geometries = shapely.to_geojson(shapely.transform(simple, lambda points: points.round(DECIMALS)))
+    """GeoJSON that is small enough to send to a page, for frontend/src/map/choropleth.ts.
+
+    Each feature's ``id`` is its position, and its property ``zone`` is its index label.
+    """
+    original = shapes.to_numpy()
+    simplified = shapely.simplify(
+        original, np.minimum(RELATIVE_TOLERANCE * np.sqrt(shapely.area(original)), MAX_TOLERANCE)
+    )
+    geometries = shapely.to_geojson(shapely.transform(simplified, lambda points: points.round(DECIMALS)))
     features = ",".join(
         f'{{"type":"Feature","id":{position},"properties":{{"zone":{json.dumps(zone)}}},"geometry":{geometry}}}'
         for position, (zone, geometry) in enumerate(zip(shapes.index, geometries, strict=True))

@@ -1,1 +1,1 @@
-"""A data set as a file for other tools."""
+"""Export a data set as one file for other tools."""

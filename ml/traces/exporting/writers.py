@@ -1,7 +1,8 @@
-"""One function for each format. Each streams the rows to a file, and returns the names of its columns."""
+"""The columns of an export, and a writer for each format. Each streams its rows, and returns the column names."""
 
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
@@ -13,19 +14,101 @@ import pyarrow.parquet as pq
 import pyogrio
 
 from ml.spreadsheets import protect
-from ml.traces.export_format import APOSTROPHE_COLUMN
-from ml.traces.exporting.rows import USERS_TEXT, Survey
-from ml.traces.importing.cells import map_texts
-from ml.traces.importing.geo.points import PLAIN_POINT
-from ml.traces.records import open_duckdb
+from ml.traces.export_format import (
+    APOSTROPHE_COLUMN,
+    IMPUTED_COLUMN,
+    OFFSET_COLUMN,
+    ORIGIN_COLUMN,
+    PROBABILITY_COLUMN,
+    TIMEZONE_COLUMN,
+    WKB_POINT_DTYPE,
+    map_texts,
+)
+from ml.traces.records import TEXT_COLUMNS, Traces, open_duckdb, read_batches, read_description
+
+BATCH_ROWS = 100_000
+REQUIRED_COLUMNS = {"user_id": "person", "timestamp": "instant", "latitude": "latitude", "longitude": "longitude"}
+OPTIONAL_COLUMNS = {
+    "venue_id": "venue",
+    "category": "category",
+    "accuracy": "accuracy",
+    "trajectory_id": "trajectory",
+    "split": "split",
+    OFFSET_COLUMN: "utc_offset",
+}
+FREE_TEXT_COLUMNS = [name for name, stored in (REQUIRED_COLUMNS | OPTIONAL_COLUMNS).items() if stored in TEXT_COLUMNS]
+COLUMN_DESCRIPTIONS = {
+    "user_id": "The person, as text. Empty in an anonymous data set.",
+    "timestamp": "The instant, in UTC.",
+    "latitude": "Degrees north (WGS 84).",
+    "longitude": "Degrees east (WGS 84).",
+    "geometry": "The point (WGS 84).",
+    "venue_id": "The venue, as text.",
+    "category": "The venue's category.",
+    "accuracy": "Metres.",
+    "trajectory_id": "The trajectory, as text.",
+    "split": "Train, validation or test.",
+    OFFSET_COLUMN: "The record's own offset from UTC. Empty where the data set's time zone applies.",
+    IMPUTED_COLUMN: "True where a model filled the record in, and false where it was observed.",
+    PROBABILITY_COLUMN: "The probability that the model gave the filled record's zone. Empty where it was observed.",
+    "local_time": "What the local clock showed. Take hours and days from this.",
+    TIMEZONE_COLUMN: "The data set's time zone.",
+    ORIGIN_COLUMN: "Says that the records, or some of them, were not observed.",
+    APOSTROPHE_COLUMN: "True where text that a spreadsheet would run as a formula has an apostrophe in front.",
+}
 
 AXES = ["longitude", "latitude"]
 Rows = Iterator[pa.RecordBatch]
 
 
+@dataclass
+class ExportSummary:
+    """What a writer needs to know before the first row."""
+
+    records: int = 0
+    columns: set[str] = field(default_factory=set)  # the stored columns that hold any value
+    time_unit: str = "s"  # the coarsest lossless unit; the same for all rows, since pandas infers one format
+    bounds: np.ndarray = field(default_factory=lambda: np.array([[np.inf] * 2, [-np.inf] * 2]))
+
+
+def summarise(folder: Path) -> ExportSummary:
+    summary, step = ExportSummary(), 10**6
+    for batch in read_batches(folder, BATCH_ROWS):
+        summary.records += len(batch)
+        summary.columns |= {name for name in batch.schema.names if batch[name].null_count < len(batch)}
+        step = np.gcd.reduce(batch["instant"].cast(pa.int64()).to_numpy() % 10**6, initial=step)
+        ranges = [pc.min_max(batch[axis]).as_py() for axis in ("longitude", "latitude")]
+        summary.bounds[0] = np.minimum(summary.bounds[0], [limits["min"] for limits in ranges])
+        summary.bounds[1] = np.maximum(summary.bounds[1], [limits["max"] for limits in ranges])
+    summary.time_unit = "s" if step == 10**6 else "us" if step % 1000 else "ms"
+    return summary
+
+
+def export_rows(folder: Path, summary: ExportSummary) -> Iterator[pa.RecordBatch]:
+    """The records with the columns of an export, which are the same in every format."""
+    timezone, origin = read_description(folder)
+    names = REQUIRED_COLUMNS | {name: stored for name, stored in OPTIONAL_COLUMNS.items() if stored in summary.columns}
+    for batch in read_batches(folder, BATCH_ROWS):
+        local = Traces(batch.select(["instant", "utc_offset"]).to_pandas(), timezone).local_times()
+        rows = {name: batch[stored] for name, stored in names.items()}
+        rows["timestamp"] = rows["timestamp"].cast(pa.timestamp(summary.time_unit, "UTC"))
+        if "probability" in summary.columns:
+            rows |= {IMPUTED_COLUMN: batch["probability"].is_valid(), PROBABILITY_COLUMN: batch["probability"]}
+        rows["local_time"] = pa.array(local).cast(pa.timestamp(summary.time_unit))
+        rows[TIMEZONE_COLUMN] = pa.repeat(timezone, len(batch))
+        if origin != "observed":
+            rows[ORIGIN_COLUMN] = pa.repeat(origin, len(batch))
+        yield pa.record_batch(rows)
+
+
+def distinct_texts(folder: Path) -> Iterator[pa.Array]:
+    for batch in read_batches(folder, BATCH_ROWS, TEXT_COLUMNS):
+        yield from (column.drop_null().unique() for column in batch.columns)
+
+
 def write_csv(path: Path, rows: Rows, *, has_formulas: bool, needs_quotes: bool) -> list[str]:
     texts = (_times_as_text(batch, "timestamp", "local_time") for batch in rows)
-    reader = _reader(map(_protected, texts) if has_formulas else texts)
+    reader = _as_reader(map(_escape_formulas, texts) if has_formulas else texts)
     # Arrow quotes either every text or none.
     options = pyarrow.csv.WriteOptions(quoting_style="needed" if needs_quotes else "none", quoting_header="none")
     with pyarrow.csv.CSVWriter(str(path), reader.schema, write_options=options) as file:
@@ -34,12 +117,12 @@ def write_csv(path: Path, rows: Rows, *, has_formulas: bool, needs_quotes: bool)
     return reader.schema.names
 
 
-def write_parquet(path: Path, rows: Rows, found: Survey) -> list[str]:
-    reader = _reader(map(_with_geometry, rows))
+def write_parquet(path: Path, rows: Rows, summary: ExportSummary) -> list[str]:
+    reader = _as_reader(map(_with_geometry, rows))
     # With no `crs`, GeoParquet means longitude and latitude in WGS 84.
-    points = {"encoding": "WKB", "geometry_types": ["Point"], "bbox": found.corners.ravel().tolist()}
-    about = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": points}}
-    schema = reader.schema.with_metadata({"geo": json.dumps(about)})
+    points = {"encoding": "WKB", "geometry_types": ["Point"], "bbox": summary.bounds.ravel().tolist()}
+    geo_metadata = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": points}}
+    schema = reader.schema.with_metadata({"geo": json.dumps(geo_metadata)})
     texts = [field.name for field in schema if field.type == pa.string()]
     with pq.ParquetWriter(path, schema, use_dictionary=texts) as file:
         for batch in reader:
@@ -47,10 +130,10 @@ def write_parquet(path: Path, rows: Rows, found: Survey) -> list[str]:
     return schema.names
 
 
-def write_geopackage(path: Path, rows: Rows, found: Survey) -> list[str]:
+def write_geopackage(path: Path, rows: Rows, summary: ExportSummary) -> list[str]:
     # A GeoPackage's own times are UTC, and end at the millisecond.
-    as_text = ["local_time", "timestamp"] if found.time_unit == "us" else ["local_time"]
-    reader = _reader(_times_as_text(_with_geometry(batch), *as_text).drop_columns(AXES) for batch in rows)
+    as_text = ["local_time", "timestamp"] if summary.time_unit == "us" else ["local_time"]
+    reader = _as_reader(_times_as_text(_with_geometry(batch), *as_text).drop_columns(AXES) for batch in rows)
     pyogrio.write_arrow(
         reader,
         path,
@@ -66,10 +149,10 @@ def write_geopackage(path: Path, rows: Rows, found: Survey) -> list[str]:
 
 
 def write_geojson(path: Path, rows: Rows) -> list[str]:
-    """Not through GDAL, which rounds coordinates and times."""
-    reader = _reader(_times_as_text(batch, "timestamp", "local_time") for batch in rows)
+    """Written through DuckDB, because GDAL rounds coordinates and times."""
+    reader = _as_reader(_times_as_text(batch, "timestamp", "local_time") for batch in rows)
     names = [name for name in reader.schema.names if name not in AXES]
-    # By way of text, so that a short float keeps the digits that were meant.
+    # Cast through text, so that a float32 of 0.1 is not written as 0.10000000149.
     values = {
         name: f"{name}::VARCHAR::DOUBLE" if reader.schema.field(name).type == pa.float32() else name for name in names
     }
@@ -89,7 +172,7 @@ def write_geojson(path: Path, rows: Rows) -> list[str]:
     return [*names, "geometry"]
 
 
-def _reader(rows: Rows) -> pa.RecordBatchReader:
+def _as_reader(rows: Rows) -> pa.RecordBatchReader:
     first = next(rows)
     return pa.RecordBatchReader.from_batches(first.schema, chain([first], rows))
 
@@ -103,10 +186,10 @@ def _times_as_text(batch: pa.RecordBatch, *names: str) -> pa.RecordBatch:
     return batch
 
 
-def _protected(batch: pa.RecordBatch) -> pa.RecordBatch:
+def _escape_formulas(batch: pa.RecordBatch) -> pa.RecordBatch:
     is_changed = pa.repeat(False, len(batch))
     for position, name in enumerate(batch.schema.names):
-        if name in USERS_TEXT:
+        if name in FREE_TEXT_COLUMNS:
             texts = map_texts(protect, batch[name])
             is_changed = pc.or_(is_changed, pc.not_equal(texts, batch[name]).fill_null(False))
             batch = batch.set_column(position, name, texts)
@@ -114,7 +197,7 @@ def _protected(batch: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def _with_geometry(batch: pa.RecordBatch) -> pa.RecordBatch:
-    points = np.ones(len(batch), PLAIN_POINT)
+    points = np.ones(len(batch), WKB_POINT_DTYPE)
     points["x"], points["y"] = (batch[axis].to_numpy() for axis in AXES)
     wkb = pa.FixedSizeBinaryArray.from_buffers(pa.binary(points.itemsize), len(batch), [None, pa.py_buffer(points)])
     return batch.append_column("geometry", wkb.cast(pa.binary()))

@@ -1,1 +1,1 @@
-"""From an analyst's file to records."""
+"""Import traces and zone sets from an analyst's files. README.md follows a file through the modules."""

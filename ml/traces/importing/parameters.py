@@ -1,24 +1,64 @@
 """The settings of an import. Each one answers a question that some files leave open."""
 
 import re
+from datetime import date
 from typing import Any, ClassVar, Literal
 
 from pydantic import field_validator
 
-from ml.contract import InputError, setting
-from ml.traces.importing.file_settings import FileSettings
+from ml.contract import InputError, Parameters, setting
 from ml.traces.timezones import validate_timezone
 
 NO_COLUMN = "none"  # as a column setting: no column plays this role, whatever their names
 FILE, FOLDER = "file name", "folder name"  # the columns that a file's path adds
 MICROSECONDS_IN = {"seconds": 1e6, "milliseconds": 1e3, "microseconds": 1.0, "nanoseconds": 1e-3}
 SERIAL_DAYS = "spreadsheet-days"  # since 30 December 1899, as in 45059.64
-# The settings that one file of a source may prove and the next leave open, by their values.
+# Maps each fallback value to its setting. One file of a source may prove a value that the next leaves open.
 FALLBACK_SETTINGS = {
     **dict.fromkeys(["day-first", "month-first"], "date_order"),
     **dict.fromkeys(["local", "utc"], "clock"),
     **dict.fromkeys(["longitude-first", "latitude-first"], "axis_order"),
 }
+
+
+class InconclusiveError(InputError):
+    """A problem that more rows might resolve. A preview, which reads only a sample, says so."""
+
+
+class FileSettings(Parameters):
+    """The settings that the readers use. The imports of traces and of zones both have them."""
+
+    encoding: str | None = setting(
+        None, "Encoding", "Such as cp1251. Left empty, UTF-8, UTF-16 and cp1252 are recognised.", advanced=True
+    )
+    sheet: str | None = setting(
+        None, "Sheet", "The sheet of a workbook to read, or * for all, where several hold a table.", advanced=True
+    )
+    layer: str | None = setting(None, "Layer", "The layer of a GeoPackage to read, if it has several.", advanced=True)
+    grid_longitude: float | None = setting(
+        None,
+        "Grid's longitude",
+        "For YJMob's grid: where to put the centre of its south-west cell, which its publishers do not disclose.",
+        unit="°",
+        advanced=True,
+        ge=-180,
+        le=180,
+    )
+    grid_latitude: float | None = setting(
+        None, "Grid's latitude", "For YJMob's grid: the latitude of that cell.", unit="°", advanced=True, ge=-80, le=80
+    )
+    first_date: date | None = setting(
+        None, "First date", "For YJMob's grid: the date of day 0.", advanced=True, widget="date"
+    )
+
+    @field_validator("encoding")
+    @classmethod
+    def _validate_encoding(cls, name: str | None) -> str | None:
+        try:
+            "".encode(name or "utf-8")
+        except LookupError:
+            raise ValueError(f"{name!r} is not an encoding. Give a name such as utf-8 or cp1251.") from None
+        return name
 
 
 def _column(title: str, holds: str) -> Any:
@@ -86,26 +126,26 @@ class ImportParameters(FileSettings):
     offset_column: str | None = _column("Offset", "each record's offset from UTC")
 
     @property
-    def earlier(self) -> dict[str, str]:
+    def fallback_values(self) -> dict[str, str]:
         """The fallbacks, by the setting that each stands in for."""
-        return {FALLBACK_SETTINGS[word]: word for word in _words(self.fallbacks)}
+        return {FALLBACK_SETTINGS[word]: word for word in _split_words(self.fallbacks)}
 
     @field_validator("fallbacks")
     @classmethod
-    def _names_values(cls, text: str | None) -> str | None:
-        names = [FALLBACK_SETTINGS.get(word) for word in _words(text)]
+    def _validate_fallbacks(cls, text: str | None) -> str | None:
+        names = [FALLBACK_SETTINGS.get(word) for word in _split_words(text)]
         if None in names or len(set(names)) < len(names):
             raise ValueError(f"Give at most one of each pair, with commas between: {', '.join(FALLBACK_SETTINGS)}.")
         return text
 
     @field_validator("timezone")
     @classmethod
-    def _is_iana_name(cls, name: str | None) -> str | None:
+    def _validate_timezone(cls, name: str | None) -> str | None:
         return validate_timezone(name)
 
     @field_validator("time_format")
     @classmethod
-    def _is_unit_or_pattern(cls, text: str | None) -> str | None:
+    def _validate_time_format(cls, text: str | None) -> str | None:
         if text is None or text in (*MICROSECONDS_IN, SERIAL_DAYS):
             return text
         codes = set(re.findall("%-?(.?)", text.removesuffix("%z")))
@@ -119,11 +159,7 @@ class ImportParameters(FileSettings):
         return text
 
 
-class UnsettledError(InputError):
-    """A problem that more rows might have settled, which matters when only a sample was read."""
-
-
-def _words(text: str | None) -> list[str]:
+def _split_words(text: str | None) -> list[str]:
     return (text or "").replace(",", " ").split()
 
 

@@ -1,4 +1,4 @@
-"""The account of the rows that were not kept."""
+"""The rows that were not kept: rejected.csv, and the counts and examples for the report."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,15 +8,15 @@ from typing import Any
 
 from ml.spreadsheets import unprotect, write_csv
 from ml.traces.export_format import APOSTROPHE_COLUMN
-from ml.traces.importing.columns import Columns
+from ml.traces.importing.columns import ColumnMapping
 from ml.traces.importing.workspace import Workspace
 
 DUPLICATE = "The row repeats an earlier record"
-MOST_EXAMPLES = 20
-EXAMPLES_A_REASON = 3
-LONGEST_EXAMPLE_VALUE = 100
+MAX_EXAMPLES = 20
+EXAMPLES_PER_REASON = 3
+MAX_EXAMPLE_LENGTH = 100
 REJECTED_ROWS = f"""
-    SELECT "row", reason FROM judged WHERE reason IS NOT NULL
+    SELECT "row", reason FROM resolved WHERE reason IS NOT NULL
     UNION ALL SELECT "row", '{DUPLICATE}' FROM duplicates ORDER BY "row"
 """
 
@@ -28,13 +28,13 @@ class Rejects:
 
     def add(self, reason: str, cells: dict[str, Any], roles: list[str]) -> None:
         self.reasons[reason] += 1
-        if self.reasons[reason] <= EXAMPLES_A_REASON:
+        if self.reasons[reason] <= EXAMPLES_PER_REASON:
             origin = {key: cells.get(key) for key in ("file", "line", "person")}
-            values = [(cells[role] or "")[:LONGEST_EXAMPLE_VALUE] for role in roles]
+            values = [(cells[role] or "")[:MAX_EXAMPLE_LENGTH] for role in roles]
             self.examples.append({**origin, "reason": reason, "values": values})
 
-    def describe(self, columns: Columns) -> str:
-        """The commonest reasons, each with its first example in the order of the file."""
+    def describe(self, columns: ColumnMapping) -> str:
+        """The commonest reasons, each with its first example. Values are in the file's order of columns."""
         sentences = []
         for reason, rows in self.reasons.most_common(3):
             first = next(example for example in self.examples if example["reason"] == reason)
@@ -44,14 +44,14 @@ class Rejects:
         return " ".join(sentences)
 
 
-def write_rejects(workspace: Workspace, columns: Columns, path: Path, *, swapped: bool) -> Rejects:
+def write_rejects(workspace: Workspace, columns: ColumnMapping, path: Path, *, swapped: bool) -> Rejects:
     rejects, roles = Rejects(), list(columns.positions)
     header = list(dict.fromkeys(["file", "line", "reason", "person", *roles]))
 
     def rows() -> Iterator[list[Any]]:
         for batch in workspace.batches(REJECTED_ROWS):
-            originals = workspace.originals.quote(batch["row"].to_numpy())
-            for reason, cells in zip(batch["reason"].to_pylist(), originals, strict=True):
+            raw_rows = workspace.raw_rows.lookup(batch["row"].to_numpy())
+            for reason, cells in zip(batch["reason"].to_pylist(), raw_rows, strict=True):
                 if swapped:
                     cells["longitude"], cells["latitude"] = cells["latitude"], cells["longitude"]
                 if cells.get("person") and (cells.get(APOSTROPHE_COLUMN) or "").lower() == "true":

@@ -1,45 +1,45 @@
-"""Cells into times. Where a cell has two readings both are kept, for the whole file to settle."""
+"""Parse time cells. Where day and month could be swapped, both readings are kept for `time_format.py` to decide."""
 
 import re
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ml.traces.importing.cells import as_text
 from ml.traces.importing.parameters import MICROSECONDS_IN, SERIAL_DAYS, mention
+from ml.traces.importing.table import as_text
 from ml.traces.importing.workspace import Workspace
 
 FIRST_YEAR, LAST_YEAR = 1971, 2199  # outside lie the placeholders for "unknown": 0001, 1900, 1970, 9999
-LARGEST_OFFSET = 14 * 3600
-NOT_A_COUNT = "The time is a number, but not an exact count since 1970"
+MAX_OFFSET = 14 * 3600
+NOT_AN_EPOCH = "The time is a number, but not an exact count since 1970"
 LIKE_SERIAL_DAYS = (
     f"The time may be a spreadsheet's count of days. If so, set {mention('time_format')} to {SERIAL_DAYS}"
 )
 UNREADABLE = "The date or time cannot be read"
 NO_DATE = "The time has no date"
-MEANINGS = pa.schema(
+PARSED_TIME_SCHEMA = pa.schema(
     {
-        "since_1970": pa.float64(),
+        "epoch_number": pa.float64(),
         **dict.fromkeys(["wall", "wall_day_first", "wall_month_first"], pa.timestamp("us")),
         "stamp_offset": pa.int32(),
         **dict.fromkeys(["short_year", "uses_date"], pa.bool_()),
-        "time_fault": pa.string(),
+        "time_error": pa.string(),
     }
 )
 
 SPREADSHEET_DAY = "(1899-12-3[01]|190[04]-01-01)[T ]"  # the date that they give to a time of day
 ISO_TIME = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?Z?$"
-CLOCKS = ["%H:%M:%S", "%H:%M", "%H:%M:%S.%n", "%I:%M:%S %p", "%I:%M %p", "%I:%M:%S.%n %p"]
+TIME_OF_DAY_FORMATS = ["%H:%M:%S", "%H:%M", "%H:%M:%S.%n", "%I:%M:%S %p", "%I:%M %p", "%I:%M:%S.%n %p"]
 DATES_IN_WORDS = ["%d %b %Y", "%b %d %Y", "%d %B %Y", "%B %d %Y", "%a %d %b %Y", "%a %b %d %Y", "%A %B %d %Y"]
 ZONE_SUFFIX = r" ?(?:Z|z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d?(?::?\d\d)?)$"
 
 
-def in_kept_years(time: str) -> str:
+def in_valid_years(time: str) -> str:
     return f"({time} >= '{FIRST_YEAR}-01-01' AND {time} < '{LAST_YEAR + 1}-01-01')"
 
 
 def _strptime(text: str, dates: list[str]) -> str:
-    return f"try_strptime({text}, {[f'{date} {clock}' for date in dates for clock in CLOCKS]})::TIMESTAMP"
+    return f"try_strptime({text}, {[f'{date} {clock}' for date in dates for clock in TIME_OF_DAY_FORMATS]})::TIMESTAMP"
 
 
 MACROS = rf"""
@@ -65,18 +65,18 @@ END;
 
 
 def parse_times(workspace: Workspace, cells: dict[str, pa.Array], name: str, time_format: str | None) -> pa.Table:
-    """``cells`` holds the time and perhaps the date. The result has the columns of ``MEANINGS``."""
-    plain = _plain_times(cells["time"], time_format, has_date="date" in cells)
-    if plain is None:
+    """``cells`` holds the time and perhaps the date. The result has the columns of ``PARSED_TIME_SCHEMA``."""
+    fast = _parse_common_times(cells["time"], time_format, has_date="date" in cells)
+    if fast is None:
         texts = {role: as_text(cells[role], name) for role in cells}
         texts.setdefault("date", pa.nulls(len(cells["time"]), pa.string()))
-        return workspace.evaluate(_PARSE, texts).cast(MEANINGS)
-    absent = {field.name: pa.nulls(len(cells["time"]), field.type) for field in MEANINGS}
-    return pa.table(absent | plain, MEANINGS)
+        return workspace.evaluate(_PARSE, texts).cast(PARSED_TIME_SCHEMA)
+    nulls = {field.name: pa.nulls(len(cells["time"]), field.type) for field in PARSED_TIME_SCHEMA}
+    return pa.table(nulls | fast, PARSED_TIME_SCHEMA)
 
 
-def _plain_times(times: pa.Array, time_format: str | None, *, has_date: bool) -> dict[str, pa.Array] | None:
-    """What the query gives for the commonest kinds of column, many times faster. None for any other."""
+def _parse_common_times(times: pa.Array, time_format: str | None, *, has_date: bool) -> dict[str, pa.Array] | None:
+    """A fast path for the commonest kinds of column, with the same result as the query. None for any other."""
     try:
         if pa.types.is_timestamp(times.type):
             if has_date and (pc.min(pc.year(times)).as_py() or 0) <= 1904:  # a spreadsheet's time of day
@@ -87,10 +87,10 @@ def _plain_times(times: pa.Array, time_format: str | None, *, has_date: bool) ->
         if time_format and time_format not in MICROSECONDS_IN:
             return None
         if pa.types.is_integer(times.type) or (is_text and pc.all(pc.ascii_is_decimal(times)).as_py()):
-            counts = times.cast(pa.int64())
-            least, most = (end or 0 for end in pc.min_max(counts).as_py().values())
-            is_count = 10**8 <= least <= most < 10**13 or least >= 10**14  # 14 digits are a date and a time
-            return {"since_1970": counts.cast(pa.float64(), safe=False)} if is_count else None
+            epochs = times.cast(pa.int64())
+            smallest, largest = (value or 0 for value in pc.min_max(epochs).as_py().values())
+            is_epoch = 10**8 <= smallest <= largest < 10**13 or smallest >= 10**14  # 14 digits are a date and a time
+            return {"epoch_number": epochs.cast(pa.float64(), safe=False)} if is_epoch else None
         if is_text and not time_format and pc.all(pc.match_substring_regex(times, ISO_TIME)).as_py():
             wall = pc.ascii_rtrim(times, "Z").cast(pa.timestamp("us"))
             return {"wall": wall, "stamp_offset": pc.if_else(pc.ends_with(times, "Z"), 0, None)}
@@ -100,12 +100,12 @@ def _plain_times(times: pa.Array, time_format: str | None, *, has_date: bool) ->
 
 
 def time_macros(time_format: str | None) -> str:
-    """The steps of reading a time that depend on its format: any usual one, or only the one that was given."""
+    """The SQL macros that parse a time: in any usual format, or only in ``time_format``."""
     steps = {
-        # A count in exponent form must have kept its digits, which spreadsheets drop.
-        "is_count": r"regexp_full_match(cell, '\d{9,13}([.,]\d+)?|\d{15,19}|\d[.,]\d{9,}[eE]\+?\d+')",
+        # An epoch time in exponent form must have all its digits. Spreadsheets drop some.
+        "is_epoch": r"regexp_full_match(cell, '\d{9,13}([.,]\d+)?|\d{15,19}|\d[.,]\d{9,}[eE]\+?\d+')",
         "is_clock": rf"regexp_matches(cell, '^({SPREADSHEET_DAY})?\d\d?:')",
-        # The year after the clock, as Twitter wrote it, moves before it.
+        # Move a year that follows the time of day, as in Twitter's format, in front of it.
         "as_stamp": r"if(cell >= 'A', regexp_replace(cell, '^(.*) ([\d:]{8})(.*) (\d{4})$', '\1 \4 \2\3'), cell)",
         "zone_suffix": rf"""CASE WHEN ends_with(cell, 'Z') THEN 'Z'
             WHEN regexp_matches(cell, '[^:]..$|[+-]\d\d?:\d\d$') AND contains(cell, ':')
@@ -114,15 +114,15 @@ def time_macros(time_format: str | None) -> str:
         "as_wall": "as_wall_time(cell)",
     }
     if time_format in MICROSECONDS_IN:
-        steps["is_count"] = r"regexp_full_match(cell, '\d+([.,]\d+)?|\d[.,]\d{9,}[eE]\+?\d+')"
+        steps["is_epoch"] = r"regexp_full_match(cell, '\d+([.,]\d+)?|\d[.,]\d{9,}[eE]\+?\d+')"
         steps |= {"has_year_last": "false", "as_wall": "NULL::TIMESTAMP"}
     elif time_format == SERIAL_DAYS:
         seconds = "try_cast(round(as_number(cell) * 86400) AS BIGINT)"
-        steps |= {"is_count": "false", "has_year_last": "false"}
+        steps |= {"is_epoch": "false", "has_year_last": "false"}
         steps["as_wall"] = f"try(TIMESTAMP '1899-12-30' + to_seconds({seconds}))"
     elif time_format:
         pattern, has_suffix = re.subn(" ?(%z|Z|UTC|GMT)$", "", time_format.replace("'", "''"))
-        steps |= {"is_count": "false", "as_stamp": "cell", "has_year_last": "false"}
+        steps |= {"is_epoch": "false", "as_stamp": "cell", "has_year_last": "false"}
         steps["zone_suffix"] = f"regexp_extract(cell, '{ZONE_SUFFIX}')" if has_suffix else "''"
         steps["as_wall"] = f"try_strptime(cell, '{pattern}')"
         steps["is_clock"] = (
@@ -140,12 +140,12 @@ def _by_date_order(day_and_month: str) -> str:
 
 _PARSE = rf"""
 WITH counted AS (
-    SELECT *, CASE WHEN is_count("time") THEN as_number("time") END AS since_1970,
+    SELECT *, CASE WHEN is_epoch("time") THEN as_number("time") END AS epoch_number,
         "date" IS NOT NULL AND is_clock("time") AS uses_date
     FROM cells
 ), stamped AS (
     SELECT *, CASE
-        WHEN since_1970 IS NOT NULL THEN NULL
+        WHEN epoch_number IS NOT NULL THEN NULL
         WHEN uses_date THEN regexp_replace("date", '[T ]0?0:00(:00(\.0+)?)?$', '') || ' '
             || regexp_replace("time", '^{SPREADSHEET_DAY}', '')
         ELSE as_stamp("time")
@@ -171,15 +171,15 @@ WITH counted AS (
         {_by_date_order("%m %d")} AS wall_month_first
     FROM ordered
 )
-SELECT {", ".join(MEANINGS.names[:-1])}, CASE
-    WHEN suffix <> '' AND stamp_offset IS NULL OR abs(stamp_offset) > {LARGEST_OFFSET} THEN '{UNREADABLE}'
-    WHEN "time" IS NULL OR since_1970 IS NOT NULL THEN NULL
+SELECT {", ".join(PARSED_TIME_SCHEMA.names[:-1])}, CASE
+    WHEN suffix <> '' AND stamp_offset IS NULL OR abs(stamp_offset) > {MAX_OFFSET} THEN '{UNREADABLE}'
+    WHEN "time" IS NULL OR epoch_number IS NOT NULL THEN NULL
     WHEN coalesce(wall, wall_day_first, wall_month_first) IS NOT NULL THEN NULL
     WHEN regexp_full_match("time", '\d+[-/.]\w+[-/.]\d+') THEN 'The date has no time of day'
     WHEN regexp_full_match("time", '\d\d?:[\d:.]+ ?\w*') AND "date" IS NULL THEN '{NO_DATE}'
     WHEN regexp_full_match("time", '[2-6]\d{{4}}([.,]\d+)?') THEN $${LIKE_SERIAL_DAYS}$$
-    WHEN regexp_full_match("time", '[-+\d.,eE]+') THEN '{NOT_A_COUNT}'
+    WHEN regexp_full_match("time", '[-+\d.,eE]+') THEN '{NOT_AN_EPOCH}'
     ELSE '{UNREADABLE}'
-END AS time_fault
+END AS time_error
 FROM parsed
 """

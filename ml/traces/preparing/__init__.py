@@ -1,1 +1,1 @@
-"""A new data set from part of another, or from its stays."""
+"""Prepare a data set: filter it, or reduce it to stays."""

@@ -59,13 +59,13 @@ class PrepareParameters(Parameters):
 
     @field_validator("area")
     @classmethod
-    def _area_is_a_shape(cls, text: str | None) -> str | None:
+    def _validate_area(cls, text: str | None) -> str | None:
         if text is not None:
             parse_area(text)
         return text
 
     @model_validator(mode="after")
-    def _days_are_in_order(self) -> Self:
+    def _validate_days(self) -> Self:
         if self.first_day and self.last_day and self.first_day > self.last_day:
             raise ValueError("The first day comes after the last day. Swap them")
         return self

@@ -1,18 +1,21 @@
-"""The entry point. It streams whole people through the steps, and counts what each step leaves."""
+"""The entry point of `prepare`. It streams chunks through the steps, and counts what each step keeps."""
 
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from datetime import date
 from pathlib import Path
 from typing import Any
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 
 from ml.contract import REPORT_FILE, InputError, Metrics, Reporter
 from ml.metadata import blank_metadata
+from ml.traces.area import parse_area
+from ml.traces.geometry import h3_cells
 from ml.traces.preparing.parameters import PrepareParameters
-from ml.traces.preparing.steps import Step, plan_steps
 from ml.traces.records import (
     Traces,
     count_filled,
@@ -22,15 +25,26 @@ from ml.traces.records import (
     read_metadata,
     write_chunks,
 )
-from ml.traces.stays import MAX_GAP_HOURS
-from ml.traces.zones import Zones
+from ml.traces.speed import within_speed
+from ml.traces.stays import MAX_GAP_HOURS, find_stays, same_owner_as_previous
+from ml.traces.zones import Polygons, Zones
 
-DOUBTFUL_SHARE = 0.05  # of fixes too fast: more than this is travel, not noise
+MAX_NOISE_SHARE = 0.05  # if the speed filter drops more, it is probably dropping real travel
+
+
+@dataclass(frozen=True)
+class PrepareStep:
+    """One step. ``apply`` takes and returns sorted records, with all the records of each owner."""
+
+    name: str
+    title: str
+    remedy: str  # shown if the step leaves no record
+    apply: Callable[[Traces], Traces]
 
 
 @dataclass
-class Left:
-    """What is left at one point of the way. No owner is in two chunks, so counts of owners add up."""
+class StepCounts:
+    """What remains after a step. No owner is in two chunks, so the chunks' counts of owners add up."""
 
     records: int = 0
     owners: int = 0
@@ -49,34 +63,34 @@ class Left:
 def prepare(
     parameters: PrepareParameters, out: Path, reporter: Reporter, dataset: Path, zones: Path | None = None
 ) -> Metrics:
-    known = read_metadata(dataset)
-    parameters.check({"dataset": known} | blank_metadata(zones=zones))
+    metadata = read_metadata(dataset)
+    parameters.check({"dataset": metadata} | blank_metadata(zones=zones))
     owner, (timezone, origin) = owner_column(dataset), read_description(dataset)
     steps = list(
-        plan_steps(parameters, Zones.read(zones) if zones else None, owner, has_filled=bool(known.filled_records))
+        plan_steps(parameters, Zones.read(zones) if zones else None, owner, has_filled=bool(metadata.filled_records))
     )
     if origin == "imputed" and not parameters.include_filled:
         origin = "observed"
-    tallies = [Left() for _ in range(len(steps) + 1)]
+    counts = [StepCounts() for _ in range(len(steps) + 1)]
     visitors: list[pd.Series] = []
 
-    def prepared() -> Iterator[Traces]:
+    def prepared_chunks() -> Iterator[Traces]:
         for chunk in read_chunks(dataset):
-            reporter.progress(0.95 * tallies[0].records / known.records, "Preparing the records")
-            tallies[0].add(chunk.records, owner)
-            for step, tally in zip(steps, tallies[1:], strict=True):
+            reporter.progress(0.95 * counts[0].records / metadata.records, "Preparing the records")
+            counts[0].add(chunk.records, owner)
+            for step, after in zip(steps, counts[1:], strict=True):
                 chunk = step.apply(chunk)
                 if chunk.records.empty:
                     break
-                tally.add(chunk.records, owner)
+                after.add(chunk.records, owner)
             if parameters.stays:
                 visitors.append(chunk.records.groupby("venue")[owner].nunique())
             yield chunk
 
-    if not write_chunks(out / "dataset", prepared(), timezone, origin):
-        raise InputError(_why_empty(steps, tallies, timezone))
+    if not write_chunks(out / "dataset", prepared_chunks(), timezone, origin):
+        raise InputError(_explain_empty_result(steps, counts, timezone))
 
-    read, kept = tallies[0], tallies[-1]
+    read, kept = counts[0], counts[-1]
     metrics: Metrics = {"records_read": read.records, "records_kept": kept.records}
     if filled := count_filled(out / "dataset"):
         metrics["filled_kept"] = filled
@@ -85,33 +99,119 @@ def prepare(
     if parameters.stays:
         by_place = pd.concat(visitors).groupby(level=0).sum()
         metrics |= {"places": len(by_place), "places_shared": int((by_place > 1).sum())}
-    report = {"owner": owner, "funnel": _funnel(steps, tallies), "notes": list(_notes(steps, tallies))}
+    report = {"owner": owner, "funnel": _funnel(steps, counts), "notes": list(_notes(steps, counts))}
     (out / REPORT_FILE).write_text(json.dumps(report))
     return metrics
 
 
-def _funnel(steps: list[Step], tallies: list[Left]) -> list[dict[str, Any]]:
+def plan_steps(
+    parameters: PrepareParameters, zones: Polygons | None, owner: str, *, has_filled: bool
+) -> Iterator[PrepareStep]:
+    """The steps that the parameters ask for, in order."""
+    if has_filled and not parameters.include_filled:
+        yield PrepareStep("observed", "Observed, not filled in", "Choose “Include filled records”.", Traces.observed)
+    first, last = parameters.first_day, parameters.last_day
+    accuracy, speed = parameters.max_accuracy, parameters.max_speed
+    if first or last:
+        days = [f"{word} {day.day} {day:%b %Y}" for word, day in (("from", first), ("to", last)) if day]
+        title = f"Local dates {' '.join(days)}"
+        yield PrepareStep(
+            "dates", title, "Choose other dates.", _filter(lambda traces: _in_date_range(traces, first, last))
+        )
+    if accuracy:
+        accurate = _filter(lambda traces: ~(traces.records["accuracy"] > np.float32(accuracy)))
+        yield PrepareStep("accuracy", f"Accurate to {accuracy:g} m", "Allow a worse accuracy.", accurate)
+    if speed:
+        possible = _filter(lambda traces: within_speed(traces.records, speed))
+        yield PrepareStep("speed", f"No step over {speed:g} km/h", "Allow a higher speed.", possible)
+    # Stays come before the area: with a trip outside cut away, the stays on either side of it would become one.
+    if parameters.stays:
+        yield PrepareStep(
+            "stays",
+            f"Stays of {parameters.stay_minutes:g} min or more within {parameters.stay_metres:g} m",
+            "A stay needs two or more fixes at one spot. Allow shorter stays, a wider radius or a longer silence.",
+            lambda traces: _reduce_to_stays(traces, parameters),
+        )
+    if parameters.area:
+        area = Polygons(gpd.GeoDataFrame({"zone": ["area"]}, geometry=[parse_area(parameters.area)]))
+        yield PrepareStep("area", "Inside the area", "Draw it over the data, or give longitudes first.", _inside(area))
+    if zones:
+        yield PrepareStep("zones", "Inside the zone set", "Choose a zone set that covers the data.", _inside(zones))
+    if parameters.min_records > 1:
+        title = f"At least {parameters.min_records:,} {'stays' if parameters.stays else 'records'} a {owner}"
+        enough = _filter(lambda traces: _owner_sizes(traces.records) >= parameters.min_records)
+        yield PrepareStep("min_records", title, "Ask for fewer.", enough)
+
+
+def _filter(mask_fn: Callable[[Traces], np.ndarray | pd.Series]) -> Callable[[Traces], Traces]:
+    return lambda traces: replace(traces, records=traces.records[mask_fn(traces)])
+
+
+def _inside(zones: Polygons) -> Callable[[Traces], Traces]:
+    return _filter(lambda traces: zones.locate(traces.records["longitude"], traces.records["latitude"]).notna())
+
+
+def _in_date_range(traces: Traces, first: date | None, last: date | None) -> np.ndarray:
+    days = traces.local_times().to_numpy().astype("datetime64[D]")
+    return (days >= np.datetime64(first or date.min)) & (days <= np.datetime64(last or date.max))
+
+
+def _owner_sizes(records: pd.DataFrame) -> np.ndarray:
+    owners = np.cumsum(~same_owner_as_previous(records))
+    return np.bincount(owners)[owners]
+
+
+def _reduce_to_stays(traces: Traces, parameters: PrepareParameters) -> Traces:
+    """One record for each stay, with its time of arrival and its mean point.
+
+    Its venue is the H3 cell there. Clusters would be fitted to the test period too, and would differ between data sets,
+    so that a model trained on one could not link another. A stay with any imputed record is marked as imputed, with the
+    lowest of their probabilities.
+    """
+    records = traces.records
+    split = pd.factorize(records["split"])[0]
+    segments = np.cumsum(~same_owner_as_previous(records) | (np.diff(split, prepend=-1) != 0))
+    stays = find_stays(
+        records.assign(person=segments),
+        metres=parameters.stay_metres,
+        minutes=parameters.stay_minutes,
+        gap_hours=parameters.stay_gap_hours,
+    )
+    arrivals = records.loc[stays["first"], ["person", "instant", "trajectory", "split", "utc_offset"]]
+    places = stays[["longitude", "latitude"]].assign(venue=h3_cells(stays, parameters.place_resolution))
+    places["probability"] = _min_per_run(records["probability"].to_numpy(), stays["first"], stays["fixes"])
+    return replace(traces, records=arrivals.reset_index(drop=True).join(places))
+
+
+def _min_per_run(values: np.ndarray, starts: pd.Series, lengths: pd.Series) -> np.ndarray:
+    """The minimum of each run of values, ignoring NaN."""
+    edges = np.column_stack([starts, starts + lengths]).ravel().astype(int)
+    return np.fmin.reduceat(np.append(values, np.float32("nan")), edges)[::2]
+
+
+def _funnel(steps: list[PrepareStep], counts: list[StepCounts]) -> list[dict[str, Any]]:
+    """The report's table of what each step kept and lost."""
     titles = [("start", "The data set"), *((step.name, step.title) for step in steps)]
     return [
         {
             "name": name,
             "step": title,
-            "records": left.records,
-            "owners": left.owners,
-            "records_lost": before.records - left.records,
-            "owners_lost": before.owners - left.owners,
+            "records": after.records,
+            "owners": after.owners,
+            "records_lost": before.records - after.records,
+            "owners_lost": before.owners - after.owners,
         }
-        for (name, title), before, left in zip(titles, [tallies[0], *tallies], tallies, strict=False)
+        for (name, title), before, after in zip(titles, [counts[0], *counts], counts, strict=False)
     ]
 
 
-def _notes(steps: list[Step], tallies: list[Left]) -> Iterator[str]:
-    for step, before, left in zip(steps, tallies, tallies[1:], strict=False):
+def _notes(steps: list[PrepareStep], counts: list[StepCounts]) -> Iterator[str]:
+    for step, before, after in zip(steps, counts, counts[1:], strict=False):
         if step.name == "accuracy" and before.without_accuracy == before.records:
             yield "No record states its accuracy, so that filter dropped nothing."
         elif step.name == "accuracy" and before.without_accuracy:
             yield f"Records that state no accuracy passed that filter: {before.without_accuracy:,}."
-        elif step.name == "speed" and (share := 1 - left.records / before.records) > DOUBTFUL_SHARE:
+        elif step.name == "speed" and (share := 1 - after.records / before.records) > MAX_NOISE_SHARE:
             yield (
                 f"The speed filter dropped {share:.0%} of the records, which is more than noise usually explains. "
                 "The top speed may be below real travel, the times may be coarse, or an id may cover several devices."
@@ -125,9 +225,9 @@ def _notes(steps: list[Step], tallies: list[Left]) -> Iterator[str]:
                 yield "The records had venues of their own. The stays have places instead, and no categories."
 
 
-def _why_empty(steps: list[Step], tallies: list[Left], timezone: str) -> str:
-    culprit = int(np.argmin([tally.records for tally in tallies[1:]]))
-    step, before = steps[culprit], tallies[culprit]
+def _explain_empty_result(steps: list[PrepareStep], counts: list[StepCounts], timezone: str) -> str:
+    index = int(np.argmin([after.records for after in counts[1:]]))
+    step, before = steps[index], counts[index]
     message = f"Nothing is left after the step “{step.title}”. Records that reached it: {before.records:,}. "
     if step.name == "dates":
         first, last = (f"{pick(before.instants).tz_convert(timezone):%Y-%m-%d}" for pick in (min, max))

@@ -1,1 +1,1 @@
-"""What is in a data set: the figures of its page, measured in one pass over whole people."""
+"""Compute a data set's profile, its flows, and which methods it suits."""

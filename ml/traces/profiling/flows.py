@@ -1,4 +1,4 @@
-"""Moves, counted between zones."""
+"""Flows: the number of moves between each pair of zones."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -35,10 +35,10 @@ def count_flows(chunks: Iterable[pd.DataFrame], zones: Zones) -> Flows:
         counts = located.groupby(PAIR, observed=True)["owner"].agg(moves="size", owners="nunique")
         parts.append(counts.reset_index().astype(dict.fromkeys(PAIR, "str")))
         if len(parts) > MERGE_EVERY:
-            parts = [_merged(parts)]
-    return Flows(_merged(parts).sort_values("moves", ascending=False, kind="stable", ignore_index=True), outside)
+            parts = [_sum_flows(parts)]
+    return Flows(_sum_flows(parts).sort_values("moves", ascending=False, kind="stable", ignore_index=True), outside)
 
 
-def _merged(parts: list[pd.DataFrame]) -> pd.DataFrame:
-    whole = pd.concat(part.astype({"moves": int, "owners": int}) for part in parts)
-    return whole.groupby(PAIR, as_index=False).sum()
+def _sum_flows(parts: list[pd.DataFrame]) -> pd.DataFrame:
+    combined = pd.concat(part.astype({"moves": int, "owners": int}) for part in parts)
+    return combined.groupby(PAIR, as_index=False).sum()

@@ -1,4 +1,4 @@
-"""One pass over a data set's folder, with a chunk of whole people in memory at a time."""
+"""Profile a data set in one pass, with one chunk in memory at a time."""
 
 from collections import Counter
 from pathlib import Path
@@ -11,9 +11,8 @@ import pyarrow.parquet as pq
 from ml.progress import ProgressCallback, silent
 from ml.traces.geometry import bulk_bounds
 from ml.traces.profile import LINKING_TRAJECTORIES, PMT_DAYS, PMT_OCCUPANCY, Profile
-from ml.traces.profiling.calendar import Calendar
-from ml.traces.profiling.tally import Tally
-from ml.traces.profiling.tracks import SLOTS_A_DAY, Tracks
+from ml.traces.profiling.histograms import Calendar, StreamingHistogram
+from ml.traces.profiling.tracks import SLOTS_PER_DAY, Tracks
 from ml.traces.records import CHUNK_ROWS, Traces, count_filled, count_records, owner_column, read_chunks
 
 OWNERS_FILE = "owners.parquet"
@@ -43,28 +42,28 @@ EDGES: dict[str, list[float]] = {
 
 
 def measure(source: Path, out: Path, rows: int = CHUNK_ROWS, progress: ProgressCallback = silent) -> Profile | None:
-    """The profile, unless there are no records. ``out`` gets a table of owners, and a file of moves for each chunk.
+    """Return the profile, or None without records. Writes a table of owners and files of moves to ``out``.
 
-    A data set with filled records is measured twice, without them and with them.
+    A data set with imputed records is profiled twice, without them and with them.
     """
     owner, total, filled = owner_column(source), count_records(source), count_filled(source)
-    whole = _Survey(owner, total, out / (MOVES_WITH_FILLED_FOLDER if filled else MOVES_FOLDER))
-    observed = _Survey(owner, total - filled, out / MOVES_FOLDER) if filled else None
+    with_filled = _ProfileBuilder(owner, total, out / (MOVES_WITH_FILLED_FOLDER if filled else MOVES_FOLDER))
+    observed = _ProfileBuilder(owner, total - filled, out / MOVES_FOLDER) if filled else None
     with pq.ParquetWriter(out / OWNERS_FILE, OWNERS) as file:
         for number, chunk in enumerate(read_chunks(source, rows, progress)):
-            if owners := whole.add(chunk, number):
+            if owners := with_filled.add(chunk, number):
                 file.write_table(owners)
             if observed:
                 observed.add(chunk.observed(), number)
     if not total:
         return None
     if not observed:
-        return whole.profile()
-    profile = (observed if filled < total else whole).profile()
-    return profile.model_copy(update={"filled_records": filled, "with_filled": whole.profile()})
+        return with_filled.profile()
+    profile = (observed if filled < total else with_filled).profile()
+    return profile.model_copy(update={"filled_records": filled, "with_filled": with_filled.profile()})
 
 
-class _Survey:
+class _ProfileBuilder:
     def __init__(self, owner: str, records: int, moves: Path) -> None:
         self.owner, self.stride, self.moves = owner, -(-records // BOUNDS_SAMPLE), moves
         moves.mkdir()
@@ -72,7 +71,7 @@ class _Survey:
         self.calendar = Calendar()
         self.counts: Counter[str] = Counter()
         self.splits: set[str] = set()
-        self.tallies = {name: Tally(edges) for name, edges in EDGES.items()}
+        self.histograms = {name: StreamingHistogram(edges) for name, edges in EDGES.items()}
 
     def add(self, chunk: Traces, number: int) -> pa.Table | None:
         """Count the chunk, write its moves, and return its owners."""
@@ -93,11 +92,11 @@ class _Survey:
         return records.iloc[: records[self.owner].count()]
 
     def add_owners(self, records: pd.DataFrame) -> tuple[pa.Table, Tracks]:
-        numbers, ids = pd.factorize(records[self.owner])
-        sizes = np.bincount(numbers)
-        self.tallies["records"].add(sizes)
+        owner_codes, ids = pd.factorize(records[self.owner])
+        sizes = np.bincount(owner_codes)
+        self.histograms["records"].add(sizes)
         days, starts = records["local"].to_numpy("datetime64[D]"), sizes.cumsum() - sizes
-        filled = np.bincount(numbers[records["probability"].notna()], minlength=len(ids))
+        filled = np.bincount(owner_codes[records["probability"].notna()], minlength=len(ids))
         owners = [
             ids.array,
             sizes - filled,
@@ -106,31 +105,31 @@ class _Survey:
             filled,
         ]
 
-        # Nothing says which of two positions at one instant came first, so tracks take only one of them.
+        # Two positions at one instant have no order, so the tracks keep only the first.
         instants = records["instant"].to_numpy("datetime64[us]")
-        is_tied = np.append(False, (numbers[1:] == numbers[:-1]) & (instants[1:] == instants[:-1]))
+        is_tied = np.append(False, (owner_codes[1:] == owner_codes[:-1]) & (instants[1:] == instants[:-1]))
         self.counts.update(owners=len(ids), tied_records=is_tied.sum())
-        return pa.table(owners, schema=OWNERS), Tracks(records.assign(person=numbers)[~is_tied])
+        return pa.table(owners, schema=OWNERS), Tracks(records.assign(person=owner_codes)[~is_tied])
 
     def add_tracks(self, tracks: Tracks) -> pd.DataFrame:
-        """Count what lies along the tracks, and return their moves."""
+        """Count the statistics of the tracks, and return their moves."""
         has_steps = tracks.sizes > 1
-        held, spanned = tracks.slots()
-        occupancy, lengths, moves = held / spanned, np.bincount(tracks.trajectories), tracks.moves()
-        is_unseen = moves.pop("silence")
-        self.tallies["interval"].add(tracks.seconds[tracks.follows])
-        self.tallies["jump"].add(tracks.metres[tracks.follows])
-        self.tallies["occupancy"].add(occupancy[has_steps])
-        self.tallies["gyration"].add(tracks.gyration()[has_steps])
-        self.tallies["stay"].add(tracks.stays["minutes"] * MINUTE)
-        self.tallies["trajectory"].add(lengths)
+        occupied, spanned = tracks.slots()
+        occupancy, lengths, moves = occupied / spanned, np.bincount(tracks.trajectories), tracks.moves()
+        is_unseen = moves.pop("has_gap")
+        self.histograms["interval"].add(tracks.seconds[tracks.same_owner])
+        self.histograms["jump"].add(tracks.metres[tracks.same_owner])
+        self.histograms["occupancy"].add(occupancy[has_steps])
+        self.histograms["gyration"].add(tracks.gyration()[has_steps])
+        self.histograms["stay"].add(tracks.stays["minutes"] * MINUTE)
+        self.histograms["trajectory"].add(lengths)
         self.counts.update(
             lone_owners=(~has_steps).sum(),
             moves=(~is_unseen).sum(),
             unseen_moves=is_unseen.sum(),
             trajectories=len(lengths),
             linkable_owners=(tracks.trajectories_by_owner() >= LINKING_TRAJECTORIES).sum(),
-            occupied_owners=((occupancy > PMT_OCCUPANCY) & (spanned >= PMT_DAYS * SLOTS_A_DAY)).sum(),
+            occupied_owners=((occupancy > PMT_OCCUPANCY) & (spanned >= PMT_DAYS * SLOTS_PER_DAY)).sum(),
             routes=tracks.routes(),
         )
         return moves[~is_unseen].reset_index(drop=True)
@@ -146,7 +145,8 @@ class _Survey:
                 "week": self.calendar.week(),
                 "week_hours": self.calendar.week_hours(),
                 "distributions": {
-                    name: tally.distribution(trimmed=name != "occupancy") for name, tally in self.tallies.items()
+                    name: histogram.distribution(trimmed=name != "occupancy")
+                    for name, histogram in self.histograms.items()
                 },
                 **{name: int(count) for name, count in self.counts.items()},
             }

@@ -1,4 +1,4 @@
-"""What can be measured along the tracks of whole people. No step ever leads from one owner to the next."""
+"""Steps, stays, moves and other measures along each owner's track."""
 
 from functools import cached_property
 
@@ -10,14 +10,14 @@ from ml.traces.geometry import EARTH_RADIUS, cartesian, distance, in_blocks
 from ml.traces.profile import OUTLIER_GAP_DAYS, ROUTE_JUMPS, ROUTE_METRES, ROUTE_MINUTES, SLOT_MINUTES
 from ml.traces.trajectories import TRAJECTORY_KEY, steps_to_cut
 
-SLOTS_A_DAY = 24 * 60 // SLOT_MINUTES
+SLOTS_PER_DAY = 24 * 60 // SLOT_MINUTES
 
 
 class Tracks:
-    """Sorted records with their ``local`` time and, as ``person``, the number of their owner, counted from 0.
+    """Sorted records with a ``local`` time column, and owner codes from 0 in ``person``.
 
-    Nobody has two records at one instant. An array over steps has the step from each record to the next, whoever's
-    that is; ``follows`` marks the real ones.
+    No owner has two records at one instant. Arrays over steps have shape [n - 1], and include the steps from one owner
+    to the next. ``same_owner`` masks those out.
     """
 
     def __init__(self, records: pd.DataFrame) -> None:
@@ -25,8 +25,8 @@ class Tracks:
         self.owners = records["person"].to_numpy()
         self.points = cartesian(records)
         self.times = records["instant"].to_numpy("datetime64[us]")
-        self.follows = self.owners[1:] == self.owners[:-1]
-        self.sizes = np.diff(np.flatnonzero(~self.follows), prepend=-1, append=len(records) - 1)
+        self.same_owner = self.owners[1:] == self.owners[:-1]
+        self.sizes = np.diff(np.flatnonzero(~self.same_owner), prepend=-1, append=len(records) - 1)
 
     @cached_property
     def seconds(self) -> np.ndarray:
@@ -54,16 +54,16 @@ class Tracks:
         return np.sqrt(np.add.reduceat(squares, starts) / self.sizes)
 
     def slots(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each owner, the half hours that hold a record, and all those from their first record to their last."""
-        steps = np.diff(self.times.view(np.int64) // (SLOT_MINUTES * 60_000_000)) * self.follows
-        steps[steps > OUTLIER_GAP_DAYS * SLOTS_A_DAY] = 1  # one wrong date must not empty a whole track
-        held, spanned = (1 + np.bincount(self.owners[1:], count, len(self.sizes)) for count in (steps > 0, steps))
-        return held, np.maximum(spanned, SLOTS_A_DAY)
+        """For each owner, the number of slots with a record, and the number from the first record to the last."""
+        steps = np.diff(self.times.view(np.int64) // (SLOT_MINUTES * 60_000_000)) * self.same_owner
+        steps[steps > OUTLIER_GAP_DAYS * SLOTS_PER_DAY] = 1  # one wrong date must not make the occupancy zero
+        occupied, spanned = (1 + np.bincount(self.owners[1:], count, len(self.sizes)) for count in (steps > 0, steps))
+        return occupied, np.maximum(spanned, SLOTS_PER_DAY)
 
     @cached_property
     def trajectories(self) -> np.ndarray:
         """A number from 0 for each record's trajectory, as `cut_records` would draw them."""
-        is_cut = ~self.follows | steps_to_cut(self.records["local"], self.metres)
+        is_cut = ~self.same_owner | steps_to_cut(self.records["local"], self.metres)
         numbers = np.concatenate([[0], is_cut.cumsum()])
         if self.records[["trajectory", "split"]].isna().all(axis=None):
             return numbers
@@ -76,35 +76,35 @@ class Tracks:
         return np.bincount(owners)
 
     def routes(self) -> int:
-        """The trajectories that show their way: several quick steps to somewhere else."""
+        """The number of trajectories that show a route: enough distance covered in short steps, outside stays."""
         is_within = np.diff(self.trajectories) == 0
-        # A fix a second never jumps far, so count the way covered, not the steps.
+        # Frequent fixes make only small steps, so sum the distance instead of counting steps.
         covered = np.minimum(self.metres, ROUTE_METRES) * (is_within & (self.seconds <= ROUTE_MINUTES * 60))
         covered[self._stay_of_record[1:] >= 0] = 0
         return int((np.bincount(self.trajectories[1:], covered) >= ROUTE_JUMPS * ROUTE_METRES).sum())
 
     def moves(self) -> pd.DataFrame:
-        """From each stop to its owner's next one elsewhere, and whether a long ``silence`` lies between them.
+        """The moves from each stop to the owner's next stop elsewhere. ``has_gap`` marks those across a long gap.
 
         A stop is a check-in, a stay, or a record at which a recording begins or ends.
         """
         trajectories = pd.factorize(self.records["trajectory"])[0]
-        breaks = ~self.follows | (self.seconds >= stays.STAY_MINUTES * 60) | (np.diff(trajectories) != 0)
+        breaks = ~self.same_owner | (self.seconds >= stays.STAY_MINUTES * 60) | (np.diff(trajectories) != 0)
         is_checkin = self.records["venue"].notna().to_numpy()
         stay = np.where(is_checkin, -1, self._stay_of_record)
         stops = np.flatnonzero(is_checkin | (stay >= 0) | np.append(True, breaks) | np.append(breaks, True))
         places = self.records[["longitude", "latitude"]].to_numpy()[stops]
         stay = stay[stops]
         places[stay >= 0] = self.stays[["longitude", "latitude"]].to_numpy()[stay[stay >= 0]]
-        owners, silences = self.owners[stops], np.append(0, (self.seconds > stays.MAX_GAP_HOURS * 3600).cumsum())[stops]
+        owners, num_gaps = self.owners[stops], np.append(0, (self.seconds > stays.MAX_GAP_HOURS * 3600).cumsum())[stops]
         origins = np.flatnonzero((np.diff(owners) == 0) & np.diff(places, axis=0).any(axis=1))
         ends = np.hstack([places[origins], places[origins + 1]])
         columns = ["from_longitude", "from_latitude", "to_longitude", "to_latitude"]
-        return pd.DataFrame(ends, columns=columns).assign(owner=owners[origins], silence=np.diff(silences)[origins] > 0)
+        return pd.DataFrame(ends, columns=columns).assign(owner=owners[origins], has_gap=np.diff(num_gaps)[origins] > 0)
 
     @cached_property
     def _stay_of_record(self) -> np.ndarray:
-        """The row in ``stays``, or -1."""
+        """Each record's row in ``stays``, or -1."""
         first, fixes = self.stays["first"].to_numpy(), self.stays["fixes"].to_numpy()
         rows = np.arange(len(self.owners))
         latest = np.searchsorted(first, rows, side="right") - 1

@@ -1,1 +1,1 @@
-"""Readers: every file format becomes a `Table`, so that no later step knows the format."""
+"""Readers: every file format becomes a `SourceTable`, so that no later step knows the format."""

@@ -1,7 +1,7 @@
 """GeoPackages and shapefiles: the only uploads that GDAL opens.
 
-GDAL follows the paths and addresses that it finds in names and contents. So it gets a name of ours, in a folder with
-nothing else in it, after the content has been checked, and without the drivers that exist to fetch other data.
+GDAL follows the paths and URLs that it finds in names and contents. So it gets a checked file under a fixed name in an
+empty folder, and runs without the drivers that fetch other data.
 """
 
 import re
@@ -18,10 +18,10 @@ import pyarrow as pa
 import pyogrio
 
 from ml.contract import InputError
-from ml.traces.importing.file_settings import FileSettings
-from ml.traces.importing.geo.projections import check_definition, declared_crs
-from ml.traces.importing.members import Member
-from ml.traces.importing.table import Batch, Table, listed, numbered_batch
+from ml.traces.importing.crs import check_definition, declared_crs
+from ml.traces.importing.parameters import FileSettings
+from ml.traces.importing.readers.upload import Member
+from ml.traces.importing.table import RowBatch, SourceTable, numbered_batch, quote_names
 
 DRIVERS = {"GPKG", "ESRI Shapefile", "MEM"}
 SIDE_SUFFIXES = (".shx", ".dbf", ".prj", ".cpg")
@@ -33,7 +33,7 @@ PLAIN_SCHEMA = re.compile(
 DAMAGED = "The file is damaged or cut short. Export or download it again."
 
 
-def open_geopackage(member: Member, settings: FileSettings, scratch: Path) -> Table:
+def open_geopackage(member: Member, settings: FileSettings, scratch: Path) -> SourceTable:
     path = Path(mkdtemp(dir=scratch)).resolve() / "layer.gpkg"
     path.symlink_to(member.on_disk(scratch).resolve())
     layers = _check_geopackage(path)
@@ -42,14 +42,14 @@ def open_geopackage(member: Member, settings: FileSettings, scratch: Path) -> Ta
         raise InputError("The GeoPackage has no layer of features. Export it again from a vector layer.")
     if settings.layer not in layers and (settings.layer or len(spatial) > 1):
         raise InputError(
-            f"The GeoPackage has the layers {listed(layers)}. Choose one with {settings.mention('layer')}."
+            f"The GeoPackage has the layers {quote_names(layers)}. Choose one with {settings.mention('layer')}."
         )
     layer = settings.layer or spatial[0]
-    notes = [f"Of the layers {listed(layers)}, '{layer}' was read."] if len(layers) > 1 else []
+    notes = [f"Of the layers {quote_names(layers)}, '{layer}' was read."] if len(layers) > 1 else []
     return _open(member, path, notes, None, layer=layer, IMMUTABLE="YES")  # or SQLite may write beside the upload
 
 
-def open_shapefile(member: Member, side_files: dict[str, Member], settings: FileSettings, scratch: Path) -> Table:
+def open_shapefile(member: Member, side_files: dict[str, Member], settings: FileSettings, scratch: Path) -> SourceTable:
     if missing := [suffix for suffix in (".shx", ".dbf") if suffix not in side_files]:
         raise InputError(
             f"The shapefile lacks its {' and '.join(missing)} file. Zip all its files together, and upload the zip."
@@ -66,15 +66,15 @@ def open_shapefile(member: Member, side_files: dict[str, Member], settings: File
     return _open(member, path, [], crs, encoding=settings.encoding)
 
 
-def _open(member: Member, path: Path, notes: list[str], crs: str | None, **options: Any) -> Table:
+def _open(member: Member, path: Path, notes: list[str], crs: str | None, **options: Any) -> SourceTable:
     _remove_other_drivers()
     with _reading():
-        about = pyogrio.read_info(path, force_feature_count=True, **options)
-    names, total = list(about["fields"]), about["features"]
-    if about["crs"] and not re.search("Undefined (geographic|Cartesian) SRS|Undefined SRS", about["crs"]):
-        crs = declared_crs(about["crs"])
+        info = pyogrio.read_info(path, force_feature_count=True, **options)
+    names, total = list(info["fields"]), info["features"]
+    if info["crs"] and not re.search("Undefined (geographic|Cartesian) SRS|Undefined SRS", info["crs"]):
+        crs = declared_crs(info["crs"])
 
-    def read(positions: list[int]) -> Iterator[Batch]:
+    def read(positions: list[int]) -> Iterator[RowBatch]:
         wanted = [names[position] for position in positions if position < len(names)]
         done = 0
         # Times as text keep each one's own offset, or its lack of one.
@@ -83,7 +83,7 @@ def _open(member: Member, path: Path, notes: list[str], crs: str | None, **optio
             pyogrio.open_arrow(path, columns=wanted, use_pyarrow=True, datetime_as_string=True, **options) as source,
         ):
             for batch in source[1]:
-                geometry = batch.columns[-1] if about["geometry_type"] else pa.nulls(len(batch), pa.binary())
+                geometry = batch.columns[-1] if info["geometry_type"] else pa.nulls(len(batch), pa.binary())
                 cells = [batch[names[position]] if position < len(names) else geometry for position in positions]
                 for column in cells:
                     column.validate(full=True)
@@ -92,14 +92,14 @@ def _open(member: Member, path: Path, notes: list[str], crs: str | None, **optio
         if done != total:
             raise InputError(DAMAGED)
 
-    return Table([*names, "geometry"], read, notes, crs, [member.name])
+    return SourceTable([*names, "geometry"], read, notes, crs, [member.name])
 
 
 @contextmanager
 def _reading() -> Iterator[None]:
     try:
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="pyogrio")  # they name our path, and only grumble about versions
+            warnings.filterwarnings("ignore", module="pyogrio")  # they show a scratch path, and are only about versions
             yield
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, OSError):
         raise InputError(DAMAGED) from None
@@ -118,7 +118,7 @@ def _remove_other_drivers() -> None:
 
 
 def _check_geopackage(path: Path) -> dict[str, str]:
-    """Its layers, each with its kind. Views and virtual tables run code that can open other files, or never end."""
+    """Return each layer's kind. Refuse views and virtual tables, which can open other files or never end."""
     try:
         with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as database:
             schema = list(database.execute("SELECT name, CAST(sql AS TEXT) FROM sqlite_master WHERE sql NOT NULL"))

@@ -3,7 +3,7 @@ from typing import Literal, Self
 from pydantic import ValidationError, field_validator, model_validator
 
 from ml.contract import Parameters, setting
-from ml.traces.importing.file_settings import FileSettings
+from ml.traces.importing.parameters import FileSettings
 
 NO_CODES = "none"
 
@@ -50,7 +50,7 @@ class ZoneParameters(Parameters):
 
     @field_validator("missing_codes")
     @classmethod
-    def _lists_numbers(cls, text: str | None) -> str | None:
+    def _validate_missing_codes(cls, text: str | None) -> str | None:
         try:
             _numbers(text)
         except ValueError:
@@ -58,7 +58,7 @@ class ZoneParameters(Parameters):
         return text
 
     @model_validator(mode="after")
-    def _suits_the_readers(self) -> Self:
+    def _validate_file_settings(self) -> Self:
         try:
             _ = self.file_settings
         except ValidationError as error:
