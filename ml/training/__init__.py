@@ -1,1 +1,1 @@
-"""What every network shares: devices, checkpoints, weight averaging, learning-rate schedules and sampling."""
+"""What every network shares: devices, checkpoints, weight averaging, learning-rate schedules, ranks and sampling."""

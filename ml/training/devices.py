@@ -11,8 +11,8 @@ import torch
 
 from ml import resources
 
-# By the words of torch's error.
-CAUSES = {
+# The cause to report, by a substring of torch's error.
+ERROR_CAUSES = {
     "driver on your system is too old": f"the NVIDIA driver is too old for PyTorch's CUDA {torch.version.cuda}",
     "no kernel image": "this build of PyTorch has no code for a GPU of that generation",
     "not compiled with CUDA": "this build of PyTorch has no CUDA",
@@ -22,20 +22,20 @@ CAUSES = {
 
 @cache
 def gpus() -> list[torch.device]:
-    """Usable or not. One that this process was given counts even if torch finds none, so that the reason is told."""
-    was_given = os.environ.get("CUDA_VISIBLE_DEVICES", "") not in ("", "-1")
-    found = [torch.device("cuda", index) for index in range(torch.cuda.device_count() or was_given)]
+    """All GPUs, usable or not. One in CUDA_VISIBLE_DEVICES counts even if torch finds none, so its error shows."""
+    is_assigned = os.environ.get("CUDA_VISIBLE_DEVICES", "") not in ("", "-1")
+    found = [torch.device("cuda", index) for index in range(torch.cuda.device_count() or is_assigned)]
     return [torch.device("mps")] if torch.backends.mps.is_available() else found
 
 
 @cache
 def problem_with(gpu: torch.device) -> str:
-    """Why it cannot compute, as a clause. ``is_available`` says yes to a driver or a card that is too old."""
+    """Why a test product fails on it, or "". ``is_available`` would accept a driver or a card that is too old."""
     try:
         square = torch.ones(8, 8, device=gpu)
         (square @ square).sum().item()
-    except Exception as error:  # torch's share no base class
-        known = (cause for words, cause in CAUSES.items() if words in str(error))
+    except Exception as error:  # torch's errors share no base class
+        known = (cause for text, cause in ERROR_CAUSES.items() if text in str(error))
         return next(known, f"the GPU failed a trial ({first_line(error)})")
     return ""
 
@@ -45,12 +45,12 @@ def first_line(error: Exception) -> str:
 
 
 def usable_gpus() -> Iterator[torch.device]:
-    """Each is tried only when it is asked for, since a trial leaves a context in its memory."""
+    """Lazy, since testing a GPU leaves a CUDA context in its memory."""
     return (gpu for gpu in gpus() if not problem_with(gpu))
 
 
 def best_device() -> torch.device:
-    """Call it before any training, even one on the CPU."""
+    """Call it before any training, even one on the CPU: it also hides unusable GPUs from torch."""
     device = next(usable_gpus(), torch.device("cpu"))
     if device.type == "cuda":
         torch.cuda.set_device(device)
@@ -60,7 +60,7 @@ def best_device() -> torch.device:
 
 
 def device_name(device: torch.device) -> str:
-    """For the CPU, with the reason if it stands in for a GPU."""
+    """If the CPU is used because a GPU is unusable, the name gives the reason."""
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     if device.type == "mps":
@@ -69,7 +69,7 @@ def device_name(device: torch.device) -> str:
 
 
 def memory_of(device: torch.device) -> int:
-    """In bytes, whether in use or not."""
+    """The total, in bytes."""
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory
     return resources.memory().total

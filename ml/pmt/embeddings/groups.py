@@ -40,7 +40,7 @@ class ZoneVariable:
 
 @dataclass(frozen=True)
 class GroupRule:
-    """The zones whose variable is above the value, or else at or below it. Without a value, the median serves."""
+    """The zones whose variable is above the value, or else at or below it. The default value is the median."""
 
     variable: ZoneVariable
     above: bool
@@ -78,11 +78,10 @@ def compare_groups(atlas: Atlas, first: GroupRule, second: GroupRule) -> GroupCo
     rows, samples = {}, {}
     for name, (group, other_group) in {"Within A": (a, None), "Within B": (b, None), "Between": (a, b)}.items():
         starts, ends, samples[name] = space.pairs(rng, group, other_group)
+        other_vectors = None if other_group is None else space.vectors[other_group]
         rows[name] = {
             "pairs": count_pairs(group, other_group),
-            "similarity": mean_similarity(
-                space.vectors[group], None if other_group is None else space.vectors[other_group]
-            ),
+            "similarity": mean_similarity(space.vectors[group], other_vectors),
             # Zones of one group are often neighbours, and that alone would make them similar.
             "as_far_apart": expected_similarity(atlas.distance["bands"], space.kilometres(starts, ends)).mean(),
         }

@@ -85,16 +85,16 @@ def kernel_ridge(train_distances: np.ndarray, train_values: np.ndarray, test_dis
     The kernel's width, the scaling and the penalty all come from the training zones, the last by marginal likelihood.
     """
     width = float(np.median(train_distances[::4, 1::4])) or 1.0
-    kernel, centred = (
-        np.exp(train_distances / -width),
-        ((train_values - train_values.mean()) / train_values.std()).astype(np.float32),
-    )
+    kernel = np.exp(train_distances / -width)
+    standardised = ((train_values - train_values.mean()) / train_values.std()).astype(np.float32)
     fits = []
     for penalty in PENALTIES:
         penalised = kernel.copy()
         penalised.flat[:: len(train_values) + 1] += penalty
         factor = cho_factor(penalised.T, lower=True, overwrite_a=True, check_finite=False)
-        weights = cho_solve(factor, centred, check_finite=False)
-        fits.append((len(train_values) * np.log(centred @ weights) + 2 * np.log(factor[0].diagonal()).sum(), weights))
+        weights = cho_solve(factor, standardised, check_finite=False)
+        fits.append(
+            (len(train_values) * np.log(standardised @ weights) + 2 * np.log(factor[0].diagonal()).sum(), weights)
+        )
     _, weights = min(fits, key=lambda fit: fit[0])
     return train_values.mean() + train_values.std() * (np.exp(test_distances / -width) @ weights).astype(float)

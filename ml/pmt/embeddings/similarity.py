@@ -69,7 +69,7 @@ def mean_similarity(group: np.ndarray, other_group: np.ndarray | None = None) ->
 
 
 def similarity_vs_distance(space: EmbeddingSpace, seed: int, shuffles: int = SHUFFLES) -> dict[str, Any]:
-    """The correlations, the furthest from 0 that they get with the zones shuffled, and similarity by distance."""
+    """Table 2: the correlations, their largest size when the zones are shuffled, and similarity by distance."""
     rng = np.random.default_rng(seed)
     first, second, similarity = space.pairs(rng, np.arange(len(space)))
     kilometres, ranks = space.kilometres(first, second), rankdata(similarity)
@@ -120,8 +120,7 @@ def most_similar(space: EmbeddingSpace, zone: int, bands: list[dict[str, float]]
     """Each other zone against this one, the most similar first. The further half of them are ``far``."""
     kilometres = space.kilometres(zone, slice(None))
     similarity = (space.vectors @ space.vectors[zone]).astype(float)
-    others = pd.DataFrame(
-        {"similarity": similarity, "km": kilometres, "usual": expected_similarity(bands, kilometres)}
-    ).drop(zone)
+    expected = expected_similarity(bands, kilometres)
+    others = pd.DataFrame({"similarity": similarity, "km": kilometres, "usual": expected}).drop(zone)
     others["far"] = others["km"] > others["km"].median()
     return others.sort_values("similarity", ascending=False, kind="stable")

@@ -97,7 +97,7 @@ def _write_zones(model: Path, zones: Zones, table: pd.DataFrame, well_seen: int)
 
 
 def _unvisited_nearby(zones: Polygons, visited_ids: pd.Series) -> pd.Index:
-    """Zones that nobody visited give the map its setting, but a zone set may cover a whole country."""
+    """Zones that nobody visited give the map its surroundings, but a zone set may cover a whole country."""
     unvisited = zones.ids.difference(visited_ids)
     visited = shapely.STRtree(shapely.centroid(zones.shapes(visited_ids).to_numpy()))
     positions = shapely.centroid(zones.shapes(unvisited).to_numpy())
@@ -106,7 +106,7 @@ def _unvisited_nearby(zones: Polygons, visited_ids: pd.Series) -> pd.Index:
 
 
 def _names(attributes: pd.DataFrame) -> pd.Series:
-    """An attribute of words that tells the zones distances, or else their ids."""
+    """A text attribute that is nearly unique and looks like a name, or else the zones' ids."""
     ids = attributes.index.to_series()
     for column in sorted(attributes.select_dtypes(exclude="number"), key=lambda name: name.lower() != "name"):
         texts = attributes[column].dropna().astype("str")
@@ -117,16 +117,14 @@ def _names(attributes: pd.DataFrame) -> pd.Series:
 
 
 def _bulk_bounds(zones: Zones, table: pd.DataFrame) -> list[float]:
-    """Without the zones that lie furthest out, which are large and would shrink the rest to dots."""
+    """The map's first view. It leaves out the outlying zones, which are large and would shrink the rest to dots."""
     positions = cartesian(table)
-    middle = np.quantile(positions, 0.5, axis=0, weights=table["visits"], method="inverted_cdf")
-    distances = np.linalg.norm(positions - middle, axis=1)
+    median = np.quantile(positions, 0.5, axis=0, weights=table["visits"], method="inverted_cdf")
+    distances = np.linalg.norm(positions - median, axis=1)
     # Holidays add many distant zones, which hold few of the visits.
     upper_quartile = np.quantile(distances, 0.75, weights=table["visits"], method="inverted_cdf")
-    bulk = table[
-        distances
-        <= min(np.quantile(distances, 1 - OUTLIER_SHARE, method="higher"), max(5 * upper_quartile, MIN_VIEW_RADIUS))
-    ]
+    radius = min(np.quantile(distances, 1 - OUTLIER_SHARE, method="higher"), max(5 * upper_quartile, MIN_VIEW_RADIUS))
+    bulk = table[distances <= radius]
     if len(bulk) < 30:
         return total_bounds(zones.shapes(bulk["zone"]).to_numpy())
     return total_bounds(shapely.points(bulk[["longitude", "latitude"]]))  # a coastal zone may reach far to sea

@@ -1,5 +1,6 @@
 import json
 import shutil
+from functools import cache
 from types import SimpleNamespace
 
 import pytest
@@ -44,32 +45,45 @@ def train(run):
 
 
 @pytest.fixture(scope="session")
-def trained(train):
+def train_once(train):
+    """From a method and a variant to a training of a few steps, which tests share."""
+    return cache(lambda method, variant: train(method=method, variant=variant))
+
+
+@pytest.fixture(scope="session")
+def tiny(train_once):
+    return train_once("pmt", "memory")
+
+
+@pytest.fixture(scope="session")
+def converged(train):
+    """For the slow tests that need accurate predictions."""
     return train(steps=300)
 
 
 @pytest.fixture
-def run_forecast(run, trained):
-    return lambda dataset, **settings: run(
-        forecast, ForecastParameters(**settings), model=trained.model, dataset=dataset
-    )
+def run_forecast(run, tiny):
+    def run_job(dataset, model=tiny.model, paths=2, **settings):
+        return run(forecast, ForecastParameters(paths=paths, **settings), model=model, dataset=dataset)
+
+    return run_job
 
 
 @pytest.fixture
-def fill_gaps(run, trained):
-    def run_impute(dataset, model=trained.model, **settings):
+def run_impute(run, tiny):
+    def run_job(dataset, model=tiny.model, **settings):
         result = run(impute, ImputeParameters(**settings), model=model, dataset=dataset)
         result.traces = Traces.read(result.out / "dataset")
         result.filled = result.traces.records.dropna(subset="probability")
         return result
 
-    return run_impute
+    return run_job
 
 
 @pytest.fixture
-def undated(trained, tmp_path):
-    """The model, without the record of the dates that it learnt."""
-    folder = shutil.copytree(trained.model, tmp_path / "undated")
+def undated(tiny, tmp_path):
+    """The model, without the record of the dates that it was trained on."""
+    folder = shutil.copytree(tiny.model, tmp_path / "undated")
     (folder / "learnt.parquet").unlink()
     stored = json.loads((folder / "model.json").read_text())
     del stored["cutoff"], stored["settings"]["test_days"]

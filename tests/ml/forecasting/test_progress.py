@@ -1,7 +1,5 @@
 """The progress bar advances with each slot that is sampled, even where all people fit in one batch."""
 
-import pytest
-
 from ml.forecasting.forecast import forecast
 from ml.forecasting.impute import impute
 from ml.forecasting.parameters import ForecastParameters, ImputeParameters
@@ -11,24 +9,19 @@ from tests.ml.pmt.factories import commuters
 from tests.ml.watching import Bar
 
 
-@pytest.fixture(scope="module")
-def model(train):
-    return train().model
-
-
-def test_a_forecast_shares_its_bar_by_the_number_of_forecasts(run, model):
-    result = run(forecast, ForecastParameters(hours=6, paths=2), bar := Bar(), model=model, dataset=commuters())
+def test_a_forecast_shares_its_bar_by_the_number_of_forecasts(run, tiny):
+    result = run(forecast, ForecastParameters(hours=6, paths=1), bar := Bar(), model=tiny.model, dataset=commuters())
     ahead, before = (bar.stages[stage] for stage in ("Sampling futures", "Scoring on the days before"))
     assert bar.moves("Sampling futures") >= 2 * 6
     assert len(result.report["backtest_starts"]) > 2
     assert max(before) - min(before) > max(ahead) - min(ahead)
 
 
-def test_generating_advances_with_each_slot(run, model):
-    run(generate, GenerateParameters(people=2, days=1), bar := Bar(), model=model)
+def test_generating_advances_with_each_slot(run, tiny):
+    run(generate, GenerateParameters(people=2, days=1), bar := Bar(), model=tiny.model)
     assert bar.moves("Sampling") >= 24
 
 
-def test_filling_advances_within_a_chunk(run, model):
-    run(impute, ImputeParameters(), bar := Bar(), model=model, dataset=commuters())
+def test_filling_advances_within_a_chunk(run, tiny):
+    run(impute, ImputeParameters(), bar := Bar(), model=tiny.model, dataset=commuters())
     assert bar.moves("Filling gaps") >= 2

@@ -21,46 +21,55 @@ def people_of(result, part):
     return set(pd.read_parquet(result.model / "people.parquet").query("part == @part")["person"])
 
 
-def test_it_learns_to_go_to_work_and_back_to_a_home_that_it_never_saw(trained):
-    metrics = trained.metrics
+@pytest.mark.slow
+def test_it_learns_to_go_to_work_and_back_to_a_home_that_it_never_saw(converged):
+    metrics = converged.metrics
     assert metrics["stay_acc_at_1"] < 0.92 < 0.95 < metrics["acc_at_1"]
     assert metrics["moves_acc_at_1"] > 0.7
     assert metrics["imputation_acc_90"] > metrics["nearest_imputation_acc_90"] + 0.05
-    assert any("no training person visited" in note for note in trained.report["notes"])
-    cold, warm = (trained.report["history"][band]["acc_at_1"]["model"]["value"] for band in (0, -1))
+    assert any("no training person visited" in note for note in converged.report["notes"])
+    cold, warm = (converged.report["history"][band]["acc_at_1"]["model"]["value"] for band in (0, -1))
     assert cold < warm
-    assert [row["hours"] for row in trained.report["forecasts"]] == [8, 24]
-    day = {row["name"]: row for row in trained.report["forecasts"][1]["scores"]["rows"]}
+    assert [row["hours"] for row in converged.report["forecasts"]] == [8, 24]
+    day = {row["name"]: row for row in converged.report["forecasts"][1]["scores"]["rows"]}
     assert day["sampled"]["accuracy"]["value"] > 0.9 > day["stay"]["accuracy"]["value"]
     assert day["sampled"]["rmse"] < day["stay"]["rmse"]
 
 
-@pytest.mark.parametrize(("days", "since"), [(None, CUTOFF), (0, "2024-05-06"), (3, "2024-05-12")])
-def test_stay_put_is_scored_on_the_test_people_and_the_held_out_days_as_one_would_by_hand(train, trained, days, since):
-    trained = trained if days is None else train(test_days=days)
-    tested = commuters().records.query("person in @people", local_dict={"people": people_of(trained, "test")})
+@pytest.mark.parametrize(
+    ("days", "since"),
+    [
+        (None, CUTOFF),
+        pytest.param(0, "2024-05-06", marks=pytest.mark.slow),
+        pytest.param(3, "2024-05-12", marks=pytest.mark.slow),
+    ],
+)
+def test_stay_put_is_scored_on_the_test_people_and_the_held_out_days_as_one_would_by_hand(train, tiny, days, since):
+    result = tiny if days is None else train(test_days=days)
+    tested = commuters().records.query("person in @people", local_dict={"people": people_of(result, "test")})
     earlier = tested.groupby("person")["latitude"].shift()[tested["instant"] >= since].dropna()
-    assert trained.report["dates_unseen"] == (days != 0)
-    assert trained.report["next"]["all"]["slots"] == len(earlier)
-    assert trained.metrics["stay_acc_at_1"] == pytest.approx((tested["latitude"][earlier.index] == earlier).mean())
+    assert result.report["dates_unseen"] == (days != 0)
+    assert result.report["next"]["all"]["slots"] == len(earlier)
+    assert result.metrics["stay_acc_at_1"] == pytest.approx((tested["latitude"][earlier.index] == earlier).mean())
 
 
-def test_each_test_persons_hits_add_up_to_the_scores_and_are_fingerprinted(train, trained):
+@pytest.mark.slow
+def test_each_test_persons_hits_add_up_to_the_scores_and_are_fingerprinted(train, train_once, tiny):
     def hits_by_person(result):
         return pd.read_parquet(result.out / "tables/people.parquet").set_index("person")
 
-    hits = hits_by_person(trained)
-    assert set(hits.index) == people_of(trained, "test")
+    hits = hits_by_person(tiny)
+    assert set(hits.index) == people_of(tiny, "test")
     for name in ("acc_at_1", "acc_at_3", "acc_at_10"):
-        assert hits[name].sum() / hits["items"].sum() == pytest.approx(trained.metrics[name])
-    assert hits_by_person(train(variant="paper"))["fingerprint"].equals(hits["fingerprint"])
+        assert hits[name].sum() / hits["items"].sum() == pytest.approx(tiny.metrics[name])
+    assert hits_by_person(train_once("pmt", "paper"))["fingerprint"].equals(hits["fingerprint"])
     coarser = hits_by_person(train(h3=7))
     assert coarser["items"].equals(hits["items"])
     assert (coarser["fingerprint"] != hits["fingerprint"]).all()
 
 
-def test_nothing_of_the_test_people_or_the_held_out_dates_reaches_the_model(train):
-    first, rows = train(), commuters().records
+def test_nothing_of_the_test_people_or_the_held_out_dates_reaches_the_model(train, tiny):
+    first, rows = tiny, commuters().records
     is_tested = rows["person"].isin(people_of(first, "test")) | (rows["instant"] >= CUTOFF)
     second = train(Traces(rows.assign(latitude=rows["latitude"] + is_tested * (rows.index % 3))))
     assert first.metrics["acc_at_1"] != second.metrics["acc_at_1"]
@@ -84,6 +93,7 @@ def test_every_table_scores_the_held_out_dates_alone(train):
     assert report["forecasts"][0]["days"] <= 2
 
 
+@pytest.mark.slow
 def test_no_lead_is_over_a_baseline_that_reads_later_slots(train):
     hours = pd.date_range("2024-05-06", "2024-05-12 23:00", freq="h")
     rows = ((person, hour, 1 + step % 30 if step % 2 else 35) for person in "abc" for step, hour in enumerate(hours))
@@ -93,30 +103,34 @@ def test_no_lead_is_over_a_baseline_that_reads_later_slots(train):
     assert not {lead["over"] for lead in table["leads"].values()} & {"frequency", "blind_frequency"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "variant"), [design for design in DESIGNS if design != ("pmt", "memory")])
-def test_the_other_designs_train_on_the_same_split(train, trained, method, variant):
-    result = train(method=method, variant=variant)
+def test_the_other_designs_train_on_the_same_split(train_once, tiny, method, variant):
+    result = train_once(method, variant)
     assert MobilityModel.load(result.model, CPU).imputer.config.method == method
-    assert result.metrics["markov_acc_at_3"] == trained.metrics["markov_acc_at_3"]
+    assert result.metrics["markov_acc_at_3"] == tiny.metrics["markov_acc_at_3"]
     assert len(pd.read_parquet(result.out / "embeddings.parquet")) == result.metrics["zones"]
 
 
+@pytest.mark.slow
 def test_imputation_starts_from_the_predictors_weights(train):
     model = MobilityModel.load(train(steps=2, learning_rate=0.01, warmup_steps=1).model, CPU)
     gap = model.imputer.backbone.blocks[0].linear1.weight - model.predictor.backbone.blocks[0].linear1.weight
     assert gap.abs().max() <= 0.0101  # its one step of Adam
 
 
+@pytest.mark.slow
 def test_the_longest_context_works(train):
     result = train(commuters(3, 60), test_days=0, slot_minutes=30, min_occupancy=0.3, context=2832, batch=1, steps=1)
     assert result.report["context"] == 2832
     assert result.report["next"]["all"]["slots"] > 1000
 
 
-def test_fine_tuning_keeps_what_was_learnt_and_tests_on_new_people_only(train, trained):
+@pytest.mark.slow
+def test_fine_tuning_keeps_what_was_learnt_and_tests_on_new_people_only(train, converged):
     both = Traces(pd.concat([commuters().records, commuters(prefix="q", first_home=15).records]))
-    tuned = train(both, trained.model, seed=5)
-    before, after = (MobilityModel.load(result.model, CPU).card for result in (trained, tuned))
+    tuned = train(both, converged.model, seed=5)
+    before, after = (MobilityModel.load(result.model, CPU).card for result in (converged, tuned))
     assert tuned.metrics["moves_acc_at_1"] > 0.7
     assert list(after.zone_ids[: len(before.zone_ids)]) == list(before.zone_ids)
     assert len(after.zone_ids) > len(before.zone_ids)
@@ -126,10 +140,11 @@ def test_fine_tuning_keeps_what_was_learnt_and_tests_on_new_people_only(train, t
     assert set(before.trained_people) < set(after.trained_people)
 
 
-def test_fine_tuning_on_earlier_dates_remembers_the_later_ones_that_were_learnt(train, trained):
+@pytest.mark.slow
+def test_fine_tuning_on_earlier_dates_remembers_the_later_ones_that_were_learnt(train, tiny):
     early = Traces(commuters().records.query("instant < '2024-05-11T00:00Z'"))
-    tuned = train(early, trained.model, min_days=4)
-    before, after = (MobilityModel.load(result.model, CPU).card for result in (trained, tuned))
+    tuned = train(early, tiny.model, min_days=4)
+    before, after = (MobilityModel.load(result.model, CPU).card for result in (tiny, tuned))
     assert (str(after.cutoff), tuned.report["dates_unseen"]) == ("2024-05-10 00:00:00", False)
     observations = SlotObservations.read([commuters()], after.zones, after.clock)
     assert after.last_trained_slot(observations).equals(before.last_trained_slot(observations))
@@ -139,9 +154,9 @@ def test_fine_tuning_on_earlier_dates_remembers_the_later_ones_that_were_learnt(
     ("settings", "words"),
     [({"h3": 9}, "other zones"), ({"size": "small"}, "which is tiny"), ({"fold": 2}, "nobody is left to test on")],
 )
-def test_fine_tuning_refuses_what_does_not_fit(train, trained, settings, words):
+def test_fine_tuning_refuses_what_does_not_fit(train, tiny, settings, words):
     with pytest.raises(InputError, match=words):
-        train(model=trained.model, **settings)
+        train(model=tiny.model, **settings)
 
 
 def test_homes_are_compared_with_the_population(train, tmp_path):
@@ -156,8 +171,8 @@ def test_homes_are_compared_with_the_population(train, tmp_path):
             train(zones=tmp_path, **settings)
 
 
-def test_a_model_of_another_type_or_a_later_format_is_refused(trained, tmp_path):
-    folder = shutil.copytree(trained.model, tmp_path / "model")
+def test_a_model_of_another_type_or_a_later_format_is_refused(tiny, tmp_path):
+    folder = shutil.copytree(tiny.model, tmp_path / "model")
     stored = json.loads((folder / "model.json").read_text())
     for change, words in [({"type": "stulig"}, "not a mobility model"), ({"format": 3}, "newer version")]:
         (folder / "model.json").write_text(json.dumps(stored | change))

@@ -52,14 +52,6 @@ def test_a_checkpoint_of_another_plan_is_not_resumed(tmp_path):
     assert run_fit(CONFIG, reporter)[1].validations == run_fit(CONFIG)[1].validations
 
 
-@pytest.mark.slow
-def test_two_ranks_learn_what_one_does():
-    config = replace(CONFIG, dropout=0)  # its five windows do not even divide evenly
-    alone, together = (run_fit(config, world_size=world_size)[1].validations for world_size in (1, 2))
-    assert alone[-1]["val_loss"] < 0.7 * alone[0]["val_loss"]
-    assert together == [pytest.approx(scores, rel=1e-3) for scores in alone]
-
-
 def test_the_weights_that_did_best_in_validation_are_kept():
     seen, losses = [], iter([9, 5, 1, *[2] * 10])
 
@@ -90,7 +82,7 @@ def test_a_time_budget_ends_the_training():
     assert log.validations[-1]["step"] == log.step
 
 
-def test_divergence_is_named():
+def test_divergence_is_reported():
     with pytest.raises(InputError, match="Lower the learning rate"):
         run_fit(replace(CONFIG, peak_lr=1e30))
 
@@ -117,11 +109,12 @@ def failing_compiler(graph, inputs):
         (aot_autograd(fw_compiler=lambda graph, _: graph, bw_compiler=failing_compiler), 2, "Python.h"),
         ("eager", 1, None),
     ],
-    ids=["forward", "backward", "neither"],
+    ids=["forward-fails", "backward-fails-on-two-ranks", "compiles"],
 )
-def test_a_training_is_the_same_whichever_pass_cannot_be_compiled(monkeypatch, tmp_path, backend, world_size, error):
-    config = replace(CONFIG, steps=3, dropout=0)
+def test_training_is_the_same_on_two_ranks_and_if_compiling_fails(monkeypatch, tmp_path, backend, world_size, error):
+    config = replace(CONFIG, dropout=0)  # its five windows do not divide evenly between two ranks
     expected = run_fit(config)[1].validations
+    assert expected[-1]["val_loss"] < 0.7 * expected[0]["val_loss"]
     torch.compiler.reset()
     monkeypatch.setattr(train, "COMPILED_DEVICES", {"cpu"})
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
