@@ -21,6 +21,7 @@ Metrics = dict[str, float]
 
 TABLES_FOLDER = "tables"
 REPORT_FILE = "report.json"
+NOISY_FILE = "noisy.safetensors"  # a release's checkpoint of its noisy tables; an attempt that has it spends nothing
 INCLUDE_FILLED = "Include filled records"
 
 

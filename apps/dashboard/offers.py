@@ -1,24 +1,25 @@
 """The jobs that a page offers for an asset."""
 
-from apps.catalog.models import Asset, Dataset, SavedModel, ZoneSet
-from apps.jobs.registry import Input, Kind, kinds_taking
+from apps.catalog.models import Asset, Dataset
+from apps.jobs.registry import Input, Kind, assess_suitability, kinds_taking
 from ml.traces.profile import Profile
-from ml.traces.profiling.suitability import verdicts
 
 
 def offers(asset: Asset) -> list[tuple[Kind, Input]]:
-    """The likeliest next step first."""
-    likely = _likely(asset)
-    return sorted(kinds_taking(asset), key=lambda offer: offer[0].name not in likely)
+    """Each kind that can take the asset, with the input that it would fill. The likeliest next step comes first."""
+    candidates, suited = kinds_taking(asset), set()
+    if asset.type == Dataset.TYPE:
+        asset = dataset = asset if isinstance(asset, Dataset) else asset.dataset
+        if not dataset.profile:  # it has no records
+            return candidates
+        suited = _suited_kinds(dataset)
+    likely = suited | {kind.name for kind, spec in candidates if spec.is_next_step and spec.is_next_step(asset)}
+    return sorted(candidates, key=lambda offer: offer[0].name not in likely)
 
 
-def _likely(asset: Asset) -> list[str]:
-    if asset.type == ZoneSet.TYPE:
-        return ["train-pmt"]
-    if asset.type != Dataset.TYPE or not (dataset := asset if isinstance(asset, Dataset) else asset.dataset).profile:
-        return []
-    if dataset.origin == Dataset.Origin.GENERATED:
-        return ["audit"]
-    if not dataset.people:
-        return ["link"] if SavedModel.objects.filter(project=dataset.project_id).exists() else []
-    return [verdict.kind for verdict in verdicts(Profile.model_validate(dataset.profile)) if verdict.suits == "yes"]
+def _suited_kinds(dataset: Dataset) -> set[str]:
+    """Generated and anonymous data is there to be checked or linked, so no method is put first for suiting it."""
+    if not dataset.people or dataset.origin == Dataset.Origin.GENERATED:
+        return set()
+    assessed = assess_suitability(Profile.model_validate(dataset.profile))
+    return {kind.name for kind, suitability in assessed if suitability.suits == "yes"}

@@ -3,8 +3,9 @@ from django.db.models import Q
 from apps.catalog.models import Dataset, ZoneSet
 from apps.entropy.models import ExposedPerson, ExposedTrajectory
 from apps.entropy.results import finding, result_context
-from apps.jobs.registry import Input, Kind, register
+from apps.jobs.registry import Input, Kind, SuitabilityCheck, register
 from ml.entropy.config import EntropyParameters
+from ml.traces.profiling.suitability import entropy_suitability
 
 
 def _optional_dataset(name: str, title: str, help: str) -> Input:
@@ -35,5 +36,6 @@ register(
         result_template="entropy/result.html",
         result_context=result_context,
         finding=finding,
+        suitability=SuitabilityCheck(entropy_suitability),
     )
 )

@@ -130,6 +130,7 @@ register(
                 only=Q(origin=Dataset.Origin.GENERATED),
                 unless="was not generated here.",
                 hidden=_has_no_control(),
+                is_next_step=lambda dataset: True,
                 as_folder=True,
                 title="Generated",
             ),

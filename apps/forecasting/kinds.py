@@ -15,10 +15,11 @@ from apps.forecasting.results import (
     training_context,
     training_finding,
 )
-from apps.jobs.registry import Input, Kind, Output, Preview, names_nobody, register
+from apps.jobs.registry import Input, Kind, Output, Preview, SuitabilityCheck, names_nobody, register
 from ml.forecasting.parameters import ForecastParameters, ImputeParameters, TrainPmtParameters
 from ml.pmt.config import METHOD_LABELS
 from ml.traces.profile import PMT_PEOPLE
+from ml.traces.profiling.suitability import forecasting_suitability
 
 
 def _model(help: str, *, to_fine_tune: bool = False) -> Input:
@@ -45,7 +46,13 @@ register(
                 PMT_PEOPLE,
                 f"names fewer than {PMT_PEOPLE} people: one to learn from, one to validate on and one to test on.",
             ),
-            Input("zones", ZoneSet, "Such as census block groups. Without one, H3 cells are used.", required=False),
+            Input(
+                "zones",
+                ZoneSet,
+                "Such as census block groups. Without one, H3 cells are used.",
+                required=False,
+                is_next_step=lambda zones: True,
+            ),
             _model("To fine-tune: start from this one, and keep its zones, slots and size.", to_fine_tune=True),
         ),
         outputs=(
@@ -63,6 +70,7 @@ register(
         preview=Preview("ml.forecasting.preview:preview_training", "forecasting/preview.html", preview_context),
         forget=forget_scores,
         scoring=scoring.TRAINING,
+        suitability=SuitabilityCheck(forecasting_suitability),
     )
 )
 

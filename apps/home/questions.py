@@ -13,9 +13,8 @@ from apps.catalog.models import Asset, Dataset, ZoneSet
 from apps.catalog.zones import zones_around
 from apps.dashboard.shortcuts import with_related
 from apps.jobs.models import Job
-from apps.jobs.registry import Kind, all_kinds
+from apps.jobs.registry import Kind, all_kinds, assess_suitability, importer_of
 from ml.traces.profile import Profile
-from ml.traces.profiling.suitability import verdicts
 
 MAX_DATASETS_CONSIDERED = 20
 
@@ -105,7 +104,9 @@ class QuestionProgress:
 
 def question_progress(project: Project) -> list[QuestionProgress]:
     suitability = {
-        dataset: {verdict.kind: verdict.suits for verdict in verdicts(Profile.model_validate(dataset.profile))}
+        dataset: {
+            kind.name: result.suits for kind, result in assess_suitability(Profile.model_validate(dataset.profile))
+        }
         for dataset in Dataset.originals(project)[:MAX_DATASETS_CONSIDERED]
     }
     suggested = [_suggested(question, suitability) for question in QUESTIONS]
@@ -174,7 +175,7 @@ def _latest(jobs: QuerySet[Job], kind: str) -> Job | None:
 def _input_step(project: Project, role: str, asset: Asset | None) -> Step:
     if asset:
         return Step(asset.name, Job.State.SUCCEEDED, asset.get_absolute_url())
-    kind = all_kinds()["import-zones" if role == "zones" else "import-traces"]
+    kind = importer_of(ZoneSet if role == "zones" else Dataset)
     if job := project.jobs.filter(kind=kind.name, state__in=Job.ACTIVE).first():
         return Step(kind.title, job.state, job.get_absolute_url())
     return _form_step(project, kind, {})

@@ -18,8 +18,7 @@ from apps.jobs import guards
 from apps.jobs.lineage import Lineage, reachable
 from apps.jobs.models import Charge, Job, Link, ReleasedPerson
 from apps.jobs.registry import all_kinds
-from ml.contract import InputError
-from ml.synthesis.private.parameters import NOISY_FILE
+from ml.contract import NOISY_FILE, InputError
 from ml.traces.notices import describe_epsilon
 
 SIMULATION = "job "  # starts the root of simulated people

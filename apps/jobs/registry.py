@@ -10,9 +10,11 @@ from typing import Any, Literal
 from django.db.models import Case, Model, Q, QuerySet, When
 
 from apps.accounts.models import Project
-from apps.catalog.models import Asset, Dataset, SavedModel
+from apps.catalog.models import Asset, Dataset, SavedModel, Upload
 from ml.contract import Parameters
 from ml.traces.matches import Match
+from ml.traces.profile import Profile
+from ml.traces.profiling.suitability import Suitability
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Input:
     fallback: Callable[[Mapping[str, Asset]], Asset | None] | None = None  # from the other inputs, if none is chosen
     preselect: Callable[[Mapping[str, Asset]], Asset | None] | None = None  # on a new form, from its other inputs
     suggested: Q = field(default_factory=Q)  # the assets whose pages offer to fill this input; they are listed first
+    # Whether this job is the likely next step for an asset. The asset's page then offers it first.
+    is_next_step: Callable[[Any], bool] | None = None
     title: str = ""  # on the form, where the name of its type does not tell it apart
     takes_marked: bool = False  # accepts a model trained on an erased person, as its results name nobody
     # For a model, by its method: the settings that the form hides while such a model is chosen.
@@ -138,6 +142,23 @@ class Search:
 
 
 @dataclass(frozen=True)
+class Remedy:
+    """A link to another kind's form, for a job that makes a data set more suitable."""
+
+    label: str
+    kind: str
+    query: str  # the settings to fill in, as a query string
+
+
+@dataclass(frozen=True)
+class SuitabilityCheck:
+    """Says on a data set's page whether the kind's method suits it."""
+
+    assess: Callable[[Profile], Suitability]
+    remedy: Remedy | None = None  # offered in place of the kind itself, if the data `needs_preparing`
+
+
+@dataclass(frozen=True)
 class Sequel:
     """A job that starts when another succeeds. It takes only assets that the first took or made."""
 
@@ -213,6 +234,7 @@ class Kind:
     forget: Callable[[Any, str, Path], None] | None = None
     search: Search | None = None
     scoring: Scoring | None = None
+    suitability: SuitabilityCheck | None = None
 
     @property
     def settings(self) -> tuple[Setting, ...]:
@@ -261,6 +283,17 @@ def register(kind: Kind) -> Kind:
 
 def all_kinds() -> Mapping[str, Kind]:
     return MappingProxyType(_kinds)
+
+
+def assess_suitability(profile: Profile) -> list[tuple[Kind, Suitability]]:
+    """How well a data set suits each kind that declares a check."""
+    return [(kind, kind.suitability.assess(profile)) for kind in _kinds.values() if kind.suitability]
+
+
+def importer_of(type: type[Asset]) -> Kind:
+    """The kind that makes such an asset from an upload."""
+    importers = (kind for kind in _kinds.values() if any(spec.type is Upload for spec in kind.inputs))
+    return next(kind for kind in importers if any(output.type is type for output in kind.outputs))
 
 
 def model_page_template(model: SavedModel) -> str:

@@ -3,15 +3,22 @@
 from django.db.models import Q
 
 from apps.catalog.models import Dataset, SavedModel
-from apps.jobs.registry import Input, Kind, Output, register
+from apps.jobs.registry import Input, Kind, Output, Remedy, SuitabilityCheck, register
 from apps.linking.erasure import forget
 from apps.linking.findings import link_finding, training_finding
 from apps.linking.models import LinkedPerson, LinkedTrajectory
 from apps.linking.results import result_context
 from apps.linking.scoring import SCORING
 from ml.linking.parameters import METHOD_LABELS, LinkParameters, TrainLinkerParameters
+from ml.traces.profiling.suitability import linking_suitability
 
 TABLES = {"trajectories": LinkedTrajectory, "people": LinkedPerson}
+
+
+def _awaits_linking(dataset: Dataset) -> bool:
+    is_anonymous = not dataset.people and dataset.origin != Dataset.Origin.GENERATED
+    return is_anonymous and SavedModel.objects.filter(project=dataset.project_id).exists()
+
 
 register(
     Kind(
@@ -39,6 +46,7 @@ register(
         finding=training_finding,
         forget=forget,
         scoring=SCORING,
+        suitability=SuitabilityCheck(linking_suitability, Remedy("Reduce to stays", "prepare", "stays=on")),
     )
 )
 
@@ -55,7 +63,12 @@ register(
             Input(
                 "model", SavedModel, "A trained linker.", only=Q(method__in=METHOD_LABELS), unless="is not a linker."
             ),
-            Input("dataset", Dataset, "The trajectories to link. Where it names their people, the links are scored."),
+            Input(
+                "dataset",
+                Dataset,
+                "The trajectories to link. Where it names their people, the links are scored.",
+                is_next_step=_awaits_linking,
+            ),
         ),
         tables=TABLES,
         result_template="linking/result.html",

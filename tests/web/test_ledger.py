@@ -21,7 +21,7 @@ from apps.jobs.erasure.start import request_erasure
 from apps.jobs.ledger import Ledger
 from apps.jobs.models import Erasure, Job
 from apps.jobs.states import Attempt
-from ml.synthesis.private.parameters import NOISY_FILE
+from ml.contract import NOISY_FILE
 from tests.web.factories import HEADER, make_dataset, output_of, stub_job
 from tests.web.samples import checkins_csv, city
 from tests.web.team import Team

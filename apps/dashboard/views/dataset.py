@@ -17,10 +17,9 @@ from apps.dashboard.charts import format_duration, format_number
 from apps.dashboard.shortcuts import render_asset_page
 from apps.dashboard.views import flows, track
 from apps.jobs.ledger import Ledger
-from apps.jobs.registry import all_kinds
+from apps.jobs.registry import assess_suitability, importer_of
 from ml.traces.notices import caution
 from ml.traces.profile import Profile
-from ml.traces.profiling.suitability import verdicts
 from ml.traces.provenance import PROVENANCE_FILE
 
 PANELS = {"flows": flows.panel, "track": track.panel}
@@ -29,7 +28,7 @@ PANELS = {"flows": flows.panel, "track": track.panel}
 def dataset(request: HttpRequest, dataset_id: int) -> HttpResponse:
     dataset = get_visible(request, Dataset, dataset_id)
     if not dataset.profile:
-        return render_asset_page(request, dataset, {})
+        return render_asset_page(request, dataset, {"importer": importer_of(Dataset)})
     include_filled, view = maps.includes_filled(dataset, request.GET), request.GET.get("view", "")
     if not dataset.records and not include_filled:  # there is nothing else to show
         return redirect(f"{request.path}?{request.GET.urlencode()}&{maps.FILLED_QUERY}".replace("?&", "?"))
@@ -46,7 +45,7 @@ def dataset(request: HttpRequest, dataset_id: int) -> HttpResponse:
         "view": view,
         "views": {"density": "Density", "flows": "Flows", "track": "One track"},
         "panel": PANELS[view](dataset, request.GET) if view in PANELS else {"layers": {}},
-        "verdicts": [(verdict, all_kinds().get(verdict.kind)) for verdict in verdicts(observed)],
+        "suitabilities": assess_suitability(observed),
     }
     if request.headers.get("HX-Target") == "panel":
         return render(request, "dashboard/dataset/panel.html", context)

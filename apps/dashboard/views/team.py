@@ -65,7 +65,7 @@ def invite(request: HttpRequest, project_id: int) -> HttpResponse:
 
 def _mail(request: HttpRequest, invitation: Invitation, link: str) -> None:
     subject = " ".join(f"Join “{invitation.project}” in mobilityweb".split())  # a header is one line
-    text = render_to_string("accounts/invitation.txt", {"invitation": invitation, "link": link})
+    text = render_to_string("accounts/invitation.txt", {"invitation": invitation, "url": link})
     try:
         send_mail(subject, text, None, [invitation.email])
     except (OSError, ValueError) as error:

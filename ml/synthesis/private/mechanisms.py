@@ -12,8 +12,7 @@ from opendp.metrics import l1_distance, linf_distance
 from opendp.mod import Domain, Measurement, enable_features
 from safetensors.numpy import load_file, save_file
 
-from ml.contract import Reporter
-from ml.synthesis.private.parameters import NOISY_FILE
+from ml.contract import NOISY_FILE, Reporter
 
 # Statistics are fixed-point integers, so that the noise can be exact. This is the weight of one person.
 UNIT = 10_000

@@ -10,12 +10,12 @@ import pandas as pd
 from safetensors.numpy import save_file
 from scipy import sparse
 
+from ml.contract import NOISY_FILE
 from ml.model_files import read_model_file, read_weights, write_model_file
 from ml.progress import Progress, ProgressCallback, silent, tracked
 from ml.synthesis.private.data import END, GAP_EDGES, JUMP_EDGES, MOVE, PERIOD_HOURS, PERIODS_PER_DAY, STAY, read_steps
 from ml.synthesis.private.denoising import periodic_profile, posterior_mean, shrink_to_neighbours, significant_zones
 from ml.synthesis.private.mechanisms import UNIT, NoisyTables, PrivacyAccountant, measure_once
-from ml.synthesis.private.parameters import NOISY_FILE
 from ml.traces.geometry import cartesian
 from ml.traces.records import Source, Traces, read_chunks
 from ml.traces.release_domain import ReleaseDomain

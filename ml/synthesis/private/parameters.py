@@ -16,7 +16,6 @@ DEFAULT_H3 = 8
 MAX_ZONES = 50_000
 MAX_DAYS = 3660
 VALID_YEARS = range(1971, 2200)
-NOISY_FILE = "noisy.safetensors"  # the checkpoint of every release, and the tables of a private model
 SUPPRESSION_WARNING = (
     "Suppression guarantees nothing, and the privacy budget does not count it. The counts are exact, so two exports "
     "that differ by a day or a zone can give away one person's visits."

@@ -17,66 +17,64 @@ from ml.traces.profile import (
 MAX_CHECKINS_PER_TRAJECTORY = 8  # longer trajectories without venues are taken for raw GPS fixes
 MIN_SEQUENCES = 20
 MIN_ROUTES = 100
+ALL_FILLED = "A model filled in every record."  # the methods use only observed records
 
 
 @dataclass(frozen=True)
 class Suitability:
     method: str
-    kind: str  # of the job that applies it
     suits: Literal["yes", "partly", "no"]
     reason: str
-    wants_stays: bool = False
+    needs_preparing: bool = False  # it would suit better after the step that `reason` advises
 
 
-def verdicts(profile: Profile) -> list[Suitability]:
-    """Each method's suitability, judged on the observed records, since the methods ignore imputed ones."""
-    results = [_linking(profile), _forecasting(profile), _entropy(profile)]
+def linking_suitability(profile: Profile) -> Suitability:
+    method = "Linking"
     if not profile.observed_records:
-        return [Suitability(result.method, result.kind, "no", "A model filled in every record.") for result in results]
-    return results
-
-
-def _linking(profile: Profile) -> Suitability:
-    method = ("Linking", "train-linker")
+        return Suitability(method, "no", ALL_FILLED)
     if profile.owner != "person":
-        return Suitability(*method, "no", "It names no people to learn from, but a trained linker can link it.")
+        return Suitability(method, "no", "It names no people to learn from, but a trained linker can link it.")
     people = (
         f"People with {LINKING_TRAJECTORIES} trajectories or more: {profile.linkable_owners:,} of {profile.owners:,}."
     )
     if profile.linkable_owners < 2:
-        return Suitability(*method, "no", f"{people} It takes two, so this needs a longer period.")
+        return Suitability(method, "no", f"{people} It takes two, so this needs a longer period.")
     is_raw = (profile.distributions["trajectory"].median or 0) > MAX_CHECKINS_PER_TRAJECTORY
     if is_raw and profile.venue_records < profile.period.records / 2:
         advice = "The records are fixes without venues, which train slowly. Stays are faster, if less exact."
-        return Suitability(*method, "partly", f"{people} {advice}", wants_stays=True)
-    return Suitability(*method, "yes", people)
+        return Suitability(method, "partly", f"{people} {advice}", needs_preparing=True)
+    return Suitability(method, "yes", people)
 
 
-def _forecasting(profile: Profile) -> Suitability:
-    method = ("Forecasting (PMT)", "train-pmt")
+def forecasting_suitability(profile: Profile) -> Suitability:
+    method = "Forecasting (PMT)"
+    if not profile.observed_records:
+        return Suitability(method, "no", ALL_FILLED)
     if profile.owner != "person":
-        return Suitability(*method, "no", "It names no people, so there is nobody to follow for days.")
+        return Suitability(method, "no", "It names no people, so there is nobody to follow for days.")
     people = (
         f"People seen in over {PMT_OCCUPANCY:.0%} of their half hours, for {PMT_DAYS} days or more: "
         f"{profile.occupied_owners:,} of {profile.owners:,}."
     )
     if profile.occupied_owners < PMT_PEOPLE:
-        return Suitability(*method, "no", f"{people} It needs phones that report through the day and night.")
+        return Suitability(method, "no", f"{people} It needs phones that report through the day and night.")
     if profile.occupied_owners < MIN_SEQUENCES:
-        return Suitability(*method, "partly", f"{people} So few leave hardly anyone to test on.")
-    return Suitability(*method, "yes", people)
+        return Suitability(method, "partly", f"{people} So few leave hardly anyone to test on.")
+    return Suitability(method, "yes", people)
 
 
-def _entropy(profile: Profile) -> Suitability:
-    method = ("Trajectory entropy", "entropy")
+def entropy_suitability(profile: Profile) -> Suitability:
+    method = "Trajectory entropy"
+    if not profile.observed_records:
+        return Suitability(method, "no", ALL_FILLED)
     routes = (
         f"Trajectories that show {ROUTE_JUMPS * ROUTE_METRES} m of their way, in steps of {ROUTE_MINUTES} minutes or "
         f"less: {profile.routes:,} of {profile.trajectories:,}."
     )
     if profile.routes < MIN_ROUTES:
-        return Suitability(*method, "no", f"{routes} A chain of routes needs {MIN_ROUTES} at least.")
+        return Suitability(method, "no", f"{routes} A chain of routes needs {MIN_ROUTES} at least.")
     if profile.routes < profile.trajectories / 10:
         return Suitability(
-            *method, "partly", f"{routes} The others show where people stopped, but not how they got there."
+            method, "partly", f"{routes} The others show where people stopped, but not how they got there."
         )
-    return Suitability(*method, "yes", routes)
+    return Suitability(method, "yes", routes)

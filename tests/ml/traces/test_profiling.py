@@ -8,7 +8,7 @@ from ml.traces.geometry import BLOCK_ROWS
 from ml.traces.profiling.flows import count_flows
 from ml.traces.profiling.histograms import StreamingHistogram
 from ml.traces.profiling.measure import MOVES_FOLDER, measure
-from ml.traces.profiling.suitability import verdicts
+from ml.traces.profiling.suitability import entropy_suitability, forecasting_suitability, linking_suitability
 from ml.traces.profiling.tracks import Tracks
 from ml.traces.records import Traces
 from ml.traces.trajectories import cut_records
@@ -133,9 +133,13 @@ def test_flows_count_moves_and_people_but_no_long_gap(profile):
     assert flows.table.to_numpy().tolist() == [[at_home, at_work, 3, 2], [at_work, at_home, 1, 1]]
 
 
+def suitabilities(profile):
+    return [assess(profile) for assess in (linking_suitability, forecasting_suitability, entropy_suitability)]
+
+
 def test_suitability_depends_on_the_kind_of_data(city, profile):
     def suits(traces):
-        return [verdict.suits for verdict in verdicts(profile(traces))]
+        return [verdict.suits for verdict in suitabilities(profile(traces))]
 
     assert suits(city.checkins) == ["yes", "no", "no"]
     assert suits(city.anonymous)[:2] == ["no", "no"]
@@ -153,6 +157,6 @@ def test_filled_records_change_no_figure_or_verdict_and_are_measured_apart(city,
     assert result.model_copy(update={"filled_records": 0, "with_filled": None}) == observed
     assert result.with_filled.model_copy(update={"filled_records": 0}) == whole
     assert (result.filled_records, result.observed_records) == (is_filled.sum(), (~is_filled).sum())
-    assert verdicts(result) == verdicts(observed) != verdicts(whole)
+    assert suitabilities(result) == suitabilities(observed) != suitabilities(whole)
     owners = pd.read_parquet(profile.out / "owners.parquet")
     assert (len(owners), owners["records"].sum(), owners["filled"].sum()) == (24, (~is_filled).sum(), is_filled.sum())

@@ -10,14 +10,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.numpy import load_file
 
-from ml.contract import InputError, Reporter
+from ml.contract import NOISY_FILE, InputError, Reporter
 from ml.synthesis.parameters import TrainGeneratorParameters
 from ml.synthesis.private.counts import export_counts
 from ml.synthesis.private.data import build_domain
 from ml.synthesis.private.denoising import periodic_profile, significant_zones
 from ml.synthesis.private.mechanisms import UNIT, PrivacyAccountant
 from ml.synthesis.private.model import EPSILON_SHARES, exact_histograms, measure_histograms
-from ml.synthesis.private.parameters import NOISY_FILE, CountsParameters
+from ml.synthesis.private.parameters import CountsParameters
 from ml.synthesis.train import train_generator
 from ml.traces.notices import GUARANTEE
 from ml.traces.records import Traces

@@ -1,0 +1,70 @@
+"""The structure of apps/ and mobilityweb/ that the import contracts cannot state."""
+
+import ast
+import graphlib
+import re
+from pathlib import Path
+
+import grimp
+import pytest
+
+import apps
+from apps.jobs.registry import all_kinds
+
+APPS = Path(apps.__file__).parent
+GENERIC_APPS = ["core", "accounts", "catalog", "jobs", "dashboard", "api", "schedules", "experiments"]
+KIND_APPS = sorted(path.parent.name for path in APPS.glob("*/kinds.py"))
+SHARED_ML_PACKAGES = {"traces", "metrics"}  # they hold the types and statistics that every app uses
+
+
+@pytest.fixture(scope="module")
+def import_graph():
+    """With the imports inside functions and under TYPE_CHECKING."""
+    return grimp.build_graph("apps", "mobilityweb", "ml", cache_dir=None)
+
+
+def kind_specific(text):
+    """Whether a string is a kind's name, or the path of a template or module in an app with kinds."""
+    return text in all_kinds() or bool(re.fullmatch(rf"({'|'.join(KIND_APPS)})/[\w/]+\.\w+", text))
+
+
+def strings_in_module(path):
+    return [node.value for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Constant)]
+
+
+def strings_in_template(path):
+    tags = re.findall(r"{% (?:url|include|extends|if|elif) .*?%}", path.read_text())
+    return [text for tag in tags for text in re.findall(r"""[ (]["']([^"']+)["']""", tag)]
+
+
+def test_no_modules_import_each_other_in_a_cycle(import_graph):
+    modules = [module for module in import_graph.modules if not module.startswith("ml")]
+    imports = {module: import_graph.find_modules_directly_imported_by(module) for module in modules}
+    ordered = list(graphlib.TopologicalSorter(imports).static_order())  # raises CycleError, with the cycle
+    assert ordered.index("apps.jobs.checkpoints") < ordered.index("apps.jobs.states")
+
+
+def test_every_app_is_generic_or_declares_kinds_or_is_home():
+    assert sorted(path.parent.name for path in APPS.glob("*/__init__.py")) == sorted(
+        [*GENERIC_APPS, *KIND_APPS, "home"]
+    )
+
+
+@pytest.mark.parametrize("app", GENERIC_APPS)
+def test_a_generic_app_names_no_kind(app):
+    modules = [path for path in (APPS / app).rglob("*.py") if "migrations" not in path.parts]
+    strings = {path: strings_in_module(path) for path in modules}
+    strings |= {path: strings_in_template(path) for path in (APPS / app).rglob("*.html")}
+    assert strings
+    named = [
+        (path, text) for path in strings for text in strings[path] if isinstance(text, str) and kind_specific(text)
+    ]
+    assert named == []
+
+
+@pytest.mark.parametrize("app", GENERIC_APPS)
+def test_a_generic_app_imports_no_package_of_a_kind(app, import_graph):
+    packages = {kind.entry_point.split(".")[1] for kind in all_kinds().values()} | {"stulig", "pmt"}
+    forbidden = [f"ml.{package}" for package in packages - SHARED_ML_PACKAGES]
+    chains = [import_graph.find_shortest_chain(f"apps.{app}", package, as_packages=True) for package in forbidden]
+    assert [chain for chain in chains if chain] == []
