@@ -91,7 +91,7 @@ def _read(name: str) -> str:
 
 
 def _split(url: str) -> SplitResult:
-    """Its parts, all of them empty if it cannot be read."""
+    """The URL's parts, all empty if it is malformed."""
     try:
         parts = urlsplit(url)
         _ = parts.port  # checked only when it is asked for

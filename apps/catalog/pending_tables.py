@@ -12,7 +12,7 @@ from django.db import connection, transaction
 
 from apps.core.connections import direct_connection
 
-PREFIX = "catalog_draft_"
+PREFIX = "catalog_draft_"  # fixed, so that the tables left by an earlier version are found too
 LIST_QUERY = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema() AND starts_with(tablename, %s)"
 
 

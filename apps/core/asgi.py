@@ -54,7 +54,7 @@ def check_socket_host(application: Application) -> Application:
 
 
 class SyncHandler(ASGIHandler):
-    """For synchronous views: switches thread once a request, where Django's handler does twice a middleware."""
+    """For synchronous views: one thread switch for each request, where Django makes two for each middleware."""
 
     def load_middleware(self, is_async: bool = False) -> None:
         super().load_middleware(is_async=False)

@@ -96,7 +96,7 @@ def _made_by(jobs: QuerySet[Job]) -> QuerySet[Any]:
 
 
 def _has_no_control() -> Q:
-    """As far as rows tell: a copy of a model whose control share was 0, and an import, which has no provenance."""
+    """Data sets known to have no control group: imports, and the output of a model whose control share was 0."""
     models = _made_by(Job.objects.filter(parameters__control_share=0))
     return Q(pk__in=_made_by(Job.objects.filter(kind="generate", links__asset__in=models))) | Q(files=[])
 

@@ -19,7 +19,7 @@ class Row:
 
     @property
     def cells(self) -> list[tuple[str, str, bool]]:
-        """Each with whether it is other than the first."""
+        """Each job's text and digest, and whether they differ from the first job's."""
         cells = list(zip(self.texts, self.digests or [""] * len(self.texts), strict=True))
         return [(text, digest[:SHORT_DIGEST], (text, digest) != cells[0]) for text, digest in cells]
 

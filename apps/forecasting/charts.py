@@ -75,7 +75,7 @@ def sample(figures: dict[str, Any]) -> Chart:
 
 
 def histogram(counts: list[int], x: str, y: str, threshold: float | None = None) -> Chart:
-    """Of shares from 0 to 1, in equal bins."""
+    """A histogram of shares from 0 to 1, in equal bins."""
     bins = [{"from": i / len(counts), "to": (i + 1) / len(counts), y: count} for i, count in enumerate(counts)]
     bars = {"x1": "from", "x2": "to", "y": y, "fill": "var(--model)", "inset": 0.5}
     limits = [] if threshold is None else [threshold]

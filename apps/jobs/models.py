@@ -105,7 +105,7 @@ class Job(models.Model):
 
     @property
     def elapsed(self) -> timedelta | None:
-        """Since its first attempt began."""
+        """The time since its first attempt began."""
         return (self.ended or timezone.now()) - self.started if self.started else None
 
     @property

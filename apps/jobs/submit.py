@@ -63,7 +63,7 @@ def submit(
 
 
 def submit_sequel(job: Job, sequel: Sequel) -> Job:
-    """In the transaction that ends `job`. Until that commits, `job` keeps these inputs from being deleted or moved."""
+    """Call it in the transaction that ends `job`, which until then keeps these inputs from being removed."""
     parameters = sequel.kind.parameters.model_validate(sequel.parameters).model_dump(mode="json")
     shared = {"project": job.project, "account": job.account}
     return _enqueue(sequel.kind, sequel.inputs, parameters=parameters, follows=job, **shared)

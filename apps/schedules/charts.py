@@ -30,7 +30,10 @@ class StepHistory:
 
 
 def scored_jobs(run: Run) -> Iterator[tuple[int, Job, bool]]:
-    """Each with its step's position, and whether it is a sequel. A job that was moved is another project's now."""
+    """The run's jobs that have metrics, each with its step's position and whether it is a sequel.
+
+    It leaves out jobs that were moved to another project.
+    """
     for started in run.started.all():
         for job in () if started.is_kept else started.jobs:  # a kept step counts in the run that started it
             if job.metrics and job.state == Job.State.SUCCEEDED and job.project_id == run.schedule.project_id:

@@ -26,7 +26,7 @@ def check_cron(cron: str) -> None:
 
 
 def due_times(cron: str, zone: str, after: datetime) -> Iterator[datetime]:
-    """In UTC, each later than the one before.
+    """The times after `after` at which the expression is due, in UTC and strictly increasing.
 
     A fixed time that the clocks skip is due when they land, and one that they repeat is due on its first pass. With a
     star for the minute or the hour, the expression follows the clock as it passes.
@@ -48,6 +48,6 @@ def describe(cron: str) -> str:
 
 
 def format_local(instant: datetime, zone: str) -> str:
-    """With the zone's abbreviation, which tells the two passes of a repeated hour apart."""
+    """The local time with its zone's abbreviation, which tells the two passes of a repeated hour apart."""
     local = instant.astimezone(ZoneInfo(zone))
     return f"{dateformat.format(local, 'D j M Y, H:i')} {local.tzname()}"

@@ -101,7 +101,7 @@ class StepForm(forms.Form):
     shows_advanced = JobForm.shows_advanced
 
     def clean(self) -> None:
-        """As `submit` will check it, so that a mistake shows now and not in the night."""
+        """Make `submit`'s checks now, so that a mistake shows in the editor and not in a later run."""
         errors = {
             spec.name: f"What that step makes will not do here: it {spec.unless}"
             for spec in self.kind.inputs

@@ -29,12 +29,12 @@ def main(argv: list[str]) -> int:
         try:
             # It gets its name only when it is whole.
             with TemporaryDirectory(dir=path.parent, prefix=path.name, suffix=".partial") as folder:
-                (draft := Path(folder) / "draft").touch(0o600)
-                with draft.open("wb") as file:
-                    manifest = backups.write(file, draft.parent)
+                (partial := Path(folder) / "archive").touch(0o600)
+                with partial.open("wb") as file:
+                    manifest = backups.write(file, partial.parent)
                     file.flush()
                     os.fsync(file.fileno())
-                draft.rename(path)
+                partial.rename(path)
         except OSError as error:
             raise StartError(f"Could not write {path}: {error.strerror or error}.") from error
     print(f"Wrote {path}: {counted(assets, 'asset')}, {filesizeformat(path.stat().st_size)}.")

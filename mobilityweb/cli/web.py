@@ -30,7 +30,7 @@ def main(argv: list[str]) -> int:
 
 
 def listen(port: int | None, host: str = LOOPBACK) -> socket.socket:
-    """With no port, on the usual one or else any free one."""
+    """Open the server's socket. With no port, it takes the default one, or any free one if that is in use."""
     try:
         listener = socket.create_server((host, DEFAULT_PORT if port is None else port))
     except (OSError, OverflowError) as error:

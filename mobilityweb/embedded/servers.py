@@ -88,15 +88,15 @@ class Postgres:
 
     def _create(self) -> None:
         # Built aside and renamed, so that an interrupted first start leaves no half database.
-        draft = self.folder.with_suffix(".new")
-        shutil.rmtree(draft, ignore_errors=True)
-        _make_private(draft)
+        new_folder = self.folder.with_suffix(".new")
+        shutil.rmtree(new_folder, ignore_errors=True)
+        _make_private(new_folder)
         locale = ["-E", "UTF8", "--locale=C", "--locale-provider=builtin", "--builtin-locale=C.UTF-8"]
         failure = "Could not create the database"
-        _require(_run(draft, "initdb", "-D", OWN_FOLDER, "-U", DATABASE, "--auth=trust", *locale), failure)
+        _require(_run(new_folder, "initdb", "-D", OWN_FOLDER, "-U", DATABASE, "--auth=trust", *locale), failure)
         create = f"CREATE DATABASE {DATABASE}\n"
-        _require(_run(draft, "postgres", "--single", "-D", OWN_FOLDER, "postgres", stdin=create), failure)
-        draft.rename(self.folder)
+        _require(_run(new_folder, "postgres", "--single", "-D", OWN_FOLDER, "postgres", stdin=create), failure)
+        new_folder.rename(self.folder)
 
 
 class Redis:

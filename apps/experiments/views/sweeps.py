@@ -44,7 +44,7 @@ def sweep_list(request: HttpRequest, project_id: int) -> HttpResponse:
 
 @idempotent_post
 def new_sweep(request: HttpRequest, project_id: int) -> HttpResponse:
-    """Of the job `like`. With the form's fields in the query, it checks them and starts nothing."""
+    """The form to sweep the job `like`. With its fields in the query, it validates them and starts nothing."""
     project = get_visible(request, Project, project_id)
     require_editor(request.user, project)
     if not request.GET.get("like"):

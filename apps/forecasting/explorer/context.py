@@ -66,7 +66,7 @@ def _panel(atlas: Atlas, query: QueryDict) -> dict[str, Any]:
 
 
 def _scene(panel: Panel | None) -> dict[str, Any]:
-    """As frontend/src/explorer.ts reads it."""
+    """The map's state, as frontend/src/explorer.ts reads it."""
     if not panel:
         return {}
     return {
@@ -80,7 +80,7 @@ def _scene(panel: Panel | None) -> dict[str, Any]:
 
 
 def _rule_form(atlas: Atlas, query: QueryDict, group: str) -> dict[str, Any]:
-    """As it was typed, so that a mistake can be put right."""
+    """A group's rule as it was typed, so that a mistake can be corrected."""
     measure = query_params.measure(atlas, query, f"{group}-")
     form = {"group": group, "measure": measure, "value": query.get(f"{group}-value", "")}
     with suppress(InputError):  # the panel reports it
