@@ -87,7 +87,7 @@ def _check_ids(model: Model, trajectories: Trajectories, seed: int) -> str | Non
     _, pooled = rank_and_pool(model.counts, matching, matching.labels(model.people), pools, model.prior)
     named, ids = int((pooled.ranks[:, -1] == 1).sum()), len(pools.pseudonyms)
     p_value = binomtest(named, ids, 1 / len(model.people), alternative="greater").pvalue
-    if named > ids / 2 or p_value < SAME_IDS_LEVEL:  # the first, since a few people cannot reach the level
+    if named > ids / 2 or p_value < SAME_IDS_LEVEL:  # a few people alone could never reach the level
         return None
     return (
         f"The ids are taken for pseudonyms, and nothing is scored: of the {ids:,} that are also a candidate's, the "

@@ -21,7 +21,7 @@ from ml.linking.splits import TrainingSplits
 from ml.model_files import read_json, read_weights
 from ml.progress import Progress
 from ml.stulig.config import BASELINES, ModelConfig, RecurrentConfig, TrainConfig
-from ml.stulig.data import Batch, SemiSupervisedData, TrajectoryDataset
+from ml.stulig.data import SemiSupervisedData, TrajectoryBatch, TrajectoryDataset
 from ml.stulig.model import SemiSupervisedVAE, TULNetwork
 from ml.stulig.sample import DivergenceMonitor
 from ml.stulig.shortlist import RegionIndex
@@ -103,7 +103,7 @@ class NeuralLinker:
         unsort = np.argsort(np.concatenate(order))
         return torch.cat(z2).cpu().numpy()[unsort], torch.cat(components).int().cpu().numpy()[unsort]
 
-    def _eval_batches(self, trajectories: Trajectories) -> Iterator[tuple[np.ndarray, Batch]]:
+    def _eval_batches(self, trajectories: Trajectories) -> Iterator[tuple[np.ndarray, TrajectoryBatch]]:
         self.network.eval()
         dataset = self.dataset(trajectories)
         for indices in dataset.bucket_by_length(np.arange(len(dataset)), batch_size=512, max_records=4096):

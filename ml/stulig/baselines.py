@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
 from ml.stulig.config import RecurrentConfig
-from ml.stulig.data import Batch
+from ml.stulig.data import TrajectoryBatch
 from ml.stulig.model import (
     ConvDecoder,
     DiagonalGaussian,
@@ -49,7 +49,7 @@ class TULVAE(SemiSupervisedVAE):
         self.q_z = nn.Sequential(nn.ReLU(), nn.Linear(config.decoder_dim, 2 * self.latent_dim))
         self.decoder = LSTMDecoder(config)
 
-    def encode(self, batch: Batch, people: Tensor, noise: Tensor) -> Latents:
+    def encode(self, batch: TrajectoryBatch, people: Tensor, noise: Tensor) -> Latents:
         hidden = self.encoder_proj(self.encoder(self.embedding(batch)[batch.mask], batch.mask.sum(dim=1)))
         q_z = DiagonalGaussian.from_output(self.q_z(hidden[:, None] + self.person_embedding(people)))
         return Latents.with_standard_prior(q_z, noise[:, None])
@@ -67,7 +67,7 @@ class RNNClassifier(nn.Module):
         self.segment_encoder = RNNEncoder(dim, config.classifier_dim, config) if config.hierarchical else None
         self.head = nn.Linear(dim, config.num_people)
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: TrajectoryBatch) -> Tensor:
         """Logits, [B, N]."""
         records = self.dropout(self.embedding(batch)[batch.mask])
         if self.segment_encoder is None:
@@ -108,12 +108,12 @@ class LSTMDecoder(ConvDecoder):
         super().__init__(replace(config, num_layers=0))
         self.rnn = nn.LSTM(config.decoder_dim, config.decoder_dim, batch_first=True)
 
-    def forward(self, batch: Batch, people: Tensor, z: Tensor, offset: int = 0) -> Tensor:
+    def forward(self, batch: TrajectoryBatch, people: Tensor, z: Tensor, offset: int = 0) -> Tensor:
         x = self.embed(batch, people, z, offset)  # [B, L, Q, decoder_dim]
         output, _ = self.rnn(x.transpose(1, 2).flatten(0, 1))
         return x + output.unflatten(0, people.shape).transpose(1, 2)
 
-    def decode_steps(self, batch: Batch, people: Tensor, z: Tensor) -> Iterator[Tensor]:
+    def decode_steps(self, batch: TrajectoryBatch, people: Tensor, z: Tensor) -> Iterator[Tensor]:
         state = None
         for window, offset in batch.windows(context=1):
             active = len(window.mask)

@@ -11,7 +11,7 @@ from ml.traces.trajectories import Trajectories
 from ml.traces.venues import Venues
 
 
-class Batch(NamedTuple):
+class TrajectoryBatch(NamedTuple):
     """B trajectories, padded to L records. This is all that a network ever sees of them."""
 
     venue: Tensor  # [B, L]: an index into the vocabulary, or -1 for an unknown venue
@@ -19,7 +19,7 @@ class Batch(NamedTuple):
     point: Tensor  # [B, L, 3]: kilometres from the Earth's centre
     mask: Tensor  # [B, L]: true at records, false at padding
 
-    def windows(self, context: int) -> Iterator[tuple["Batch", int]]:
+    def windows(self, context: int) -> Iterator[tuple["TrajectoryBatch", int]]:
         """For each position: a view of it and the ``context`` records before it, and the offset of that view.
 
         The batch is sorted longest first, and a view leaves out the trajectories that have ended.
@@ -27,7 +27,7 @@ class Batch(NamedTuple):
         for position, active in enumerate(self.mask.sum(dim=0).tolist()):
             offset = max(position - context, 0)
             view = slice(active), slice(offset, position + 1)
-            yield Batch(self.venue[view], self.hour[view], self.point, self.mask[:active]), offset
+            yield TrajectoryBatch(self.venue[view], self.hour[view], self.point, self.mask[:active]), offset
 
 
 class TrajectoryDataset:
@@ -42,12 +42,12 @@ class TrajectoryDataset:
     def __len__(self) -> int:
         return len(self.lengths)
 
-    def collate(self, indices: np.ndarray) -> Batch:
+    def collate(self, indices: np.ndarray) -> TrajectoryBatch:
         lengths = self.lengths[indices, None]
         position = np.arange(lengths.max())
         records = self.starts[indices, None] + np.minimum(position, lengths - 1)
         arrays = self.venue[records], self.hour[records], self.point[records], position < lengths
-        return Batch(*(torch.from_numpy(array).to(self.device) for array in arrays))
+        return TrajectoryBatch(*(torch.from_numpy(array).to(self.device) for array in arrays))
 
     def bucket_by_length(self, indices: np.ndarray, *, batch_size: int, max_records: int) -> list[np.ndarray]:
         """``indices`` sorted by length, and split into batches within both limits. Padding counts as records."""

@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ml.stulig.config import ModelConfig
-from ml.stulig.data import Batch
+from ml.stulig.data import TrajectoryBatch
 from ml.stulig.timing import HOURS_PER_DAY
 
 PERSON_GAIN = 3.0  # each person is in few batches, so their embedding must move further at each step
@@ -40,7 +40,7 @@ class VenueEmbedding(nn.Module):
         nn.init.zeros_(self.venue.weight)
         self.output_dim = config.venue_dim
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: TrajectoryBatch) -> Tensor:
         venue = batch.venue + 1
         if self.training:  # random venues become unknown, so that the network learns to cope with new ones
             venue = venue * (torch.rand(venue.shape, device=venue.device) >= self.venue_dropout)
@@ -60,7 +60,7 @@ class RecordEmbedding(VenueEmbedding):
         self.location = nn.Linear(2 * config.num_frequencies, config.location_dim)
         self.output_dim = config.venue_dim + HOURS_PER_DAY + config.location_dim
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: TrajectoryBatch) -> Tensor:
         cycles = (batch.point[..., None] * self.frequencies).sum(dim=-2)  # no matmul: a GPU may round that to 10 bits
         phase = 2 * math.pi * cycles.frac()
         location = self.location(torch.cat([phase.sin(), phase.cos()], dim=-1)).relu()
@@ -144,7 +144,7 @@ class ConvDecoder(nn.Module):
             if isinstance(module, nn.Embedding):
                 nn.init.normal_(module.weight, std=0.1)
 
-    def log_prob(self, batch: Batch, people: Tensor, z: Tensor) -> Tensor:
+    def log_prob(self, batch: TrajectoryBatch, people: Tensor, z: Tensor) -> Tensor:
         """[B, Q] from people [B, Q] and z [B, Q, Z]. Of a record at an unknown venue, only the hour counts."""
         hidden = self(batch, people, z)
         venue = batch.venue.clamp(min=0)
@@ -155,7 +155,7 @@ class ConvDecoder(nn.Module):
         venue_log_prob = (cluster_log_prob + within_log_prob) * (batch.venue >= 0)[..., None]
         return ((hour_log_prob + venue_log_prob) * batch.mask[..., None]).sum(dim=1)
 
-    def forward(self, batch: Batch, people: Tensor, z: Tensor, offset: int = 0) -> Tensor:
+    def forward(self, batch: TrajectoryBatch, people: Tensor, z: Tensor, offset: int = 0) -> Tensor:
         """Hidden states, [B, L, Q, decoder_dim]. The state at a record depends only on earlier records.
 
         The batch's venues and hours may be a window that starts at record ``offset``. Its mask is always whole.
@@ -165,7 +165,7 @@ class ConvDecoder(nn.Module):
             x = x + conv(x).relu()
         return x
 
-    def embed(self, batch: Batch, people: Tensor, z: Tensor, offset: int) -> Tensor:
+    def embed(self, batch: TrajectoryBatch, people: Tensor, z: Tensor, offset: int) -> Tensor:
         """The input at each record: the previous record, its own position, the person and the latents."""
         venue = batch.venue.clamp(min=0)
         cluster = self.prev_cluster_embedding(venue // self.cluster_size)
@@ -191,7 +191,7 @@ class ConvDecoder(nn.Module):
         logits = (weight @ (hidden + self.hour_embedding(hour)[:, :, None]).mT).mT  # [B, L, Q, cluster_size]
         return logits.masked_fill(self.padding_mask[cluster][:, :, None], -math.inf)
 
-    def decode_steps(self, batch: Batch, people: Tensor, z: Tensor) -> Iterator[Tensor]:
+    def decode_steps(self, batch: TrajectoryBatch, people: Tensor, z: Tensor) -> Iterator[Tensor]:
         """For sampling: the hidden states of one position at a time, [unfinished trajectories, 1, 1, decoder_dim].
 
         The batch is sorted longest first. The caller writes each sampled record into it before the next step.
@@ -222,7 +222,7 @@ class ConvClassifier(nn.Module):
         self.head = nn.Linear(config.classifier_dim, config.num_people)
         self.linear_head = nn.Linear(self.embedding.output_dim, config.num_people)
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: TrajectoryBatch) -> Tensor:
         """Logits, [B, N]."""
         records = self.embedding(batch) * batch.mask[..., None]
         hidden = self.hidden(self.encoder(self.dropout(records), batch.mask)).relu()
@@ -241,7 +241,7 @@ class PatternEncoder(nn.Module):
         self.encoder = ConvEncoder(2 * HOUR_HARMONICS + 2, config.pattern_dim, config.num_layers, dropout=0)
         self.output_proj = nn.Linear(2 * config.pattern_dim, config.decoder_dim)
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: TrajectoryBatch) -> Tensor:
         harmonics = torch.arange(1, HOUR_HARMONICS + 1, device=batch.hour.device)
         angle = batch.hour[..., None] * harmonics * (2 * math.pi / HOURS_PER_DAY)
         step_km = batch.point.diff(dim=1, prepend=batch.point[:, :1]).norm(dim=-1, keepdim=True)
@@ -298,7 +298,7 @@ class SemiSupervisedVAE(TULNetwork, ABC):
         self.register_buffer("log_p_u", torch.full((config.num_people,), -math.log(config.num_people)))
 
     @abstractmethod
-    def encode(self, batch: Batch, people: Tensor, noise: Tensor) -> Latents:
+    def encode(self, batch: TrajectoryBatch, people: Tensor, noise: Tensor) -> Latents:
         """Sample the latents for ``people`` [B, Q]. All Q share the ``noise`` [B, Z], so that it favours none."""
 
     def sample_prior(self, n: int, component: int | None = None, generator: torch.Generator | None = None) -> Tensor:
@@ -326,7 +326,7 @@ class STULIG(SemiSupervisedVAE):
             self.p_z2 = MixturePrior(config)  # p(z2 | z1)
         self.decoder = ConvDecoder(config)  # p(T | u, z1, z2)
 
-    def encode(self, batch: Batch, people: Tensor, noise: Tensor) -> Latents:
+    def encode(self, batch: TrajectoryBatch, people: Tensor, noise: Tensor) -> Latents:
         """Eq. 6, and the two KL terms of eq. 9."""
         noise1, noise2 = noise[:, None].split(self.latent_dims, dim=-1)
         pattern = self.pattern_encoder(batch)[:, None]  # [B, 1, decoder_dim]
@@ -360,7 +360,7 @@ class STULIG(SemiSupervisedVAE):
 
 
 def labelled_elbo(
-    model: SemiSupervisedVAE, batch: Batch, people: Tensor, noise: Tensor, kl_weight: float = 1.0
+    model: SemiSupervisedVAE, batch: TrajectoryBatch, people: Tensor, noise: Tensor, kl_weight: float = 1.0
 ) -> Tensor:
     """Eq. 9, for each of ``people`` [B, Q]: L_l = log p(T | u, z1, z2) + log p(u) - KL(z1) - KL(z2)."""
     latents = model.encode(batch, people, noise)
@@ -368,7 +368,7 @@ def labelled_elbo(
 
 
 def unlabelled_elbo(
-    model: SemiSupervisedVAE, batch: Batch, shortlists: Tensor | None, noise: Tensor, kl_weight: float = 1.0
+    model: SemiSupervisedVAE, batch: TrajectoryBatch, shortlists: Tensor | None, noise: Tensor, kl_weight: float = 1.0
 ) -> Tensor:
     """Eq. 12, as [B]: L_u = the sum over u of q(u | T) L_l, plus the entropy of q(u | T).
 
@@ -394,7 +394,12 @@ class LossTerms(NamedTuple):
 
 
 def labelled_loss(
-    model: SemiSupervisedVAE, batch: Batch, people: Tensor, noise: Tensor, alpha: float, kl_weight: float = 1.0
+    model: SemiSupervisedVAE,
+    batch: TrajectoryBatch,
+    people: Tensor,
+    noise: Tensor,
+    alpha: float,
+    kl_weight: float = 1.0,
 ) -> LossTerms:
     """Eq. 13, first sum: -(L_l + alpha log q(u | T)), for the true ``people`` [B].
 
@@ -407,14 +412,14 @@ def labelled_loss(
 
 
 def unlabelled_loss(
-    model: SemiSupervisedVAE, batch: Batch, shortlists: Tensor | None, noise: Tensor, kl_weight: float = 1.0
+    model: SemiSupervisedVAE, batch: TrajectoryBatch, shortlists: Tensor | None, noise: Tensor, kl_weight: float = 1.0
 ) -> LossTerms:
     """Eq. 13, second sum: -L_u."""
     elbo = unlabelled_elbo(model, batch, shortlists, noise, kl_weight) / batch.mask.sum(dim=1)
     return LossTerms(-elbo, {"Unlabelled bound": -elbo})
 
 
-def classifier_loss(model: TULNetwork, batch: Batch, people: Tensor) -> LossTerms:
+def classifier_loss(model: TULNetwork, batch: TrajectoryBatch, people: Tensor) -> LossTerms:
     """-log q(u | T) alone, for a network without a decoder."""
     nll = functional.cross_entropy(model.classifier(batch), people, reduction="none")
     return LossTerms(nll, {"Classifier": nll})

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ml.metrics.divergence import DURATION_BINS, duration_bins, jsd
-from ml.stulig.data import Batch
+from ml.stulig.data import TrajectoryBatch
 from ml.stulig.model import SemiSupervisedVAE
 from ml.stulig.timing import HOUR, HOURS_PER_DAY, TimeSampler
 from ml.traces.trajectories import Trajectories
@@ -57,11 +57,11 @@ class TrajectorySampler:
             ]
         return venues, times
 
-    def _decode(self, people: Tensor, mask: Tensor, z: Tensor, choose: Choose) -> Batch:
+    def _decode(self, people: Tensor, mask: Tensor, z: Tensor, choose: Choose) -> TrajectoryBatch:
         """The longest trajectory comes first, so the unfinished ones are always the first ``active`` rows."""
         decoder, device = self.model.decoder, mask.device
         venues, hours = torch.zeros((2, *mask.shape), dtype=torch.long, device=device)
-        batch = Batch(venues, hours, torch.empty(0), mask)
+        batch = TrajectoryBatch(venues, hours, torch.empty(0), mask)
         is_unseen_step = ~torch.from_numpy(self.time_sampler.seen_hour_steps).to(device)
         for position, hidden in enumerate(decoder.decode_steps(batch, people[:, None], z[:, None])):
             active = len(hidden)

@@ -9,7 +9,7 @@ from torch.distributions import Normal, kl_divergence
 
 from ml.linking.neural import model_config
 from ml.linking.parameters import BASELINE_LABELS, GENERATIVE_METHODS, TrainLinkerParameters
-from ml.stulig.data import Batch
+from ml.stulig.data import TrajectoryBatch
 from ml.stulig.model import DiagonalGaussian, labelled_elbo, unlabelled_elbo
 from ml.stulig.train import build_model
 from tests.ml.linking.short_training import SMALL
@@ -27,7 +27,7 @@ def make_model(method, **settings):
 
 
 def unpadded(batch, row):
-    return Batch(*(column[row : row + 1, : LENGTHS[row]] for column in batch))
+    return TrajectoryBatch(*(column[row : row + 1, : LENGTHS[row]] for column in batch))
 
 
 @pytest.fixture
@@ -35,7 +35,7 @@ def batch():
     torch.manual_seed(1)
     mask = torch.arange(max(LENGTHS)) < torch.tensor(LENGTHS)[:, None]
     hour = torch.randint(2, mask.shape).cumsum(dim=1)
-    return Batch(torch.randint(-1, VENUES, mask.shape), hour, torch.randn(*mask.shape, 3), mask)
+    return TrajectoryBatch(torch.randint(-1, VENUES, mask.shape), hour, torch.randn(*mask.shape, 3), mask)
 
 
 def test_no_two_baselines_are_the_same_network():
@@ -109,7 +109,7 @@ def test_tulvaes_elbo_depends_on_no_padding_and_no_other_person(batch):
 def test_decoding_step_by_step_gives_the_states_of_training(method, batch):
     """Each record is filled in only after its state, so this also shows that the decoder is causal."""
     model, order = make_model(method), torch.tensor(LENGTHS).argsort(descending=True)
-    batch = Batch(*(column[order] for column in batch))
+    batch = TrajectoryBatch(*(column[order] for column in batch))
     people, z = torch.arange(PEOPLE)[:, None], model.sample_prior(PEOPLE)[:, None]
     expected, stepwise = model.decoder(batch, people, z), []
     sampled = batch._replace(venue=torch.zeros_like(batch.venue), hour=torch.zeros_like(batch.hour))

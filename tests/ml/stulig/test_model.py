@@ -7,7 +7,7 @@ import torch
 from torch.distributions import Categorical, Independent, MixtureSameFamily, Normal, kl_divergence
 
 from ml.stulig.config import ModelConfig
-from ml.stulig.data import Batch
+from ml.stulig.data import TrajectoryBatch
 from ml.stulig.model import STULIG, DiagonalGaussian, labelled_elbo, labelled_loss, unlabelled_elbo, unlabelled_loss
 
 VENUES, PEOPLE = 7, 4
@@ -37,7 +37,7 @@ def model():
 @pytest.fixture
 def batch(model):
     mask = torch.arange(4) < torch.tensor([[4], [2], [1]])
-    return Batch(torch.randint(VENUES, (3, 4)), torch.randint(24, (3, 4)), torch.randn(3, 4, 3), mask)
+    return TrajectoryBatch(torch.randint(VENUES, (3, 4)), torch.randint(24, (3, 4)), torch.randn(3, 4, 3), mask)
 
 
 @pytest.fixture
@@ -114,7 +114,7 @@ def test_the_decoder_is_a_distribution_over_all_trajectories_of_a_length(model):
     """The sum would not be 1 if a record saw itself or a later one, or if padding had any probability."""
     records = list(itertools.product(range(VENUES), range(24)))
     venue, hour = torch.tensor(list(itertools.product(records, repeat=2))).unbind(dim=-1)
-    batch = Batch(venue, hour, torch.zeros(*venue.shape, 3), torch.ones_like(venue, dtype=torch.bool))
+    batch = TrajectoryBatch(venue, hour, torch.zeros(*venue.shape, 3), torch.ones_like(venue, dtype=torch.bool))
     z = torch.randn(model.latent_dim).expand(len(venue), 1, -1)
     likelihoods = model.decoder.log_prob(batch, torch.ones(len(venue), 1, dtype=torch.long), z).exp()
     assert likelihoods.sum().item() == pytest.approx(1, abs=1e-4)
@@ -122,7 +122,7 @@ def test_the_decoder_is_a_distribution_over_all_trajectories_of_a_length(model):
 
 def test_padding_changes_nothing(model, batch, noise):
     for row, length in [(1, 2), (2, 1)]:
-        unpadded = Batch(*(column[row : row + 1, :length] for column in batch))
+        unpadded = TrajectoryBatch(*(column[row : row + 1, :length] for column in batch))
         torch.testing.assert_close(model.classifier(unpadded)[0], model.classifier(batch)[row])
         expected = unlabelled_elbo(model, batch, None, noise)[row]
         torch.testing.assert_close(unlabelled_elbo(model, unpadded, None, noise[row : row + 1])[0], expected)
@@ -132,7 +132,7 @@ def test_the_decoders_softmaxes_stay_small_for_a_large_vocabulary():
     config = ModelConfig(100_000, 2, 1)
     decoder = STULIG(config).decoder
     venue = torch.tensor([[0, 99_999]])
-    batch = Batch(venue, torch.zeros_like(venue), torch.zeros(1, 2, 3), torch.ones(1, 2, dtype=torch.bool))
+    batch = TrajectoryBatch(venue, torch.zeros_like(venue), torch.zeros(1, 2, 3), torch.ones(1, 2, dtype=torch.bool))
     z = torch.zeros(1, 1, config.z1_dim + config.z2_dim)
     assert decoder.log_prob(batch, torch.tensor([[0]]), z).isfinite().all()
     assert decoder.cluster_head.out_features + config.cluster_size < 700
@@ -142,7 +142,7 @@ def test_the_decoders_softmaxes_stay_small_for_a_large_vocabulary():
 def test_every_tensor_follows_the_network_to_its_device(components, batch):
     """Like a GPU, the meta device refuses to mix its tensors with the CPU's."""
     model = make_model(components).to("meta").train()
-    batch = Batch(*(column.to("meta") for column in batch))
+    batch = TrajectoryBatch(*(column.to("meta") for column in batch))
     for shortlists in (None, EVERYONE.to("meta")):
         loss = unlabelled_loss(model, batch, shortlists, model.sample_prior(3)).total
         assert (loss.device.type, loss.dtype) == ("meta", torch.float32)
