@@ -98,7 +98,7 @@ def test_neither_people_nor_places_of_the_test_part_affect_the_model(run_trainin
     assert not first.report["transductive"]
 
 
-@pytest.mark.parametrize("split", ["chronological", "random"])
+@pytest.mark.parametrize("split", ["chronological", pytest.param("random", marks=pytest.mark.slow)])
 def test_the_smallest_data_set_links_without_a_stranger_probability(run_training, one_round, split):
     rows = [(person, 24 * day, person, km) for person, km in [("a", 0), ("b", 9)] for day in range(4)]
     run = run_training(make_traces(rows), method="best", min_trajectories=2, split=split)
@@ -132,7 +132,7 @@ def test_distances_are_to_the_candidates_own_nearest_venues(city):
     )
 
 
-@pytest.mark.parametrize("by_time", [True, False])
+@pytest.mark.parametrize("by_time", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_no_trajectory_is_in_the_history_of_its_own_fold(monkeypatch, by_time):
     rows = [(f"p{person}", 24 * day, f"{person}-{day}", person) for person in range(20) for day in range(10)]
     labelled, known = make_trajectories(rows), []

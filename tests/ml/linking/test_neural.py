@@ -49,6 +49,7 @@ def test_a_resumed_training_ends_as_an_unbroken_one(run_training, presplit, tmp_
     assert (resumed.model / "weights.safetensors").read_bytes() == (unbroken.model / "weights.safetensors").read_bytes()
 
 
+@pytest.mark.slow
 def test_a_linker_trains_and_links_in_spite_of_an_old_driver(cards, run_training, run_link, presplit):
     cards("The NVIDIA driver on your system is too old (found version 12040).")
     tuler = run_training(presplit, split="given", method="tuler")

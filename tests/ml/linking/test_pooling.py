@@ -30,7 +30,7 @@ def test_one_outlier_cannot_rule_a_person_out():
     assert log_likelihood_ratios(scores, np.full(2, 0.5)).sum(axis=0).argmax() == 0
 
 
-@pytest.mark.parametrize("block_scores", [pooling.MAX_BLOCK_SCORES, 300])
+@pytest.mark.parametrize("block_scores", [pooling.MAX_BLOCK_SCORES, pytest.param(300, marks=pytest.mark.slow)])
 def test_each_step_scores_exactly_the_records_that_it_allows(city, monkeypatch, block_scores):
     monkeypatch.setattr(pooling, "MAX_BLOCK_SCORES", block_scores)
     monkeypatch.setattr("ml.linking.ranking.MAX_CHUNK_RECORDS", 40)
@@ -76,6 +76,7 @@ def test_the_curve_covers_the_same_people_and_ends_at_people_named(counts_run):
         assert (step["model"]["low"], step["model"]["high"]) == pytest.approx(wilson)
 
 
+@pytest.mark.slow
 def test_people_who_move_alike_are_named_no_better_than_chance(run_training):
     rng = np.random.default_rng(0)
     rows = [(str(person), 24 * day, str(rng.integers(9)), 0) for person in range(100) for day in range(10 + person)]
@@ -110,6 +111,7 @@ def test_a_given_split_assesses_only_candidates_with_a_test_part(run_training):
     assert why.fillna("").str[:13].to_dict() == {"a": "", "b": "No trajectory", "stranger": "Not one of th"}
 
 
+@pytest.mark.slow
 def test_filled_records_count_only_if_asked_for(run_training, run_link, city, counts_run):
     records = city.checkins.records
     imputed = records.assign(instant=records["instant"] + pd.Timedelta(days=70), probability=0.5)

@@ -5,6 +5,7 @@ import tarfile
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from ml.linking.model import LOADERS, Model
 from tests.ml.linking.datasets import daily_rows, make_trajectories
@@ -12,6 +13,7 @@ from tests.ml.linking.datasets import daily_rows, make_trajectories
 BACKUP = Path(__file__).parents[2] / "web" / "released" / "6c64745.tar.xz"
 
 
+@pytest.mark.slow
 def test_every_released_method_loads_and_links(tmp_path):
     with tarfile.open(BACKUP, "r|xz") as backup:
         backup.extractall(tmp_path, filter="data")
