@@ -4,6 +4,7 @@ import itertools
 import math
 
 import numpy as np
+import pytest
 
 
 def step1_trajectory_entropy(P, source, via, destination):
@@ -29,7 +30,7 @@ def step2_condition(P, source, target, destination):
 def step3_entropy(P_prime, states):
     """Expected visits times local entropies, from the last state. Returns the visits too."""
     visits = np.linalg.inv(np.eye(len(states)) - P_prime[:, states])[-1]
-    return visits @ [entropy(row) for row in P_prime], visits
+    return visits @ [entropy(row) for row in P_prime.tolist()], visits
 
 
 def segment(P, source, target, destination):
@@ -48,14 +49,21 @@ def entropy(probs):
 def bridge_paths(P, n_steps, known):
     """Every path of so many steps that is at the known states at the known times, with its probability among them."""
     choices = [[known[time]] if time in known else range(len(P)) for time in range(n_steps + 1)]
-    weights = {path: math.prod(P[step] for step in itertools.pairwise(path)) for path in itertools.product(*choices)}
-    total = sum(weights.values())
-    return {path: weight / total for path, weight in weights.items() if weight}
+    paths = list(itertools.product(*choices))
+    states = np.array(paths)
+    weights = P[states[:, :-1], states[:, 1:]].prod(axis=1)
+    total = weights.sum()
+    return {path: weight / total for path, weight in zip(paths, weights.tolist(), strict=True) if weight}
 
 
 def bridge_entropy(P, n_steps, known):
     paths = bridge_paths(P, n_steps, known)
     return entropy(paths.values()) if paths else math.nan
+
+
+def seeds(total, fast):
+    """The seeds of a randomised test. Those after the first few are marked slow."""
+    return [seed if seed < fast else pytest.param(seed, marks=pytest.mark.slow) for seed in range(total)]
 
 
 def random_transitions(seed):

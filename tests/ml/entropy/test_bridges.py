@@ -6,7 +6,7 @@ from ml.entropy.chain import Chain
 from tests.ml.entropy import reference
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", reference.seeds(30, fast=10))
 def test_bridges_agree_with_enumeration(seed):
     P, rng = reference.random_transitions(seed), np.random.default_rng(seed)
     (sources, targets), lengths = rng.integers(len(P), size=(2, 20)), rng.integers(1, 6, 20)

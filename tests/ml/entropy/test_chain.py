@@ -24,7 +24,7 @@ def random_smoothed_chain(seed, continue_prob):
 
 
 @pytest.mark.parametrize("continue_prob", [0.6, 1])
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", reference.seeds(10, fast=5))
 def test_a_smoothed_chain_gives_the_results_of_its_dense_matrix(seed, continue_prob):
     chain, rng = random_smoothed_chain(seed, continue_prob), np.random.default_rng(seed)
     P = reference.dense(chain)

@@ -5,38 +5,42 @@ import pandas as pd
 import pytest
 
 from ml.entropy import scores
+from ml.entropy.config import EntropyParameters
 from ml.entropy.data import StateSequences
-from ml.entropy.fit import StoredChains, TripSample, fit_continue_prob
+from ml.entropy.fit import StoredChains, TripSample, assign_folds, fit_continue_prob
 from ml.entropy.inspector import TrajectoryInspector
 from tests.ml.entropy import reference
 from tests.ml.entropy.toy_data import make_dataset, make_records, random_paths
 
 
 def daily_trips(path, times, person="me"):
-    return pd.concat(
-        make_records(path, person, f"{person} {day}", 1440 * day + np.arange(len(path))) for day in range(times)
-    )
+    days, minutes = np.divmod(np.arange(times * len(path)), len(path))
+    return make_records(path * times, person, [f"{person} {day}" for day in days], 1440 * days + minutes)
 
 
-@pytest.mark.parametrize(("attacker", "chain"), [("steps", "trips"), ("order", "trips"), ("order", "paper")])
+@pytest.mark.parametrize(
+    ("attacker", "chain"),
+    [("steps", "trips"), ("order", "trips"), pytest.param("order", "paper", marks=pytest.mark.slow)],
+)
 def test_the_job_and_the_inspector_use_the_chain_of_the_other_folds(run, attacker, chain):
     result = run(make_dataset(*random_paths(trajectories=12)), every=2, attacker=attacker, chain=chain)
     assert result.metrics["folds"] == 5 and result.metrics["scored"] == 12
+    inspectors = [TrajectoryInspector(result.chains, fold) for fold in range(5)]
     for row in result.rows.itertuples():
-        inspector, counts = TrajectoryInspector(result.chains, row.fold), np.zeros((6, 6))
+        inspector, counts = inspectors[row.fold], np.zeros((6, 6))
         for other in result.rows["states"][result.rows["fold"] != row.fold]:
             np.add.at(counts, (other[:-1], other[1:]), 1)
         assert (inspector.counts.toarray() == counts).all()
         assert row.unseen_steps == (counts[row.states[:-1], row.states[1:]] == 0).sum()
 
         P, path = reference.dense(inspector.chain), row.states.tolist()
-        known = {at: state for at, state in enumerate(path) if at % 2 == 0 or at == row.steps}
+        known = {i: state for i, state in enumerate(path) if i % 2 == 0 or i == row.steps}
         if attacker == "steps":
             conditional = reference.bridge_entropy(P, row.steps, known)
             prob = reference.bridge_paths(P, row.steps, known)[tuple(path)]
             assert result.table.loc[row.trajectory, "surprisal_bits"] == pytest.approx(-np.log2(prob), abs=1e-9)
         else:
-            places = [state for at, state in enumerate(path) if at in known or state == path[-1]]
+            places = [state for i, state in enumerate(path) if i in known or state == path[-1]]
             conditional = sum(reference.segment(P, *pair, path[-1])[0] for pair in pairwise(places))
         assert row.conditional_bits == pytest.approx(conditional)
         unconditional, conditional, _ = inspector.belief(row.states, row.shown, attacker)
@@ -46,7 +50,7 @@ def test_the_job_and_the_inspector_use_the_chain_of_the_other_folds(run, attacke
             assert inspector.ratios(row.states, attacker)[row.states[1]] == pytest.approx(alone / unconditional)
 
 
-@pytest.mark.parametrize("where", ["dataset", "population"])
+@pytest.mark.parametrize("where", ["dataset", pytest.param("population", marks=pytest.mark.slow)])
 def test_a_persons_own_records_do_not_leak_into_their_chain(run, where):
     def bits(times, **settings):
         everyone = pd.concat([make_dataset("abd", "abd", "acd", "dcb"), daily_trips("acd", times)])
@@ -76,17 +80,21 @@ def test_a_path_that_nobody_else_took_is_scored_and_not_ruled_out(run):
 
 def test_trajectories_are_held_out_if_one_person_or_none_is_named(run):
     dataset = pd.concat([daily_trips("abd", 3), make_records("acd", "me", "odd", [5000, 5001, 5002])])
-    for given in (dataset, dataset.assign(person=None)):
-        result = run(given)
+    for records in (dataset, dataset.assign(person=None)):
+        result = run(records)
         assert (result.report["chain"]["held_out"], result.metrics["scored"]) == ("trajectory", 4)
         assert result.table["unseen_steps"].to_dict() == {"me 0": 0, "me 1": 0, "me 2": 0, "odd": 2}
 
 
-def test_two_folds_are_used_only_where_steps_are_many_and_shared(run, monkeypatch):
+def test_two_folds_are_used_only_where_steps_are_many_and_shared(load, monkeypatch):
+    def n_folds(paths, **settings):
+        dataset = load(make_dataset(*paths)).dataset
+        return assign_folds(dataset, dataset, 6, EntropyParameters(**settings)).n_folds
+
     monkeypatch.setattr("ml.entropy.fit.TWO_FOLDS_MIN_STEPS", 12)
-    shared, own = ["abc"] * 6, ["abc", "bcd", "def", "fed", "dca", "ace"]
-    assert [run(make_dataset(*paths)).metrics["folds"] for paths in (shared, shared[1:], own)] == [2, 5, 5]
-    assert run(make_dataset(*shared), folds=100).metrics["folds"] == 6
+    shared, unshared = ["abc"] * 6, ["abc", "bcd", "def", "fed", "dca", "ace"]
+    assert [n_folds(paths) for paths in (shared, shared[1:], unshared)] == [2, 5, 5]
+    assert n_folds(shared, folds=100) == 6
 
 
 def test_the_fitted_continue_prob_gives_paths_of_the_real_length():

@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from ml.entropy.bridges import Bridge
+from ml.entropy.bridges import bridge_entropy
 from ml.entropy.chain import Chain
 from ml.entropy.data import StateSequences
 from ml.entropy.inverse import points_to_pin, points_to_withhold
@@ -11,17 +11,17 @@ from tests.ml.entropy import reference
 from tests.ml.entropy.toy_data import make_dataset
 
 
-def bits_by_subset(P, path, among):
-    """The bits left by each subset of these points."""
-    trips = {
-        (a, b): Bridge(Chain.of(P), path[a], path[b], b - a).bits
-        for a, b in itertools.combinations(range(len(path)), 2)
-    }
-    subsets = (subset for size in range(len(among) + 1) for subset in itertools.combinations(among, size))
-    return {subset: sum(map(trips.get, itertools.pairwise([0, *subset, len(path) - 1]))) for subset in subsets}
+def bits_by_subset(chain, path):
+    """The bits that are left by each choice of points to reveal."""
+    starts, ends = np.triu_indices(len(path), 1)
+    bits = np.zeros((len(path), len(path)))
+    bits[starts, ends] = bridge_entropy(chain, path[starts], path[ends], ends - starts)
+    inner = range(1, len(path) - 1)
+    subsets = (subset for size in range(len(inner) + 1) for subset in itertools.combinations(inner, size))
+    return {subset: sum(bits[pair] for pair in itertools.pairwise([0, *subset, len(path) - 1])) for subset in subsets}
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", reference.seeds(40, fast=10))
 def test_pinning_and_withholding_match_exhaustive_search(seed):
     P = reference.random_transitions(seed)
     P[0, 1] += 0.001 * (not P.any())
@@ -30,29 +30,26 @@ def test_pinning_and_withholding_match_exhaustive_search(seed):
     is_revealed = ~sequences.is_endpoint & (np.random.default_rng(seed).random(len(sequences.states)) < 0.8)
     is_pin, can_be_pinned = points_to_pin(chain, sequences)
     assert can_be_pinned.all()
-    for number, (path, start) in enumerate(zip(paths, sequences.offsets, strict=True)):
-        points = slice(start, start + len(path))
-        conditional = bits_by_subset(P, path, range(1, len(path) - 1))
-        needed, revealed = tuple(np.flatnonzero(is_pin[points])), set(np.flatnonzero(is_revealed[points]))
-        assert conditional[needed] == 0
-        assert len(needed) == min(len(subset) for subset, bits in conditional.items() if bits == 0)
-        for wanted in (0.3, 1.7, 4.1):
-            plan = points_to_withhold(chain, sequences, is_revealed, np.arange(3), wanted).get(number)
-            enough = [len(subset) for subset, bits in conditional.items() if bits >= wanted and revealed >= set(subset)]
-            assert (plan is None) == (not enough)
-            if enough:
-                kept = tuple(sorted(revealed - set(plan - start)))
-                assert conditional[kept] >= wanted and len(kept) == max(enough)
+    plans = {bits: points_to_withhold(chain, sequences, is_revealed, np.arange(3), bits) for bits in (0.3, 1.7, 4.1)}
+    for trajectory, (path, offset) in enumerate(zip(paths, sequences.offsets, strict=True)):
+        points, bits_left = slice(offset, offset + len(path)), bits_by_subset(chain, path)
+        pins, revealed = tuple(np.flatnonzero(is_pin[points])), set(np.flatnonzero(is_revealed[points]))
+        assert bits_left[pins] == 0
+        assert len(pins) == min(len(subset) for subset, bits in bits_left.items() if bits == 0)
+        for keep_bits, withheld in plans.items():
+            sizes = [len(subset) for subset, bits in bits_left.items() if bits >= keep_bits and revealed >= set(subset)]
+            assert (trajectory in withheld) == bool(sizes)
+            if sizes:
+                kept = tuple(sorted(revealed - set(withheld[trajectory] - offset)))
+                assert bits_left[kept] >= keep_bits and len(kept) == max(sizes)
 
 
 def test_a_path_that_the_chain_lacks_cannot_be_pinned_down():
     # The chain's only path from 0 to 3 goes through 1, and that is not the trajectory.
     P = np.zeros((4, 4))
     P[0, 1] = P[1, 3] = 1
-    assert points_to_pin(Chain.of(P), StateSequences(np.array([0, 2, 3, 0, 1, 3]), np.array([3, 3])))[1].tolist() == [
-        False,
-        True,
-    ]
+    sequences = StateSequences(np.array([0, 2, 3, 0, 1, 3]), np.array([3, 3]))
+    assert points_to_pin(Chain.of(P), sequences)[1].tolist() == [False, True]
 
 
 def test_the_download_lists_the_points_to_pin_and_to_withhold(run):

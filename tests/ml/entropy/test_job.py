@@ -22,29 +22,29 @@ def test_two_equally_likely_paths_have_one_bit_and_a_revealed_point_gives_it_awa
     assert zones.loc[CELLS["b"], ["given_away_bits", "points"]].tolist() == pytest.approx([1, 1])
 
 
-@pytest.mark.parametrize("chain", ["trips", "paper"])
+@pytest.mark.parametrize("chain", ["trips", pytest.param("paper", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("attacker", ["order", "steps"])
 def test_the_job_and_the_inspector_agree_with_the_reference(run, attacker, chain):
     paths = random_paths()
     result = run(make_dataset(*paths), every=2, attacker=attacker, chain=chain, fit_on="everyone")
     P = np.zeros((6, 6))
-    routes = [["abcdef".index(letter) for letter in path] for path in paths]
-    for route in routes:
-        np.add.at(P, (route[:-1], route[1:]), 1)
+    sequences = [["abcdef".index(letter) for letter in path] for path in paths]
+    for states in sequences:
+        np.add.at(P, (states[:-1], states[1:]), 1)
     P *= result.metrics["going_on"] / P.sum(axis=1, keepdims=True)
     assert (result.metrics["going_on"] == 1) == (chain == "paper")
 
-    def expected(route, every):
-        known = {at: state for at, state in enumerate(route) if at % every == 0 or at == len(route) - 1}
+    def expected(states, every):
+        known = {i: state for i, state in enumerate(states) if i % every == 0 or i == len(states) - 1}
         if attacker == "steps":
-            return reference.bridge_entropy(P, len(route) - 1, known)
-        places = [state for at, state in enumerate(route) if at in known or state == route[-1]]
-        return sum(reference.segment(P, *pair, route[-1])[0] for pair in pairwise(places))
+            return reference.bridge_entropy(P, len(states) - 1, known)
+        places = [state for i, state in enumerate(states) if i in known or state == states[-1]]
+        return sum(reference.segment(P, *pair, states[-1])[0] for pair in pairwise(places))
 
-    for number, route in enumerate(routes):
+    for number, states in enumerate(sequences):
         row = result.table.loc[f"t{number}"]
         assert [row["entropy_bits"], row["conditional_bits"]] == pytest.approx(
-            [expected(route, 99), expected(route, 2)]
+            [expected(states, 99), expected(states, 2)]
         )
     assert result.report["arriving_early"] > 0
 
@@ -63,8 +63,9 @@ def test_a_revealed_early_arrival_is_kept_for_the_other_attacker(run):
     assert (np.flatnonzero(row["shown"]).tolist(), row["revealed"]) == ([1, 2, 3, 4], 2)
 
 
+@pytest.mark.slow
 def test_negative_share_counts_the_trajectories_whose_entropy_rose(run):
-    result = run(make_dataset(*random_paths()), every=2, attacker="order")
+    result = run(make_dataset(*random_paths()), every=2, attacker="order", folds=2)
     revealing = result.table[result.table["revealed"] > 0]
     assert 0 < result.metrics["negative_share"] == (revealing["given_away_bits"] < 0).mean()
 
@@ -74,8 +75,8 @@ def test_a_zones_figure_is_the_mean_surprisal_of_its_points(run):
     for row in result.rows.itertuples():
         ends = {0: row.states[0], row.steps: row.states[-1]}
         paths = reference.bridge_paths(reference.dense(result.chains.chain(row.fold)), row.steps, ends)
-        for at, state in enumerate(row.states[1:-1], 1):
-            prob = sum(prob for path, prob in paths.items() if path[at] == state)
+        for i, state in enumerate(row.states[1:-1], 1):
+            prob = sum(prob for path, prob in paths.items() if path[i] == state)
             surprisals.setdefault(state, []).append(-np.log2(prob))
     shown = pd.read_csv(result.out / "zones.csv")["given_away_bits"].dropna().to_dict()
     assert shown == pytest.approx({state: np.mean(bits) for state, bits in surprisals.items()})
@@ -118,10 +119,11 @@ def test_settings_that_cannot_work_say_why(run, settings, message):
         run(make_dataset("abc"), **settings)
 
 
+@pytest.mark.slow
 def test_a_few_distant_trajectories_do_not_widen_the_map_bounds(run):
     away = make_dataset(*random_paths(trajectories=3)).assign(
         person="away", trajectory=lambda rows: "away" + rows["trajectory"]
     )
     both = pd.concat([make_dataset(*random_paths()), away.assign(longitude=away["longitude"] + 3)])
-    west, _, east, _ = run(both).report["bounds"]
+    west, _, east, _ = run(both, fit_on="everyone").report["bounds"]
     assert 10.9 < west <= east < 11.1

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy import sparse
+from scipy import linalg, sparse
 
 from ml.entropy import solvers
 from ml.entropy.chain import Chain
@@ -31,49 +31,60 @@ def test_every_published_case():
         assert actual == pytest.approx(expected, abs=1e-8, nan_ok=True)
 
 
-@pytest.mark.parametrize("seed", range(120))
+def assert_matches_reference(order, P, trajectories):
+    """Each trajectory is [source, *via, destination]. All their segments are computed in one batch."""
+    segments = [(*pair, states[-1]) for states in trajectories for pair in itertools.pairwise(states)]
+    offsets = np.cumsum([0] + [len(states) - 1 for states in trajectories[:-1]])
+    expected = [reference.step1_trajectory_entropy(P, source, via, end) for source, *via, end in trajectories]
+    assert np.add.reduceat(order.segments(*np.transpose(segments)), offsets) == approx_bits(expected)
+    return expected
+
+
+def random_trajectories(n_states, n_trajectories, seed):
+    """With 0 to 3 states between their ends, none of which is the destination."""
+    rng = np.random.default_rng(seed)
+    return [
+        [source, *(state for state in rng.integers(n_states, size=i % 4) if state != destination), destination]
+        for i, (source, destination) in enumerate(rng.integers(n_states, size=(n_trajectories, 2)))
+    ]
+
+
+@pytest.mark.parametrize("seed", reference.seeds(120, fast=24))
 def test_trajectory_entropy_matches_the_slides_three_steps(seed):
-    P, rng = reference.random_transitions(seed), np.random.default_rng(seed)
-    chain = Chain.of(P)
-    tabulated, solved = Order(chain), Order(chain, SolvedSums(*make_transient(chain)))
-    for trial in range(25):
-        source, destination = rng.integers(len(P), size=2)
-        via = [state for state in rng.integers(len(P), size=trial % 4) if state != destination]
-        order = solved if trial < 5 else tabulated
-        assert order.trajectory(source, via, destination) == approx_bits(
-            reference.step1_trajectory_entropy(P, source, via, destination)
-        )
+    chain = Chain.of(P := reference.random_transitions(seed))
+    trajectories, order = random_trajectories(len(P), 25, seed), Order(chain)
+    assert_matches_reference(Order(chain, SolvedSums(*make_transient(chain))), P, trajectories[:5])
+    expected = assert_matches_reference(order, P, trajectories[5:])
+    assert [order.trajectory(source, via, end) for source, *via, end in trajectories[7:9]] == approx_bits(expected[2:4])
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", reference.seeds(30, fast=6))
 def test_the_series_solver_matches_the_slides_three_steps(seed, monkeypatch):
     monkeypatch.setattr(solvers, "SERIES_PER_LU", -1)
-    P, rng = 0.9 * reference.random_transitions(seed), np.random.default_rng(seed)
-    chain = Chain.of(P)
+    chain = Chain.of(P := 0.9 * reference.random_transitions(seed))
     assert isinstance(solvers.choose_solver(chain.transitions), solvers.SeriesSolver) == P.any()
-    order = Order(chain, SolvedSums(*make_transient(chain)))
-    for source, place, destination in rng.integers(len(P), size=(8, 3)):
-        via = [place] * int(place != destination)
-        assert order.trajectory(source, via, destination) == approx_bits(
-            reference.step1_trajectory_entropy(P, source, via, destination)
-        )
-        if chain.can_reach(destination)[place]:
-            bits, visits = reference.segment(P, source, place, destination)
-            actual_bits, actual_visits = AbsorbingChain(chain, destination).segment(source, place)
-            assert actual_bits == approx_bits(bits)
-            assert actual_visits == pytest.approx(visits, abs=1e-7)
+    assert_matches_reference(Order(chain, SolvedSums(*make_transient(chain))), P, random_trajectories(len(P), 8, seed))
+    rng, absorbing = np.random.default_rng(seed), AbsorbingChain(chain, 1)
+    for source, target in zip(
+        rng.integers(len(P), size=3), rng.choice(np.flatnonzero(chain.can_reach(1)), 3), strict=True
+    ):
+        assert_segment_matches_reference(absorbing, P, source, target)
 
 
-@pytest.mark.parametrize("seed", range(30))
+def assert_segment_matches_reference(absorbing, P, source, target):
+    bits, visits = absorbing.segment(source, target)
+    expected_bits, expected_visits = reference.segment(P, source, target, absorbing.destination)
+    assert bits == approx_bits(expected_bits)
+    assert visits == pytest.approx(expected_visits, abs=1e-7)
+
+
+@pytest.mark.parametrize("seed", reference.seeds(30, fast=12))
 def test_expected_visits_match_those_of_the_conditioned_chain(seed):
     P = reference.random_transitions(seed)
     chain = Chain.of(P)
     absorbing = AbsorbingChain(chain, 1)
     for source, target in itertools.product(range(len(P)), np.flatnonzero(chain.can_reach(1))):
-        bits, visits = reference.segment(P, source, target, 1)
-        actual_bits, actual_visits = absorbing.segment(source, target)
-        assert actual_bits == approx_bits(bits)
-        assert actual_visits == pytest.approx(visits, abs=1e-7)
+        assert_segment_matches_reference(absorbing, P, source, target)
 
 
 @pytest.mark.parametrize("continue_prob", [0.9, 1])
@@ -116,13 +127,14 @@ def test_a_grid_is_tabulated_from_a_small_dense_core():
     )
 
 
-def test_a_sum_over_no_paths_is_exactly_zero():
-    for P in map(reference.random_transitions, range(1, 600, 2)):
-        pairs = np.indices(P.shape).reshape(2, -1)
-        has_path = (P @ np.linalg.matrix_power(np.eye(len(P)) + P, len(P))).ravel() > 0
-        finite = make_transient(Chain.of(P))
-        for sums in (TabulatedSums, SolvedSums):
-            assert ((sums(*finite).at(*pairs)[0] != 0) == has_path).all()
+@pytest.mark.parametrize("seed", reference.seeds(10, fast=2))
+def test_a_sum_over_no_paths_is_exactly_zero(seed):
+    # 30 chains, as the separate components of one.
+    P = linalg.block_diag(*map(reference.random_transitions, range(60 * seed + 1, 60 * seed + 60, 2)))
+    pairs, transient = np.indices(P.shape).reshape(2, -1), make_transient(Chain.of(P))
+    has_path = (P @ np.linalg.matrix_power(np.eye(len(P)) + P, 9)).ravel() > 0
+    for sums in (TabulatedSums, SolvedSums):
+        assert ((sums(*transient).at(*pairs)[0] != 0) == has_path).all()
 
 
 def test_the_tables_are_freed_with_the_last_reference_to_them():

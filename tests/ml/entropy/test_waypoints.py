@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import pytest
 
@@ -9,18 +11,19 @@ from tests.ml.entropy import reference
 from tests.ml.entropy.toy_data import make_dataset
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", reference.seeds(24, fast=8))
 def test_a_waypoints_level_gives_the_recursive_split_at_every_threshold(seed):
     P = np.random.default_rng(seed).random((12, 12)) ** 6
     P *= 0.7 / P.sum(axis=1, keepdims=True)
     paths = [np.random.default_rng([seed, each]).permutation(12)[: 3 + 4 * each] for each in range(3)]
 
+    @cache
+    def bits(source, *via, destination):
+        return reference.step1_trajectory_entropy(P, source, via, destination)
+
     def split(path, start, end, threshold):
-        unconditional = reference.step1_trajectory_entropy(P, path[start], [], path[end])
-        ratios = {
-            at: reference.step1_trajectory_entropy(P, path[start], [path[at]], path[end]) / unconditional
-            for at in range(start + 1, end)
-        }
+        unconditional = bits(path[start], destination=path[end])
+        ratios = {i: bits(path[start], path[i], destination=path[end]) / unconditional for i in range(start + 1, end)}
         if not ratios or ratios[best := max(ratios, key=ratios.get)] <= threshold:
             return []
         return [*split(path, start, best, threshold), best, *split(path, best, end, threshold)]

@@ -12,18 +12,18 @@ START = pd.Timestamp("2024-03-01 08:00", tz="UTC")
 
 
 def make_records(path, person="p", trajectory=None, minutes=None):
-    """A record a minute, unless their times are given."""
+    """A record a minute, unless their times are given. The ids may be lists, with an entry for each record."""
     latitudes, longitudes = np.array([h3.cell_to_latlng(CELLS[letter]) for letter in path]).T
     instants = START + pd.to_timedelta(range(len(path)) if minutes is None else minutes, unit="m")
-    columns = {"instant": instants.as_unit("us"), "latitude": latitudes, "longitude": longitudes}
-    return pd.DataFrame({"person": person, "trajectory": trajectory, **columns}).astype(
-        {"person": "str", "trajectory": "str"}
-    )
+    ids = {"person": person, "trajectory": trajectory}
+    columns = {name: pd.Series(values, range(len(path)), "str") for name, values in ids.items()}
+    return pd.DataFrame({**columns, "instant": instants.as_unit("us"), "latitude": latitudes, "longitude": longitudes})
 
 
 def make_dataset(*paths):
     """A person and a trajectory for each path."""
-    return pd.concat([make_records(path, f"p{number}", f"t{number}") for number, path in enumerate(paths)])
+    numbers, minutes = zip(*((i, minute) for i, path in enumerate(paths) for minute in range(len(path))), strict=True)
+    return make_records("".join(paths), [f"p{i}" for i in numbers], [f"t{i}" for i in numbers], minutes)
 
 
 def random_paths(seed=0, trajectories=40):

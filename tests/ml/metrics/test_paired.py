@@ -6,55 +6,64 @@ from ml.metrics.intervals import clustered_mean
 from ml.metrics.paired import holm, paired_difference
 
 
-def tallies(random, people, lead=0.0, spread=1.0):
+def two_runs(rng, people, difference=0.0, spread=1.0):
     """Two runs on people of very unequal sizes. Each run suits some people, so a person's items are not independent."""
-    items = np.ceil(random.lognormal(3, spread, people)).astype(int)
-    ease = random.uniform(0.3, 0.7, people)
-    ours, theirs = (random.binomial(items, ease + random.uniform(-0.2, 0.2, people) + gain) for gain in (lead, 0))
-    return ours - theirs, items
+    items = np.ceil(rng.lognormal(3, spread, people)).astype(int)
+    base_rate = rng.uniform(0.3, 0.7, people)
+    first, second = (rng.binomial(items, base_rate + rng.uniform(-0.2, 0.2, people) + gain) for gain in (difference, 0))
+    return first - second, items
 
 
-def scipys_p(values):
+def scipy_p_value(values):
     return stats.permutation_test((values,), np.sum, permutation_type="samples", n_resamples=np.inf).pvalue
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_p_value_is_scipys_and_the_interval_ends_where_that_test_starts_to_reject(seed):
-    leads, items = tallies(np.random.default_rng(seed), 11, lead=0.08)
-    found = paired_difference(leads, items)
-    assert found.value == leads.sum() / items.sum()
-    assert found.p == pytest.approx(scipys_p(leads))
-    for end, outwards in [(found.low, -1e-7), (found.high, 1e-7)]:
-        assert scipys_p(leads - (end + outwards) * items) <= 0.05 < scipys_p(leads - (end - outwards) * items)
+    differences, items = two_runs(np.random.default_rng(seed), 11, difference=0.08)
+    result = paired_difference(differences, items)
+    assert result.value == differences.sum() / items.sum()
+    assert result.p == pytest.approx(scipy_p_value(differences))
+    for end, outwards in [(result.low, -1e-7), (result.high, 1e-7)]:
+        assert (
+            scipy_p_value(differences - (end + outwards) * items)
+            <= 0.05
+            < scipy_p_value(differences - (end - outwards) * items)
+        )
 
 
 def test_with_one_item_a_person_it_is_mcnemars_test():
-    found = paired_difference([1] * 30 + [-1] * 16 + [0] * 154, [1] * 200)
-    assert found.p == pytest.approx(stats.binomtest(30, 46).pvalue, abs=0.01)
-    assert (found.items, found.people, found.differing) == (200, 200, 46)
+    result = paired_difference([1] * 30 + [-1] * 16 + [0] * 154, [1] * 200)
+    assert result.p == pytest.approx(stats.binomtest(30, 46).pvalue, abs=0.01)
+    assert (result.items, result.people, result.differing) == (200, 200, 46)
 
 
 @pytest.mark.parametrize("people", [300, 3000])
 def test_for_many_people_the_interval_is_that_of_the_result_pages(people):
-    leads, items = tallies(np.random.default_rng(1), people, lead=0.02, spread=0.5)
-    found, usual = paired_difference(leads, items), clustered_mean(leads * 1.0, np.arange(people), items, (-1, 1))
-    margin = (usual["high"] - usual["low"]) / 2
-    assert (found.low, found.high) == pytest.approx((usual["low"], usual["high"]), abs=0.1 * margin)
+    differences, items = two_runs(np.random.default_rng(1), people, difference=0.02, spread=0.5)
+    result, clustered = (
+        paired_difference(differences, items),
+        clustered_mean(differences * 1.0, np.arange(people), items, (-1, 1)),
+    )
+    margin = (clustered["high"] - clustered["low"]) / 2
+    assert (result.low, result.high) == pytest.approx((clustered["low"], clustered["high"]), abs=0.1 * margin)
 
 
 @pytest.mark.parametrize("people", [8, 60])
-def test_equal_runs_are_called_different_once_in_twenty_where_a_test_of_items_is_fooled(people):
-    random = np.random.default_rng(people)
-    samples = [tallies(random, people, spread=1.3) for _ in range(1000)]
+@pytest.mark.slow
+def test_the_false_positive_rate_is_5_percent_where_a_test_of_items_is_far_off(people):
+    rng = np.random.default_rng(people)
+    samples = [two_runs(rng, people, spread=1.3) for _ in range(1000)]
     assert 0.03 <= np.mean([paired_difference(*sample).p <= 0.05 for sample in samples]) <= 0.065
-    assert np.mean([abs(leads.sum()) > 1.96 * np.sqrt(items.sum() / 2) for leads, items in samples]) > 0.3
+    assert np.mean([abs(differences.sum()) > 1.96 * np.sqrt(items.sum() / 2) for differences, items in samples]) > 0.3
 
 
-def test_the_interval_covers_a_true_lead_and_agrees_with_the_p_value():
-    random = np.random.default_rng(0)
-    found = [paired_difference(*tallies(random, 60, lead=0.05)) for _ in range(600)]
-    assert 0.93 <= np.mean([each.low <= 0.05 <= each.high for each in found]) <= 0.975
-    assert all((each.p <= 0.05) == (each.low > 0 or each.high < 0) for each in found)
+@pytest.mark.slow
+def test_the_interval_covers_a_true_difference_and_agrees_with_the_p_value():
+    rng = np.random.default_rng(0)
+    result = [paired_difference(*two_runs(rng, 60, difference=0.05)) for _ in range(600)]
+    assert 0.93 <= np.mean([each.low <= 0.05 <= each.high for each in result]) <= 0.975
+    assert all((each.p <= 0.05) == (each.low > 0 or each.high < 0) for each in result)
 
 
 def test_a_few_people_prove_nothing_however_many_items_they_have():

@@ -49,6 +49,7 @@ def test_the_entry_point_writes_data_sets_labelled_as_simulated(tmp_path):
     assert len(pd.read_csv(tmp_path / "answers.csv")) == metrics["anonymous_trajectories"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_the_smallest_city_works(seed):
     city = simulate(CityParameters(people=2, days=1, seed=seed))
@@ -61,6 +62,7 @@ def test_a_city_too_big_for_memory_is_refused():
         CityParameters(people=100_000, days=300)
 
 
+@pytest.mark.slow
 def test_the_time_zone_is_that_of_the_location(city):
     corners = shapely.get_coordinates(city.neighbourhoods.envelope)
     assert {tzfpy.get_tz(*corner) for corner in corners} == {city.checkins.timezone}
@@ -93,6 +95,7 @@ def test_phones_tracked_in_several_batches_stay_with_their_owners(monkeypatch):
     assert share_of_night_fixes_at_home(city) > 0.9
 
 
+@pytest.mark.slow
 def test_phones_are_written_a_batch_at_a_time_and_are_the_same_whenever_asked_for(monkeypatch, tmp_path):
     monkeypatch.setattr(sensors, "BATCH_SIZE", 2)
     parameters = CityParameters(people=5, days=3)
@@ -131,6 +134,7 @@ def test_offices_fill_on_weekdays_and_parks_at_weekends(city):
     assert weekend["Office"] < 0.1 < 0.5 < weekend["Park"]
 
 
+@pytest.mark.slow
 def test_habits_keep_their_hour_when_the_clocks_change():
     checkins = simulate(CityParameters(people=6, days=270)).checkins
     times = checkins.local_times()[checkins.records.category == "Office"]
