@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from django import forms
 from django.core.files.storage import default_storage
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404
@@ -15,6 +14,7 @@ from django.views.decorators.gzip import gzip_page
 
 from apps.accounts.access import get_visible
 from apps.core.downloads import csv_download
+from apps.entropy.forms import TrajectoryQueryForm
 from apps.entropy.rankings import RANKINGS
 from apps.entropy.results import load_inspector
 from apps.jobs.models import Job
@@ -24,12 +24,6 @@ from ml.entropy.path_sums import entropy_ratio
 from ml.entropy.results import CSV_HEADERS, OUTLINES_FILE, ZONES_FILE
 
 MIN_MAPPED_VISITS = 0.002  # expected visits, for the map to colour a zone
-
-
-class TrajectoryQueryForm(forms.Form):
-    attacker = forms.ChoiceField(choices=[("order", "order"), ("steps", "steps")], required=False)
-    revealed = forms.RegexField(r"^[0-9a-f]+\Z", required=False, help_text="Bit i of this hexadecimal is point i.")
-    bits = forms.FloatField(min_value=0, required=False)
 
 
 class TrajectoryQuery:

@@ -40,7 +40,7 @@ HeldOut = Literal["person", "trajectory", "nothing"]
 
 
 @dataclass(frozen=True, eq=False)
-class StepCounts:
+class TransitionCounts:
     """Parallel arrays, with an entry for each distinct step of each fold."""
 
     n_states: int
@@ -67,7 +67,7 @@ class ChainFolds:
     held_out: HeldOut
     n_folds: int
     trajectory_folds: np.ndarray  # of the scored trajectories; `n_folds` for one that no chain learnt from anyway
-    steps: StepCounts
+    steps: TransitionCounts
 
 
 def assign_folds(
@@ -103,7 +103,7 @@ def assign_folds(
     groups = steps.groupby(["pair", "fold"])
     pair, fold, counts, people = groups["count"].agg(["sum", "size"]).reset_index().to_numpy(np.int64).T
     weights = groups["weight"].sum().to_numpy()
-    step_counts = StepCounts(n_states, pair // n_states, pair % n_states, fold, counts, people, weights)
+    step_counts = TransitionCounts(n_states, pair // n_states, pair % n_states, fold, counts, people, weights)
     return ChainFolds(held_out, n_folds, np.where(trajectory_folds == NO_FOLD, n_folds, trajectory_folds), step_counts)
 
 
@@ -167,7 +167,7 @@ class StoredChains:
 
     zones: np.ndarray  # [n_states], their ids
     centres: np.ndarray  # [n_states, 2], longitude and latitude
-    steps: StepCounts
+    steps: TransitionCounts
     is_smoothed: bool
     continue_prob: float
     diagonal: np.ndarray  # [2, n_states]: the path sums from each state to itself, in the unsmoothed chain of all steps
@@ -199,6 +199,6 @@ class StoredChains:
         if arrays["format"] == 1:  # one unsmoothed chain for everyone
             counts = arrays["counts"]
             arrays.update(folds=np.full(len(counts), NO_FOLD), people=counts, weights=counts, is_smoothed=False)
-        steps = StepCounts(len(arrays["zones"]), *(arrays[name] for name in STEP_COLUMNS))
+        steps = TransitionCounts(len(arrays["zones"]), *(arrays[name] for name in STEP_COLUMNS))
         is_smoothed, continue_prob = bool(arrays["is_smoothed"]), float(arrays["going_on"])
         return cls(arrays["zones"], arrays["centres"], steps, is_smoothed, continue_prob, arrays["returns"])
