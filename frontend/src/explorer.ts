@@ -7,7 +7,7 @@ import { Choropleth, type Shading } from "./map/choropleth";
 import type { MapElement } from "./map/element";
 import { formatNumber } from "./map/legend";
 
-/** From apps/forecasting/explorer/views.py. The well-seen zones come first, and only they are in the `plane`. */
+/** From apps/forecasting/views/embeddings.py. The well-seen zones come first, and only they are in the `plane`. */
 interface Zones {
   zone: string[];
   name: string[];
@@ -16,7 +16,7 @@ interface Zones {
   plane: [number, number][];
 }
 
-/** From apps/forecasting/explorer/page.py. A panel that could not be drawn has only a zone and its centre. */
+/** From apps/forecasting/explorer/context.py. A panel that could not be drawn has only a zone and its centre. */
 interface Scene extends Partial<Pick<Shading, "title" | "scale">> {
   zone: number;
   centre: [number, number];

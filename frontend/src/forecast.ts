@@ -1,4 +1,4 @@
-// A forecast's two maps, its clock and one zone's charts, as apps/forecasting/forecast_page.py describes them.
+// A forecast's two maps, its clock and one zone's charts, as apps/forecasting/results.py describes them.
 import type { FeatureCollection } from "geojson";
 import type { Chart, ChartSpec } from "./chart";
 import { element, fetched, jsonAttribute, part, remember } from "./dom";

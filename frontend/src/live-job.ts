@@ -7,7 +7,7 @@ type JobEvent = { number: number; attempt: number; time: string; restart?: boole
   | { type: "metric"; chart: string; step: number; unit?: string; values: Record<string, number> }
 );
 
-/** What apps/jobs/sockets.py sends. */
+/** What apps/jobs/consumers.py sends. */
 interface Snapshot {
   state: string;
   attempt: number;

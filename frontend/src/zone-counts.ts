@@ -1,4 +1,4 @@
-// People by zone and step, as apps/forecasting/forecast_layers.py sends them. A row that is left out counts nobody.
+// People by zone and step, as apps/forecasting/views/forecast.py sends them. A row that is left out counts nobody.
 const COUNTS = ["expected", "expectedSeen", "observed", "dayBefore", "reporting"] as const;
 const COLUMNS = ["step", "zone", ...COUNTS] as const;
 

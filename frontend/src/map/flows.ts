@@ -1,4 +1,4 @@
-// Flows between zones, as apps/dashboard/flows_panel.py describes them.
+// Flows between zones, as apps/dashboard/views/flows.py describes them.
 import type { Feature, FeatureCollection, Position } from "geojson";
 import { type Map as MapLibre, MercatorCoordinate } from "maplibre-gl";
 import { element } from "../dom";

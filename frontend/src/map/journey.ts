@@ -1,4 +1,4 @@
-// One person's records with a time slider, as apps/dashboard/track_panel.py describes them.
+// One person's records with a time slider, as apps/dashboard/views/track.py describes them.
 import type { Feature, FeatureCollection, Geometry, Position } from "geojson";
 import type { ExpressionSpecification, GeoJSONSource, Map as MapLibre } from "maplibre-gl";
 import { button, element } from "../dom";
