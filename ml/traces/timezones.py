@@ -32,9 +32,9 @@ class TimezoneFinder:
     """Looks up time zones on a grid, with a cache, since traces revisit the same places."""
 
     def __init__(self, default: str = "UTC") -> None:
-        self._default = default  # for (0, 0), which is a placeholder
-        self._names = pd.Index(sorted({*tzfpy.timezonenames(), default}))
-        self._cache = pd.Series([], np.array([], np.int64), np.int16)  # by square, the position in `_names`
+        self._dtype, self._code_by_name = _timezone_categories(default)
+        self._default = self._code_by_name[default]  # for (0, 0), which is a placeholder
+        self._cache = pd.Series([], np.array([], np.int64), np.int16)  # the zone's code, by grid square
 
     def timezones_at(self, longitude: np.ndarray, latitude: np.ndarray) -> pd.Categorical:
         east, north = (np.rint(axis * STEPS_PER_DEGREE).astype(np.int64) for axis in (longitude + 180, latitude + 90))
@@ -42,11 +42,18 @@ class TimezoneFinder:
         codes = self._cache.reindex(squares, fill_value=-1).to_numpy(copy=True)
         new = squares[codes < 0]
         x, y = new // ROW_STEPS / STEPS_PER_DEGREE - 180, new % ROW_STEPS / STEPS_PER_DEGREE - 90
-        new_codes = self._names.get_indexer(list(map(tzfpy.get_tz, x.tolist(), y.tolist())))
-        new_codes[(new_codes < 0) | ((x == 0) & (y == 0))] = self._names.get_loc(self._default)
+        names = map(tzfpy.get_tz, x.tolist(), y.tolist())
+        new_codes = np.array([self._code_by_name.get(name, self._default) for name in names], np.int16)
+        new_codes[(x == 0) & (y == 0)] = self._default
         codes[codes < 0] = new_codes
         self._cache = pd.concat([self._cache, pd.Series(new_codes, new, np.int16)]).iloc[-CACHE_SIZE:]
-        return pd.Categorical.from_codes(codes[rows], self._names)
+        return pd.Categorical.from_codes(codes[rows], dtype=self._dtype)
+
+
+@cache
+def _timezone_categories(extra: str) -> tuple[pd.CategoricalDtype, dict[str, int]]:
+    names = sorted({*tzfpy.timezonenames(), extra})
+    return pd.CategoricalDtype(names), {name: code for code, name in enumerate(names)}
 
 
 def constant_timezone(name: str, count: int) -> pd.Categorical:
