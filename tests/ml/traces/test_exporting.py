@@ -99,6 +99,7 @@ def data_sets(draw):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", FORMATS)
 @seed(3)
 @settings(
@@ -221,6 +222,7 @@ def shared_imports():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", shared_imports())
 def test_each_layout_that_analysts_bring_exports_as_the_same_table(run_export, run_import, file):
     options = {"crs": "EPSG:32614"} if "no-crs" in file.name else {}

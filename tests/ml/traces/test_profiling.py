@@ -148,6 +148,7 @@ def test_suitability_depends_on_the_kind_of_data(city, profile):
     assert suits(traces(*drives)) == ["partly", "yes", "yes"]
 
 
+@pytest.mark.slow
 def test_filled_records_change_no_figure_or_verdict_and_are_measured_apart(city, profile):
     records = city.phones.records
     is_filled = (records.index % 3 == 0) | (records["person"] == records["person"][0])

@@ -19,6 +19,7 @@ def test_the_clock_setting_overrides_the_activity_check(run_import):
     assert max(run_import(hourly_visits(NIGHT, "Asia/Tokyo"), clock="local").local_hours) == "23:00"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("hours", "days"), [(DAY, 5), (range(24), 5), (range(5), 1), (range(14), 1)])
 def test_local_times_by_day_round_the_clock_or_of_one_night_need_no_setting(run_import, hours, days):
     assert (
@@ -47,6 +48,7 @@ def test_times_beside_offsets_are_local_only_if_the_activity_check_confirms_it(r
     assert min(run_import(hourly_visits(DAY, "Asia/Tokyo", extra=(",utc_offset", ",540"))).local_hours) == "07:00"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "others", "hour"),
     [
@@ -77,6 +79,7 @@ def test_a_second_clock_that_proves_nothing_needs_a_setting(run_import, name, ot
 EPOCHS, EARLIER, LATER = ["1684009260", "1684019260"], ["1684001111", "1684002222"], ["1684031111", "1684032222"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("own", "name"), [("created_at", "fix"), ("timestamp", "time"), ("timestamp", "gps_time")])
 def test_two_likely_time_columns_that_differ_need_a_setting(run_import, own, name):
     with pytest.raises(InputError, match=f"'{own}'.*'{name}'.*--time-column"):
@@ -139,6 +142,7 @@ def test_the_choice_of_time_column_is_noted_once(run_import):
     assert run_import(two_time_columns("created_at", LATER, EPOCHS)).notes.count("The time was taken") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("lines", "clock", "evidence"),
     [

@@ -42,6 +42,7 @@ def test_columns_that_may_be_swapped_need_a_setting(run_import, given):
     assert not run_import(table(*given), longitude_column="lat", latitude_column="lon").rejected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("time", "offset", "point", "evidence"),
     [
@@ -106,6 +107,7 @@ def test_the_corners_of_the_map_are_placeholders(run_import):
     assert points(run_import(table("180;90", "-180;-90", "0;90", "16.37;48.2"))) == [(16.37, 48.2)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("power", "given"), [(7, "-705100000;-335000000"), (7, "3589867296;3959967296"), (6, "-70510000;-33500000")]
 )

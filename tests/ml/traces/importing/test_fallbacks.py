@@ -7,6 +7,8 @@ from ml.contract import InputError
 from ml.traces.importing.parameters import ImportParameters
 from tests.ml.traces.importing.samples import DAY, hourly_visits, two_time_columns
 
+pytestmark = pytest.mark.slow  # many edge cases, each a whole import
+
 
 def lines_with_dates(*dates):
     return ["user,time,lat,lon", *(f"p{number},{date} 10:00,48.2,16.3" for number, date in enumerate(dates))]

@@ -115,6 +115,7 @@ def test_columns_of_any_name_can_be_chosen(run_import):
     assert imported.records[["person", "latitude", "longitude"]].values.tolist() == [["b", 48.2, 16.3]]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif("MOBILITYWEB_BENCH_DATA" not in os.environ, reason="MOBILITYWEB_BENCH_DATA is not set")
 @pytest.mark.parametrize(
     ("name", "rows", "rejected", "people"),

@@ -4,6 +4,8 @@ import pytest
 
 from ml.contract import InputError
 
+pytestmark = pytest.mark.slow  # many edge cases, each a whole import
+
 HEADER = "user_id,timestamp,latitude,longitude"
 
 

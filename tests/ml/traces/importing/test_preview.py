@@ -72,6 +72,7 @@ def test_a_problem_that_the_whole_file_may_resolve_says_so(preview, run_import, 
     assert preview(lines[:-1])["is_whole"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("lines", "settings", "asks"),
     [

@@ -7,7 +7,10 @@ import pytest
 
 from ml.contract import InputError
 
-pytestmark = pytest.mark.skipif("MOBILITYWEB_BENCH_DATA" not in os.environ, reason="MOBILITYWEB_BENCH_DATA is not set")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif("MOBILITYWEB_BENCH_DATA" not in os.environ, reason="MOBILITYWEB_BENCH_DATA is not set"),
+]
 
 QUESTIONS = {  # the flag that the refusal names, and the answer
     "gmt-without-zone.csv": ("--clock", {"clock": "utc"}),

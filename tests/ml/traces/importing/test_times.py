@@ -131,6 +131,7 @@ def test_every_timezone_of_the_finder_is_in_zoneinfo():
     assert set(tzfpy.timezonenames()) <= zoneinfo.available_timezones()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("offsets", [("-5", "5.5"), ("-300", "330"), ("-18000", "19800"), ("-05:00", "+0530")])
 def test_an_offset_column_in_any_unit(run_import, offsets):
     rows = [f"1,2023-05-13 12:00,{place},{offset}" for place, offset in zip([CHICAGO, DELHI], offsets, strict=True)]
@@ -195,6 +196,7 @@ def test_one_time_at_two_places_is_both_passes_only_for_a_lone_pair(run_import):
     assert list(run_import(lines + fall_back_lines("01:45")).reasons) == [3, 4, 5]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("time_format", "text", "instant"),
     [

@@ -32,6 +32,7 @@ def import_tables(run_import, monkeypatch):
     return import_tables
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "typed",
     [

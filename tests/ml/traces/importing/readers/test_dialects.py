@@ -159,6 +159,7 @@ def test_an_endless_line_is_refused(run_import, good_lines):
         run_import([HEADER] + ["1,1683966091,48.2,16.3,Bar"] * good_lines + ["x" * 200_000])
 
 
+@pytest.mark.slow
 def test_a_gzip_bomb_is_refused_long_before_its_end(run_import):
     bomb = gzip.compress(CLEAN.encode()) + gzip.compress((b" " * 999 + b"\n") * 10_000) * 1000
     with pytest.raises(InputError, match="MOBILITYWEB_MAX_PACKING_RATIO"):

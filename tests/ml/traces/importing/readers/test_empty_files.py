@@ -30,6 +30,7 @@ EMPTY = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EMPTY)
 def test_an_empty_file_beside_a_good_one_gives_a_warning(run_import, name):
     imported = run_import(zipped({"good.csv": csv(), name: EMPTY[name]()}))

@@ -154,6 +154,7 @@ def test_a_grid_needs_its_origin_and_first_date(run_import):
     assert "within the grid" in imported.reasons[6]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif("MOBILITYWEB_BENCH_DATA" not in os.environ, reason="MOBILITYWEB_BENCH_DATA is not set")
 def test_the_cabs_import_as_they_were_published(run_import):
     imported = run_import(Path(os.environ["MOBILITYWEB_BENCH_DATA"]) / "data/gps/sf-cabs-three-raw.zip")

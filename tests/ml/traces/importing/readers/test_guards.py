@@ -47,6 +47,7 @@ def address():
             server.accept()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("variable", "value", "content"),
     [
@@ -79,6 +80,7 @@ def test_brackets_in_json_text_are_not_nesting(run_import, monkeypatch, block_by
     assert set(run_import(TEXT.assign(user_id=people).to_json(orient="records")).records.person) == set(people)
 
 
+@pytest.mark.slow
 def test_a_tiny_parquet_file_is_refused_for_equal_rows_but_not_for_records(run_import, tmp_path, monkeypatch):
     def written(seconds):
         rows = len(seconds)

@@ -44,6 +44,7 @@ TABLES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", TABLES)
 def test_acs_figures_join_however_they_were_served_or_saved(run_import, layout):
     result = run_import(make_zones(), TABLES[layout].format(*IDS))
@@ -129,6 +130,7 @@ def test_a_table_that_cannot_be_joined_is_refused_with_the_remedy(run_import, ta
         run_import(make_zones(), table)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rows", "settings", "first"),
     [
@@ -149,6 +151,7 @@ def test_text_becomes_numbers_only_where_it_is_clear(run_import, rows, settings,
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{}, {"decimal_mark": "comma"}])
 @pytest.mark.parametrize("format", ["parquet", "excel"])
 def test_a_stored_number_keeps_its_value_beside_text_with_commas(run_import, tmp_path, format, settings):
@@ -184,6 +187,7 @@ def test_an_unclear_comma_needs_a_setting(run_import):
         run_import(make_zones(["a"], "id"), "id;v\na;1,234\n")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif("MOBILITYWEB_BENCH_DATA" not in os.environ, reason="needs the benchmark data")
 def test_the_bay_area_block_groups_take_their_acs_figures(run_import):
     folder = Path(os.environ["MOBILITYWEB_BENCH_DATA"]) / "data" / "zones"

@@ -5,6 +5,8 @@ import pytest
 from ml.contract import InputError
 from tests.ml.traces.importing.zones.samples import make_zones
 
+pytestmark = pytest.mark.slow  # many edge cases, each a whole import
+
 IOWA, NAMES = ["19039", "19041", "19043"], ["Clarke", "Clay", "Clayton"]
 ALABAMA = "01025,Clarke,23\n01027,Clay,14\n01029,Cleburne,15\n"
 GROUPS, TRACTS = ["190390001001", "190390002001"], ["19039000100", "19039000200"]

@@ -16,6 +16,7 @@ def zones_from_shapes(*shapes, crs=4326):
     return gpd.GeoDataFrame({"id": list("abcdefgh"[: len(shapes)])}, geometry=list(shapes), crs=crs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("crs", [4326, 4269, 32614, 2277])
 @pytest.mark.parametrize("name", ["a.shp.zip", "parts/a.shp", "a.geojson", "a.gpkg", "a.parquet"])
 def test_every_format_and_projection_gives_the_same_zones(run_import, save_file, name, crs):

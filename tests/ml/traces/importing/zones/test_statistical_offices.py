@@ -10,6 +10,8 @@ import pytest
 from ml.contract import InputError
 from tests.ml.traces.importing.zones.samples import IDS, make_zones
 
+pytestmark = pytest.mark.slow  # many edge cases, each a whole import
+
 GISJOINS = ["G08003100001001", "G08003100001002", "G08003100002001"]
 
 
