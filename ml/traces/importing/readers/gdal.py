@@ -66,6 +66,14 @@ def open_shapefile(member: Member, side_files: dict[str, Member], settings: File
     return _open(member, path, [], crs, encoding=settings.encoding)
 
 
+def restore_drivers() -> None:
+    """Register the drivers again that reading an upload removed, for a process that goes on to other work."""
+    if _remove_other_drivers.cache_info().currsize:
+        _remove_other_drivers.cache_clear()
+        pyogrio.set_gdal_config_options({"GDAL_SKIP": None})
+        pyogrio.core._register_drivers()
+
+
 def _open(member: Member, path: Path, notes: list[str], crs: str | None, **options: Any) -> SourceTable:
     _remove_other_drivers()
     with _reading():

@@ -15,7 +15,7 @@ import pytest
 
 from ml.contract import InputError
 from ml.traces.importing import limits
-from ml.traces.importing.readers import json_objects
+from ml.traces.importing.readers import gdal, json_objects
 from tests.ml.traces.importing.samples import (
     FILES,
     TABLE,
@@ -124,9 +124,11 @@ def test_a_virtual_data_source_is_not_opened_under_any_name(run_import, outside,
             run_import(zipped({name: f"<OGRVRTDataSource>{layer}</OGRVRTDataSource>"}))
 
 
-def test_gdal_keeps_only_drivers_that_read_the_file_itself(run_import):
+def test_gdal_keeps_only_safe_drivers_until_the_others_are_restored(run_import):
     run_import(geopackage())
     assert set(pyogrio.list_drivers()) <= {"GPKG", "ESRI Shapefile", "MEM"}
+    gdal.restore_drivers()
+    assert "GeoJSON" in pyogrio.list_drivers()
 
 
 def test_a_geopackage_runs_no_view(run_import, tmp_path):
