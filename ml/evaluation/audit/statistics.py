@@ -96,8 +96,9 @@ def roc_curve(scores: pd.Series, is_member: pd.Series) -> list[list[float]]:
 
 
 def _by_group(outcomes: pd.Series, is_member: pd.Series) -> tuple[np.ndarray, np.ndarray]:
-    outcomes = outcomes.reindex(is_member.index).astype(float)
-    return outcomes[is_member].dropna().to_numpy(), outcomes[~is_member].dropna().to_numpy()
+    """The members' outcomes and the control's, without missing ones."""
+    values, mask = outcomes.reindex(is_member.index).to_numpy(float), is_member.to_numpy()
+    return values[mask & ~np.isnan(values)], values[~mask & ~np.isnan(values)]
 
 
 def _grade(advantage: float, variance: float, fail_advantage: float) -> str:

@@ -63,6 +63,7 @@ def audit_records(city, tmp_path):
     return run_audit
 
 
+@pytest.mark.slow
 def test_a_generator_that_copies_fails(audit_records, city):
     result = audit_records(city.members)
     assert result.report["verdict"] == "failed"
@@ -77,6 +78,7 @@ def test_a_generator_that_copies_fails(audit_records, city):
     assert set(people["user_id"]) == set(city.members["person"])
 
 
+@pytest.mark.slow
 def test_a_generator_that_copies_with_jitter_fails(audit_records, city):
     rng, records = np.random.default_rng(0), city.members
     east, north, minutes = rng.normal(size=(3, len(records)))
@@ -93,6 +95,7 @@ def test_a_generator_that_copies_with_jitter_fails(audit_records, city):
     assert result.metrics["membership_auc_low"] > 0.8
 
 
+@pytest.mark.slow
 def test_fresh_people_of_the_same_city_pass(audit_records, city):
     result = audit_records(city.fresh, has_aliases=False)
     assert result.report["verdict"] == "passed", result.grades
@@ -100,6 +103,7 @@ def test_fresh_people_of_the_same_city_pass(audit_records, city):
     assert result.metrics["usefulness"] > 0.9
 
 
+@pytest.mark.slow
 def test_a_few_copied_people_among_fresh_ones_do_not_pass(audit_records, city):
     few = city.members[city.members["person"].isin(city.members["person"].value_counts().index[:6])]
     result = audit_records(pd.concat([few, city.fresh]))
@@ -107,6 +111,7 @@ def test_a_few_copied_people_among_fresh_ones_do_not_pass(audit_records, city):
     assert result.grades["copied_people"] != "passed"
 
 
+@pytest.mark.slow
 def test_people_who_stand_for_real_ones_fail_where_every_attack_passes(audit_records, city):
     result = audit_records(city.fresh[:300])
     assert "failed" not in (*result.grades.values(), result.report["membership"]["grade"])
@@ -114,6 +119,7 @@ def test_people_who_stand_for_real_ones_fail_where_every_attack_passes(audit_rec
     assert result.metrics["stand_ins"] == city.fresh[:300]["person"].nunique()
 
 
+@pytest.mark.slow
 def test_one_real_place_of_a_single_visitor_fails(audit_records, city):
     visitors = city.real.records.groupby("venue")["person"].nunique()
     single_visit = city.members[city.members["venue"].map(visitors) == 1][:1].assign(
@@ -124,6 +130,7 @@ def test_one_real_place_of_a_single_visitor_fails(audit_records, city):
     assert (result.report["verdict"], result.metrics["stand_ins"], row["count"], row["of_one"]) == ("failed", 0, 1, 1)
 
 
+@pytest.mark.slow
 def test_filled_records_are_left_out_of_the_real_data_but_attacked_in_the_generated(audit_records, city, tmp_path):
     result = audit_records(pd.concat([city.fresh[:300], city.members[:300].assign(probability=0.5)]))
     assert result.report["generated"]["records"] == 600
@@ -132,11 +139,13 @@ def test_filled_records_are_left_out_of_the_real_data_but_attacked_in_the_genera
     assert run_job(audit, COUNT_LINKER, synthetic=tmp_path, real=imputed).metrics == result.metrics
 
 
+@pytest.mark.slow
 def test_coarse_zones_cost_usefulness(city):
     synthetic = sample_from(fit_private(city.real, epsilon=100, h3=6)).folder
     assert run_job(audit, COUNT_LINKER, synthetic=synthetic, real=city.real).metrics["usefulness"] < 0.4
 
 
+@pytest.mark.slow
 def test_a_private_models_tables_fail_a_sample_that_is_too_small_to_show_it(city):
     model = fit_private(city.real, epsilon=20, control_share=0.5)
     synthetic = sample_from(model, people=20).folder
@@ -154,6 +163,7 @@ def test_a_private_models_tables_fail_a_sample_that_is_too_small_to_show_it(city
     assert np.abs(noise).mean() == pytest.approx(1, abs=0.08)
 
 
+@pytest.mark.slow
 def test_a_private_model_with_a_low_epsilon_passes(city):
     model = fit_private(city.real, epsilon=0.05, control_share=0.5)
     synthetic = sample_from(model).folder
@@ -163,9 +173,10 @@ def test_a_private_model_with_a_low_epsilon_passes(city):
     assert (result.metrics["stand_ins"], result.metrics["real_rare_places"], result.metrics["failed"]) == (0, 0, 0)
 
 
-def test_too_few_people_leave_every_attack_open_even_under_the_strongest_linker():
+@pytest.mark.slow
+def test_too_few_people_make_every_attack_inconclusive_even_with_the_best_linker():
     synthetic = generated("markov").folder
-    with short_training(learns=False):
+    with short_training(learns=False, small=True):
         report = run_job(audit, AuditParameters(), synthetic=synthetic, real=simulated_checkins()).report
     assert (report["verdict"], report["is_too_few"], report["counts"]) == ("failed", True, [23, 6])
     assert {row["grade"] for row in report["tests"].values()} <= {"inconclusive", "untested"}
@@ -173,9 +184,21 @@ def test_too_few_people_leave_every_attack_open_even_under_the_strongest_linker(
     assert report["tests"]["linking"]["chance"] == 1 / 29
 
 
+def test_a_private_models_tables_are_attacked_and_it_has_no_personal_data():
+    model = fit_private(real := simulated_checkins(), epsilon=100, h3=6, control_share=0.5)
+    metrics = run_job(audit, COUNT_LINKER, synthetic=sample_from(model).folder, real=real, model=model).metrics
+    assert metrics["tables_auc"] > 0.7
+    assert (metrics["stand_ins"], metrics["real_rare_places"], metrics["inconclusive"]) == (0, 0, 1)
+
+
 def test_an_audit_needs_a_control_and_the_models_own_data():
     with pytest.raises(InputError, match="held nobody out"):
-        run_job(audit, COUNT_LINKER, synthetic=generated("stul").folder, real=simulated_checkins())
+        run_job(
+            audit,
+            COUNT_LINKER,
+            synthetic=sample_from(fit_generator(simulated_checkins(), method="markov", control_share=0)).folder,
+            real=simulated_checkins(),
+        )
     strangers = replace(
         simulated_checkins(),
         records=simulated_checkins().records.assign(person="x" + simulated_checkins().records["person"]),
@@ -185,7 +208,7 @@ def test_an_audit_needs_a_control_and_the_models_own_data():
 
 
 def test_a_mobility_model_is_audited_on_the_people_whom_it_was_tested_on():
-    result = generated("lstm")
+    result = generated("pmt")
     report = run_job(audit, COUNT_LINKER, synthetic=result.folder, real=commuters()).report
     assert report["counts"] == [(result.provenance.split["part"] == part).sum() for part in ("train", "test")]
 
@@ -193,6 +216,7 @@ def test_a_mobility_model_is_audited_on_the_people_whom_it_was_tested_on():
     assert data.real_trajectories.records["local"].max() < result.provenance.cutoff < commuters().local_times().max()
 
 
+@pytest.mark.slow
 def test_the_auc_is_mann_whitneys_and_intervals_cover_the_truth():
     rng, is_member = np.random.default_rng(0), pd.Series(np.arange(400) < 280)
     scores = pd.Series(rng.integers(5, size=400) + is_member)
@@ -206,6 +230,7 @@ def test_the_auc_is_mann_whitneys_and_intervals_cover_the_truth():
 
 
 @pytest.mark.parametrize(("shared", "shift"), [(0, 0), (1, 0.5)])
+@pytest.mark.slow
 def test_the_best_of_six_attacks_has_an_interval_that_covers_the_truth(shared, shift):
     """With a shift, the first attack works. Shared noise makes the attacks agree."""
     rng, is_member = np.random.default_rng(0), pd.Series(np.arange(300) < 210)

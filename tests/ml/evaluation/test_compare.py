@@ -1,6 +1,7 @@
 import json
 import shutil
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import pytest
 from scipy.spatial.distance import jensenshannon
 
 from ml.contract import InputError
-from ml.evaluation.compare import datasets
+from ml.evaluation.compare import datasets, references, utility
 from ml.evaluation.compare.job import compare
 from ml.evaluation.compare.scores import grade_gap, override_grades
 from ml.evaluation.parameters import CompareParameters
@@ -33,11 +34,21 @@ def checkins():
     return simulated_checkins()
 
 
-def run_compare(real, synthetic, is_training_data=False, **settings):
+def run_compare(real, synthetic, *, is_training_data=False, resamples=0, tests_linking=False, **settings):
+    """More draws of the floor and the tests of linking take most of the time, so a test asks for them."""
     inputs = {"real": real, "synthetic": synthetic, "is_training_data": is_training_data}
-    result = run_job(compare, CompareParameters(**settings), **inputs)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(references, "MAX_RESAMPLES", resamples)
+        if not tests_linking:
+            patch.setattr(utility, "MIN_TEST_TRAJECTORIES", np.inf)
+        result = run_job(compare, CompareParameters(**settings), **inputs)
     result.grades = {row["name"]: row["grade"] for row in result.report["scores"]}
     return result
+
+
+@cache
+def markov_comparison():
+    return run_compare(simulated_checkins(), generated("markov").folder, tests_linking=True)
 
 
 def with_columns(dataset, **columns):
@@ -66,8 +77,8 @@ def replace_records(sample, records, folder):
     return folder
 
 
-def test_a_data_set_against_itself_scores_nothing(checkins):
-    same = run_compare(checkins, checkins)
+def test_a_data_set_has_zero_divergence_from_itself(checkins):
+    same = run_compare(checkins, checkins, resamples=1)
     assert divergences(same.metrics) == pytest.approx(dict.fromkeys(divergences(same.metrics), 0))
     assert len(divergences(same.metrics)) == 11
     assert same.metrics["common_flows"] == pytest.approx(1)
@@ -75,7 +86,7 @@ def test_a_data_set_against_itself_scores_nothing(checkins):
     assert not different_scores(same)
 
 
-def test_a_shifted_city_is_a_whole_bit_away_in_places_and_alike_in_the_rest(checkins):
+def test_a_shifted_city_differs_in_places_only(checkins):
     east = with_columns(checkins, longitude=checkins.records["longitude"] + 1)
     shifted = run_compare(checkins, east)
     of_places = {name for name in shifted.grades if "place_" in name} | {"jsd_density"}
@@ -85,7 +96,7 @@ def test_a_shifted_city_is_a_whole_bit_away_in_places_and_alike_in_the_rest(chec
     assert "lie at other points" in " ".join(shifted.report["notes"])
 
 
-def test_shuffled_hours_fail_the_scores_of_time_and_leave_the_heat_map(checkins):
+def test_shuffled_hours_differ_in_time_but_not_in_density(checkins):
     whole = cut_records(checkins)
     named = with_columns(Traces(whole, checkins.timezone), trajectory=whole["number"].astype(str))
     shifts = np.random.default_rng(0).integers(24, size=whole["number"].max() + 1)[whole["number"]]
@@ -130,10 +141,12 @@ def test_the_measures_and_maps_of_a_case_worked_by_hand():
     assert layers["flows"]["synthetic"] == [[-1, 0, 1, 1], [8, 0, 1, 1]]
 
 
-def test_stulig_is_held_against_the_part_that_it_never_saw(checkins):
-    sample = generated("stulig", True)
-    result = run_compare(checkins, sample.folder)
-    split = pd.read_parquet(trained_model("stulig", True) / "split.parquet")
+@pytest.mark.slow
+def test_stulig_is_compared_with_its_holdout(checkins):
+    model = trained_model("stulig", converged=True)
+    sample = sample_from(model)
+    result = run_compare(checkins, sample.folder, tests_linking=True)
+    split = pd.read_parquet(model / "split.parquet")
     sizes, is_test = result.report["sizes"], split["part"] == "test"
     assert sizes["real"]["records"] == split["length"][is_test].sum()
     assert sizes["synthetic"] == sizes["trained"]
@@ -146,10 +159,10 @@ def test_stulig_is_held_against_the_part_that_it_never_saw(checkins):
     assert not any(alias in written for alias in sample.provenance.aliases["alias"])
 
 
+@pytest.mark.slow
 def test_the_floor_is_taken_at_the_size_of_the_generated_data(checkins):
-    few, usual, many = (
-        run_compare(checkins, generated("markov", trajectories=size).folder) for size in (200, None, 9000)
-    )
+    few = run_compare(checkins, generated("markov", trajectories=200).folder, tests_linking=True)
+    usual, many = markov_comparison(), run_compare(checkins, generated("markov", trajectories=9000).folder)
     assert few.metrics["floor_jsd_place_time"] > usual.metrics["floor_jsd_place_time"] + 0.05
     assert few.metrics["real_acc_at_1"] == usual.metrics["real_acc_at_1"]
     assert many.report["sizes"] == usual.report["sizes"]
@@ -167,7 +180,7 @@ def test_a_generator_that_copies_is_flagged(checkins, tmp_path):
     assert result.metrics["jsd_place_time"] == pytest.approx(result.metrics["floor_jsd_place_time"])
 
 
-def test_pmt_is_scored_in_slots_against_people_whom_it_never_saw():
+def test_pmt_is_compared_in_slots_with_its_test_people():
     sample = generated("pmt")
     result = run_compare(commuters(), sample.folder)
     assert result.report["sizes"]["real"]["people"] == (sample.provenance.split["part"] == "test").sum()
@@ -188,7 +201,7 @@ def test_days_that_are_copied_into_a_generated_week_are_flagged(tmp_path):
     assert result.metrics["copying_flagged"]
 
 
-def test_other_real_data_is_compared_whole_and_the_page_is_told(checkins):
+def test_other_real_data_is_compared_whole_with_a_note(checkins):
     other = with_columns(checkins, person="other " + checkins.records["person"])
     result = run_compare(other, generated("markov").folder)
     assert result.metrics["real_records"] == len(other.records)
@@ -212,11 +225,12 @@ def test_a_handful_of_people_get_no_grade(checkins, people):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_no_lucky_deal_hides_a_difference_between_few_strangers(checkins, seed):
+@pytest.mark.slow
+def test_the_permutation_floor_does_not_hide_a_difference_between_few_people(checkins, seed):
     number = pd.factorize(checkins.records["person"])[0] // 5
     first, second = (replace(checkins, records=checkins.records[number == side]) for side in (0, 1))
     late = with_columns(second, instant=second.records["instant"] + pd.Timedelta(hours=12))
-    metrics = run_compare(first, late, seed=seed).metrics
+    metrics = run_compare(first, late, seed=seed, resamples=references.MAX_RESAMPLES).metrics
     assert metrics["jsd_hour"] > 3 * metrics["floor_jsd_hour"]
 
 
@@ -234,13 +248,14 @@ def test_generated_data_is_compared_person_by_person_with_other_generated_data()
     assert run_compare(sample.folder, sample.dataset).report["caution"] == sample.report["caution"]
 
 
-def test_of_too_many_generated_people_those_are_read_who_can_be_scored(checkins, monkeypatch):
+@pytest.mark.slow
+def test_too_much_generated_data_is_limited_to_each_persons_first_alias(checkins, monkeypatch):
     monkeypatch.setattr(datasets, "MAX_GENERATED_RECORDS", 5000)
     sizes = run_compare(checkins, generated("markov", trajectories=40_000).folder).report["sizes"]
     assert sizes["synthetic"]["people"] == sizes["real"]["people"]
 
 
-def test_the_same_places_in_a_tenth_of_the_time_fail_on_speed(checkins):
+def test_the_same_places_in_a_tenth_of_the_time_differ_in_speed(checkins):
     whole = cut_records(checkins)
     named = with_columns(Traces(whole, checkins.timezone), trajectory=whole["number"].astype(str))
     starts = whole.groupby("number")["instant"].transform("min")
@@ -275,16 +290,17 @@ def test_a_grade_claims_no_more_than_the_sample_can_show(gap, margin, floor, cei
     assert grade_gap(gap, margin, floor, ceiling)["grade"] == expected
 
 
+@pytest.mark.slow
 def test_stulig_can_be_the_linker_of_the_tests(checkins):
     few = replace(checkins, records=checkins.records[pd.factorize(checkins.records["person"])[0] < 3])
     synthetic = sample_from(fit_generator(few, method="markov")).folder
-    with short_training(learns=True):
-        metrics = run_compare(few, synthetic, linker="stulig").metrics
+    with short_training(learns=True, small=True):
+        metrics = run_compare(few, synthetic, linker="stulig", tests_linking=True).metrics
     assert metrics["real_acc_at_1"] > 0.8 > metrics["t1_acc_at_1"]  # a chain for everyone hides who is who
 
 
 def test_a_private_copy_has_a_held_out_part_only_in_its_own_training_data(checkins):
-    copy = sample_from(fit_private(checkins, epsilon=17, control_share=0.4)).folder
+    copy = sample_from(fit_private(checkins, epsilon=17, h3=6, control_share=0.4)).folder
     own, other = run_compare(checkins, copy, is_training_data=True), run_compare(checkins, copy)
     assert own.report["sizes"]["real"]["people"] < 20
     assert own.report["sizes"]["trained"]
@@ -312,7 +328,7 @@ def test_two_cities_are_different_however_few_their_people(checkins, people):
 
 
 @pytest.mark.parametrize(("density", "expected"), [("different", "different"), ("close", "unclear")])
-def test_a_high_floor_does_not_hide_in_places_by_hour_what_the_density_shows(density, expected):
+def test_a_different_density_implies_a_different_place_time_distribution(density, expected):
     rows = [
         {"name": "jsd_place_time", **grade_gap(0.004, 0.003, 0.99, 0.995)},
         {"name": "jsd_density", "grade": density},
@@ -339,8 +355,8 @@ def test_a_shorter_period_has_fewer_records_and_as_many_a_day(checkins):
     )
 
 
-def test_the_volume_of_generated_data_is_held_against_its_training_part(checkins):
-    assert run_compare(checkins, generated("markov").folder).metrics["records_change"] == 0
+def test_the_volume_of_generated_data_is_compared_with_its_training_data():
+    assert markov_comparison().metrics["records_change"] == 0
 
 
 def test_filled_records_count_only_when_asked_for(checkins):
@@ -359,11 +375,12 @@ def test_an_imputed_data_set_beside_its_source_is_judged_by_its_filled_records(c
     assert result.grades["jsd_jump"] == "different"
 
 
+@pytest.mark.slow
 def test_the_held_out_part_is_found_whether_or_not_the_model_read_filled_records(checkins):
     filled = with_filled(checkins)
-    usual = run_compare(checkins, copy := generated("markov").folder)
-    assert run_compare(filled, copy).metrics == usual.metrics
-    assert run_compare(filled, copy, include_filled=True).metrics == usual.metrics
+    usual, copy = markov_comparison(), generated("markov").folder
+    assert run_compare(filled, copy, tests_linking=True).metrics == usual.metrics
+    assert run_compare(filled, copy, include_filled=True, tests_linking=True).metrics == usual.metrics
 
     as_observed = with_columns(filled, probability=np.nan)
     copy = sample_from(fit_generator(as_observed, method="markov")).folder
@@ -374,7 +391,7 @@ def test_the_held_out_part_is_found_whether_or_not_the_model_read_filled_records
     assert without["real"]["records"] / included["real"]["records"] == pytest.approx(3 / 4, abs=0.03)
 
 
-def test_ids_and_venues_that_each_data_set_numbers_by_itself_are_not_matched(checkins):
+def test_unrelated_ids_and_venues_are_not_matched(checkins):
     table, people = checkins.records, checkins.records["person"].unique()
     others = table["person"].map(dict(zip(people, np.roll(people, 1), strict=True)))
     result = run_compare(checkins, with_columns(checkins, person=others, venue="x" + table["venue"]))

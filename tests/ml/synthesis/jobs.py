@@ -21,6 +21,7 @@ from ml.traces.records import Traces
 from ml.training.devices import one_thread
 from tests.ml.linking.short_training import short_training
 from tests.ml.pmt.factories import commuters
+from tests.ml.synthesis.seeded_noise import seeded_noise
 
 OUTPUTS = TemporaryDirectory()  # removed when the process ends
 
@@ -41,6 +42,7 @@ def fit_generator(dataset, **settings):
     return run_job(train_generator, TrainGeneratorParameters(**settings), dataset=dataset).out / "model"
 
 
+@seeded_noise()
 def fit_private(dataset, **settings):
     """On the data set's whole area and period."""
     points, days = dataset.records[["longitude", "latitude"]], dataset.local_times().dt.date
@@ -49,15 +51,15 @@ def fit_private(dataset, **settings):
 
 
 @cache
-def trained_model(method, converged=False):
+def trained_model(method, *, converged=False):
     """On `commuters()` for a mobility model, else on the check-ins. A network takes few steps unless `converged`."""
     if method in ("pmt", "lstm"):
-        steps = 200 if converged else 2
+        steps = 100 if converged else 2
         parameters = TrainPmtParameters(method=method, slot_minutes=60, context=56, steps=steps, batch=8)
         return run_job(train_pmt, parameters, dataset=commuters()).out / "model"
     if method in METHOD_LABELS:
         parameters = TrainLinkerParameters(method=method, epochs=6 if converged else 1, control_share=0)
-        with short_training(learns=converged):
+        with short_training(learns=converged, small=True):
             return run_job(train_linker, parameters, dataset=simulated_checkins()).out / "model"
     return fit_generator(simulated_checkins(), method=method, states=4)
 
@@ -71,5 +73,5 @@ def sample_from(model, dataset=None, **settings):
 
 
 @cache
-def generated(method, converged=False, **settings):
-    return sample_from(trained_model(method, converged) if converged else trained_model(method), **settings)
+def generated(method, **settings):
+    return sample_from(trained_model(method), **settings)

@@ -102,7 +102,7 @@ def test_pmt_leaves_as_many_gaps_as_its_people_did():
 
 @pytest.mark.slow
 def test_a_prefix_continues_its_own_person_and_makes_the_data_personal():
-    result = sample_from(trained_model("pmt", True), commuters(), prefix_hours=24, days=1, nucleus=0.5)
+    result = sample_from(trained_model("pmt", converged=True), commuters(), prefix_hours=24, days=1, nucleus=0.5)
     assert result.report["caution"] == STILL_PERSONAL
     synthetic = result.records.assign(
         person=result.records["person"].map(result.provenance.aliases.set_index("alias")["person"])

@@ -30,6 +30,7 @@ from tests.ml.synthesis.private.factories import (
     commuter_rows,
     make_traces,
 )
+from tests.ml.synthesis.seeded_noise import seeded_noise
 
 CAPS = np.array([1, 2, 5, 40])
 
@@ -86,8 +87,8 @@ def test_the_choices_and_the_counts_together_spend_epsilon(overrides):
     assert 2 - 1e-6 < accountant.spent <= 2
 
 
-def test_only_zones_and_flows_of_many_people_are_published(monkeypatch):
-    monkeypatch.setattr(thresholding, "FALSE_ROW_PROB", 1e-7)  # or a false row would sometimes fail this test
+@seeded_noise()
+def test_only_zones_and_flows_of_many_people_are_published():
     heavy_user = [("heavy_user", 30 * step, DOMAIN.zone_ids[1 + step % 2]) for step in range(200)]
     result = export(make_traces(commuter_rows(600) + heavy_user), epsilon=2, **DOMAIN_SETTINGS)
     assert list(result.zones) == ["zone", "people", "people_low", "people_high", "margin", "longitude", "latitude"]
@@ -101,12 +102,16 @@ def test_only_zones_and_flows_of_many_people_are_published(monkeypatch):
 
 
 @pytest.mark.parametrize("epsilon", [1, 100])
+@pytest.mark.slow
+@seeded_noise()
 def test_rows_of_fewer_than_three_people_are_rarely_published(epsilon):
     pairs = np.repeat(np.eye(400, dtype=int), 2, axis=0)
     assert sum(len(estimate_zones(pairs, epsilon)) > 0 for _ in range(40)) <= 5
 
 
 @pytest.mark.parametrize("cap", [None, 1, 10])
+@pytest.mark.slow
+@seeded_noise()
 def test_intervals_cover_the_true_count_despite_clipping(cap):
     rng = np.random.default_rng(0)
     reach = np.where(np.arange(3000) < 500, 0.8, 0.03)  # a few go nearly everywhere
@@ -118,6 +123,8 @@ def test_intervals_cover_the_true_count_despite_clipping(cap):
     assert (np.abs(rows["people"] - truth) <= rows["margin"]).mean() > 0.9
 
 
+@pytest.mark.slow
+@seeded_noise()
 def test_counts_have_no_selection_bias():
     zones = np.repeat(np.eye(40, dtype=int), 50, axis=0)
     draws = [measure_zones(zones, cap=1)[0] for _ in range(60)]
@@ -126,6 +133,7 @@ def test_counts_have_no_selection_bias():
 
 
 @pytest.mark.parametrize(("people", "resolution"), [(5, 6), (150, 8)])
+@seeded_noise()
 def test_the_resolution_is_as_fine_as_the_number_of_people_allows(people, resolution):
     """Between any two of four districts, people take any of 25 routes."""
     centre = h3.latlng_to_cell(48.1, 16.15, 6)
@@ -157,8 +165,8 @@ def test_one_large_flow_is_not_coarsened_away():
     assert scores[0] > scores[-1] + 8
 
 
-def test_an_empty_release_has_headers_and_a_note(monkeypatch):
-    monkeypatch.setattr(thresholding, "FALSE_ROW_PROB", 1e-7)
+@seeded_noise()
+def test_an_empty_release_has_headers_and_a_note():
     result = export(make_traces([("a", 10, (0.0, 0.0))]), **WIDE_AREA)
     assert (len(result.zones), len(result.flows), result.report["notes"]) == (0, 0, [NO_FLOWS])
     assert list(result.flows)[:3] == ["origin", "destination", "people"]

@@ -2,6 +2,7 @@ import json
 import shutil
 from dataclasses import replace
 from datetime import date
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -39,6 +40,7 @@ from tests.ml.synthesis.private.factories import (
     commuter_rows,
     make_traces,
 )
+from tests.ml.synthesis.seeded_noise import seeded_noise
 
 
 def private_parameters(**overrides):
@@ -50,13 +52,19 @@ def dataset():
     return make_traces(commuter_rows(600))
 
 
+@cache
+def histograms_with(added_rows, cap, control_share):
+    dataset = make_traces([*commuter_rows(6), *added_rows])
+    return exact_histograms([dataset], replace(DOMAIN, control_share=control_share), cap)
+
+
 @settings(max_examples=30, deadline=None)
 @given(RANDOM_VISITS, st.sampled_from(["a", "p1", "z"]), st.sampled_from([1, 3, 10, 1000]), st.sampled_from([0, 0.3]))
 def test_each_histogram_has_a_sensitivity_of_one_unit(visits, person, cap, control_share):
-    domain, others = replace(DOMAIN, control_share=control_share), commuter_rows(6)
     added_rows = [(f"{person}+", minutes, place) for minutes, place in visits]
     without, with_person = (
-        exact_histograms([make_traces(rows)], domain, cap) for rows in (others, others + added_rows)
+        histograms_with((), cap, control_share),
+        histograms_with(tuple(added_rows), cap, control_share),
     )
     assert set(without) == set(EPSILON_SHARES)
     for name in EPSILON_SHARES:
@@ -182,6 +190,7 @@ def test_denoising_drops_zones_and_cycles_that_are_only_noise():
     assert periodic_profile(weekend + rng.laplace(size=(24, 7)), 1) == pytest.approx(weekend.sum(axis=0), rel=0.1)
 
 
+@seeded_noise()
 def test_samples_lie_only_in_significant_zones(dataset):
     # In a domain of 7 zones, one false discovery would break the bound of a half below.
     trained = run_job(train_generator, private_parameters(epsilon=3, area="15.8,47.9,16.3,48.15"), dataset=dataset)
@@ -192,6 +201,7 @@ def test_samples_lie_only_in_significant_zones(dataset):
     assert len(zones) < 12
 
 
+@seeded_noise()
 def test_moves_depend_on_the_hour_and_sampling_follows_its_seed(dataset):
     model = run_job(train_generator, private_parameters(epsilon=30), dataset=dataset).out / "model"
     first, again = (sample_from(model) for _ in range(2))
