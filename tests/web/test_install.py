@@ -1,5 +1,6 @@
 """Installs the working tree with pip, as users do, in a new environment that has only the declared dependencies."""
 
+import io
 import re
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ from importlib.metadata import PathDistribution, distribution
 from pathlib import Path
 from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 from packaging.requirements import Requirement
 
@@ -70,7 +72,8 @@ def installation(tmp_path_factory):
 
 
 def test_an_installation_runs_the_main_job_shows_it_and_imports_nothing_from_the_current_folder(installation, tmp_path):
-    (tmp_path / "town.csv").write_text(checkins_csv())
+    records = pd.read_csv(io.StringIO(checkins_csv()))
+    records[records["user_id"].isin(records["user_id"].unique()[:4])].to_csv(tmp_path / "town.csv", index=False)
     for module in ("apps", "ml", "redis", "pandas"):
         (tmp_path / f"{module}.py").write_text(f"open({str(tmp_path / 'imported')!r}, 'w'); raise SystemExit(1)")
     options = {"program": [installation.script], "cwd": tmp_path}
