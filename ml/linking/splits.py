@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import mannwhitneyu
 
 from ml.contract import InputError
 from ml.linking.parameters import MAX_PEOPLE, TrainLinkerParameters
@@ -140,8 +139,9 @@ def trajectory_counts(people: pd.Series) -> pd.Series:
 
 def is_chronological(test_starts: pd.Series, labelled_starts: pd.Series) -> bool:
     """Whether a file's own split follows time, judged by the instants at which its trajectories start."""
-    seconds = ((starts - labelled_starts.min()).dt.total_seconds() for starts in (test_starts, labelled_starts))
-    later_pairs = mannwhitneyu(*seconds, method="asymptotic").statistic
+    labelled = labelled_starts.sort_values()
+    # Mann and Whitney's U: the pairs in which the test trajectory starts later. A tie counts half.
+    later_pairs = sum(labelled.searchsorted(test_starts, side).sum() for side in ("left", "right")) / 2
     return bool(later_pairs > CHRONOLOGICAL_THRESHOLD * len(test_starts) * len(labelled_starts))
 
 

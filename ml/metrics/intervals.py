@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
-from scipy.stats import binomtest
 
 Interval = dict[str, float]  # value, low and high
 Estimate = dict[str, float | None]  # the same, where the data may be too few for a low and a high
@@ -64,6 +63,8 @@ def percentile_interval(draws: np.ndarray) -> Interval:
 
 def proportion_interval(draws: np.ndarray, n: int) -> Interval:
     """The percentile interval of a share of ``n`` items, widened to Wilson's: resampling 5 hits of 5 gives a point."""
+    from scipy.stats import binomtest  # here, since it would add half a second to the start of every command
+
     interval = percentile_interval(draws)
     wilson = binomtest(round(interval["value"] * n), n).proportion_ci(method="wilson")
     return widen(interval, wilson.low, wilson.high)

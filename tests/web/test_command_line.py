@@ -243,3 +243,10 @@ def test_a_value_may_start_with_a_minus(database):
     dataset = make_dataset(owners_project, csv_for("a", "b"), "in the west")
     _, prepared = run_json("prepare", "--dataset", dataset.name, "--area", "-170,-80,170,80")
     assert prepared["metrics"]["records_kept"] == 2
+
+
+@pytest.mark.slow
+def test_the_dashboard_and_the_workers_start_without_the_slowest_libraries():
+    script = "import sys, mobilityweb.asgi, mobilityweb.urls, apps.jobs.tasks; print(*sys.modules)"
+    modules = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert modules & {"django", "torch", "scipy.stats", "sklearn"} == {"django"}

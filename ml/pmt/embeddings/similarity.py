@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 
 from ml.traces.geometry import cartesian, distance
 
@@ -72,7 +71,7 @@ def similarity_vs_distance(space: EmbeddingSpace, seed: int, shuffles: int = SHU
     """Table 2: the correlations, their largest size when the zones are shuffled, and similarity by distance."""
     rng = np.random.default_rng(seed)
     first, second, similarity = space.pairs(rng, np.arange(len(space)))
-    kilometres, ranks = space.kilometres(first, second), rankdata(similarity)
+    kilometres, ranks = space.kilometres(first, second), _ranks(similarity)
     result: dict[str, Any] = {"zones": len(space), "pairs": len(first), "bands": _bands(kilometres, similarity)}
     result |= dict.fromkeys(["pearson", "spearman", "shuffled_pearson", "shuffled_spearman"])
     result["mean"] = float(similarity.mean()) if len(first) else None
@@ -80,7 +79,7 @@ def similarity_vs_distance(space: EmbeddingSpace, seed: int, shuffles: int = SHU
         return result
 
     def correlations(distances: np.ndarray) -> list[float]:
-        return [float(np.corrcoef(similarity, distances)[0, 1]), float(np.corrcoef(ranks, rankdata(distances))[0, 1])]
+        return [float(np.corrcoef(similarity, distances)[0, 1]), float(np.corrcoef(ranks, _ranks(distances))[0, 1])]
 
     result["pearson"], result["spearman"] = correlations(kilometres)
     # Pairs that share a zone are not independent, so it is zones that are shuffled (Mantel's test).
@@ -124,3 +123,8 @@ def most_similar(space: EmbeddingSpace, zone: int, bands: list[dict[str, float]]
     others = pd.DataFrame({"similarity": similarity, "km": kilometres, "usual": expected}).drop(zone)
     others["far"] = others["km"] > others["km"].median()
     return others.sort_values("similarity", ascending=False, kind="stable")
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """As scipy.stats.rankdata, whose import would add half a second to every start of the dashboard."""
+    return np.asarray(pd.Series(values).rank())
