@@ -16,12 +16,25 @@ from apps.core.formatting import without_flags
 from apps.jobs.registry import all_kinds
 from ml.metadata import Metadata
 from mobilityweb.embedded import servers
-from tests.web.product import command, eventually, up
+from tests.web.product import command, connect_to_database, eventually, up
 from tests.web.released.client import AREA, DAYS, Client
 
 pytestmark = pytest.mark.slow
 
 BACKUPS = sorted((Path(__file__).parent / "released").glob("*.tar.xz"))
+
+
+class DatabasePollingClient(Client):
+    """Waits for jobs in the database, since polling the API would cost the server more than the jobs do."""
+
+    def __init__(self, running, token, database):
+        super().__init__(running, token)
+        self.database = database
+
+    def wait_for_job(self, job_id):
+        query = "SELECT FROM jobs_job WHERE id = %s AND ended IS NOT NULL"
+        eventually(lambda: self.database.execute(query, [job_id]).rowcount)
+        return super().wait_for_job(job_id)
 
 
 @pytest.fixture(scope="module", params=BACKUPS, ids=lambda path: path.name)
@@ -30,9 +43,10 @@ def released(request, tmp_path_factory):
     with servers.running(home := tmp_path_factory.mktemp("restored")):
         result = command(home, "restore", request.param)
         assert result.returncode == 0, result.stderr
-        with up(home) as running:
+        with up(home) as running, connect_to_database(home) as database:
             named = {asset["name"]: asset for asset in expected["assets"]}
-            yield SimpleNamespace(**expected, client=Client(running, expected["token"]), home=home, named=named)
+            client = DatabasePollingClient(running, expected["token"], database)
+            yield SimpleNamespace(**expected, client=client, home=home, named=named)
 
 
 def includes(current, stored):

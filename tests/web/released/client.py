@@ -8,7 +8,7 @@ import pandas as pd
 
 from tests.web.product import TIMEOUT, eventually
 
-# What a stored model is asked: the kind, its settings, the download that answers (or else the records), its columns.
+# A question for a stored model: kind, settings, the file with the answer (None for the output's records), its columns.
 LINK = ("link", {}, "predictions.csv", ["trajectory_id", "predicted_user_id", "probability", "counts_user_id"])
 FORECAST = ("forecast", {"start": "2024-04-12T09:00", "hours": 3}, "forecast.csv", ["user_id", "greedy_zone"])
 IMPUTE = ("impute", {}, None, ["user_id", "timestamp", "latitude", "probability"])
@@ -49,10 +49,12 @@ class Client:
     def run(self, project, kind, inputs, name="", state="succeeded", **parameters):
         started = self.start(project, kind, inputs, name, **parameters)
         assert started.is_success, started.text
-        url = f"/jobs/{started.json()['id']}"
-        job = eventually(lambda: (job := self.get(url).json())["ended"] and job)
+        job = self.wait_for_job(started.json()["id"])
         assert job["state"] == state, job["error"]
         return job
+
+    def wait_for_job(self, job_id):
+        return eventually(lambda: (job := self.get(f"/jobs/{job_id}").json())["ended"] and job)
 
     def make(self, project, kind, inputs, name="", **parameters):
         [made] = self.run(project, kind, inputs, name, **parameters)["outputs"].values()
