@@ -30,7 +30,7 @@ def _stage(item):
     """
     if _is_fast_web_test(item):
         return 0
-    if "server" in item.fixturenames:
+    if {"server", "long_setup"} & set(item.fixturenames):
         return 2
     return 1 if item.get_closest_marker("slow") or "database" in item.fixturenames else 3
 

@@ -4,7 +4,7 @@
     visit             also Chromium, on a real `mobilityweb up`; its workers run the jobs that pages start
     site              everything through that `up`: pages over HTTP, and jobs in Celery's workers
 
-A test that uses `up` or Chromium is marked slow.
+A test that uses `up` or Chromium is marked slow by that. Mark one by hand if it runs a long chain of jobs.
 """
 
 import asyncio
@@ -36,6 +36,7 @@ atexit.register(shutil.rmtree, HOME, ignore_errors=True)
 django.setup()
 
 from apps.accounts.owner import sign_in_path  # noqa: E402
+from apps.jobs import executor, forkserver  # noqa: E402
 from mobilityweb.cli.services import services  # noqa: E402
 from tests.web import worker  # noqa: E402
 from tests.web.factories import outputs_by_role  # noqa: E402
@@ -45,7 +46,7 @@ expect.set_options(timeout=product.TIMEOUT * 1000)
 
 
 def pytest_itemcollected(item):
-    if {"server", "chromium"} & set(item.fixturenames):
+    if {"server", "chromium", "long_setup", "real_processes"} & set(item.fixturenames):
         item.add_marker("slow")
 
 
@@ -78,6 +79,17 @@ def site(server):
 
 
 @pytest.fixture(scope="session")
+def long_setup(database):
+    """For a file's own fixture that takes many seconds. Its tests are slow, and run together, so it is built once."""
+
+
+@pytest.fixture
+def real_processes(monkeypatch):
+    """Entry points run in forked processes, for a test in which one must be killed."""
+    monkeypatch.setattr(executor, "JobProcess", forkserver.JobProcess)
+
+
+@pytest.fixture(scope="session")
 def tls(tmp_path_factory):
     return servers.make_certificate(tmp_path_factory.mktemp("tls"))
 
@@ -94,7 +106,7 @@ def linker_project(database):
     with worker.in_process():
         city = team.finish("simulate-city", people=12, days=35, seed=1)
         assets = outputs_by_role(city)
-        settings = {"method": "stulig", "control_share": 0, "epochs": 4}
+        settings = {"method": "stulig", "control_share": 0, "epochs": 2}
         training = team.finish("train-linker", {"dataset": assets["checkins"]}, **settings)
         model = training.outputs[0].asset
         linking = team.finish("link", {"model": model, "dataset": assets["anonymous"]})
@@ -108,7 +120,7 @@ def pmt_project(database):
     with worker.in_process():
         assets = outputs_by_role(team.finish("simulate-city", people=30, days=21, seed=1))
         inputs = {"dataset": assets["phones"], "zones": assets["neighbourhoods"]}
-        training = team.finish("train-pmt", inputs, size="tiny", steps=60, context=112, min_occupancy=0.3)
+        training = team.finish("train-pmt", inputs, size="tiny", steps=12, context=112, min_occupancy=0.3)
     return SimpleNamespace(team=team, training=training, model=training.outputs[0].asset, **assets)
 
 

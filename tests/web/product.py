@@ -182,3 +182,10 @@ def has_exited(process):
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+def run_in_process(*arguments):
+    """`run` on the tests' own home, by `command_in_process`."""
+    result = command_in_process("run", *arguments, "--json")
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)

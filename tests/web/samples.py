@@ -15,8 +15,10 @@ def city():
     return simulate(CityParameters(people=12, days=35, seed=1))
 
 
-def checkins_csv(rename=lambda person: person):
+def checkins_csv(rename=lambda person: person, days=35):
+    """The check-ins of 12 people, over their first days."""
     records = city().checkins.records
+    records = records[(records["instant"] - records["instant"].min()).dt.days < days]
     columns = {
         "person": "user_id",
         "instant": "timestamp",

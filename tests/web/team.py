@@ -52,8 +52,8 @@ def _body_of(response):
     async def streamed():
         return b"".join([chunk async for chunk in response])
 
-    if not response.streaming:
-        return response.content
+    if not (response.streaming and response.is_async):
+        return response.getvalue()
     with ThreadPoolExecutor(1) as thread:  # Playwright may keep an event loop in this one
         return thread.submit(asyncio.run, streamed()).result()
 

@@ -10,7 +10,10 @@ from functools import cache
 from uuid import uuid4
 
 import pytest
+from asgiref.sync import async_to_sync
+from asgiref.testing import ApplicationCommunicator
 from django.apps import apps
+from django.conf import settings
 from django.contrib.auth.models import Permission
 from django.contrib.contenttypes.models import ContentType
 from django.urls import URLResolver, get_resolver, reverse
@@ -23,10 +26,11 @@ from apps.accounts.models import Account, LogEntry, Membership, MembersOnly
 from apps.accounts.owner import ensure_owner, sign_in_path
 from apps.accounts.tokens import create_token
 from apps.catalog.models import Asset, Upload
-from mobilityweb.asgi import sockets
+from mobilityweb.asgi import application, sockets
 from tests.web.factories import make_embedding_model
 from tests.web.known_entropy import entropy_job
 from tests.web.known_forecast import make_forecast_job
+from tests.web.product import TIMEOUT
 from tests.web.team import Visitor, new_account
 
 OPEN_TO_ALL = {
@@ -49,7 +53,7 @@ FOR_ADMINISTRATORS = {"invite", "revoke-invitation", "change-role", "remove-memb
 READING = ["GET", "HEAD", "OPTIONS"]
 METHODS = [*READING, "POST", "PUT", "PATCH", "DELETE"]
 
-forecast_in, atlas_in = cache(make_forecast_job), cache(make_embedding_model)
+forecast_in, embeddings_in = cache(make_forecast_job), cache(make_embedding_model)
 
 
 def values(linker_project, route, visitor):
@@ -89,7 +93,7 @@ def values(linker_project, route, visitor):
         job = entropy_job(team)
         found |= {"job_id": job.pk, "row_id": job.exposed_trajectories.get(trajectory="north").pk}
     if route.startswith("embeddings"):
-        found |= {"model_id": lambda: atlas_in(project, side=3).pk, "table": "similar"}
+        found |= {"model_id": lambda: embeddings_in(project, side=3).pk, "table": "similar"}
     if route.startswith("admin"):
         owners = {"admin:accounts_project": project, "admin:catalog_asset": linker_project.checkins}
         row = next((row for start, row in owners.items() if route.startswith(start)), team.owner)
@@ -167,12 +171,13 @@ def visitors(linker_project):
     everyone["analyst"].account.user_permissions.add(Permission.objects.get(codename="add_inbox"))
     for visitor in everyone.values():
         visitor.headers["Authorization"] = f"Bearer {create_token(visitor.account, 'walk')}"
-    return everyone | {"nobody": Visitor(team.address)}
+    return everyone | {"nobody": Visitor()}
 
 
 def test_the_walk_misses_no_route_and_its_tables_name_only_routes():
     assert len(ROUTES) == len(list(routes(get_resolver())))
     assert ROUTES.keys() >= OPEN_TO_ALL | OF_NO_PROJECT | FOR_ANALYSTS | FOR_ADMINISTRATORS
+    assert SOCKETS and ADMIN_ROUTES and PROJECT_ROUTES
 
 
 @pytest.mark.parametrize("route", sorted(PROJECT_ROUTES | OF_NO_PROJECT))
@@ -184,6 +189,14 @@ def test_every_route_needs_sign_in(linker_project, visitors, route):
             assert answer.headers["location"].startswith("/sign-in/?next=")
 
 
+@pytest.mark.parametrize("route", sorted(PROJECT_ROUTES - FOR_ANALYSTS - FOR_ADMINISTRATORS))
+def test_what_a_viewer_reads_does_not_exist_for_an_outsider(linker_project, visitors, route):
+    url = address(linker_project, visitors, route)
+    viewer, outsider = (visitors[who].get(url).status_code for who in ("viewer", "outsider"))
+    assert (viewer, outsider) in [(200, 404), (405, 405)]  # the latter where the route only writes
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("route", sorted(PROJECT_ROUTES))
 def test_every_route_of_a_project_needs_its_role(linker_project, visitors, route):
     url, project = address(linker_project, visitors, route), linker_project.team.project
@@ -278,15 +291,30 @@ def test_a_link_signs_in_once(database):
 def test_a_password_once_set_signs_in(team):
     secret = "a long enough phrase"
     team.visitor.post("/account/password/", data={"new_password1": secret, "new_password2": secret})
-    returning = Visitor(team.address)
+    returning = Visitor()
     returning.post("/sign-in/", data={"username": team.owner.username, "password": secret})
     assert returning.get("/").headers["location"] == team.project.get_absolute_url()
 
 
-def test_a_socket_sends_only_the_events_that_were_missed(server, linker_project):
-    with Visitor(server.address, linker_project.team.owner).socket(f"/jobs/{linker_project.training.pk}/live/") as live:
-        live.send(json.dumps({"after": 2}))
-        numbers = [event["number"] for event in json.loads(live.recv(30))["events"]]
+def test_a_socket_sends_only_the_events_that_were_missed(linker_project):
+    cookie = linker_project.team.visitor.cookies[settings.SESSION_COOKIE_NAME]
+    headers = {"host": "127.0.0.1", "origin": "http://127.0.0.1", "cookie": f"{settings.SESSION_COOKIE_NAME}={cookie}"}
+    scope = {"type": "websocket", "path": f"/jobs/{linker_project.training.pk}/live/"}
+    scope["headers"] = [(name.encode(), value.encode()) for name, value in headers.items()]
+
+    @async_to_sync
+    async def events_after(number):
+        live = ApplicationCommunicator(application, scope)
+        await live.send_input({"type": "websocket.connect"})
+        assert (await live.receive_output(TIMEOUT))["type"] == "websocket.accept"
+        await live.send_input({"type": "websocket.receive", "text": json.dumps({"after": number})})
+        answer = await live.receive_output(TIMEOUT)
+        await live.send_input({"type": "websocket.disconnect", "code": 1000})
+        await live.wait(TIMEOUT)
+        return json.loads(answer["text"])["events"]
+
+    numbers = [event["number"] for event in events_after(2)]
+    assert numbers
     assert numbers == list(range(3, linker_project.training.last_event + 1))
 
 

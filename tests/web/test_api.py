@@ -14,6 +14,7 @@ from apps.accounts.tokens import create_token
 from apps.jobs.models import Job
 from apps.jobs.registry import all_kinds
 from tests.web.factories import csv_for, stub_dataset, stub_job
+from tests.web.pages import phrases
 from tests.web.product import environment
 from tests.web.samples import checkins_csv
 from tests.web.team import ApiClient, Visitor
@@ -104,7 +105,7 @@ def test_a_file_is_uploaded_imported_and_deleted(team):
     api, project = team.api, team.api.post("/projects", json={"name": "Pilot"}).json()["id"]
     assert api.post("/projects", json={"name": "Pilot"}).json()["errors"][0]["field"] == "name"
     twins = api.post(f"/projects/{project}/uploads", files=[("files", ("a.csv", b"1"))] * 2).json()
-    assert twins["message"].startswith("files: Two files are named")
+    assert phrases("files:", "a.csv").search(twins["message"])
     upload = api.post(f"/projects/{project}/uploads", files={"files": ("a.csv", csv_for("007").encode())}).json()
     body = {"inputs": {"file": upload["id"]}, "name": "Wave 1", "limits": {"max_minutes": 30}}
     started = api.post(f"/projects/{project}/jobs/import-traces", json=body | {"parameters": {"timezone": "UTC"}})

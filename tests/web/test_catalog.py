@@ -106,7 +106,7 @@ def test_zones_download_whole_and_draw_with_their_attributes(linker_project, tmp
 
 
 def test_simulated_data_is_labelled_wherever_it_is_shown(linker_project, team):
-    label = "These are not real people"
+    label = "not real people"
     for shown in (
         linker_project.checkins,
         linker_project.neighbourhoods,

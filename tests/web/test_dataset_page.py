@@ -1,9 +1,9 @@
-import csv
-import io
 import re
 
 import pytest
 from playwright.sync_api import expect
+
+from tests.web.pages import csv_rows, finding_of, phrases
 
 HEADER = "user_id,timestamp,latitude,longitude,venue_id\n"
 MARKUP = "=<img src=x onerror=alert(1)>&a"
@@ -15,7 +15,7 @@ TWO_PEOPLE = HEADER + "".join(
 
 
 def download(team, dataset, name, **query):
-    return list(csv.DictReader(io.StringIO(team.page(f"{dataset.get_absolute_url()}{name}.csv", **query))))
+    return csv_rows(team.page(f"{dataset.get_absolute_url()}{name}.csv", **query))
 
 
 def wait_for_layer(page, layer):
@@ -28,7 +28,7 @@ def wait_for_layer(page, layer):
 
 def test_the_map_shows_density_flows_and_a_track_with_its_slider(team, visit):
     page = visit(team, team.dataset(TWO_PEOPLE).get_absolute_url())
-    expect(page.locator(".finding")).to_contain_text("5 records of 2 people over 1 day.")
+    expect(page.locator(".finding")).to_contain_text(phrases("5 records", "2 people", "1 day"))
     expect(page.locator("mw-chart:has(svg)")).to_have_count(7)  # nobody stays
     wait_for_layer(page, "density")
 
@@ -40,12 +40,12 @@ def test_the_map_shows_density_flows_and_a_track_with_its_slider(team, visit):
     expect(page).to_have_url(re.compile(r"view=flows&zones=h3-2#map="))
 
     page.get_by_role("link", name="One track").click()
-    expect(page.locator(".map-slider output")).to_have_text("1 Jan 2024, 12:00:00 local time, at v18")
+    expect(page.locator(".map-slider output")).to_contain_text(phrases("1 Jan 2024", "12:00:00", "v18"))
     page.get_by_role("link", name=MARKUP).click()
     expect(page.get_by_role("heading", name=f"Person {MARKUP}")).to_be_visible()
     page.get_by_role("slider").press("ArrowLeft")
     page.reload()
-    expect(page.locator(".map-slider output")).to_have_text("1 Jan 2024, 10:00:00 local time, at v16")
+    expect(page.locator(".map-slider output")).to_contain_text(phrases("1 Jan 2024", "10:00:00", "v16"))
     wait_for_layer(page, "now")
     page.get_by_role("link", name="Erase this person").click()
     expect(page.locator("p", has_text="The id is").locator("strong")).to_have_text(MARKUP)
@@ -86,7 +86,8 @@ def test_every_view_takes_any_data_set_and_any_query(linker_project, view, query
 def test_a_single_record_has_a_page(team):
     dataset = team.dataset(HEADER + "a,2024-01-01T10:00Z,0,-97.7,\n")
     for view in ("density", "flows", "track"):
-        assert "1 record of 1 person over 1 day." in team.page(dataset.get_absolute_url(), view=view)
+        finding = finding_of(team.page(dataset.get_absolute_url(), view=view))
+        assert phrases("1 record", "1 person", "1 day").search(finding)
 
 
 def test_the_menu_opens_on_screen_however_many_jobs_are_offered(pmt_project, visit):

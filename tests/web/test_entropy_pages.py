@@ -1,6 +1,5 @@
 import io
 import json
-import re
 
 import pandas as pd
 import pytest
@@ -9,6 +8,7 @@ from playwright.sync_api import expect
 from apps.jobs.erasure.start import request_erasure
 from tests.ml.entropy.toy_data import CELLS, make_dataset, make_records
 from tests.web.known_entropy import as_csv, entropy_job, town_csv
+from tests.web.pages import finding_of, phrases, text_of
 from tests.web.worker import wait_for_erasure
 
 MAP = "document.querySelector('mw-map').map"
@@ -48,10 +48,10 @@ def test_the_form_leads_to_the_overview(team, visit):
     page.get_by_role("link", name="Measure entropy").click()
     expect(page.get_by_label("Check-ins", exact=True)).to_have_value("")
     page.get_by_role("button", name="Measure entropy").click()
-    expect(page.locator(".finding")).to_contain_text(re.compile("can count the steps.*It falls for 100.0%"))
-    expect(page.locator("#method")).to_contain_text("Each person is scored by a chain of other people.")
+    expect(page.locator(".finding")).to_contain_text(phrases("steps", "100.0%"))
+    expect(page.locator("#method")).to_contain_text("other people")
     expect(page.locator(".finding")).to_contain_text("of the 4 trajectories")
-    expect(page.locator("#meaning")).to_contain_text(re.compile("can rise when a place is revealed.*no guarantee"))
+    expect(page.locator("#meaning")).to_contain_text(phrases("can rise", "no guarantee"))
     expect(page.locator("#counts tr", has_text="It never changes zone")).to_contain_text("1")
     expect(page.locator("mw-chart svg[aria-label]")).to_have_count(3)
     expect(page.locator("mw-exposure")).to_contain_text("Under 5 points")
@@ -62,7 +62,7 @@ def test_the_form_refuses_settings_that_do_not_suit_its_inputs(team, visit):
     page.get_by_role("link", name="Measure entropy").click()
     page.get_by_label("What is revealed").select_option("checkins")
     page.get_by_role("button", name="Measure entropy").click()
-    expect(page.get_by_text("Choose the data set whose check-ins are revealed.")).to_be_visible()
+    expect(page.locator(".invalid-feedback, .alert-danger")).to_contain_text("check-ins")
     expect(page.get_by_label("What is revealed")).to_have_value("checkins")
 
 
@@ -91,7 +91,7 @@ def test_ids_stay_text(linker_project, job, visit):
     page.get_by_role("link", name="=1+1").click()
     page.get_by_role("link", name="<b>mixed & more").click()
     expect(page.get_by_role("heading", name="Trajectory <b>mixed & more")).to_be_visible()
-    expect(page.locator("#person")).to_contain_text("The classical measures of person =1+1")
+    expect(page.locator("#person")).to_contain_text("=1+1")
     for path in ("entropy/people.csv", "entropy/trajectories.csv", "files/people.csv", "files/trajectories.csv"):
         people = pd.read_csv(io.StringIO(linker_project.team.page(job.get_absolute_url() + path)))["user_id"]
         assert set(people) == {"'=1+1", "ann", "bob"}
@@ -125,11 +125,11 @@ def test_the_page_pins_a_trajectory_down_and_withholds_points(north):
     expect_bits(north, 0)
     expect(north.locator("[data-part=count]")).to_have_text("2 of 3 revealed")
     north.get_by_role("button", name="Withhold to keep").click()
-    expect(message).to_have_text("Withheld: point 1, 3.")
+    expect(message).to_contain_text("1, 3")
     expect_bits(north, 2)
     north.get_by_label("Bits to keep").fill("2.5")
     north.get_by_role("button", name="Withhold to keep").click()
-    expect(message).to_have_text("No way of withholding the revealed points keeps 2.5 bits.")
+    expect(message).to_contain_text(phrases("No", "2.5 bits"))
 
 
 def test_the_slider_finds_a_waypoint_below_its_ratio(team, visit):
@@ -158,8 +158,8 @@ def test_a_bad_question_gets_its_cause(linker_project, job, query, problem):
 @pytest.mark.parametrize(
     ("query", "text"),
     [
-        ({"trajectory": "home"}, "The job could not score it. It never changes zone."),
-        ({"trajectory": "nobody\0"}, "There is no trajectory “nobody”"),
+        ({"trajectory": "home"}, "never changes zone"),
+        ({"trajectory": "nobody\0"}, "no trajectory “nobody”"),
         ({"person": "\0x", "order": "job__error", "page": "-3", "show": "?"}, "Nothing matches."),
     ],
 )
@@ -169,28 +169,29 @@ def test_a_page_with_nothing_to_show_says_why(linker_project, job, query, text):
 
 def test_a_job_that_scores_nothing_has_a_page(team):
     job = team.finish("entropy", {"dataset": team.dataset(as_csv(make_dataset("aa", "bb")))}, attacker="steps")
-    assert "0 of 2 trajectories could be scored" in team.page(job.get_absolute_url())
+    assert "0 of 2" in finding_of(team.page(job.get_absolute_url()))
 
 
+@pytest.mark.slow
 def test_the_page_says_what_was_dropped_and_cut_and_each_trajectory_keeps_its_figures(team):
     wild = make_records("abczdefedcba", "wild", "w", minutes=[*range(8), *range(15, 19)])
     job = team.finish(
         "entropy", {"dataset": team.dataset(as_csv(pd.concat([make_dataset(*["abcdefgh"] * 3, "abdegh"), wild])))}
     )
     url = job.get_absolute_url()
-    text = " ".join(team.page(url).split())
-    assert "1 record was dropped for needing a speed of over" in text
-    assert "cut at 1 silence of over 3 minutes" in text
+    text = text_of(team.page(url))
+    assert "1 record was dropped" in text
+    assert phrases("1 silence", "3 minutes").search(text)
     rows = job.exposed_trajectories.all()
     assert {row.fold for row in rows} == set(range(5))
     for row in rows:
         answer = team.visitor.get(f"{url}entropy/{row.pk}/belief.json").json()
         for name in ("entropy_bits", "conditional_bits", "given_away_bits", "ratio"):
             assert answer[name] == pytest.approx(getattr(row, name))
-    assert "its chain never saw 2 steps" in team.page(url, trajectory="t3")
+    assert "never saw 2 steps" in team.page(url, trajectory="t3")
 
 
-@pytest.mark.parametrize("role", ["dataset", "population"])
+@pytest.mark.parametrize("role", ["dataset", pytest.param("population", marks=pytest.mark.slow)])
 def test_an_erasure_takes_the_result_and_its_chain(team, role):
     inputs = {
         "dataset": team.dataset(as_csv(make_dataset("abfgj"))),

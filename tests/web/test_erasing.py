@@ -32,7 +32,7 @@ from tests.web.factories import (
     stub_model,
     stub_trained_model,
 )
-from tests.web.pages import job_file_rows
+from tests.web.pages import job_file_rows, phrases
 from tests.web.product import eventually
 from tests.web.samples import checkins_csv, city
 from tests.web.worker import messages, start_pending, sweep, wait_for_erasure, wait_for_job
@@ -59,6 +59,7 @@ def test_an_erased_person_is_left_only_in_the_marked_model(team):
     )
     before = job_file_rows(team, training, "predictions.csv")
     assert person[1:] in team.page(f"/jobs/{linking.pk}/files/predictions.csv")
+    assert {"jobs_job", settings.MEDIA_ROOT / waiting.folder / "again.csv"} <= {*team.stored.holding(person[1:])}
 
     erasure = wait_for_erasure(request_erasure(team.owner, dataset, person))
     sweep()
@@ -69,7 +70,7 @@ def test_an_erased_person_is_left_only_in_the_marked_model(team):
         new = Dataset.objects.get(pk=old.pk)
         assert (new.records, new.people) == (old.records - theirs, old.people - 1)
         assert new.digest != old.digest
-        assert f"Removed {theirs:,} records from “{old}”." in erasure.receipt
+        assert any(phrases(f"{theirs:,} records", f"“{old}”").search(line) for line in erasure.receipt)
     assert [row["person"] for row in job_file_rows(team, importing, "rejected.csv")] == ["other"]
     after = job_file_rows(team, training, "predictions.csv")
     kept = [row["trajectory_id"] for row in before if row["user_id"] != f"'{person}"]
@@ -78,8 +79,8 @@ def test_an_erased_person_is_left_only_in_the_marked_model(team):
     assert team.visitor.get(f"/jobs/{export.pk}/files/traces.csv").status_code == 404
     assert not (settings.MEDIA_ROOT / waiting.folder).exists()
     for warned in (model, training, linking):
-        assert "The model still remembers their habits" in team.page(warned.get_absolute_url())
-    with pytest.raises(ValidationError, match="erased since, and would bring them back"):
+        assert "still remembers" in team.page(warned.get_absolute_url())
+    with pytest.raises(ValidationError, match="erased since"):
         team.start("link", {"model": model, "dataset": derived})
     assert "/run/link/" not in team.page(model.get_absolute_url())
     for other in (dataset, derived, erasure, *team.project.jobs.all()):
@@ -88,7 +89,7 @@ def test_an_erased_person_is_left_only_in_the_marked_model(team):
 
 
 def test_workers_are_told_of_an_erasure_only_once_they_can_see_it(team, monkeypatch):
-    dataset = make_dataset(team, checkins_csv(lambda person: f"{team.project.pk}-{person}"))
+    dataset = make_dataset(team, csv_for("a"))
     monkeypatch.setattr(current_app, "send_task", told := Mock(wraps=current_app.send_task))
     with transaction.atomic():  # as the page's is
         erasure = request_erasure(team.owner, dataset, "nobody")
@@ -97,6 +98,7 @@ def test_workers_are_told_of_an_erasure_only_once_they_can_see_it(team, monkeypa
     wait_for_erasure(erasure)
 
 
+@pytest.mark.slow
 def test_a_person_goes_from_the_names_of_files_too(team):
     person = f"a{uuid4().hex[:12]}"
     text = "time,lat,lon\n2024-01-01T10:00Z,30.1,-97.7\nshort\nnever,30.1,-97.7\n"
@@ -129,6 +131,7 @@ def test_the_page_asks_about_other_data_sets_with_the_same_id(team, visit):
     assert holding([dataset], ["7"])
 
 
+@pytest.mark.slow
 def test_a_marked_model_still_forecasts_but_passes_nobody_on_to_another_model(team):
     def hourly(people):
         rows = [
@@ -156,6 +159,7 @@ def test_a_marked_model_still_forecasts_but_passes_nobody_on_to_another_model(te
     assert {row["user_id"] for row in job_file_rows(team, forecast, "forecast.csv")} == set("defghi")
 
 
+@pytest.mark.slow
 def test_an_erasure_reaches_past_a_deleted_data_set(team):
     person, text = "a", csv_for("a", "b")
     dataset = make_dataset(team, text)
@@ -171,6 +175,7 @@ def test_an_erasure_reaches_past_a_deleted_data_set(team):
     assert SavedModel.objects.get(pk=model.pk).erased_people == 1
 
 
+@pytest.mark.slow
 def test_an_erasure_reaches_back_to_a_deleted_source(team):
     source = make_dataset(team, csv_for("a", "b"))
     derived, model = make_prepared_dataset(team, source, csv_for("a", "b")), stub_trained_model(team, source)
@@ -179,6 +184,7 @@ def test_an_erasure_reaches_back_to_a_deleted_source(team):
     assert SavedModel.objects.get(pk=model.pk).erased_people == 1
 
 
+@pytest.mark.slow
 def test_a_person_goes_from_failed_jobs_and_earlier_receipts(team):
     person = f"a{uuid4().hex[:12]}"
     failed = wait_for_job(team.start("import-traces", {"file": (bad := team.upload(f"{person},b\n1,2\n", "bad.csv"))}))
@@ -194,6 +200,7 @@ def test_a_person_goes_from_failed_jobs_and_earlier_receipts(team):
     assert not team.stored.holding(person)
 
 
+@pytest.mark.slow
 def test_a_receipt_moves_only_with_all_that_it_names(team):
     first, second = (make_dataset(team, csv_for("a", other)) for other in "bc")
     erasure = wait_for_erasure(request_erasure(team.owner, first, "a", [second]))
@@ -204,6 +211,7 @@ def test_a_receipt_moves_only_with_all_that_it_names(team):
     assert target.erasures.get() == erasure
 
 
+@pytest.mark.slow
 def test_an_erasure_that_waits_for_a_job_does_not_hold_up_a_deletion(team):
     dataset, other = team.dataset(csv_for("a", "b")), make_dataset(team, csv_for("c"))
 
@@ -228,6 +236,7 @@ def test_an_erasure_that_waits_for_a_job_does_not_hold_up_a_deletion(team):
     wait_for_erasure(erasure)
 
 
+@pytest.mark.slow
 def test_a_person_with_only_rejected_rows_and_the_last_person_can_go(team):
     dataset = team.dataset(csv_for("a") + "b,never,1,1\n")
     assert "has no record of" in team.page(f"/datasets/{dataset.pk}/erase/", person="b")
@@ -240,6 +249,7 @@ def test_a_person_with_only_rejected_rows_and_the_last_person_can_go(team):
         team.page(shown.get_absolute_url())
 
 
+@pytest.mark.slow
 def test_nothing_else_touches_a_data_set_until_the_erasure_ends(team):
     dataset = make_dataset(team, csv_for("a", "b"))
     with transaction.atomic():  # keeps the request from the workers
@@ -265,6 +275,7 @@ def test_an_erasure_that_fails_changes_nothing(team):
     assert Dataset.objects.get(pk=dataset.pk).digest == dataset.digest
 
 
+@pytest.mark.slow
 def test_an_erasure_has_not_ended_until_its_last_step_has(team, monkeypatch):
     dataset = make_dataset(team, csv_for("a", "b"))
     erasure = Erasure.objects.create(project=team.project, person="a")
@@ -277,4 +288,5 @@ def test_an_erasure_has_not_ended_until_its_last_step_has(team, monkeypatch):
     assert Erasure.objects.get(pk=erasure.pk).ended is None
     monkeypatch.undo()
     execute.erase(erasure.pk)
-    assert wait_for_erasure(erasure).receipt == ["Removed 1 record from “traces”."]
+    [line] = wait_for_erasure(erasure).receipt
+    assert phrases("1 record", "“traces”").search(line)

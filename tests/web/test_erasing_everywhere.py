@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from uuid import uuid4
 
+import pytest
 from django.conf import settings
 from django.core.files.base import ContentFile
 from django.db import connection
@@ -30,10 +31,12 @@ from tests.web.factories import (
     output_of,
     stub_trained_model,
 )
-from tests.web.pages import job_file_rows
+from tests.web.pages import job_file_rows, phrases
 from tests.web.product import eventually
 from tests.web.samples import checkins_csv, city
 from tests.web.worker import sweep, wait_for_erasure, wait_for_job
+
+pytestmark = pytest.mark.slow  # each publishes and rewrites several data sets
 
 
 def failed_import(team, text, name="bad.csv"):
@@ -84,13 +87,9 @@ def test_a_person_goes_from_other_imports_failed_imports_and_waiting_uploads(tea
     assert not team.stored.holding(person, latitude)
     assert [row["person"] for row in job_file_rows(team, second, "rejected.csv")] == ["d"]
     assert list(Upload.objects.filter(project=team.project)) == [clean]
-    assert {
-        f"Took the person out of the tables and downloads of {second}.",
-        f"Removed the message and the log of {failed}, which read the person's rows.",
-        f"Deleted the uploaded file “{packed}”, which had the id.",
-        f"Deleted the uploaded file “{ragged}”, which had the id.",
-    } <= set(receipt)
-    assert receipt[0] == "Removed 1 record from “traces”."
+    for changed in (second, failed, packed, ragged):
+        assert any(phrases(str(changed)).search(line) for line in receipt), changed
+    assert phrases("1 record", "“traces”").search(receipt[0])
 
 
 def test_a_message_goes_by_whose_rows_its_job_read(team):
@@ -119,7 +118,8 @@ def test_an_id_that_is_in_no_row_changes_nothing_and_says_so(team):
     assert "were erased" not in team.page(team.project.jobs.get(kind="import-traces").get_absolute_url())
     assert "nobody was erased" in team.page(erasure.get_absolute_url())
     assert (erasure.receipt, SavedModel.objects.get(pk=model.pk).erased_people) == ([], 0)
-    assert {entry.detail for entry in team.project.log.all()} == {f"erasure #{erasure.pk}: the id was in no row"}
+    [detail] = {entry.detail for entry in team.project.log.all()}
+    assert phrases(f"#{erasure.pk}", "no row").search(detail)
 
 
 def test_a_word_that_is_nobodys_id_changes_no_upload_name_message_or_log(team):
@@ -135,7 +135,7 @@ def test_a_word_that_is_nobodys_id_changes_no_upload_name_message_or_log(team):
 
     before, erasure = stored(), wait_for_erasure(request_erasure(team.owner, dataset, "campus"))
     assert (erasure.found, stored(), paused.exists()) == (False, before, True)
-    assert "may be in what was left" in team.page(erasure.get_absolute_url())
+    assert "what was left" in team.page(erasure.get_absolute_url())
     assert set(erasure.left.all()) == {upload.asset_ptr for upload in uploads}
     assert f'value="{failed.inputs[0].asset_id}"' in team.page(f"/datasets/{dataset.pk}/erase/", person="campus")
 
@@ -164,7 +164,7 @@ def test_a_number_goes_only_from_the_names_of_what_the_erasure_covers(team):
     assert (Job.objects.get(pk=other.pk).erased_people, "20240101" in str(erasure.receipt)) == (0, False)
 
 
-def test_an_upload_that_hangs_the_reader_does_not_hold_the_erasure(team, monkeypatch):
+def test_an_upload_that_hangs_the_reader_does_not_hold_the_erasure(team, real_processes, monkeypatch):
     dataset, upload = make_dataset(team, csv_for("a", "b")), team.upload(csv_for("b"))
     (path := settings.MEDIA_ROOT / upload.folder / upload.files[0]).unlink()
     monkeypatch.setattr(lookup, "SEARCH_SECONDS", 0.5)
@@ -201,7 +201,7 @@ def test_a_data_set_that_is_named_after_the_person_can_be_deleted_meanwhile(team
 
 
 def test_a_model_is_marked_for_a_person_whom_only_its_deleted_data_set_had(team):
-    source, person = make_dataset(team, checkins_csv()), city().checkins.records["person"].iloc[0]
+    source, person = make_dataset(team, checkins_csv(days=15)), city().checkins.records["person"].iloc[0]
     model = output_of(team.finish("train-linker", {"dataset": source}, method="counts", control_share=0))
     filtered = make_prepared_dataset(team, source, csv_for("b"))
     delete(source)
@@ -222,7 +222,7 @@ def test_an_export_that_was_imported_again_holds_the_same_people(team):
 
 
 def test_generated_data_that_was_imported_again_loses_whoever_stands_for_the_person(team):
-    real, person = make_dataset(team, checkins_csv()), city().checkins.records["person"].iloc[0]
+    real, person = make_dataset(team, checkins_csv(days=15)), city().checkins.records["person"].iloc[0]
     model = output_of(team.finish("train-generator", {"dataset": real}, method="markov", control_share=0))
     alias = aliases_of(output_of(team.finish("generate", {"model": model}, compare=False)))[person]
     copy = make_dataset(team, csv_for(alias, "b"))

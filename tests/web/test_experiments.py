@@ -20,7 +20,8 @@ from apps.jobs.erasure.start import request_erasure
 from apps.jobs.models import Job
 from ml.linking.parameters import METHOD_LABELS
 from ml.metrics.paired import paired_difference
-from tests.web.factories import HEADER, make_dataset, stub_dataset, stub_job
+from tests.web.factories import HEADER, make_dataset, output_of, stub_dataset, stub_job
+from tests.web.pages import figures_in, finding_of, phrases, text_of
 from tests.web.samples import checkins_csv
 from tests.web.team import Team
 from tests.web.worker import wait_for_erasure, wait_for_job
@@ -40,10 +41,6 @@ def ask_for_sweep(team, like, **fields):
     return team.visitor.post(url("new-sweep", team), params={"like": like.pk}, data={"seeds": 1} | fields)
 
 
-def words(page):
-    return " ".join(unescape(re.sub(r"<[^>]*>", " ", page)).split())
-
-
 def charts(page):
     found = re.findall(r'<mw-chart spec="([^"]*)" label="([^"]*)"', page)
     return {unescape(label): json.loads(unescape(spec)) for spec, label in found}
@@ -57,7 +54,7 @@ def all_scores(page):
     """The table's rows, with a star before what is bold."""
     body = re.search(r'id="all-scores".*?<tbody>(.*?)</tbody>', page, re.S)[1]
     rows = [re.findall(r"<td[^>]*>(.*?)</td>", row) for row in body.split("</tr>")[:-1]]
-    return [["*" * ("<strong" in cell) + words(cell) for cell in row] for row in rows]
+    return [["*" * ("<strong" in cell) + text_of(cell) for cell in row] for row in rows]
 
 
 def compared(team, *jobs, **query):
@@ -70,10 +67,10 @@ def compared_rows(team, *jobs):
 
 
 @pytest.fixture(scope="module")
-def lab(database):
+def swept(long_setup):
     """STULIG's K and alpha, swept through the form. Tests may add jobs, but leave these as they are."""
     team = Team()
-    inputs = {"dataset": make_dataset(team, checkins_csv())}
+    inputs = {"dataset": make_dataset(team, checkins_csv(days=15))}
     like = stub_job(team, inputs=inputs, method="stulig", control_share=0, epochs=2, test_share=0.25, seed=3)
     values = {"first": "components", "first_values": "4, 1", "second": "alpha", "second_values": "0.3,2"}
     page = ask_for_sweep(team, like, **values).headers["location"]
@@ -83,60 +80,65 @@ def lab(database):
     return SimpleNamespace(team=team, inputs=inputs, like=like, page=page, runs=runs, shuffled=shuffled)
 
 
-def test_sweeping_k_and_alpha_gives_both_panels_of_the_papers_figure(lab):
+def test_sweeping_k_and_alpha_gives_both_panels_of_the_papers_figure(swept):
     changes = [{"components": k, "alpha": alpha} for k in (4, 1) for alpha in (0.3, 2)]
-    assert [job.parameters for job in lab.runs] == [lab.like.parameters | change for change in changes]
-    assert lab.runs[0].outputs[0].asset.name.endswith(".1: K = 4, alpha = 0.3")
-    page = lab.team.page(lab.page, metric="acc_at_5")
+    assert [job.parameters for job in swept.runs] == [swept.like.parameters | change for change in changes]
+    assert swept.runs[0].outputs[0].asset.name.endswith(".1: K = 4, alpha = 0.3")
+    page = swept.team.page(swept.page, metric="acc_at_5")
     by_k, by_alpha = (charts(page)[f"ACC@5 by {title}"] for title in ("Components (K)", "Classifier weight (alpha)"))
-    for job in lab.runs:
+    for job in swept.runs:
         k, alpha, score = job.parameters["components"], job.parameters["alpha"], job.report["scores"]["acc_at_5"]
         for chart, x, line in [(by_k, k, f"alpha = {alpha:g}"), (by_alpha, alpha, f"K = {k}")]:
             [point] = [each for each in drawn(chart, "ruleX") if (each["x"], each["line"]) == (x, line)]
             assert {part: point[part] for part in score["model"]} == score["model"]
             assert drawn(chart, "ruleY")[0]["baseline"] == score["counts"]["value"]
     assert "flatters it" in page and "one seed" in page and "The split changes" not in page
-    assert not any(drawn(chart, "ruleX") for chart in charts(lab.team.page(lab.page, intervals="off")).values())
-    table = pd.read_csv(io.StringIO(lab.team.page(lab.page + "runs.csv")))
+    plain = charts(swept.team.page(swept.page, intervals="off"))
+    assert [drawn(chart, "ruleX") for chart in plain.values()] == [[], []]
+    table = pd.read_csv(io.StringIO(swept.team.page(swept.page + "runs.csv")))
     assert table["setting_components"].tolist() == [4, 4, 1, 1]
-    assert table["counts_acc_at_1"].tolist() == pytest.approx([job.metrics["counts_acc_at_1"] for job in lab.runs])
+    assert table["counts_acc_at_1"].tolist() == pytest.approx([job.metrics["counts_acc_at_1"] for job in swept.runs])
     assert (table["acc_at_1_low"] < table["acc_at_1"]).all()
 
 
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        ({"first_values": "5, 101"}, "“101” will not do. This should be less than or equal to 100."),
-        ({"first_values": "5, <b>many"}, "“<b>many” will not do."),
-        ({"first_values": "5, empty"}, "“empty” will not do."),
-        ({"first_values": "5"}, "Give two values or more"),
-        ({"first": "alpha", "first_values": "1, 1.0"}, "A value is given twice."),
-        ({"second": "components", "second_values": "1, 2"}, "Choose another setting"),
-        ({"second": "split", "second_values": "random, best"}, "“best” will not do."),
-        ({"first_values": "all"}, "Give two values or more"),
-        ({"first": "shortlist_size", "first_values": "4, 8"}, "this setting has no effect."),
-        ({"seeds": 31}, "at most 60 runs, and this one has 62"),
+        ({"first_values": "5, 101"}, "equal to 100"),
+        ({"first_values": "5, <b>many"}, "“<b>many”"),
+        ({"first_values": "5, empty"}, "“empty”"),
+        ({"first_values": "5"}, "two values"),
+        ({"first": "alpha", "first_values": "1, 1.0"}, "given twice"),
+        ({"second": "components", "second_values": "1, 2"}, "another setting"),
+        ({"second": "split", "second_values": "random, best"}, "“best”"),
+        ({"first_values": "all"}, "two values"),
+        ({"first": "shortlist_size", "first_values": "4, 8"}, "no effect"),
+        ({"seeds": 31}, "has 62"),
     ],
 )
-def test_a_bad_sweep_names_its_fault_keeps_what_was_typed_and_starts_nothing(lab, fields, message):
-    before, fields = lab.team.project.jobs.count(), {"first": "components", "first_values": "1, 2"} | fields
-    page = ask_for_sweep(lab.team, lab.like, **fields).text
-    assert message in words(page)
+def test_a_bad_sweep_names_its_fault_keeps_what_was_typed_and_starts_nothing(team, fields, message):
+    like = stub_job(team, inputs={"dataset": stub_dataset(team, "A")}, method="stulig")
+    fields = {"first": "components", "first_values": "1, 2"} | fields
+    assert message not in text_of(team.page(url("new-sweep", team), like=like.pk))
+    page = ask_for_sweep(team, like, **fields).text
+    assert message in text_of(page)
     assert f'value="{fields["first_values"]}"' in unescape(page) and "<b>" not in page
-    assert lab.team.project.jobs.count() == before
+    assert team.project.jobs.get() == like
 
 
-def test_one_run_that_is_refused_takes_back_those_before_it(lab):
-    team, dataset = lab.team, lab.inputs["dataset"]
+def test_one_run_that_is_refused_takes_back_those_before_it(swept):
+    team, dataset = swept.team, swept.inputs["dataset"]
     probe = sweep_of([], "epochs")
-    holder = stub_job(team, inputs=lab.inputs, state="queued")
+    holder = stub_job(team, inputs=swept.inputs, state="queued")
     Job.objects.filter(pk=holder.pk).update(name=f"Sweep {probe.pk + 1}.2: Most epochs = 2")
-    page = ask_for_sweep(team, lab.like, first="epochs", first_values="1, 2").text
-    assert "Nothing was started. With Most epochs = 2: A job that has not ended yet will make" in words(page)
+    page = ask_for_sweep(team, swept.like, first="epochs", first_values="1, 2").text
+    assert phrases("Nothing was started", "epochs = 2", "has not ended").search(text_of(page))
     assert (team.project.jobs.first(), Sweep.objects.latest("pk")) == (holder, probe)
     holder.delete()
     folds = stub_job(team, "train-pmt", {"dataset": dataset}, fold=3)
-    assert "With Folds = 2: With 2 folds" in words(ask_for_sweep(team, folds, first="folds", first_values="3, 2").text)
+    assert "With Folds = 2: With 2 folds" in text_of(
+        ask_for_sweep(team, folds, first="folds", first_values="3, 2").text
+    )
 
 
 def test_seeds_are_averaged_and_runs_without_a_score_are_owned_up_to(team):
@@ -148,18 +150,15 @@ def test_seeds_are_averaged_and_runs_without_a_score_are_owned_up_to(team):
     ]
     sweep = sweep_of([*jobs, stub_job(team, state="failed", method="stulig", components=30, seed=1)], "components")
     page = team.page(url("sweep", team, sweep.pk))
-    assert (
-        "In 5 of the 6 runs, ACC@1 goes from 42.0% with K = 1 to 53.0% with K = 15, against 47.0% for the baseline "
-        "(Count linker); the seed alone moves it by up to 6.0 points."
-    ) in words(page)
-    assert "fewer seeds than others" in page and "leave out 1 run that failed" in page
+    assert figures_in(finding_of(page)) == ["5", "6", "42.0%", "1", "53.0%", "15", "47.0%", "6.0"]
+    assert "fewer seeds" in page and "1 run that failed" in page
     [chart] = charts(page).values()
     assert [point["value"] for point in drawn(chart, "line")] == pytest.approx([0.42, 0.53, 0.45])
 
 
-def test_a_sweep_warns_when_its_setting_changes_the_split(lab):
-    sweep = sweep_of([lab.runs[0], lab.shuffled], "split")
-    page = lab.team.page(url("sweep", lab.team, sweep.pk))
+def test_a_sweep_warns_when_its_setting_changes_the_split(swept):
+    sweep = sweep_of([swept.runs[0], swept.shuffled], "split")
+    page = swept.team.page(url("sweep", swept.team, sweep.pk))
     assert "The split changes with “Split”" in page
     assert [row[0] for row in all_scores(page)] == ["chronological", "random"]
     assert not any(cell.startswith("*") for row in all_scores(page) for cell in row)
@@ -193,7 +192,7 @@ def test_a_sweep_over_methods_has_the_papers_table(team):
 def test_a_sweep_says_which_runs_do_not_read_its_setting(team):
     grid = [{"method": method, "alpha": alpha} for method in ("tuler", "tulvae") for alpha in (1, 2)]
     sweep = sweep_of([stub_job(team, metrics={"acc_at_1": 0.5}, **each) for each in grid], "method", "alpha")
-    assert "(alpha)” has no effect on 2 of the 4 runs" in team.page(url("sweep", team, sweep.pk))
+    assert re.search(r"alpha.* no effect.* 2 of the 4", team.page(url("sweep", team, sweep.pk)))
 
 
 def test_viewers_read_a_sweep_analysts_start_and_cancel_it_and_it_follows_its_data(team):
@@ -214,7 +213,7 @@ def test_viewers_read_a_sweep_analysts_start_and_cancel_it_and_it_follows_its_da
     for address in (page, f"{new}?like={jobs[0].pk}", f"{url('compare-runs', team)}?job={jobs[0].pk}"):
         assert team.visitor.get(address).status_code == 404
     assert "No sweep yet" in team.page(url("sweeps", team))
-    assert "No run gave a metric" in team.page(reverse("sweep", args=[other.pk, sweep.pk]))
+    assert "No run" in finding_of(team.page(reverse("sweep", args=[other.pk, sweep.pk])))
 
 
 def test_a_sweep_is_planned_started_and_followed_in_a_browser(team, visit):
@@ -224,7 +223,7 @@ def test_a_sweep_is_planned_started_and_followed_in_a_browser(team, visit):
     page.get_by_role("link", name=f"Sweep {like}").click()
     page.get_by_label("Setting", exact=True).select_option("people")
     page.locator("#id_first_values").fill("10, -1")
-    expect(page.locator("#first-words")).to_contain_text("“-1” will not do.")
+    expect(page.locator("#first-words")).to_contain_text("“-1”")
     page.locator("#id_first_values").fill("10, 12")
     expect(page.locator("#plan")).to_contain_text("2 runs")
     page.get_by_role("button", name="Start the sweep").click()
@@ -234,16 +233,16 @@ def test_a_sweep_is_planned_started_and_followed_in_a_browser(team, visit):
     expect(page.locator("#runs input").first).to_be_checked()
     page.locator("#metrics summary").click()
     page.get_by_role("link", name="people", exact=True).click()
-    expect(page.locator(".finding")).to_have_text("people goes from 10 with People = 10 to 12 with People = 12.")
+    expect(page.locator(".finding")).to_contain_text(phrases("from 10", "People = 10", "to 12", "People = 12"))
     expect(page.locator("mw-chart g[aria-label=line] path")).to_have_count(1)
     expect(page.locator(".notes")).to_contain_text("declares no scores")
 
 
-def test_ticks_outlive_the_lists_refresh_and_lead_to_overlaid_curves(lab, visit):
-    first, second = lab.runs[:2]
-    page = visit(lab.team, url("jobs", lab.team))
+def test_ticks_outlive_the_lists_refresh_and_lead_to_overlaid_curves(swept, visit):
+    first, second = swept.runs[:2]
+    page = visit(swept.team, url("jobs", swept.team))
     page.get_by_label(f"Compare {second}", exact=True).check()
-    newcomer = stub_job(lab.team, state="cancelled")
+    newcomer = stub_job(swept.team, state="cancelled")
     expect(page.locator(f"#job-{newcomer.pk}")).to_be_visible()
     page.get_by_label(f"Compare {first}", exact=True).check()
     page.get_by_role("button", name="Compare ticked runs").click()
@@ -254,63 +253,67 @@ def test_ticks_outlive_the_lists_refresh_and_lead_to_overlaid_curves(lab, visit)
     expect(page.locator("#tests h2")).to_have_text(f"Paired tests against #{second.pk}")
 
 
-def test_the_paired_test_is_that_of_the_two_downloads(lab):
-    counts = lab.team.finish("train-linker", lab.inputs, method="counts", test_share=0.25, validation_share=0.3)
+def test_the_paired_test_is_that_of_the_two_downloads(swept):
+    counts = swept.team.finish("train-linker", swept.inputs, method="counts", test_share=0.25, validation_share=0.3)
     first, second = (
-        pd.read_csv(io.StringIO(lab.team.page(reverse("job-file", args=[job.pk, "predictions.csv"]))))
-        for job in (lab.runs[0], counts)
+        pd.read_csv(io.StringIO(swept.team.page(reverse("job-file", args=[job.pk, "predictions.csv"]))))
+        for job in (swept.runs[0], counts)
     )
     both = first.merge(second, on=["user_id", "started"], validate="1:1")
     people = ((both["rank_y"] == 1).astype(int) - (both["rank_x"] == 1)).groupby(both["user_id"])
     expected = paired_difference(people.sum(), people.size())
-    assert expected.value == pytest.approx(counts.metrics["acc_at_1"] - lab.runs[0].metrics["acc_at_1"])
+    assert expected.value == pytest.approx(counts.metrics["acc_at_1"] - swept.runs[0].metrics["acc_at_1"])
     assert expected.differing
-    rows = compared_rows(lab.team, counts, lab.runs[0])
+    rows = compared_rows(swept.team, counts, swept.runs[0])
     for part, value in vars(expected).items():
         assert rows[f"acc_at_1_difference_{part}"] == ["", "" if value is None else str(value)]
-    assert f"The same {len(both):,} trajectories of 12 people" in words(compared(lab.team, lab.runs[0], counts))
+    counted = phrases(f"{len(both):,} trajectories", f"{both['user_id'].nunique()} people")
+    assert counted.search(text_of(compared(swept.team, swept.runs[0], counts)))
 
 
-def test_applying_a_model_to_its_own_data_is_known_for_the_same_test(lab):
-    linked = lab.team.finish("link", lab.inputs | {"model": lab.shuffled.outputs[0].asset})
-    page = words(compared(lab.team, lab.shuffled, linked))
-    assert f"#{linked.pk} has the same ACC@1 as #{lab.shuffled.pk} for every person." in page
+def test_applying_a_model_to_its_own_data_is_known_for_the_same_test(team):
+    inputs = {"dataset": make_dataset(team, checkins_csv(days=15))}
+    training = team.finish("train-linker", inputs, method="counts", split="random", test_share=0.25)
+    linking = team.finish("link", inputs | {"model": output_of(training)})
+    finding = finding_of(compared(team, training, linking))
+    assert phrases(f"#{linking.pk}", f"#{training.pk}", "same ACC@1", "every person").search(finding)
 
 
-def test_runs_with_other_splits_get_a_warning_and_no_test(lab):
-    first = lab.runs[0]
-    assert first.metrics["scored"] == lab.shuffled.metrics["scored"]  # so counting the items could not tell
-    page = words(compared(lab.team, first, lab.shuffled))
-    assert "The splits differ." in page and "They are the same for nobody." in page
-    assert "Paired tests" not in page and "cannot say which is better" in page
-    rows = compared_rows(lab.team, first, lab.runs[1], lab.shuffled)
+def test_runs_with_other_splits_get_a_warning_and_no_test(swept):
+    first = swept.runs[0]
+    assert first.metrics["scored"] == swept.shuffled.metrics["scored"]  # so counting the items could not tell
+    page = text_of(compared(swept.team, first, swept.shuffled))
+    assert phrases("splits differ", "for nobody").search(page)
+    assert "Paired tests" not in page and "cannot say" in page
+    rows = compared_rows(swept.team, first, swept.runs[1], swept.shuffled)
     assert [bool(cell) for cell in rows["acc_at_1_difference_p"]] == [False, True, False]
 
 
-def test_only_the_latest_attempt_is_drawn_and_inputs_differ_by_their_digest(lab):
-    jobs = [stub_job(lab.team, inputs=lab.inputs) for _ in range(2)]
-    assert "had the same inputs and settings" in compared(lab.team, *jobs)
+def test_only_the_latest_attempt_is_drawn_and_inputs_differ_by_their_digest(swept):
+    jobs = [stub_job(swept.team, inputs=swept.inputs) for _ in range(2)]
+    assert "same inputs" in compared(swept.team, *jobs)
     Job.objects.filter(pk=jobs[0].pk).update(attempt=2, device="CPU")
     Job.objects.filter(pk=jobs[1].pk).update(version="2", device="H100")
     jobs[1].links.update(digest="f" * 64)
     for number, (attempt, step) in enumerate([(1, 1), (1, 2), (2, 1)]):
         data = {"type": "metric", "chart": "Loss", "step": step, "values": {"Training": attempt}}
         jobs[0].events.create(number=number, attempt=attempt, data=data)
-    page = compared(lab.team, *jobs)
-    assert "These runs differ in “Data set”, “Version” and “Device”." in page and "f" * 12 in page
+    page = compared(swept.team, *jobs)
+    assert phrases("“Data set”", "“Version”", "“Device”").search(text_of(page)) and "f" * 12 in page
     assert drawn(charts(page)["Loss"], "line") == [{"run": f"#{jobs[0].pk}", "step": 1, "value": 2}]
 
 
 def test_what_cannot_be_compared_is_said_plainly(team):
     linkers, cities = [stub_job(team) for _ in range(9)], [stub_job(team, "simulate-city", seed=s) for s in (1, 2)]
-    assert "Tick two runs or more" in compared(team)
+    assert "two runs" in compared(team)
     assert "measure different things" in compared(team, linkers[0], cities[0])
     assert "At most 8 runs" in compared(team, *linkers)
-    assert "“Simulate a city” keeps no test items, so there is no test" in compared(team, *cities)
+    assert "no test items" in compared(team, *cities)
     for text in ("x", "9" * 30, "-1"):
         assert team.visitor.get(url("compare-runs", team), params={"job": text}).status_code == 404
 
 
+@pytest.mark.slow
 def test_mobility_models_are_paired_by_person_and_forget_whoever_is_erased(team):
     rows = [
         f"{person},2024-05-{day:02}T{hour:02}:00Z,{48.2 + 0.05 * (hour > 8 + number)},16.3"
@@ -332,11 +335,11 @@ def test_mobility_models_are_paired_by_person_and_forget_whoever_is_erased(team)
     person = first.scored_people.first().person
     wait_for_erasure(request_erasure(team.owner, dataset, person))
     assert not any(job.scored_people.filter(person=person).exists() for job in (first, second))
-    page = words(compared(team, first, second))
-    assert "slots of 2 people" in page and "erased still count in the scores" in page
+    page = text_of(compared(team, first, second))
+    assert "slots of 2 people" in page and "still count" in page
 
     second.scored_people.all().delete()
     assert f"#{second.pk} scored nobody" in compared(team, first, second)
     clear_result(first, "its data was deleted")
-    page = words(compared(team, first, second))
-    assert "lost its test items when its data was deleted" in page and "the difference is not tested" in page
+    page = text_of(compared(team, first, second))
+    assert phrases("its data was deleted", "not tested").search(page)

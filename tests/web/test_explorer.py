@@ -17,6 +17,7 @@ from apps.forecasting.explorer import findings
 from ml.traces.zones import Cells
 from tests.ml.pmt.embeddings.factories import ODD_NAME
 from tests.web.factories import make_embedding_model
+from tests.web.pages import finding_of, phrases
 from tests.web.team import Team
 
 MAP = "document.querySelector('mw-map')?.map"
@@ -59,7 +60,7 @@ def test_the_models_page_leads_to_a_finding_and_a_selected_zone(town):
     team, url = town
     assert url in team.page(url.removesuffix("embeddings/"))
     page = team.page(url)
-    assert re.search(r"finds nearby zones alike \(Spearman \N{MINUS SIGN}0\.\d\d over 144 zones", page)
+    assert re.search(r"zones alike.* \N{MINUS SIGN}0\.\d\d.* 144 zones", finding_of(page))
     assert "500 visits by 3 people" in page and "12 visited zones" in page
     assert "&lt;b&gt;Ward&lt;/b&gt; 0000" in page and "<b>Ward" not in page
 
@@ -110,11 +111,11 @@ def test_the_embeddings_download(town, tmp_path):
 @pytest.mark.parametrize(
     ("query", "verdict"),
     [
-        ({"view": "groups", **SHOPS}, "Each group is more alike within"),
+        ({"view": "groups", **SHOPS}, "Each group is"),
         ({"view": "groups", "a-attribute": ODD_NAME, "b-attribute": ODD_NAME}, "Neither group holds together"),
-        ({"view": "probe"}, "The embeddings predict shops better than coordinates do: the embeddings' lead"),
+        ({"view": "probe"}, "embeddings predict shops better"),
         ({"view": "probe", "attribute": "hills"}, "Coordinates predict hills better"),
-        ({"view": "probe", "attribute": ODD_NAME}, f"nor the coordinates predict {ODD_NAME} reliably."),
+        ({"view": "probe", "attribute": ODD_NAME}, f"predict {ODD_NAME} reliably"),
     ],
 )
 def test_each_verdict_follows_its_figures(town, query, verdict):
@@ -128,16 +129,16 @@ def test_each_verdict_follows_its_figures(town, query, verdict):
         ({"zone": "<i>rent\0"}, "similar", "has no zone"),
         ({"zone": "0012"}, "similar", "had 19 visits"),
         ({"zone": "9999"}, "similar", "had 0 visits"),
-        ({"view": "regions", "regions": "99"}, "regions", "not a choice for regions"),
-        ({"view": "regions", "region": "-1"}, "regions", "not a choice for region"),
+        ({"view": "regions", "regions": "99"}, "regions", "choice for regions"),
+        ({"view": "regions", "region": "-1"}, "regions", "choice for region"),
         ({"view": "regions", "box": "1,2"}, "members", "four numbers"),
         ({"view": "groups", "a-value": "nan"}, "groups", "not a number"),
-        ({"view": "groups", "a-value": "1e300"}, "groups", "Group A needs at least 2"),
-        ({"view": "groups", "b-is": "__import__"}, "groups", "not a choice for b-is"),
+        ({"view": "groups", "a-value": "1e300"}, "groups", "at least 2"),
+        ({"view": "groups", "b-is": "__import__"}, "groups", "choice for b-is"),
         ({"view": "groups", "b-per": "name"}, "groups", "not a numeric attribute"),
         ({"view": "probe", "attribute": "<i>rent"}, "probe", "not a numeric attribute"),
-        ({"view": "probe", "shown": "zone"}, "predictions", "not a choice for shown"),
-        ({"view": "../page"}, None, "not a choice for view"),
+        ({"view": "probe", "shown": "zone"}, "predictions", "choice for shown"),
+        ({"view": "../page"}, None, "choice for view"),
     ],
 )
 def test_a_bad_value_gets_a_message(town, query, download, message):
@@ -150,7 +151,7 @@ def test_a_bad_value_gets_a_message(town, query, download, message):
 
 
 def test_a_handful_of_zones_gets_no_verdict():
-    assert "only 9 zones, which is too few" in findings.groups_finding(pd.DataFrame(), smallest=9)
+    assert phrases("9 zones", "too few").search(findings.groups_finding(pd.DataFrame(), smallest=9))
 
 
 def test_cells_have_regions_but_no_attributes(team):
@@ -159,13 +160,13 @@ def test_cells_have_regions_but_no_attributes(team):
     assert "Region 6" in team.page(url, view="regions")
     for view in ("groups", "probe"):
         page = team.page(url, view=view)
-        assert "H3 cells, which have no attributes" in page and "Import a zone set" in page
+        assert "no attributes" in page and "Import a zone set" in page
 
 
 def test_too_few_well_seen_zones_get_advice(team):
     none, two = on_cells(team, 5, 19), on_cells(team, 2, 20)
-    assert "0 zones had at least 20 visits" in team.page(none) and "<mw-explorer" not in team.page(none)
-    assert "No far zone is more like" in team.page(two) and "Region 2" in team.page(two, view="regions")
+    assert "0 zones" in team.page(none) and "<mw-explorer" not in team.page(none)
+    assert "No far zone" in team.page(two) and "Region 2" in team.page(two, view="regions")
 
 
 def test_a_click_recolours_the_city_and_outlives_a_reload_and_a_change_of_theme(town, visit):

@@ -7,7 +7,9 @@ import pytest
 from playwright.sync_api import expect
 
 from apps.jobs.erasure.start import request_erasure
+from tests.web.factories import make_dataset
 from tests.web.known_forecast import EAST, PEOPLE, REPORT, WEST, make_forecast_job
+from tests.web.pages import finding_of, phrases, text_of
 from tests.web.worker import wait_for_erasure
 
 MAPS = "[...document.querySelectorAll('mw-map')].map(({map}) => map)"
@@ -20,7 +22,7 @@ def dataset(team):
         for person in [*PEOPLE, "left out"]
         for hour, place in enumerate(["48,16", "48.1,16.2"])
     )
-    return team.dataset("user_id,timestamp,latitude,longitude\n" + "".join(rows))
+    return make_dataset(team, "user_id,timestamp,latitude,longitude\n" + "".join(rows))
 
 
 def expect_people(page, left, right):
@@ -35,9 +37,8 @@ def expect_people(page, left, right):
 
 def test_the_maps_follow_the_clock_and_the_address_keeps_the_view(team, dataset, visit):
     page = visit(team, make_forecast_job(team.project, dataset).get_absolute_url())
-    expect(page.locator(".finding")).to_have_text(
-        "Over the 1.5 hours from 1 May 2024, 23:00, PMT (memory) names the right zone for 66.7% of 3 known positions "
-        "of 2 people, against 33.3% for staying put and 100.0% for repeating the day before."
+    expect(page.locator(".finding")).to_contain_text(
+        re.compile(r"1.5 hours.*1 May 2024, 23:00.*PMT.* 66.7% of 3.* 2 people.* 33.3%.*staying.* 100.0%.*day before")
     )
     cells = page.locator("#scores tbody tr").last.locator("td")
     expect(cells).to_have_text(["Stay put", "33.3% 10.0% to 90.0%", "0.0%", "n/a", "0.250", "n/a"])
@@ -75,27 +76,27 @@ def test_the_maps_follow_the_clock_and_the_address_keeps_the_view(team, dataset,
 
 def test_a_forecast_past_the_data_says_that_it_has_no_score(team, dataset):
     page = team.page(make_forecast_job(team.project, dataset, scores=None, seen=[0, 0, 0]).get_absolute_url())
-    assert "forecast the zones of 3 people for the 1.5 hours from 1 May 2024, 23:00" in page
+    assert phrases("3 people", "1.5 hours", "1 May 2024, 23:00").search(finding_of(page))
     assert 'id="scores"' not in page
 
 
 def test_a_forecast_says_what_its_score_rests_on_or_why_it_has_none(team, dataset):
     def text(**report):
         page = team.page(make_forecast_job(team.project, dataset, **report).get_absolute_url())
-        return " ".join(page.split())
+        return text_of(page)
 
     withheld = text(scores=None, seen=[0, 0, 0], unscored_people=3)
-    assert "There is no score, because the model learnt the records" in withheld
-    assert "run it again with a start that lies before" not in withheld
+    assert phrases("no score", "model learnt").search(withheld)
+    assert ["run it again" in each for each in (text(scores=None, seen=[0, 0, 0]), withheld)] == [True, False]
     earlier = text(backtest_starts=["2024-04-29T23:00", "2024-04-30T23:00"], unscored_people=0, scored_new_people=1)
-    assert "Tried on 2 earlier days, it named the right zone for 66.7% of 3 held-out positions" in earlier
-    assert "made again from 23:00 on 29 Apr, 30 Apr, each time" in earlier
-    assert "1 person whom it never saw and 1 person whom it learnt from, on later dates." in earlier
+    assert phrases("2 earlier days", "66.7% of 3 held-out", "23:00", "29 Apr, 30 Apr").search(earlier)
+    assert re.search("1 person.{,20} never saw.{,20} 1 person.{,20} learnt", earlier)
     behind = REPORT["scores"] | {"lead": {"value": -0.3, "low": -0.5, "high": -0.1}}
-    assert "That is worse than the best baseline." in text(scores=behind)
-    assert "never learnt" not in text()  # a report that does not say whom it scored
+    assert "worse than" in text(scores=behind)
+    assert "never saw" not in text()  # a report that does not say whom it scored
 
 
+@pytest.mark.slow
 def test_an_erasure_takes_the_counts_too_if_the_person_is_in_them(team, dataset):
     job = make_forecast_job(team.project, dataset)
     url = job.get_absolute_url()

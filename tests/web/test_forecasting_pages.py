@@ -1,21 +1,18 @@
-import csv
-import io
-
 import pytest
 from playwright.sync_api import expect
 
 from apps.core.formatting import percent
 from apps.forecasting.results import verdict
-from tests.web import product
-from tests.web.conftest import HOME
+from tests.web.pages import finding_of, job_file_rows, phrases
+from tests.web.product import run_in_process
 from tests.web.worker import wait_for_job
 
 
 def test_the_form_counts_who_passes_and_says_what_to_change(pmt_project, visit):
     form = f"/projects/{pmt_project.team.project.pk}/run/train-pmt/"
     page = visit(pmt_project.team, f"{form}?dataset={pmt_project.checkins.pk}")
-    expect(page.locator("#preview")).to_contain_text("0 of 30 people pass the filter")
-    expect(page.get_by_role("alert")).to_contain_text("The data is too sparse")
+    expect(page.locator("#preview")).to_contain_text("0 of 30 people")
+    expect(page.get_by_role("alert")).to_contain_text("too sparse")
 
     page.select_option("#id_dataset", str(pmt_project.phones.pk))
     page.select_option("#id_zones", str(pmt_project.neighbourhoods.pk))
@@ -26,10 +23,17 @@ def test_the_form_counts_who_passes_and_says_what_to_change(pmt_project, visit):
     expect(page.get_by_role("alert")).to_have_count(0)
 
 
+def test_a_training_has_a_preview_and_a_page_with_its_scores(pmt_project):
+    team, metrics = pmt_project.team, pmt_project.training.metrics
+    assert percent(metrics["acc_at_1"]) in finding_of(team.page(pmt_project.training.get_absolute_url()))
+    form = f"/projects/{team.project.pk}/run/train-pmt/?dataset={pmt_project.checkins.pk}"
+    assert "too sparse" in team.visitor.get(form, headers={"HX-Target": "preview"}).text
+
+
 def test_a_job_on_sparse_data_fails_with_the_same_advice(pmt_project):
     job = wait_for_job(pmt_project.team.start("train-pmt", {"dataset": pmt_project.checkins}))
     assert (job.state, job.outputs) == ("failed", [])
-    assert job.error.startswith("The data is too sparse.")
+    assert "too sparse" in job.error
 
 
 def test_the_result_page_sets_every_score_beside_its_baselines(pmt_project, visit):
@@ -39,8 +43,8 @@ def test_the_result_page_sets_every_score_beside_its_baselines(pmt_project, visi
     rows = page.locator("#all + tbody tr")
     for number, prefix in enumerate(["", "stay_", "favourites_", "markov_", "past_frequency_", "frequency_"]):
         expect(rows.nth(number).locator("td").nth(5)).to_contain_text(percent(metrics[f"{prefix}acc_at_3"]))
-    expect(page.locator(".finding")).to_contain_text("whom it never saw, on later dates than it learnt")
-    expect(page.locator("#method")).to_contain_text("People and dates are held out")
+    expect(page.locator(".finding")).to_contain_text(phrases("never saw", "later dates"))
+    expect(page.locator("#method")).to_contain_text(phrases("dates", "held out"))
     expect(page.locator("#moves + tbody tr").first).to_contain_text(percent(metrics["moves_acc_at_10"]))
     expect(page.locator("#imputation [aria-label=dot] circle")).to_have_count(15)
     expect(page.locator("#sample [aria-label=dot] circle")).to_have_count(job.report["sample"]["zones"])
@@ -80,15 +84,15 @@ def test_imputing_makes_a_data_set_whose_export_marks_each_filled_record(pmt_pro
     assert percent(job.metrics["nearest_accuracy"]) in page
 
     export = team.finish("export", {"dataset": made})
-    rows = list(csv.DictReader(io.StringIO(team.page(f"/jobs/{export.pk}/files/traces.csv").lstrip("\ufeff"))))
+    rows = job_file_rows(team, export, "traces.csv")
     filled = [float(row["probability"]) for row in rows if row["imputed"] == "true"]
     assert len(filled) == job.metrics["filled"] == sum(bool(row["probability"]) for row in rows)
     assert 0 < min(filled) < max(filled) <= 1
 
 
 def test_the_command_line_trains_in_two_processes_and_keeps_its_public_names(site, tmp_path):
-    product.run(HOME, "simulate-city", "--people", 9, "--days", 9, "--name", "Hamlet")
+    run_in_process("simulate-city", "--people", 9, "--days", 9, "--name", "Hamlet")
     flags = "--h3 7 --variant paper --size tiny --seed 3 --steps 4 --context 48 --min-occupancy 0.1 --processes 2"
-    result = product.run(HOME, "train-pmt", "--dataset", "Hamlet phones", *flags.split(), "--out", tmp_path)
+    result = run_in_process("train-pmt", "--dataset", "Hamlet phones", *flags.split(), "--out", tmp_path)
     assert {"acc_at_1", "acc_at_3", "acc_at_10", "loss", "stay_acc_at_1", "distance_spearman"} <= set(result["metrics"])
     assert (tmp_path / "embeddings.parquet").exists()

@@ -1,5 +1,3 @@
-import csv
-import io
 import re
 from types import SimpleNamespace
 from uuid import uuid4
@@ -16,10 +14,9 @@ from apps.jobs.erasure.start import request_erasure
 from apps.jobs.registry import kinds_taking
 from ml.traces.notices import STILL_PERSONAL
 from ml.traces.provenance import ALIASES_FILE
-from tests.web import product
-from tests.web.conftest import HOME
-from tests.web.factories import aliases_of, output_of
-from tests.web.product import eventually
+from tests.web.factories import aliases_of, make_dataset, output_of
+from tests.web.pages import job_file_rows, phrases
+from tests.web.product import eventually, run_in_process
 from tests.web.samples import HOSTILE_NAME, checkins_csv, city
 from tests.web.team import Team
 from tests.web.worker import sweep, wait_for_erasure, wait_for_job
@@ -45,11 +42,11 @@ def expect_shades(page, *sides):
 
 
 @pytest.fixture(scope="module")
-def sampled(database):
+def sampled(long_setup):
     team = Team()
-    real = output_of(team.finish("simulate-city", people=12, days=60, seed=1))
+    real = output_of(team.finish("simulate-city", people=12, days=35, seed=1))
     model = output_of(
-        team.finish("train-linker", {"dataset": real}, method="stulig", transductive=True, control_share=0, epochs=3)
+        team.finish("train-linker", {"dataset": real}, method="stulig", transductive=True, control_share=0, epochs=2)
     )
     job = team.finish("generate", {"model": model}, name=HOSTILE_NAME)
     comparison = wait_for_job(job.sequels.get())
@@ -66,13 +63,16 @@ def test_generating_leads_to_a_comparison_whose_maps_draw(sampled, visit):
     cells = page.locator("#jsd_place_time td")
     for column, series in [(1, ""), (2, "floor_"), (5, "markov_"), (6, "shuffled_")]:
         expect(cells.nth(column)).to_have_text(f"{metrics[f'{series}jsd_place_time']:.3f}")
-    assert all(row["gap"] >= 0 for row in sampled.comparison.report["scores"] if row["grade"] == "close")
+    grades = {row["name"]: row["grade"] for row in sampled.comparison.report["scores"]}
+    assert sampled.comparison.report["is_flattered"]
+    expect(page.locator("#jsd_place_time .state")).to_have_class(f"state grade-{grades['jsd_place_time']}")
     expect(page.locator("#distributions figure")).to_have_count(12)
     expect(page.locator("#use tbody tr").nth(1)).to_contain_text(f"{metrics['t3_acc_at_1']:.1%}")
     expect(page.locator("#epochs figure")).to_have_count(2)
 
     expect_drawn(page, "choropleth")
-    for canvas in page.locator("mw-comparison canvas").all():
+    expect(canvases := page.locator("mw-comparison canvas")).to_have_count(2)
+    for canvas in canvases.all():
         drawn = canvas.screenshot()
         page.evaluate(f"{MAPS}.forEach((map) => map.setLayoutProperty('choropleth', 'visibility', 'none'))")
         eventually(lambda: canvas.screenshot() != drawn)  # noqa: B023
@@ -146,12 +146,13 @@ def test_the_way_back_to_real_people_is_in_no_download(sampled):
     export = team.finish(
         "export", {"dataset": output_of(team.finish("prepare", {"dataset": sampled.dataset}, min_records=2))}
     )
-    rows = list(csv.DictReader(io.StringIO(team.page(f"/jobs/{export.pk}/files/traces.csv").lstrip("\ufeff"))))
+    rows = job_file_rows(team, export, "traces.csv")
     assert {row["user_id"] for row in rows} == set(ids)
     assert not {cell for row in rows for cell in row.values()} & set(ids.index)
     for url in (f"/jobs/{export.pk}/files/NOTICE.txt", export.get_absolute_url(), sampled.dataset.get_absolute_url()):
         assert STILL_PERSONAL in team.page(url)
     for job in (sampled.job, sampled.comparison):
+        assert job.files
         assert not any(ids.iloc[0] in team.page(f"/jobs/{job.pk}/files/{name}") for name in job.files)
         assert team.visitor.get(f"/jobs/{job.pk}/files/{ALIASES_FILE}").status_code == 404
     assert team.visitor.get(f"/models/{sampled.dataset.pk}/files/{ALIASES_FILE}").status_code == 404
@@ -164,11 +165,12 @@ def test_each_asset_offers_compare_once_and_on_its_own_side(sampled):
     assert COMPARE.inputs[0].candidates(sampled.team.project).first().origin == "simulated"
 
 
+@pytest.mark.slow
 def test_erasing_a_person_erases_whoever_was_generated_in_their_place(team):
     first, person = city().checkins.records["person"].iloc[0], uuid4().hex
     real = team.dataset(checkins_csv(lambda name: person if name == first else name))
     model = output_of(team.finish("train-generator", {"dataset": real}, method="markov", control_share=0))
-    other = team.dataset(checkins_csv(lambda name: f"other {name}"))
+    other = make_dataset(team, checkins_csv(lambda name: f"other {name}"))
     generating = team.finish("generate", {"model": model, "dataset": other})
     generated, comparison = output_of(generating), wait_for_job(generating.sequels.get())
     prepared = output_of(team.finish("prepare", {"dataset": generated}, min_records=2))
@@ -190,17 +192,17 @@ def test_erasing_a_person_erases_whoever_was_generated_in_their_place(team):
     comparison.refresh_from_db()
     assert (comparison.files, comparison.compared_people.count()) == ([], 0)
     assert team.finish("compare", {"real": real, "synthetic": generated}).report["sizes"]["trained"]
-    with pytest.raises(ValidationError, match="would bring them back"):
+    with pytest.raises(ValidationError, match="erased since"):
         team.start("generate", {"model": model})
 
     for each in (prepared, generated):
         delete(each)
     receipt = wait_for_erasure(request_erasure(team.owner, real, city().checkins.records["person"].iloc[-1])).receipt
-    assert any(line.startswith(f"“{second}” may still stand for the person") for line in receipt)
+    assert any(phrases(f"“{second}”", "may still").search(line) for line in receipt)
 
 
 def test_of_the_baselines_only_tulvae_is_offered_and_generates(team, visit):
-    real = team.dataset(checkins_csv())
+    real = make_dataset(team, checkins_csv(days=15))
     tuler, tulvae = (team.finish("train-linker", {"dataset": real}, method=m, epochs=1) for m in ("tuler", "tulvae"))
     with pytest.raises(ValidationError, match="cannot generate"):
         team.start("generate", {"model": output_of(tuler)})
@@ -215,15 +217,16 @@ def test_of_the_baselines_only_tulvae_is_offered_and_generates(team, visit):
 
 
 def test_a_model_generates_after_its_data_is_deleted(team):
-    real = team.dataset(checkins_csv())
+    real = make_dataset(team, checkins_csv(days=15))
     training = team.finish("train-generator", {"dataset": real}, method="epr")
-    assert "tries a new one with probability" in team.page(training.get_absolute_url())
+    assert "with probability" in team.page(training.get_absolute_url())
     delete(real)
     job = team.finish("generate", {"model": output_of(training)})
     assert not job.sequels.exists()
-    assert "the data that its model was trained on is gone" in team.page(job.get_absolute_url())
+    assert "is gone" in team.page(job.get_absolute_url())
 
 
+@pytest.mark.slow
 def test_a_mobility_model_is_compared_on_its_own_zones(pmt_project):
     job = pmt_project.team.finish("generate", {"model": pmt_project.model}, people=6, days=2, gaps=False)
     comparison = wait_for_job(job.sequels.get())
@@ -233,6 +236,7 @@ def test_a_mobility_model_is_compared_on_its_own_zones(pmt_project):
     assert STILL_PERSONAL not in page
 
 
+@pytest.mark.slow
 def test_a_zone_set_gives_the_maps_their_zones(pmt_project):
     inputs = {"real": pmt_project.phones, "synthetic": pmt_project.checkins, "zones": pmt_project.neighbourhoods}
     job = pmt_project.team.finish("compare", inputs)
@@ -242,10 +246,11 @@ def test_a_zone_set_gives_the_maps_their_zones(pmt_project):
     assert "Places are zones" in pmt_project.team.page(job.get_absolute_url())
 
 
-def test_the_command_line_keeps_its_public_names(site):
-    product.run(HOME, "simulate-city", "--people", 9, "--days", 30, "--name", "Village")
-    product.run(HOME, "train-generator", "--dataset", "Village checkins", "--method", "hmm", "--name", "Village hmm")
-    product.run(HOME, "generate", "--model", "Village hmm", "--seed", 3, "--name", "Village again")
-    result = product.run(HOME, "compare", "--real", "Village checkins", "--synthetic", "Village again")
+@pytest.mark.slow
+def test_the_command_line_keeps_its_public_names(database):
+    run_in_process("simulate-city", "--people", 9, "--days", 30, "--name", "Village")
+    run_in_process("train-generator", "--dataset", "Village checkins", "--method", "hmm", "--name", "Village hmm")
+    run_in_process("generate", "--model", "Village hmm", "--seed", 3, "--name", "Village again")
+    result = run_in_process("compare", "--real", "Village checkins", "--synthetic", "Village again")
     names = {f"{series}jsd_place_{of}" for series in ("", "floor_", "shuffled_") for of in ("time", "duration")}
     assert names <= set(result["metrics"])

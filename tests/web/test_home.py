@@ -1,12 +1,13 @@
 import html
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from apps.home.questions import question_progress
 from apps.jobs import states
 from apps.jobs.deletion import delete
-from tests.web.factories import stub_job
+from tests.web.factories import make_dataset, stub_job
 from tests.web.samples import checkins_csv
 from tests.web.worker import wait_for_job
 
@@ -21,7 +22,7 @@ def test_a_question_leads_from_an_empty_project_to_its_answer_and_moves_on_to_ne
     importing = stub_job(team, "import-traces", state="running")
     assert steps(team, 0)[0] == ("Import traces", "running")
     states.cancel(importing.pk)
-    dataset = team.dataset(checkins_csv())
+    dataset = make_dataset(team, checkins_csv(days=15))
     assert steps(team, 0) == [("traces", "succeeded"), ("Train linker", "next")]
     assert steps(team, 3)[0] == ("Import traces", "next")  # check-ins show no routes
     form = team.page(question_progress(team.project)[0].next_step.url)
@@ -35,7 +36,7 @@ def test_a_question_leads_from_an_empty_project_to_its_answer_and_moves_on_to_ne
     states.cancel(team.start("train-linker", {"dataset": dataset}).pk)
     assert html.unescape(team.page(team.project.get_absolute_url())).count(job.finding) == 2  # as answer, and as news
 
-    newer = team.dataset(checkins_csv(str.upper))
+    newer = make_dataset(team, checkins_csv(str.upper, days=15))
     assert (steps(team, 0), question_progress(team.project)[0].finding) == (
         [(newer.name, "succeeded"), ("Train linker", "next")],
         "",
@@ -44,15 +45,25 @@ def test_a_question_leads_from_an_empty_project_to_its_answer_and_moves_on_to_ne
     assert question_progress(team.project)[0].finding == job.finding
 
 
+@pytest.mark.slow
 def test_a_comparison_that_takes_the_copy_for_real_is_no_step_of_its_release(team):
-    model = team.finish("train-generator", {"dataset": team.dataset(checkins_csv())}, method="markov").outputs[0].asset
+    model = (
+        team.finish("train-generator", {"dataset": make_dataset(team, checkins_csv(days=15))}, method="markov")
+        .outputs[0]
+        .asset
+    )
     earlier, copy = (team.finish("generate", {"model": model}, compare=False, seed=n).outputs[0].asset for n in (0, 1))
     team.finish("compare", {"real": copy, "synthetic": earlier})
     assert question_progress(team.project)[2].next_step.url.endswith(f"/run/compare/?synthetic={copy.pk}")
 
 
+@pytest.mark.slow
 def test_a_release_is_followed_from_model_to_copy_and_no_audit_of_another_copy_answers_it(team):
-    model = team.finish("train-generator", {"dataset": team.dataset(checkins_csv())}, method="markov").outputs[0].asset
+    model = (
+        team.finish("train-generator", {"dataset": make_dataset(team, checkins_csv(days=15))}, method="markov")
+        .outputs[0]
+        .asset
+    )
     assert question_progress(team.project)[2].next_step.url.endswith(f"/run/generate/?model={model.pk}")
     copy = team.finish("generate", {"model": model}, compare=False).outputs[0].asset
     assert question_progress(team.project)[2].next_step.url.endswith(f"/run/compare/?synthetic={copy.pk}")
@@ -67,15 +78,16 @@ def test_a_release_is_followed_from_model_to_copy_and_no_audit_of_another_copy_a
     assert steps(team, 0)[0][0] == "traces"
 
 
+@pytest.mark.slow
 def test_a_later_job_on_simulated_people_does_not_take_the_question_from_real_ones(team):
-    real = team.dataset(checkins_csv())
-    simulated = team.finish("simulate-city", people=12, days=35).outputs[0].asset
+    real = make_dataset(team, checkins_csv(days=15))
+    simulated = team.finish("simulate-city", people=4, days=20).outputs[0].asset
     team.finish("train-linker", {"dataset": simulated}, method="counts")
     assert steps(team, 0) == [(real.name, "succeeded"), ("Train linker", "next")]
 
 
 def test_a_viewer_reads_the_answers_and_is_offered_no_form(team):
-    team.finish("train-linker", {"dataset": team.dataset(checkins_csv())}, method="counts")
+    team.finish("train-linker", {"dataset": make_dataset(team, checkins_csv(days=15))}, method="counts")
     page = team.member("viewer").get(team.project.get_absolute_url()).text
     assert "See who is exposed" in page
     assert not re.search(r"/run/|/schedules/new/", page)

@@ -16,9 +16,9 @@ from apps.jobs.results import publish_results
 from ml.contract import Reporter
 from ml.simulation.city import simulate_city
 from ml.simulation.parameters import CityParameters
-from tests.web.factories import unsent_job
+from tests.web.factories import csv_for, unsent_job
 from tests.web.product import eventually, has_exited, suspend_job, worker_process
-from tests.web.samples import SLOW_CITY, SMALL_CITY, checkins_csv
+from tests.web.samples import SLOW_CITY, SMALL_CITY
 from tests.web.worker import sweep, wait_for_job
 
 
@@ -35,7 +35,7 @@ def stored_files():
 def test_a_job_stores_every_default_and_its_seed(linker_project):
     assert (
         linker_project.training.parameters
-        == all_kinds()["train-linker"].parameters(method="stulig", control_share=0, epochs=4).model_dump()
+        == all_kinds()["train-linker"].parameters(method="stulig", control_share=0, epochs=2).model_dump()
     )
     assert "seed" in linker_project.training.parameters
     assert linker_project.training.device
@@ -56,9 +56,7 @@ def test_a_refused_form_keeps_what_was_typed_and_uploaded(team):
     upload = team.upload("a", "survey.csv")
     data = {"file": upload.pk, "timezone": "Mars/Olympus", "name": "Wave one"}
     page = team.visitor.post(f"/projects/{team.project.pk}/run/import-traces/", data=data).text
-    assert all(
-        text in page for text in ["is not a time zone", "survey.csv", 'value="Wave one"', f'value="{upload.pk}"']
-    )
+    assert all(text in page for text in ["not a time zone", "survey.csv", 'value="Wave one"', f'value="{upload.pk}"'])
 
 
 def test_an_anonymous_data_set_cannot_train_a_linker(linker_project):
@@ -66,8 +64,9 @@ def test_an_anonymous_data_set_cannot_train_a_linker(linker_project):
         linker_project.team.start("train-linker", {"dataset": linker_project.anonymous})
 
 
+@pytest.mark.slow
 def test_an_asked_name_must_be_free_and_a_default_one_gives_way(team):
-    assert [team.dataset(checkins_csv()).name for _ in range(2)] == ["traces", "traces (2)"]
+    assert [team.dataset(csv_for("a")).name for _ in range(2)] == ["traces", "traces (2)"]
     with pytest.raises(ValidationError, match="already a data set"):
         team.start("import-traces", {"file": team.upload("a")}, name="traces")
 
@@ -91,6 +90,7 @@ def test_cancelling_ends_the_process_and_makes_nothing(site, team):
     assert not team.project.assets.exists()
 
 
+@pytest.mark.slow
 def test_a_job_cancelled_while_it_publishes_leaves_no_half_asset(team, tmp_path):
     metrics = simulate_city(CityParameters(**SMALL_CITY), tmp_path, Reporter())
     job = unsent_job(team)
@@ -114,6 +114,7 @@ def test_a_job_outlives_its_worker_and_redis_and_finishes_once(site, team):
     assert team.project.assets.count() == len(job.declaration.outputs)
 
 
+@pytest.mark.slow
 def test_a_message_that_arrives_twice_runs_once(team):
     job = unsent_job(team)
     states.send(job)

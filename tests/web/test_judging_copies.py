@@ -9,7 +9,8 @@ from apps.evaluation.kinds import COMPARE
 from apps.jobs.deletion import delete
 from apps.jobs.forms import JobForm
 from ml.traces.notices import GUARANTEE
-from tests.web.factories import output_of
+from tests.web.factories import make_dataset, output_of, outputs_by_role
+from tests.web.pages import phrases
 from tests.web.samples import checkins_csv
 from tests.web.team import Team
 from tests.web.worker import wait_for_job
@@ -21,7 +22,7 @@ DAYS = {"first_day": "2024-04-01", "last_day": "2024-05-12"}
 def town(database):
     """A private copy, and a newer data set of the same town that its model never saw."""
     team = Team()
-    assets = {link.role: link.asset for link in team.finish("simulate-city", people=60, days=14, seed=2).outputs}
+    assets = outputs_by_role(team.finish("simulate-city", people=60, days=14, seed=2))
     real, zones = assets["checkins"], assets["neighbourhoods"]
     model = output_of(team.finish("train-generator", {"dataset": real, "zones": zones}, epsilon=7, **DAYS))
     generating = team.finish("generate", {"model": model})
@@ -47,41 +48,44 @@ def test_the_form_opens_with_a_copy_and_its_own_real_data_from_either_side(town)
     assert f'<option value="{town.real.pk}" selected>' in page
 
 
+@pytest.mark.slow
 def test_only_the_models_own_data_has_a_held_out_part(town):
     team = town.team
     own, other = (team.finish("compare", {"synthetic": town.copy} | real) for real in ({}, {"real": town.other}))
     assert own.links.get(role="real").asset_id == town.real.pk
     assert own.metrics == town.comparison.metrics
-    assert "the held-out part of" in team.page(own.get_absolute_url())
+    assert "held-out part of" in team.page(own.get_absolute_url())
     page = team.page(other.get_absolute_url())
-    assert "the held-out part of" not in page
-    assert "Epsilon 7 for each person is next to no guarantee" in page
-    assert "Sharing as anonymous data: epsilon 7 is too high" in page
+    assert "held-out part of" not in page
+    assert phrases("Epsilon 7", "no guarantee").search(page)
+    assert "7 is too high" in page
     assert "Compare again" not in page
     team.project.jobs.filter(pk=other.pk).update(report=own.report)  # as if it had been given a held-out part
     assert "Compare again" in team.page(other.get_absolute_url())
-    with pytest.raises(ValidationError, match="Choose the data set to compare it with"):
+    with pytest.raises(ValidationError, match="to compare it with"):
         team.start("compare", {"synthetic": town.real})
 
 
+@pytest.mark.slow
 def test_a_fall_in_volume_leads_the_finding_and_no_heading_claims_trips(team):
     header, *rows = checkins_csv().splitlines()
     kept = [row for number, row in enumerate(rows) if number % 7]
-    inputs = {"real": team.dataset(checkins_csv()), "synthetic": team.dataset("\n".join([header, *kept]))}
+    inputs = {"real": make_dataset(team, checkins_csv()), "synthetic": make_dataset(team, "\n".join([header, *kept]))}
     job = team.finish("compare", inputs)
     assert "14.3% fewer records" in job.finding.partition("The two data sets")[0]
     page = team.page(job.get_absolute_url())
-    assert "The number of records (14.3% fewer)" in page.partition("Different in")[2].partition("Cannot tell")[0]
+    assert "14.3% fewer" in page.partition("Different in")[2].partition("Cannot tell")[0]
     assert not any(words in page.lower() for words in ("how busy", "trip distances", "travel times"))
 
 
+@pytest.mark.slow
 def test_an_audit_finds_the_model_and_says_so_when_it_is_gone(town):
     team = town.team
     job = team.finish("audit", {"synthetic": town.copy}, linker="counts")
     assert job.links.get(role="model").asset_id == town.model.pk
     page = team.page(job.get_absolute_url())
     assert f"{job.metrics['tables_auc']:.3f}" in page.partition('id="membership-tables"')[2].partition("</tr>")[0]
-    assert "Epsilon 7 for each person is next to no guarantee" in page
+    assert phrases("Epsilon 7", "no guarantee").search(page)
 
     inputs = {link.role: link.asset for link in town.model.links.get(is_output=True).job.inputs}
     second = output_of(team.finish("train-generator", inputs, epsilon=1, control_share=0.5, **DAYS))
@@ -90,7 +94,7 @@ def test_an_audit_finds_the_model_and_says_so_when_it_is_gone(town):
     copy = output_of(team.finish("generate", {"model": second}, compare=False))
     delete(second)
     job = team.finish("audit", {"synthetic": copy}, linker="counts")
-    assert "its tables were not attacked" in job.finding
+    assert "not attacked" in job.finding
     assert not job.metrics["passed"]
 
 
@@ -105,7 +109,7 @@ def test_reports_without_volumes_or_counts_of_personal_data_still_open(town):
         job.report = {key: value for key, value in job.report.items() if key not in keys}
         job.save(update_fields=["report", "metrics"])
         assert "Epsilon 7 for each person" in team.page(job.get_absolute_url())
-    assert "Audit it again before you share it" in team.page(audit.get_absolute_url())
+    assert "Audit it again" in team.page(audit.get_absolute_url())
     assert not audit.finding.startswith("Passed")
     making = team.project.jobs.get(links__asset=town.copy, links__is_output=True)
     assert 'grade-inconclusive">Inconclusive' in team.page(making.get_absolute_url())

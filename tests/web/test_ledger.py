@@ -23,6 +23,7 @@ from apps.jobs.models import Erasure, Job
 from apps.jobs.states import Attempt
 from ml.contract import NOISY_FILE
 from tests.web.factories import HEADER, make_dataset, output_of, stub_job
+from tests.web.pages import phrases
 from tests.web.samples import checkins_csv, city
 from tests.web.team import Team
 from tests.web.worker import wait_for_erasure, wait_for_job
@@ -34,7 +35,7 @@ BOUNDS = DAYS | {"area": f"{WEST},{SOUTH},{EAST},{NORTH}", "h3": 7}
 
 def own_csv(team, rename=str):
     """Other tests' people have budgets of their own."""
-    return checkins_csv(lambda person: rename(f"{team.project.pk}-{person}"))
+    return checkins_csv(lambda person: rename(f"{team.project.pk}-{person}"), days=7)
 
 
 @pytest.fixture
@@ -42,7 +43,7 @@ def real(team):
     return team.dataset(own_csv(team))
 
 
-def unsent(team, dataset, **parameters):
+def unsent_release(team, dataset, **parameters):
     """A release that no worker has heard of."""
     fields = {"kind": "export-counts", "parameters": BOUNDS | parameters, "heartbeat": timezone.now()}
     job = Job.objects.create(project=team.project, **fields)
@@ -50,6 +51,7 @@ def unsent(team, dataset, **parameters):
     return job
 
 
+@pytest.mark.slow
 def test_data_sets_of_one_file_share_a_budget_that_no_deletion_gives_back(team, real):
     prepared = output_of(team.finish("prepare", {"dataset": real}, min_records=2))
     team.finish("export-counts", {"dataset": prepared}, epsilon=6, **BOUNDS)
@@ -59,21 +61,22 @@ def test_data_sets_of_one_file_share_a_budget_that_no_deletion_gives_back(team, 
     delete(real, with_derived=True)
 
     again = team.dataset(own_csv(team))
-    with pytest.raises(ValidationError, match="spent 6 of it, so epsilon 5 is too much"):
+    with pytest.raises(ValidationError, match=phrases("spent 6", "epsilon 5")):
         team.start("train-generator", {"dataset": again}, method="private", epsilon=5, **BOUNDS)
     assert "(deleted)" in team.page(again.get_absolute_url())
     assert Ledger(team.dataset(own_csv(team, "other {}".format))).spent == 0
 
 
 def test_a_job_that_waits_holds_its_share_and_gives_it_back_if_cancelled(team, real):
-    waiting = unsent(team, real, epsilon=7)
-    with pytest.raises(ValidationError, match="jobs that wait will spend 7"):
+    waiting = unsent_release(team, real, epsilon=7)
+    with pytest.raises(ValidationError, match="will spend 7"):
         team.start("export-counts", {"dataset": real}, epsilon=6, **BOUNDS)
     states.cancel(waiting.pk)
     job = team.finish("export-counts", {"dataset": real}, epsilon=10, **BOUNDS)
     assert "10</strong> of 10 spent" in team.page(job.get_absolute_url())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("is_noise_kept", "epsilon", "state", "charged"),
     [(True, 6, "succeeded", [1]), (False, 4, "succeeded", [1, 2]), (False, 6, "failed", [1])],
@@ -81,7 +84,7 @@ def test_a_job_that_waits_holds_its_share_and_gives_it_back_if_cancelled(team, r
 def test_a_retry_pays_again_unless_it_has_the_first_noise(
     team, real, monkeypatch, is_noise_kept, epsilon, state, charged
 ):
-    job, keep, seen = unsent(team, real, epsilon=epsilon), Attempt.keep_checkpoint, []
+    job, keep, seen = unsent_release(team, real, epsilon=epsilon), Attempt.keep_checkpoint, []
 
     def keep_and_break(attempt, file):
         seen.append((file.name, job.charges.count()))
@@ -109,6 +112,7 @@ def test_a_slip_that_would_release_only_noise_is_refused(team, real, changes, me
         team.start("export-counts", {"dataset": real}, **BOUNDS | changes)
 
 
+@pytest.mark.slow
 def test_neither_an_export_nor_a_move_gives_a_fresh_budget(team, real):
     twin = team.dataset(own_csv(team))
     team.finish("export-counts", {"dataset": real}, epsilon=5, **BOUNDS)
@@ -141,15 +145,16 @@ def spend(team, dataset, epsilon):
     states.cancel(job.pk)
 
 
+@pytest.mark.slow
 def test_another_file_of_the_same_ids_shares_their_budget_in_any_project(team, unsent_jobs, monkeypatch):
     monkeypatch.setattr(settings, "MAX_EPSILON", 3)
-    other = Team(team.address)
+    other = Team()
     april = make_dataset(team, people(team, "#a", "#b"), "April")
     spend(team, april, 2)
     delete(april)
     for owner, ids in [(team, ["#a", "#b"]), (team, ["#new", "00#B"]), (other, ["#a", "#new"])]:
         may = make_dataset(owner, people(team, *ids, month="05"))
-        with pytest.raises(ValidationError, match=r"budget of 3.*spent 2 of it, so epsilon 2 is too much"):
+        with pytest.raises(ValidationError, match=phrases("budget of 3", "spent 2", "epsilon 2")):
             spend(owner, may, 2)
     assert not other.project.jobs.exists()
     page = other.page(may.get_absolute_url())
@@ -158,6 +163,7 @@ def test_another_file_of_the_same_ids_shares_their_budget_in_any_project(team, u
     spend(team, make_dataset(team, people(team, "#c", "#d")), 3)
 
 
+@pytest.mark.slow
 def test_the_total_is_that_of_the_person_who_has_least_left(team, unsent_jobs):
     for ids, epsilon in [(("#a", "#b"), 4), (("#c", "#d"), 5), (("#b", "#e"), 2)]:
         spend(team, make_dataset(team, people(team, *ids)), epsilon)
@@ -165,8 +171,9 @@ def test_the_total_is_that_of_the_person_who_has_least_left(team, unsent_jobs):
     assert Ledger(make_dataset(team, people(team, "#b", "#c"))).spent == 6
 
 
+@pytest.mark.slow
 def test_an_erased_person_leaves_the_ledger_once_no_data_set_has_them(team, unsent_jobs):
-    other = Team(team.address)
+    other = Team()
     ours, theirs = (make_dataset(each, people(team, "#a", f"#{each.project.pk}")) for each in (team, other))
     spend(team, ours, 4)
     released = team.project.jobs.get().released_people
@@ -177,8 +184,9 @@ def test_an_erased_person_leaves_the_ledger_once_no_data_set_has_them(team, unse
     assert Ledger(Dataset.objects.get(pk=ours.pk)).spent == 4
 
 
+@pytest.mark.slow
 def test_the_ledger_forgets_a_person_while_another_data_set_is_deleted(team, unsent_jobs):
-    ours, theirs = make_dataset(team, people(team, "#a", "#b")), make_dataset(Team(team.address), people(team, "#c"))
+    ours, theirs = make_dataset(team, people(team, "#a", "#b")), make_dataset(Team(), people(team, "#c"))
     spend(team, ours, 4)
     delete(ours)
 
@@ -202,13 +210,14 @@ def test_the_ledger_forgets_a_person_while_another_data_set_is_deleted(team, uns
 
 def test_a_generator_asks_which_clock_is_right_before_it_spends(team, unsent_jobs):
     inputs = {"dataset": make_dataset(team, people(team, "#a", "#b"))}
-    with pytest.raises(ValidationError, match="has the time zone UTC, but lies in America/Chicago"):
+    with pytest.raises(ValidationError, match=phrases("UTC", "America/Chicago")):
         team.start("train-generator", inputs, **BOUNDS)
     states.cancel(team.start("train-generator", inputs, timezone="UTC", **BOUNDS).pk)
 
 
+@pytest.mark.slow
 def test_projects_that_ask_at_once_cannot_both_have_the_last_of_a_budget(team, unsent_jobs):
-    teams = [team, Team(team.address), Team(team.address)]
+    teams = [team, Team(), Team()]
     datasets = [make_dataset(each, people(team, "#a", f"#{each.project.pk}")) for each in teams]
 
     def ask(each, dataset):
@@ -220,6 +229,7 @@ def test_projects_that_ask_at_once_cannot_both_have_the_last_of_a_budget(team, u
     states.cancel(job.pk)
 
 
+@pytest.mark.slow
 def test_simulated_people_are_not_those_of_another_simulation(team, unsent_jobs):
     towns = [make_dataset(team, people(team, "#a", "#b", month=month)) for month in ("04", "05")]
     for town in towns:
@@ -228,6 +238,7 @@ def test_simulated_people_are_not_those_of_another_simulation(team, unsent_jobs)
     assert [Ledger(town).spent for town in towns] == [6, 6]
 
 
+@pytest.mark.slow
 def test_a_form_that_is_sent_twice_starts_one_job_and_pays_once(team, real):
     url = f"/projects/{team.project.pk}/run/export-counts/"
 

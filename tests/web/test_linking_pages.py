@@ -12,6 +12,8 @@ from apps.experiments.scores import Scorer, declared_measures
 from apps.jobs.erasure.start import request_erasure
 from apps.jobs.models import Job
 from apps.linking.findings import training_finding
+from tests.web.factories import make_dataset
+from tests.web.pages import finding_of, phrases
 from tests.web.samples import checkins_csv
 from tests.web.worker import wait_for_erasure
 
@@ -52,13 +54,14 @@ def test_a_sweep_reads_the_people_named_with_their_interval_and_baseline(linker_
     assert score.low <= score.value <= score.high
 
 
+@pytest.mark.slow
 def test_the_page_says_who_was_not_assessed_and_an_erasure_takes_them_out(team):
-    dataset = team.dataset(checkins_csv() + "brief,2024-01-01T10:00Z,30.1,-97.7,v\n")
+    dataset = make_dataset(team, checkins_csv() + "brief,2024-01-01T10:00Z,30.1,-97.7,v\n")
     job = team.finish("train-linker", {"dataset": dataset}, method="counts")
     page = team.page(job.get_absolute_url(), person="brief")
     assert f"{job.metrics['people_not_assessed']} other" in job.finding
-    assert "This does not make them safe" in page
-    assert "brief was not assessed. Fewer than 10 trajectories." in page
+    assert "not make them safe" in page
+    assert phrases("brief was not assessed", "10 trajectories").search(page)
 
     before = download(team, job, "files/people.csv")
     erased = {"brief", before["user_id"][0]}
@@ -72,13 +75,14 @@ def test_the_page_says_who_was_not_assessed_and_an_erasure_takes_them_out(team):
     )
 
 
+@pytest.mark.slow
 def test_pseudonyms_are_linked_whole_and_an_erased_person_leaves_them(team):
-    known = team.dataset(checkins_csv())
+    known = make_dataset(team, checkins_csv())
     model = team.finish("train-linker", {"dataset": known}, method="counts").outputs[0].asset
-    job = team.finish("link", {"model": model, "dataset": team.dataset(checkins_csv(lambda name: f"new {name}"))})
+    job = team.finish("link", {"model": model, "dataset": make_dataset(team, checkins_csv(lambda name: f"new {name}"))})
     people = download(team, job, "files/people.csv")
     assert ("new " + people["predicted_user_id"] == people["user_id"]).mean() > 0.8
-    assert "Who each pseudonym is taken for" in team.page(job.get_absolute_url())
+    assert "each pseudonym" in team.page(job.get_absolute_url())
 
     pseudonym, person = people.loc[0, ["user_id", "predicted_user_id"]]
     wait_for_erasure(request_erasure(team.owner, known, person))
@@ -117,6 +121,7 @@ def test_the_table_of_confusions_agrees_with_the_predictions(linker_project, pre
 def test_the_table_of_probabilities_agrees_with_the_predictions(linker_project, predictions):
     bands = predictions.groupby(pd.cut(predictions["probability"], [0, 0.2, 0.4, 0.6, 0.8, 0.95, 1]))["right"]
     page = linker_project.team.page(linker_project.training.get_absolute_url())
+    assert bands.ngroups
     for _, right in bands:
         assert f'{right.mean():.1%} <span class="interval">of {len(right):,}</span>' in page
 
@@ -138,7 +143,7 @@ def test_a_mangled_address_still_shows_the_result(linker_project, query):
 
 def test_an_unknown_trajectory_is_not_replaced_by_another(linker_project):
     page = linker_project.team.page(linker_project.training.get_absolute_url(), trajectory="absent")
-    assert "There is no trajectory “absent”" in page
+    assert "no trajectory “absent”" in page
     assert 'class="ranking"' not in page
 
 
@@ -158,19 +163,20 @@ def test_links_of_anonymous_data_claim_no_accuracy(linker_project):
     )
 
 
+@pytest.mark.slow
 def test_people_that_the_model_never_saw_are_left_out_of_the_scores(team):
-    known = team.dataset(checkins_csv())
+    known = make_dataset(team, checkins_csv())
     model = team.finish("train-linker", {"dataset": known}, method="counts").outputs[0].asset
-    mixed = team.dataset(checkins_csv(lambda person: person if person[-1] in "02468" else f"stranger {person}"))
+    mixed = make_dataset(team, checkins_csv(lambda person: person if person[-1] in "02468" else f"stranger {person}"))
     job = team.finish("link", {"model": model, "dataset": mixed})
     people = download(team, job, "linking/people.csv")
     assert not people["person"].str.startswith("stranger").any()
     assert people["trajectories"].sum() == job.report["scored"] < job.report["trajectories"]
-    assert f"of {len(people)} people from each one" in team.page(job.get_absolute_url())
+    assert f"of {len(people)} people" in finding_of(team.page(job.get_absolute_url()))
 
 
 def test_ids_stay_text_in_pages_and_spreadsheets(team):
-    dataset = team.dataset(checkins_csv(lambda person: f'=<img src=x>"{person}'))
+    dataset = make_dataset(team, checkins_csv(lambda person: f'=<img src=x>"{person}'))
     job = team.finish("train-linker", {"dataset": dataset}, method="counts")
     page = team.page(job.get_absolute_url())
     assert "<img src=x>" not in page

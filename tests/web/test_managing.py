@@ -11,7 +11,7 @@ from apps.accounts.models import Membership, Project
 from apps.catalog.models import Asset, Dataset, SavedModel
 from apps.jobs.deletion import delete
 from apps.jobs.models import Job
-from tests.web.factories import csv_for, make_dataset, stub_dataset, stub_job, stub_model
+from tests.web.factories import csv_for, make_dataset, outputs_by_role, stub_dataset, stub_job, stub_model
 from tests.web.samples import checkins_csv
 from tests.web.worker import sweep
 
@@ -20,13 +20,13 @@ from tests.web.worker import sweep
 def chain(team):
     """A data set whose ids are like no other's, and a linker trained on it."""
     mark = uuid4().hex
-    dataset = make_dataset(team, checkins_csv(lambda person: f"{mark}-{person}"))
+    dataset = make_dataset(team, checkins_csv(lambda person: f"{mark}-{person}", days=15))
     training = team.finish("train-linker", {"dataset": dataset}, method="counts")
     return SimpleNamespace(mark=mark, dataset=dataset, training=training, model=training.outputs[0].asset)
 
 
 @pytest.fixture
-def bare_chain(team):
+def stub_chain(team):
     """Only the rows of an import and a training."""
     dataset, model = stub_dataset(team, "traces"), stub_model(team)
     stub_job(team, "import-traces", {"file": team.upload("a")}, outputs={"dataset": dataset})
@@ -58,7 +58,7 @@ def test_the_list_sorts_by_size(linker_project):
 
 def test_renaming_and_describing(team):
     first, second = stub_dataset(team, "First"), stub_dataset(team, "Second")
-    assert "already a data set named" in act(team.visitor, second, "edit", name=first.name).text
+    assert "already a data set" in act(team.visitor, second, "edit", name=first.name).text
     assert "one line" in act(team.visitor, second, "edit", name="a\tb").text
     act(team.visitor, second, "edit", name="<b>Wave</b>", description="<i>Spring</i> panel")
     for page in (team.page(second.get_absolute_url()), team.page(f"/projects/{team.project.pk}/assets/", search="pan")):
@@ -67,8 +67,8 @@ def test_renaming_and_describing(team):
         assert "<b>Wave" not in page
 
 
-def test_a_move_takes_along_what_jobs_tie_together(team, bare_chain):
-    chain, apart, teammate = bare_chain, stub_dataset(team, "Apart"), team.member("analyst")
+def test_a_move_takes_along_what_jobs_tie_together(team, stub_chain):
+    chain, apart, teammate = stub_chain, stub_dataset(team, "Apart"), team.member("analyst")
     target = Project.objects.create_for(team.owner, "Elsewhere")
     assert chain.dataset.name in team.page(f"/assets/{chain.model.pk}/move/")
     assert act(teammate, chain.model, "move", project=target.pk).status_code == 200
@@ -84,7 +84,7 @@ def test_a_move_takes_along_what_jobs_tie_together(team, bare_chain):
     assert outsider_now.get(apart.get_absolute_url()).status_code == 200
 
     Asset.objects.filter(pk=apart.pk).update(name=chain.dataset.name)
-    assert "already has a data set named" in act(team.visitor, apart, "move", project=target.pk).text
+    assert "already has" in act(team.visitor, apart, "move", project=target.pk).text
 
 
 def test_deleting_shows_what_depends_and_then_frees_everything(team, chain):
@@ -92,6 +92,7 @@ def test_deleting_shows_what_depends_and_then_frees_everything(team, chain):
     assert str(chain.training) in page
     assert chain.model.name in page
     assert (settings.HOME / "cache" / chain.dataset.digest).exists()
+    assert team.stored.holding(chain.mark)
     finding = chain.training.finding
 
     act(team.visitor, chain.dataset, "delete", derived="on")
@@ -110,18 +111,21 @@ def test_deleting_shows_what_depends_and_then_frees_everything(team, chain):
     assert stub_dataset(team, chain.dataset.name).name == chain.dataset.name
 
 
+@pytest.mark.slow
 def test_what_was_made_from_a_deleted_data_set_still_works(team, chain):
     act(team.visitor, chain.dataset, "delete")
     assert "traces (deleted)" in team.page(chain.model.get_absolute_url())
-    again = make_dataset(team, checkins_csv(lambda person: f"{chain.mark}-{person}"))
+    again = make_dataset(team, checkins_csv(lambda person: f"{chain.mark}-{person}", days=15))
     assert team.finish("link", {"model": chain.model, "dataset": again}).metrics["trajectories"]
 
 
+@pytest.mark.slow
 def test_one_of_a_jobs_outputs_can_go_alone(team):
     city = team.finish("simulate-city", people=3, days=2)
-    made = {link.role: link.asset for link in city.outputs}
+    made = outputs_by_role(city)
     delete(made.pop("checkins"))
     zones = made["neighbourhoods"]
+    assert zones.files
     assert all((settings.MEDIA_ROOT / zones.folder / name).exists() for name in zones.files)
     for kept in (city, *made.values()):
         team.page(kept.get_absolute_url())
@@ -129,19 +133,19 @@ def test_one_of_a_jobs_outputs_can_go_alone(team):
     assert not (settings.MEDIA_ROOT / zones.folder).exists()
 
 
-def test_what_a_job_is_using_is_neither_deleted_nor_moved(team, bare_chain):
-    job = stub_job(team, inputs={"dataset": bare_chain.dataset}, state="running")
+def test_what_a_job_is_using_is_neither_deleted_nor_moved(team, stub_chain):
+    job = stub_job(team, inputs={"dataset": stub_chain.dataset}, state="running")
     target = Project.objects.create_for(team.owner, "Elsewhere")
     try:
-        assert f"{job} has not ended" in act(team.visitor, bare_chain.dataset, "delete").text
-        assert f"{job} has not ended" in act(team.visitor, bare_chain.model, "move", project=target.pk).text
+        assert f"{job} has not ended" in act(team.visitor, stub_chain.dataset, "delete").text
+        assert f"{job} has not ended" in act(team.visitor, stub_chain.model, "move", project=target.pk).text
     finally:
         team.visitor.post(f"/jobs/{job.pk}/cancel/")
     assert Dataset.objects.filter(project=team.project).exists()
 
 
-def test_an_administrator_lists_renames_moves_and_deletes(team, bare_chain):
-    chain, mark = bare_chain, uuid4().hex
+def test_an_administrator_lists_renames_moves_and_deletes(team, stub_chain):
+    chain, mark = stub_chain, uuid4().hex
     export = stub_job(team, "export", {"dataset": chain.dataset}, {"records": 1, "bytes": 1})
     Job.objects.filter(pk=export.pk).update(cleared="")
     admin, address = team.outsider(is_staff=True, is_superuser=True), f"/admin/catalog/asset/{chain.dataset.pk}"

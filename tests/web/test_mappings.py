@@ -2,10 +2,10 @@
 
 import re
 
-from django.conf import settings
+import pytest
 from playwright.sync_api import expect
 
-from tests.web.product import command, run
+from tests.web.product import command_in_process, run_in_process
 from tests.web.worker import wait_for_job
 
 
@@ -24,6 +24,7 @@ def imported(team, text, **fields):
     return wait_for_job(team.project.jobs.first())
 
 
+@pytest.mark.slow
 def test_a_mapping_keeps_the_date_order_for_a_file_that_cannot_tell(team):
     imported(team, dated("25/03/2024"), save_mapping="Vendor")
     kept = team.project.mappings.get().parameters
@@ -35,6 +36,7 @@ def test_a_mapping_keeps_the_date_order_for_a_file_that_cannot_tell(team):
     assert "Earlier files" in job.report["warnings"][0]
 
 
+@pytest.mark.slow
 def test_a_mapping_that_is_saved_again_gains_what_its_file_proved_and_loses_what_it_disproved(team):
     team.project.mappings.create(kind="import-traces", name="Vendor", parameters={"fallbacks": "utc"})
     for date, kept in (("25/03/2024", "day-first, utc"), ("2024-03-25", "day-first, utc"), ("03/25/2024", "utc")):
@@ -53,14 +55,15 @@ def test_the_form_replaces_a_mapping_only_when_told_to_and_only_with_one_that_wo
     assert team.project.mappings.get().parameters == {"timezone": "UTC"}
 
 
-def test_the_command_line_may_save_the_same_mapping_again_but_not_another(site, tmp_path):
+@pytest.mark.slow
+def test_the_command_line_may_save_the_same_mapping_again_but_not_another(database, tmp_path):
     (file := tmp_path / "vendor.csv").write_text(dated("25/03/2024"))
     saving = ["import-traces", "--file", file, "--save-mapping", "Weekly"]
     for _ in range(2):
-        run(settings.HOME, *saving, "--date-order", "day-first")
-    refusal = command(settings.HOME, "run", *saving, "--timezone", "UTC")
+        run_in_process(*saving, "--date-order", "day-first")
+    refusal = command_in_process("run", *saving, "--timezone", "UTC")
     assert refusal.returncode == 1 and "--replace-mapping" in refusal.stderr
-    run(settings.HOME, *saving, "--timezone", "UTC", "--replace-mapping")
+    run_in_process(*saving, "--timezone", "UTC", "--replace-mapping")
 
 
 def test_choosing_a_mapping_keeps_what_was_typed_and_drops_the_mapping_before(team, visit):

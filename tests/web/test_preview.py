@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+import pytest
 from django.conf import settings
 from django.test import Client
 from playwright.sync_api import expect
@@ -14,8 +15,9 @@ from apps.jobs import forkserver, registry
 from apps.jobs.previews import run_preview
 from apps.jobs.registry import Preview, all_kinds, kinds_taking
 from mobilityweb.cli.flags import run_parser
+from tests.web.pages import finding_of, phrases
 from tests.web.preview_entry_points import Switches
-from tests.web.product import command, eventually, run
+from tests.web.product import command_in_process, eventually, run, run_in_process
 
 # Neither the person's column nor the order of day and month can be told.
 VENDOR = "badge,when,lat,lon,<b>ip</b>\n" + "".join(
@@ -39,7 +41,7 @@ def test_the_preview_asks_then_shows_and_its_mapping_is_reused(team, visit, tmp_
     expect(page.get_by_label("Date order")).to_have_value("day-first")
 
     for _ in ("answered", "after a reload"):
-        expect(page.locator(".finding")).to_have_text("The 4 rows would give 4 records of 2 people.")
+        expect(page.locator(".finding")).to_contain_text(phrases("4 rows", "4 records", "2 people"))
         expect(page.get_by_label("Time zone")).to_have_attribute("placeholder", "America/Chicago")
         bars = page.locator("mw-chart g[aria-label=rect]").first.locator("rect")
         expect(bars).to_have_count(24)
@@ -50,7 +52,7 @@ def test_the_preview_asks_then_shows_and_its_mapping_is_reused(team, visit, tmp_
 
     page.get_by_label("Time zone").fill("Mars/Olympus")
     page.get_by_label("Time zone").blur()
-    expect(problem).to_contain_text("is not a time zone")
+    expect(problem).to_contain_text("not a time zone")
     page.get_by_label("Time zone").fill("")
     page.get_by_label("Save the mapping as").fill("Vendor")
     page.get_by_role("button", name="Import traces").click()
@@ -60,20 +62,21 @@ def test_the_preview_asks_then_shows_and_its_mapping_is_reused(team, visit, tmp_
     page.goto(f"/projects/{team.project.pk}/run/import-traces/")
     page.get_by_role("link", name="Vendor").click()
     page.locator("input[type=file]").set_input_files(tmp_path / "vendor.csv")
-    expect(page.locator(".finding")).to_have_text("The 4 rows would give 4 records of 2 people.")
+    expect(page.locator(".finding")).to_contain_text(phrases("4 rows", "4 records", "2 people"))
     shown = shlex.split(page.locator("#preview pre").text_content())
     assert run(settings.HOME, *shown[2:], cwd=tmp_path)["metrics"]["people"] == 2
 
 
-def test_a_mapping_is_saved_and_given_on_the_command_line(site, tmp_path):
+@pytest.mark.slow
+def test_a_mapping_is_saved_and_given_on_the_command_line(database, tmp_path):
     (file := tmp_path / "vendor.csv").write_text(VENDOR)
     importing = ["import-traces", "--file", file]
     answers = ["--person-column", "badge", "--time-column", "when", "--date-order", "day-first"]
-    run(settings.HOME, *importing, *answers, "--save-mapping", "Badges")
+    run_in_process(*importing, *answers, "--save-mapping", "Badges")
     for flags, day in (([], "2024-04-03"), (["--date-order", "month-first"], "2024-03-04")):
-        made = run(settings.HOME, *importing, "--mapping", "Badges", *flags)["outputs"]["dataset"]
+        made = run_in_process(*importing, "--mapping", "Badges", *flags)["outputs"]["dataset"]
         assert str(Dataset.objects.get(pk=made["id"]).first_day) == day
-    assert "Choose from “Badges”" in command(settings.HOME, "run", *importing, "--mapping", "Other").stderr
+    assert "Choose from “Badges”" in command_in_process("run", *importing, "--mapping", "Other").stderr
 
 
 def test_a_kind_without_uploads_is_previewed_at_each_change(pmt_project, visit):
@@ -97,6 +100,18 @@ def test_a_kind_without_uploads_is_previewed_at_each_change(pmt_project, visit):
     assert not hasattr(options, "min_occupancy")
 
 
+def test_an_imports_preview_asks_what_it_cannot_tell_and_then_counts(team):
+    query = {"file": team.upload(VENDOR).pk, "person_column": "badge", "time_column": "when"}
+
+    def preview(**answers):
+        form = f"/projects/{team.project.pk}/run/import-traces/"
+        return team.visitor.get(form, params=query | answers, headers={"HX-Target": "preview"}).text
+
+    assert 'role="alert"' in preview()
+    assert phrases("4 rows", "4 records", "2 people").search(finding_of(preview(date_order="day-first")))
+    assert not team.project.jobs.exists()
+
+
 def test_a_model_offers_its_uses_before_further_training(pmt_project):
     assert [kind.name for kind, _ in kinds_taking(pmt_project.model)] == ["forecast", "impute", "generate", "train-pmt"]
 
@@ -117,7 +132,7 @@ def test_switches_and_times_reach_the_terminal_and_survive_a_reload(team, monkey
     assert 'type="datetime-local" name="start" value="2024-05-01T09:30' in form
 
 
-def test_a_newer_preview_of_the_same_page_stops_the_one_before(site, tmp_path, monkeypatch):
+def test_a_newer_preview_of_the_same_page_stops_the_one_before(team, real_processes, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
     monkeypatch.setattr(forkserver, "_server", None)  # a new one sees that path
     monkeypatch.setenv("STARTED_FILE", str(tmp_path / "started"))

@@ -62,7 +62,7 @@ class Rows:
         self.dataset, self.zones, self.model = self.assets()
         self.schedule, self.sweep = self.new_schedule(), Sweep.objects.create(settings=["states"])
         self.job = self.training(0, self.model)
-        Job.objects.filter(pk=self.job.pk).update(cleared="it was planted")  # so that its page needs no result
+        Job.objects.filter(pk=self.job.pk).update(cleared="it is a stub")  # so that its page needs no result
 
     def assets(self):
         name, project = uuid4().hex, self.project
@@ -168,12 +168,14 @@ def measured(database):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", [*PAGED, *WHOLE, *OF_RUNS])
 def test_many_rows_take_no_more_queries_than_few(measured, route):
     few, many = measured[route][FEW].queries, measured[route][MANY].queries
     assert len(many) <= len(few), many[len(many) // 2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", PAGED)
 def test_a_long_list_stops_at_a_page(measured, route):
     rows = {length: each.rows for length, each in measured[route].items()}

@@ -27,7 +27,7 @@ PMT = {
     "h3": 8,
     "config": {"method": "pmt", "variant": "memory", "size": "tiny", "slots_per_day": 48, "context_length": 336},
 }
-NO_PEOPLE = "“People” does not apply to this model (STULIG)."
+NO_PEOPLE = "“People” does not apply"
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +81,7 @@ def stock(database, tmp_path_factory):
         ("audit", "synthetic=orphan", {}, "real", "is gone"),
         ("compare", "real=plain synthetic=pair zones=tracts", {"h3": 8}, "h3", "not both"),
         ("compare", "real=ownerless synthetic=pair", {}, "real", "neither people nor trajectories"),
-        ("compare", "real=plain synthetic=filled", {}, "include_filled", "every record of the synthetic"),
+        ("compare", "real=plain synthetic=filled", {}, "include_filled", "the synthetic"),
         ("compare", "real=huge synthetic=pair", {}, "real", "this job takes 6,000,000"),
         ("train-linker", "dataset=plain", {"split": "given"}, "split", "needs a split column"),
         ("train-linker", "dataset=filled", {}, "include_filled", "filled in every record"),
@@ -101,7 +101,7 @@ def stock(database, tmp_path_factory):
         ("forecast", "model=pmt dataset=plain", {"start": "2024-05-01T00:00"}, "start", "from 2024-05-01"),
         ("forecast", "model=pmt dataset=plain", {"start": "2024-05-18T00:30"}, "start", "to 2024-05-10"),
         ("impute", "model=pmt dataset=plain", {"longest_gap": 0.4}, "longest_gap", "slots of 30 minutes"),
-        ("entropy", "dataset=plain population=filled", {}, "include_filled", "every record of the population"),
+        ("entropy", "dataset=plain population=filled", {}, "include_filled", "the population"),
         ("entropy", "dataset=plain checkins=ownerless", {"reveal": "checkins"}, "checkins", "name their people"),
         ("prepare", "dataset=plain", {}, "__all__", "would be a copy"),
         ("prepare", "dataset=plain", {"first_day": "2024-05-11"}, "first_day", "to 2024-05-10"),

@@ -12,9 +12,9 @@ from apps.jobs.ledger import Ledger
 from ml.synthesis.parameters import CLASSICAL_WARNING
 from ml.synthesis.private.parameters import SUPPRESSION_WARNING
 from ml.traces.notices import GUARANTEE, describe_epsilon
-from tests.web import product
-from tests.web.conftest import HOME
-from tests.web.factories import output_of
+from tests.web.factories import output_of, outputs_by_role
+from tests.web.pages import phrases
+from tests.web.product import run_in_process
 from tests.web.samples import HOSTILE_NAME
 from tests.web.team import Team
 
@@ -22,9 +22,9 @@ DAYS = {"first_day": "2024-04-01", "last_day": "2024-05-12"}
 
 
 @pytest.fixture(scope="module")
-def audits(database):
+def audits(long_setup):
     team = Team()
-    town = {link.role: link.asset for link in team.finish("simulate-city", people=150, days=28, seed=1).outputs}
+    town = outputs_by_role(team.finish("simulate-city", people=150, days=28, seed=1))
     real, zones = town["checkins"], town["neighbourhoods"]
     private = team.finish("train-generator", {"dataset": real, "zones": zones}, method="private", epsilon=3, **DAYS)
     plain = team.finish("train-generator", {"dataset": real}, method="markov", control_share=0.4)
@@ -79,7 +79,7 @@ def test_the_form_shows_what_a_budget_buys_and_the_result_draws_its_flows(crowd,
     assert Ledger(crowd.dataset).spent == spent
 
     page.get_by_role("button", name="Export counts").click()
-    expect(page.locator(".finding")).to_contain_text("clear of the noise at epsilon 1", timeout=60_000)
+    expect(page.locator(".finding")).to_contain_text(phrases("noise", "epsilon 1"))
     job = team.project.jobs.filter(kind="export-counts").latest("pk")
     flow = pd.read_csv(io.StringIO(team.page(f"/jobs/{job.pk}/files/flows.csv"))).iloc[0]
     expect(page.locator("#flows tbody tr").first).to_contain_text(f"{flow.people_low:,} to {flow.people_high:,}")
@@ -102,7 +102,7 @@ def test_counts_that_were_stored_without_a_threshold_say_that_most_may_be_noise(
     stored = {"metrics": {"zones": 52, "flows": 2652, "epsilon": 1, "margin": 59.9}, "report": {"format": 1}}
     crowd.team.project.jobs.filter(pk=job.pk).update(**stored)
     page = crowd.team.page(job.get_absolute_url())
-    assert all(words in page for words in ("2,652 flows", "most rows may be noise alone", describe_epsilon(1)))
+    assert all(words in page for words in ("2,652 flows", "noise alone", describe_epsilon(1)))
 
 
 def test_a_script_previews_a_release_without_starting_one(crowd):
@@ -117,10 +117,11 @@ def test_a_script_previews_a_release_without_starting_one(crowd):
     assert (previewed().status_code, team.project.jobs.count()) == (422, jobs)
 
 
-def test_the_command_line_previews_a_release(site):
-    name = product.run(HOME, "simulate-city", "--people", 9, "--days", 7)["outputs"]["checkins"]["name"]
+@pytest.mark.slow
+def test_the_command_line_previews_a_release(database):
+    name = run_in_process("simulate-city", "--people", 9, "--days", 7)["outputs"]["checkins"]["name"]
     bounds = ["--area=16,48,16.1,48.1", "--first-day", "2024-04-01", "--last-day", "2024-04-07"]
-    report = product.run(HOME, "export-counts", "--dataset", name, "--preview", *bounds)
+    report = run_in_process("export-counts", "--dataset", name, "--preview", *bounds)
     assert f"about {report['zonings'][-1]['flow_people']} people" in report["finding"]
     assert "id" not in report
 

@@ -5,6 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from apps.jobs.erasure.start import request_erasure
+from tests.web.factories import outputs_by_role
 from tests.web.team import Team
 from tests.web.worker import wait_for_erasure
 
@@ -15,9 +16,9 @@ def predictions_of(team, job):
 
 
 @pytest.fixture(scope="module")
-def strongest(database):
+def strongest(long_setup):
     team = Team()
-    made = {link.role: link.asset for link in team.finish("simulate-city", people=24, days=21, seed=1).outputs}
+    made = outputs_by_role(team.finish("simulate-city", people=24, days=21, seed=1))
     job = team.finish("train-linker", {"dataset": made["checkins"]}, method="best", epochs=2, control_share=0.25)
     return team, job, made
 
@@ -32,7 +33,7 @@ def test_the_page_shows_strangers_and_reasons_as_the_download_has_them(strongest
 
     page.get_by_role("link", name=f"The answer for {nobody.sum()} of").click()
     expect(page.locator("#stranger")).to_contain_text("Nobody I know.")
-    assert nobody[page.locator("#trajectories tbody a").all_inner_texts()].all()
+    assert set(nobody[page.locator("#trajectories tbody a").all_inner_texts()]) == {True}
 
     name = predictions.index[predictions["reasons"].str.startswith("Venue")][0]
     page.goto(f"{job.get_absolute_url()}?trajectory={name}")

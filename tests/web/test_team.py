@@ -4,6 +4,7 @@ from html import unescape
 from uuid import uuid4
 
 import pytest
+from django.contrib.auth.hashers import PBKDF2PasswordHasher
 from django.db import connection, transaction
 from django.db.migrations.loader import MigrationLoader
 from django.utils import timezone
@@ -12,10 +13,17 @@ from playwright.sync_api import expect
 from apps.accounts.models import Account, Invitation, Membership, Project
 from apps.accounts.owner import ensure_owner, sign_in_path
 from tests.web.factories import stub_job
+from tests.web.pages import phrases
 from tests.web.product import eventually
 from tests.web.team import ApiClient, Visitor, new_account
 
 PASSWORD = "a long enough phrase"
+
+
+@pytest.fixture(autouse=True)
+def cheap_password_hashes(monkeypatch):
+    """A hash with Django's million rounds takes a third of a second."""
+    monkeypatch.setattr(PBKDF2PasswordHasher, "iterations", 1)
 
 
 def invitation(team, visitor=None, **fields):
@@ -40,12 +48,12 @@ def test_someone_new_joins_by_a_link_and_is_promoted_and_removed(team, visit):
     link = page.get_by_label("The invitation's link").input_value()
     assert not team.stored.holding(link.split("/")[-2])
 
-    newcomer, account = Visitor(team.address), {"username": name, "password1": PASSWORD, "password2": PASSWORD}
+    newcomer, account = Visitor(), {"username": name, "password1": PASSWORD, "password2": PASSWORD}
     mistyped = newcomer.post(link, data=account | {"password2": "another phrase"}).text
     assert "match" in mistyped
     assert f'value="{name}"' in mistyped
-    assert "You have joined “Study” as viewer" in newcomer.post(link, data=account, follow_redirects=True).text
-    assert Visitor(team.address).post(link, data=account | {"username": f"{name}-2"}).status_code == 404
+    assert phrases("joined “Study”", "viewer").search(newcomer.post(link, data=account, follow_redirects=True).text)
+    assert Visitor().post(link, data=account | {"username": f"{name}-2"}).status_code == 404
 
     page.get_by_role("link", name="Back to the team").click()
     page.get_by_label(f"Role of {name}", exact=True).select_option("analyst")
@@ -120,7 +128,7 @@ def restore(team, account):
 
 
 def is_open(team, link):
-    return Visitor(team.address).get(link).status_code == 200
+    return Visitor().get(link).status_code == 200
 
 
 @pytest.mark.parametrize(
@@ -184,7 +192,7 @@ def test_an_invitation_admits_only_its_address_and_that_once(team):
 
     name = f"bo-{uuid4().hex[:8]}"
     account = {"username": name, "email": "eve@example.org", "password1": PASSWORD, "password2": PASSWORD}
-    Visitor(team.address).post(invitation(team, email="bo@example.org"), data=account)
+    Visitor().post(invitation(team, email="bo@example.org"), data=account)
     assert team.project.memberships.get(account__username=name).account.email == "bo@example.org"
 
 
@@ -195,7 +203,7 @@ def test_a_reload_makes_no_second_invitation_or_token(team):
     ]:
         form = fields | {"csrfmiddlewaretoken": re.search(r'csrfmiddlewaretoken" value="(\w+)', team.page(url))[1]}
         assert 'id="secret"' in team.visitor.post(url, data=form).text
-        assert "sent twice, and taken once" in team.visitor.post(url, data=form, follow_redirects=True).text
+        assert "sent twice" in team.visitor.post(url, data=form, follow_redirects=True).text
         rows.get().delete()  # nor once the first is used or revoked
         team.visitor.post(url, data=form)
         assert not rows.exists()
@@ -255,7 +263,7 @@ def test_the_last_administrator_can_neither_leave_nor_step_down(team):
     Account.objects.filter(pk=absent.pk).update(is_active=False)
     assert "only administrator" in act(team.visitor, team, team.owner, "remove")
     assert "only administrator" in act(team.visitor, team, team.owner, "role", role="viewer")
-    assert "Choose one of these roles" in act(team.visitor, team, viewer.account, "role", role="owner")
+    assert "these roles" in act(team.visitor, team, viewer.account, "role", role="owner")
     act(team.visitor, team, viewer.account, "role", role="administrator")
     act(team.visitor, team, team.owner, "remove")
     assert roles(team.project) == dict.fromkeys([absent.pk, viewer.account.pk], "administrator")

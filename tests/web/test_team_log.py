@@ -61,6 +61,7 @@ def test_a_download_that_cannot_be_logged_is_not_sent():
         view(RequestFactory().get("/all.csv"))
 
 
+@pytest.mark.slow
 def test_an_erased_id_leaves_the_logs_that_its_assets_passed_through_and_no_other(team):
     person, admin = f"a{uuid4().hex[:12]}", team.outsider(is_staff=True, is_superuser=True)
     importing = team.finish("import-traces", {"file": team.upload(csv_for(person, "b"))}, name=f"of {person}")

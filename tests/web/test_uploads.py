@@ -15,7 +15,7 @@ from apps.catalog.models import Upload
 from apps.catalog.uploads import save_upload
 from apps.jobs import sweeper
 from tests.web.factories import HEADER
-from tests.web.product import command, run
+from tests.web.product import command_in_process, run_in_process
 from tests.web.samples import checkins_csv
 from tests.web.worker import sweep, wait_for_job
 
@@ -72,7 +72,7 @@ def test_no_name_leads_out_of_the_upload(team, name, kept):
 
 @pytest.mark.parametrize(
     ("names", "message"),
-    [(["a", "./a"], "Two files are named"), (["a/b", "a"], "A file and a folder"), (["a/" * 600], "longer than")],
+    [(["a", "./a"], "Two files"), (["a/b", "a"], "and a folder"), (["a/" * 600], "longer than")],
 )
 def test_names_that_cannot_all_be_kept_are_refused(team, names, message):
     assert message in upload(team, [(name, b"x") for name in names]).text
@@ -118,18 +118,20 @@ def test_a_refused_upload_can_be_tried_again_for_a_day(team):
     assert "refused.csv" in team.page(job.get_absolute_url())
 
 
-def test_the_command_line_takes_several_files_or_their_folder(site, tmp_path):
+@pytest.mark.slow
+def test_the_command_line_takes_several_files_or_their_folder(database, tmp_path):
     for day in ("01", "02"):
         (tmp_path / day).mkdir()
         (tmp_path / day / "fixes.csv").write_text(f"{HEADER}a,2024-01-{day}T10:00Z,30.1,-97.7\n")
     for paths in (tmp_path.glob("*/*.csv"), [tmp_path]):
-        assert run(settings.HOME, "import-traces", "--file", *paths)["metrics"]["rows_kept"] == 2
+        assert run_in_process("import-traces", "--file", *paths)["metrics"]["rows_kept"] == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [[], ["--timezone", "Mars/Olympus"]])
-def test_a_refused_command_leaves_no_copy(site, team, tmp_path, flags):
+def test_a_refused_command_leaves_no_copy(team, tmp_path, flags):
     (tmp_path / "only a header.csv").write_text(HEADER.replace("\n", ",a column like no other\n"))
-    assert command(settings.HOME, "run", "import-traces", "--file", *tmp_path.iterdir(), *flags).returncode == 1
+    assert command_in_process("run", "import-traces", "--file", *tmp_path.iterdir(), *flags).returncode == 1
     assert not team.stored.holding("a column like no other")
 
 

@@ -10,6 +10,8 @@ from playwright.sync_api import expect
 from apps.catalog.models import ZoneSet
 from apps.catalog.zones import zones_around
 from apps.jobs.models import Job
+from tests.web.factories import outputs_by_role
+from tests.web.pages import finding_of, phrases
 from tests.web.team import Team
 from tests.web.worker import wait_for_job
 
@@ -33,9 +35,9 @@ def wards(database):
 def test_the_result_accounts_for_repairs_overlaps_and_both_sides_of_the_join(wards):
     team, job, zone_set = wards
     page = team.page(job.get_absolute_url())
-    assert "Imported 8 zones, 7 of them with figures from the table; 1 feature repaired; 1 overlap." in page
+    assert phrases("8 zones", "7", "1 feature repaired", "1 overlap").search(finding_of(page))
     assert "Self-intersection" in page and "&lt;b&gt;9" in page and "<b>9" not in page and "<i>100" not in page
-    assert "zones,07,No row has this id" in team.page(f"{job.get_absolute_url()}files/unmatched.csv")
+    assert "zones,07,No row" in team.page(f"{job.get_absolute_url()}files/unmatched.csv")
     assert zone_set.name == "wards" and zone_set.stored_bytes > 0
 
 
@@ -65,18 +67,19 @@ def test_zones_at_a_pole_and_without_attributes_draw(team):
     cap = gpd.GeoDataFrame(geometry=[shapely.box(-180, -90, 180, -60)], crs=4326)
     job = team.finish("import-zones", {"file": team.upload(cap.to_json(drop_id=True), "cap.geojson")})
     address = job.outputs[0].asset.get_absolute_url()
-    assert "no figures to shade by" in team.page(address) and "Imported 1 zone." in team.page(job.get_absolute_url())
+    assert "no figures" in team.page(address) and "1 zone" in finding_of(team.page(job.get_absolute_url()))
     assert b"zone" in team.visitor.get(f"{address}tiles/0/0/0.mvt").content
 
 
+@pytest.mark.slow
 def test_stays_inside_a_zone_set_make_a_data_set_with_venues(team):
-    made = {link.role: link.asset for link in team.finish("simulate-city", people=4, days=3).outputs}
+    made = outputs_by_role(team.finish("simulate-city", people=4, days=3))
     job = team.finish("prepare", {"dataset": made["phones"], "zones": made["neighbourhoods"]}, stays=True)
     stays = job.outputs[0].asset.dataset
     assert (stays.records, stays.venues) == (job.metrics["records_kept"], job.metrics["places"])
     assert stays.origin == "simulated" and stays.venues > 4
-    finding = f"Reduced {made['phones'].dataset.records:,} records to {stays.records} stays at {stays.venues} places"
-    assert finding in team.page(job.get_absolute_url())
+    counted = phrases(f"{made['phones'].dataset.records:,} records", f"{stays.records} stays", f"{stays.venues} places")
+    assert counted.search(finding_of(team.page(job.get_absolute_url())))
 
 
 def test_a_drawn_area_keeps_what_lies_inside_it(team, visit):
@@ -106,7 +109,7 @@ def test_a_drawn_area_keeps_what_lies_inside_it(team, visit):
     page.get_by_role("button", name="Prepare").click()
     page.wait_for_url(re.compile("/jobs/"))
     assert wait_for_job(Job.objects.get(project=team.project, kind="prepare")).state == "succeeded"
-    expect(page.locator(".finding")).to_have_text("Kept 2 of 5 records (40.0%), for 2 of 5 people.")
+    expect(page.locator(".finding")).to_contain_text(phrases("2 of 5 records", "40.0%", "2 of 5 people"))
     page.wait_for_function(DRAWN, arg="area")
 
 

@@ -337,6 +337,13 @@ def test_a_different_density_implies_a_different_place_time_distribution(density
     assert rows[0]["grade"] == expected
 
 
+@pytest.mark.parametrize(("has_leakage", "expected"), [(True, "unclear"), (False, "close")])
+def test_with_leakage_a_score_that_beats_real_data_is_not_close(has_leakage, expected):
+    rows = [{"name": "jsd_density", **grade_gap(gap, 0.002, 0.2, 0.8)} for gap in (-0.01, 0.01)]
+    override_grades(rows, has_leakage=has_leakage, areas_differ=False)
+    assert [row["grade"] for row in rows] == [expected, "close"]
+
+
 def test_a_fall_in_volume_is_measured_though_the_shares_are_alike(checkins):
     result = run_compare(checkins, replace(checkins, records=checkins.records.sample(frac=0.853, random_state=0)))
     assert result.grades["jsd_density"] == "close"
