@@ -5,6 +5,8 @@ from ml.traces.importing.readers import gdal
 
 reduce_gc_overhead()
 
+LONGEST_FILES = {"test_first_hour.py", "test_install.py", "test_released_backup.py"}
+
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
@@ -24,15 +26,17 @@ def _group(item):
 
 
 def _stage(item):
-    """Long groups go first, so that the processes end together.
+    """Long groups go first and short ones last, so that the processes end together.
 
     Once started, the shared server's workers and beat act on the whole database. So its tests follow all others there.
     """
     if _is_fast_web_test(item):
         return 0
     if {"server", "long_setup"} & set(item.fixturenames):
-        return 2
-    return 1 if item.get_closest_marker("slow") or "database" in item.fixturenames else 3
+        return 3
+    if item.path.name in LONGEST_FILES:
+        return 1
+    return 2 if item.get_closest_marker("slow") else 4
 
 
 @pytest.fixture(autouse=True)

@@ -199,6 +199,7 @@ def test_an_erasure_takes_the_result_and_its_chain(team, role):
     }
     job = team.finish("entropy", inputs)
     url, row = job.get_absolute_url(), job.exposed_trajectories.get()
+    assert (str(row), str(job.exposed_people.get())) == ("t0", "p0")
     paths = [f"entropy/{row.pk}/belief.json", "entropy/zones.json", "entropy/people.csv", "files/chain.npz"]
     assert {team.visitor.get(url + path).status_code for path in paths} == {200}
     wait_for_erasure(request_erasure(team.owner, inputs[role], "p0"))

@@ -96,7 +96,6 @@ def test_a_forecast_says_what_its_score_rests_on_or_why_it_has_none(team, datase
     assert "never saw" not in text()  # a report that does not say whom it scored
 
 
-@pytest.mark.slow
 def test_an_erasure_takes_the_counts_too_if_the_person_is_in_them(team, dataset):
     job = make_forecast_job(team.project, dataset)
     url = job.get_absolute_url()

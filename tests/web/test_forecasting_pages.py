@@ -1,6 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from apps.catalog.owners import holding
 from apps.core.formatting import percent
 from apps.forecasting.results import verdict
 from tests.web.pages import finding_of, job_file_rows, phrases
@@ -28,6 +29,12 @@ def test_a_training_has_a_preview_and_a_page_with_its_scores(pmt_project):
     assert percent(metrics["acc_at_1"]) in finding_of(team.page(pmt_project.training.get_absolute_url()))
     form = f"/projects/{team.project.pk}/run/train-pmt/?dataset={pmt_project.checkins.pk}"
     assert "too sparse" in team.visitor.get(form, headers={"HX-Target": "preview"}).text
+
+
+def test_a_training_keeps_a_score_for_each_test_person(pmt_project):
+    people = [str(row) for row in pmt_project.training.scored_people.all()]
+    assert 0 < len(set(people)) == len(people) < pmt_project.training.metrics["people"]
+    assert holding([pmt_project.phones.dataset], people)
 
 
 def test_a_job_on_sparse_data_fails_with_the_same_advice(pmt_project):

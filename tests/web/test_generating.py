@@ -216,6 +216,16 @@ def test_of_the_baselines_only_tulvae_is_offered_and_generates(team, visit):
     expect(page.locator(".finding")).to_contain_text("TULVAE generated")
 
 
+def test_a_comparison_scores_each_person_beside_their_generated_counterpart(team):
+    real = make_dataset(team, checkins_csv(days=15))
+    model = output_of(team.finish("train-generator", {"dataset": real}, method="markov", control_share=0))
+    generating = team.finish("generate", {"model": model})
+    comparison = wait_for_job(generating.sequels.get())
+    people = {str(row) for row in comparison.compared_people.all()}
+    assert people and people <= set(aliases_of(output_of(generating)).index)
+    assert 'id="person"' in team.page(comparison.get_absolute_url(), person=min(people))
+
+
 def test_a_model_generates_after_its_data_is_deleted(team):
     real = make_dataset(team, checkins_csv(days=15))
     training = team.finish("train-generator", {"dataset": real}, method="epr")

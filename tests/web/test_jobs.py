@@ -109,7 +109,7 @@ def test_a_job_outlives_its_worker_and_redis_and_finishes_once(site, team):
     worker_process(process).kill()
     redis.Redis.from_url(settings.REDIS_URL).flushall()
     eventually(lambda: has_exited(process))
-    Job.objects.filter(pk=job.pk).update(heartbeat=timezone.now() - sweeper.SILENCE)  # spares the wait
+    Job.objects.filter(pk=job.pk).update(heartbeat=timezone.now() - sweeper.HEARTBEAT_TIMEOUT)  # spares the wait
     assert (wait_for_job(job).state, job.attempt) == ("succeeded", 2)
     assert team.project.assets.count() == len(job.declaration.outputs)
 
@@ -124,11 +124,13 @@ def test_a_message_that_arrives_twice_runs_once(team):
 
 
 def test_a_lost_message_is_sent_again(site, team):
-    assert wait_for_job(unsent_job(team, heartbeat=timezone.now() - sweeper.SILENCE)).state == "succeeded"
+    assert wait_for_job(unsent_job(team, heartbeat=timezone.now() - sweeper.HEARTBEAT_TIMEOUT)).state == "succeeded"
 
 
 def test_a_job_that_keeps_losing_its_worker_is_given_up(team):
-    job = unsent_job(team, state="running", attempt=states.MAX_ATTEMPTS, heartbeat=timezone.now() - sweeper.SILENCE)
+    job = unsent_job(
+        team, state="running", attempt=states.MAX_ATTEMPTS, heartbeat=timezone.now() - sweeper.HEARTBEAT_TIMEOUT
+    )
     sweep()
     assert "interrupted 3 times" in wait_for_job(job).error
 

@@ -6,6 +6,7 @@ import pytest
 from django.core.exceptions import ValidationError
 
 from apps.evaluation.kinds import COMPARE
+from apps.experiments.scores import Scorer, declared_measures
 from apps.jobs.deletion import delete
 from apps.jobs.forms import JobForm
 from ml.traces.notices import GUARANTEE
@@ -96,6 +97,13 @@ def test_an_audit_finds_the_model_and_says_so_when_it_is_gone(town):
     job = team.finish("audit", {"synthetic": copy}, linker="counts")
     assert "not attacked" in job.finding
     assert not job.metrics["passed"]
+
+
+def test_a_sweep_reads_an_audits_auc_with_its_interval_and_baseline(town):
+    jobs = [town.team.finish("audit", {"synthetic": town.copy}, linker="counts")]
+    score = Scorer.of(declared_measures(jobs)[0], jobs).score(jobs[0])
+    assert (score.value, score.baseline) == (jobs[0].metrics["membership_auc"], 0.5)
+    assert score.low <= score.value <= score.high
 
 
 def test_reports_without_volumes_or_counts_of_personal_data_still_open(town):
