@@ -1,4 +1,4 @@
-"""Mobility models of format 1. tests/web/test_released_backup.py also opens those that a release really saved."""
+"""Mobility models of format 1. test_released_backup.py also opens those that a release really saved."""
 
 import json
 import shutil

@@ -1,4 +1,4 @@
-"""The linkers in the released backup, whose format is 1. tests/web/test_released_backup.py compares their answers."""
+"""The linkers in the released backup, whose format is 1. test_released_backup.py compares their answers."""
 
 import json
 import tarfile

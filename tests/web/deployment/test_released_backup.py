@@ -21,7 +21,7 @@ from tests.web.released.client import AREA, DAYS, Client
 
 pytestmark = pytest.mark.slow
 
-BACKUPS = sorted((Path(__file__).parent / "released").glob("*.tar.xz"))
+BACKUPS = sorted((Path(__file__).parents[1] / "released").glob("*.tar.xz"))
 
 
 class DatabasePollingClient(Client):

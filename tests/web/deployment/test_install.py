@@ -22,7 +22,7 @@ from tests.web.team import signed_in
 
 pytestmark = [pytest.mark.slow, pytest.mark.install]
 
-CHECKOUT = Path(__file__).parents[2]
+CHECKOUT = Path(__file__).parents[3]
 PACKAGES = ("mobilityweb/", "apps/", "ml/")
 
 

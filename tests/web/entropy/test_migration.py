@@ -11,7 +11,7 @@ from tests.web.product import command, up
 
 pytestmark = pytest.mark.slow
 
-BACKUP = Path(__file__).parent / "released" / "6c64745.tar.xz"
+BACKUP = Path(__file__).parents[1] / "released" / "6c64745.tar.xz"
 MODELS = ["exposedperson", "exposedtrajectory"]
 SCHEMA = """
     SELECT concat_ws(' ', table_name, ordinal_position, column_name, udt_name, is_nullable, column_default, is_identity)

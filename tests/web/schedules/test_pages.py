@@ -14,11 +14,11 @@ from apps.jobs import guards
 from apps.jobs.models import Job
 from apps.schedules import emails, scheduler
 from apps.schedules.models import Schedule
-from tests.web import schedules
 from tests.web.factories import make_zone_set, stub_dataset
 from tests.web.product import eventually
 from tests.web.samples import city
-from tests.web.schedules import (
+from tests.web.schedules import helpers
+from tests.web.schedules.helpers import (
     LEAP_DAY,
     advance,
     editor_data,
@@ -35,7 +35,7 @@ from tests.web.schedules import (
 )
 from tests.web.team import Team
 
-delete_schedules = schedules.delete_schedules
+delete_schedules = helpers.delete_schedules
 CITY = "simulate-city", {}
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from apps.core.formatting import without_flags
 from tests.web.worker import wait_for_job
 
-CHECKOUT = Path(__file__).parents[2]
+CHECKOUT = Path(__file__).parents[3]
 ASKED = re.compile(r'name="(\w+)"[^>]* class="[^"]*\basked\b')
 TWO_WAYS = "user_id,time,lat,lon\na,03/04/2024 10:00,30.26,-97.74\na,03/04/2024 11:00,30.27,-97.74\n"
 

@@ -133,7 +133,7 @@ def test_switches_and_times_reach_the_terminal_and_survive_a_reload(team, monkey
 
 
 def test_a_newer_preview_of_the_same_page_stops_the_one_before(team, real_processes, tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[3]))
     monkeypatch.setattr(forkserver, "_server", None)  # a new one sees that path
     monkeypatch.setenv("STARTED_FILE", str(tmp_path / "started"))
     kind = all_kinds()["simulate-city"]

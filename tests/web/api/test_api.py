@@ -20,8 +20,8 @@ from tests.web.samples import checkins_csv
 from tests.web.team import ApiClient, Visitor
 from tests.web.worker import wait_for_job
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "link_from_a_notebook.py"
-MANUAL = Path(__file__).parents[2] / "docs" / "api.md"
+EXAMPLE = Path(__file__).parents[3] / "examples" / "link_from_a_notebook.py"
+MANUAL = Path(__file__).parents[3] / "docs" / "api.md"
 
 
 def every_page(api, url, **query):

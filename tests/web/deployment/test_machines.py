@@ -39,13 +39,13 @@ from tests.web.product import (
     service,
 )
 from tests.web.samples import checkins_csv
-from tests.web.schedules import ONE_RECORD, collect_inbox, import_step, jobs_of, make_inbox, save_schedule
+from tests.web.schedules.helpers import ONE_RECORD, collect_inbox, import_step, jobs_of, make_inbox, save_schedule
 from tests.web.team import Visitor
 
 pytestmark = pytest.mark.slow
 two_gpus = servers.two_gpus
 
-COMPOSE_FILE = Path(__file__).parents[2] / "docker-compose.yml"
+COMPOSE_FILE = Path(__file__).parents[3] / "docker-compose.yml"
 SECRETS = {name: os.urandom(32).hex() for name in ("POSTGRES_PASSWORD", "REDIS_PASSWORD", "MOBILITYWEB_SECRET_KEY")}
 
 

@@ -20,7 +20,7 @@ from apps.jobs.registry import kinds_taking
 from ml.model_files import write_model_file
 from ml.traces.records import Traces
 from tests.web.factories import stub_dataset, stub_generated_dataset, stub_job, stub_model
-from tests.web.schedules import editor_data
+from tests.web.schedules.helpers import editor_data
 from tests.web.team import Team
 
 PMT = {

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from apps.jobs.registry import all_kinds
 from tests.web.browser import page_problems, strict_context
 from tests.web.product import eventually, processes_of, suspend_job, up
-from tests.web.schedules import save_weekly_recipe, write_file
+from tests.web.schedules.helpers import save_weekly_recipe, write_file
 from tests.web.team import signed_in
 
 pytestmark = pytest.mark.slow

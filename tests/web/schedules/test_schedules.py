@@ -17,10 +17,10 @@ from apps.jobs.models import Job
 from apps.schedules import charts, emails, scheduler, transitions
 from apps.schedules.models import Schedule
 from apps.schedules.series import series_key
-from tests.web import schedules
 from tests.web.factories import make_dataset, stub_dataset, stub_generated_dataset
 from tests.web.product import eventually
-from tests.web.schedules import (
+from tests.web.schedules import helpers
+from tests.web.schedules.helpers import (
     ONE_RECORD,
     advance,
     editor_data,
@@ -35,7 +35,7 @@ from tests.web.schedules import (
 )
 from tests.web.team import Team
 
-delete_schedules = schedules.delete_schedules
+delete_schedules = helpers.delete_schedules
 
 
 @pytest.mark.slow

@@ -13,9 +13,9 @@ from django.utils import timezone
 from apps.catalog.models import Upload
 from apps.jobs.erasure.start import request_erasure
 from apps.schedules import collector, locations, scheduler, transitions
-from tests.web import schedules
 from tests.web.factories import make_dataset
-from tests.web.schedules import (
+from tests.web.schedules import helpers
+from tests.web.schedules.helpers import (
     ONE_RECORD,
     advance,
     collect_inbox,
@@ -32,7 +32,7 @@ from tests.web.schedules import (
 from tests.web.team import Team, Visitor, new_account
 from tests.web.worker import wait_for_erasure
 
-delete_schedules = schedules.delete_schedules
+delete_schedules = helpers.delete_schedules
 
 
 def test_only_whole_plain_files_inside_the_inbox_are_taken_and_each_once(team, tmp_path):

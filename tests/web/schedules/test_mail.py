@@ -14,11 +14,12 @@ from apps.jobs.models import Job
 from apps.schedules import emails, scheduler
 from apps.schedules.models import Run, Schedule
 from mobilityweb.celery import app
-from tests.web import schedules, servers
+from tests.web import servers
 from tests.web.factories import stub_dataset
-from tests.web.schedules import advance, end_job, export_step, jobs_of, save_schedule
+from tests.web.schedules import helpers
+from tests.web.schedules.helpers import advance, end_job, export_step, jobs_of, save_schedule
 
-delete_schedules = schedules.delete_schedules
+delete_schedules = helpers.delete_schedules
 URL = "http://lab.example"
 
 

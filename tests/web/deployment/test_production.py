@@ -24,7 +24,7 @@ from tests.web.product import TIMEOUT, command, environment
 from tests.web.servers import free_ports
 from tests.web.team import ApiClient, Visitor, new_account
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 URL = "https://mobility.example:8443"
 
 
