@@ -18,6 +18,7 @@ from pydantic import ValidationError
 
 from ml.contract import REPORT_FILE, TABLES_FOLDER, InputError, Metrics, Parameters, Reporter
 from ml.model_files import MODEL_FILE
+from ml.traces.importing.readers.gdal import restore_drivers
 from ml.traces.records import RECORDS_FILE, Traces
 from ml.traces.zones import ZONES_FILE
 
@@ -115,7 +116,10 @@ def run(
             raise InputError(f"This job needs `{name}=`.", name)
 
     loaded = {name: path if Path in _alternatives(types[name]) else Traces.read(path) for name, path in inputs.items()}
-    metrics = entry_point(parameters, folder, reporter or Reporter(), **loaded, **from_lineage)
+    try:
+        metrics = entry_point(parameters, folder, reporter or Reporter(), **loaded, **from_lineage)
+    finally:
+        restore_drivers()  # an import takes most of GDAL's drivers from the process, and the caller may need them
     result = Result(
         {name: value if isinstance(value, int) else float(value) for name, value in metrics.items()}, folder
     )

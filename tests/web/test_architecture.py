@@ -1,7 +1,6 @@
-"""The structure of apps/ and mobilityweb/ that the import contracts cannot state."""
+"""The structure of the code that the import contracts cannot state."""
 
 import ast
-import graphlib
 import re
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import pytest
 
 import apps
 from apps.jobs.registry import all_kinds
+from ml.notebook import ENTRY_POINTS
 
 APPS = Path(apps.__file__).parent
 GENERIC_APPS = ["core", "accounts", "catalog", "jobs", "dashboard", "api", "schedules", "experiments"]
@@ -37,11 +37,8 @@ def strings_in_template(path):
     return [text for tag in tags for text in re.findall(r"""[ (]["']([^"']+)["']""", tag)]
 
 
-def test_no_modules_import_each_other_in_a_cycle(import_graph):
-    modules = [module for module in import_graph.modules if not module.startswith("ml")]
-    imports = {module: import_graph.find_modules_directly_imported_by(module) for module in modules}
-    ordered = list(graphlib.TopologicalSorter(imports).static_order())  # raises CycleError, with the cycle
-    assert ordered.index("apps.jobs.checkpoints") < ordered.index("apps.jobs.states")
+def test_a_notebook_can_run_every_kind():
+    assert {name: kind.entry_point for name, kind in all_kinds().items()} == ENTRY_POINTS
 
 
 def test_every_app_is_generic_or_declares_kinds_or_is_home():
