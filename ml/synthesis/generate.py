@@ -15,7 +15,7 @@ from ml.synthesis.sampling import SampleStream
 from ml.traces.notices import read_caution
 from ml.traces.records import Source, Traces, write_chunks
 
-# By name, so that only a network's sampler imports torch.
+# By name, so that a job imports only its own sampler, and torch only for a network.
 SAMPLERS = {
     **dict.fromkeys(GENERATIVE_METHODS, "ml.synthesis.trajectory_sampler:sample_decoder"),
     **dict.fromkeys(MOBILITY_LABELS, "ml.synthesis.slot_sampler:sample_slots"),

@@ -106,6 +106,7 @@ def test_shuffled_hours_differ_in_time_but_not_in_density(checkins):
 
 
 @pytest.mark.parametrize("halves", ["people", "days"])
+@pytest.mark.slow
 def test_two_halves_of_one_city_are_not_called_different(checkins, halves):
     table = checkins.records
     is_first = (pd.factorize(table["person"])[0] if halves == "people" else table["instant"].dt.day_of_year) % 2 == 0
@@ -209,6 +210,7 @@ def test_other_real_data_is_compared_whole_with_a_note(checkins):
     assert "person_jsd_place_time" not in result.metrics
 
 
+@pytest.mark.slow
 def test_anonymous_data_and_separate_pseudonyms_have_no_scores_for_each_person(checkins):
     whole = cut_records(checkins)
     anonymous = Traces(whole.assign(person=None, trajectory=whole["number"].astype(str)), checkins.timezone)
@@ -218,6 +220,7 @@ def test_anonymous_data_and_separate_pseudonyms_have_no_scores_for_each_person(c
 
 
 @pytest.mark.parametrize("people", [1, 2, 4])
+@pytest.mark.slow
 def test_a_handful_of_people_get_no_grade(checkins, people):
     number = pd.factorize(checkins.records["person"])[0] // people
     result = run_compare(*(replace(checkins, records=checkins.records[number == side]) for side in (0, 1)))
@@ -234,6 +237,7 @@ def test_the_permutation_floor_does_not_hide_a_difference_between_few_people(che
     assert metrics["jsd_hour"] > 3 * metrics["floor_jsd_hour"]
 
 
+@pytest.mark.slow
 def test_the_same_ids_in_changed_data_are_not_taken_for_the_held_out_part(checkins):
     later = with_columns(commuters(), instant=commuters().records["instant"] + pd.Timedelta(days=91))
     thinned = replace(checkins, records=checkins.records.iloc[::2])
@@ -241,6 +245,7 @@ def test_the_same_ids_in_changed_data_are_not_taken_for_the_held_out_part(checki
         assert run_compare(real, generated(method).folder).report["sizes"]["trained"] is None
 
 
+@pytest.mark.slow
 def test_generated_data_is_compared_person_by_person_with_other_generated_data():
     sample = generated("markov")
     result = run_compare(sample.folder, sample.folder)
@@ -318,6 +323,7 @@ def test_a_few_of_a_mobility_models_people_are_not_its_held_out_part():
 
 
 @pytest.mark.parametrize("people", [1, 3, 30])
+@pytest.mark.slow
 def test_two_cities_are_different_however_few_their_people(checkins, people):
     table = checkins.records[pd.factorize(checkins.records["person"])[0] < people]
     visits_home = np.arange(len(table)) % 200 == 0
@@ -366,6 +372,7 @@ def test_the_volume_of_generated_data_is_compared_with_its_training_data():
     assert markov_comparison().metrics["records_change"] == 0
 
 
+@pytest.mark.slow
 def test_filled_records_count_only_when_asked_for(checkins):
     other = replace(checkins, records=checkins.records[::2])
     filled = with_filled(other)
