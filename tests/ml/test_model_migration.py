@@ -1,7 +1,7 @@
 """Every model of the first release, which is in format 1, loads and can be saved in the current format."""
 
 import json
-import tarfile
+import shutil
 from functools import partial
 from pathlib import Path
 
@@ -29,8 +29,7 @@ LOAD = {
 @pytest.fixture(scope="module")
 def released_models(tmp_path_factory):
     """The backup's model folders, by type."""
-    with tarfile.open(BACKUP, "r|xz") as archive:
-        archive.extractall(root := tmp_path_factory.mktemp("released"), filter="data")
+    shutil.unpack_archive(BACKUP, root := tmp_path_factory.mktemp("released"))
     folders = {}
     for file in sorted(root.rglob(MODEL_FILE)):
         stored = json.loads(file.read_text())

@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 from importlib.metadata import version
 from types import SimpleNamespace
 
@@ -217,10 +218,10 @@ def test_doctor_finds_a_worker_for_every_queue_of_up(server):
 
 
 def test_only_loopback_is_listened_on(site):
-    everything = {site.process, *processes_of(settings.HOME)}
-    listening = {
-        c.laddr.ip for process in everything for c in process.net_connections() if c.status == psutil.CONN_LISTEN
-    }
+    listening = set()
+    for process in {site.process, *processes_of(settings.HOME)}:
+        with suppress(psutil.NoSuchProcess):
+            listening |= {each.laddr.ip for each in process.net_connections() if each.status == psutil.CONN_LISTEN}
     assert listening == {"127.0.0.1"}
 
 
