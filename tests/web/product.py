@@ -154,13 +154,13 @@ def processes_of(home):
     ]
 
 
-def job_process(running, job, attempt=""):
+def job_process(running, job):
     """Waits for it. It is recognised by its working folder, since a forked process keeps its server's command line."""
 
     def find():
         for process in running.process.children(recursive=True):
             with suppress(psutil.Error):
-                if f"/scratch/{getattr(job, 'pk', job)}-{attempt}" in process.cwd():
+                if f"/scratch/{getattr(job, 'pk', job)}-" in process.cwd():
                     return process
 
     return eventually(find)

@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import timedelta
+from types import SimpleNamespace
 
 import httpx
 import psutil
@@ -22,7 +23,7 @@ from apps.jobs import checkpoints, states, sweeper
 from apps.jobs.models import HEARTBEAT_TIMEOUT, Job
 from apps.jobs.queues import slots_of
 from mobilityweb.embedded import servers
-from tests.web.factories import make_dataset, unsent_job
+from tests.web.factories import make_dataset, outputs_by_role, unsent_job
 from tests.web.product import (
     COMMAND,
     TIMEOUT,
@@ -52,11 +53,21 @@ def idle_socket(site):
     states.cancel(job.pk)
 
 
+@pytest.fixture(scope="module")
+def uninterrupted(site, idle_socket):
+    """A training that takes long enough to save checkpoints, and its team."""
+    team = Team(site.address)
+    city = outputs_by_role(team.finish("simulate-city", people=30, days=21, seed=1))
+    inputs = {"dataset": city["phones"], "zones": city["neighbourhoods"]}
+    training = team.finish("train-pmt", inputs, size="tiny", steps=60, context=112, min_occupancy=0.3)
+    return SimpleNamespace(team=team, inputs=inputs, training=training)
+
+
 @pytest.fixture
-def half_trained(site, pmt_project, idle_socket):
-    """The project's training again, and its process, suspended after its first checkpoint."""
-    inputs = {"dataset": pmt_project.phones, "zones": pmt_project.neighbourhoods}
-    job = pmt_project.team.start("train-pmt", inputs, **pmt_project.training.parameters | {"checkpoint_seconds": 1})
+def half_trained(site, uninterrupted):
+    """That training again, and its process, suspended after its first checkpoint."""
+    parameters = uninterrupted.training.parameters | {"checkpoint_seconds": 1}
+    job = uninterrupted.team.start("train-pmt", uninterrupted.inputs, **parameters)
     process = job_process(site, job)
     eventually(job.checkpoints.exists)
     process.suspend()
@@ -72,15 +83,15 @@ def log_of(job):
     return "\n".join(event.data["message"] for event in job.events.filter(data__type="log"))
 
 
-def assert_same_as_uninterrupted(job, pmt_project):
+def assert_same_result(job, uninterrupted):
     assert (wait_for_job(job).state, job.error, len(job.outputs)) == ("succeeded", "", 1)
-    expected = pmt_project.training.metrics
+    expected = uninterrupted.training.metrics
     assert {name for name in expected if job.metrics[name] != expected[name] and "second" not in name} == set()
     # They go just after the commit that ends the job.
     eventually(lambda: not (settings.MEDIA_ROOT / checkpoints.ROOT / str(job.pk)).exists())
 
 
-def test_a_frozen_worker_that_wakes_after_the_takeover_changes_nothing(pmt_project, half_trained):
+def test_a_frozen_worker_that_wakes_after_the_takeover_changes_nothing(uninterrupted, half_trained):
     job, process = half_trained
     (frozen := worker_process(process)).suspend()
     try:
@@ -91,7 +102,7 @@ def test_a_frozen_worker_that_wakes_after_the_takeover_changes_nothing(pmt_proje
             frozen.resume()
             eventually(lambda: has_exited(process))
             successor.resume()
-            assert_same_as_uninterrupted(job, pmt_project)
+            assert_same_result(job, uninterrupted)
     finally:
         frozen.resume()
     assert (job.attempt, job.worker.endswith(f":{other.process.pid}")) == (2, True)
@@ -126,7 +137,7 @@ def test_a_runner_that_froze_while_it_published_leaves_no_lock_and_no_file(team)
     assert not output.exists()
 
 
-def test_a_training_survives_the_death_of_redis_and_of_postgresql(site, pmt_project, half_trained):
+def test_a_training_survives_the_death_of_redis_and_of_postgresql(site, uninterrupted, half_trained):
     job, process = half_trained
     terminal = subprocess.Popen(
         [*COMMAND, "run", "simulate-city", "--days=99", "--people=60", "--json"], stdout=subprocess.PIPE
@@ -143,11 +154,11 @@ def test_a_training_survives_the_death_of_redis_and_of_postgresql(site, pmt_proj
         time.sleep(3)
     eventually(lambda: httpx.get(f"{site.address}/health/", trust_env=False, timeout=60).is_success)
     connection.close_pool()
-    assert_same_as_uninterrupted(job, pmt_project)
+    assert_same_result(job, uninterrupted)
     assert list(job.events.values_list("number", flat=True)) == list(range(1, job.last_event + 1))
     assert json.loads(terminal.communicate(timeout=TIMEOUT)[0])["state"] == "succeeded"
-    pmt_project.team.finish("simulate-city", **SMALL_CITY)
-    assert str(job) in pmt_project.team.page(job.get_absolute_url())
+    uninterrupted.team.finish("simulate-city", **SMALL_CITY)
+    assert str(job) in uninterrupted.team.page(job.get_absolute_url())
 
 
 @pytest.mark.slow
@@ -167,16 +178,8 @@ def test_a_full_disk_is_a_readable_failure(team, folder, message):
     if subprocess.run([*on_small_disk, "true"]).returncode:
         pytest.skip("This account may not mount a small disk")
     job = unsent_job(team, heartbeat=timezone.now() + timedelta(days=1))
-    execute = f"from apps.jobs.runner import execute; execute({job.pk})"
-    command(
-        settings.HOME,
-        "manage",
-        "shell",
-        "-c",
-        execute,
-        program=[*on_small_disk, *COMMAND],
-        **server_urls(settings.HOME),
-    )
+    arguments = ["manage", "shell", "-c", f"from apps.jobs.runner import execute; execute({job.pk})"]
+    command(settings.HOME, *arguments, program=[*on_small_disk, *COMMAND], **server_urls(settings.HOME))
     assert (wait_for_job(job).state, job.attempt, team.project.assets.count()) == ("failed", 1, 0)
     assert message in job.error
 
@@ -203,7 +206,7 @@ def test_a_waiting_job_says_why_keeps_its_data_set_and_holds_up_no_short_job(sit
 
 
 @pytest.mark.parametrize("victim", ["process", "worker"])
-def test_a_training_goes_on_from_its_checkpoint_after_kill_9(pmt_project, half_trained, visit, victim):
+def test_a_training_goes_on_from_its_checkpoint_after_kill_9(uninterrupted, half_trained, visit, victim):
     job, process = half_trained
     if victim == "process":
         process.kill()
@@ -212,10 +215,10 @@ def test_a_training_goes_on_from_its_checkpoint_after_kill_9(pmt_project, half_t
         with suppress(psutil.NoSuchProcess):
             process.resume()
         expire_heartbeat(job)
-    assert_same_as_uninterrupted(job, pmt_project)
+    assert_same_result(job, uninterrupted)
     assert job.attempt == 2
 
-    pages = [visit(pmt_project.team, each.get_absolute_url()) for each in (job, pmt_project.training)]
+    pages = [visit(uninterrupted.team, each.get_absolute_url()) for each in (job, uninterrupted.training)]
     expect(pages[0].locator("[data-part=log]")).to_contain_text("its last checkpoint")
     drawn = []
     for page in pages:
