@@ -7,6 +7,16 @@ from axe_playwright_python.sync_playwright import Axe
 from tests.web.product import TIMEOUT
 
 AXE = Axe()
+CHROMIUM_FLAGS = [
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",  # no page can reach another host
+    # The address bar's two popups take a second of processor time for each window.
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,"
+    # This flag replaces Playwright's own, so these are repeated from it.
+    "AimEnabled,AvoidCorsURLLoaderRestartOnRedirect,AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose,"
+    "HttpsFirstBalancedModeAutoEnable,HttpsUpgrades,LensOverlay,MediaRouter,NetworkTimeServiceQuerying,"
+    "OptimizationHints,PaintHolding,PreconnectToSearch,SuppressFullscreenFromUnfocusedView,"
+    "ThirdPartyStoragePartitioning",
+]
 STREET_MAP_STYLE = "https://streets.test/style.json"  # no such host can exist; a test answers for it in the browser
 SETTLED = """() => !document.querySelector(".htmx-request")
     && [...document.querySelectorAll("mw-chart[spec]")].every(chart => !chart.clientWidth || chart.querySelector("svg"))

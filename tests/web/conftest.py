@@ -21,7 +21,7 @@ from django.db import connection
 from playwright.sync_api import expect, sync_playwright
 
 from tests.web import product, servers
-from tests.web.browser import STREET_MAP_STYLE, strict_context
+from tests.web.browser import CHROMIUM_FLAGS, STREET_MAP_STYLE, strict_context
 
 # Before Django reads its settings, so that no test can touch a real installation.
 for variable in [name for name in os.environ if name.startswith(("DATABASE_URL", "REDIS_URL", "MOBILITYWEB_", "AWS_"))]:
@@ -130,7 +130,7 @@ def chromium():
     with sync_playwright() as playwright:
         launched = playwright.chromium.launch(
             executable_path=shutil.which("chromium") or shutil.which("chromium-browser"),
-            args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],  # no page can reach another host
+            args=CHROMIUM_FLAGS,
         )
         loop = asyncio.get_running_loop()
         asyncio._set_running_loop(None)
