@@ -24,7 +24,7 @@ from asgiref.sync import async_to_sync
 from celery import Celery
 from channels_redis.pubsub import RedisPubSubChannelLayer
 from django.conf import settings
-from apps.core.reaching import redis_problem
+from apps.core.connections import redis_problem
 
 def problem_of(attempt):
     try:

@@ -43,6 +43,8 @@ def released(request, tmp_path_factory):
     with servers.running(home := tmp_path_factory.mktemp("restored")):
         result = command(home, "restore", request.param)
         assert result.returncode == 0, result.stderr
+        with connect_to_database(home) as database:  # as on the day of the backup, since a waiting upload lasts a day
+            database.execute("UPDATE catalog_asset SET created = now() WHERE type = 'upload' AND deleted IS NULL")
         with up(home) as running, connect_to_database(home) as database:
             named = {asset["name"]: asset for asset in expected["assets"]}
             client = DatabasePollingClient(running, expected["token"], database)

@@ -149,6 +149,7 @@ def test_a_cancel_frees_the_slot(team, stalled, install_stall, monkeypatch):
         lambda *parts, create=pending_tables.create: created.append(create(*parts)) or created[-1],
     )
     with stalled(install_stall) as running:
+        eventually(lambda: created or install_stall is stall_in_staging)  # the figures are computed beside the load
         pending = {table.name for table in created} & set(connection.introspection.table_names())
         states.cancel(running.job.pk)
     assert (running.job.state, running.job.error, team.project.assets.count()) == ("cancelled", "", 1)

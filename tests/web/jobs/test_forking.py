@@ -20,7 +20,7 @@ use_entry_point = forked.use_entry_point
 
 IMPORT_AND_FORK = """
 import os, sys, torch
-from apps.jobs import forking
+from apps.jobs import forkserver
 
 def refuse(*_):
     os._exit(1)
@@ -29,7 +29,7 @@ torch.cuda._lazy_init = torch._C._cuda_init = torch.backends.mps.is_available = 
 torch.set_num_threads(3)
 state = torch.get_rng_state()
 for module in sys.argv[1:]:
-    forking._import(module)
+    forkserver._import(module)
     assert module in sys.modules
 assert torch.equal(state, torch.get_rng_state())
 if os.fork() == 0:  # threads that had computed before a fork would hang here
