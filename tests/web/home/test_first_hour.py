@@ -99,8 +99,9 @@ def test_a_synthetic_copy_to_share_and_whether_it_is_good_and_safe(page):
     card.get_by_role("link", name="Read the audit").click()
     auc = re.search(r"membership AUC is [\d.]+", page.locator(".finding").text_content())[0]
     assert auc in download(page, page.get_by_role("link", name="Download the report")).read_text()
-    page.go_back()
-    card.get_by_role("link", name="Export").click()
+    # From the copy's own page. The card offers no export after a failed audit, which unseeded noise now and then gives.
+    page.locator(".subtitle a").first.click()
+    page.get_by_role("link", name="Export", exact=True).click()
     page.get_by_role("button", name="Export").click()
     traces = pd.read_csv(download(page, page.get_by_role("link", name="Download", exact=True)))
     assert set(traces["dataset_origin"]) == {"generated"}
