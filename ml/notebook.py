@@ -189,8 +189,9 @@ def _stage(name: str, value: Any) -> Path:
 
 
 def _write_parquet(name: str, frame: pd.DataFrame) -> Path:
+    is_row_numbers = frame.index.name is None and pd.api.types.is_integer_dtype(frame.index)
     try:
-        frame.to_parquet(file := _empty_folder() / f"{name}.parquet")
+        frame.to_parquet(file := _empty_folder() / f"{name}.parquet", index=not is_row_numbers)
     except (pa.ArrowException, ValueError) as error:
         raise InputError(f"Each column of `{name}=` needs a name of its own and values of one type: {error}") from None
     return file
@@ -219,8 +220,12 @@ def _read_lineage(asset: Path | None) -> dict[str, str]:
 def _record_lineage(kind: str | EntryPoint, inputs: Mapping[str, Path], result: Result) -> None:
     if (model := result.outputs.get("model")) and (dataset := inputs.get("dataset")):
         lineage = {"model": str(model), "dataset": str(dataset), "digest": _digest(dataset)}
+    elif kind == "generate":
+        lineage = _read_lineage(inputs["model"])
+        if lineage:
+            lineage["model"] = str(inputs["model"])  # its folder may have moved since the training
     else:
-        lineage = _read_lineage(inputs.get("model" if kind == "generate" else "dataset")) if result.outputs else {}
+        lineage = _read_lineage(inputs.get("dataset")) if result.outputs else {}
     if lineage:
         (result.folder / LINEAGE_FILE).write_text(json.dumps(lineage))
 

@@ -86,6 +86,22 @@ def test_a_private_copy_is_judged_as_the_dashboard_would_judge_it(town, checkins
         ml.run("audit", synthetic=copy, real=fewer, linker="counts")
 
 
+def test_a_private_model_that_was_moved_still_has_its_tables_attacked(checkins, zones, tmp_path):
+    private = {"method": "private", "epsilon": 50, "control_share": 0.4, **DAYS}
+    ml.run("train-generator", dataset=checkins, zones=zones, out=tmp_path / "first", **private)
+    copy = ml.run("generate", model=(tmp_path / "first").rename(tmp_path / "moved") / "model", people=40)
+    assert "tables" in ml.run("audit", synthetic=copy, linker="counts").report["membership"]["attacks"]
+
+
+def test_the_row_numbers_of_a_filtered_data_frame_are_no_column(zones):
+    some = zones.iloc[[0, 1, 3, 7]]
+    filtered, renumbered = (
+        geopandas.read_parquet(ml.run("import-zones", file=frame).outputs["zones"] / "zones.parquet")
+        for frame in (some, some.reset_index(drop=True))
+    )
+    assert list(filtered) == list(renumbered)
+
+
 def test_rows_that_are_left_out_raise_a_warning_at_the_callers_line(checkins):
     spoilt = checkins.assign(latitude=checkins["latitude"].mask(checkins.index < 3))
     with pytest.warns(UserWarning, match="3 of its rows") as caught:
