@@ -98,7 +98,7 @@ def require_memory(plan: TrainingPlan, available_bytes: int, ranks_per_device: i
     """Refuses at once what clearly cannot fit on a device."""
     config, (embedding_size, hidden_size, num_layers, _) = plan.config, plan.config.dimensions
     num_parameters = config.backbone_parameters + config.vocab_size * embedding_size
-    activations = num_layers * (8 * embedding_size + hidden_size) + 4 * config.has_pointer_head * config.context_length
+    activations = num_layers * (8 * embedding_size + hidden_size) + 4 * config.is_memory_variant * config.context_length
     activation_bytes = 4 * activations * config.context_length * plan.batch_size / world_size
     # Four bytes each for the weights, their gradients, Adam's two moments, and the other task's network.
     needed = ranks_per_device * (20 * num_parameters + activation_bytes)

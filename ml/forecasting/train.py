@@ -285,10 +285,10 @@ def _test_notes(
     if len(test) < WARN_TEST_PEOPLE:
         yield f"Test people: only {len(test)}. Another fold may give quite different scores."
     if (oov_share := np.mean(test.codes[test.known & (test.slots >= since)] >= config.vocab_size)) >= WARN_OOV_SHARE:
-        limit = "can only stay in or return to such a zone" if config.has_pointer_head else "can never name such a zone"
+        limit = "can only stay in or return to" if config.is_memory_variant else "can never name"
         yield (
             f"Test people spend {oov_share:.1%} of their slots in zones that no training person visited. The model "
-            f"{limit}. These slots count in the accuracies, but not in the loss."
+            f"{limit} such a zone. These slots count in the accuracies, but not in the loss."
         )
 
 

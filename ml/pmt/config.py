@@ -27,7 +27,7 @@ RNN_LAYERS = {"lstm": 2, "deepmove": 3}  # table 7
 @dataclass(frozen=True)
 class ModelConfig:
     method: str  # a key of METHOD_LABELS
-    variant: str  # `paper`, or `memory`, which adds the pointer head
+    variant: str  # `paper` or `memory`
     size: str  # a key of SIZES
     vocab_size: int  # in zones
     context_length: int  # in slots
@@ -40,7 +40,8 @@ class ModelConfig:
         return SIZES[self.size]
 
     @property
-    def has_pointer_head(self) -> bool:
+    def is_memory_variant(self) -> bool:
+        """It departs from the paper by a pointer head, span masking, OOV training and harmonic time encodings."""
         return self.method == "pmt" and self.variant == "memory"
 
     @property

@@ -51,7 +51,7 @@ class WindowSampler:
         """[B, T], true at the slots that the model must fill in."""
         length = self.config.context_length
         draws = rng.random((batch_size, length))
-        if not self.config.has_pointer_head:
+        if not self.config.is_memory_variant:  # the paper masks each slot independently
             return draws < MASK_PROB
         span_choices = [self.sequences.clock.slots_in(hours) for hours in MASK_SPAN_HOURS]
         spans = np.maximum(rng.choice(span_choices, batch_size), 1)
@@ -60,5 +60,5 @@ class WindowSampler:
 
     def oov_mask(self, batch_size: int, rng: np.random.Generator) -> np.ndarray:
         """[B, V]. New people bring zones that the model has never seen, so rarely visited ones stand in for those."""
-        probs = self.config.has_pointer_head * OOV_PROB / np.sqrt(np.maximum(self.people_per_zone, 1))
+        probs = self.config.is_memory_variant * OOV_PROB / np.sqrt(np.maximum(self.people_per_zone, 1))
         return rng.random((batch_size, len(probs)), np.float32) < probs

@@ -43,7 +43,7 @@ class TemporalEncoding(nn.Module):
         pairs, day, week = config.dimensions.embedding_size // 8, config.slots_per_day, 7 * config.slots_per_day
         # The paper's frequencies jump at midnight. Whole harmonics do not.
         harmonics = torch.arange(1, pairs + 1, dtype=torch.float64)
-        frequencies = harmonics if config.has_pointer_head else geometric_frequencies(pairs)
+        frequencies = harmonics if config.is_memory_variant else geometric_frequencies(pairs)
         slots = torch.arange(week, dtype=torch.float64)
         daily, weekly = (sinusoids(2 * math.pi * (slots % period) / period, frequencies) for period in (day, week))
         # Absolute time counts from the window's start, so that dates after the training are not new to the model.
@@ -275,7 +275,7 @@ class PMT(nn.Module):
         self.temporal_encoding = TemporalEncoding(config)
         self.dropout = nn.Dropout(dropout)
         self.backbone = backbone(config, dropout)
-        self.pointer_head = PointerHead(config) if config.has_pointer_head else None
+        self.pointer_head = PointerHead(config) if config.is_memory_variant else None
         self.compiled_backbone: Callable[..., Tensor] | None = None
 
     @property
@@ -346,8 +346,8 @@ class PMT(nn.Module):
         is_oov, clamped = tokens >= self.config.vocab_size, tokens.clamp(0, self.config.vocab_size - 1)
         if oov_mask is not None:
             is_oov |= oov_mask.gather(1, clamped) & (tokens >= 0)
-        # Only a model with a pointer head trains the OOV embedding. The others read an OOV zone as a missing slot.
-        add_oov = (is_oov & self.config.has_pointer_head)[..., None]
+        # Only the variant `memory` trains the OOV embedding. The others read an OOV zone as a missing slot.
+        add_oov = (is_oov & self.config.is_memory_variant)[..., None]
         special = self.special_embedding[0] + add_oov * self.special_embedding[1]
         is_special = (is_oov | (tokens < 0))[..., None]
         embedded = torch.where(is_special, special, nn.functional.embedding(clamped, self.spatial_embedding))

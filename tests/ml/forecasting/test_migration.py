@@ -27,7 +27,7 @@ def format_1_keys(network):
     else:
         keys += [f"body.cells.{name}" for name in network.backbone.rnn.state_dict()]
         keys += linear_keys("body", *["history.0"] * (network.config.method == "deepmove"), "output.0", "output.1")
-    return keys + linear_keys("memory", "notice", "key", "query", "gate.0", "gate.2") * network.config.has_pointer_head
+    return keys + linear_keys("memory", "notice", "key", "query", "gate.0", "gate.2") * network.config.is_memory_variant
 
 
 def copy_as_format_1(source, folder):
