@@ -1,6 +1,7 @@
-"""The paper's three steps: the entropy of a trajectory for an attacker who knows the order of the revealed places.
+"""The paper's algorithm, steps 1 to 3: the entropy of a Markov trajectory, given some of the states that it visits.
 
-Kafsi, Grossglauser and Thiran (2013), "The entropy of conditional Markov trajectories". README.md has the derivations.
+Kafsi, Grossglauser and Thiran (2013), "The entropy of conditional Markov trajectories". The module is named for its
+attacker, who knows the order of the revealed states and nothing else. ``bridges`` has the one who also counts steps.
 
     Step 1  Split the trajectory from s to d into segments, at the revealed states u.    Order
     Step 2  Make d and d' absorbing, and condition on reaching d'. This turns P into P'.  AbsorbingChain, _closed_form
@@ -64,16 +65,24 @@ class Order:
 
 # Step 2: transforming P into P'.
 #
-# The slides make d and d' absorbing, which gives P-bar, and let alpha[i] be the probability that a path from i is
-# absorbed in d'. Then P'[i, j] = P-bar[i, j] * alpha[j] / alpha[i]. Along a path these ratios cancel, so that
-# p'(path) = p(path) / alpha[s']. That one division is made by ``path_entropy``, and P' is never stored.
+# 1. Make d and d' absorbing, which gives P-bar.
+# 2. Let alpha[i] be the probability that a path from i is absorbed in d', and not in d.
+# 3. Condition on that: P'[i, j] = P-bar[i, j] * alpha[j] / alpha[i].
+#
+# P' is never stored. Along a path from s' to d' the ratios cancel, which leaves p'(path) = p(path) / alpha[s']. So two
+# sums over the segment's paths under P are enough: the weight w = sum of p = alpha[s'], and m = sum of -p log2 p. Then
+#
+#     H(s'd' | not d) = sum of -(p / w) log2 (p / w) = m / w + log2 w,
+#
+# which is ``path_entropy``. Step 3 gives (w, m) for all paths between two states, including those that go on after
+# reaching d'. Each of those is a first passage followed by loops at d', so ``first_passages`` divides by 1 + loops.
 
 
 class AbsorbingChain:
     """Step 2 as on the slides, for one destination. It needs solves of its own, and no subtraction can cancel."""
 
     def __init__(self, chain: Chain, destination: int) -> None:
-        # Make d absorbing, by emptying its row. An extra, last state takes that row, so that a round trip can start.
+        # P-bar, for d: emptying its row makes it absorbing. An extra state keeps that row, to start round trips.
         self.destination, self.destination_copy = destination, chain.n_states
         states = np.append(np.arange(chain.n_states), destination)
         can_reach = chain.can_reach(destination)  # leaving out the other states keeps I - Q invertible
@@ -84,10 +93,10 @@ class AbsorbingChain:
     def segment(self, source: int, target: int) -> tuple[float, np.ndarray]:
         """H(s'd' | not d), and the expected visits to each state under P', not counting the segment's two ends."""
         source = self.destination_copy if source == self.destination else source
-        # Make d' absorbing too, by keeping only the paths that end at their first arrival there.
+        # P-bar, for d': keep only the paths that end at their first arrival there. Their weight from i is alpha[i].
         to_target = self.sums.to_targets(np.array([target]))[..., 0]
         alpha, entropy_sums = first_passages(to_target, to_target[:, [target]]).values
-        bits = float(path_entropy(alpha[source], entropy_sums[source]))
+        bits = float(path_entropy(alpha[source], entropy_sums[source]))  # under P', since it divides by alpha[s']
         if np.isnan(bits):
             return bits, np.zeros(self.destination_copy)
         # The visits under P' are those under P-bar, times alpha[i] / alpha[s'].
@@ -109,7 +118,11 @@ SumsBetween = Callable[[str, str], PathSums]
 def _closed_form(
     order: Order, sources: np.ndarray, targets: np.ndarray, destinations: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Step 2 by rank-one updates of the whole chain's sums, without a solve. Returns bits and their error bounds."""
+    """``AbsorbingChain.segments`` without a solve, for any destinations. Returns bits and their error bounds.
+
+    Making a state x absorbing is a rank-one update of the whole chain's sums S, which removes the paths through x:
+    S'[i, x] = S[i, x] / (1 + S[x, x]), and S'[i, j] = S[i, j] - S'[i, x] S[x, j]. It is applied for d, then for d'.
+    """
     states = {"source": sources, "target": targets, "destination": destinations}
 
     @lru_cache

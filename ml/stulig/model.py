@@ -414,7 +414,7 @@ def labelled_loss(
 def unlabelled_loss(
     model: SemiSupervisedVAE, batch: TrajectoryBatch, shortlists: Tensor | None, noise: Tensor, kl_weight: float = 1.0
 ) -> LossTerms:
-    """Eq. 13, second sum: -L_u."""
+    """Eq. 13, second sum: -L_u. ``train.Trainer.train_epoch`` adds it to the first."""
     elbo = unlabelled_elbo(model, batch, shortlists, noise, kl_weight) / batch.mask.sum(dim=1)
     return LossTerms(-elbo, {"Unlabelled bound": -elbo})
 

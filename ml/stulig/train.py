@@ -67,6 +67,7 @@ class Trainer:
         steps, terms = len(labelled), defaultdict(list)
         for step, indices in enumerate(labelled):
             warmup = min(1.0, (self.epoch + step / steps) / config.warmup_epochs)
+            # Eq. 13 adds its labelled and its unlabelled sum here: their gradients accumulate until the step below.
             for loss, weight in self._losses(data, indices, unlabelled[step::steps], warmup):
                 (loss.total.sum() * weight / batch_size).backward()
                 for name, values in loss.terms.items():
