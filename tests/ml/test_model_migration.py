@@ -72,3 +72,23 @@ def test_a_released_model_is_the_same_after_saving_and_loading(released_models, 
             assert_keeps_content(second / file.name, file)
             if (released / file.name).exists():  # later versions save more files
                 assert_keeps_content(file, released / file.name)
+
+
+def split_off_people(file):
+    """The ids in a table's column `person`, and all the rest of the file as text."""
+    if file.suffix != ".parquet":
+        return set(), file.read_bytes().decode(errors="ignore")
+    table = pd.read_parquet(file)
+    ids = {id for id in table.pop("person") if isinstance(id, str)} if "person" in table else set()
+    return ids, table.select_dtypes(exclude=["number", "datetimetz"]).to_csv()
+
+
+@pytest.mark.parametrize("model_type", [name for name in LOAD if name != "private"])
+def test_either_format_has_ids_only_where_an_erasure_replaces_them(released_models, tmp_path, model_type):
+    released = released_models[model_type][0]
+    LOAD[model_type](released).save(tmp_path)
+    for folder in (released, tmp_path):
+        ids, texts = zip(*map(split_off_people, folder.iterdir()), strict=True)
+        people = set().union(*ids)
+        assert people
+        assert not [person for person in people if any(person in text for text in texts)]

@@ -350,6 +350,18 @@ def test_with_leakage_a_score_that_beats_real_data_is_not_close(has_leakage, exp
     assert [row["grade"] for row in rows] == [expected, "close"]
 
 
+def test_a_copy_of_the_holdout_is_close_to_it_only_if_nothing_says_that_it_leaked(checkins, tmp_path):
+    split = pd.read_parquet(trained_model("markov") / "split.parquet")
+    starts = checkins.records["person"].map(split[split["part"] == "test"].groupby("person")["started"].min())
+    holdout = checkins.records[checkins.records["instant"] >= starts]
+    for like, expected in [("training", "close"), ("held-out", "unclear")]:
+        sample = generated("markov", like=like)
+        copies = holdout.assign(person=holdout["person"].map(sample.provenance.aliases.set_index("person")["alias"]))
+        result = run_compare(checkins, replace_records(sample, copies, tmp_path / like))
+        assert result.metrics["jsd_density"] < result.metrics["floor_jsd_density"]
+        assert (result.grades["jsd_density"], result.report["is_flattered"]) == (expected, like == "held-out")
+
+
 def test_a_fall_in_volume_is_measured_though_the_shares_are_alike(checkins):
     result = run_compare(checkins, replace(checkins, records=checkins.records.sample(frac=0.853, random_state=0)))
     assert result.grades["jsd_density"] == "close"
