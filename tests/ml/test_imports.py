@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 WITHOUT_NETWORKS = [
     "evaluation.audit.job",
     "evaluation.compare.job",
@@ -16,6 +18,7 @@ WITHOUT_NETWORKS = [
 ]
 
 
+@pytest.mark.slow
 def test_a_job_that_runs_no_network_does_not_wait_for_torch():
     modules = ", ".join(f"ml.{name}" for name in WITHOUT_NETWORKS)
     script = f"import sys, {modules}; print('torch' in sys.modules)"

@@ -84,6 +84,7 @@ def split_off_people(file):
 
 
 @pytest.mark.parametrize("model_type", [name for name in LOAD if name != "private"])
+@pytest.mark.slow
 def test_either_format_has_ids_only_where_an_erasure_replaces_them(released_models, tmp_path, model_type):
     released = released_models[model_type][0]
     LOAD[model_type](released).save(tmp_path)

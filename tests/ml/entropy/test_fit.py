@@ -51,6 +51,7 @@ def test_the_job_and_the_inspector_use_the_chain_of_the_other_folds(run, attacke
 
 
 @pytest.mark.parametrize("where", ["dataset", pytest.param("population", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_persons_own_records_do_not_leak_into_their_chain(run, where):
     def bits(times, **settings):
         everyone = pd.concat([make_dataset("abd", "abd", "acd", "dcb"), daily_trips("acd", times)])

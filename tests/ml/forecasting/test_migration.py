@@ -52,6 +52,7 @@ def copy_as_format_1(source, folder):
     ],
     ids="-".join,
 )
+@pytest.mark.slow
 def test_a_model_of_format_1_loads_forecasts_the_same_and_fine_tunes(train, train_once, run_forecast, tmp_path, design):
     current = train_once(*design).model
     old = copy_as_format_1(current, tmp_path / "old")

@@ -99,6 +99,7 @@ def test_neither_people_nor_places_of_the_test_part_affect_the_model(run_trainin
 
 
 @pytest.mark.parametrize("split", ["chronological", pytest.param("random", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_the_smallest_data_set_links_without_a_stranger_probability(run_training, one_round, split):
     rows = [(person, 24 * day, person, km) for person, km in [("a", 0), ("b", 9)] for day in range(4)]
     run = run_training(make_traces(rows), method="best", min_trajectories=2, split=split)

@@ -91,6 +91,7 @@ def test_a_large_request_is_refused_from_its_headers(site, team):
     assert connection.getresponse().status == 413
 
 
+@pytest.mark.slow
 def test_a_column_that_nobody_mapped_is_stored_nowhere(team):
     rows = ["a,2024-01-01T10:00Z,30.1,-97.7", "a,never,30.1,-97.7", "a,2024-01-01T11:00Z,30.1,-97.7,extra"]
     dataset = team.dataset(HEADER.replace("\n", ",ip\n") + "".join(f"{row},203.0.113.77\n" for row in rows))

@@ -192,6 +192,7 @@ def test_the_page_says_what_was_dropped_and_cut_and_each_trajectory_keeps_its_fi
 
 
 @pytest.mark.parametrize("role", ["dataset", pytest.param("population", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_an_erasure_takes_the_result_and_its_chain(team, role):
     inputs = {
         "dataset": team.dataset(as_csv(make_dataset("abfgj"))),

@@ -1,5 +1,6 @@
 """Commit 6c64745 stored a comparison's people in the app `synthesis`."""
 
+import pytest
 from django.db import connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 from django.utils import timezone
@@ -14,6 +15,7 @@ def migrate(target):
     return MigrationExecutor(connection).migrate([target]).apps
 
 
+@pytest.mark.slow
 def test_compared_people_move_to_the_evaluation_app_with_their_rows(team):
     with transaction.atomic():
         connection.cursor().execute("SET CONSTRAINTS ALL IMMEDIATE")  # a table with pending checks cannot be renamed

@@ -226,6 +226,7 @@ def test_a_comparison_scores_each_person_beside_their_generated_counterpart(team
     assert 'id="person"' in team.page(comparison.get_absolute_url(), person=min(people))
 
 
+@pytest.mark.slow
 def test_a_model_generates_after_its_data_is_deleted(team):
     real = make_dataset(team, checkins_csv(days=15))
     training = team.finish("train-generator", {"dataset": real}, method="epr")
