@@ -136,7 +136,7 @@ def compare_finding(job: Job) -> str:
         "The two have the same observed records, so the filled ones count." * report.get("is_imputation", False),
         *([shares, volume] if label else [volume, shares]),
         f"Places by hour diverge by {scores[0]['scored']:.3f} bits, against a floor of {scores[0]['floor']:.3f}.",
-        "It copies its training data." * bool(label and _is_copying(report)),
+        _copying(report) if label else "",
         "This is no strict test, since the real side shaped the generated data." * report["is_flattered"],
     ]
     return " ".join(filter(None, sentences))
@@ -207,6 +207,15 @@ def verdict(report: Report) -> list[dict[str, Any]]:
 
 def _is_copying(report: Report) -> bool:
     return bool(report["copying"] and report["copying"]["is_flagged"])
+
+
+def _copying(report: Report) -> str:
+    """Data that keeps to a few busy zones repeats routes by chance, so routes alone do not show copying."""
+    if not _is_copying(report):
+        return ""
+    if any(row["is_flagged"] for row in report["copying"]["rows"] if row["name"] != "places"):
+        return "It copies its training data."
+    return "It repeats its training data's routes more often than real people do, but not their hours."
 
 
 def _risk(report: Report) -> str:

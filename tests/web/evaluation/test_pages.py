@@ -9,6 +9,7 @@ from apps.evaluation.kinds import COMPARE
 from apps.experiments.scores import Scorer, declared_measures
 from apps.jobs.deletion import delete
 from apps.jobs.forms import JobForm
+from apps.jobs.models import Job
 from ml.traces.notices import GUARANTEE
 from tests.web.factories import make_dataset, output_of, outputs_by_role
 from tests.web.pages import phrases
@@ -121,3 +122,11 @@ def test_reports_without_volumes_or_counts_of_personal_data_still_open(town):
     assert not audit.finding.startswith("Passed")
     making = team.project.jobs.get(links__asset=town.copy, links__is_output=True)
     assert 'grade-inconclusive">Inconclusive' in team.page(making.get_absolute_url())
+
+
+@pytest.mark.parametrize(("flagged", "is_copying"), [({"places"}, False), ({"places", "hours"}, True)])
+def test_routes_that_repeat_at_other_hours_are_not_called_copying(town, flagged, is_copying):
+    job = Job.objects.get(pk=town.comparison.pk)
+    rows = [{"name": name, "is_flagged": name in flagged} for name in ("places", "hours", "times")]
+    job.report["copying"] = {"is_flagged": True, "rows": rows}
+    assert ("It copies" in job.finding, "repeats" in job.finding) == (is_copying, not is_copying)
