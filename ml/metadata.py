@@ -17,6 +17,7 @@ class Metadata:
     people: int | None = None
     splits: Collection[str] | None = None
     days: tuple[date, date] | None = None  # the first and the last of the observed records, by local time
+    is_whole: bool | None = None  # not only its last days
     # Of a zone set: its numeric attributes.
     attributes: Collection[str] | None = None
     # Of a model: its model.json, or only the `type`.

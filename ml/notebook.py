@@ -3,9 +3,12 @@
 import hashlib
 import inspect
 import json
+import shutil
 import warnings
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from datetime import date
 from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
@@ -18,8 +21,10 @@ from pydantic import ValidationError
 
 from ml.contract import REPORT_FILE, TABLES_FOLDER, InputError, Metrics, Parameters, Reporter
 from ml.model_files import MODEL_FILE
+from ml.traces import parts
 from ml.traces.importing.readers.gdal import restore_drivers
-from ml.traces.records import RECORDS_FILE, Traces
+from ml.traces.last_days import LAST_DAYS, LastDays, first_of_last_days, last_regular_day
+from ml.traces.records import RECORDS_FILE, Traces, read_description
 from ml.traces.zones import ZONES_FILE
 
 __all__ = ["InputError", "Result", "run"]
@@ -48,6 +53,7 @@ ENTRY_POINTS = {
 MARKER_FILES = {"data set": RECORDS_FILE, "model": MODEL_FILE, "zone set": ZONES_FILE}
 INPUT_TYPES = {"model": "model", "zones": "zone set", "file": "upload", "attributes": "upload"}  # others are data sets
 IMPORT_KINDS = {"data set": "import-traces", "zone set": "import-zones"}
+FOLLOW_TRAINING = ("generate", "compare", "audit")  # they read the records that a model learnt from
 LINEAGE_FILE = "lineage.json"
 
 
@@ -106,11 +112,19 @@ def run(
     # Any further argument, such as compare's `is_training_data`, follows from lineage.
     declared = {each.name: each for each in others if {Path, Traces} & _alternatives(types[each.name])}
 
+    datasets = [name for name in declared if name not in INPUT_TYPES]
+    takes_last_days = datasets and LAST_DAYS not in types[first.name].model_fields
+    window = {LAST_DAYS: arguments.pop(LAST_DAYS, None)} if takes_last_days else {}
+    last_days = _validate(LastDays, window, []).model_dump()[LAST_DAYS]
     settings = {name: value for name, value in arguments.items() if name not in declared}
     parameters = _validate(types[first.name], settings, list(declared))
     folder = _empty_folder(out)
     inputs = {name: _stage(name, arguments[name]) for name in declared if arguments.get(name) is not None}
     from_lineage = _apply_lineage(kind, inputs)
+    if last_days and kind in FOLLOW_TRAINING and any(map(_read_lineage, inputs.values())):
+        raise InputError("This job reads the records that its model learnt from. Give `last_days=` to the training.")
+    if last_days:
+        inputs |= {name: _last_days(inputs[name], last_days) for name in datasets if name in inputs}
     for name, declaration in declared.items():
         if name not in inputs and declaration.default is declaration.empty:
             raise InputError(f"This job needs `{name}=`.", name)
@@ -188,6 +202,21 @@ def _stage(name: str, value: Any) -> Path:
     return _stage(name, _import(IMPORT_KINDS[wanted], name, path))
 
 
+def _last_days(dataset: Path, days: int) -> Path:
+    timezone, origin = read_description(dataset)
+    tables = parts.read_tables(file := dataset / RECORDS_FILE)
+    observed = filter(len, (table.filter(table["probability"].is_null()) for table in tables))
+    by_day: Counter[date] = Counter()
+    for table in observed:
+        by_day.update(pd.Series(parts.local_times(table, timezone)).dt.date.value_counts().to_dict())
+    if not (last := last_regular_day(by_day)):
+        return dataset
+    since = first_of_last_days(last, days)
+    folder = shutil.copytree(dataset, _empty_folder() / "dataset", ignore=shutil.ignore_patterns(RECORDS_FILE))
+    parts.write_tables(folder, parts.combine([file], timezone, since), timezone, origin)
+    return folder
+
+
 def _write_parquet(name: str, frame: pd.DataFrame) -> Path:
     is_row_numbers = frame.index.name is None and pd.api.types.is_integer_dtype(frame.index)
     try:
@@ -232,7 +261,7 @@ def _record_lineage(kind: str | EntryPoint, inputs: Mapping[str, Path], result: 
 
 def _apply_lineage(kind: str | EntryPoint, inputs: dict[str, Path]) -> dict[str, bool]:
     """Adds the inputs that the product would find by itself, and returns the entry point's further arguments."""
-    if kind not in ("generate", "compare", "audit"):
+    if kind not in FOLLOW_TRAINING:
         return {}
     source, real = ("model", "dataset") if kind == "generate" else ("synthetic", "real")
     if not (lineage := _read_lineage(inputs.get(source))):

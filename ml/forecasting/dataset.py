@@ -210,11 +210,13 @@ def assign_folds(
     order = np.array(sorted(range(len(people)), key=keys.__getitem__), int)
     is_new = ~people.isin(pretrained_on)[order]
     in_fold = np.arange(len(order)) % parameters.folds == parameters.fold - 1
-    test, others = order[in_fold & is_new], np.append(order[~in_fold & is_new], order[~is_new])
+    # When people join or leave, the folds shift. Others whom the model never saw then fill the test fold.
+    is_test, spare = in_fold & is_new, np.flatnonzero(~in_fold & is_new)
+    is_test[spare[: (in_fold & ~is_new).sum()]] = True
+    test, others = order[is_test], np.append(order[~is_test & is_new], order[~is_new])
     if not len(test) and in_fold.any():
         raise InputError(
-            "The saved model has learnt from everyone in the test fold, so nobody is left to test on. "
-            "Choose its own fold and seed, or data with other people."
+            "The saved model has learnt from all these people, so nobody is left to test on. Choose data with others."
         )
     if not len(test) or len(others) < 2:
         raise InputError(

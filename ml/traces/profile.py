@@ -55,8 +55,15 @@ class Profile(BaseModel):
     occupied_owners: int = 0
     routes: int = 0
     splits: list[str] | None = None  # the split labels that occur; None in older profiles
+    # If set, this many people have records, and `owners` of them were sampled. The period, the timeline, the week, the
+    # splits and the counts of records with a venue or an offset are still exact. The other figures are the sample's.
+    sampled_from: int | None = None
     # The fields above exclude imputed records, unless all are imputed. This profile includes them.
     with_filled: "Profile | None" = None
+
+    @property
+    def all_owners(self) -> int:
+        return self.sampled_from or self.owners
 
     @property
     def observed_records(self) -> int:

@@ -20,6 +20,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from ml import resources
 from ml.cancelling import on_cancel, raise_if_cancelled
 from ml.metadata import Metadata
 from ml.progress import ProgressCallback, silent, tracked
@@ -29,6 +30,7 @@ Origin = Literal["observed", "simulated", "generated", "imputed"]
 RECORDS_FILE = "records.parquet"
 DESCRIPTION_FILE = "dataset.json"
 CHUNK_ROWS = 250_000
+DUCKDB_MEMORY_SHARE = 0.125  # of the worker's, which runs several jobs and saves others
 
 SCHEMA = pa.schema(
     [
@@ -75,9 +77,13 @@ class Traces:
 
     def local_times(self) -> pd.Series:
         """Each record's naive local time, from its own UTC offset or else from the data set's time zone."""
-        instants = self.records["instant"]
-        by_offset = instants.dt.tz_localize(None) + pd.to_timedelta(self.records["utc_offset"], unit="s")
-        return by_offset.fillna(instants.dt.tz_convert(self.timezone).dt.tz_localize(None))
+        return to_local(self.records, self.timezone)
+
+
+def to_local(records: pd.DataFrame, timezone: str) -> pd.Series:
+    instants = records["instant"]
+    by_offset = instants.dt.tz_localize(None) + pd.to_timedelta(records["utc_offset"], unit="s")
+    return by_offset.fillna(instants.dt.tz_convert(timezone).dt.tz_localize(None))
 
 
 Source = Traces | Path  # a data set in memory, or its folder
@@ -214,8 +220,11 @@ def _is_sorted(folder: Path, owner: str) -> bool:
     return True
 
 
-def open_duckdb(scratch: Path, memory: str = "400MB") -> duckdb.DuckDBPyConnection:
-    """A private DuckDB that spills to ``scratch``."""
-    limits = {"memory_limit": memory, "threads": 2, "temp_directory": str(scratch / "spill")}
+def open_duckdb(scratch: Path, thread_megabytes: int = 200) -> duckdb.DuckDBPyConnection:
+    """A private DuckDB that spills to ``scratch``. It has a thread for each core, as far as memory allows."""
+    affordable = int(DUCKDB_MEMORY_SHARE * resources.memory().total / 1e6 / thread_megabytes)
+    threads = max(min(resources.cores(), affordable), 1)
+    memory = f"{max(threads, 2) * thread_megabytes}MB"
+    limits = {"memory_limit": memory, "threads": threads, "temp_directory": str(scratch / "spill")}
     database = duckdb.connect(config={**limits, "autoinstall_known_extensions": False})  # type: ignore[dict-item]
     return database.execute("SET enable_progress_bar = false")

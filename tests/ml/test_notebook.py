@@ -54,6 +54,7 @@ def test_a_data_frame_a_file_and_traces_give_the_result_of_the_data_set_itself(t
         assert result.files["predictions.csv"].read_bytes() == expected.files["predictions.csv"].read_bytes()
 
 
+@pytest.mark.slow
 def test_data_frames_are_prepared_exported_counted_and_scored_for_entropy(checkins, zones):
     prepared = ml.run("prepare", dataset=checkins, zones=zones, last_day="2024-04-07").records()
     assert len(prepared) == (checkins["local_time"] < "2024-04-08").sum() > 0
@@ -74,6 +75,7 @@ def test_a_mobility_model_is_trained_kept_and_used(town, zones, tmp_path):
     assert len(filled) - filled["imputed"].sum() == len(phones) < len(filled)
 
 
+@pytest.mark.slow
 def test_a_private_copy_is_judged_as_the_dashboard_would_judge_it(town, checkins, zones):
     private = {"method": "private", "epsilon": 50, "control_share": 0.4, **DAYS}
     model = ml.run("train-generator", dataset=checkins, zones=zones, **private)
@@ -147,3 +149,9 @@ def test_what_cannot_work_is_refused_with_its_cause(town, checkins, tmp_path):
 def test_importing_the_package_loads_no_library():
     script = "import sys, ml; print({'pandas', 'pydantic', 'torch'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_any_job_can_read_only_the_last_days(checkins):
+    days = pd.to_datetime(checkins["local_time"].astype(str).str[:10])
+    expected = (days > days.max() - pd.Timedelta(days=3)).sum()
+    assert ml.run("export", dataset=checkins, last_days=3).metrics["records"] == expected < len(checkins)

@@ -12,8 +12,10 @@ import pyarrow.compute as pc
 
 from ml.spreadsheets import ROUNDED_ID
 from ml.traces.export_format import TIMEZONE_COLUMN
+from ml.traces.importing.appending import Target
 from ml.traces.importing.parameters import mention
 from ml.traces.importing.plan import ImportPlan
+from ml.traces.importing.rejects import ERASED
 from ml.traces.importing.state import ImportState
 from ml.traces.importing.time_parsing import FIRST_YEAR, LAST_YEAR, NOT_AN_EPOCH, UNREADABLE, in_valid_years
 from ml.traces.importing.workspace import Workspace
@@ -55,7 +57,7 @@ SELECT "row", "row" * direction >= turn AS is_second FROM timed JOIN unambiguous
 """
 
 
-def convert(workspace: Workspace, plan: ImportPlan, progress: Callable[[int], None]) -> None:
+def convert(workspace: Workspace, plan: ImportPlan, progress: Callable[[int], None], target: Target | None) -> None:
     """Fill the view `converted`: a record's columns, `row`, `reason`, and the second reading of a repeated hour."""
     reasons = " ".join(f"WHEN {condition} THEN {reason}" for reason, condition in _row_checks(plan).items())
     query = f"""
@@ -70,11 +72,18 @@ def convert(workspace: Workspace, plan: ImportPlan, progress: Callable[[int], No
 
     def batches() -> Iterator[pa.Table]:
         for batch in workspace.batches(query):
-            yield pa.Table.from_batches([batch])
+            rows = pa.Table.from_batches([batch])
+            yield _reject_erased(rows, target) if target and target.erased else rows
             progress(batch["row"][-1].as_py() + 1)
 
     finder = TimezoneFinder(plan.timezone)
     workspace.store("converted", batches(), lambda rows: _convert_rows(rows, plan, finder), optional=SCHEMA)
+
+
+def _reject_erased(rows: pa.Table, target: Target) -> pa.Table:
+    erased = pa.array(filter(target.is_erased, rows["person"].unique().to_pylist()), pa.string())
+    reason = pc.if_else(pc.is_in(rows["person"], erased), ERASED, rows["reason"])
+    return rows.drop_columns("reason").append_column("reason", reason)
 
 
 def _row_checks(plan: ImportPlan) -> dict[str, str]:

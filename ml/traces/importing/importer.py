@@ -8,8 +8,10 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
+from typing import Any
 
 from ml.contract import REPORT_FILE, InputError, Metrics, Reporter
+from ml.traces.importing.appending import Target
 from ml.traces.importing.checks import check_clock, check_files_are_people, note_oddities, note_period
 from ml.traces.importing.columns import map_columns
 from ml.traces.importing.conversion import convert, resolve_repeated_hour, write_records
@@ -17,10 +19,10 @@ from ml.traces.importing.crs import find_crs
 from ml.traces.importing.limits import ImportLimits
 from ml.traces.importing.parameters import ImportParameters, InconclusiveError, mention
 from ml.traces.importing.parsing import parse_table
-from ml.traces.importing.plan import make_plan
+from ml.traces.importing.plan import ImportPlan, make_plan
 from ml.traces.importing.readers.formats import open_table
 from ml.traces.importing.readers.text import ENCODING_SETTING
-from ml.traces.importing.rejects import MAX_EXAMPLES, write_rejects
+from ml.traces.importing.rejects import ERASED, MAX_EXAMPLES, write_rejects
 from ml.traces.importing.state import ImportState
 from ml.traces.importing.table import SourceTable, quote_names
 from ml.traces.importing.time_format import clock_note
@@ -33,9 +35,12 @@ REJECTED_FILE = "rejected.csv"
 SETTING_BY_REASON = {UNREADABLE: "time_format", NOT_AN_EPOCH: "time_format", NO_DATE: "date_column"}
 
 
-def import_traces(parameters: ImportParameters, out: Path, reporter: Reporter, *, file: Path) -> Metrics:
+def import_traces(
+    parameters: ImportParameters, out: Path, reporter: Reporter, *, file: Path, append_to: dict[str, Any] | None = None
+) -> Metrics:
+    """With ``append_to``, a `Target` as JSON, the data set that it writes is a delivery, for the caller to append."""
     out.mkdir(parents=True, exist_ok=True)
-    state = ImportState(parameters)
+    parameters = (state := ImportState.start(parameters, append_to)).settings
     # Beside the results, because the system's temporary folder is often held in memory.
     with TemporaryDirectory(dir=out) as scratch:
         table = open_table(file, parameters, ImportLimits.from_environment(), Path(scratch))
@@ -48,12 +53,19 @@ def import_traces(parameters: ImportParameters, out: Path, reporter: Reporter, *
         "columns": state.columns.names,
         "ignored_columns": list(state.columns.ignored.values()),
         "fallbacks": ", ".join((parameters.fallback_values | state.detected).values()) or None,
+        "settings": parameters.model_dump(mode="json", exclude_none=True),
         "examples": state.rejects.examples[:MAX_EXAMPLES],
     }
     (out / REPORT_FILE).write_text(json.dumps(report))
     reporter.progress(1, "Done")
     read, kept = state.rows_read, state.rows_kept
-    return {"rows_read": read, "rows_kept": kept, "rows_rejected": read - kept, "people": state.people}
+    return {
+        "rows_read": read,
+        "rows_kept": kept,
+        "rows_rejected": read - kept,
+        "rows_repeated": 0,
+        "people": state.people,
+    }
 
 
 def run_import(table: SourceTable, folder: Path, reporter: Reporter, state: ImportState) -> None:
@@ -78,7 +90,9 @@ def run_import(table: SourceTable, folder: Path, reporter: Reporter, state: Impo
         if not rows:
             raise InputError("The file has a header but no rows. Export it again, with its records.")
         plan = make_plan(workspace, table, state)
-        convert(workspace, plan, step("Checking the rows", 0.45, 0.65, rows))
+        if target := state.target:
+            _check_delivery(target, workspace, state, plan)
+        convert(workspace, plan, step("Checking the rows", 0.45, 0.65, rows), target)
         check_files_are_people(workspace, columns)
         if plan.times.is_inferred:
             check_clock(workspace, state, plan)
@@ -93,9 +107,11 @@ def run_import(table: SourceTable, folder: Path, reporter: Reporter, state: Impo
         state.rows_kept = written.records
         swapped = plan.transform.swapped and not plan.has_points
         state.columns = columns.swapped() if swapped else columns
-        state.rejects = rejects = write_rejects(workspace, columns, folder / REJECTED_FILE, swapped=swapped)
+        state.rejects = rejects = write_rejects(workspace, columns, folder / REJECTED_FILE, target, swapped=swapped)
         if written.records + rejects.reasons.total() != rows:
             raise RuntimeError(f"Read {rows} rows, but kept {written.records} and rejected {rejects.reasons.total()}.")
+        if not written.records and ERASED in rejects.reasons:  # a delivery with nothing new
+            return
         if not written.records:
             ((reason, _),) = rejects.reasons.most_common(1)
             remedy = f"set {mention(SETTING_BY_REASON[reason])}" if reason in SETTING_BY_REASON else "correct the file"
@@ -114,3 +130,12 @@ def run_import(table: SourceTable, folder: Path, reporter: Reporter, state: Impo
             )
         state.notes += state.warnings
         note_oddities(workspace, state, plan, written)
+
+
+def _check_delivery(target: Target, workspace: Workspace, state: ImportState, plan: ImportPlan) -> None:
+    has_filled = "probability" in plan.passthrough and workspace.fetch_one("SELECT count(probability) FROM parsed")[0]
+    target.require_same_kind(plan.timezone, state.origin, plan.owner, bool(has_filled))
+    if not state.settings.append_anyway:
+        is_swapped = plan.transform.swapped and not plan.has_points
+        target.question_columns((state.columns.swapped() if is_swapped else state.columns).names)
+        target.question_place(state.points)

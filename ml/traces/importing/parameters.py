@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import field_validator
 
 from ml.contract import InputError, Parameters, setting
+from ml.metadata import Inputs
 from ml.traces.timezones import validate_timezone
 
 NO_COLUMN = "none"  # as a column setting: no column plays this role, whatever their names
@@ -19,6 +20,8 @@ FALLBACK_SETTINGS = {
     **dict.fromkeys(["local", "utc"], "clock"),
     **dict.fromkeys(["longitude-first", "latitude-first"], "axis_order"),
 }
+APPEND_SETTINGS = ("replaces", "if_corrected", "append_anyway")
+APPEND_TO = "“Append to” (--append-to)"
 
 
 class InconclusiveError(InputError):
@@ -67,7 +70,10 @@ def _column(title: str, holds: str) -> Any:
 
 
 class ImportParameters(FileSettings):
-    value_labels: ClassVar = {"clock": {"local": "local time", "utc": "UTC"}}
+    value_labels: ClassVar = {
+        "clock": {"local": "local time", "utc": "UTC"},
+        "if_corrected": {"ask": "stop and ask", "replace": "replace the earlier delivery", "keep": "keep both"},
+    }
 
     timezone: str | None = setting(
         None, "Time zone", "An IANA name such as America/New_York. Left empty, it is found from the coordinates."
@@ -112,6 +118,23 @@ class ImportParameters(FileSettings):
         "It holds only where this file cannot tell.",
         advanced=True,
     )
+    replaces: int | None = setting(
+        None,
+        "Replaces delivery",
+        "When appending: the number of the delivery that this file corrects.",
+        advanced=True,
+        ge=1,
+        le=10**9,
+    )
+    if_corrected: Literal["ask", "replace", "keep"] = setting(
+        "ask",
+        "If it looks like a correction",
+        "When appending a file that changes an earlier delivery: stop and ask, replace that delivery, or keep both.",
+        advanced=True,
+    )
+    append_anyway: bool = setting(
+        False, "Append anyway", "Even if the file has other columns than the last, or lies elsewhere.", advanced=True
+    )
     person_column: str | None = _column("Person", "people's ids")
     time_column: str | None = _column("Time", "the time, with or without its date")
     date_column: str | None = _column("Date", "the date, where the time has none")
@@ -129,6 +152,10 @@ class ImportParameters(FileSettings):
     def fallback_values(self) -> dict[str, str]:
         """The fallbacks, by the setting that each stands in for."""
         return {FALLBACK_SETTINGS[word]: word for word in _split_words(self.fallbacks)}
+
+    def check(self, inputs: Inputs) -> None:
+        if self.replaces and "append_to" not in inputs:
+            raise InputError(f"Choose the data set that has this delivery, as {APPEND_TO}.", "replaces")
 
     @field_validator("fallbacks")
     @classmethod

@@ -41,8 +41,9 @@ def make_plan(workspace: Workspace, table: SourceTable, state: ImportState) -> I
     transform = choose_transform(workspace, state, crs, offset)
     sample = sample_points(workspace, transform)
     state.points = sample[["longitude", "latitude"]].to_numpy()
-    state.timezone = timezone = settings.timezone or (sample["zone"].mode()[0] if len(sample) else "UTC")
-    if not settings.timezone:
+    stated = settings.timezone or (state.target.timezone if state.target else None)
+    state.timezone = timezone = stated or (sample["zone"].mode()[0] if len(sample) else "UTC")
+    if not stated:
         state.notes.append(
             f"The time zone, {timezone}, was found from the coordinates. {mention('timezone')} sets another one."
         )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -44,15 +45,17 @@ class SampledReader:
         return first_rows((table.read if self.is_whole else table.read_sample or table.read)(positions), SAMPLE_ROWS)
 
 
-def preview_traces(parameters: ImportParameters, out: Path, reporter: Reporter, *, file: Path) -> Metrics:
+def preview_traces(
+    parameters: ImportParameters, out: Path, reporter: Reporter, *, file: Path, append_to: dict[str, Any] | None = None
+) -> Metrics:
     """Writes only the report. Its `rows` show every column, so it must be kept no longer than the upload."""
     out.mkdir(parents=True, exist_ok=True)
-    state, rows, by_hour, problem = ImportState(parameters), [], [0] * 24, None
+    state, rows, by_hour, problem = ImportState.start(parameters, append_to), [], [0] * 24, None
     table = SourceTable([], lambda _: iter(()))
     sample = SampledReader(table)
     with TemporaryDirectory(dir=out) as scratch:
         try:
-            table = open_table(file, parameters, ImportLimits.from_environment(), Path(scratch))
+            table = open_table(file, state.settings, ImportLimits.from_environment(), Path(scratch))
             rows, sample, folder = _shown_rows(table), SampledReader(table), Path(mkdtemp(dir=scratch))
             run_import(replace(table, read=sample.read), folder, reporter, state)
             traces = Traces.read(folder / DATASET_FOLDER)

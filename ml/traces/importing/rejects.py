@@ -8,10 +8,12 @@ from typing import Any
 
 from ml.spreadsheets import unprotect, write_csv
 from ml.traces.export_format import APOSTROPHE_COLUMN
+from ml.traces.importing.appending import Target
 from ml.traces.importing.columns import ColumnMapping
 from ml.traces.importing.workspace import Workspace
 
 DUPLICATE = "The row repeats an earlier record"
+ERASED = "The person was erased from this data set"
 MAX_EXAMPLES = 20
 EXAMPLES_PER_REASON = 3
 MAX_EXAMPLE_LENGTH = 100
@@ -25,6 +27,7 @@ REJECTED_ROWS = f"""
 class Rejects:
     reasons: Counter[str] = field(default_factory=Counter)
     examples: list[dict[str, Any]] = field(default_factory=list)
+    erased: set[str] = field(default_factory=set)  # the ids of erased people that the file has
 
     def add(self, reason: str, cells: dict[str, Any], roles: list[str]) -> None:
         self.reasons[reason] += 1
@@ -44,7 +47,9 @@ class Rejects:
         return " ".join(sentences)
 
 
-def write_rejects(workspace: Workspace, columns: ColumnMapping, path: Path, *, swapped: bool) -> Rejects:
+def write_rejects(
+    workspace: Workspace, columns: ColumnMapping, path: Path, target: Target | None, *, swapped: bool
+) -> Rejects:
     rejects, roles = Rejects(), list(columns.positions)
     header = list(dict.fromkeys(["file", "line", "reason", "person", *roles]))
 
@@ -56,6 +61,9 @@ def write_rejects(workspace: Workspace, columns: ColumnMapping, path: Path, *, s
                     cells["longitude"], cells["latitude"] = cells["latitude"], cells["longitude"]
                 if cells.get("person") and (cells.get(APOSTROPHE_COLUMN) or "").lower() == "true":
                     cells["person"] = unprotect(cells["person"])  # as in the records, or an erasure would miss it
+                if reason == ERASED or (target and target.is_erased(cells.get("person"))):
+                    rejects.erased.add(cells.get("person") or "")
+                    reason, cells = ERASED, dict.fromkeys(header) | {"file": "", "line": cells["line"]}
                 rejects.add(reason, cells, roles)
                 cells["reason"] = reason
                 yield [cells.get(name) for name in header]

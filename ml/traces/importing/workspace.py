@@ -15,7 +15,7 @@ from ml.traces.importing.table import RowBatch, as_text
 from ml.traces.records import TEXT_COLUMNS, open_duckdb
 
 BATCH_ROWS = 131_072
-MEMORY_LIMIT = "300MB"  # sorts and joins spill to the scratch folder beyond this
+THREAD_MEGABYTES = 150  # sorts and joins spill to the scratch folder beyond this
 
 Item = TypeVar("Item")
 
@@ -27,7 +27,7 @@ class Workspace:
 
     def __init__(self, scratch: Path) -> None:
         self.scratch = scratch
-        self.connection = open_duckdb(scratch, MEMORY_LIMIT)
+        self.connection = open_duckdb(scratch, THREAD_MEGABYTES)
         self.raw_rows = RawRows(scratch / "raw-rows")
 
     def close(self) -> None:

@@ -81,7 +81,7 @@ class PrepareParameters(Parameters):
             if (is_late := (self.first_day or first) > last) or (self.last_day or last) < first:
                 raise InputError(f"{period_of(dataset)} Choose other dates.", "first_day" if is_late else "last_day")
         filters = needs_owners or self.first_day or self.last_day or self.area or self.max_accuracy or "zones" in inputs
-        if not filters and (self.include_filled or dataset.filled_records == 0):
+        if dataset.is_whole and not filters and (self.include_filled or dataset.filled_records == 0):
             raise InputError(
                 "The result would be a copy. Set dates, an area, a zone set or a filter, or reduce to stays."
             )

@@ -19,25 +19,28 @@ THURSDAY = 3  # the weekday of 1 January 1970
 
 
 class StreamingHistogram:
-    """A histogram and a median in fixed memory.
+    """A histogram and a median in bounded memory.
 
     It counts values rounded to five significant digits. Rounding keeps their order, so the median has five too.
     """
 
     def __init__(self, edges: Sequence[float]) -> None:
         self._edges = list(edges)
-        self._counts = np.zeros(len(DIGIT_VALUES) * PER_DECADE + 2, np.int64)
+        self._codes = self._counts = np.zeros(0, np.int64)  # of the rounded values that occur, in order
 
     def add(self, values: ArrayLike) -> None:
-        np.add.at(self._counts, _encode(values), 1)
+        codes, counts = np.unique(_encode(values), return_counts=True)
+        self._codes, positions = np.unique(np.append(self._codes, codes), return_inverse=True)
+        self._counts = np.bincount(positions, np.append(self._counts, counts)).astype(np.int64)
 
     def distribution(self, *, trimmed: bool = True) -> Distribution:
         """The last bin also holds all that lies beyond it. Trimming drops the empty bins at both ends."""
         total = int(self._counts.sum())
         if not total:
             return Distribution(count=0, median=None, edges=[], counts=[])
-        middle = np.searchsorted(self._counts.cumsum(), [(total + 1) // 2, total // 2 + 1])
-        counts = np.add.reduceat(self._counts, _encode(self._edges[:-1]))
+        below = np.append(0, self._counts.cumsum())
+        middle = self._codes[below[1:].searchsorted([(total + 1) // 2, total // 2 + 1])]
+        counts = np.diff(below[self._codes.searchsorted(_encode(self._edges[:-1]))], append=total)
         first, last = np.flatnonzero(counts)[[0, -1]] if trimmed else (0, len(counts) - 1)
         return Distribution(
             count=total,
@@ -68,7 +71,11 @@ class Calendar:
 
     def add(self, local_times: np.ndarray) -> None:
         hours, counts = np.unique(local_times.astype("datetime64[h]").view(np.int64), return_counts=True)
-        self._by_hour.update(dict(zip(hours.tolist(), counts.tolist(), strict=True)))
+        self.add_counts(hours.tolist(), counts.tolist())
+
+    def add_counts(self, hours: Sequence[int], counts: Sequence[int]) -> None:
+        for hour, count in zip(hours, counts, strict=True):
+            self._by_hour[hour] += count
 
     def period(self) -> Period:
         return _period(self._rows())

@@ -5,8 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from ml.progress import ProgressCallback, silent
 from ml.traces.geometry import bulk_bounds
@@ -15,11 +13,7 @@ from ml.traces.profiling.histograms import Calendar, StreamingHistogram
 from ml.traces.profiling.tracks import SLOTS_PER_DAY, Tracks
 from ml.traces.records import CHUNK_ROWS, Traces, count_filled, count_records, owner_column, read_chunks
 
-OWNERS_FILE = "owners.parquet"
 MOVES_FOLDER, MOVES_WITH_FILLED_FOLDER = "moves", "moves-with-filled"
-OWNERS = pa.schema(
-    {"id": pa.string(), "records": pa.int64(), "first_day": pa.date32(), "last_day": pa.date32(), "filled": pa.int64()}
-)
 
 BOUNDS_SAMPLE = 200_000
 ONE_TWO_FIVE = [digit * 10**power for power in range(11) for digit in (1, 2, 5)]
@@ -42,19 +36,17 @@ EDGES: dict[str, list[float]] = {
 
 
 def measure(source: Path, out: Path, rows: int = CHUNK_ROWS, progress: ProgressCallback = silent) -> Profile | None:
-    """Return the profile, or None without records. Writes a table of owners and files of moves to ``out``.
+    """Return the profile, or None without records. Writes files of moves to ``out``.
 
     A data set with imputed records is profiled twice, without them and with them.
     """
     owner, total, filled = owner_column(source), count_records(source), count_filled(source)
     with_filled = _ProfileBuilder(owner, total, out / (MOVES_WITH_FILLED_FOLDER if filled else MOVES_FOLDER))
     observed = _ProfileBuilder(owner, total - filled, out / MOVES_FOLDER) if filled else None
-    with pq.ParquetWriter(out / OWNERS_FILE, OWNERS) as file:
-        for number, chunk in enumerate(read_chunks(source, rows, progress)):
-            if owners := with_filled.add(chunk, number):
-                file.write_table(owners)
-            if observed:
-                observed.add(chunk.observed(), number)
+    for number, chunk in enumerate(read_chunks(source, rows, progress)):
+        with_filled.add(chunk, number)
+        if observed:
+            observed.add(chunk.observed(), number)
     if not total:
         return None
     if not observed:
@@ -73,13 +65,10 @@ class _ProfileBuilder:
         self.splits: set[str] = set()
         self.histograms = {name: StreamingHistogram(edges) for name, edges in EDGES.items()}
 
-    def add(self, chunk: Traces, number: int) -> pa.Table | None:
-        """Count the chunk, write its moves, and return its owners."""
-        if chunk.records.empty or (records := self.add_records(chunk)).empty:
-            return None
-        owners, tracks = self.add_owners(records)
-        self.add_tracks(tracks).to_parquet(self.moves / f"{number}.parquet", compression="lz4")
-        return owners
+    def add(self, chunk: Traces, number: int) -> None:
+        """Count the chunk, and write its moves."""
+        if not (chunk.records.empty or (records := self.add_records(chunk)).empty):
+            self.add_tracks(self.add_owners(records)).to_parquet(self.moves / f"{number}.parquet", compression="lz4")
 
     def add_records(self, chunk: Traces) -> pd.DataFrame:
         """Count what needs no owner, and return the records that have one."""
@@ -91,25 +80,14 @@ class _ProfileBuilder:
         self.splits.update(records["split"].dropna().unique())
         return records.iloc[: records[self.owner].count()]
 
-    def add_owners(self, records: pd.DataFrame) -> tuple[pa.Table, Tracks]:
+    def add_owners(self, records: pd.DataFrame) -> Tracks:
         owner_codes, ids = pd.factorize(records[self.owner])
-        sizes = np.bincount(owner_codes)
-        self.histograms["records"].add(sizes)
-        days, starts = records["local"].to_numpy("datetime64[D]"), sizes.cumsum() - sizes
-        filled = np.bincount(owner_codes[records["probability"].notna()], minlength=len(ids))
-        owners = [
-            ids.array,
-            sizes - filled,
-            np.minimum.reduceat(days, starts),
-            np.maximum.reduceat(days, starts),
-            filled,
-        ]
-
+        self.histograms["records"].add(np.bincount(owner_codes))
         # Two positions at one instant have no order, so the tracks keep only the first.
         instants = records["instant"].to_numpy("datetime64[us]")
         is_tied = np.append(False, (owner_codes[1:] == owner_codes[:-1]) & (instants[1:] == instants[:-1]))
         self.counts.update(owners=len(ids), tied_records=is_tied.sum())
-        return pa.table(owners, schema=OWNERS), Tracks(records.assign(person=owner_codes)[~is_tied])
+        return Tracks(records.assign(person=owner_codes)[~is_tied])
 
     def add_tracks(self, tracks: Tracks) -> pd.DataFrame:
         """Count the statistics of the tracks, and return their moves."""

@@ -28,6 +28,10 @@ class Suitability:
     needs_preparing: bool = False  # it would suit better after the step that `reason` advises
 
 
+def _all(profile: Profile, count: int) -> str:
+    return f"{count:,} in a sample" if profile.sampled_from else f"{count:,}"
+
+
 def linking_suitability(profile: Profile) -> Suitability:
     method = "Linking"
     if not profile.observed_records:
@@ -35,7 +39,8 @@ def linking_suitability(profile: Profile) -> Suitability:
     if profile.owner != "person":
         return Suitability(method, "no", "It names no people to learn from, but a trained linker can link it.")
     people = (
-        f"People with {LINKING_TRAJECTORIES} trajectories or more: {profile.linkable_owners:,} of {profile.owners:,}."
+        f"People with {LINKING_TRAJECTORIES} trajectories or more: "
+        f"{profile.linkable_owners:,} of {_all(profile, profile.owners)}."
     )
     if profile.linkable_owners < 2:
         return Suitability(method, "no", f"{people} It takes two, so this needs a longer period.")
@@ -54,7 +59,7 @@ def forecasting_suitability(profile: Profile) -> Suitability:
         return Suitability(method, "no", "It names no people, so there is nobody to follow for days.")
     people = (
         f"People seen in over {PMT_OCCUPANCY:.0%} of their half hours, for {PMT_DAYS} days or more: "
-        f"{profile.occupied_owners:,} of {profile.owners:,}."
+        f"{profile.occupied_owners:,} of {_all(profile, profile.owners)}."
     )
     if profile.occupied_owners < PMT_PEOPLE:
         return Suitability(method, "no", f"{people} It needs phones that report through the day and night.")
@@ -69,7 +74,7 @@ def entropy_suitability(profile: Profile) -> Suitability:
         return Suitability(method, "no", ALL_FILLED)
     routes = (
         f"Trajectories that show {ROUTE_JUMPS * ROUTE_METRES} m of their way, in steps of {ROUTE_MINUTES} minutes or "
-        f"less: {profile.routes:,} of {profile.trajectories:,}."
+        f"less: {profile.routes:,} of {_all(profile, profile.trajectories)}."
     )
     if profile.routes < MIN_ROUTES:
         return Suitability(method, "no", f"{routes} A chain of routes needs {MIN_ROUTES} at least.")

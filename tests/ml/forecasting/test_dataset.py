@@ -94,3 +94,15 @@ def test_the_preview_names_the_cutoff_or_asks_for_fewer_days(run):
     assert fits["cutoff"] == "2024-05-14T00:00"
     assert "lower “Held-out days”" in too_many["problem"]
     assert too_many["asks"] == ["test_days", "fold"]
+
+
+def test_weekly_fine_tuning_on_a_changing_panel_keeps_a_whole_test_fold_of_people_it_never_saw():
+    parameters, trained = TrainPmtParameters(), pd.Index([], dtype=str)
+    for week in range(12):
+        people = pd.Index([f"person {number}" for number in range(40 + week)])
+        parts = assign_folds(people, parameters, trained)
+        assert (parts == "test").sum() >= len(people) // parameters.folds
+        assert people[parts == "test"].intersection(trained).empty
+        trained = trained.union(people[parts != "test"])
+    with pytest.raises(InputError, match="nobody is left"):
+        assign_folds(trained, parameters, trained)

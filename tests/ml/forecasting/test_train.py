@@ -44,6 +44,7 @@ def test_it_learns_to_go_to_work_and_back_to_a_home_that_it_never_saw(converged)
         pytest.param(3, "2024-05-12", marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_stay_put_is_scored_on_the_test_people_and_the_held_out_days_as_one_would_by_hand(train, tiny, days, since):
     result = tiny if days is None else train(test_days=days)
     tested = commuters().records.query("person in @people", local_dict={"people": people_of(result, "test")})
@@ -152,7 +153,7 @@ def test_fine_tuning_on_earlier_dates_remembers_the_later_ones_that_were_learnt(
 
 @pytest.mark.parametrize(
     ("settings", "words"),
-    [({"h3": 9}, "other zones"), ({"size": "small"}, "which is tiny"), ({"fold": 2}, "nobody is left to test on")],
+    [({"h3": 9}, "other zones"), ({"size": "small"}, "which is tiny")],
 )
 def test_fine_tuning_refuses_what_does_not_fit(train, tiny, settings, words):
     with pytest.raises(InputError, match=words):

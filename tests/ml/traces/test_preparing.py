@@ -154,7 +154,6 @@ def test_anonymous_records_go_by_trajectory(run_prepare):
         ({"last_day": "2025-01-01", "area": "10,10,11,11", "min_records": 9}, "“Inside the area”.*reached it: 2"),
         ({"stays": True, "area": "10,10,11,11"}, "“Stays of 20 min"),
         ({"min_records": 3}, "“At least 3 records a person”"),
-        ({}, "would be a copy"),
     ],
 )
 def test_an_empty_result_names_the_step(run_prepare, settings, message):

@@ -159,5 +159,3 @@ def test_filled_records_change_no_figure_or_verdict_and_are_measured_apart(city,
     assert result.with_filled.model_copy(update={"filled_records": 0}) == whole
     assert (result.filled_records, result.observed_records) == (is_filled.sum(), (~is_filled).sum())
     assert suitabilities(result) == suitabilities(observed) != suitabilities(whole)
-    owners = pd.read_parquet(profile.out / "owners.parquet")
-    assert (len(owners), owners["records"].sum(), owners["filled"].sum()) == (24, (~is_filled).sum(), is_filled.sum())

@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ml.traces.records import Traces, read_chunks, write_chunks
+from ml import resources
+from ml.traces.records import Traces, open_duckdb, read_chunks, write_chunks
 
 
 def random_traces(owner, ids, rows=300):
@@ -43,3 +44,11 @@ def test_a_data_set_may_have_no_records(tmp_path):
     assert write_chunks(tmp_path, [], "UTC", "observed") == 0
     assert Traces.read(tmp_path).records.empty
     assert list(read_chunks(tmp_path)) == []
+
+
+@pytest.mark.parametrize(("cores", "gigabytes", "threads"), [(1, 8, 1), (16, 64, 16), (16, 8, 5)])
+def test_duckdb_has_a_thread_for_each_core_that_memory_allows(tmp_path, monkeypatch, cores, gigabytes, threads):
+    monkeypatch.setattr(resources, "cores", lambda: cores)
+    monkeypatch.setattr(resources, "memory", lambda: resources.Memory(gigabytes * 10**9, 0))
+    with open_duckdb(tmp_path) as database:
+        assert database.sql("SELECT current_setting('threads')").fetchall() == [(threads,)]

@@ -46,7 +46,7 @@ def test_every_row_is_accounted_for(run_import):
         ],
         reporter,
     )
-    assert imported.metrics == {"rows_read": 8, "rows_kept": 2, "rows_rejected": 6, "people": 2}
+    assert imported.metrics == {"rows_read": 8, "rows_kept": 2, "rows_rejected": 6, "rows_repeated": 0, "people": 2}
     assert {type(value) for value in imported.metrics.values()} == {int}
     words = {5: "time", 6: "repeats", 7: "more values", 8: "fewer values", 9: "person is missing", 10: "rounded"}
     assert [line for line, reason in imported.reasons.items() if words[line] in reason] == list(words)
