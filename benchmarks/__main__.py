@@ -14,6 +14,7 @@ BENCHMARKS = (
     "privacy",
     "entropy",
     "scale",
+    "growing",
     "generation",
     "forecasting",
     "linking",

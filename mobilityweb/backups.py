@@ -22,8 +22,9 @@ from psycopg.conninfo import make_conninfo
 
 from apps.catalog import backup_lock, pending_tables
 from apps.catalog.bulk import libpq_parameters
-from apps.catalog.models import Asset, StorageMark
+from apps.catalog.models import Asset, Delivery, StorageMark
 from apps.jobs.models import Checkpoint, Job, Worker
+from ml.traces.records import RECORDS_FILE
 from mobilityweb.embedded.programs import installed_programs
 from mobilityweb.home import StartError
 from mobilityweb.schema import has_newer_migrations
@@ -43,6 +44,7 @@ def stored_files() -> Iterator[str]:
     for model in (Asset, Job):
         for folder, names in model.objects.values_list("folder", "files"):
             yield from (f"{folder}/{name}" for name in names)
+    yield from (f"{folder}/{RECORDS_FILE}" for folder in Delivery.objects.values_list("folder", flat=True))
 
 
 def write(target: IO[bytes], scratch: Path) -> dict[str, Any]:

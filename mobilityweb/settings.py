@@ -19,6 +19,7 @@ BEHIND_PROXY = PUBLIC_URL.startswith("https://")  # the product itself speaks on
 SECRET_KEY = variables.given_secret_key(in_production=BEHIND_PROXY) or secret_key(HOME)
 MAX_UPLOAD_BYTES = variables.whole_number("MOBILITYWEB_MAX_UPLOAD_MB", 50_000) * 2**20
 MAX_EPSILON = variables.whole_number("MOBILITYWEB_MAX_EPSILON", 10)  # for each person, over all releases
+CACHE_BYTES = variables.whole_number("MOBILITYWEB_CACHE_MB", 20_000) * 2**20
 JOB_MINUTES = variables.whole_number("MOBILITYWEB_JOB_MINUTES", 7 * 24 * 60)
 JOB_MEMORY_MB = variables.whole_number("MOBILITYWEB_JOB_MEMORY_MB", 0)  # 0 goes by the size of the machine
 STREET_MAP_STYLE = env.str("MOBILITYWEB_STREET_MAP_STYLE", "") or "https://tiles.openfreemap.org/styles/positron"

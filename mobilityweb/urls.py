@@ -8,6 +8,7 @@ urlpatterns = [
     path("", include("apps.experiments.urls")),
     path("", include("apps.dashboard.urls")),
     path("", include("apps.linking.urls")),
+    path("", include("apps.traces.urls")),
     path("", include("apps.forecasting.urls")),
     path("", include("apps.entropy.urls")),
     path("", include("apps.jobs.urls")),

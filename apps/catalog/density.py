@@ -1,7 +1,8 @@
 """Counts of records in the squares of the map, at every zoom, so that no tile ever holds raw points."""
 
-from collections.abc import Iterator
+import glob
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -16,6 +17,7 @@ MAX_ZOOM = 14
 CELL_BITS = 7  # a tile is 2^7 cells across
 EXTENT_BITS = 12  # and 2^12 units, in which a cell's place is drawn
 MERCATOR_LIMIT = 85.05
+CELLS_FILE = "cells.parquet"
 
 # A cell lies at the mean of its records: in degrees, and `across` and `down` its tile.
 CELLS = Table(
@@ -37,24 +39,25 @@ MERCATOR = f"""
         (1 - asinh(tan(radians(least(greatest(latitude, -{MERCATOR_LIMIT}), {MERCATOR_LIMIT})))) / pi()) / 2
 """
 FINEST_CELLS = f"""
-    CREATE TABLE {{cells}}_{MAX_ZOOM} AS
-    SELECT floor(east(longitude) * {1 << MAX_ZOOM + CELL_BITS})::int AS x,
+    SELECT {MAX_ZOOM}::bigint AS zoom, floor(east(longitude) * {1 << MAX_ZOOM + CELL_BITS})::int AS x,
            floor(south(latitude) * {1 << MAX_ZOOM + CELL_BITS})::int AS y,
            count(*) AS records, avg(longitude) AS longitude, avg(latitude) AS latitude
-    FROM records WHERE probability IS NULL OR {{include_filled}} GROUP BY 1, 2
+    FROM records WHERE probability IS NULL OR {{include_filled}} GROUP BY 2, 3
 """
-COARSER_CELLS = """
-    CREATE TABLE {cells}_{zoom} AS
-    SELECT x >> 1 AS x, y >> 1 AS y, sum(records)::bigint AS records,
-           weighted_avg(longitude, records) AS longitude, weighted_avg(latitude, records) AS latitude
-    FROM {cells}_{finer} GROUP BY 1, 2
+SUMS = """sum(records)::bigint AS records,
+    weighted_avg(longitude, records) AS longitude, weighted_avg(latitude, records) AS latitude"""
+WITH_EARLIER_CELLS = f"SELECT zoom, x, y, {SUMS} FROM (({{finest}}) UNION ALL FROM earlier_cells) GROUP BY ALL"
+ALL_ZOOMS = f"""
+    CREATE TABLE {{cells}} AS WITH RECURSIVE pyramid AS (
+        ({{finest}}) UNION ALL SELECT zoom - 1, x >> 1, y >> 1, {SUMS} FROM pyramid WHERE zoom > 0 GROUP BY 1, 2, 3
+    ) FROM pyramid
 """
 STORED_CELLS = f"""
-    SELECT {{first}} + ((x >> {CELL_BITS})::bigint << {MAX_ZOOM}) + (y >> {CELL_BITS}) AS tile,
+    SELECT (zoom << {2 * MAX_ZOOM}) + ((x >> {CELL_BITS})::bigint << {MAX_ZOOM}) + (y >> {CELL_BITS}) AS tile,
            records, longitude, latitude,
-           floor((east(longitude) * {{tiles}} - (x >> {CELL_BITS})) * {1 << EXTENT_BITS})::smallint AS across,
-           floor((south(latitude) * {{tiles}} - (y >> {CELL_BITS})) * {1 << EXTENT_BITS})::smallint AS down
-    FROM {{cells}}_{{zoom}} ORDER BY tile
+           floor((east(longitude) * (1 << zoom) - (x >> {CELL_BITS})) * {1 << EXTENT_BITS})::smallint AS across,
+           floor((south(latitude) * (1 << zoom) - (y >> {CELL_BITS})) * {1 << EXTENT_BITS})::smallint AS down
+    FROM {{cells}} ORDER BY tile
 """
 TILE = f"""
     SELECT ST_AsMVT(cells, 'density', {1 << EXTENT_BITS})
@@ -62,26 +65,31 @@ TILE = f"""
 """
 
 
-def count(database: DuckDBPyConnection, *, include_filled: bool = False) -> list[int]:
-    """Count the view `records` into cells, and return the fullest cell's count at each zoom."""
+def count(database: DuckDBPyConnection, *, include_filled: bool = False, earlier: Path | None = None) -> list[int]:
+    """Count the view `records` into cells, and return the fullest cell's count at each zoom.
+
+    It adds them to those that `save` wrote in the folder `earlier`.
+    """
     cells = _table(include_filled).noun
     database.execute(MERCATOR)
-    database.execute(FINEST_CELLS.format(cells=cells, include_filled=include_filled))
-    for zoom in reversed(range(MAX_ZOOM)):
-        database.execute(COARSER_CELLS.format(cells=cells, zoom=zoom, finer=zoom + 1))
-    peaks = (f"SELECT coalesce(max(records), 0) FROM {cells}_{zoom}" for zoom in range(MAX_ZOOM + 1))
-    return [database.execute(query).fetchall()[0][0] for query in peaks]
+    finest = FINEST_CELLS.format(include_filled=include_filled)
+    if earlier:
+        kept = database.read_parquet(glob.escape(str(earlier / CELLS_FILE)), hive_partitioning=False)
+        kept.create_view("earlier_cells")
+        finest = WITH_EARLIER_CELLS.format(finest=finest)
+    database.execute(ALL_ZOOMS.format(cells=cells, finest=finest))
+    peaks = dict(database.execute(f"SELECT zoom, max(records) FROM {cells} GROUP BY zoom").fetchall())
+    return [peaks.get(zoom, 0) for zoom in range(MAX_ZOOM + 1)]
+
+
+def save(database: DuckDBPyConnection, folder: Path) -> None:
+    database.sql(f"FROM {CELLS.noun} WHERE zoom = {MAX_ZOOM}").write_parquet(str(folder / CELLS_FILE))
 
 
 def load(dataset: Dataset, database: DuckDBPyConnection, *, include_filled: bool = False) -> PendingTable:
     table = _table(include_filled)
-
-    def batches() -> Iterator[pa.RecordBatch]:
-        for zoom in range(MAX_ZOOM + 1):
-            query = STORED_CELLS.format(cells=table.noun, zoom=zoom, first=_key(zoom, 0, 0), tiles=1 << zoom)
-            yield from (batch.cast(SCHEMA) for batch in database.sql(query).to_arrow_reader(BATCH_ROWS))
-
-    return table.load(dataset, SCHEMA, batches())
+    batches = database.sql(STORED_CELLS.format(cells=table.noun)).to_arrow_reader(BATCH_ROWS)
+    return table.load(dataset, SCHEMA, (batch.cast(SCHEMA) for batch in batches))
 
 
 def tile(dataset: Dataset, zoom: int, x: int, y: int, *, include_filled: bool = False) -> bytes:

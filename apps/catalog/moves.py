@@ -1,4 +1,4 @@
-"""A data set's moves, found once at import, and counted between whichever zones a page asks for."""
+"""A data set's moves, found once for each version, and counted between whichever zones a page asks for."""
 
 import io
 import tempfile

@@ -1,21 +1,26 @@
-"""The owners of a data set's records: its people or, if it is anonymous, its trajectories."""
+"""The owners of a data set's records: its people or, if it is anonymous, its trajectories.
+
+Someone whom only an earlier version holds has a row with no records, by which an erasure and the ledger find them.
+"""
 
 from collections.abc import Collection, Iterable
 from datetime import date
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import pyarrow.parquet as pq
+import pyarrow as pa
 
 from apps.catalog.bulk import BATCH_ROWS
 from apps.catalog.models import Dataset
 from apps.catalog.pending_tables import PendingTable
 from apps.catalog.tables import Table
-from ml.traces.profiling import measure
+from ml.traces.profiling.totals import Totals
 
 OWNERS = Table("owner", "id text, records bigint, first_day date, last_day date, filled bigint", "USING hash (id)")
+SCHEMA = pa.schema(
+    {"id": pa.string(), "records": pa.int64(), "first_day": pa.date32(), "last_day": pa.date32(), "filled": pa.int64()}
+)
 SEARCH = """
-    SELECT *, count(*) OVER () FROM {table} WHERE strpos(lower(id), lower(%(text)s)) > 0
+    SELECT *, count(*) OVER () FROM {table} WHERE strpos(lower(id), lower(%(text)s)) > 0 AND records + filled > 0
     ORDER BY id = %(text)s DESC, records DESC, id LIMIT %(limit)s
 """
 
@@ -28,13 +33,16 @@ class Owner(NamedTuple):
     filled: int = 0
 
 
-def load(dataset: Dataset, measured: Path) -> PendingTable:
-    with pq.ParquetFile(measured / measure.OWNERS_FILE) as file:
-        return OWNERS.load(dataset, measure.OWNERS, file.iter_batches(BATCH_ROWS))
+def load(dataset: Dataset, totals: Totals) -> PendingTable:
+    return OWNERS.load(dataset, SCHEMA, (batch.cast(SCHEMA) for batch in totals.owners().to_arrow_reader(BATCH_ROWS)))
 
 
 def find(dataset: Dataset, id: str) -> Owner | None:
-    rows = OWNERS.select(dataset, "SELECT * FROM {table} WHERE id = %s", [id]) if _is_storable(id) else []
+    rows = (
+        OWNERS.select(dataset, "SELECT * FROM {table} WHERE id = %s AND records + filled > 0", [id])
+        if _is_storable(id)
+        else []
+    )
     return Owner(*rows[0]) if rows else None
 
 
@@ -49,7 +57,7 @@ def holding(datasets: Iterable[Dataset], people: Collection[str]) -> list[Datase
 
 
 def _rows_of(datasets: Iterable[Dataset], people: Collection[str]) -> dict[Dataset, list[tuple[Any, ...]]]:
-    ids, with_people = list(filter(_is_storable, people)), (dataset for dataset in datasets if dataset.people)
+    ids, with_people = list(filter(_is_storable, people)), (dataset for dataset in datasets if dataset.names_people)
     found = OWNERS.select_each(with_people, "SELECT * FROM {table} WHERE id = ANY(%s)", [ids])
     return {dataset: rows for dataset, rows in found.items() if rows}
 

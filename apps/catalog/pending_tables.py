@@ -50,8 +50,9 @@ def publish(tables: Iterable[PendingTable]) -> int:
 
 
 def size_of(table: str) -> int:
+    """0 if there is no such table."""
     with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_total_relation_size(%s)", [table])
+        cursor.execute("SELECT coalesce(pg_total_relation_size(to_regclass(%s)), 0)", [table])
         return int(cursor.fetchone()[0])
 
 

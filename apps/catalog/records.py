@@ -1,20 +1,20 @@
-"""Records in PostGIS: one partition of `catalog_record` for each data set."""
+"""Records in PostGIS: one partition of `catalog_record` for each data set, for SQL. No page or job reads them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 from django.db import connection
 
-from apps.catalog.bulk import BATCH_ROWS, copy_out
+from apps.catalog.bulk import BATCH_ROWS, copy_in, copy_out
 from apps.catalog.models import Dataset
 from apps.catalog.pending_tables import PendingTable
 from apps.catalog.tables import Table
 from ml.progress import ProgressCallback, tracked
-from ml.traces.records import RECORDS_FILE, SCHEMA, Traces, count_records, read_batches, sort_records, write_description
+from ml.traces.records import RECORDS_FILE, SCHEMA, count_records, read_batches, sort_records, write_description
 
+MAX_RECORDS = 50_000_000  # a larger data set has no partition: a record takes seven times its room in a file
 # Spelt out, since `LIKE catalog_record` would lock that table for the whole load. The check makes attaching instant.
 RECORDS = Table(
     "record",
@@ -27,18 +27,9 @@ RECORDS = Table(
     'USING brin ((coalesce(person, trajectory) COLLATE "C")) WITH (pages_per_range = 32)',
 )
 PLAIN_COLUMNS = [name for name in SCHEMA.names if name not in ("longitude", "latitude")]
+COPIED = pa.schema([*(SCHEMA.field(name) for name in PLAIN_COLUMNS), ("point", pa.binary())])
 COORDINATES = {"longitude": "ST_X(point) AS longitude", "latitude": "ST_Y(point) AS latitude"}
 SELECTED = ", ".join(COORDINATES.get(name, name) for name in SCHEMA.names)
-TRACK = f"""
-    SELECT {SELECTED} FROM {{table}} WHERE coalesce(person, trajectory) COLLATE "C" = %s AND (person IS NULL) = %s
-    ORDER BY instant, longitude, latitude, ctid OFFSET %s LIMIT %s
-"""
-# To the second and about a metre, which is what a file keeps that has been through another program.
-DIGESTS = """
-    SELECT DISTINCT hashtextextended(concat_ws(
-        ' ', floor(extract(epoch FROM instant)), round(ST_X(point)::numeric, 5), round(ST_Y(point)::numeric, 5)
-    ), 0) FROM {table} WHERE coalesce(person, trajectory) COLLATE "C" = %s
-"""
 # A point as PostGIS reads it in binary: little-endian, a point that has an SRID, 4326, x, y.
 EWKB_POINT = np.dtype([("order", "u1"), ("type", "<u4"), ("srid", "<u4"), ("x", "<f8"), ("y", "<f8")])
 
@@ -48,13 +39,18 @@ def partition(dataset: Dataset) -> str:
 
 
 def load(dataset: Dataset, source: Path, progress: ProgressCallback) -> PendingTable:
-    schema = pa.schema([*(SCHEMA.field(name) for name in PLAIN_COLUMNS), ("point", pa.binary())])
-    batches = tracked(read_batches(source, BATCH_ROWS), count_records(source), progress, len)
-    pending = RECORDS.load(dataset, schema, (_with_ewkb_points(batch).cast(schema) for batch in batches))
+    pending = RECORDS.load(dataset, COPIED, _batches(source, progress))
     with connection.cursor() as cursor:
         cursor.execute("SELECT brin_summarize_new_values(%s)", [pending.index])
         cursor.execute(f"ANALYZE {pending.name}")
     return pending
+
+
+def add(dataset: Dataset, source: Path, progress: ProgressCallback) -> None:
+    """Add records to the data set's partition. Nobody sees them until the caller's transaction commits."""
+    copy_in(partition(dataset), COPIED, _batches(source, progress))
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT brin_summarize_new_values(%s)", [f"{partition(dataset)}_index"])
 
 
 def attach(dataset: Dataset) -> None:
@@ -65,22 +61,14 @@ def attach(dataset: Dataset) -> None:
 
 def export(dataset: Dataset, folder: Path) -> None:
     """Write the data set as the folder that `Traces.read` takes."""
-    write_description(folder, dataset.timezone, dataset.origin)  # type: ignore[arg-type]
+    write_description(folder, *dataset.timezone_and_origin)
     copy_out(f"SELECT {SELECTED} FROM {partition(dataset)}", SCHEMA, folder / RECORDS_FILE)
     sort_records(folder)  # rows nearly always come back as they were loaded, but nothing promises it
 
 
-def track(dataset: Dataset, owner: str, offset: int, limit: int) -> Traces:
-    """Some of the records of a person, or of an anonymous trajectory, in order of time."""
-    rows = RECORDS.select(dataset, TRACK, [owner, not dataset.people, offset, limit])
-    table = pa.Table.from_pandas(pd.DataFrame(rows, columns=SCHEMA.names, dtype=object), SCHEMA)
-    return Traces(table.replace_schema_metadata().to_pandas(), dataset.timezone)
-
-
-def digests(datasets: Iterable[Dataset], person: str) -> dict[Dataset, set[int]]:
-    """A hash of the time and place of each of a person's records, to tell whether two data sets share one."""
-    found = RECORDS.select_each(datasets, DIGESTS, [person])
-    return {dataset: {digest for (digest,) in rows} for dataset, rows in found.items()}
+def _batches(source: Path, progress: ProgressCallback) -> Iterator[pa.RecordBatch]:
+    batches = tracked(read_batches(source, BATCH_ROWS), count_records(source), progress, len)
+    return (_with_ewkb_points(batch).cast(COPIED) for batch in batches)
 
 
 def _with_ewkb_points(batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 from uuid import NAMESPACE_OID, uuid4, uuid5
 
 from django.core.files import File
@@ -62,6 +62,11 @@ def _download(name: str, copy: BinaryIO) -> None:
     else:
         with default_storage.open(name) as stored:
             shutil.copyfileobj(stored, copy)
+
+
+def open_ranges(name: str) -> Any:
+    """A stored file, of which only the parts that are read are fetched."""
+    return getattr(default_storage, "open_ranges", default_storage.open)(name)
 
 
 def new_folder(key: str = "") -> str:

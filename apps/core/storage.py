@@ -36,6 +36,34 @@ class _ChunkReader(io.RawIOBase):
         return len(part)
 
 
+class _RangeReader(io.RawIOBase):
+    """Reads only the bytes that are asked for, each read by one request."""
+
+    def __init__(self, stored: Any) -> None:
+        self.stored, self.position = stored, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self.position = (
+            offset + {io.SEEK_SET: 0, io.SEEK_CUR: self.position, io.SEEK_END: self.stored.content_length}[whence]
+        )
+        return self.position
+
+    @_os_errors()
+    def readinto(self, buffer: Any) -> int:
+        if (end := min(self.position + len(buffer), self.stored.content_length)) <= self.position:
+            return 0
+        part = self.stored.get(Range=f"bytes={self.position}-{end - 1}")["Body"].read()
+        buffer[: len(part)] = part
+        self.position += len(part)
+        return len(part)
+
+
 class BucketStorage(S3Storage):
     max_memory_size = 16 * 2**20  # a file that is opened is downloaded whole; a larger one goes to disk
     client_config = Config(
@@ -55,6 +83,11 @@ class BucketStorage(S3Storage):
         """Streams the object into `target`. Closing `target` interrupts it."""
         stored = super()._open(name).obj  # not read yet, but known to exist
         stored.download_fileobj(target, Config=self.transfer_config)
+
+    @_os_errors()
+    def open_ranges(self, name: str) -> io.RawIOBase:
+        """For reading a small part of a large object."""
+        return _RangeReader(super()._open(name).obj)
 
     @_os_errors()
     def _save(self, name: str, content: File) -> str:

@@ -160,7 +160,8 @@ def figure_rows(profile: Profile) -> Iterator[tuple[Any, ...]]:
         yield "Records by hour of the week", hour, hour + 1, "hours since Monday 00:00", count
     for hour, count in enumerate(count for day in profile.week_hours for count in day):
         yield "Times that each hour came", hour, hour + 1, "hours since Monday 00:00", count
+    sample = f" (a sample of {profile.owners} of {profile.sampled_from} people)" if profile.sampled_from else ""
     for name, measure in _distribution_specs(profile).items():
         distribution = profile.distributions[name]
         for (low, high), count in zip(pairwise(distribution.edges), distribution.counts, strict=True):
-            yield measure.title, low, high, measure.unit, count
+            yield measure.title + sample, low, high, measure.unit, count

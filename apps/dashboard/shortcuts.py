@@ -30,7 +30,7 @@ def render_project_page(request: HttpRequest, project: Project, template: str, c
 
 
 def render_asset_page(request: HttpRequest, asset: Asset, context: dict[str, Any], template: str = "") -> HttpResponse:
-    made_by = Job.objects.filter(links__asset=asset, links__is_output=True).first()
+    made_by = Job.objects.filter(links__asset=asset, links__is_output=True).last()  # later ones added versions
     training_data = Dataset.objects.filter(links__job=made_by, links__is_output=False).first() if made_by else None
     lineage = Lineage([asset])
     products = not_deleted(lineage.products(asset))
@@ -39,7 +39,7 @@ def render_asset_page(request: HttpRequest, asset: Asset, context: dict[str, Any
         "origin": getattr(asset, "origin", training_data and training_data.origin),
         "actions": offers(asset),
         "made_by": made_by,
-        "sources": lineage.sources(asset),
+        "sources": [link.asset for link in made_by.inputs] if made_by else [],
         "products": products[-PRODUCTS_SHOWN:],
         "earlier_products": len(products[:-PRODUCTS_SHOWN]),
         "erasures": asset.erasures.order_by("-pk") if asset.type == Dataset.TYPE else [],

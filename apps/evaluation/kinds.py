@@ -28,6 +28,10 @@ def _source_data(inputs: Mapping[str, Asset]) -> Asset | None:
     return synthetic and linked_dataset(source_link(synthetic), synthetic)
 
 
+def _source_link(inputs: Mapping[str, Asset]) -> Link | None:
+    return source_link(inputs["synthetic"])
+
+
 def _counterpart(inputs: Mapping[str, Asset]) -> Asset | None:
     """The newest data set generated from the real one, or else the newest other that is not generated."""
     if not (real := inputs.get("real")):
@@ -62,6 +66,7 @@ COMPARE = register(
                 required=False,
                 as_folder=True,
                 fallback=_source_data,
+                source_link=_source_link,
                 preselect=_source_data,
                 suggested=~IS_GENERATED,
                 title="Real",
@@ -141,6 +146,7 @@ register(
                 required=False,
                 as_folder=True,
                 fallback=_training_data,
+                source_link=_source_link,
                 suggested=Q(pk=None),
                 title="Real",
             ),

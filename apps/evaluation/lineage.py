@@ -6,7 +6,7 @@ from apps.jobs.models import Job, Link
 
 def producing_jobs(asset: Asset) -> list[Job]:
     """The job that made it, the one that made that job's input, and so on back to the training of its generator."""
-    job = Job.objects.filter(links__asset=asset, links__is_output=True).first()
+    job = Job.objects.filter(links__asset=asset, links__is_output=True).last()  # later ones only added versions
     if job is None:
         return []
     wanted = SavedModel.TYPE if job.kind == "generate" else Dataset.TYPE
@@ -35,7 +35,8 @@ def _input(jobs: list[Job], type: str) -> Link | None:
 
 def is_linked(link: Link | None, asset: Asset) -> bool:
     """Whether this is the link's asset, or has the same content, as a file that was imported again does."""
-    return link is not None and (asset.pk == link.asset_id or asset.digest == link.digest)
+    digest = asset.read_digest if isinstance(asset, Dataset) else asset.digest
+    return link is not None and (asset.pk == link.asset_id or digest == link.digest)
 
 
 def linked_dataset(link: Link | None, beside: Asset) -> Dataset | None:

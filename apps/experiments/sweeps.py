@@ -35,7 +35,7 @@ def plan(like: Job, values: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]
     for combination in product(*(values[name] for name in names)):
         changes = dict(zip(names, combination, strict=True))
         errors: dict[str, str] = {}
-        planned.append(validated(kind.parameters, kept | changes, errors))
+        planned.append(validated(kind.schema, kept | changes, errors))
         for name, message in errors.items():
             if name in changes:
                 problems[name] = f"“{format_setting(changes[name])}” will not do. {message}"

@@ -1,4 +1,4 @@
-"""The demo: two simulated cities, and every kind of job on them. They are ordinary jobs, and run one at a time."""
+"""The demo: two simulated cities, and every method on them. They are ordinary jobs, and run one at a time."""
 
 import threading
 import time

@@ -10,8 +10,8 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
 from apps.catalog import backup_lock, pending_tables, storage
+from apps.catalog.cache import purge_cache
 from apps.catalog.models import Asset, Dataset, Upload
-from apps.catalog.staging import purge_cache
 from apps.jobs import guards
 from apps.jobs.lineage import Lineage, not_deleted
 from apps.jobs.models import Discarded, Job, Link
@@ -87,11 +87,13 @@ def free_space() -> None:
 
 def purge_asset(asset: Asset) -> None:
     """Remove the asset's content. Its base row stays, marked as deleted, only if a job links to it."""
-    from apps.catalog.publishing import empty_dataset  # brings in pandas, which the sweeper never needs
+    from apps.catalog import versions  # brings in pandas, which the sweeper never needs
 
     typed = asset.subclass.objects.get(pk=asset.pk)
     if isinstance(typed, Dataset):
-        empty_dataset(typed)
+        versions.empty(typed)
+        for delivery in typed.deliveries.all():
+            discard(delivery.folder)
     discard(typed.folder)
     typed.delete(keep_parents=True)
     row = Asset.objects.filter(pk=asset.pk)

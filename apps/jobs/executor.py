@@ -45,17 +45,26 @@ class Listener:
 
 
 def make_request(
-    kind: Kind, entry_point: str, parameters: dict[str, Any], inputs: Mapping[str, Asset], scratch: Path
+    kind: Kind,
+    entry_point: str,
+    parameters: dict[str, Any],
+    inputs: Mapping[str, Asset],
+    scratch: Path,
+    with_records: bool = True,
 ) -> dict[str, Any]:
     """Stage the inputs, and say what the process is to do. It writes to `scratch / OUT_FOLDER`."""
     for name in (OUT_FOLDER, RESUMED_FOLDER, HANDOVER_FOLDER):
         (scratch / name).mkdir()
-    as_traces = {spec.name: spec.type is Dataset and not spec.as_folder for spec in kind.inputs}
+    staged = {
+        spec.name: [str(stage(asset, scratch, with_records)), spec.type is Dataset and not spec.as_folder]
+        for spec in kind.inputs
+        if (asset := inputs.get(spec.name)) and not spec.grows
+    }
     return {
         "entry_point": entry_point,
         "parameters_class": f"{kind.parameters.__module__}:{kind.parameters.__name__}",
-        "parameters": parameters,
-        "inputs": {role: [str(stage(asset, scratch)), as_traces[role]] for role, asset in inputs.items()},
+        "parameters": kind.own_values(parameters),
+        "inputs": staged,
         "arguments": kind.arguments(inputs) if kind.arguments else {},
         "out": str(scratch / OUT_FOLDER),
         "resumed": str(scratch / RESUMED_FOLDER),

@@ -50,7 +50,7 @@ class JobForm(forms.Form):
         for setting in kind.settings:
             if setting.type == "boolean" and setting.name in self.initial:  # from an address, "False" would be ticked
                 self.initial[setting.name] = self.fields[setting.name].to_python(self.initial[setting.name])
-        if kind.outputs:
+        if kind.makes_assets:
             self.fields["name"] = forms.CharField(
                 required=False, help_text="What to call the result. Empty picks a name."
             )
@@ -117,7 +117,7 @@ class JobForm(forms.Form):
         if not self.kind.preview or any(spec.name in self.errors for spec in self.kind.inputs):
             return None
         errors = {name: str(messages[0]) for name, messages in self.errors.items()}
-        parameters = validated(self.kind.parameters, self.given_parameters(), errors)
+        parameters = validated(self.kind.schema, self.given_parameters(), errors)
         if errors:
             return {"problem": " ".join(errors.values()), "asks": list(errors)}
         return run_preview(self.kind, self.kind.preview, self._inputs(), parameters, page)
@@ -128,7 +128,7 @@ class JobForm(forms.Form):
     def changed_parameters(self) -> dict[str, Any]:
         """The parameters that differ from their default: validated or, if any is invalid, as typed."""
         given = self.given_parameters()
-        return self.kind.changed(validated(self.kind.parameters, given, {}) or given)
+        return self.kind.changed(validated(self.kind.schema, given, {}) or given)
 
     def query_values(self) -> dict[str, Any]:
         """The form's non-default values, as a query string that would fill it again."""

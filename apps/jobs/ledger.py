@@ -12,7 +12,7 @@ from django.db.models import Q, QuerySet
 from django.db.models.expressions import RawSQL
 
 from apps.accounts.models import Project
-from apps.catalog.models import Asset, Dataset, Upload
+from apps.catalog.models import Asset, Dataset, Upload, Version
 from apps.catalog.owners import OWNERS
 from apps.jobs import guards
 from apps.jobs.lineage import Lineage, reachable
@@ -47,22 +47,29 @@ class Ledger:
         """The digests of the files and data sets that it comes from, and the simulation that made it."""
         lineage, types_with_people = Lineage(self.dataset.project), (Dataset.TYPE, Upload.TYPE)
         datasets = list(self.dataset.project.assets.filter(type=Dataset.TYPE).defer("files"))
+        digests: dict[int, set[str]] = defaultdict(set)  # of every version, since all share one budget
+        for pk, digest in Version.objects.filter(dataset__project=self.dataset.project).values_list(
+            "dataset", "digest"
+        ):
+            digests[pk].add(digest)
+
+        def digests_of(asset: Asset) -> set[str]:
+            return digests[asset.pk] | {asset.digest}
 
         def relatives(asset: Asset) -> list[Asset]:
-            identical = [
-                dataset for dataset in datasets if dataset.digest == asset.digest
-            ]  # as when an export is imported again
+            own = digests_of(asset)
+            identical = [other for other in datasets if own & digests_of(other)]  # as an export imported again is
             return identical + [source for source in lineage.sources(asset) if source.type in types_with_people]
 
         related = reachable([self.dataset], relatives)
-        sourceless = [asset for asset in related if asset.type == Dataset.TYPE and not lineage.sources(asset)]
-        producers = Link.objects.filter(asset__in=sourceless, is_output=True).values_list("job", flat=True)
-        return sorted({*(asset.digest for asset in related), *(f"{SIMULATION}{pk}" for pk in producers)})
+        made = Link.objects.filter(asset__in=related, is_output=True).exclude(job__links__is_output=False)
+        simulations = {f"{SIMULATION}{pk}" for pk in made.values_list("job", flat=True)}
+        return sorted(simulations.union(*map(digests_of, related)))
 
     @property
     def tracks_ids(self) -> bool:
         """False for simulated people: every simulation numbers them from 1, so their ids identify nobody."""
-        return bool(self.dataset.people) and not any(root.startswith(SIMULATION) for root in self.roots)
+        return self.dataset.names_people and not any(root.startswith(SIMULATION) for root in self.roots)
 
     @cached_property
     def histories(self) -> list[set[int]]:
@@ -171,7 +178,11 @@ def forget(person: str, project: Project) -> Iterator[str]:
     if not rows.exists():
         return
     is_own = has_released(person, project)
-    if any(OWNERS.select_each(Dataset.objects.filter(people__gt=0).defer("profile"), HAS_PERSON, [person]).values()):
+    if any(
+        OWNERS.select_each(
+            Dataset.objects.filter(Q(people__gt=0) | Q(version__gt=1)).defer("profile"), HAS_PERSON, [person]
+        ).values()
+    ):
         outcome = "The privacy ledger keeps a digest of the id, since a data set of some project still has it."
     else:
         rows.delete()

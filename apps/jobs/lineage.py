@@ -53,7 +53,9 @@ class Lineage:
 
     def _neighbours(self, asset: Asset, follow: Callable[[Link, Link], bool]) -> list[Asset]:
         pairs = ((link, other) for link in self._of_asset[asset.pk] for other in self._of_job[link.job_id])
-        return list(dict.fromkeys(other.asset for link, other in pairs if follow(link, other)))
+        return list(
+            dict.fromkeys(other.asset for link, other in pairs if follow(link, other) and other.asset_id != asset.pk)
+        )
 
 
 def reachable(start: Iterable[Asset], neighbours: Callable[[Asset], Iterable[Asset]]) -> list[Asset]:

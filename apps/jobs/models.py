@@ -2,7 +2,7 @@
 
 import socket
 from datetime import timedelta
-from typing import Self
+from typing import Any, Self
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import connection, models
@@ -14,7 +14,7 @@ from django.utils.functional import cached_property
 from apps.accounts.log import name_of
 from apps.accounts.models import Account, MembersOnly, Project
 from apps.catalog import storage
-from apps.catalog.models import NAME_LENGTH, Asset
+from apps.catalog.models import NAME_LENGTH, Asset, Dataset, Upload
 from apps.jobs.registry import Kind, all_kinds
 
 HEARTBEAT_TIMEOUT = timedelta(seconds=30)  # after this long without a heartbeat, a runner or a worker counts as lost
@@ -101,7 +101,7 @@ class Job(models.Model):
     @property
     def spends(self) -> float:
         kind = self.declaration
-        return kind.parameters.model_validate(self.parameters).spends if kind.can_spend else 0.0
+        return kind.parse(self.parameters).spends if kind.can_spend else 0.0
 
     @property
     def elapsed(self) -> timedelta | None:
@@ -124,6 +124,11 @@ class Job(models.Model):
     @property
     def outputs(self) -> list["Link"]:
         return [link for link in self.links.all() if link.is_output]
+
+    @property
+    def file_names(self) -> list[str]:
+        """Of the uploads that it takes, for as long as they are kept."""
+        return [name for link in self.inputs if link.asset.type == Upload.TYPE for name in link.asset.files]
 
     @property
     def finding(self) -> str:
@@ -158,6 +163,8 @@ class Link(models.Model):
     role = models.CharField(max_length=40, help_text="The name of the input or output in the kind")
     is_output = models.BooleanField(default=False)
     digest = models.CharField(max_length=64, blank=True, help_text="The asset's at the time; an erasure changes that")
+    version = models.PositiveIntegerField(null=True, help_text="Of a data set: the one that the job read or made")
+    since = models.DateField(null=True, help_text="Of a data set: the first local day that the job read, if not all")
 
     class Meta:
         ordering = ["pk"]
@@ -165,6 +172,21 @@ class Link(models.Model):
 
     def __str__(self) -> str:
         return f"{self.role}: {self.asset}"
+
+    @property
+    def read(self) -> Asset:
+        """The asset and, if it is a data set, as the job reads it."""
+        if self.asset.type != Dataset.TYPE:
+            return self.asset
+        return Dataset.objects.get(pk=self.asset_id).as_read(self.version, self.since)
+
+    @classmethod
+    def to(cls, asset: Asset, **fields: Any) -> Self:
+        """An unsaved link. The asset is read anew, since an erasure may have ended after the caller loaded it."""
+        if asset.type != Dataset.TYPE:
+            return cls(asset=asset, digest=Asset.objects.values_list("digest", flat=True).get(pk=asset.pk), **fields)
+        dataset = Dataset.of(asset)
+        return cls(asset=asset, digest=dataset.read_digest, version=dataset.version, since=dataset.since, **fields)
 
 
 class Events(models.QuerySet["Event"]):
@@ -289,6 +311,23 @@ class Erasure(models.Model):
     @property
     def in_log(self) -> str:
         return f"erasure #{self.pk}"
+
+
+class Alert(models.Model):
+    """A mail about a data set. The row stays once it is sent, so that its key is not mailed again."""
+
+    dataset = models.ForeignKey(Dataset, models.CASCADE, related_name="alerts")
+    key = models.CharField(max_length=100)
+    account = models.ForeignKey(Account, models.CASCADE, related_name="alerts")
+    text = models.TextField()
+    due = models.DateTimeField(null=True, db_index=True, help_text="When to try next. Empty once sent or given up")
+    tries = models.PositiveSmallIntegerField(default=0)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["dataset", "key"], name="one_alert_a_key")]
+
+    def __str__(self) -> str:
+        return self.key
 
 
 class Discarded(models.Model):

@@ -14,6 +14,7 @@ from apps.jobs.executor import OUT_FOLDER, JobFailed, Listener, compute, make_re
 from apps.jobs.ledger import Ledger
 from apps.jobs.limits import ResourceLimits
 from apps.jobs.registry import Kind, Preview
+from apps.jobs.selection import select
 from apps.jobs.submit import validated
 from ml.contract import REPORT_FILE, InputError
 
@@ -21,6 +22,8 @@ TIMEOUT_SECONDS = 90
 TOO_SLOW = (
     f"The preview took more than {TIMEOUT_SECONDS} seconds, and was stopped. The job itself can still be started."
 )
+MAX_RECORDS = 30_000_000
+TOO_LARGE = f"A preview reads at most {MAX_RECORDS:,} records. The job itself can still be started."
 
 _concurrency = threading.Semaphore(2)
 _stop_events: WeakValueDictionary[str, threading.Event] = (
@@ -35,6 +38,13 @@ def run_preview(
 
     It stops any preview that the same `page` asked for earlier, since nobody waits for that.
     """
+    try:
+        inputs = select(kind, inputs, parameters)
+    except InputError as error:
+        return {"problem": str(error), "asks": [error.field]}
+    datasets = [Dataset.of(inputs[spec.name]) for spec in kind.inputs if spec.reads_records and spec.name in inputs]
+    if preview.reads_records and any(dataset.records > MAX_RECORDS for dataset in datasets):
+        return {"problem": TOO_LARGE}
     stop = threading.Event()
     if page:
         if earlier := _stop_events.get(page):
@@ -42,7 +52,7 @@ def run_preview(
         _stop_events[page] = stop
     with _concurrency, scratch_folder("preview") as scratch, time_limit(TIMEOUT_SECONDS, stop):
         try:
-            request = make_request(kind, preview.entry_point, parameters, inputs, scratch)
+            request = make_request(kind, preview.entry_point, parameters, inputs, scratch, preview.reads_records)
             compute(Listener(), request, scratch, stop, ResourceLimits.of())
             return dict(json.loads((scratch / OUT_FOLDER / REPORT_FILE).read_text()))
         except JobFailed as failure:
@@ -55,7 +65,7 @@ def preview_release(kind: Kind, inputs: Mapping[str, Asset], parameters: Mapping
     """The preview of a kind that spends privacy budget, for the API and the command line. Problems are raised."""
     assert kind.can_spend and kind.preview
     errors: dict[str, str] = {}
-    complete = validated(kind.parameters, parameters, errors)
+    complete = validated(kind.schema, parameters, errors)
     if errors:
         raise ValidationError(errors)
     report = run_preview(kind, kind.preview, inputs, complete)

@@ -8,13 +8,20 @@ from types import MappingProxyType
 from typing import Any, Literal
 
 from django.db.models import Case, Model, Q, QuerySet, When
+from pydantic import create_model
 
 from apps.accounts.models import Project
 from apps.catalog.models import Asset, Dataset, SavedModel, Upload
 from ml.contract import Parameters
+from ml.progress import ProgressCallback
+from ml.traces.last_days import LAST_DAYS, LastDays
 from ml.traces.matches import Match
 from ml.traces.profile import Profile
 from ml.traces.profiling.suitability import Suitability
+
+# Takes the job, the locked data set, the output's local folder and its folder in storage. It may raise InputError, and
+# may change the job's `metrics` and `report`.
+Grow = Callable[[Any, Dataset, Path, str, ProgressCallback], None]
 
 
 @dataclass(frozen=True)
@@ -36,8 +43,16 @@ class Input:
     is_next_step: Callable[[Any], bool] | None = None
     title: str = ""  # on the form, where the name of its type does not tell it apart
     takes_marked: bool = False  # accepts a model trained on an erased person, as its results name nobody
+    # For a data set: from the inputs, the link by which an earlier job, such as their model's training, took one.
+    # If that is this data set, the job reads the same version and days.
+    source_link: Callable[[Mapping[str, Asset]], Any] | None = None
+    grows: "Grow | None" = None  # the job does not read this data set, and gives it a new version as its output
     # For a model, by its method: the settings that the form hides while such a model is chosen.
     unused_by_method: Mapping[str, set[str]] = field(default_factory=dict, hash=False)
+
+    @property
+    def reads_records(self) -> bool:
+        return self.type is Dataset and not self.grows
 
     @property
     def condition(self) -> Q:
@@ -128,6 +143,7 @@ class Preview:
     template: str
     context: Callable[[Any, dict[str, Any]], dict[str, Any]] | None = None  # from the form and the report
     needs: str = "people"  # a key of the report; without it, only the report's `problem` is shown
+    reads_records: bool = True  # if not, a data set arrives as an empty folder
 
     def can_show(self, report: Mapping[str, Any]) -> bool:
         return report.get(self.needs) not in (None, [])
@@ -211,7 +227,7 @@ class Kind:
     help: str
     icon: str
     parameters: type[Parameters]
-    entry_point: str  # "module:function", imported only in the job's own process
+    entry_point: str  # "module:function", imported only in the job's own process; empty if an input `grows` unaided
     queue: Literal["io", "cpu", "gpu"]
     result_template: str
     cpu_methods: tuple[str, ...] = ()  # values of a training's `method` that need no GPU
@@ -238,7 +254,33 @@ class Kind:
 
     @property
     def settings(self) -> tuple[Setting, ...]:
-        return settings_of(self.parameters)
+        return settings_of(self.parameters) + (settings_of(LastDays) if self.takes_last_days else ())
+
+    @property
+    def takes_last_days(self) -> bool:
+        """Whether staging applies that setting. A kind that declares one of that name applies it by itself."""
+        return any(spec.reads_records for spec in self.inputs) and LAST_DAYS not in self.parameters.model_fields
+
+    @property
+    def schema(self) -> type[Parameters]:
+        """All its settings: its own parameters, and the days to read."""
+        return _with_last_days(self.parameters) if self.takes_last_days else self.parameters
+
+    def parse(self, values: Mapping[str, Any]) -> Any:
+        """Its own parameters, as its entry point takes them."""
+        return self.parameters.model_validate(self.own_values(values))
+
+    def own_values(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in values.items() if name != LAST_DAYS or not self.takes_last_days}
+
+    @property
+    def growing_input(self) -> Input | None:
+        return next((spec for spec in self.inputs if spec.grows), None)
+
+    @property
+    def makes_assets(self) -> bool:
+        """Whether a job may make a new asset, and so takes a name."""
+        return bool(self.outputs) and not (self.growing_input and self.growing_input.required)
 
     @property
     def can_spend(self) -> bool:
@@ -266,6 +308,11 @@ class Kind:
         """The parameters that differ from their default."""
         defaults = {setting.name: setting.default for setting in self.settings}
         return {name: value for name, value in parameters.items() if value != defaults.get(name, value)}
+
+
+@cache
+def _with_last_days(parameters: type[Parameters]) -> type[Parameters]:
+    return create_model(parameters.__name__, __base__=(LastDays, parameters))
 
 
 def names_nobody(job: Any, person: str, files: Path) -> None:
@@ -316,7 +363,7 @@ def kinds_taking(asset: Asset) -> list[tuple[Kind, Input]]:
         (kind, spec)
         for kind in sorted(_kinds.values(), key=_inputs_used)
         for spec in kind.inputs
-        if asset.type == spec.type.TYPE
+        if asset.type == spec.type.TYPE and not spec.grows
     ]
     # One query for all, since most pages ask.
     conditions = [

@@ -6,9 +6,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from apps.catalog import storage
+from apps.catalog import storage, versions
 from apps.catalog.bulk import BATCH_ROWS, copy_in
-from apps.catalog.models import Dataset, SavedModel
+from apps.catalog.models import Asset, Dataset, SavedModel
 from apps.catalog.publishing import publish
 from apps.jobs.mappings import save_mapping
 from apps.jobs.models import Job, Link
@@ -29,21 +29,12 @@ def publish_results(
     report_file = out / REPORT_FILE
     try:
         with attempt.atomic():
+            job.metrics, job.report = metrics, json.loads(report_file.read_text()) if report_file.exists() else {}
             for output, on_progress in zip(kind.outputs, side_by_side(len(kind.outputs), progress), strict=True):
-                if output.type is Dataset:
-                    _pass_on_provenance(job, out / output.name)
-                asset = publish(
-                    output.type,
-                    job.project,
-                    _name(job, output),
-                    out / output.name,
-                    own_folders[output.name],
-                    on_progress,
-                )
-                Link.objects.create(job=job, asset=asset, role=output.name, is_output=True, digest=asset.digest)
+                asset = _publish(job, output, out / output.name, own_folders[output.name], on_progress)
+                Link.to(asset, job=job, role=output.name, is_output=True).save()
             for name, model in kind.tables.items():
                 _load_table(job, model._meta.db_table, out / TABLES_FOLDER / f"{name}.parquet")
-            job.metrics, job.report = metrics, json.loads(report_file.read_text()) if report_file.exists() else {}
             if kind.write_document:
                 kind.write_document(job, out)
             files = storage.store(storage.files_in(out), folder)
@@ -52,12 +43,25 @@ def publish_results(
             if kind.sequel and (sequel := kind.sequel(job)):
                 submit_sequel(job, sequel)
             # Last, because it locks the row that heartbeats write to.
-            attempt.succeed(metrics=metrics, report=job.report, folder=folder, files=files)
+            attempt.succeed(metrics=job.metrics, report=job.report, folder=folder, files=files)
     except BaseException:
         if not Job.objects.filter(pk=job.pk, folder=folder).exists():  # a lost connection may hide a commit
             for written in own_folders.values():
                 storage.delete(written)
         raise
+
+
+def _publish(job: Job, output: Output, source: Path, folder: str, progress: ProgressCallback) -> Asset:
+    if (spec := job.declaration.growing_input) and spec.grows and (link := job.links.filter(role=spec.name).first()):
+        dataset = versions.lock(link.asset_id)  # another job may have added a version since this one was submitted
+        before = {"version": dataset.version, "digest": dataset.digest}
+        spec.grows(job, dataset, source, folder, progress)
+        job.links.filter(pk=link.pk).update(**before)
+        (source.parent / REPORT_FILE).write_text(json.dumps(job.report))
+        return dataset
+    if output.type is Dataset:
+        _pass_on_provenance(job, source)
+    return publish(output.type, job.project, _name(job, output), source, folder, progress, job.file_names)
 
 
 def _pass_on_provenance(job: Job, output_folder: Path) -> None:

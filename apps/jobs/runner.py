@@ -57,7 +57,7 @@ def execute(job_id: int, worker: str = "") -> None:
 def _run(
     job: Job, attempt: Attempt, scratch: Path, stop: threading.Event, eta: EtaEstimator, limits: ResourceLimits
 ) -> None:
-    kind, inputs = job.declaration, {link.role: link.asset for link in job.inputs}
+    kind, inputs = job.declaration, {link.role: link.read for link in job.inputs}
     request = make_request(kind, kind.entry_point, job.parameters, inputs, scratch)
     attempt.fetch_checkpoints(scratch / RESUMED_FOLDER)
     if job.spends:
@@ -65,7 +65,7 @@ def _run(
             ledger.charge(job, attempt.number, scratch / RESUMED_FOLDER)
             attempt.hold()
     computed = 1 - kind.saving_share
-    metrics = compute(_Recorder(attempt, eta, computed), request, scratch, stop, limits)
+    metrics = compute(_Recorder(attempt, eta, computed), request, scratch, stop, limits) if kind.entry_point else {}
     eta.report(computed, time.monotonic())
     retry_on_outage(attempt.update, stage="Saving the result", progress=computed, seconds_left=None)
     # The heartbeat stores this progress, since a write from within the transaction would lock the job's row.

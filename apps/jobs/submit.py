@@ -16,6 +16,7 @@ from apps.jobs import guards, ledger, mappings, states
 from apps.jobs.limits import Limits
 from apps.jobs.models import Job, Link
 from apps.jobs.registry import Kind, Output, Sequel
+from apps.jobs.selection import select
 from apps.jobs.validation import as_validation_error, check_compatibility
 from ml.contract import Parameters
 
@@ -40,10 +41,10 @@ def submit(
     name, save_mapping = name.strip(), save_mapping.strip()
     with guards.lock_projects(project):
         inputs = with_fallbacks(kind, inputs)
-        errors = _input_errors(project, kind, inputs) | _name_errors(project, kind, name)
+        errors = _input_errors(project, kind, inputs) | _name_errors(project, kind, inputs, name)
         if len(save_mapping) > NAME_LENGTH or not save_mapping.isprintable():
             errors["save_mapping"] = NAME_RULE
-        complete = validated(kind.parameters, parameters, errors)
+        complete = validated(kind.schema, parameters, errors)
         own_limits = validated(Limits, limits or {}, errors)
         if (
             save_mapping
@@ -54,7 +55,7 @@ def submit(
         if errors:
             raise ValidationError(errors)
         with as_validation_error():
-            check_compatibility(kind, inputs, complete)
+            check_compatibility(kind, inputs := select(kind, inputs, complete), complete)
             fields = {"parameters": complete, "name": name, "save_mapping": save_mapping, **own_limits}
             job = _enqueue(kind, inputs, project=project, account=account, **fields)
             if job.spends:
@@ -64,21 +65,15 @@ def submit(
 
 def submit_sequel(job: Job, sequel: Sequel) -> Job:
     """Call it in the transaction that ends `job`, which until then keeps these inputs from being removed."""
-    parameters = sequel.kind.parameters.model_validate(sequel.parameters).model_dump(mode="json")
+    parameters = sequel.kind.schema.model_validate(sequel.parameters).model_dump(mode="json")
     shared = {"project": job.project, "account": job.account}
     return _enqueue(sequel.kind, sequel.inputs, parameters=parameters, follows=job, **shared)
 
 
 def _enqueue(kind: Kind, inputs: Mapping[str, Asset], **fields: Any) -> Job:
     job = Job.objects.create(kind=kind.name, version=version("mobilityweb"), heartbeat=Now(), **fields)
-    # Read anew, since an erasure may have ended after the caller loaded them.
-    digests = dict(
-        Asset.objects.filter(pk__in=[asset.pk for asset in inputs.values() if asset]).values_list("pk", "digest")
-    )
     Link.objects.bulk_create(
-        Link(job=job, role=spec.name, asset=asset, digest=digests[asset.pk])
-        for spec in kind.inputs
-        if (asset := inputs.get(spec.name))
+        Link.to(inputs[spec.name], job=job, role=spec.name) for spec in kind.inputs if spec.name in inputs
     )
     transaction.on_commit(lambda: states.send(job))
     return job
@@ -126,7 +121,9 @@ def _input_errors(project: Project, kind: Kind, inputs: Mapping[str, Asset]) -> 
     return errors
 
 
-def _name_errors(project: Project, kind: Kind, name: str) -> dict[str, str]:
+def _name_errors(project: Project, kind: Kind, inputs: Mapping[str, Asset], name: str) -> dict[str, str]:
+    if name and kind.growing_input and (grown := inputs.get(kind.growing_input.name)):
+        return {} if name == grown.name else {"name": f"“{grown}” keeps its name. Leave this empty."}
     for output in kind.outputs if name else ():
         full_name = output_name(kind, output, name)
         if len(full_name) > NAME_LENGTH or not full_name.isprintable():

@@ -8,11 +8,11 @@ from django.conf import settings
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
+from apps.catalog.cache import purge_cache
 from apps.catalog.models import Upload
-from apps.catalog.staging import purge_cache
 from apps.catalog.uploads import discard_partial_uploads, remove_unfinished
 from apps.core import scratch
-from apps.jobs import checkpoints, states
+from apps.jobs import alerts, checkpoints, states
 from apps.jobs.deletion import UNUSED_UPLOAD_LIFE, free_space, release_uploads
 from apps.jobs.erasure import start
 from apps.jobs.models import HEARTBEAT_TIMEOUT, Erasure, Job, Submission, Worker
@@ -59,6 +59,7 @@ def clean_up() -> None:
     release_uploads(Upload.objects.all())
     remove_unfinished(UNUSED_UPLOAD_LIFE)
     checkpoints.remove_abandoned()
+    alerts.send_due()
     free_space()
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from celery import Task, shared_task, signals
 
-from apps.jobs import runner, sweeper, worker_status
+from apps.jobs import alerts, runner, sweeper, worker_status
 from apps.jobs.erasure import execute
 from apps.jobs.models import Job, Worker
 
@@ -18,6 +18,11 @@ def run(task: Task, job_id: int) -> None:
 @shared_task(name="jobs.erase")
 def erase(erasure_id: int) -> None:
     execute.erase(erasure_id)
+
+
+@shared_task(name="jobs.alert")
+def alert(alert_id: int) -> None:
+    alerts.send(alert_id)
 
 
 @shared_task(name="jobs.sweep")

@@ -15,7 +15,7 @@ from ml.model_files import MODEL_FILE, parse_model_file
 
 
 def check_compatibility(kind: Kind, inputs: Mapping[str, Asset], values: Mapping[str, Any]) -> None:
-    parameters = kind.parameters.model_validate(values)
+    parameters = kind.parse(values)
     parameters.check({name: metadata_of(asset) for name, asset in inputs.items()})
     if kind.check:
         kind.check(inputs, parameters)
@@ -31,9 +31,9 @@ def as_validation_error() -> Iterator[None]:
 
 def metadata_of(asset: Asset) -> Metadata:
     """Empty for a model while storage is unreachable. The job then makes the checks itself."""
+    if asset.type == Dataset.TYPE:
+        return _dataset_metadata(Dataset.of(asset))
     match asset.subclass.objects.get(pk=asset.pk):
-        case Dataset() as dataset:
-            return _dataset_metadata(dataset)
         case ZoneSet() as zones:
             return Metadata(attributes=list(zones.ranges))
         case SavedModel() as model if MODEL_FILE in model.files:
@@ -48,7 +48,8 @@ def _dataset_metadata(dataset: Dataset) -> Metadata:
         observed_records=dataset.records,
         filled_records=dataset.filled_records,
         has_owners=profile and profile["owner"] is not None,
-        people=dataset.people,
+        people=None if dataset.since and dataset.people else dataset.people,
+        is_whole=not dataset.since,
         splits=profile and profile.get("splits"),
         days=(dataset.first_day, dataset.last_day) if dataset.first_day and dataset.last_day else None,
     )

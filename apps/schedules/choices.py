@@ -6,7 +6,7 @@ from apps.accounts.models import Project
 from apps.catalog.models import Upload
 from apps.jobs.registry import Input, Kind
 from apps.schedules.series import all_series, series_name
-from apps.schedules.steps import ASSET, INBOX, SERIES, STEP, EditorStep
+from apps.schedules.steps import ASSET, INBOX, PREVIOUS, SERIES, STEP, EditorStep
 from apps.schedules.validation import may_suit
 
 Choices = list[tuple[str, str]]
@@ -20,7 +20,7 @@ MISSING_LABELS = {
 }
 
 
-def choices(project: Project, spec: Input, earlier: EarlierSteps) -> dict[str, Choices]:
+def choices(project: Project, kind: Kind, spec: Input, earlier: EarlierSteps) -> dict[str, Choices]:
     """The sources, by group. An upload is deleted once it is imported, so a file can only come from an inbox."""
     if spec.type is Upload:
         return {"An inbox": [(f"{INBOX}:{inbox.pk}", f"what is new in “{inbox}”") for inbox in project.inboxes.all()]}
@@ -35,6 +35,7 @@ def choices(project: Project, spec: Input, earlier: EarlierSteps) -> dict[str, C
     ]
     return {
         "From an earlier step": outputs(spec, earlier),
+        "From the run before": _own_outputs(kind, spec),
         "The newest of a series": series,
         "Always the same": [(f"{ASSET}:{pk}", f"“{name}”") for pk, name in suitable.items()],
     }
@@ -53,6 +54,13 @@ def outputs(spec: Input, earlier: EarlierSteps) -> Choices:
     ]
 
 
+def _own_outputs(kind: Kind, spec: Input) -> Choices:
+    """The first run has none, so the input must be optional."""
+    label = f"the {spec.type._meta.verbose_name} that this step made last time (at first, none)"
+    is_optional = not (spec.required or spec.fallback)
+    return [(f"{PREVIOUS}:{output.name}", label) for output in kind.outputs if is_optional and output.type is spec.type]
+
+
 def label_of(groups: dict[str, Choices], source: str) -> str | None:
     return next((label for group in groups.values() for value, label in group if value == source), None)
 
@@ -67,7 +75,9 @@ def default_sources(project: Project, kind: Kind, earlier: EarlierSteps) -> dict
     needed = [spec for spec in kind.inputs if spec.required]
     for type in {spec.type for spec in needed}:
         specs = [spec for spec in needed if spec.type is type]
-        offered = choices(project, specs[0], earlier)["An inbox"][:1] if type is Upload else outputs(specs[0], earlier)
+        offered = (
+            choices(project, kind, specs[0], earlier)["An inbox"][:1] if type is Upload else outputs(specs[0], earlier)
+        )
         suitable = [source for source, _ in offered if may_suit(specs[-1], source, earlier)]
         sources |= {spec.name: source for spec, source in zip(specs[::-1], suitable[::-1], strict=False)}
     return sources

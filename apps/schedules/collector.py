@@ -5,7 +5,7 @@ import logging
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from fnmatch import fnmatchcase
@@ -20,13 +20,13 @@ from django.utils import timezone
 
 from apps.accounts.models import Project
 from apps.catalog import uploads
-from apps.catalog.models import Upload
+from apps.catalog.models import Dataset, Upload
 from apps.core.formatting import counted
 from apps.core.scratch import scratch_folder
 from apps.jobs import guards
 from apps.jobs.deletion import release_uploads
 from apps.jobs.models import Job
-from apps.schedules import transitions
+from apps.schedules import overdue, transitions
 from apps.schedules.locations import Entry, Unreadable
 from apps.schedules.models import Inbox, Run, TakenFile
 from apps.schedules.steps import INBOX, Step
@@ -107,9 +107,18 @@ def _continue_run(run: Run, batches: dict[str, Batch], saved: dict[str, Upload],
     if problem:
         transitions.fail_to_start(run, problem)
     elif empty := next((batch for batch in batches.values() if not batch.files), None):
+        _check_overdue(run)
         transitions.end(run, Run.State.SKIPPED, f"Nothing was new in the inbox “{empty.inbox}”.")
     else:
         transitions.start_step(run, saved)
+
+
+def _check_overdue(run: Run) -> None:
+    step = run.chain[run.started.count()]
+    for spec, *source in step.sources():
+        with suppress(ValidationError):  # the data set is gone, which the next run with a file reports
+            if spec.grows and (asset := transitions.find_input(run, step, spec, *source)):
+                overdue.check(run, Dataset.of(asset))
 
 
 def _gather(project: Project, step: Step, scratch: Path) -> dict[str, Batch]:

@@ -71,7 +71,7 @@ class StepForm(forms.Form):
         job_fields = JobForm(project, kind).fields
         for spec in kind.inputs:
             self.fields[spec.name] = self._source_field(
-                spec, job_fields[spec.name], choices.choices(project, spec, earlier)
+                spec, job_fields[spec.name], choices.choices(project, kind, spec, earlier)
             )
             if spec.type is Upload:
                 self.fields[f"{spec.name}_pattern"] = forms.CharField(
@@ -83,7 +83,7 @@ class StepForm(forms.Form):
         settings = [*kind.settings, *LIMIT_SETTINGS]
         self.advanced = {setting.name for setting in settings if setting.advanced}
         self.fields.update({setting.name: job_fields[setting.name] for setting in settings})
-        if kind.outputs:
+        if kind.makes_assets:
             self.fields["name"] = forms.CharField(
                 label="Series",
                 required=False,
@@ -107,7 +107,7 @@ class StepForm(forms.Form):
             for spec in self.kind.inputs
             if not may_suit(spec, self.cleaned_data.get(spec.name, ""), self.earlier)
         }
-        self.parameters = validated(self.kind.parameters, self._given(self.kind.parameters), errors)
+        self.parameters = validated(self.kind.schema, self._given(self.kind.schema), errors)
         self.own_limits = validated(Limits, self._given(Limits), errors)
         if errors:
             raise ValidationError(errors)

@@ -10,6 +10,7 @@ from apps.jobs.registry import Input, Kind, all_kinds
 ASSET = "asset"  # its id
 SERIES = "series"  # the series' key
 STEP = "step"  # the step's key, a colon, and the name of its output
+PREVIOUS = "previous"  # the name of the step's own output, as its last job made it
 INBOX = "inbox"  # its id
 
 

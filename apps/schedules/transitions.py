@@ -18,9 +18,9 @@ from apps.jobs import guards, states
 from apps.jobs.models import Job, Link
 from apps.jobs.registry import Input
 from apps.jobs.submit import output_name, submit
-from apps.schedules.models import Run, Schedule
+from apps.schedules.models import Run, Schedule, StartedStep
 from apps.schedules.series import all_series
-from apps.schedules.steps import ASSET, INBOX, SERIES, Step
+from apps.schedules.steps import ASSET, INBOX, PREVIOUS, SERIES, Step
 
 POLL_INTERVAL = timedelta(seconds=10)
 
@@ -61,15 +61,16 @@ def start_step(run: Run, uploads: Mapping[str, Asset] | None = None) -> None:
     inputs = dict(uploads or {})
     try:
         inputs |= {
-            spec.name: _find(run, spec, source_type, source_id)
+            spec.name: asset
             for spec, source_type, source_id in step.sources()
-            if source_type != INBOX
+            if source_type != INBOX and (asset := find_input(run, step, spec, source_type, source_id))
         }
         if _is_being_erased(inputs):
             return _save(run)
         if step.reads_inbox and not uploads:
             return _save(run, needs_worker=True)
-        name, kind = _free_name(run, step), step.declaration
+        kind = step.declaration
+        name = "" if kind.growing_input and kind.growing_input.name in inputs else _free_name(run, step)
         job = submit(run.account, schedule.project, kind, inputs, step.parameters, name, limits=step.limits)
     except ValidationError as error:
         return fail_to_start(run, _without_names(" ".join(error.messages), inputs))
@@ -122,7 +123,9 @@ def _save(run: Run, *, needs_worker: bool = False) -> None:
     run.save()
 
 
-def _find(run: Run, spec: Input, source_type: str, source_id: str) -> Asset:
+def find_input(run: Run, step: Step, spec: Input, source_type: str, source_id: str) -> Asset | None:
+    if source_type == PREVIOUS:
+        return _previous_output(run, step, spec, source_id)
     project, noun = run.schedule.project, spec.type._meta.verbose_name
     here = project.assets.filter(deleted=None)
     made = Link.objects.filter(is_output=True, job__scheduled_steps__run=run)
@@ -144,6 +147,23 @@ def _find(run: Run, spec: Input, source_type: str, source_id: str) -> Asset:
     if found is None:
         raise ValidationError(problem)
     return found
+
+
+def _previous_output(run: Run, step: Step, spec: Input, role: str) -> Asset | None:
+    """What the step last made. A step keeps its key when the schedule is edited."""
+    earlier = StartedStep.objects.filter(
+        run__schedule=run.schedule, job__kind=step.kind, job__state=Job.State.SUCCEEDED
+    )
+    for started in earlier.select_related("run").order_by("-pk").iterator():
+        if started.run.chain[started.position].key == step.key:
+            made = spec.candidates(run.schedule.project).filter(
+                links__job=started.job_id, links__role=role, links__is_output=True
+            )
+            note = f"Step {run.chain.index(step) + 1} started afresh: what it last made is gone, or no longer suits."
+            if not made and note not in run.note:
+                run.add_note(note)
+            return made.first()
+    return None
 
 
 def _is_being_erased(inputs: Mapping[str, Asset]) -> bool:

@@ -7,6 +7,7 @@ from django.db.models import Value
 
 from apps.catalog.models import Asset
 from apps.jobs.registry import Input, Kind
+from apps.jobs.selection import select
 from apps.jobs.submit import with_fallbacks
 from apps.jobs.validation import check_compatibility, metadata_of
 from apps.schedules.steps import ASSET, STEP, EditorStep
@@ -32,12 +33,12 @@ def check_step(
         if source.startswith(f"{ASSET}:")
     }
     if len(fixed) == len(sources):
-        return check_compatibility(kind, with_fallbacks(kind, fixed), values)
+        return check_compatibility(kind, select(kind, with_fallbacks(kind, fixed), values), values)
     known = {spec.name: Metadata() for spec in kind.inputs if spec.fallback}
     for name, source in sources.items():
         method = (producer := _producer(source, earlier)) and _method(producer)
         known[name] = metadata_of(fixed[name]) if name in fixed else Metadata(model={"type": method} if method else {})
-    kind.parameters.model_validate(values).check(known)
+    kind.parse(values).check(known)
 
 
 def _method(producer: EditorStep) -> str | None:

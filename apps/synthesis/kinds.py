@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from django.db.models import Q
 
 from apps.catalog.models import Asset, Dataset, SavedModel, ZoneSet
-from apps.jobs.models import Job
+from apps.jobs.models import Job, Link
 from apps.jobs.registry import Input, Kind, Output, Sequel, all_kinds, names_nobody, register
 from apps.synthesis.previews import release_preview
 from apps.synthesis.results import (
@@ -21,16 +21,21 @@ from ml.synthesis.parameters import GENERATOR_LABELS, UNUSED_BY_MODEL, GenerateP
 from ml.synthesis.private.parameters import CountsParameters
 
 
-def _training_data(inputs: Mapping[str, Asset]) -> Asset | None:
+def _training_link(inputs: Mapping[str, Asset]) -> Link | None:
     training = Job.objects.filter(links__asset=inputs.get("model"), links__is_output=True)
-    return Dataset.objects.filter(links__job__in=training, links__is_output=False).first()
+    return Link.objects.filter(job__in=training, is_output=False, asset__type=Dataset.TYPE, asset__deleted=None).first()
+
+
+def _training_data(inputs: Mapping[str, Asset]) -> Asset | None:
+    link = _training_link(inputs)
+    return Dataset.objects.get(pk=link.asset_id) if link else None
 
 
 def _comparison(job: Job) -> Sequel | None:
-    real = Dataset.objects.filter(links__job=job, links__is_output=False).first()
+    real = job.links.filter(role="dataset", is_output=False).first()
     if not (real and job.parameters["compare"]):
         return None
-    inputs = {"real": real, "synthetic": job.outputs[0].asset}
+    inputs = {"real": real.read, "synthetic": job.outputs[0].asset}
     return Sequel(all_kinds()["compare"], inputs, {"seed": job.parameters["seed"]})
 
 
@@ -99,6 +104,7 @@ register(
                 required=False,
                 as_folder=True,
                 fallback=_training_data,
+                source_link=_training_link,
                 suggested=Q(pk=None),
             ),
         ),

@@ -8,7 +8,7 @@ from ml.traces.notices import grade_epsilon
 
 
 def release_preview(entry_point: str) -> Preview:
-    return Preview(entry_point, "synthesis/release_preview.html", _budget_after, needs="guarantee")
+    return Preview(entry_point, "synthesis/release_preview.html", _budget_after, reads_records=False, needs="guarantee")
 
 
 def _budget_after(form: Any, report: dict[str, Any]) -> dict[str, Any]:

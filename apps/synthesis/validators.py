@@ -20,7 +20,7 @@ def check_training(inputs: Mapping[str, Asset], parameters: TrainGeneratorParame
     check_release(inputs, parameters)
     if not parameters.spends or parameters.timezone:
         return
-    dataset = Dataset.objects.get(pk=inputs["dataset"].pk)
+    dataset = Dataset.of(inputs["dataset"])
     west, south, east, north = dataset.bounds
     local = tzfpy.get_tz((west + east) / 2, (south + north) / 2)
     noon = datetime.fromisoformat(f"{dataset.first_day}T12:00")
@@ -37,7 +37,7 @@ def check_release(inputs: Mapping[str, Asset], bounds: DomainSettings) -> None:
     """Checks the days and the area before the job starts. The job cannot, since its failure would reveal the data."""
     if not (bounds.first_day and bounds.last_day):
         return
-    dataset = Dataset.objects.get(pk=inputs["dataset"].pk)
+    dataset = Dataset.of(inputs["dataset"])
     if dataset.origin == Dataset.Origin.GENERATED:
         raise InputError(
             f"“{dataset}” is generated, and hiding its people would not hide the real ones. Choose those.", "dataset"

@@ -1,7 +1,10 @@
-"""Declares `import-traces`, `import-zones`, `prepare` and `export`."""
+"""Declares `import-traces`, `take-back`, `import-zones`, `prepare` and `export`."""
+
+from django.db.models import Q
 
 from apps.catalog.models import Dataset, Upload, ZoneSet
 from apps.jobs.registry import Input, Kind, Output, Preview, Search, names_nobody, register
+from apps.traces import deliveries
 from apps.traces.erasure import forget_import, search_import
 from apps.traces.previews import preview_context
 from apps.traces.results import (
@@ -11,6 +14,7 @@ from apps.traces.results import (
     import_finding,
     prepare_context,
     prepare_finding,
+    take_back_finding,
     zones_context,
     zones_finding,
 )
@@ -18,6 +22,8 @@ from ml.traces.exporting.parameters import ExportParameters
 from ml.traces.importing.parameters import ImportParameters
 from ml.traces.importing.zones.parameters import ZoneParameters
 from ml.traces.preparing.parameters import PrepareParameters
+
+CANNOT_GROW = "cannot take a delivery: it names no people, or a model made some of its records."
 
 register(
     Kind(
@@ -37,6 +43,16 @@ register(
                 "GeoPackage or "
                 "GPX, packed or not. Several files make one data set.",
             ),
+            Input(
+                "append_to",
+                Dataset,
+                "A data set that gets these records as its next delivery. Without one, a new data set is made.",
+                only=Dataset.CAN_GROW,
+                unless=CANNOT_GROW,
+                required=False,
+                title="Append to",
+                grows=deliveries.append,
+            ),
         ),
         outputs=(Output("dataset", Dataset, "{file.stem}", Dataset.Origin.OBSERVED),),
         result_template="traces/import_result.html",
@@ -50,6 +66,37 @@ register(
         ),
         forget=forget_import,
         search=Search("ml.traces.importing.search:search", search_import),
+        check=deliveries.check_import,
+        arguments=deliveries.import_arguments,
+    )
+)
+
+
+register(
+    Kind(
+        name="take-back",
+        title="Take back a delivery",
+        help="Make a new version of a data set, without one of its deliveries. A delivery that it replaced returns.",
+        icon="arrow-back-up",
+        parameters=deliveries.TakeBackParameters,
+        entry_point="",
+        queue="io",
+        saving_share=1,
+        inputs=(
+            Input(
+                "dataset",
+                Dataset,
+                "Its earlier versions keep the delivery, for the jobs that read them.",
+                only=Q(version__gt=1),
+                unless="has only one delivery. Delete it instead.",
+                grows=deliveries.take_back,
+            ),
+        ),
+        outputs=(Output("dataset", Dataset, ""),),
+        check=deliveries.check_take_back,
+        result_template="traces/take_back_result.html",
+        finding=take_back_finding,
+        forget=names_nobody,
     )
 )
 

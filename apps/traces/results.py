@@ -26,11 +26,27 @@ def import_finding(job: Job) -> str:
     of_people = f"of {counted(metrics['people'], 'person,people')}" if metrics["people"] else "that name no person"
     rejected = f"{metrics['rows_rejected']:,} rejected" if metrics["rows_rejected"] else "none rejected"
     kept, read = counted(metrics["rows_kept"], "record"), counted(metrics["rows_read"], "row")
-    return f"Kept {kept} {of_people}: {read} read, {rejected}."
+    if not (appended := job.report.get("appended")):
+        return f"Kept {kept} {of_people}: {read} read, {rejected}."
+    rows = f"{read} read, {metrics['rows_repeated']:,} repeated, {rejected}"
+    if not appended["is_new"]:
+        return f"Nothing was new, so the data set stays at version {metrics['version']}: {rows}."
+    instead = f" in place of delivery {appended['replaced']}" if appended["replaced"] else ""
+    return f"Appended {kept}{instead}: {rows}. Version {metrics['version']} has {metrics['records']:,}."
+
+
+def take_back_finding(job: Job) -> str:
+    metrics, report = job.metrics, job.report
+    restored = f", and delivery {report['restored']} counts again" if report["restored"] else ""
+    return (
+        f"Took back delivery {report['delivery']}{restored}. Version {metrics['version']} has "
+        f"{counted(metrics['records'], 'record')}, where there were {metrics['records_before']:,}."
+    )
 
 
 def import_context(job: Job, query: QueryDict) -> dict[str, Any]:
-    return {"map": dataset_map(Dataset.objects.get(links__job=job)), "columns": sorted(job.report["columns"].items())}
+    dataset = Dataset.objects.get(links__job=job, links__is_output=True)
+    return {"map": dataset_map(dataset), "columns": sorted(job.report["columns"].items())}
 
 
 def zones_finding(job: Job) -> str:

@@ -16,7 +16,7 @@ from django.template.defaultfilters import filesizeformat
 
 django.setup()
 
-from apps.catalog import orphans, records
+from apps.catalog import orphans
 from apps.catalog.models import Dataset
 from apps.core.connections import certificate_hint, direct_connection
 from apps.core.formatting import counted
@@ -85,10 +85,8 @@ def _storage() -> Iterator[Finding]:
 def _assets() -> Iterator[Finding]:
     names = list(stored_files())
     missing = {name for name in names if not default_storage.exists(name)} & set(stored_files())  # not just deleted
-    datasets = Dataset.objects.filter(records__gt=0).defer("profile")
-    listed = list(datasets.all())
-    tableless = set(listed) - set(records.RECORDS.select_each(listed, "SELECT FROM {table} LIMIT 0"))
-    lost = sorted(missing) + [f"the records of data set {dataset.pk}" for dataset in datasets if dataset in tableless]
+    fileless = Dataset.objects.filter(records__gt=0, deliveries=None).values_list("pk", flat=True)
+    lost = sorted(missing) + [f"the records of data set {pk}" for pk in fileless]
     if lost:
         yield "FAULT", f"{counted(len(lost), 'thing is,things are')} missing, such as {lost[0]}. Restore a backup."
     else:

@@ -51,7 +51,7 @@ def _add_flags(parser: argparse.ArgumentParser, kind: Kind) -> None:
         parser.add_argument("--mapping", metavar="NAME", help="start from this saved mapping; other flags override it")
         parser.add_argument("--save-mapping", metavar="NAME", default="", help="save the settings under this name")
         parser.add_argument("--replace-mapping", action="store_true", help="even if another mapping has that name")
-    if kind.outputs:
+    if kind.makes_assets:
         parser.add_argument("--name", default="", help="the name of what the job makes, by which other jobs take it")
     if kind.can_spend:
         parser.add_argument("--preview", action="store_true", help="say what epsilon would buy, and spend nothing")

@@ -46,7 +46,7 @@ def schema_problem() -> str:
 def bring_up_to_date() -> None:
     from apps.accounts.owner import ensure_owner
     from apps.catalog import orphans, pending_tables
-    from apps.catalog.publishing import recount_filled
+    from apps.catalog.upgrading import store_as_files
     from apps.jobs.models import Worker
 
     # In the database, since several machines may start at once.
@@ -56,8 +56,8 @@ def bring_up_to_date() -> None:
             if Worker.objects.any_running():
                 raise StartError(IN_USE)
             call_command("migrate", verbosity=0)
-        require_current()
-        recount_filled()
+        _require_schema_and_storage()
+        store_as_files()
         ensure_owner()
         pending_tables.drop_abandoned()
         if not os.environ.get("DATABASE_URL"):
@@ -65,6 +65,14 @@ def bring_up_to_date() -> None:
 
 
 def require_current() -> None:
+    from apps.catalog.models import Dataset
+
+    _require_schema_and_storage()
+    if Dataset.objects.filter(version=0).exists():
+        raise StartError(OLDER)
+
+
+def _require_schema_and_storage() -> None:
     from apps.catalog.storage import storage_problem
 
     if problem := schema_problem() or storage_problem():

@@ -19,7 +19,7 @@ def main(argv: list[str]) -> int:
     parser.add_argument(
         "--port", type=int, help=f"the port on {LOOPBACK} (default: {DEFAULT_PORT}, or else any free one)"
     )
-    parser.add_argument("--demo", action="store_true", help="the first time, simulate a city and run every kind of job")
+    parser.add_argument("--demo", action="store_true", help="the first time, simulate a city and run every method")
     add_worker_flags(parser)
     options = parser.parse_args(argv)
 

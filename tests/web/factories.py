@@ -89,7 +89,7 @@ def stub_job(team, kind="train-linker", inputs=None, metrics=None, state="succee
     """A job that no worker is told of, with the figures that a test needs."""
     job = team.project.jobs.create(
         kind=kind,
-        parameters=all_kinds()[kind].parameters(**settings).model_dump(mode="json"),
+        parameters=all_kinds()[kind].schema(**settings).model_dump(mode="json"),
         version="1",
         state=state,
         metrics=metrics or {},

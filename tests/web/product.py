@@ -20,17 +20,17 @@ COMMAND = [sys.executable, "-P", "-m", "mobilityweb"]
 TIMEOUT = 300  # seconds; only a failing test waits this long
 # Prints, for each asset, its type, its stored digest, and the digest of what a job would be given.
 DIGESTS_SCRIPT = """
-import json, tempfile
+import json
 from pathlib import Path
-from apps.catalog import records, storage
-from apps.catalog.models import Asset, Dataset
-found = {}
+from apps.catalog import storage
+from apps.catalog.models import Asset
+from apps.catalog.staging import stage
+from apps.core.scratch import scratch_folder
+from django.conf import settings
+settings.CACHE_BYTES, found = 0, {}
 for asset in Asset.objects.filter(deleted=None):
-    with tempfile.TemporaryDirectory() as folder:
-        storage.fetch(asset.folder, asset.files, Path(folder))
-        if asset.type == "dataset":
-            records.export(Dataset.objects.get(pk=asset.pk), Path(folder))
-        found[asset.name] = [asset.type, asset.digest, storage.digest(Path(folder))]
+    with scratch_folder("digests") as folder:
+        found[asset.name] = [asset.type, asset.digest, storage.digest(stage(asset, Path(folder)))]
 print(json.dumps(found))
 """
 

@@ -38,7 +38,7 @@ def strings_in_template(path):
 
 
 def test_a_notebook_can_run_every_kind():
-    assert {name: kind.entry_point for name, kind in all_kinds().items()} == ENTRY_POINTS
+    assert {name: kind.entry_point for name, kind in all_kinds().items() if kind.entry_point} == ENTRY_POINTS
 
 
 def test_every_app_is_generic_or_declares_kinds_or_is_home():
@@ -61,7 +61,7 @@ def test_a_generic_app_names_no_kind(app):
 
 @pytest.mark.parametrize("app", GENERIC_APPS)
 def test_a_generic_app_imports_no_package_of_a_kind(app, import_graph):
-    packages = {kind.entry_point.split(".")[1] for kind in all_kinds().values()} | {"stulig", "pmt"}
+    packages = {kind.entry_point.split(".")[1] for kind in all_kinds().values() if kind.entry_point} | {"stulig", "pmt"}
     forbidden = [f"ml.{package}" for package in packages - SHARED_ML_PACKAGES]
     chains = [import_graph.find_shortest_chain(f"apps.{app}", package, as_packages=True) for package in forbidden]
     assert [chain for chain in chains if chain] == []

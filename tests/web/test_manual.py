@@ -58,7 +58,8 @@ def test_the_commands_have_flags_and_values_that_exist(page):
     for arguments in commands(page):
         given = vars(run_parser().parse_args(arguments))
         kind = all_kinds()[given["kind"]]
-        parameters = kind.parameters(**{name: given[name] for name in kind.parameters.model_fields if name in given})
+        values = kind.schema(**{name: given[name] for name in kind.schema.model_fields if name in given})
+        parameters = kind.parse(values.model_dump(exclude_unset=True))
         parameters.check({slot.name: Metadata() for slot in kind.inputs if given[slot.name] or slot.fallback})
 
 

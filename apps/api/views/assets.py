@@ -34,6 +34,7 @@ class AssetName(Schema):
 
 class DatasetFacts(Schema):
     origin: models.Dataset.Origin
+    version: int
     timezone: str
     records: int = Field(description="Without the filled ones")
     filled_records: int = Field(description="That a model filled in")
@@ -75,6 +76,30 @@ class Asset(AssetName):
         return absolute_url(asset.get_absolute_url())
 
 
+class Version(Schema):
+    number: int
+    created: datetime
+    deliveries: list[int] = Field(description="A delivery has the number of the version that added it")
+    digest: str
+    records: int
+    people: int
+    first_day: date | None
+    last_day: date | None
+
+
+class Day(Schema):
+    date: date
+    records: int
+    people: int
+    new: int = Field(description="Never seen before")
+    returning: int = Field(description="Seen before, but not on the last day with records")
+    lost: int = Field(description="Seen on the last day with records, and not on this one")
+    accuracy: float | None = Field(description="The median, in metres")
+    expected_people: int | None
+    expected_records: int | None
+    flag: Literal["", "missing", "thin", "stray"]
+
+
 class Deletion(Schema):
     deleted: list[AssetName]
 
@@ -102,6 +127,22 @@ def get_asset(request: HttpRequest, asset_id: int) -> models.Asset:
     if asset.deleted:
         raise Http404
     return asset
+
+
+@router.get(
+    "/assets/{int:asset_id}/versions", response=with_errors(list[Version]), summary="List a data set's versions"
+)
+@paginated("number")
+def list_versions(request: HttpRequest, asset_id: int) -> QuerySet[models.Version]:
+    """The oldest come first."""
+    return get_visible(request, models.Dataset, asset_id).versions.all()
+
+
+@router.get("/assets/{int:asset_id}/days", response=with_errors(list[Day]), summary="List a data set's days")
+@paginated("date")
+def list_days(request: HttpRequest, asset_id: int) -> QuerySet[models.Day]:
+    """The local days that have records or are missing, the earliest first."""
+    return get_visible(request, models.Dataset, asset_id).days.all()
 
 
 @router.delete("/assets/{int:asset_id}", response=with_errors(Deletion), summary="Delete an asset")

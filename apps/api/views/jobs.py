@@ -1,7 +1,7 @@
 """Jobs: how they stand, and what they found."""
 
 import json
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -32,6 +32,8 @@ router = Router(tags=["Jobs"])
 class LinkedAsset(AssetName):
     digest: str = Field(description="When the job took or made it")
     deleted: bool
+    version: int | None = Field(description="Of a data set: the one that the job read or made")
+    since: date | None = Field(description="Of a data set: the first local day that the job read, if not all")
 
 
 class Restart(Schema):
@@ -107,6 +109,8 @@ def _by_role(links: list[models.Link]) -> dict[str, Any]:
             "type": link.asset.type,
             "name": link.asset.name,
             "digest": link.digest,
+            "version": link.version,
+            "since": link.since,
             "deleted": bool(link.asset.deleted),
         }
         for link in links

@@ -32,14 +32,14 @@ def _body(kind: Kind) -> type[BaseModel]:
     title, forbid_extra = kind.name.title().replace("-", ""), ConfigDict(extra="forbid")
     input_fields: dict[str, Any] = {spec.name: _input_field(spec) for spec in kind.inputs}
     inputs = create_model(f"{title}Inputs", __config__=forbid_extra, **input_fields)
-    parameters = create_model(f"{title}Parameters", __base__=kind.parameters)
+    parameters = create_model(f"{title}Parameters", __base__=kind.schema)
     needed = {name: 1 for name, field in inputs.model_fields.items() if field.is_required()}
     fields: dict[str, Any] = {
         "inputs": (inputs, ... if needed else Field(default_factory=inputs)),
         "parameters": (parameters, Field(default_factory=dict, validate_default=True)),
         "limits": (Limits, Field(default_factory=Limits)),
     }
-    if kind.outputs:
+    if kind.makes_assets:
         fields["name"] = (str, Field("", description="What to call the result. Empty picks a name."))
     main_defaults = {
         setting.name: setting.default

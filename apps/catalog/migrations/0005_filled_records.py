@@ -3,7 +3,7 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-    """`publishing.recount_filled` then measures each data set with filled records again, which takes the whole schema."""
+    """The next migration has every data set measured again, which fills these fields."""
 
     dependencies = [("catalog", "0004_storage_mark")]
     operations = [

@@ -52,6 +52,8 @@ def dataset(request: HttpRequest, dataset_id: int) -> HttpResponse:
     full_page = {
         "finding": _finding(profile, include_filled),
         "caution": _caution(dataset),
+        "flagged_days": dataset.days.exclude(flag="").count(),
+        "appender": dataset.can_grow and importer_of(Dataset),
         "ledger": Ledger(dataset),
         "filled_share": dataset.filled_records / (dataset.records + dataset.filled_records),
         "map": maps.dataset_map(dataset, include_filled=include_filled),
@@ -83,7 +85,7 @@ def _finding(profile: Profile, include_filled: bool) -> str:
     records, days = counted(period.records, noun), counted((period.last_day - period.first_day).days + 1, "day")
     if median_records is None:
         return f"{records} over {days}."
-    owners = counted(profile.owners, "person,people" if profile.owner == "person" else "trajectory,trajectories")
+    owners = counted(profile.all_owners, "person,people" if profile.owner == "person" else "trajectory,trajectories")
     interval = (
         ""
         if median_interval is None

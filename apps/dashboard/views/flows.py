@@ -58,7 +58,10 @@ def download(request: HttpRequest, dataset_id: int) -> HttpResponse:
     choices = _zonings(dataset)
     zoning = choices[_selected_zoning(dataset, choices, request.GET)][1]
     table = moves.flows(dataset, zoning, include_filled=maps.includes_filled(dataset, request.GET)).table
-    header = ["origin", "destination", "moves", "people" if dataset.people else "trajectories"]
+    counts = ["moves", "people" if dataset.people else "trajectories"]
+    if (dataset.profile or {}).get("sampled_from"):  # so that no program takes them for totals
+        counts = [f"{name}_in_sample" for name in counts]
+    header = ["origin", "destination", *counts]
     return csv_download("flows.csv", header, table.itertuples(index=False))
 
 

@@ -8,7 +8,7 @@ from django.core.paginator import Page, Paginator
 from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 
 from apps.accounts.access import get_visible
-from apps.catalog import owners, records
+from apps.catalog import owners, tracks
 from apps.catalog.models import Dataset
 from apps.core.downloads import csv_download
 from ml.traces.export_format import IMPUTED_COLUMN, PROBABILITY_COLUMN, TIMEZONE_COLUMN
@@ -68,7 +68,7 @@ def _selected_owner(
 
 def _read(dataset: Dataset, owner: owners.Owner, query: QueryDict) -> tuple[Page[int], Traces]:
     page = Paginator(range(owner.records + owner.filled), PAGE_RECORDS).get_page(query.get("page"))
-    return page, records.track(dataset, owner.id, page.start_index() - 1, PAGE_RECORDS)
+    return page, tracks.track(dataset, owner.id, page.start_index() - 1, PAGE_RECORDS)
 
 
 def _count_impossible_jumps(traces: Traces) -> int:

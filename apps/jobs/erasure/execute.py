@@ -10,21 +10,20 @@ from django.db import connection, transaction
 from django.utils import timezone
 
 from apps.accounts.log import Action
-from apps.catalog import records, storage
+from apps.catalog import storage
+from apps.catalog.cache import purge_cache
 from apps.catalog.models import Dataset, SavedModel, Upload
-from apps.catalog.publishing import empty_dataset, fill_dataset, keep_provenance
-from apps.catalog.staging import purge_cache
 from apps.core.formatting import counted
 from apps.core.scratch import scratch_folder
 from apps.jobs import ledger
 from apps.jobs.deletion import clear_result, discard, purge_asset
+from apps.jobs.erasure.datasets import recompute, rewrite_files, suppress
 from apps.jobs.erasure.plan import ErasurePlan, make_plan
 from apps.jobs.erasure.redaction import redact
 from apps.jobs.erasure.saved_models import mark
 from apps.jobs.models import Erasure, Job
 from ml.contract import REPORT_FILE
 from ml.traces.provenance import Provenance
-from ml.traces.records import Traces, read_chunks, read_description, write_chunks
 
 logger = logging.getLogger(__name__)
 
@@ -75,6 +74,8 @@ def _rewritten_folder(erasure: Erasure) -> str:
 
 def _erase(erasure: Erasure, plan: ErasurePlan, scratch: Path) -> list[str]:
     from_others = list(_erase_outside_records(erasure, plan, scratch))
+    for dataset in Dataset.objects.filter(Dataset.CAN_GROW, erasures=erasure).order_by("pk"):
+        suppress(dataset, erasure.person)
     # Last, as in a deletion, since it locks the table of all records: any other order could deadlock with one.
     from_records = list(_erase_records(plan.datasets, erasure, plan.ids, scratch))
     # Under that lock, so that of two projects that erase one person at once, the second sees what the first did.
@@ -115,21 +116,15 @@ def _temp_folder(scratch: Path) -> Path:
 def _erase_records(
     datasets: dict[Dataset, Provenance | None], erasure: Erasure, ids: list[str], scratch: Path
 ) -> Iterator[str]:
-    # All are read before any is dropped, since they are read through another connection, which would wait for this one.
-    for dataset in datasets:
-        records.export(dataset, exported := _temp_folder(scratch))
-        others = (Traces(chunk.records[~chunk.records["person"].isin(ids)]) for chunk in read_chunks(exported))
-        write_chunks(scratch / str(dataset.pk), others, *read_description(exported))
     for dataset, provenance in datasets.items():
-        before, source = dataset.records + dataset.filled_records, scratch / str(dataset.pk)
-        if provenance:
-            provenance.without(ids).write(source)
-            discard(dataset.folder)
-            keep_provenance(dataset, source, f"{_rewritten_folder(erasure)}/dataset-{dataset.pk}")
-        empty_dataset(dataset)
-        fill_dataset(dataset, source)
+        rewrite_files(dataset, provenance, ids, f"{_rewritten_folder(erasure)}/dataset-{dataset.pk}", scratch)
+    for dataset, provenance in datasets.items():
+        before = dataset.records + dataset.filled_records
+        recompute(dataset, scratch)
         if removed := before - dataset.records - dataset.filled_records:
             yield f"Removed {counted(removed, 'record')} from “{dataset}”."
+        elif not provenance:
+            yield f"Removed the person from the earlier versions of “{dataset}”."
         else:
             yield f"No record of “{dataset}” stands for the person, but its model learnt from their data set."
     transaction.on_commit(purge_cache, robust=True)  # each machine also does so by itself

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from apps.accounts.log import Action, Actor, record
 from apps.accounts.models import Account
-from apps.catalog import owners, records
+from apps.catalog import owners, tracks
 from apps.catalog.models import Asset, Dataset, Upload
 from apps.catalog.uploads import count_unfinished
 from apps.core.formatting import counted
@@ -40,7 +40,7 @@ def find_matches(dataset: Dataset, person: str) -> list[DatasetMatch]:
 
     derived = {asset.pk for asset in lineage.descendants([dataset], Dataset.TYPE)}
     related = {asset.pk for asset in reachable([dataset], relatives)}
-    digests = records.digests(found, person) if any(other.pk not in related for other in found) else {}
+    digests = tracks.fingerprints(found, person) if any(other.pk not in related for other in found) else {}
 
     def overlapping(asset: Asset) -> list[Dataset]:
         own = next((record_digests for other, record_digests in digests.items() if other.pk == asset.pk), set())

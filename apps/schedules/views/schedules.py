@@ -110,7 +110,9 @@ def _plan(schedule: Schedule) -> Iterator[dict[str, Any]]:
         kind, inputs = step.declaration, []
         for spec, source_type, source_id in step.sources():
             source = step.inputs[spec.name]
-            label = choices.label_of(choices.choices(schedule.project, spec, order[:position]), source)
+            label = choices.label_of(
+                choices.choices(schedule.project, step.declaration, spec, order[:position]), source
+            )
             title = spec.title or str(spec.type._meta.verbose_name).capitalize()
             if label and source_type == INBOX:
                 label += f" ({schedule.project.inboxes.get(pk=int(source_id)).location})"

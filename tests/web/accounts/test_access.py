@@ -87,6 +87,8 @@ def values(linker_project, route, visitor):
         "table": "people",
         **dict.fromkeys(["zoom", "x", "y"], 0),
     }
+    if route in ("api:list_versions", "api:list_days"):
+        found["asset_id"] = linker_project.checkins.pk
     if route.startswith("forecast-"):
         found["job_id"] = lambda: forecast_in(project, linker_project.checkins).pk
     if route.startswith("entropy-"):

@@ -98,7 +98,7 @@ def test_every_kind_has_a_typed_operation(database):
         operation = schema["paths"][f"/api/v1/projects/{{project_id}}/jobs/{kind.name}"]["post"]
         body = fields(operation["requestBody"]["content"]["application/json"]["schema"])
         assert list(fields(body["inputs"])) == [slot.name for slot in kind.inputs]
-        assert fields(body["parameters"]).keys() == kind.parameters.model_fields.keys()
+        assert fields(body["parameters"]).keys() == kind.schema.model_fields.keys()
 
 
 def test_a_file_is_uploaded_imported_and_deleted(team):
@@ -158,6 +158,7 @@ def test_the_manuals_commands_and_requests_work_as_they_are_written(site, team, 
 def test_an_empty_query_parameter_counts_as_left_out(linker_project):
     api, checked = linker_project.team.api, 0
     ids = {"project_id": linker_project.team.project.pk, "job_id": linker_project.training.pk}
+    ids["asset_id"] = linker_project.checkins.pk
     for path, operations in api.get("/openapi.json").json()["paths"].items():
         if names := [each["name"] for each in operations.get("get", {}).get("parameters", []) if each["in"] == "query"]:
             url = path.removeprefix("/api/v1").format(**ids)

@@ -11,7 +11,7 @@ from django.contrib.gis.geos import Point, libgeos
 from django.core.management import call_command
 from django.db import transaction
 
-from apps.catalog import density
+from apps.catalog import density, records
 from apps.catalog.publishing import publish_dataset
 from apps.catalog.staging import stage
 from ml.traces.records import Traces
@@ -46,7 +46,7 @@ def test_geodjango_works_with_the_libraries_inside_the_wheels():
     assert Point(90, 0, srid=4326).transform(3857, clone=True).x == pytest.approx(6378137 * math.pi / 2)
 
 
-def test_records_come_back_from_postgis_unchanged(team, tmp_path):
+def test_records_come_back_from_storage_and_postgis_unchanged(team, tmp_path):
     dataset = publish(
         team,
         tmp_path,
@@ -59,7 +59,9 @@ def test_records_come_back_from_postgis_unchanged(team, tmp_path):
         accuracy=[None, 1.5, 0],
         utc_offset=[None, -14400, -18000],
     )
+    records.export(dataset, tmp_path / "exported")
     staged, source = Traces.read(stage(dataset, tmp_path)), Traces.read(tmp_path / "source")
+    pd.testing.assert_frame_equal(Traces.read(tmp_path / "exported").records, source.records, check_exact=True)
     pd.testing.assert_frame_equal(staged.records, source.records, check_exact=True)
     assert (staged.timezone, dataset.people, dataset.records) == ("Asia/Kolkata", 3, 3)
     assert {hour: n for hour, n in enumerate(np.sum(dataset.profile["week"], axis=0)) if n} == {1: 2, 5: 1}

@@ -9,8 +9,9 @@ from playwright.sync_api import expect
 
 from apps.catalog import density, moves, owners
 from apps.catalog.models import Dataset
-from apps.catalog.publishing import publish_dataset, recount_filled
+from apps.catalog.publishing import publish_dataset
 from apps.catalog.staging import stage
+from apps.catalog.upgrading import store_as_files
 from apps.jobs.erasure.start import request_erasure
 from ml.traces.records import Traces
 from tests.web.worker import wait_for_erasure
@@ -90,8 +91,9 @@ def test_someone_with_only_filled_records_is_still_found_and_such_a_data_set_ope
     assert "every record" in response.text
 
 
-def test_a_stored_data_set_that_counts_its_filled_records_is_measured_again(team, tmp_path):
+def test_a_data_set_that_only_postgis_holds_gets_its_file_and_is_measured_again(team, tmp_path):
     dataset = publish(team, tmp_path, [None, None, 0.7, 0.25])
+    before = marks(dataset, tmp_path)
     right = Dataset.objects.values().get(pk=dataset.pk)
     whole = {key: value for key, value in dataset.profile["with_filled"].items() if key != "with_filled"}
     with transaction.atomic(), connection.cursor() as cursor:
@@ -100,10 +102,15 @@ def test_a_stored_data_set_that_counts_its_filled_records_is_measured_again(team
             cursor.execute(f"ALTER TABLE {with_filled.of(dataset)} RENAME TO {table.of(dataset)}")
         cursor.execute(f"ALTER TABLE {owners.OWNERS.of(dataset)} DROP COLUMN filled")
         stale = {"records": 8, "filled_records": 0, "profile": whole, "density_peaks_with_filled": []}
-        Dataset.objects.filter(pk=dataset.pk).update(**stale)
+        Dataset.objects.filter(pk=dataset.pk).update(**stale, version=0)
+        for rows in (dataset.deliveries, dataset.versions, dataset.days):
+            rows.all().delete()
 
-    recount_filled()
-    assert Dataset.objects.values().get(pk=dataset.pk) == right
+    store_as_files()
+    assert Dataset.objects.values().get(pk=dataset.pk) == right | {
+        "stored_bytes": pytest.approx(right["stored_bytes"], 0.1)
+    }
+    assert marks(dataset, tmp_path) == before
     assert totals(team, dataset) == [6, 6, 1]
     assert totals(team, dataset, **{"include-filled": "on"}) == [8, 8, 2]
     assert (owners.find(dataset, "a").records, owners.find(dataset, "a").filled) == (2, 2)

@@ -91,7 +91,6 @@ def test_deleting_shows_what_depends_and_then_frees_everything(team, chain):
     page = team.page(f"/assets/{chain.dataset.pk}/delete/")
     assert str(chain.training) in page
     assert chain.model.name in page
-    assert (settings.HOME / "cache" / chain.dataset.digest).exists()
     assert team.stored.holding(chain.mark)
     finding = chain.training.finding
 

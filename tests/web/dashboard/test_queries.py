@@ -25,13 +25,14 @@ from apps.jobs.registry import all_kinds
 from tests.web.team import new_account
 
 FEW, MANY, MORE = 2, 51, 53  # a page has 50 rows at most, or 100 in the API and the admin
-ROW = re.compile(r'<tr|<li|list-group-item|href="/(?:jobs|datasets|models|zones|schedules)/|"created"')
+ROW = re.compile(r'<tr|<li|list-group-item|href="/(?:jobs|datasets|models|zones|schedules)/|"created"|"returning"')
 
 # By route, the row that its address names. These grow with a project's use.
 PAGED = {
     **dict.fromkeys(["project", "jobs", "assets", "sweeps", "new-sweep", "schedules", "team", "log"], "project"),
     **dict.fromkeys(["workers", "api:list_assets", "api:list_jobs"], "project"),
     "dataset": "dataset",
+    **dict.fromkeys(["dataset-health", "api:list_versions", "api:list_days"], "dataset"),
     "zones": "zones",
     "model": "model",
     "schedule": "schedule",
@@ -106,6 +107,10 @@ class Rows:
         job = self.training(number, model)
         self.new_job("generate", {"model": self.model}, "queued", queue="unserved", follows=job)
         self.new_job("export", {"dataset": dataset}, "failed", error="It failed.")
+        counts = {"records": 1, "people": 1}
+        for each in (2 * number - 1, 2 * number):
+            self.dataset.versions.create(number=each, deliveries=[each], **counts)
+            self.dataset.days.create(date=now.date() + timedelta(each), new=0, returning=0, lost=0, **counts)
         self.sweep.jobs.add(job)
         Sweep.objects.create(settings=["states"]).jobs.add(self.training(number, self.assets()[2]))
         for each in (2 * number - 1, 2 * number):

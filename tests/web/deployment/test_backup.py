@@ -28,6 +28,7 @@ from tests.web.product import (
     service,
 )
 from tests.web.team import Visitor
+from tests.web.traces.deliveries import HEADER, rows
 
 
 @contextmanager
@@ -49,10 +50,13 @@ def test_every_asset_comes_back_with_its_digest_and_works(tmp_path_factory):
     with servers.running(source):  # or each command would start and stop them
         run(source, "simulate-city", "--people", 12, "--days", 35, "--name", "town")
         training = run(source, "train-linker", "--dataset", "town checkins", "--method", "counts", "--name", "linker")
+        for number, flags in enumerate([["--name", "panel"], ["--append-to", "panel"]]):
+            (file := archive.with_name(f"{number}.csv")).write_text(HEADER + rows(number))
+            last = run(source, "import-traces", "--file", file, *flags)
         before = asset_digests(source)
         with locked_pending_table(source):
             result = command(source, "backup", archive)
-    assert (result.returncode, "5 assets" in result.stdout) == (0, True), result
+    assert (result.returncode, "6 assets" in result.stdout) == (0, True), result
     assert {type for type, *_ in before.values()} == {"dataset", "zones", "model"}
     shutil.rmtree(source)
 
@@ -72,7 +76,8 @@ def test_every_asset_comes_back_with_its_digest_and_works(tmp_path_factory):
             visitor.get(link)
             assert f"{training['metrics']['acc_at_1']:.1%}" in visitor.get(f"/jobs/{training['id']}/").text
             assert visitor.get(f"/jobs/{training['id']}/files/predictions.csv").text.count("\n") > 10
-        assert run(target, "simulate-city", "--people", 3, "--days", 2)["id"] == training["id"] + 1
+        taken_back = run(target, "take-back", "--dataset", "panel", "--delivery", 2)
+        assert (taken_back["id"], taken_back["metrics"]["records"]) == (last["id"] + 1, 30)
 
 
 def test_a_backup_is_private_holds_each_file_with_its_digest_and_names_those_that_are_missing(team, tmp_path):

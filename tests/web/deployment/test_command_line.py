@@ -66,7 +66,8 @@ def test_jobs_find_their_inputs_by_name_and_write_their_files(database, tmp_path
     status, imported = run_json("import-traces", "--file", traces_file, "--name", "by name", "--out", tmp_path)
     rows = checkins_csv().count("\n")
     assert (status, list(imported)) == (0, ["id", "kind", "state", "error", "metrics", "outputs"])
-    assert imported["metrics"] == {"rows_read": rows, "rows_kept": rows - 1, "rows_rejected": 1, "people": 12}
+    counts = {"rows_read": rows, "rows_kept": rows - 1, "rows_rejected": 1, "rows_repeated": 0, "people": 12}
+    assert imported["metrics"] == counts
     assert pd.read_csv(tmp_path / "rejected.csv")["line"].tolist() == [rows + 1]
 
     dataset = ["--dataset", "by name"]

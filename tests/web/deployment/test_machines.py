@@ -22,6 +22,7 @@ from django.core.files.storage import default_storage
 
 from apps.catalog.storage import fetch, store
 from apps.core.storage import BucketStorage
+from apps.jobs.deletion import delete
 from apps.schedules import locations
 from ml.cancelling import Cancelled, cancel_scope
 from mobilityweb.cli import doctor
@@ -41,6 +42,7 @@ from tests.web.product import (
 from tests.web.samples import checkins_csv
 from tests.web.schedules.helpers import ONE_RECORD, collect_inbox, import_step, jobs_of, make_inbox, save_schedule
 from tests.web.team import Visitor
+from tests.web.traces.deliveries import append, exported, rows, start
 
 pytestmark = pytest.mark.slow
 two_gpus = servers.two_gpus
@@ -127,6 +129,16 @@ def bucket(s3_variables, monkeypatch):
     monkeypatch.setattr(default_storage, "_wrapped", bucket)
     yield bucket
     bucket.bucket.objects.filter(Prefix="transfers/").delete()
+
+
+def test_a_data_set_in_a_bucket_grows_shows_a_track_and_is_staged_from_cached_files(team, bucket):
+    dataset = start(team, rows(0))
+    append(team, dataset, rows(0, range(2)) + rows(1))
+    assert team.page(f"{dataset.get_absolute_url()}track.csv", person="phone-1").count("phone-1") == 10
+    assert len(exported(team, dataset)) == 60
+    bucket.bucket.objects.filter(Prefix="transfers/").delete()
+    assert len(exported(team, dataset, last_days=1)) == 30
+    delete(dataset)
 
 
 def test_a_cancel_ends_a_download_from_a_bucket(bucket, tmp_path):

@@ -58,7 +58,7 @@ def download(page, link):
 def test_every_kind_has_a_result_and_no_job_was_made_twice(demo):
     titles = [title for _, title in demo.jobs]
     assert demo.listed.count("state-succeeded") == len(titles)
-    assert set(titles) == {kind.title for kind in all_kinds().values()}
+    assert set(titles) == {kind.title for kind in all_kinds().values() if kind.entry_point}
     repeated = {title: titles.count(title) for title in titles if titles.count(title) > 1}
     assert repeated == {"Simulate a city": 2, "Train linker": 2, "Forecast": 1 + SWEPT_FORECASTS}
 

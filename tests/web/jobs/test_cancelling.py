@@ -10,10 +10,11 @@ from django.conf import settings
 from django.core.files.storage import FileSystemStorage
 from django.db import OperationalError, connection
 
-from apps.catalog import density, pending_tables, records
+from apps.catalog import density, pending_tables, records, storage
 from apps.jobs import runner, states, sweeper
 from apps.jobs.limits import ResourceLimits
 from apps.jobs.models import Job
+from ml.cancelling import raise_if_cancelled
 from ml.traces import records as stored_records
 from ml.traces.profiling import measure
 from tests.web.factories import csv_for, make_dataset, stub_job
@@ -49,7 +50,7 @@ def stall_in_profiling(stall, patch):
 
 
 def stall_in_duckdb(stall, patch):
-    def count(database):
+    def count(database, **options):
         stall.begin(database.interrupt)
         database.execute("SELECT max(hash(i)) FROM range(1000000000000000) t(i)").fetchall()
 
@@ -66,11 +67,11 @@ def stall_in_storage(stall, patch):
 
 
 def stall_in_staging(stall, patch):
-    def copy_out(query, schema, target, copy_out=records.copy_out):
-        stall.begin("SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'PgSleep'")
-        copy_out(f"SELECT ({ENDLESS_QUERY})::text", schema, target)
+    def fetch(folder, names, target):
+        for _ in stall.forever():
+            raise_if_cancelled()
 
-    patch.setattr(records, "copy_out", copy_out)
+    patch.setattr(storage, "fetch", fetch)
 
 
 class Stall:
@@ -142,18 +143,18 @@ def stalled(team, monkeypatch):
     ],
 )
 def test_a_cancel_frees_the_slot(team, stalled, install_stall, monkeypatch):
-    created = []
+    created, has_tables = [], install_stall not in (stall_in_staging, stall_in_storage)
     monkeypatch.setattr(
         pending_tables,
         "create",
         lambda *parts, create=pending_tables.create: created.append(create(*parts)) or created[-1],
     )
     with stalled(install_stall) as running:
-        eventually(lambda: created or install_stall is stall_in_staging)  # the figures are computed beside the load
+        eventually(lambda: created or not has_tables)  # the figures are computed beside the load
         pending = {table.name for table in created} & set(connection.introspection.table_names())
         states.cancel(running.job.pk)
     assert (running.job.state, running.job.error, team.project.assets.count()) == ("cancelled", "", 1)
-    assert bool(pending) == (install_stall is not stall_in_staging)
+    assert bool(pending) == has_tables
     eventually(lambda: pending_tables.drop_abandoned() or pending.isdisjoint(connection.introspection.table_names()))
 
 

@@ -41,7 +41,7 @@ assert os.wait()[1] == 0
 
 @pytest.mark.slow
 def test_importing_the_entry_points_leaves_a_process_that_can_fork():
-    modules = {kind.entry_point.partition(":")[0] for kind in all_kinds().values()}
+    modules = {kind.entry_point.partition(":")[0] for kind in all_kinds().values() if kind.entry_point}
     assert subprocess.run([sys.executable, "-c", IMPORT_AND_FORK, *modules], timeout=TIMEOUT).returncode == 0
 
 

@@ -35,7 +35,7 @@ def stored_files():
 def test_a_job_stores_every_default_and_its_seed(linker_project):
     assert (
         linker_project.training.parameters
-        == all_kinds()["train-linker"].parameters(method="stulig", control_share=0, epochs=2).model_dump()
+        == all_kinds()["train-linker"].schema(method="stulig", control_share=0, epochs=2).model_dump()
     )
     assert "seed" in linker_project.training.parameters
     assert linker_project.training.device

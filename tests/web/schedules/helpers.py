@@ -40,7 +40,8 @@ def save_weekly_recipe(page, settings=QUICK_SETTINGS):
     folder = Path(inbox.locator("code").inner_text())
     for number, values in settings.items():
         step = page.get_by_role("region", name=f"Step {number}")
-        step.get_by_text("More settings").click()
+        if step.locator("details").get_attribute("open") is None:
+            step.get_by_text("More settings").click()
         for label, value in values.items():
             field = step.get_by_label(label, exact=True)
             (field.select_option if field.evaluate("field => field.tagName") == "SELECT" else field.fill)(value)
