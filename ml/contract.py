@@ -34,6 +34,10 @@ class InputError(Exception):
         self.field = field
 
 
+class Interrupted(Exception):
+    """A process or a machine that did part of the work was lost. The job is tried again, from its checkpoint."""
+
+
 class Parameters(BaseModel):
     """The settings of one kind of job. Modules that define them stay light, because the web process imports them."""
 

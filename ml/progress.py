@@ -22,6 +22,19 @@ def between(start: float, end: float, progress: ProgressCallback) -> ProgressCal
     return lambda share: progress(start + (end - start) * share)
 
 
+@dataclass(frozen=True)
+class LocalProgress:
+    """Reports in this process, and is silent in any other that it is sent to."""
+
+    progress: ProgressCallback
+
+    def __call__(self, share: float) -> None:
+        self.progress(share)
+
+    def __reduce__(self) -> tuple[type[Self], tuple[ProgressCallback]]:
+        return type(self), (silent,)
+
+
 def side_by_side(tasks: int, progress: ProgressCallback) -> list[ProgressCallback]:
     """One for each of the tasks, which run at once and count alike."""
     shares = [0.0] * tasks

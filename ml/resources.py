@@ -13,6 +13,9 @@ PROCESS = Path("/proc/self")
 NO_LIMIT = (OSError, KeyError, ValueError)  # a file or a line is missing, or it says "max"
 # Why a sound GPU cannot compute for a while, by the words of torch's error.
 GPU_IS_BUSY = {"out of memory": "the GPU's memory is full", "busy or unavailable": "another process holds the GPU"}
+POOL_MEMORY_SHARE = 0.5  # the rest is for the job's own process, and for other jobs
+
+job_memory = math.inf  # in bytes; a job's process sets the limit at which it would be stopped
 
 
 class Memory(NamedTuple):
@@ -48,6 +51,10 @@ def cores() -> int:
             if quota > 0:
                 found.append(math.ceil(quota / period))
     return min(found)
+
+
+def affordable_processes(bytes_each: int) -> int:
+    return min(cores(), int(POOL_MEMORY_SHARE * min(memory().total, job_memory) / bytes_each))
 
 
 def thread_limits() -> dict[str, str]:

@@ -9,8 +9,13 @@ from apps.core.scratch import scratch_folder
 from apps.evaluation.lineage import is_linked, model_link, source_link, training_link
 from apps.jobs.validation import metadata_of
 from ml.contract import InputError
-from ml.evaluation.parameters import AuditParameters, CompareParameters, member_and_control_parts, require_size
-from ml.traces.provenance import ALIASES_FILE, PROVENANCE_FILE, Provenance
+from ml.evaluation.parameters import (
+    AuditParameters,
+    CompareParameters,
+    member_and_control_parts,
+    require_auditable_size,
+)
+from ml.traces.provenance import ALIASES_FILE, Provenance
 
 
 def check_compare(inputs: Mapping[str, Asset], parameters: CompareParameters) -> None:
@@ -18,9 +23,6 @@ def check_compare(inputs: Mapping[str, Asset], parameters: CompareParameters) ->
         link = source_link(synthetic := inputs["synthetic"])
         cause = f"came from “{link.asset}”, which is gone" if link else "was not made from another data set here"
         raise InputError(f"“{synthetic}” {cause}. Choose the data set to compare it with as “Real” (--real).", "real")
-    if PROVENANCE_FILE not in inputs["synthetic"].files:  # beside a generator's own data, a sample of people is read
-        for role in ("real", "synthetic"):
-            require_size(role, metadata_of(inputs[role]).records)
 
 
 def check_audit(inputs: Mapping[str, Asset], parameters: AuditParameters) -> None:
@@ -28,8 +30,8 @@ def check_audit(inputs: Mapping[str, Asset], parameters: AuditParameters) -> Non
     synthetic, real = inputs["synthetic"], inputs.get("real")
     with suppress(OSError), scratch_folder("provenance") as folder:  # if the storage is away, the job checks this
         storage.fetch(synthetic.folder, set(synthetic.files) - {ALIASES_FILE}, folder)
-        member_and_control_parts(Provenance.read(folder))
-    require_size("synthetic", metadata_of(synthetic).records)
+        member_and_control_parts(provenance := Provenance.read(folder))
+        require_auditable_size(metadata_of(synthetic).records, provenance)
     link = training_link(synthetic)
     if not real:
         cause = f"The model learnt from “{link.asset}”, which" if link else "The data that the model learnt from"

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import logging
 import os
 import pkgutil
 import shutil
@@ -12,7 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TextIO
 
-from ml.contract import InputError, Reporter
+from ml import resources
+from ml.contract import InputError, Interrupted, Reporter
 
 REQUEST_FILE = "request.json"
 OUTPUT_FILE = "output.log"
@@ -58,6 +60,17 @@ class PipeReporter(Reporter):
         return file if (file := self.resumed / name).is_file() else None
 
 
+class _LogHandler(logging.Handler):
+    """Takes to the job's log what code that has no reporter says."""
+
+    def __init__(self, reporter: Reporter) -> None:
+        super().__init__()
+        self.reporter = reporter
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.reporter.log(record.getMessage())
+
+
 def _storable(text: str) -> str:
     """Messages quote users' files, and PostgreSQL stores neither NUL nor half a surrogate pair."""
     return text.replace("\0", "\N{REPLACEMENT CHARACTER}").encode(errors="replace").decode()
@@ -93,6 +106,8 @@ def run(request: dict[str, Any], reporter: PipeReporter) -> None:
         )
     except InputError as error:
         reporter.send("error", message=DISK_FULL if is_disk_full(error) else _storable(str(error)))
+    except Interrupted as error:
+        reporter.send("interrupted", message=_storable(str(error)))
     except Exception as error:
         reporter.log(traceback.format_exc())
         unexpected = f"The job stopped on an unexpected {type(error).__name__}: {error}"
@@ -108,4 +123,8 @@ def main(scratch: Path, events: int) -> None:
     _lower_priority()
     with os.fdopen(events, "w") as pipe:
         request = json.loads((scratch / REQUEST_FILE).read_text())
-        run(request, PipeReporter(pipe, Path(request["resumed"]), Path(request["handover"])))
+        reporter = PipeReporter(pipe, Path(request["resumed"]), Path(request["handover"]))
+        resources.job_memory = request["memory"]
+        logging.getLogger("ml").setLevel(logging.INFO)
+        logging.getLogger("ml").addHandler(_LogHandler(reporter))
+        run(request, reporter)

@@ -13,7 +13,7 @@ from apps.catalog.models import Asset, Dataset
 from apps.catalog.staging import stage
 from apps.jobs.child import OUTPUT_FILE, REQUEST_FILE
 from apps.jobs.forkserver import JobProcess
-from apps.jobs.limits import ResourceLimits
+from apps.jobs.limits import MB, ResourceLimits
 from apps.jobs.registry import Kind
 from ml.contract import Metrics
 
@@ -29,7 +29,7 @@ class JobFailed(Exception):
 
 
 class Crashed(JobFailed):
-    """The process ended with neither a result nor an error."""
+    """The process ended with neither a result nor an error, or it lost one that did part of its work."""
 
 
 class Listener:
@@ -86,7 +86,7 @@ def compute(
     listener: Listener, request: dict[str, Any], scratch: Path, stop: threading.Event, limits: ResourceLimits
 ) -> Metrics:
     """Run the request and pass on what it reports. The process is killed as soon as `stop` is set."""
-    (scratch / REQUEST_FILE).write_text(json.dumps(request))
+    (scratch / REQUEST_FILE).write_text(json.dumps(request | {"memory": limits.memory_mb * MB}))
     (output_file := scratch / OUTPUT_FILE).touch()
     read_end, write_end = os.pipe()
     with os.fdopen(read_end, "rb") as messages:
@@ -102,6 +102,8 @@ def compute(
                         return dict(message["metrics"])
                     case "error":
                         raise JobFailed(message["message"])
+                    case "interrupted":
+                        raise Crashed(message["message"])
                     case "progress":
                         listener.progress(**message)
                     case "device":

@@ -37,6 +37,7 @@ register(
                 "Check-ins of known people.",
                 only=Q(people__gte=2),
                 unless="names fewer than two people, so there is nobody to tell apart.",
+                as_folder=True,
             ),
         ),
         outputs=(Output("model", SavedModel, "{dataset} {method}"),),

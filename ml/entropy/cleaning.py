@@ -34,7 +34,7 @@ class CleaningLimits:
 
     @classmethod
     def estimate(cls, chunks: Iterable[Traces], n_records: int, zones: Zones, parameters: EntropyParameters) -> Self:
-        """A limit that the settings leave empty comes from a sample of the steps."""
+        """A limit that the settings leave empty comes from a sample of the steps. The chunks hold ``n_records``."""
         samples = [_sample_steps(chunk.records, SAMPLE_SIZE / n_records, zones, parameters) for chunk in chunks]
         minutes, speeds = np.concatenate([np.empty((2, 0)), *samples], axis=1)
         max_speed, silence = DEFAULT_MAX_SPEED, np.inf

@@ -8,6 +8,7 @@ from ml.metadata import Inputs
 
 DEFAULT_H3 = 9
 MAX_STATES = 20_000
+MAX_SCORED_RECORDS = 12_000_000  # of a larger data set, a sample of people is scored, and the chain learns from all
 DEFAULT_MAX_SPEED = 200.0  # km/h
 DEFAULT_FOLDS = 5
 

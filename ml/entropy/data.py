@@ -4,8 +4,8 @@ A point is one visit to a zone, however many records it holds. A step goes from 
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass
-from functools import cached_property
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,9 +15,11 @@ from scipy import sparse
 
 from ml.contract import InputError
 from ml.entropy.cleaning import MINUTE, CleaningLimits, follows_silence, has_plausible_speed
-from ml.entropy.config import MAX_STATES, EntropyParameters
+from ml.entropy.config import MAX_SCORED_RECORDS, MAX_STATES, EntropyParameters
 from ml.progress import ProgressCallback, between
-from ml.traces.records import Traces, count_records, read_chunks
+from ml.traces.chunks import map_chunks
+from ml.traces.records import Traces, count_filled, count_records, read_chunks
+from ml.traces.sampling import OwnerSample
 from ml.traces.stays import find_stays, same_owner_as_previous
 from ml.traces.trajectories import positions_within, unique_names
 from ml.traces.zones import Zones
@@ -82,9 +84,29 @@ class StateSequences:
         sources, targets = (self.states[points] for points in self.steps())
         return sparse.coo_array((np.ones(len(sources), np.int64), (sources, targets)), (n_states, n_states)).tocsr()
 
+    def steps_by_owner(self, owners: np.ndarray) -> pd.DataFrame:
+        """The ``count`` of each ``owner``'s steps from a ``source`` to a ``target``. Each trajectory has an owner.
+
+        The ``weight`` is the count, scaled so that an owner's steps out of a zone sum to the number of distinct ones.
+        """
+        starts, ends = self.steps()
+        columns = {
+            "source": self.states[starts],
+            "target": self.states[ends],
+            "owner": owners[self.trajectory_index[starts]],
+        }
+        steps = pd.DataFrame(columns).value_counts(sort=False).reset_index()
+        return steps.assign(weight=steps["count"] / steps.groupby(["source", "owner"])["count"].transform("mean"))
+
     def sum_by_trajectory(self, points: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
         """[trajectories]: the sum of these points' values, or else the number of these points."""
         return np.bincount(self.trajectory_index[points], values, len(self.lengths))
+
+
+def sum_steps(steps: pd.DataFrame, *by: str) -> pd.DataFrame:
+    """The ``count``, the ``people`` and the ``weight`` of each step. A row with no ``people`` is one owner's."""
+    steps = steps if "people" in steps else steps.assign(people=1)
+    return steps.groupby(["source", "target", *by], as_index=False)[["count", "people", "weight"]].sum()
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +121,9 @@ class EntropyDataset:
     n_outliers: int  # records that were dropped as too fast
     n_outside: int  # records in no zone
     n_silences: int  # at which a trajectory was cut
+    sample: OwnerSample | None = None  # if only some people's trajectories are held
+    other_steps: pd.DataFrame | None = None  # everyone else's, as from ``sum_steps``
+    n_other_trajectories: int = 0  # that change zone
 
 
 class ZoneVocabulary:
@@ -114,32 +139,79 @@ class ZoneVocabulary:
         """Each record's state, or -1 if it has none."""
         located = self.zones.locate(records["longitude"], records["latitude"]).remove_unused_categories()
         if add_new:
-            self.ids = self.ids.append(located.categories.difference(self.ids))
+            self.add(located.categories)
+        return np.append(self.ids.get_indexer(located.categories), -1)[located.codes].astype(np.int32)
+
+    def add(self, ids: pd.Index) -> np.ndarray:
+        """Returns their states."""
+        self.ids = self.ids.append(ids.difference(self.ids))
         if len(self.ids) > MAX_STATES:
             raise InputError(
                 f"The records fall in more than {MAX_STATES:,} zones, which is the limit. Choose larger zones, such "
                 "as a lower H3 resolution, or keep a smaller area with Prepare."
             )
-        return np.append(self.ids.get_indexer(located.categories), -1)[located.codes].astype(np.int32)
+        return self.ids.get_indexer(ids).astype(np.int32)
 
 
 def load_dataset(
-    folder: Path, vocabulary: ZoneVocabulary, parameters: EntropyParameters, progress: ProgressCallback
+    folder: Path,
+    vocabulary: ZoneVocabulary,
+    parameters: EntropyParameters,
+    progress: ProgressCallback,
+    also_hold: Iterable[str] = (),
 ) -> tuple[EntropyDataset, dict[str, Any]]:
-    """The data set, and the report's account of its cleaning. It is read a few whole people at a time."""
-    n_records = count_records(folder)
-    chunks = usable_chunks(folder, parameters, between(0, 0.25, progress))
-    limits = CleaningLimits.estimate(chunks, n_records, vocabulary.zones, parameters)
-    chunks = usable_chunks(folder, parameters, between(0.25, 1, progress))
-    dataset = _concat([_prepare_chunk(chunk, vocabulary, limits, parameters) for chunk in chunks])
+    """The data set, and the report's account of its cleaning.
+
+    Of a large one, only a sample of people and those in ``also_hold`` are held. Everyone else's steps are counted.
+    """
+    sample = OwnerSample.draw(folder, MAX_SCORED_RECORDS, parameters.seed)
+    chunks = usable_chunks(folder, parameters, between(0, 0.25, progress), sample)
+    n_held = sample.records if sample else count_records(folder)
+    limits = CleaningLimits.estimate(chunks, n_held, vocabulary.zones, parameters)
+    held = sample.ids.union(pd.Index(also_hold, dtype=str)) if sample else None
+    read = partial(_read_chunk, vocabulary.zones, limits, parameters, held)
+
+    parts, other_steps, n_others = [], None, 0
+    for zone_ids, part, others in map_chunks(read, folder, between(0.25, 1, progress)):
+        states = vocabulary.add(zone_ids)
+        if part:
+            sequences = StateSequences(states[part.sequences.states], part.sequences.lengths)
+            observations = part.observations.assign(state=states[part.observations["state"]])
+            parts.append(replace(part, sequences=sequences, observations=observations))
+        if others:
+            steps, n_trajectories = others
+            steps = steps.assign(source=states[steps["source"]], target=states[steps["target"]])
+            other_steps, n_others = sum_steps(pd.concat([other_steps, steps])), n_others + n_trajectories
+    dataset = replace(_concat(parts), sample=sample, other_steps=other_steps, n_other_trajectories=n_others)
     cleaning = {name: value if np.isfinite(value) else None for name, value in asdict(limits).items()}
-    counts = {"filled": n_records - dataset.n_records, "wild": dataset.n_outliers, "cuts": dataset.n_silences}
-    return dataset, cleaning | counts
+    n_filled = 0 if parameters.include_filled else count_filled(folder)
+    return dataset, cleaning | {"filled": n_filled, "wild": dataset.n_outliers, "cuts": dataset.n_silences}
 
 
-def usable_chunks(folder: Path, parameters: EntropyParameters, progress: ProgressCallback) -> Iterator[Traces]:
+def _read_chunk(
+    zones: Zones, limits: CleaningLimits, parameters: EntropyParameters, held: pd.Index | None, chunk: Traces
+) -> tuple[pd.Index, EntropyDataset | None, tuple[pd.DataFrame, int] | None]:
+    """The zones that number its states, the people who are ``held``, and the others' steps and trajectories."""
+    vocabulary, records = ZoneVocabulary(zones), (chunk if parameters.include_filled else chunk.observed()).records
+    is_held = (
+        np.full(len(records), True) if held is None else records["person"].fillna(records["trajectory"]).isin(held)
+    )
+    part, others = (
+        _prepare_chunk(replace(chunk, records=records[mask]), vocabulary, limits, parameters) if mask.any() else None
+        for mask in (is_held, ~is_held)
+    )
+    if not others:
+        return vocabulary.ids, part, None
+    ids = others.trajectories.index if parameters.fit_on == "everyone" else others.trajectories["owner"]
+    steps = sum_steps(others.sequences.steps_by_owner(pd.factorize(ids)[0]))
+    return vocabulary.ids, part, (steps, int((others.sequences.lengths > 1).sum()))
+
+
+def usable_chunks(
+    folder: Path, parameters: EntropyParameters, progress: ProgressCallback, sample: OwnerSample | None = None
+) -> Iterator[Traces]:
     """Without the records that a model filled in, unless the settings ask for them."""
-    for chunk in read_chunks(folder, progress=progress):
+    for chunk in sample.read_chunks(folder, progress) if sample else read_chunks(folder, progress=progress):
         if len((usable := chunk if parameters.include_filled else chunk.observed()).records):
             yield usable
 
@@ -265,9 +337,10 @@ def reveal_by_checkins(
         state=sequences.states,
         point=np.arange(len(sequences.states)),
     )
+    not_sampled = dataset.sample.sizes.index[dataset.sample.count :] if dataset.sample else []
     parts, n_checkins = [], 0
     for chunk in chunks:
-        n_checkins += len(chunk.records)
+        n_checkins += len(chunk.records) - int(chunk.records["person"].isin(not_sampled).sum())
         records = chunk.records[chunk.records["person"].isin(people)]
         columns = {"person": people.get_indexer(records["person"]), "state": vocabulary.encode(records, add_new=False)}
         parts.append(pd.DataFrame({**columns, "instant": records["instant"].to_numpy("datetime64[us]")}))

@@ -17,7 +17,7 @@ from scipy.special import expit, logit
 from ml.contract import InputError
 from ml.entropy.chain import Chain
 from ml.entropy.config import DEFAULT_FOLDS, EntropyParameters
-from ml.entropy.data import EntropyDataset, StateSequences
+from ml.entropy.data import EntropyDataset, StateSequences, sum_steps
 from ml.entropy.order import SolvedSums
 from ml.entropy.path_sums import MIN_WEIGHT, first_passages
 from ml.entropy.solvers import choose_solver
@@ -49,7 +49,7 @@ class TransitionCounts:
     folds: np.ndarray
     counts: np.ndarray
     people: np.ndarray  # how many took the step; trajectories, where people are not held out
-    weights: np.ndarray  # the counts, scaled so that a person's steps out of a zone sum to the number of distinct ones
+    weights: np.ndarray  # as in ``StateSequences.steps_by_owner``
 
     def total(self) -> sparse.csr_array:
         return self._to_matrix(self.counts, np.ones(len(self.folds), bool))
@@ -85,12 +85,12 @@ def assign_folds(
         scored_ids = train_ids = train_ids.index.to_series()
 
     owners, ids = pd.factorize(train_ids)
-    starts, ends = sequences.steps()
-    pairs = sequences.states[starts].astype(np.int64) * n_states + sequences.states[ends]
-    steps = pd.DataFrame({"pair": pairs, "owner": owners[sequences.trajectory_index[starts]]})
-    steps = steps.value_counts(sort=False).reset_index()
-    n_unshared = steps["count"][~steps["pair"].duplicated(keep=False)].sum()
-    two_suffice = len(pairs) >= TWO_FOLDS_MIN_STEPS and n_unshared < TWO_FOLDS_MAX_UNSHARED * len(pairs)
+    steps = sequences.steps_by_owner(owners)
+    n_steps, n_unshared = (
+        steps["count"].sum(),
+        steps["count"][~steps.duplicated(["source", "target"], keep=False)].sum(),
+    )
+    two_suffice = n_steps >= TWO_FOLDS_MIN_STEPS and n_unshared < TWO_FOLDS_MAX_UNSHARED * n_steps
 
     in_both = np.intersect1d(owners[has_steps], ids.get_indexer(scored_ids.dropna()))
     n_folds = min(parameters.folds or (2 if two_suffice else DEFAULT_FOLDS), len(in_both))
@@ -98,12 +98,11 @@ def assign_folds(
     owner_folds[np.random.default_rng(parameters.seed).permutation(in_both)] = np.arange(len(in_both)) % max(n_folds, 1)
     trajectory_folds = owner_folds[ids.get_indexer(scored_ids)]
 
-    mean_counts = steps.groupby([steps["pair"] // n_states, "owner"])["count"].transform("mean")
-    steps = steps.assign(fold=owner_folds[steps["owner"]], weight=steps["count"] / mean_counts)
-    groups = steps.groupby(["pair", "fold"])
-    pair, fold, counts, people = groups["count"].agg(["sum", "size"]).reset_index().to_numpy(np.int64).T
-    weights = groups["weight"].sum().to_numpy()
-    step_counts = TransitionCounts(n_states, pair // n_states, pair % n_states, fold, counts, people, weights)
+    steps = sum_steps(steps.assign(fold=owner_folds[steps["owner"]]), "fold")
+    if train.other_steps is not None:
+        steps = sum_steps(pd.concat([steps, train.other_steps.assign(fold=NO_FOLD)]), "fold")
+    columns = steps[["source", "target", "fold", "count", "people"]].to_numpy(np.int64).T
+    step_counts = TransitionCounts(n_states, *columns, steps["weight"].to_numpy())  # type: ignore[call-arg]
     return ChainFolds(held_out, n_folds, np.where(trajectory_folds == NO_FOLD, n_folds, trajectory_folds), step_counts)
 
 

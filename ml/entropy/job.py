@@ -10,7 +10,7 @@ from ml.contract import InputError, Metrics, Reporter
 from ml.entropy.chain import Chain
 from ml.entropy.config import DEFAULT_H3, EntropyParameters
 from ml.entropy.data import (
-    StateSequences,
+    EntropyDataset,
     ZoneVocabulary,
     load_dataset,
     reveal_by_checkins,
@@ -29,6 +29,10 @@ from ml.progress import Progress
 from ml.traces.records import read_metadata
 from ml.traces.zones import Cells, Zones, simplified_geojson
 
+SAMPLED = (
+    "The scores, the tables and the counts of records are of {}. The chain has learnt from the others too. To score "
+    "particular people, prepare a data set of them, and give this one as “Population”."
+)
 FIT_COST_IN_POINTS = 100_000  # for the progress bar: scoring about so many points takes as long as fitting the chain
 
 
@@ -60,7 +64,10 @@ def entropy(
         raise InputError("There is no trajectory, because every record in a zone is part of a stay.")
     train, population_cleaning = data, None
     if population and population != dataset:
-        train, population_cleaning = load_dataset(population, vocabulary, parameters, loading.part(0.5, 0.9))
+        scored_ids = data.trajectories["owner"].dropna().unique()  # their steps must stay apart, to be held out
+        train, population_cleaning = load_dataset(
+            population, vocabulary, parameters, loading.part(0.5, 0.9), scored_ids
+        )
         if not (train.sequences.lengths > 1).any():
             raise InputError("No trajectory of the population changes zone, so it teaches no chain. Choose another.")
     if checkins:
@@ -73,7 +80,7 @@ def entropy(
     fit_end = 0.06 + 0.7 / (1 + (len(sequences.states) / FIT_COST_IN_POINTS) ** 2)
     fitting = progress.part(0.06, fit_end, "Fitting the chain")
     folds = assign_folds(data, train, len(vocabulary), parameters)
-    chain, chain_report = _fit_pooled_chain(folds.steps.total(), train.sequences, parameters, fitting)
+    chain, chain_report = _fit_pooled_chain(folds.steps.total(), train, parameters, fitting)
     continue_prob = chain_report["going_on"]
     rest = progress.part(fit_end, 1, "Summing over all paths")
     reporter.log(f"The chain has {chain.n_states:,} states, and a trip goes on with probability {continue_prob}.")
@@ -109,23 +116,24 @@ def entropy(
         "cleaning": cleaning,
         "population_cleaning": population_cleaning,
         "alone_is_surprisal": parameters.attacker == "steps",
+        "notes": [SAMPLED.format(data.sample)] if data.sample else [],
     }
     write_report(out, report)
     return _metrics(report)
 
 
 def _fit_pooled_chain(
-    counts: sparse.csr_array, train: StateSequences, parameters: EntropyParameters, progress: Progress
+    counts: sparse.csr_array, train: EntropyDataset, parameters: EntropyParameters, progress: Progress
 ) -> tuple[Chain, dict[str, Any]]:
     """The unsmoothed chain of all folds' steps, and the report's figures on it."""
-    trips, continue_prob = TripSample.draw(train, parameters.seed), 1.0
+    trips, continue_prob = TripSample.draw(train.sequences, parameters.seed), 1.0
     if trips_end := parameters.chain == "trips" and counts.nnz > 0:
         continue_prob = parameters.going_on or fit_continue_prob(counts, trips, progress.part(0, 0.87))
     chain = Chain.fit(counts, continue_prob)
     return chain, {
         "going_on": continue_prob,
         "states": chain.n_states,
-        "trajectories": int((train.lengths > 1).sum()),
+        "trajectories": int((train.sequences.lengths > 1).sum()) + train.n_other_trajectories,
         "steps": int(counts.sum()),
         "distinct_steps": counts.nnz,
         "lone_steps": int((counts.data == 1).sum()),

@@ -8,16 +8,17 @@ import numpy as np
 import pandas as pd
 
 from ml.contract import InputError
-from ml.evaluation.parameters import MAX_RECORDS, require_size
+from ml.evaluation.parameters import MAX_RECORDS
 from ml.traces.provenance import DEFAULT_SEGMENTATION, Provenance, Segmentation
-from ml.traces.records import Source, Traces, count_records, read_batches, read_chunks
-from ml.traces.release_domain import uniform_hash
+from ml.traces.records import Source, Traces, read_batches, read_chunks
+from ml.traces.sampling import OwnerSample
 from ml.traces.slots import SlotClock, SlotObservations
 from ml.traces.trajectories import Trajectories, cut_trajectories
 from ml.traces.zones import Zones
 
 AXES = ["x", "y", "z"]  # the columns of Cartesian points, in metres
 MIN_MATCHED_SHARE = 0.95  # with less, a filter has changed the data, and what still matches is not representative
+MIN_ROOM_TO_REREAD = 3
 NO_PARTS = pd.Series([], dtype="str")
 
 
@@ -29,7 +30,7 @@ class RecoveredSplit:
     trajectories: Trajectories | None  # None if the data holds nobody whom the model could know
     parts: pd.Series  # of each trajectory; NaN where the model did not have it
     matched_parts: pd.Series  # of each row of the provenance's split that was found unchanged
-    sample_share: float = 1.0  # of the people, if there were too many to read
+    sample: OwnerSample | None = None  # if there were too many people to read
     includes_filled: bool = False
 
     def covers(self, *groups: Sequence[str]) -> bool:
@@ -77,22 +78,29 @@ def _split_by_rule(real: Source, provenance: Provenance, include_filled: bool) -
     """A private model's rule assigns a part to anyone at all. The caller must know that this is its training data."""
     domain = provenance.domain
     assert domain
-    share, chunks = _sample_share(real), []
-    for chunk in map(domain.project, read_records(real, include_filled=include_filled)):
-        chunks.append(replace(chunk, records=_sample_people(chunk.records, share).assign(venue=None)))
+    sample = draw_sample(real)
+    projected = map(domain.project, read_records(real, sample, include_filled=include_filled))
+    chunks = [replace(chunk, records=chunk.records.assign(venue=None)) for chunk in projected]
     if not any(len(chunk.records) for chunk in chunks):
         return RecoveredSplit(provenance, None, NO_PARTS, NO_PARTS)
     trajectories = to_trajectories(chunks, "real")
     parts = pd.Series(np.where(domain.in_control(trajectories.table["person"]), "test", "train"))
-    return RecoveredSplit(provenance, trajectories, parts, NO_PARTS, share)
+    return RecoveredSplit(provenance, trajectories, parts, NO_PARTS, sample)
 
 
 def _match_people(real: Source, provenance: Provenance, include_filled: bool) -> RecoveredSplit:
     """A mobility model splits by person, and has a fingerprint of each person's slots."""
-    observations = _slot_observations(read_records(real, include_filled=include_filled), provenance)
+    sample = draw_sample(real)
+    if sample and not (sample := sample.among(provenance.split["person"]).resized(MAX_RECORDS)).count:
+        return RecoveredSplit(provenance, None, NO_PARTS, NO_PARTS)
+    observations, sample = _sample_slots(real, sample, provenance, include_filled)
+    if sample:  # what the sample can be expected to match; those whom the data lacks count at the same rate
+        people = provenance.split["person"]
+        lacking = provenance.split[~people.isin(sample.sizes.index)].sample(frac=sample.shares[1], random_state=0)
+        provenance = replace(provenance, split=pd.concat([provenance.split[people.isin(sample.ids)], lacking]))
     trajectories, split = _slots_to_trajectories(observations, provenance, "real"), provenance.split.set_index("person")
     matched = split["part"][split["fingerprint"] == observations.fingerprints().reindex(split.index, fill_value=0)]
-    return RecoveredSplit(provenance, trajectories, trajectories.table["person"].map(matched), matched)
+    return RecoveredSplit(provenance, trajectories, trajectories.table["person"].map(matched), matched, sample)
 
 
 def _match_trajectories(real: Source, provenance: Provenance, include_filled: bool) -> RecoveredSplit:
@@ -120,9 +128,13 @@ def _drop_filled(split: RecoveredSplit, real: Source) -> RecoveredSplit:
     return replace(split.filter_records(~keys.isin(pd.MultiIndex.from_frame(filled))), includes_filled=False)
 
 
-def read_records(source: Source, *, include_filled: bool) -> Iterator[Traces]:
+def draw_sample(source: Source) -> OwnerSample | None:
+    return OwnerSample.draw(source, MAX_RECORDS)
+
+
+def read_records(source: Source, sample: OwnerSample | None = None, *, include_filled: bool) -> Iterator[Traces]:
     """Filled records are dropped, or else marked as observed, so that no later step drops them."""
-    for chunk in read_chunks(source):
+    for chunk in sample.read_chunks(source) if sample else read_chunks(source):
         yield replace(chunk, records=chunk.records.assign(probability=np.nan)) if include_filled else chunk.observed()
 
 
@@ -134,26 +146,29 @@ def count_filled(source: Source) -> int:
 
 def read_generated(chunks: Iterable[Traces], provenance: Provenance) -> Trajectories:
     if provenance.slot_minutes:
-        return read_in_slots(chunks, provenance, "synthetic")
+        return _slots_to_trajectories(slot_observations(chunks, provenance), provenance, "synthetic")
     assert provenance.segmentation
     return resolve_aliases(to_trajectories(chunks, "synthetic", provenance.segmentation), provenance)
 
 
-def read_in_slots(chunks: Iterable[Traces], provenance: Provenance, role: str) -> Trajectories:
+def read_in_slots(
+    real: Source, provenance: Provenance, *, include_filled: bool
+) -> tuple[Trajectories, OwnerSample | None]:
     """One record a slot, at the centre of its zone. Raw GPS fixes cannot be compared with a mobility model's output."""
-    return _slots_to_trajectories(_slot_observations(chunks, provenance), provenance, role)
+    observations, sample = _sample_slots(real, draw_sample(real), provenance, include_filled)
+    return _slots_to_trajectories(observations, provenance, "real"), sample
 
 
-def read_at_centres(real: Source, zones: Zones, *, include_filled: bool) -> tuple[Trajectories, float]:
-    """Move each record that lies in a zone to its centre, as a private model does. Also returns the sample share."""
-    share, chunks = _sample_share(real), []
-    for chunk in read_records(real, include_filled=include_filled):
-        records = _sample_people(chunk.records, share).assign(venue=None)
+def read_at_centres(real: Source, zones: Zones, *, include_filled: bool) -> tuple[Trajectories, OwnerSample | None]:
+    """Move each record that lies in a zone to its centre, as a private model does."""
+    sample, chunks = draw_sample(real), []
+    for chunk in read_records(real, sample, include_filled=include_filled):
+        records = chunk.records.assign(venue=None)
         located = zones.locate(records["longitude"], records["latitude"])
         centres = zones.centres(located.categories)[["longitude", "latitude"]].to_numpy()
         records.loc[located.codes >= 0, ["longitude", "latitude"]] = centres[located.codes[located.codes >= 0]]
         chunks.append(replace(chunk, records=records))
-    return to_trajectories(chunks, "real"), share
+    return to_trajectories(chunks, "real"), sample
 
 
 def to_trajectories(
@@ -180,16 +195,18 @@ def record_people(trajectories: Trajectories) -> np.ndarray:
     return trajectories.table["person"].to_numpy()[trajectories.trajectory_index]
 
 
-def _sample_share(real: Source) -> float:
-    return min(MAX_RECORDS / max(count_records(real), 1), 1)
+def _sample_slots(
+    real: Source, sample: OwnerSample | None, provenance: Provenance, include_filled: bool
+) -> tuple[SlotObservations, OwnerSample | None]:
+    """Dense GPS has far fewer slots than records, so there the sample is read again with more people."""
+    observations = slot_observations(read_records(real, sample, include_filled=include_filled), provenance)
+    if sample and sample.shares[1] < 1 and (room := MAX_RECORDS / max(len(observations.table), 1)) > MIN_ROOM_TO_REREAD:
+        sample = sample.resized(room * sample.records)
+        observations = slot_observations(read_records(real, sample, include_filled=include_filled), provenance)
+    return observations, sample if sample and sample.shares[1] < 1 else None
 
 
-def _sample_people(records: pd.DataFrame, share: float) -> pd.DataFrame:
-    """By a hash of the id, so that all chunks agree."""
-    return records[uniform_hash(records["person"].fillna(records["trajectory"]).fillna(""), salt="reading") < share]
-
-
-def _slot_observations(chunks: Iterable[Traces], provenance: Provenance) -> SlotObservations:
+def slot_observations(chunks: Iterable[Traces], provenance: Provenance) -> SlotObservations:
     assert provenance.zones and provenance.slot_minutes
     return SlotObservations.read(chunks, provenance.zones, SlotClock(provenance.slot_minutes)).located()
 
@@ -199,7 +216,6 @@ def _slots_to_trajectories(observations: SlotObservations, provenance: Provenanc
     table = observations.table
     if table.empty:
         raise InputError(f"No named person of the {role} data set is ever in the model's zones.")
-    require_size(role, len(table), "slots")
     records = provenance.zones.centres(observations.zones).iloc[table["code"]]
     local = pd.DatetimeIndex(observations.clock.start_of(table["slot"]), tz="UTC")
     return to_trajectories([Traces(records.assign(person=observations.people[table["person"]], instant=local))], role)

@@ -11,7 +11,7 @@ from ml.traces.notices import epsilon_in
 from ml.traces.provenance import Provenance
 
 DEFAULT_H3 = 8
-MAX_RECORDS = 6_000_000  # of each data set
+MAX_RECORDS = 6_000_000  # of each data set; of a larger one, a sample of people is read
 # Two data sets cover different areas if over this share of one's records lies this far from every record of the other.
 FAR_SHARE, FAR_KILOMETRES = 0.5, 20
 
@@ -57,12 +57,13 @@ class AuditParameters(Parameters):
     seed: int = seed_setting()
 
 
-def require_size(role: str, count: int, unit: str = "records") -> None:
-    if count > MAX_RECORDS:
+def require_auditable_size(records: int, provenance: Provenance | None) -> None:
+    """A sample could miss the one person who was copied. A private model's samples say no more than its tables."""
+    if records > MAX_RECORDS and not (provenance and provenance.domain):
         raise InputError(
-            f"The {role} data set has {count:,} {unit}, and this job takes {MAX_RECORDS:,}. "
-            "Prepare one with fewer people or days, or with stays.",
-            role,
+            f"The generated data set has {records:,} records, and an audit must read them all, up to {MAX_RECORDS:,}. "
+            "Generate one with fewer people or days.",
+            "synthetic",
         )
 
 

@@ -129,8 +129,11 @@ class MarkovBaseline:
 
     @classmethod
     def fit(cls, sequences: SlotSequences, vocab_size: int) -> Self:
-        pairs = sequences.previous_codes[sequences.predictable], sequences.codes[sequences.predictable]
-        return cls(sparse.csr_array((np.ones(len(pairs[0])), pairs), (vocab_size, vocab_size)))
+        counts = sparse.csr_array((vocab_size, vocab_size))
+        for block in sequences.blocks():
+            pairs = block.previous_codes[block.predictable], block.codes[block.predictable]
+            counts += sparse.csr_array((np.ones(len(pairs[0])), pairs), counts.shape)
+        return cls(counts)
 
     def top_k(self, origins: np.ndarray) -> np.ndarray:
         """[origins, TOP_K] codes. From an out-of-vocabulary zone, it stays put first."""

@@ -4,8 +4,9 @@ The preview runs all of this too, so this module imports no torch.
 """
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,9 +19,11 @@ from ml.forecasting.parameters import DEFAULT_H3, OTHER_ZONES, SLOT_LENGTHS, Tra
 from ml.forecasting.population import population_of
 from ml.metadata import blank_metadata
 from ml.progress import ProgressCallback, silent
+from ml.traces.chunks import map_chunks
 from ml.traces.profile import OUTLIER_GAP_DAYS, PMT_PEOPLE, SLOT_MINUTES
-from ml.traces.records import Source, read_chunks
+from ml.traces.records import Source, Traces
 from ml.traces.slots import SlotClock, SlotObservations, SlotSequences
+from ml.traces.token_store import smallest_dtype, store_sequences
 from ml.traces.zones import Cells, Polygons, Zones
 
 SUGGESTED_OCCUPANCIES = (0.5, 0.4, 0.3, 0.2, 0.1)
@@ -30,17 +33,54 @@ TEST_SHARE = 0.2  # of the known slots, the latest, unless a number of days is g
 PARTS = ("train", "validation", "test")
 
 
+class ChunkSlots(NamedTuple):
+    people: pd.DataFrame  # as in ``OccupancyFilter.table``
+    sequences: SlotSequences  # of those who pass the filter
+    imputed_records: int
+
+
+def read_slots(zones: Zones, clock: SlotClock, parameters: TrainPmtParameters, chunk: Traces) -> ChunkSlots:
+    observations = SlotObservations.read([chunk], zones, clock)
+    # Only each person's largest segment in the zones counts, so that one wrong date does not lower their occupancy.
+    located = observations.located()
+    segments = located.segments(OUTLIER_GAP_DAYS * clock.slots_per_day)
+    sizes = located.table["person"].groupby(segments).agg(["first", "size"])
+    located = located.where(np.isin(segments, sizes.groupby("first")["size"].idxmax()))
+
+    table = pd.concat([_occupancy(located, minutes) for minutes in _slot_lengths(clock)], axis=1)
+    table = table.reindex(range(len(observations.people))).set_axis(observations.people)
+    table["fingerprint"] = observations.fingerprints().reindex(table.index, fill_value=0)
+    passing = table.index.get_indexer(OccupancyFilter(table, clock, parameters).passing.index)
+    sequences = located.where(located.table["person"].isin(passing)).sequences()
+    return ChunkSlots(table, sequences, observations.imputed_records)
+
+
+def _slot_lengths(clock: SlotClock) -> list[int]:
+    """The clock's own, and the longer ones that could be suggested."""
+    return [clock.minutes, *(each for each in SLOT_LENGTHS if each % clock.minutes == 0 and clock.minutes < each >= 30)]
+
+
+def _occupancy(located: SlotObservations, minutes: int) -> pd.DataFrame:
+    """Section 3 of the paper, in slots that are those of the observations, or a multiple of them."""
+    person, slots = located.table["person"], located.table["slot"] // (minutes // located.clock.minutes)
+    known = ((slots.diff() != 0) | (person.diff() != 0)).groupby(person).sum()
+    span = slots.groupby(person).last() - slots.groupby(person).first() + 1
+    days = span / SlotClock(minutes).slots_per_day
+    return pd.DataFrame({f"occupancy {minutes}": known / span, f"days {minutes}": days})
+
+
 @dataclass(frozen=True)
 class OccupancyFilter:
     """Keeps the people who were followed for long enough, and observed in enough of their slots."""
 
-    observations: SlotObservations
+    table: pd.DataFrame  # by everyone's id: their fingerprint, and their occupancy and days at each length of a slot
+    clock: SlotClock
     parameters: TrainPmtParameters
 
     @cached_property
     def people(self) -> pd.DataFrame:
         """The ``occupancy`` and the ``days`` of everyone who was observed in a zone."""
-        return self._occupancy(self.observations.clock)
+        return self._in_slots_of(self.clock.minutes)
 
     @property
     def long_enough(self) -> pd.DataFrame:
@@ -50,15 +90,10 @@ class OccupancyFilter:
     def passing(self) -> pd.DataFrame:
         return self.long_enough[self.long_enough["occupancy"] > self.parameters.min_occupancy]
 
-    def passing_observations(self) -> SlotObservations:
-        if problem := self.problem():
-            raise InputError(problem[0])
-        return self._located.where(self._located.table["person"].isin(self.passing.index))
-
     def funnel(self) -> list[dict[str, Any]]:
         days = self.parameters.min_days
         steps = {
-            "In the data set": self.observations.people,
+            "In the data set": self.table,
             "Seen in a zone": self.people,
             f"Followed for {days} {'day' if days == 1 else 'days'} or more": self.long_enough,
             f"Occupancy above {self.parameters.min_occupancy:.0%}": self.passing,
@@ -67,12 +102,11 @@ class OccupancyFilter:
 
     def alternatives(self) -> list[dict[str, Any]]:
         """How many would pass with longer slots or a lower occupancy. The smallest change comes first."""
-        minutes, min_occupancy = self.observations.clock.minutes, self.parameters.min_occupancy
-        lengths = [length for length in SLOT_LENGTHS if length % minutes == 0 and (length == minutes or length >= 30)]
+        min_occupancy = self.parameters.min_occupancy
         thresholds = [min_occupancy, *(share for share in SUGGESTED_OCCUPANCIES if share < min_occupancy)]
         rows = []
-        for length in lengths:
-            people = self._occupancy(SlotClock(length))
+        for length in _slot_lengths(self.clock):
+            people = self._in_slots_of(length)
             occupancies = people["occupancy"][people["days"] >= self.parameters.min_days]
             rows += [
                 {"slot_minutes": length, "min_occupancy": threshold, "people": int((occupancies > threshold).sum())}
@@ -85,7 +119,7 @@ class OccupancyFilter:
         if len(self.passing) >= PMT_PEOPLE:
             return None
         need = f"It takes {PMT_PEOPLE}: one to learn from, one to validate on and one to test on."
-        total = len(self.observations.people)
+        total = len(self.table)
         if total < PMT_PEOPLE:
             return f"The data set has too few people. {need}", []
         if len(self.people) < PMT_PEOPLE:
@@ -98,7 +132,7 @@ class OccupancyFilter:
             return f"{followed} {need} {remedy}", ["min_days"]
         sparse = (
             f"The data is too sparse. People whose zone is known in over {self.parameters.min_occupancy:.0%} of their "
-            f"{self.observations.clock.minutes}-minute slots: {len(self.passing)} of {total:,}; "
+            f"{self.clock.minutes}-minute slots: {len(self.passing)} of {total:,}; "
             f"the median is {self.long_enough['occupancy'].median():.1%}."
         )
         return f"{sparse} {need} {self._suggestion()}", ["slot_minutes", "min_occupancy"]
@@ -114,20 +148,8 @@ class OccupancyFilter:
                 )
         return "Longer slots would not help either. Data like this, such as check-ins, suits linking better."
 
-    @cached_property
-    def _located(self) -> SlotObservations:
-        """Only each person's largest segment in the zones, so that one wrong date does not lower their occupancy."""
-        located = self.observations.located()
-        segments = located.segments(OUTLIER_GAP_DAYS * located.clock.slots_per_day)
-        sizes = located.table["person"].groupby(segments).agg(["first", "size"])
-        return located.where(np.isin(segments, sizes.groupby("first")["size"].idxmax()))
-
-    def _occupancy(self, clock: SlotClock) -> pd.DataFrame:
-        """Section 3 of the paper. The clock's slots are those of the observations, or a multiple of them."""
-        table = self._located.table
-        slots = (table["slot"] // (clock.minutes // self.observations.clock.minutes)).groupby(table["person"])
-        span = slots.max() - slots.min() + 1
-        return pd.DataFrame({"occupancy": slots.nunique() / span, "days": span / clock.slots_per_day})
+    def _in_slots_of(self, minutes: int) -> pd.DataFrame:
+        return pd.DataFrame({name: self.table[f"{name} {minutes}"] for name in ("occupancy", "days")}).dropna()
 
 
 class CutoffError(InputError):
@@ -141,65 +163,74 @@ class SplitSequences(NamedTuple):
     validation: SlotSequences
     test: SlotSequences
 
-    def encode(self, vocabulary: pd.Index) -> "SplitSequences":
-        return SplitSequences(*(sequences.encode(vocabulary) for sequences in self))
-
 
 @dataclass(frozen=True, eq=False)
 class HoldoutSplit:
     """Which people and which dates a training holds out."""
 
-    observations: SlotObservations
-    parts: pd.Series  # by position in ``observations.people``: one of PARTS, or `unused` if first seen after the cutoff
+    everyone: SlotSequences  # who passed the filter
+    parts: np.ndarray  # of each row: one of PARTS, or `unused` if first seen after the cutoff
     cutoff: int | None  # the first slot that is held out
 
     @property
     def cutoff_text(self) -> str | None:
-        return None if self.cutoff is None else self.observations.clock.isoformat(self.cutoff)
+        return None if self.cutoff is None else self.everyone.clock.isoformat(self.cutoff)
 
     def sizes(self) -> dict[str, int]:
         return {part: int((self.parts == part).sum()) for part in PARTS}
 
     def people(self, part: str) -> pd.Index:
-        return self.observations.people[self.parts.index[self.parts == part]]
+        return self.everyone.people[self.parts == part]
 
-    def sequences(self) -> SplitSequences:
-        table = self.observations.table
-        before_cutoff = table["slot"] < (np.inf if self.cutoff is None else self.cutoff)
-        train, validation, test = (table["person"].isin(self.parts.index[self.parts == part]) for part in PARTS)
-        masks = train & before_cutoff, validation & before_cutoff, test
-        return SplitSequences(*(self.observations.where(mask).sequences() for mask in masks))
+    def blocks(self, part: str) -> Iterator[SlotSequences]:
+        for block in self.everyone.blocks(self.parts == part):
+            yield block if part == "test" or self.cutoff is None else block.between(-np.inf, self.cutoff)
+
+    def sequences(self, vocabulary: pd.Index) -> SplitSequences:
+        """Each part in a token store. Zones outside the vocabulary get the codes after it."""
+        zones, clock = vocabulary.append(self.everyone.zones.difference(vocabulary)), self.everyone.clock
+        return SplitSequences(
+            *(store_sequences(self.blocks(part), zones, clock, smallest_dtype(zones)) for part in PARTS)
+        )
 
 
-def make_split(observations: SlotObservations, parameters: TrainPmtParameters, pretrained_on: pd.Index) -> HoldoutSplit:
-    """``observations`` are the known slots of the people who passed the filter."""
-    table, day = observations.table, observations.clock.slots_per_day
-    person_codes = pd.Index(table["person"].unique())
-    people = observations.people[person_codes]
-    parts = assign_folds(people, parameters, pretrained_on)
+def make_split(everyone: SlotSequences, parameters: TrainPmtParameters, pretrained_on: pd.Index) -> HoldoutSplit:
+    """``everyone`` has a row for each person who passed the filter."""
+    day, parts = everyone.clock.slots_per_day, assign_folds(everyone.people, parameters, pretrained_on)
     if parameters.test_days == 0:
-        return HoldoutSplit(observations, pd.Series(parts, person_codes), None)
+        return HoldoutSplit(everyone, parts, None)
 
-    last_test_slot = int(table["slot"][table["person"].isin(person_codes[parts == "test"])].max())
+    last_test_slot = int(everyone.last_slots[parts == "test"].max())
+    known_by_slot, second_slots = _count_known(everyone)
     if parameters.test_days:
-        cutoffs = [(int(table["slot"].max()) // day + 1 - parameters.test_days) * day]
+        cutoffs = [(int(everyone.last_slots.max()) // day + 1 - parameters.test_days) * day]
     else:
-        exact = min(int(table["slot"].quantile(1 - TEST_SHARE)), last_test_slot)
+        passed = known_by_slot.cumsum()
+        exact = min(int((passed > (1 - TEST_SHARE) * (passed.iloc[-1] - 1)).idxmax()), last_test_slot)
         midnight = min(round(exact / day), last_test_slot // day) * day
         cutoffs = [midnight, exact]  # data of a single day has no midnight to cut at
     for cutoff in cutoffs:
-        date = pd.Timestamp(observations.clock.start_of(cutoff)).date()
+        date = pd.Timestamp(everyone.clock.start_of(cutoff)).date()
         if cutoff > last_test_slot:
             raise CutoffError(f"No test person is seen from {date} on. Hold out more days, or choose another fold.")
-        # A single slot gives nothing to predict.
-        has_history = (table["slot"] < cutoff).groupby(table["person"]).sum()[person_codes].to_numpy() > 1
+        has_history = second_slots < cutoff  # a single slot gives nothing to predict
         if (has_history & (parts != "test")).sum() > 1:
-            parts = assign_folds(people, parameters, pretrained_on, has_history)
-            return HoldoutSplit(observations, pd.Series(parts, person_codes), cutoff)
+            return HoldoutSplit(everyone, assign_folds(everyone.people, parameters, pretrained_on, has_history), cutoff)
     raise CutoffError(
         f"Before {date}, fewer than two people are left to learn from and to validate on. "
         "Choose another fold, or lower “Held-out days”; with 0, only people are held out."
     )
+
+
+def _count_known(sequences: SlotSequences) -> tuple[pd.Series, np.ndarray]:
+    """How many rows are known in each slot, in order of time; and each row's second known slot, or infinity."""
+    by_slot, second_slots = pd.Series([], dtype=int), []
+    for block in sequences.blocks():
+        slots = block.slots
+        by_slot = by_slot.add(pd.Series(slots[block.known]).value_counts(), fill_value=0)
+        second = block.first_after(block.known)[block.offsets]
+        second_slots.append(np.where(second >= 0, slots[second], np.inf))
+    return by_slot.sort_index(), np.concatenate(second_slots)
 
 
 def assign_folds(
@@ -234,20 +265,19 @@ def assign_folds(
 class PreparedDataset:
     zones: Zones
     filter: OccupancyFilter
+    sequences: SlotSequences  # of those who pass it, in a token store
+    imputed_records: int  # that were left out
     base: ModelCard | None  # of the saved model that is being fine-tuned
     population: pd.Series | None  # by zone
-
-    @property
-    def observations(self) -> SlotObservations:
-        """Everyone's, before the filter."""
-        return self.filter.observations
 
     @property
     def pretrained_on(self) -> pd.Index:
         return self.base.trained_people if self.base else pd.Index([], dtype=str)
 
     def split(self) -> HoldoutSplit:
-        return make_split(self.filter.passing_observations(), self.filter.parameters, self.pretrained_on)
+        if problem := self.filter.problem():
+            raise InputError(problem[0])
+        return make_split(self.sequences, self.filter.parameters, self.pretrained_on)
 
 
 def prepare_dataset(
@@ -266,8 +296,19 @@ def prepare_dataset(
     zones = requested or (base.zones if base else Cells(DEFAULT_H3))
     clock = base.clock if base else SlotClock(parameters.slot_minutes or SLOT_MINUTES)
     population = population_of(zones, parameters.population)
-    observations = SlotObservations.read(read_chunks(dataset, progress=progress), zones, clock)
-    return PreparedDataset(zones, OccupancyFilter(observations, parameters), base, population)
+    tables, imputed = [], []
+
+    def passing() -> Iterator[SlotSequences]:
+        for chunk in map_chunks(partial(read_slots, zones, clock, parameters), dataset, progress):
+            tables.append(chunk.people)
+            imputed.append(chunk.imputed_records)
+            yield chunk.sequences
+
+    sequences = store_sequences(passing(), pd.Index([], dtype=str), clock)
+    if not tables:
+        raise InputError("The data set has no records.")
+    people_filter = OccupancyFilter(pd.concat(tables), clock, parameters)
+    return PreparedDataset(zones, people_filter, sequences, sum(imputed), base, population)
 
 
 def _contains_vocabulary(zones: Polygons, card: ModelCard) -> bool:

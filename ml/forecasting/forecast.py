@@ -1,112 +1,231 @@
 """The job `forecast`: continues each person's sequence, and scores it on slots that the model was not trained on."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
 
 from ml.contract import InputError, Metrics, Reporter
 from ml.forecasting.evaluate import people_per_zone, score_forecasts
 from ml.forecasting.model import MobilityModel
 from ml.forecasting.model_card import ModelCard, check_coverage, count_dense, require_dense
 from ml.forecasting.parameters import ForecastParameters
-from ml.forecasting.rollout import Backtest, Forecast, backtest_starts, roll_out
+from ml.forecasting.rollout import Backtest, Forecast, backtest_starts, roll_out, rows_seen_between
 from ml.outputs import write_download, write_report, write_rows
-from ml.progress import Progress, ProgressCallback, tracked
-from ml.traces.records import Source, read_chunks, read_timezone
+from ml.parallel.executors import ordered_map
+from ml.progress import LocalProgress, Progress, ProgressCallback, between
+from ml.traces.chunks import map_chunks
+from ml.traces.records import Source, Traces, read_timezone
 from ml.traces.slots import SlotClock, SlotObservations, SlotSequences
+from ml.traces.token_store import store_sequences
 from ml.training.devices import best_device, device_name
 
 MIN_WRITTEN_COUNT = 0.001  # of people in a zone
-MAX_ROWS = 20_000_000  # people times slots
+BLOCK_PEOPLE = 1000  # are forecast at once. Of more people, a sample of this many is scored
+PEOPLE_HEADER = ["user_id", "local_time", "zone", "probability", "greedy_zone", "observed_zone", "learnt"]
+
+
+class RecentSlots(NamedTuple):
+    sequences: SlotSequences  # all that the forecast and its backtest may read, in a token store
+    last_trained: pd.Series  # by everyone's id
+    first_slot: int  # these two are of all slots in the model's zones
+    last_slot: int
+    imputed_records: int
 
 
 def forecast(parameters: ForecastParameters, out: Path, reporter: Reporter, *, model: Path, dataset: Source) -> Metrics:
-    progress, device = Progress(reporter), best_device()
-    reporter.device(device_name(device))
+    progress = Progress(reporter)
+    reporter.device(device_name(best_device()))
     stage = progress.part(0, 0.02, "Making sequences")
-    trained = MobilityModel.load(model, device)
+    trained = MobilityModel.load(model, torch.device("cpu"))  # whoever forecasts moves it to their own device
     card, clock = trained.card, trained.card.clock
-    observations = SlotObservations.read(read_chunks(dataset, progress=stage), card.zones, clock).located()
-    if observations.table.empty:
-        raise InputError("None of these people's records lies in the model's zones. Choose a model of this area.")
     horizon = max(clock.slots_in(parameters.hours), 1)
-    start = int(clock.slot_of(parameters.start) if parameters.start else observations.table["slot"].max() + 1)
-    recent = _around_start(card, observations, start, horizon)
-    sequences = recent.sequences().encode(card.zone_ids)
-    history = sequences.codes[sequences.known & (sequences.slots < start)]
-    history_slots = int((start - sequences.first_slots).sum())
-    warnings = list(check_coverage(card, int((history < card.config.vocab_size).sum()), len(history), history_slots))
-    if not parameters.allow_sparse:
-        require_dense(card, len(history), history_slots, count_dense(card, recent.where(recent.table["slot"] < start)))
+    given_start = int(clock.slot_of(parameters.start)) if parameters.start else None
+    recent = _read_recent(card, dataset, given_start, horizon, stage)
+    start, last_trained = recent.last_slot + 1 if given_start is None else given_start, recent.last_trained
+    sequences = _around_start(card, recent, start, horizon)
+    notes = _check_history(card, sequences, start, allow_sparse=parameters.allow_sparse)
 
     # A model that was trained on someone's slots after the start knows their future, so they are in no score.
-    last_trained = card.last_trained_slot(observations)
-    trained_until, rows = last_trained[sequences.people].to_numpy(), np.arange(len(sequences))
-    is_leaked = trained_until >= start
-    scorable = sequences.mask(is_leaked[sequences.rows] & (sequences.slots >= start))
-    observed = sequences.windows(rows, start - sequences.first_slots, horizon)
-    starts = backtest_starts(start, horizon, clock)
-    backtest = None if parameters.start else Backtest.plan(card, observations, last_trained, starts, horizon)
-    sampling_end = 0.02 + 0.96 * len(rows) / (len(rows) + (backtest.num_forecasts if backtest else 0))
-    stage = progress.part(0.02, sampling_end, "Sampling futures")
-    result = roll_out(trained, scorable, rows, start, horizon, parameters.paths, parameters.seed, stage)
-    if backtest:
-        stage = progress.part(sampling_end, 0.98, "Scoring on the days before")
-        scored, scored_ids = backtest.run(trained, parameters.paths, parameters.seed, stage), backtest.sequences.people
-        unscored_ids = sequences.people[trained_until >= starts[0]]
-    else:
-        scored, scored_ids = {start: result}, sequences.people
-        unscored_ids = sequences.people[is_leaked & (observed >= 0).any(axis=1)]
+    trained_until = last_trained[sequences.people].to_numpy()
+    starts = [start] if parameters.start else backtest_starts(start, horizon, clock)
+    is_unscored = (trained_until >= starts[0]) & (sequences.last_slots >= start if parameters.start else True)
+    backtest = None
+    if not parameters.start or len(sequences) > BLOCK_PEOPLE:
+        scorable, sample_notes = _people_to_score(recent, starts, parameters.seed)
+        notes += sample_notes
+        backtest = Backtest.plan(card, scorable, last_trained, starts, horizon)
+    sampling_end = 0.02 + 0.96 * len(sequences) / (len(sequences) + (backtest.num_forecasts if backtest else 0))
 
-    stage = progress.part(0.98, 1, "Writing the forecast")
-    slots = start + np.arange(horizon)
-    _write_people(out, sequences, result, observed, is_leaked, clock.isoformat(slots), stage)
-    counts = _write_counts(out, sequences, result, slots)
+    stage, totals = progress.part(0.02, sampling_end, "Sampling futures"), ZoneTotals()
+    task = partial(_forecast_block, trained, start, horizon, parameters)
+    slots, scored = start + np.arange(horizon), {}
+
+    def rows() -> Iterator[tuple[Any, ...]]:
+        for block, result in ordered_map(task, _blocks(sequences, trained_until >= start, stage)):
+            totals.add(result, len(sequences.zones))
+            scored[start] = result
+            yield from _people_rows(block, result, slots)
+            stage((block.first_row + len(block.sequences)) / len(sequences))
+
+    write_rows(out / "forecast.csv", PEOPLE_HEADER, rows())
+    if backtest:
+        stage = progress.part(
+            sampling_end, 0.98, "Scoring a sample" if parameters.start else "Scoring on the days before"
+        )
+        trained.predictor.to(best_device())
+        scored = backtest.run(trained, parameters.paths, parameters.seed, stage)
+    scored_ids, unscored_ids = (backtest.sequences if backtest else sequences).people, sequences.people[is_unscored]
+
+    progress.part(0.98, 1, "Writing the forecast")
+    counts = _write_counts(out, sequences, totals, slots)
     shapes = card.zones.shapes(counts["zone"].unique())
     shapes.rename("geometry").rename_axis("zone").reset_index().to_parquet(out / "zones.parquet")
     report = {
         "label": card.config.label,
         "people": len(sequences),
-        "left_out": len(observations.people) - len(sequences),
+        "left_out": len(last_trained) - len(sequences),
         "trained_on": int((trained_until > -np.inf).sum()),
         "paths": parameters.paths,
         "slot_minutes": clock.minutes,
         "timezone": read_timezone(dataset),
         "times": clock.isoformat(slots),
-        "seen": (result.truth >= 0).sum(axis=0).tolist(),
-        "reporting": result.expected_reporting.sum(axis=1).astype(float).round(1).tolist(),
+        "seen": totals["observed"].sum(axis=1).tolist(),
+        "reporting": totals["expected_reporting"].sum(axis=1).round(1).tolist(),
         "scores": score_forecasts(list(scored.values()), card.config.label),
-        "backtest_starts": clock.isoformat(np.array(sorted(scored), int)) if backtest else [],
+        "backtest_starts": [] if parameters.start else clock.isoformat(np.array(sorted(scored), int)),
         "scored_new_people": _count_new_people(scored.values(), last_trained[scored_ids].to_numpy()),
         "unscored_people": len(unscored_ids),
     }
-    report["notes"] = warnings + list(_notes(report, _history_hours(card), observations.imputed_records))
+    report["notes"] = [*notes, *_notes(report, _history_hours(card), recent.imputed_records)]
     if len(unscored_ids):
         report["notes"].append(_unscored_note(last_trained[unscored_ids], clock))
     write_report(out, report)
     return {"people": len(sequences), "slots": horizon} | _score_metrics(report["scores"])
 
 
-def _around_start(card: ModelCard, observations: SlotObservations, start: int, horizon: int) -> SlotObservations:
+def _read_recent(
+    card: ModelCard, dataset: Source, start: int | None, horizon: int, progress: ProgressCallback
+) -> RecentSlots:
+    """With no ``start``, it is not known until all is read. So each person keeps the slots before their own last."""
+    zones, clock = card.zones, card.clock
+    history = max(card.config.max_history, clock.slots_per_day)
+
+    def read(chunk: Traces) -> tuple[SlotSequences, tuple[Any, ...]]:
+        observations = SlotObservations.read([chunk], zones, clock).located()
+        slots = observations.table["slot"]
+        if start is None:
+            own_start = slots.groupby(observations.table["person"]).transform("max") + 1
+            is_needed = slots >= own_start + backtest_starts(0, horizon, clock)[-1] - history
+        else:
+            is_needed = slots.between(start - history, start + horizon - 1)
+        figures = observations.people, observations.fingerprints(), slots.min(), slots.max()
+        return observations.where(is_needed).sequences(), (*figures, observations.imputed_records)
+
+    by_chunk = []
+
+    def blocks() -> Iterator[SlotSequences]:
+        for sequences, figures in map_chunks(read, dataset, progress):
+            by_chunk.append(figures)
+            yield sequences
+
+    sequences = store_sequences(blocks(), card.zone_ids, clock)
+    if not any(len(fingerprints) for _, fingerprints, *_ in by_chunk):
+        raise InputError("None of these people's records lies in the model's zones. Choose a model of this area.")
+    people, fingerprints, firsts, lasts, imputed = zip(*by_chunk, strict=True)
+    last_trained = card.last_trained_slot(people[0].append(list(people[1:])), pd.concat(fingerprints))
+    return RecentSlots(sequences, last_trained, int(np.nanmin(firsts)), int(np.nanmax(lasts)), sum(imputed))
+
+
+def _around_start(card: ModelCard, recent: RecentSlots, start: int, horizon: int) -> SlotSequences:
     """The history and the future of everyone who was seen in the slots that the model reads."""
     clock, length = card.clock, card.config.max_history
-    slots, people = observations.table["slot"], observations.table["person"]
-    recent_people = people[slots.between(start - length, start - 1)].unique()
-    if not len(recent_people):
-        first, last, requested = clock.isoformat([slots.min(), slots.max(), start])
+    seen = (block.select(rows_seen_between(block, start - length, start)) for block in recent.sequences.blocks())
+    windows = (block.between(start - max(length, clock.slots_per_day), start + horizon) for block in seen)
+    sequences = store_sequences(windows, recent.sequences.zones, clock)
+    if not len(sequences):
+        first, last, requested = clock.isoformat([recent.first_slot, recent.last_slot, start])
         raise InputError(
             f"Nobody was seen in the {_history_hours(card):g} hours before {requested}. The records in the model's "
             f"zones run from {first} to {last}. Choose a start that follows some of them."
         )
-    if len(recent_people) * horizon > MAX_ROWS:
-        raise InputError(
-            f"{len(recent_people):,} people times {horizon} slots is more than {MAX_ROWS:,}. Choose fewer hours."
-        )
-    in_window = slots.between(start - max(length, clock.slots_per_day), start + horizon - 1)
-    return observations.where(people.isin(recent_people) & in_window)
+    return sequences
+
+
+def _check_history(card: ModelCard, sequences: SlotSequences, start: int, *, allow_sparse: bool) -> list[str]:
+    """Returns warnings, and refuses data that does not suit the model."""
+    counts: Counter[str] = Counter()
+    for block in sequences.blocks():
+        history = block.between(-np.inf, start)
+        codes, known = history.codes[history.known], np.bincount(history.rows[history.known], minlength=len(history))
+        familiar, dense = int((codes < card.config.vocab_size).sum()), count_dense(card, known, history.lengths)
+        counts.update(known=len(codes), familiar=familiar, dense=dense)
+    total = int((start - sequences.first_slots).sum())
+    warnings = list(check_coverage(card, counts["familiar"], counts["known"], total))
+    if not allow_sparse:
+        require_dense(card, counts["known"], total, counts["dense"])
+    return warnings
+
+
+def _people_to_score(recent: RecentSlots, starts: list[int], seed: int) -> tuple[SlotSequences, list[str]]:
+    """Also returns a note, if they are a sample."""
+    sequences = recent.sequences
+    is_unlearnt = recent.last_trained[sequences.people].to_numpy() < starts[0]
+    rows = np.flatnonzero(is_unlearnt & (sequences.last_slots >= starts[-1]) & (sequences.first_slots < starts[0]))
+    note = (
+        f"Everyone is forecast. The scores rest on a random sample of {BLOCK_PEOPLE:,} of the {len(rows):,} people "
+        "who can be scored, and the errors in counts are of that sample's counts."
+    )
+    sample = np.sort(np.random.default_rng(seed).permutation(rows)[:BLOCK_PEOPLE])
+    return sequences.select(sample), [note] * (len(rows) > BLOCK_PEOPLE)
+
+
+@dataclass(frozen=True)
+class PeopleBlock:
+    first_row: int
+    sequences: SlotSequences
+    is_leaked: np.ndarray  # whether the model was trained on each row's future
+    progress: ProgressCallback
+
+
+def _blocks(sequences: SlotSequences, is_leaked: np.ndarray, progress: ProgressCallback) -> Iterator[PeopleBlock]:
+    for first in range(0, total := len(sequences), BLOCK_PEOPLE):
+        rows = np.arange(first, min(first + BLOCK_PEOPLE, total))
+        own = LocalProgress(between(first / total, (first + len(rows)) / total, progress))
+        yield PeopleBlock(first, sequences.select(rows), is_leaked[rows], own)
+
+
+def _forecast_block(
+    model: MobilityModel, start: int, horizon: int, parameters: ForecastParameters, block: PeopleBlock
+) -> tuple[PeopleBlock, Forecast]:
+    """The seed follows from the block, so that the result does not depend on who ran it."""
+    model.predictor.to(best_device())
+    sequences, seed = block.sequences, parameters.seed + block.first_row
+    scorable, rows = (
+        sequences.mask(block.is_leaked[sequences.rows] & (sequences.slots >= start)),
+        np.arange(len(sequences)),
+    )
+    return block, roll_out(model, scorable, rows, start, horizon, parameters.paths, seed, block.progress)
+
+
+class ZoneTotals(dict[str, np.ndarray]):
+    """[steps, zones] people, summed over the blocks."""
+
+    def add(self, result: Forecast, num_zones: int) -> None:
+        counts = {
+            "expected": result.expected.astype(float),
+            "expected_seen": result.expected_seen.astype(float),
+            "observed": people_per_zone(result.truth, num_zones),
+            "day_before": people_per_zone(result.predictions["day_before"], num_zones),
+            "expected_reporting": result.expected_reporting.astype(float),
+        }
+        self.update({name: self.get(name, 0) + people for name, people in counts.items()})
 
 
 def _history_hours(card: ModelCard) -> float:
@@ -119,40 +238,22 @@ def _count_new_people(forecasts: Iterable[Forecast], trained_until: np.ndarray) 
     return int(np.isneginf(trained_until[list(rows)]).sum())
 
 
-def _write_people(
-    out: Path,
-    sequences: SlotSequences,
-    result: Forecast,
-    observed: np.ndarray,
-    is_leaked: np.ndarray,
-    times: list[str],
-    progress: ProgressCallback,
-) -> None:
+def _people_rows(block: PeopleBlock, result: Forecast, slots: np.ndarray) -> Iterator[tuple[Any, ...]]:
+    sequences, times = block.sequences, block.sequences.clock.isoformat(slots)
     zone_ids = np.append(sequences.zones.to_numpy(object), ["", ""])  # the last two are for the negative codes
-
-    def rows() -> Iterator[tuple[Any, ...]]:
-        for row, person in enumerate(tracked(sequences.people, len(sequences), progress)):
-            sampled, greedy = (zone_ids[result.predictions[method][row]] for method in ("sampled", "greedy"))
-            probs, leaked = result.probs[row].round(4).tolist(), "true" if is_leaked[row] else "false"
-            for values in zip(times, sampled, probs, greedy, zone_ids[observed[row]], strict=True):
-                yield person, *values, leaked
-
-    header = ["user_id", "local_time", "zone", "probability", "greedy_zone", "observed_zone", "learnt"]
-    write_rows(out / "forecast.csv", header, rows())
+    observed = sequences.windows(result.rows, slots[0] - sequences.first_slots, len(slots))
+    for row, person in enumerate(sequences.people):
+        sampled, greedy = (zone_ids[result.predictions[method][row]] for method in ("sampled", "greedy"))
+        probs, leaked = result.probs[row].round(4).tolist(), "true" if block.is_leaked[row] else "false"
+        for values in zip(times, sampled, probs, greedy, zone_ids[observed[row]], strict=True):
+            yield person, *values, leaked
 
 
-def _write_counts(out: Path, sequences: SlotSequences, result: Forecast, slots: np.ndarray) -> pd.DataFrame:
-    zones, clock = sequences.zones, sequences.clock
-    columns = {
-        "expected": result.expected.astype(float).round(4),
-        "expected_seen": result.expected_seen.astype(float).round(4),
-        "observed": people_per_zone(result.truth, len(zones)),
-        "day_before": people_per_zone(result.predictions["day_before"], len(zones)),
-    }
-    steps, codes = np.nonzero(np.sum(list(columns.values()), axis=0) >= MIN_WRITTEN_COUNT)
+def _write_counts(out: Path, sequences: SlotSequences, totals: ZoneTotals, slots: np.ndarray) -> pd.DataFrame:
+    zones, clock, columns = sequences.zones, sequences.clock, {name: counts.round(4) for name, counts in totals.items()}
+    steps, codes = np.nonzero(sum(columns.values()) - columns["expected_reporting"] >= MIN_WRITTEN_COUNT)
     table = pd.DataFrame({"step": steps, "local_time": clock.start_of(slots[steps]), "zone": zones[codes]})
     table = table.assign(**{name: counts[steps, codes] for name, counts in columns.items()})
-    table["expected_reporting"] = result.expected_reporting[steps, codes].astype(float).round(4)
     table.to_parquet(out / "zone_counts.parquet", index=False)
     write_download(out / "zone_counts.csv", table.assign(local_time=clock.isoformat(slots[steps])))
     return table

@@ -81,8 +81,8 @@ class GapImputer:
         filled = self._to_records(observed, sequences, np.flatnonzero(gaps)[confident], predictions.codes[confident])
         filled = filled.assign(probability=predictions.probs[confident].astype(np.float32)).dropna(subset="instant")
 
-        last_trained = card.last_trained_slot(observations)
-        slots = observations.table.groupby("person")["slot"]
+        last_trained = card.last_trained_slot(observations.people, observations.fingerprints())
+        slots, located = (each.table.groupby("person")["slot"] for each in (observations, observations.located()))
         self.counts.update(
             observed=len(observed.records),
             replaced=int((~is_observed).sum()),
@@ -93,7 +93,7 @@ class GapImputer:
             familiar=int((sequences.known & (sequences.codes < card.config.vocab_size)).sum()),  # in the vocabulary
             spanned=int((slots.max() - slots.min() + 1).sum()),  # slots from each person's first to their last
             people=len(observations.people),
-            dense=count_dense(card, observations),
+            dense=count_dense(card, located.size(), located.max() - located.min() + 1),
             trained_on=int((last_trained > -np.inf).sum()),
         )
         self.histogram += np.histogram(filled["probability"], PROBABILITY_BINS, (0, 1))[0]

@@ -8,12 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from ml.contract import InputError
 from ml.metadata import Metadata
 from ml.model_files import read_model_file, write_model_file
 from ml.pmt.config import METHOD_LABELS, ModelConfig
-from ml.traces.slots import MINUTES_PER_DAY, SlotClock, SlotObservations
+from ml.traces.slots import MINUTES_PER_DAY, SlotClock
 from ml.traces.zones import Cells, Polygons, Zones
 
 VOCABULARY_FILE = "vocabulary.parquet"
@@ -54,7 +55,7 @@ class ModelCard:
     def trained_people(self) -> pd.Index:
         return pd.Index(self.trained_until["person"].unique())
 
-    def last_trained_slot(self, observations: SlotObservations) -> pd.Series:
+    def last_trained_slot(self, people: pd.Index, fingerprints: pd.Series) -> pd.Series:
         """By id, each person's last slot in training: -inf for a new person, and inf where the dates are unknown.
 
         People are recognised by their id or, under another id, by having exactly the same observations.
@@ -62,8 +63,8 @@ class ModelCard:
         by_id, by_fingerprint = (
             self.trained_until.groupby(key)["last_slot"].max() for key in ("person", "fingerprint")
         )
-        under_other_id = observations.fingerprints().map(by_fingerprint).reindex(observations.people)
-        return np.fmax(by_id.reindex(observations.people, fill_value=-np.inf), under_other_id)
+        under_other_id = fingerprints.map(by_fingerprint).reindex(people)
+        return np.fmax(by_id.reindex(people, fill_value=-np.inf), under_other_id)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -117,11 +118,12 @@ def check_coverage(card: ModelCard, in_vocabulary: int, known: int, total: int) 
         yield f"{warning}, so its probabilities may not hold here."
 
 
-def count_dense(card: ModelCard, observations: SlotObservations) -> int:
-    """The people whose occupancy, over one day at least, passes the filter of the model's training."""
-    slots = observations.located().table.groupby("person")["slot"]
-    span = (slots.max() - slots.min() + 1).clip(lower=card.clock.slots_per_day)
-    return int((slots.size() / span > card.settings["min_occupancy"]).sum())
+def count_dense(card: ModelCard, known: ArrayLike, spans: ArrayLike) -> int:
+    """The people whose occupancy, over one day at least, passes the filter of the model's training.
+
+    Each has ``known`` slots in a zone, among the ``spans`` from the first of those to the last.
+    """
+    return int((np.asarray(known) / np.maximum(spans, card.clock.slots_per_day) > card.settings["min_occupancy"]).sum())
 
 
 def require_dense(card: ModelCard, known: int, total: int, dense_people: int) -> None:

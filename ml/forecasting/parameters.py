@@ -147,7 +147,12 @@ class TrainPmtParameters(Parameters):
         0.1, "Label smoothing", "The share of each target that is spread over all zones.", advanced=True, ge=0, le=0.5
     )
     processes: int | None = setting(
-        None, "Processes", "That share each batch. Empty means one for each GPU.", advanced=True, ge=1, le=16
+        None,
+        "Processes",
+        "That share each batch. Empty means one for each GPU, or uses the cluster.",
+        advanced=True,
+        ge=1,
+        le=16,
     )
     checkpoint_seconds: int = setting(
         60, "Checkpoint every", "An interrupted job goes on from there.", unit="s", advanced=True, ge=1, le=86_400

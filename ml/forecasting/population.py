@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from ml.forecasting.parameters import require_attribute
@@ -46,9 +45,9 @@ def describe_sample(sequences: SlotSequences, population: pd.Series | None, out:
     """Over the zones that anybody visited, since a zone set may reach far beyond the data."""
     if population is None:
         return None
-    visited = sequences.zones[np.unique(sequences.codes[sequences.known])]
+    visited = sequences.zones[sequences.zone_visits() > 0]
     table = pd.DataFrame({"population": population[population.index.isin(visited)]}).rename_axis("zone")
-    table["people"] = count_homes(sequences).reindex(table.index, fill_value=0)
+    table["people"] = sum(count_homes(block).reindex(table.index, fill_value=0) for block in sequences.blocks())
     if table["population"].sum() <= 0:
         return None
     write_rows(out / RESIDENTS_FILE, ["zone", "population", "sampled_people"], table.itertuples())

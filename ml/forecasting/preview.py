@@ -25,19 +25,18 @@ def preview_training(
     model: Path | None = None,
 ) -> Metrics:
     prepared = prepare_dataset(parameters, dataset, zones, model)
-    people_filter, observations = prepared.filter, prepared.observations
-    codes = observations.table["code"][observations.table["person"].isin(people_filter.passing.index)]
+    people_filter, visits = prepared.filter, prepared.sequences.zone_visits()
     report: dict[str, Any] = {
-        "people": len(observations.people),
+        "people": len(people_filter.table),
         "passing": len(people_filter.passing),
         "funnel": people_filter.funnel(),
         "alternatives": people_filter.alternatives(),
         "occupancy": np.histogram(people_filter.long_enough["occupancy"], OCCUPANCY_BINS, (0, 1))[0].tolist(),
         "min_occupancy": parameters.min_occupancy,
-        "slot_minutes": observations.clock.minutes,
+        "slot_minutes": people_filter.clock.minutes,
         "h3": prepared.zones.resolution if isinstance(prepared.zones, Cells) else None,
-        "zones": int(codes[codes >= 0].nunique()),
-        "slots": int((codes >= 0).sum()),
+        "zones": int((visits > 0).sum()),
+        "slots": int(visits.sum()),
     }
     if problem := people_filter.problem():
         report["problem"], report["asks"] = problem

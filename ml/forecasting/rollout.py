@@ -14,7 +14,7 @@ from ml.forecasting.model import MobilityModel
 from ml.forecasting.model_card import ModelCard
 from ml.pmt.sample import generate, max_batch_size
 from ml.progress import Progress, ProgressCallback, between, tracked
-from ml.traces.slots import MISSING, SlotClock, SlotObservations, SlotSequences
+from ml.traces.slots import MISSING, SlotClock, SlotSequences
 from ml.training.sampling import greedy, sampler
 
 BACKTEST_DAYS = 7
@@ -131,12 +131,11 @@ class Backtest:
 
     @classmethod
     def plan(
-        cls, card: ModelCard, observations: SlotObservations, last_trained: pd.Series, starts: list[int], horizon: int
+        cls, card: ModelCard, sequences: SlotSequences, last_trained: pd.Series, starts: list[int], horizon: int
     ) -> Self:
         """A person is forecast from a start only if the model was trained on none of their slots from then on."""
         length = card.config.max_history
-        recent = observations.where(observations.table["slot"] >= starts[-1] - max(length, card.clock.slots_per_day))
-        sequences = recent.sequences().encode(card.zone_ids)
+        sequences = sequences.between(starts[-1] - max(length, card.clock.slots_per_day), np.inf)
         trained_until = last_trained[sequences.people].to_numpy()
 
         rows_by_start: dict[int, np.ndarray] = {}

@@ -1,7 +1,9 @@
 """The job `train-pmt`: trains a mobility model, and tests it on people and dates that it has not seen."""
 
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -35,9 +37,13 @@ from ml.pmt.train import TrainLog, Validate, fit, init_model
 from ml.progress import Progress
 from ml.traces.records import Source, read_timezone
 from ml.traces.slots import SlotSequences
+from ml.training.cluster_ranks import find_cluster_ranks
 from ml.training.devices import best_device, device_name, gpus, memory_of, problem_with, usable_gpus
+from ml.training.distributed import Ranks
 
 MAX_WARMUP_STEPS = 1000
+MAX_TEST_SLOTS = 10_000_000  # with their history; these are held in memory
+DEFAULT_CLUSTER_RANKS = {"cpu": 4, "cuda": 16}  # at most; a CPU's batch is too small to share out further
 VALIDATION_MASK_PROB = 0.7
 FINE_TUNING_LR_FACTOR = 0.25  # unless a learning rate is given
 # The report has a note below this many test people, and from this share of out-of-vocabulary slots.
@@ -56,15 +62,15 @@ def train_pmt(
 ) -> Metrics:
     progress, device = Progress(reporter), best_device()
     reporter.device(device_name(device))
-    world_size = choose_world_size(parameters, device, reporter)
+    ranks = choose_ranks(parameters, device, reporter)
+    world_size = ranks.world_size
     prepared = prepare_dataset(parameters, dataset, zones, model, progress.part(0, 0.02, "Making sequences"))
     split = prepared.split()
-    everyone, parts = split.observations.sequences(), split.sequences()
-    vocabulary = _vocabulary(parts.train, prepared.base)
-    parts = parts.encode(pd.Index(vocabulary["zone"]))
+    everyone, vocabulary = split.everyone, _vocabulary(split, prepared.base)
+    parts = split.sequences(pd.Index(vocabulary["zone"]))
     requested = _model_config(parameters, prepared.base, parts.train, len(vocabulary))
     plan = make_plan(parameters, requested, len(parts.train.codes), device.type, world_size)
-    require_memory(plan, memory_of(device), world_size if device.type == "cpu" else 1, world_size)
+    require_memory(plan, memory_of(device), world_size if device.type == "cpu" and ranks.are_local else 1, world_size)
     config = plan.config
     reporter.log(
         f"{len(parts.train):,} people to train on, {len(parts.validation):,} to validate, {len(parts.test):,} to test. "
@@ -73,7 +79,7 @@ def train_pmt(
     )
 
     base = MobilityModel.load(model, torch.device("cpu")) if model else None
-    pretraining = Pretraining(parameters, plan, parts, vocabulary, device, world_size, base)
+    pretraining = Pretraining(parameters, plan, parts, vocabulary, device, ranks, base)
     predictor, predictor_log = pretraining.fit_predictor(progress.part(0.02, 0.58, "Learning to predict"))
     imputer, imputer_log = pretraining.fit_imputer(predictor, progress.part(0.58, 0.86, "Learning to fill gaps"))
     card = _model_card(parameters, config, prepared, split, parts, vocabulary, read_timezone(dataset))
@@ -82,9 +88,10 @@ def train_pmt(
     trained.save(out / MODEL_FOLDER)
 
     since = int(everyone.first_slots.min()) if split.cutoff is None else split.cutoff
-    testable = parts.test.select(parts.test.last_slots >= since)
+    is_testable = parts.test.last_slots >= since
     # The budget counts the scored slots, which take the time, and not the history before them.
-    test = testable.subsample(plan.test_slots / np.mean(testable.slots >= since), parameters.seed)
+    scored_share = parts.test.share_since(since) * parts.test.lengths.sum() / parts.test.lengths[is_testable].sum()
+    test = parts.test.subsample(min(plan.test_slots / scored_share, MAX_TEST_SLOTS), parameters.seed, is_testable)
     report = _evaluate(trained, test, since, plan, parameters.seed, out, progress.part(0.86, 0.98))
     progress.part(0.98, 1, "Mapping the embedding")
     embedding = predictor.spatial_embedding.detach().cpu().numpy()
@@ -107,12 +114,20 @@ def train_pmt(
         "sample": describe_sample(everyone, prepared.population, out),
         "atlas": write_atlas(out / MODEL_FOLDER, out, prepared.zones, vocabulary, embedding, parameters.seed),
         "notes": [
-            *_test_notes(split, len(testable), test, since, config),
+            *_test_notes(split, int(is_testable.sum()), test, since, config),
             *_training_notes(prepared, plan, predictor_log.step + imputer_log.step),
         ],
     }
     write_report(out, report)
     return _metrics(report)
+
+
+def choose_ranks(parameters: TrainPmtParameters, device: torch.device, reporter: Reporter) -> Ranks:
+    most = parameters.processes or DEFAULT_CLUSTER_RANKS.get(device.type, 1)
+    if ranks := find_cluster_ranks(device, most):
+        reporter.log(f"Training in {ranks.world_size} processes: this one, and the others on the cluster's workers.")
+        return ranks
+    return Ranks(choose_world_size(parameters, device, reporter))
 
 
 def choose_world_size(parameters: TrainPmtParameters, device: torch.device, reporter: Reporter) -> int:
@@ -125,9 +140,10 @@ def choose_world_size(parameters: TrainPmtParameters, device: torch.device, repo
     return parameters.processes or usable
 
 
-def _vocabulary(train: SlotSequences, base: ModelCard | None) -> pd.DataFrame:
+def _vocabulary(split: HoldoutSplit, base: ModelCard | None) -> pd.DataFrame:
     """The training people's zones. A base model's zones keep their rows, and the larger count: the data may overlap."""
-    visited = train.zone_counts().query("visits > 0").sort_values("zone")
+    counts = reduce(operator.add, (block.zone_counts().set_index("zone") for block in split.blocks("train")))
+    visited = counts.query("visits > 0").sort_index().reset_index()
     tables = [base.vocabulary, visited] if base else [visited]
     return pd.concat(tables).groupby("zone", sort=False, as_index=False).max()
 
@@ -154,7 +170,7 @@ class Pretraining:
     parts: SplitSequences
     vocabulary: pd.DataFrame
     device: torch.device
-    world_size: int
+    ranks: Ranks
     base: MobilityModel | None = None  # to fine-tune
 
     def fit_predictor(self, progress: Progress) -> tuple[PMT, TrainLog]:
@@ -210,7 +226,7 @@ class Pretraining:
     ) -> tuple[PMT, TrainLog]:
         model = init_model(model_config, config, self.vocabulary["visits"].to_numpy(), pretrained).to(self.device)
         sampler = WindowSampler(self.parts.train, model_config, self.vocabulary["people"].to_numpy())
-        return model, fit(model, sampler, config, validate, progress, self.world_size)
+        return model, fit(model, sampler, config, validate, progress, self.ranks)
 
 
 def _validation_scores(
@@ -234,7 +250,7 @@ def _model_card(
     groups = {part: split.people(part) for part in PARTS}
     groups |= {"earlier": prepared.pretrained_on, "unused": split.people("unused")}
     people = pd.concat(pd.DataFrame({"person": ids, "part": part}) for part, ids in groups.items())
-    fingerprints = prepared.observations.fingerprints().reindex(people["person"], fill_value=0)
+    fingerprints = prepared.filter.table["fingerprint"].reindex(people["person"], fill_value=0)
     people = people.assign(fingerprint=fingerprints.to_numpy()).drop_duplicates("person")
 
     # Validation people count as trained on, since they chose the weights.
@@ -265,7 +281,7 @@ def _evaluate(
     report["history"] = evaluate_by_history(model, test, since, slots / 3, seed, stage)
 
     stage = progress.part(0.4, 0.65, "Testing imputation")
-    to_impute = test.subsample(max(slots / 8, plan.test_slots / 16) / np.mean(test.slots >= since), seed)
+    to_impute = test.subsample(max(slots / 8, plan.test_slots / 16) / test.share_since(since), seed)
     report["imputation"] = evaluate_imputation(model, to_impute, since, seed, stage)
 
     stage = progress.part(0.65, 1, "Testing forecasts")
@@ -297,7 +313,7 @@ def _training_notes(prepared: PreparedDataset, plan: TrainingPlan, steps: int) -
         yield f"The time budget ended the training after {steps:,} of {planned:,} steps, so a repeat may differ."
     if prepared.base:
         yield "This model was fine-tuned from a saved one. People whom that one learnt from, by id, were not tested on."
-    if imputed := prepared.observations.imputed_records:
+    if imputed := prepared.imputed_records:
         yield f"Records that were filled in by a model were left out: {imputed:,}."
 
 

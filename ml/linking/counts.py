@@ -1,5 +1,6 @@
 """The count linker: naive Bayes on where and when each person has been. It is the baseline beside every figure."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +14,7 @@ from scipy.ndimage import convolve1d
 from ml.linking.reasons import FeatureSupport, find_reasons
 from ml.traces.geometry import h3_cells
 from ml.traces.trajectories import Trajectories
-from ml.traces.venues import Venues
+from ml.traces.venues import Venues, count_venues
 
 VENUE_WEIGHT = 0.45
 CELL_WEIGHTS = {9: 0.10, 7: 0.20, 5: 0.15, 3: 0.10}  # by H3 resolution
@@ -29,6 +30,30 @@ HOUR_COLUMNS = [f"hour_{hour}" for hour in range(24)]
 
 
 @dataclass(frozen=True)
+class VisitCounts:
+    """All that the linker learns from some labelled trajectories."""
+
+    venues: pd.DataFrame  # from ``count_venues``
+    people: pd.DataFrame  # by id: their records at each hour, and their trajectories
+    visits: dict[str, pd.DataFrame]  # by scale: place (a category), person (a row of ``people``), records
+    venues_in_places: dict[str, pd.DataFrame]  # by scale: the pairs of place and venue that occur
+
+    @classmethod
+    def of(cls, labelled: Trajectories) -> Self:
+        labels, ids = pd.factorize(labelled.table["person"])
+        person, venue = labels[labelled.trajectory_index], labelled.records["venue"].array
+        hours = np.bincount(person * 24 + labelled.hours, minlength=len(ids) * 24).reshape(-1, 24)
+        people = pd.DataFrame(hours, ids, HOUR_COLUMNS).assign(trajectories=np.bincount(labels, minlength=len(ids)))
+        visits, venues_in_places = {}, {}
+        for scale, place in zip(SCALE_WEIGHTS, [venue, *_cells(labelled.records)], strict=True):
+            records = pd.DataFrame({"place": pd.array(place, dtype=str), "person": person, "venue": venue})
+            counts = records.groupby(["place", "person"]).size().reset_index(name="records")
+            visits[scale] = counts.astype({"place": "category", "person": np.int32, "records": np.int32})
+            venues_in_places[scale] = records[["place", "venue"]].drop_duplicates()
+        return cls(count_venues(labelled), people, visits, venues_in_places)
+
+
+@dataclass(frozen=True)
 class CountLinker:
     venues: Venues
     visits: pd.DataFrame  # place (a venue or a cell), person (an index), records, likelihood; only pairs that occur
@@ -36,23 +61,31 @@ class CountLinker:
 
     @classmethod
     def fit(cls, labelled: Trajectories, people: pd.Index) -> Self:
-        labels = labelled.labels(people)
-        person = labels[labelled.trajectory_index]
-        hours = np.bincount(person * 24 + labelled.hours, minlength=len(people) * 24).reshape(-1, 24)
-        venues = Venues.from_trajectories(labelled)
-        venue = venues.encode(labelled)
+        return cls.from_counts([VisitCounts.of(labelled)], people)
+
+    @classmethod
+    def from_counts(cls, parts: Sequence[VisitCounts], people: pd.Index) -> Self:
+        """The counts of any parts of the labelled trajectories add up to those of the whole."""
+        venues = Venues.from_counts(pd.concat(part.venues for part in parts))
+        by_person = pd.concat(part.people for part in parts).groupby(level=0).sum().reindex(people, fill_value=0)
+        totals = by_person[HOUR_COLUMNS].to_numpy().sum(axis=1)
 
         by_scale = []
-        for weight, place in zip(SCALE_WEIGHTS.values(), _places(labelled.records, venue), strict=True):
-            records = pd.DataFrame({"place": place, "person": person, "venue": venue})
-            visits = records.groupby(["place", "person"]).size().reset_index(name="records")
-            share = visits["records"] / hours.sum(axis=1)[visits["person"]]
-            venues_in_place = visits["place"].map(records.groupby("place")["venue"].nunique())
-            by_scale.append(visits.assign(likelihood=weight * share / venues_in_place))
-
-        by_person = pd.DataFrame(hours, columns=HOUR_COLUMNS)
-        by_person["trajectories"] = np.bincount(labels, minlength=len(people))
-        return cls(venues, pd.concat(by_scale, ignore_index=True), by_person)
+        names: list[pd.Index] = []
+        for scale, weight in SCALE_WEIGHTS.items():
+            pairs = pd.concat(part.venues_in_places[scale] for part in parts).drop_duplicates()
+            venues_in_place = pairs.groupby("place").size()
+            places = venues_in_place.index
+            counts = _add_up([(part.visits[scale], part.people.index) for part in parts], places, people).tocoo()
+            likelihood = weight * (counts.data / totals[counts.col]) / venues_in_place.to_numpy()[counts.row]
+            place = counts.row + np.int32(sum(map(len, names)))
+            by_scale.append(
+                pd.DataFrame({"place": place, "person": counts.col, "records": counts.data, "likelihood": likelihood})
+            )
+            names.append(venues.ids.get_indexer(places).astype(str) if scale == "venue" else places)
+        visits = pd.concat(by_scale, ignore_index=True)
+        visits["place"] = pd.Categorical.from_codes(visits["place"], pd.Index(np.concatenate(names), dtype=str))
+        return cls(venues, visits, by_person.reset_index(drop=True))
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -113,7 +146,7 @@ class CountLinker:
         """The known places, and a matrix [places + 1, people] whose empty last row stands for unknown places."""
         rows, places = pd.factorize(self.visits["place"])
         shape = (len(places) + 1, len(self.people))
-        return places, sparse.csr_array((self.visits[column], (rows, self.visits["person"])), shape)
+        return places.astype(str), sparse.csr_array((self.visits[column], (rows, self.visits["person"])), shape)
 
     def _place_rows(self, trajectories: Trajectories, places: pd.Index) -> list[np.ndarray]:
         """For each scale, each record's row in a matrix from ``_by_place``."""
@@ -123,7 +156,20 @@ class CountLinker:
 
 def _places(records: pd.DataFrame, venue: np.ndarray) -> list[np.ndarray]:
     """Each record's place at every scale. A venue goes by its index, which cannot be mistaken for a cell's id."""
-    return [venue.astype(str), *(h3_cells(records, resolution) for resolution in CELL_WEIGHTS)]
+    return [venue.astype(str), *_cells(records)]
+
+
+def _cells(records: pd.DataFrame) -> list[np.ndarray]:
+    return [h3_cells(records, resolution) for resolution in CELL_WEIGHTS]
+
+
+def _add_up(parts: list[tuple[pd.DataFrame, pd.Index]], places: pd.Index, people: pd.Index) -> sparse.csr_array:
+    """[places, people] records, from the visits of each part and the ids of its people."""
+    rows = [places.get_indexer(visits["place"].cat.categories)[visits["place"].cat.codes] for visits, _ in parts]
+    columns = [people.get_indexer(ids)[visits["person"]] for visits, ids in parts]
+    entries = np.concatenate(rows, dtype=np.int32), np.concatenate(columns, dtype=np.int32)
+    records = np.concatenate([visits["records"] for visits, _ in parts])
+    return sparse.csr_array((records, entries), (len(places), len(people)))
 
 
 def _sum_rows(matrix: sparse.csr_array, rows: np.ndarray) -> sparse.csr_array:

@@ -46,6 +46,7 @@ NEURAL_METHODS = ("stulig", "stul", *BASELINE_LABELS)
 GENERATIVE_METHODS = ("stulig", "stul", "tulvae")
 GENERATIVE_CONTROL_SHARE = 0.2  # of the people, for a method whose samples may be audited
 MAX_PEOPLE = 20_000  # the cost of scoring everyone against everyone grows with the square of this
+MAX_RECORDS = 12_000_000  # that a training holds, at about 220 bytes each
 STRANGER_THRESHOLD = 0.5  # the answer is "nobody I know" above this probability of a stranger
 
 # The methods that read a setting, where not all do.
@@ -94,7 +95,7 @@ class TrainLinkerParameters(Parameters):
         None,
         "Most people",
         "Keep only this many, those with the most trajectories. "
-        f"Empty keeps everyone, or {MAX_PEOPLE:,} at random where there are more.",
+        "Empty keeps everyone or, of a large data set, a random sample. The count linker always keeps everyone.",
         unit="people",
         ge=2,
         le=MAX_PEOPLE,

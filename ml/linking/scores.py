@@ -17,6 +17,7 @@ from ml.linking.ranking import Ranking
 from ml.metrics.intervals import Interval, agresti_min_bounds, percentile_interval, proportion_interval, widen
 
 NUM_RESAMPLES = 2000
+MAX_BLOCK_WEIGHTS = 2_000_000  # resamples x people
 CALIBRATION_BINS = 10
 INTERVAL_METHOD = (
     f"Intervals are 95% and come from drawing whole people anew {NUM_RESAMPLES:,} times, because one person's "
@@ -35,10 +36,9 @@ class BootstrapScorer:
         self.support = np.bincount(self.labels, minlength=num_people)
         # How often each person is drawn. Row 0 is the data itself, and people without a trajectory always weigh 1.
         present = np.flatnonzero(self.support)
-        self.weights = np.ones((1 + NUM_RESAMPLES, num_people))
-        self.weights[1:, present] = np.random.default_rng(seed).multinomial(
-            len(present), np.full(len(present), 1 / len(present)), NUM_RESAMPLES
-        )
+        self.weights, rng = np.ones((1 + NUM_RESAMPLES, num_people), np.uint8), np.random.default_rng(seed)
+        for weights in self.weights[1:]:
+            weights[present] = rng.multinomial(len(present), np.full(len(present), 1 / len(present)))
 
     def compare(self, model: Ranking, counts: Ranking) -> dict[str, dict[str, Any]]:
         """ACC@K and the macro scores of the STULIG paper (section V-A)."""
@@ -86,16 +86,20 @@ class BootstrapScorer:
         # A person who is drawn twice has their mistakes twice, which lowers the precision of those predicted instead.
         pairs = self.labels[is_miss], ranking.candidates[self.is_scored, 0][is_miss]
         confusion = sparse.csr_array((np.ones(is_miss.sum()), pairs), (self.num_people, self.num_people))
-        predicted = hits + self.weights @ confusion
-        occurs = (self.support + predicted) > 0
-        precision = self._ratio(hits / np.maximum(predicted, 1), occurs)
-        recall = self._ratio(hits / np.maximum(self.support, 1), occurs)
+
+        def macro_means(weights: np.ndarray) -> list[np.ndarray]:
+            predicted = hits + weights @ confusion
+            by_person = hits / np.maximum(predicted, 1), hits / np.maximum(self.support, 1)
+            f1, occurs = 2 * hits / np.maximum(predicted + self.support, 1), (self.support + predicted) > 0
+            return [_weighted_ratio(weights, values, occurs) for values in (*by_person, f1)]
+
+        precision, recall, f1 = np.hstack([macro_means(weights) for weights in self._blocks()])
         return {
             "acc_at_1": self._ratio(hits, self.support),
             "acc_at_5": self._ratio(self._per_person(ranks <= 5), self.support),
             "macro_precision": precision,
             "macro_recall": recall,
-            "macro_f1": self._ratio(2 * hits / np.maximum(predicted + self.support, 1), occurs),
+            "macro_f1": f1,
             "paper_f1": _harmonic_mean(precision, recall),
         }
 
@@ -116,9 +120,18 @@ class BootstrapScorer:
         return np.bincount(self.labels[mask], minlength=self.num_people)
 
     def _ratio(self, numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
-        """[resamples]: the ratio of two weighted sums over people. Each is [people] or [resamples, people]."""
-        top, bottom = (np.vecdot(self.weights, values.astype(np.float64)) for values in (numerator, denominator))
-        return top / np.where(bottom > 0, bottom, np.nan)
+        return np.concatenate([_weighted_ratio(weights, numerator, denominator) for weights in self._blocks()])
+
+    def _blocks(self) -> Iterator[np.ndarray]:
+        """The weights of a few resamples at a time, as floats."""
+        size = max(MAX_BLOCK_WEIGHTS // self.num_people, 1)
+        return (self.weights[first : first + size].astype(float) for first in range(0, len(self.weights), size))
+
+
+def _weighted_ratio(weights: np.ndarray, numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    """[resamples]: the ratio of two weighted sums over people. Each is [people] or [resamples, people]."""
+    top, bottom = (np.vecdot(weights, values.astype(np.float64)) for values in (numerator, denominator))
+    return top / np.where(bottom > 0, bottom, np.nan)
 
 
 def score_people(

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from ml.contract import InputError
-from ml.linking.parameters import MAX_PEOPLE, TrainLinkerParameters
-from ml.traces.records import Traces, read_metadata
+from ml.linking.parameters import MAX_PEOPLE, MAX_RECORDS, TrainLinkerParameters
+from ml.traces.chunks import map_chunks
+from ml.traces.records import Source, Traces, owner_column, read_metadata
+from ml.traces.sampling import OwnerSample
 from ml.traces.trajectories import Trajectories, cut_trajectories
 from ml.traces.venues import fill_missing_venues
 
@@ -79,6 +81,14 @@ class TrajectoryFilter:
             {"step": step, "people": table["person"].nunique(), "trajectories": len(table), "records": records}
         )
 
+    def start_from(self, sample: OwnerSample, chosen: str) -> None:
+        """Account for those who were never read. ``chosen`` describes the others."""
+        others = sample.sizes[sample.count :].to_frame("records").assign(why_not_assessed=f"{NOT_AMONG} {chosen}")
+        self.person_table = pd.concat([self.person_table, others]).sort_index()
+        everyone = {"people": len(sample.sizes), "trajectories": None, "records": int(sample.sizes.sum())}
+        self.steps[0]["step"] = f"The {chosen}. {self.steps[0]['step']}"
+        self.steps.insert(0, {"step": "In the data set"} | everyone)
+
     def finish(self) -> Trajectories:
         table = self.trajectories.table
         if (table["kept"] < table["length"]).any():
@@ -101,21 +111,15 @@ def _describe_cut(dataset: Traces, filled_records: int, settings: TrainLinkerPar
     return step + "".join(f", less {count:,} {what}" for what, count in left_out.items() if count)
 
 
-def split_dataset(dataset: Traces, settings: TrainLinkerParameters) -> LinkingDataset:
-    if dataset.records["person"].isna().all():
-        raise InputError(
-            "This data set does not say whose records are whose, so there is nothing to learn from. "
-            "Train on one with a person column, then link this one with that model."
-        )
-    settings.check({"dataset": read_metadata(dataset)})
-
-    funnel = TrajectoryFilter(dataset, settings, include_filled=settings.include_filled)
+def split_dataset(dataset: Source, settings: TrainLinkerParameters) -> LinkingDataset:
+    require_people(dataset, settings)
+    funnel = _read_funnel(dataset, settings)
     if settings.split == "given":
         is_marked = funnel.trajectories.table["part"].isin(PARTS)
         funnel.keep(is_marked, "Marked as train, validation or test", "In no part of the split")
     _filter_people(funnel, settings)
     trajectories = fill_missing_venues(funnel.finish())
-    trajectories = trajectories.assign(part=_assign_parts(trajectories.table, settings))
+    trajectories = trajectories.assign(part=assign_parts(trajectories.table, settings))
     if control_share := settings.effective_control_share:
         trajectories = trajectories.assign(part=_assign_control(trajectories.table, settings))
         funnel.trajectories = trajectories.part(*PARTS)
@@ -130,6 +134,53 @@ def split_dataset(dataset: Traces, settings: TrainLinkerParameters) -> LinkingDa
         raise InputError("No trajectory is left to train on. Mark some records that have a person 'train'.")
     people = trajectory_counts(trajectories.part(*LABELLED_PARTS).table["person"]).index
     return LinkingDataset(trajectories, people, funnel.steps, funnel.person_table)
+
+
+def require_people(dataset: Source, settings: TrainLinkerParameters) -> None:
+    if dataset.records["person"].isna().all() if isinstance(dataset, Traces) else owner_column(dataset) != "person":
+        raise InputError(
+            "This data set does not say whose records are whose, so there is nothing to learn from. "
+            "Train on one with a person column, then link this one with that model."
+        )
+    settings.check({"dataset": read_metadata(dataset)})
+
+
+def _read_funnel(dataset: Source, settings: TrainLinkerParameters) -> TrajectoryFilter:
+    """Of a large data set, only some people are read. A file's own split is read whole, since it is a benchmark."""
+    sample = None if settings.split == "given" else OwnerSample.draw(dataset, MAX_RECORDS, settings.seed)
+    if not sample:
+        traces = dataset if isinstance(dataset, Traces) else Traces.read(dataset)
+        return TrajectoryFilter(traces, settings, include_filled=settings.include_filled)
+    sample = sample.resized(max(MAX_RECORDS, sample.sizes[:2].sum()))
+    chosen = f"{sample.count:,} people who were drawn at random"
+    if settings.max_people:
+
+        def count(chunk: Traces) -> pd.Series:
+            cut = TrajectoryFilter(chunk, settings, include_filled=settings.include_filled).trajectories
+            return cut.table["person"].value_counts()
+
+        counts = pd.concat(map_chunks(count, dataset)).sort_index().sort_values(ascending=False, kind="stable")
+        order = counts.index.append(sample.sizes.index.difference(counts.index))
+        sample = OwnerSample(sample.column, sample.sizes[order], min(settings.max_people, len(order)))
+        chosen = f"{sample.count:,} people with the most trajectories"
+    funnel = TrajectoryFilter(sample.read(dataset), settings, include_filled=settings.include_filled)
+    funnel.start_from(sample, chosen)
+    return funnel
+
+
+def fewest_trajectories(settings: TrainLinkerParameters) -> int:
+    if settings.split == "given":
+        return settings.min_trajectories or 1
+    return max(2, settings.min_trajectories or DEFAULT_MIN_TRAJECTORIES)
+
+
+def require_candidates(count: int, settings: TrainLinkerParameters) -> None:
+    if count < 2:
+        raise InputError(
+            f"This needs at least 2 people with {fewest_trajectories(settings)} or more trajectories"
+            f"{' in training' * (settings.split == 'given')}, and this data set has {count}. "
+            "Lower 'Fewest trajectories', or use a data set with more records."
+        )
 
 
 def trajectory_counts(people: pd.Series) -> pd.Series:
@@ -147,18 +198,11 @@ def is_chronological(test_starts: pd.Series, labelled_starts: pd.Series) -> bool
 
 def _filter_people(funnel: TrajectoryFilter, settings: TrainLinkerParameters) -> None:
     """A test part that the file gives is kept whole, since filtering it by person would leak its labels."""
-    given = settings.split == "given"
-    minimum = (
-        (settings.min_trajectories or 1) if given else max(2, settings.min_trajectories or DEFAULT_MIN_TRAJECTORIES)
-    )
+    given, minimum = settings.split == "given", fewest_trajectories(settings)
     table = funnel.trajectories.table
     counts = trajectory_counts(table.loc[table["part"] != "test", "person"])
     eligible = counts.index[counts >= minimum]
-    if len(eligible) < 2:
-        raise InputError(
-            f"This needs at least 2 people with {minimum} or more trajectories{' in training' if given else ''}, and "
-            f"this data set has {len(eligible)}. Lower 'Fewest trajectories', or use a data set with more records."
-        )
+    require_candidates(len(eligible), settings)
 
     def keep(people: pd.Index, step: str, reason: str | None = None) -> None:
         table = funnel.trajectories.table
@@ -175,7 +219,7 @@ def _filter_people(funnel: TrajectoryFilter, settings: TrainLinkerParameters) ->
         keep(sample, f"{MAX_PEOPLE:,} people, drawn at random", f"{NOT_AMONG} {MAX_PEOPLE:,} drawn at random")
 
 
-def _assign_parts(table: pd.DataFrame, settings: TrainLinkerParameters) -> pd.Series:
+def assign_parts(table: pd.DataFrame, settings: TrainLinkerParameters) -> pd.Series:
     """``table`` is in order of time, so a person's last rows are their latest trajectories."""
     if settings.split == "random":
         table = table.sample(frac=1, random_state=settings.seed)

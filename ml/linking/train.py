@@ -4,12 +4,14 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from ml.contract import Metrics, Reporter
-from ml.linking.counts import CountLinker
+from ml.contract import InputError, Metrics, Reporter
+from ml.linking.counts import CountLinker, VisitCounts
+from ml.linking.everyone import count_everyone, people_to_test
 from ml.linking.model import DIVERGENCES_FILE, SPLIT_COLUMNS, Model
 from ml.linking.parameters import GENERATIVE_METHODS, METHOD_LABELS, NEURAL_METHODS, TrainLinkerParameters
-from ml.linking.ranking import CalibratedLinker, calibrate, predict_with_ranks
+from ml.linking.ranking import CalibratedLinker, Temperature, calibrate, predict_with_ranks
 from ml.linking.results import GroundTruth, JobDetails, link_and_report
 from ml.linking.splits import (
     CONTROL_TEST,
@@ -25,10 +27,16 @@ from ml.outputs import MODEL_FOLDER
 from ml.progress import Progress
 from ml.stulig.shortlist import RegionIndex, evaluate_shortlists
 from ml.stulig.timing import TimeSampler
-from ml.traces.records import Traces
+from ml.traces.records import Source, read_timezone
+from ml.traces.sampling import OwnerSample
+from ml.traces.trajectories import Trajectories
+
+RANDOM_SPLIT = "A random split tests on the same weeks that it trains on, which flatters every linker."
 
 
-def train_linker(parameters: TrainLinkerParameters, out: Path, reporter: Reporter, *, dataset: Traces) -> Metrics:
+def train_linker(parameters: TrainLinkerParameters, out: Path, reporter: Reporter, *, dataset: Source) -> Metrics:
+    if tested := people_to_test(dataset, parameters):
+        return _train_on_everyone(parameters, out, Progress(reporter), dataset, tested)
     # Where fitting starts and ends on the progress bar.
     fit_start, fit_end = {"counts": (0.4, 0.6), "best": (0.01, 0.85)}.get(parameters.method, (0.01, 0.95))
     progress = Progress(reporter)
@@ -44,7 +52,8 @@ def train_linker(parameters: TrainLinkerParameters, out: Path, reporter: Reporte
     )
 
     fitting = progress.part(fit_start, fit_end, "Counting visits")
-    counts, counts_accuracy = _fit_counts(splits)
+    counted = [[VisitCounts.of(part)] if len(part) else [] for part in (train, val)]
+    counts, counts_accuracy = _fit_counts(counted[0], counted[1], val, data.people)
     linker, history = counts, None
     if parameters.method == "counts":
         reporter.device("CPU")
@@ -58,7 +67,9 @@ def train_linker(parameters: TrainLinkerParameters, out: Path, reporter: Reporte
         from ml.linking.neural import fit_network
 
         linker, history = fit_network(splits, parameters, reporter, fitting, counts_accuracy)
-    model = Model(parameters, dataset.timezone, data.people, data.trajectories.table[SPLIT_COLUMNS], linker, counts)
+    model = Model(
+        parameters, read_timezone(dataset), data.people, data.trajectories.table[SPLIT_COLUMNS], linker, counts
+    )
     model.save(out / MODEL_FOLDER)
     if history and parameters.method in GENERATIVE_METHODS:
         TimeSampler.fit(splits.labelled).save(out / MODEL_FOLDER)
@@ -77,15 +88,42 @@ def train_linker(parameters: TrainLinkerParameters, out: Path, reporter: Reporte
     return link_and_report(out, model, test, truth, details, settings=parameters, progress=testing)
 
 
-def _fit_counts(splits: TrainingSplits) -> tuple[CalibratedLinker, float]:
+def _train_on_everyone(
+    parameters: TrainLinkerParameters, out: Path, progress: Progress, dataset: Source, tested: OwnerSample
+) -> Metrics:
+    progress.reporter.device("CPU")
+    data = count_everyone(dataset, parameters, tested, progress.part(0, 0.6, "Counting visits"))
+    people, val, test = data.people, data.held_out.part("validation"), data.held_out.part("test")
+    if not len(test):
+        raise InputError("Nobody who was drawn for the test has enough trajectories. Lower 'Fewest trajectories'.")
+    progress.part(0.6, 0.7, "Calibrating")
+    counts, _ = _fit_counts(data.counts.pop("train"), data.counts.pop("validation"), val, people, score=False)
+    model = Model(parameters, read_timezone(dataset), people, data.split, counts, counts)
+    model.save(out / MODEL_FOLDER)
+
+    truth = GroundTruth.from_ids(test, people, data.person_table)
+    notes = [
+        f"All {len(people):,} people are candidates, with all their labelled records. The scores and the table of "
+        f"trajectories rest on a random sample of {test.table['person'].nunique():,} of them.",
+        *[RANDOM_SPLIT] * (parameters.split == "random"),
+    ]
+    sizes = {part: int((data.split["part"] == part).sum()) for part in PARTS}
+    details, testing = JobDetails(data.funnel, parts=sizes, notes=notes), progress.part(0.7, 1, "Testing")
+    return link_and_report(out, model, test, truth, details, settings=parameters, progress=testing)
+
+
+def _fit_counts(
+    train: list[VisitCounts], validation: list[VisitCounts], val: Trajectories, people: pd.Index, *, score: bool = True
+) -> tuple[CalibratedLinker, float]:
     """The count linker on all labelled data. Its temperature and accuracy come from a fit to the training part."""
-    linker = CountLinker.fit(splits.labelled, splits.people)
-    if not len(splits.val):
-        return CalibratedLinker(linker), 0.0
-    train_only, labels = CountLinker.fit(splits.train, splits.people), splits.val.labels(splits.people)
-    _, ranks = predict_with_ranks(train_only, splits.val, labels, len(splits.people))
-    temperature = calibrate(train_only, splits.val, labels, len(splits.people)).temperature
-    return CalibratedLinker(linker, temperature), float((ranks == 1).mean())
+    temperature, accuracy = Temperature(), 0.0
+    if len(val):
+        train_only, labels = CountLinker.from_counts(train, people), val.labels(people)
+        if score:
+            accuracy = float((predict_with_ranks(train_only, val, labels, len(people))[1] == 1).mean())
+        temperature = calibrate(train_only, val, labels, len(people)).temperature
+        del train_only  # as large as the model
+    return CalibratedLinker(CountLinker.from_counts(train + validation, people), temperature), accuracy
 
 
 def _is_split_by_time(data: LinkingDataset, settings: TrainLinkerParameters) -> bool:
@@ -121,8 +159,13 @@ def _training_notes(data: LinkingDataset, settings: TrainLinkerParameters) -> li
             "Only the busiest people were kept, and they are the easiest to name. Leave “Most people” empty to assess "
             "everyone with enough records."
         )
+    if not settings.max_people and data.person_table["why_not_assessed"].str.startswith(NOT_AMONG).any():
+        notes.append(
+            f"The candidates are a random sample of the {len(data.person_table):,} people. Among fewer candidates, "
+            "more people are named. The count linker (--method counts) takes everyone."
+        )
     if settings.split == "random":
-        notes.append("A random split tests on the same weeks that it trains on, which flatters every linker.")
+        notes.append(RANDOM_SPLIT)
     if (data.trajectories.records["file_venue"] == "").any():
         notes.append("Where a record names no venue, its H3 cell (about 130 m across) stands in for one.")
     test, labelled = (data.trajectories.part(*names).table for names in (["test"], LABELLED_PARTS))

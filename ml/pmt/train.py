@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from ml.pmt.model import PMT
 from ml.progress import Progress
 from ml.training.checkpoints import Checkpointer, load_checkpoint, read_metadata
 from ml.training.devices import first_line
-from ml.training.distributed import rank_and_world_size, rank_devices, spawn_ranks
+from ml.training.distributed import ONE_RANK, Ranks, rank_and_world_size
 from ml.training.optim import TrainState, inverse_sqrt_lr, linear_cooldown
 
 NUM_VALIDATIONS = 12
@@ -60,23 +61,30 @@ def init_model(model_config: ModelConfig, config: TrainConfig, visits: np.ndarra
 
 
 def fit(
-    model: PMT, sampler: WindowSampler, config: TrainConfig, validate: Validate, progress: Progress, world_size: int = 1
+    model: PMT,
+    sampler: WindowSampler,
+    config: TrainConfig,
+    validate: Validate,
+    progress: Progress,
+    ranks: Ranks = ONE_RANK,
 ) -> TrainLog:
     """Trains on one task, and leaves the model with the averaged weights that did best in validation."""
     checkpoints = CheckpointCallback(progress.reporter, model.config, config)
     checkpoint = checkpoints.last_resumable()
-    with spawn_ranks(rank_devices(model.device, world_size), partial(_set_up_rank, sampler, config, checkpoint)):
+    state = checkpoint.read_bytes() if checkpoint and ranks.world_size > 1 else b""
+    with ranks.start(model.device, partial(_train_rank, model.config, config, state)):
         trainer = Trainer(model, sampler, config, checkpoint)
         trainer.fit([LoggingCallback(progress), ValidationCallback(validate, progress.reporter), checkpoints])
         trainer.state.load_best()
         return trainer.log
 
 
-def _set_up_rank(
-    sampler: WindowSampler, config: TrainConfig, checkpoint: Path | None, device: torch.device
-) -> Callable[[], None]:
-    model = build_model(sampler.config, config.dropout).to(device)  # rank 0 broadcasts its weights
-    return lambda: Trainer(model, sampler, config, checkpoint).fit()
+def _train_rank(model_config: ModelConfig, config: TrainConfig, checkpoint: bytes, device: torch.device) -> None:
+    model = build_model(model_config, config.dropout).to(device)  # rank 0 broadcasts its weights
+    with NamedTemporaryFile() as file:
+        Path(file.name).write_bytes(checkpoint)
+        trainer = Trainer(model, None, config, Path(file.name) if checkpoint else None)
+    trainer.fit()
 
 
 def learning_rate(config: TrainConfig, step: int, done: float) -> float:
@@ -85,15 +93,18 @@ def learning_rate(config: TrainConfig, step: int, done: float) -> float:
 
 
 class Trainer:
-    """Every rank draws the whole batch, and computes the loss of its own share of the windows."""
+    """Rank 0 draws each batch, so no other needs the data. Each computes the loss of its own share of the windows."""
 
-    def __init__(self, model: PMT, sampler: WindowSampler, config: TrainConfig, checkpoint: Path | None = None) -> None:
+    def __init__(
+        self, model: PMT, sampler: WindowSampler | None, config: TrainConfig, checkpoint: Path | None = None
+    ) -> None:
         self.model, self.sampler, self.config = model, sampler, config
         self.state = TrainState(model, torch.optim.Adam(model.parameters(), betas=(0.9, 0.99), eps=1e-9, fused=True))
         self.log = TrainLog(**load_checkpoint(self.state, checkpoint)["log"]) if checkpoint else TrainLog()
         self.rank, self.world_size = rank_and_world_size()
         should_compile = model.device.type in COMPILED_DEVICES and model.config.method == "pmt"
-        self.compile_error = self._compile() if should_compile else ""
+        example, _ = self._draw(step=0)  # also where nothing is compiled, since ranks draw together
+        self.compile_error = self._compile(example) if should_compile else ""
         self.ddp_model = nn.parallel.DistributedDataParallel(model) if distributed.is_initialized() else model
 
     @property
@@ -124,25 +135,34 @@ class Trainer:
         """Returns this rank's summed loss, and the number of targets in the whole batch."""
         step = self.log.step + 1
         self.state.set_lr(learning_rate(self.config, step, self.done))
-        rng = np.random.default_rng([self.config.seed, self.model.config.bidirectional, step])
-        batch = self.sampler.sample(self.config.batch_size, rng)
-        torch.manual_seed(int(rng.integers(2**62)) + self.rank)  # for dropout
+        batch, seed = self._draw(step)
+        torch.manual_seed(seed + self.rank)  # for dropout
         loss, num_targets = self._loss(self.ddp_model, batch), int((batch.targets >= 0).sum())
         (loss * self.world_size / max(num_targets, 1)).backward()  # the ranks' gradients are averaged
         self.state.apply_gradients(MAX_GRAD_NORM, ema_weight=EMA_WINDOW / (EMA_WINDOW + step - 1))
         self.log.step = step
         return loss.item(), num_targets
 
+    def _draw(self, step: int) -> tuple[WindowBatch, int]:
+        """The step's batch, and a seed."""
+        drawn: list[Any] = [None, None]
+        if self.sampler:
+            rng = np.random.default_rng([self.config.seed, self.model.config.bidirectional, step])
+            drawn = [self.sampler.sample(self.config.batch_size, rng), int(rng.integers(2**62))]
+        if self.world_size > 1:
+            distributed.broadcast_object_list(drawn, src=0)
+        return drawn[0], drawn[1]
+
     def _loss(self, model: nn.Module, batch: WindowBatch) -> Tensor:
         shard = (torch.from_numpy(array[self.rank :: self.world_size]).to(self.model.device) for array in batch)
         with self.model.autocast():
             return model.train()(*shard)
 
-    def _compile(self) -> str:
+    def _compile(self, batch: WindowBatch) -> str:
         """Returns the error, if any. A pass compiles at its first use, so both are tried before ranks wait on them."""
         try:
             self.model.compile_for_training()
-            self._loss(self.model, self.sampler.sample(self.config.batch_size, np.random.default_rng(0))).backward()
+            self._loss(self.model, batch).backward()
         except Exception as error:  # an error that is not the compiler's comes again at the first step
             self.model.compiled_backbone = None
             return first_line(getattr(error, "inner_exception", error))

@@ -51,10 +51,11 @@ _USED_BY_MODEL = {
 UNUSED_BY_MODEL = {method: set().union(*_USED_BY_MODEL.values()) - used for method, used in _USED_BY_MODEL.items()}
 
 
-def require_output_size(records: float, field: str = "") -> None:
-    if records > MAX_OUTPUT_RECORDS:
+def require_output_size(records: float, field: str = "", *, allowed: float = 0) -> None:
+    """A guard against a slip of the finger. ``allowed`` raises it, for a model that learnt from more."""
+    if records > (most := max(MAX_OUTPUT_RECORDS, allowed)):
         raise InputError(
-            f"That would be about {records:,.0f} records, and {MAX_OUTPUT_RECORDS:,} is the most. Ask for less.", field
+            f"That would be about {records:,.0f} records, and {most:,.0f} is the most. Ask for less.", field
         )
 
 

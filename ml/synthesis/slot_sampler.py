@@ -17,9 +17,11 @@ from ml.pmt.sample import generate, max_batch_size
 from ml.progress import ProgressCallback, between
 from ml.synthesis.parameters import DEFAULT_DAYS, GenerateParameters, require_output_size
 from ml.synthesis.sampling import CHUNK_RECORDS, SampleStream, make_aliases
+from ml.traces.chunks import map_chunks
 from ml.traces.provenance import Provenance
-from ml.traces.records import Source, read_chunks
+from ml.traces.records import Source, Traces
 from ml.traces.slots import MISSING, SlotObservations, SlotSequences
+from ml.traces.token_store import store_sequences
 from ml.training.devices import best_device, device_name
 from ml.training.sampling import Choose, sampler
 
@@ -107,12 +109,16 @@ def _roll_out(
 
 def _read_prefixes(card: ModelCard, dataset: Source, start: int, length: int) -> tuple[SlotSequences, list[str]]:
     """The ``length`` slots before ``start`` of everyone who was observed in them, and notes on the model's coverage."""
-    observations = SlotObservations.read(read_chunks(dataset), card.zones, card.clock).located()
-    observations = observations.where(observations.table["slot"].between(start - length, start - 1))
-    if observations.table.empty:
+    zones, clock = card.zones, card.clock
+
+    def read(chunk: Traces) -> SlotSequences:
+        observations = SlotObservations.read([chunk], zones, clock).located()
+        return observations.where(observations.table["slot"].between(start - length, start - 1)).sequences()
+
+    sequences = store_sequences(map_chunks(read, dataset), card.zone_ids, clock)
+    if not len(sequences):
         day = pd.Timestamp(card.clock.start_of(start)).date()
         raise InputError(f"Nobody was in the model's zones just before {day}. Choose a first day within the data set.")
-    sequences = observations.sequences().encode(card.zone_ids)
     observed = sequences.codes[sequences.known]
     n_in_vocabulary = int((observed < card.config.vocab_size).sum())
     notes = list(check_coverage(card, n_in_vocabulary, len(observed), len(sequences) * length))

@@ -17,7 +17,7 @@ from ml.synthesis.parameters import CLASSICAL_LABELS, PRIVATE_LABEL, TrainGenera
 from ml.synthesis.private.data import build_domain
 from ml.synthesis.private.mechanisms import UNIT
 from ml.synthesis.private.model import EPSILON_SHARES, SIGNIFICANT_SCALES, PrivateModel
-from ml.traces.records import Source, Traces
+from ml.traces.records import Source, read_timezone
 from ml.traces.venues import Venues
 
 MAX_EMISSIONS = 20_000_000  # hidden states x places
@@ -33,8 +33,7 @@ def train_generator(
     parameters.check(blank_metadata(dataset=dataset, zones=zones))
     progress = Progress(reporter)
     if parameters.method != "private":
-        traces = dataset if isinstance(dataset, Traces) else Traces.read(dataset)
-        return _train_classical(parameters, out, progress, traces)
+        return _train_classical(parameters, out, progress, dataset)
     domain = replace(
         build_domain(parameters, zones), control_share=parameters.control_share, control_seed=parameters.seed
     )
@@ -62,10 +61,10 @@ def _report_private(model: PrivateModel, out: Path) -> Metrics:
     return {"epsilon": model.epsilon, "people": n_people, "zones": n_zones, "clear_zones": n_significant}
 
 
-def _train_classical(parameters: TrainGeneratorParameters, out: Path, progress: Progress, traces: Traces) -> Metrics:
+def _train_classical(parameters: TrainGeneratorParameters, out: Path, progress: Progress, source: Source) -> Metrics:
     cutting_share = 0.2 if parameters.method == "hmm" else 0.8  # the other methods fit in no time
     progress.part(0, cutting_share, "Cutting trajectories")
-    dataset = split_dataset(traces, parameters.linker_parameters)
+    dataset = split_dataset(source, parameters.linker_parameters)
     train = dataset.trajectories.part(*LABELLED_PARTS)
     venues = Venues.from_trajectories(train)
     places = venues.encode(train)
@@ -88,7 +87,9 @@ def _train_classical(parameters: TrainGeneratorParameters, out: Path, progress: 
             metrics = {"rho": np.round(place_model.rho, 4).item(), "gamma": np.round(place_model.gamma, 4).item()}
 
     split = dataset.trajectories.table[SPLIT_COLUMNS]
-    model = ClassicalModel(parameters.model_dump(), traces.timezone, split, venues, TimeSampler.fit(train), place_model)
+    model = ClassicalModel(
+        parameters.model_dump(), read_timezone(source), split, venues, TimeSampler.fit(train), place_model
+    )
     model.save(out / MODEL_FOLDER)
     write_report(out, {"label": CLASSICAL_LABELS[parameters.method], "funnel": dataset.funnel})
     sizes = {"trajectories": len(train), "records": len(places), "held_out": len(dataset.trajectories.part("test"))}

@@ -95,15 +95,15 @@ def read_chunks(source: Source, rows: int = CHUNK_ROWS, progress: ProgressCallba
         chunks: Iterable[Traces] = [source]
     else:
         description = read_description(source)
-        chunks = (Traces(table.to_pandas(), *description) for table in _read_owner_tables(source, rows))
+        chunks = (Traces(table.to_pandas(), *description) for table in read_owner_tables(source, rows))
     return tracked(chunks, count_records(source), progress, lambda chunk: len(chunk.records))
 
 
-def _read_owner_tables(folder: Path, rows: int) -> Iterator[pa.Table]:
+def read_owner_tables(folder: Path, rows: int = 0) -> Iterator[pa.Table]:
     """Regroup the file's batches so that each owner's records are in one table."""
     owner = owner_column(folder)
     pending: list[pa.RecordBatch] = []
-    for batch in read_batches(folder, rows):
+    for batch in read_batches(folder, rows or CHUNK_ROWS):
         last = batch[owner][-1]
         last_start = pc.index(batch[owner], last).as_py() if last.is_valid else len(batch)
         if last_start or (pending and pending[-1][owner][-1] != last):

@@ -4,7 +4,7 @@
 form that a sequence model reads. In both, a zone is a *code*: its position in ``zones``.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -14,6 +14,7 @@ import pandas as pd
 
 from ml.contract import InputError
 from ml.traces.records import Traces
+from ml.traces.trajectories import concat_ranges
 from ml.traces.zones import Zones
 
 # The two negative codes. A model reads both as unknown.
@@ -23,7 +24,8 @@ OUTSIDE_ZONES = -2  # a record, but in no zone
 EPOCH = np.datetime64("1970-01-05T00:00", "us")  # a Monday
 MINUTES_PER_DAY = 1440
 DAYTIME_MINUTES = (7 * 60 + 30, 19 * 60 + 30)  # as in PMT's table 4
-MAX_SLOTS = 150_000_000  # up to 90 bytes each while a job works on them
+MAX_SLOTS = 150_000_000  # of one chunk of people, at up to 90 bytes each
+BLOCK_SLOTS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class SlotSequences:
     people: pd.Index  # [rows]; one person may have several rows
     first_slots: np.ndarray  # [rows]
     lengths: np.ndarray  # [rows]
-    codes: np.ndarray  # [indices]
+    codes: np.ndarray  # [indices]; if they are in a token store, work on ``blocks`` of them
     zones: pd.Index
     clock: SlotClock
 
@@ -146,20 +148,38 @@ class SlotSequences:
             codes=self.windows(rows, starts, length).ravel(),
         )
 
-    def select(self, row_mask: np.ndarray) -> Self:
-        return replace(
-            self,
-            people=self.people[row_mask],
-            first_slots=self.first_slots[row_mask],
-            lengths=self.lengths[row_mask],
-            codes=self.codes[np.repeat(row_mask, self.lengths)],
-        )
+    def select(self, rows: np.ndarray) -> Self:
+        """The rows that a mask or their numbers pick, in memory."""
+        return self._pieces(rows, self.offsets[rows], self.lengths[rows])
 
-    def subsample(self, max_slots: float, seed: int) -> Self:
+    def between(self, start: float, stop: float) -> Self:
+        """Each row from its first to its last known slot in this half-open range. Rows with none are dropped."""
+        indices = np.flatnonzero(self.known & (self.slots >= start) & (self.slots < stop))
+        rows = self.rows[indices]
+        first, last = indices[np.diff(rows, prepend=-1) != 0], indices[np.diff(rows, append=-1) != 0]
+        return self._pieces(self.rows[first], first, last - first + 1)
+
+    def _pieces(self, rows: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> Self:
+        first_slots = self.first_slots[rows] + starts - self.offsets[rows]
+        codes = self.codes[concat_ranges(starts, lengths)].astype(np.int32, copy=False)
+        return replace(self, people=self.people[rows], first_slots=first_slots, lengths=lengths, codes=codes)
+
+    def blocks(self, row_mask: np.ndarray | None = None) -> Iterator[Self]:
+        """The rows, or those of the mask, a few at a time. There is one block at least."""
+        rows = np.arange(len(self)) if row_mask is None else np.flatnonzero(row_mask)
+        numbers = self.lengths[rows].cumsum() // BLOCK_SLOTS
+        return map(self.select, np.split(rows, np.flatnonzero(np.diff(numbers)) + 1))
+
+    def subsample(self, max_slots: float, seed: int, row_mask: np.ndarray | None = None) -> Self:
         """Whole rows at random, and at least one."""
-        order = np.random.default_rng(seed).permutation(len(self))
-        chosen = order[: max(1, int(np.searchsorted(self.lengths[order].cumsum(), max_slots, side="right")))]
-        return self.select(np.isin(np.arange(len(self)), chosen))
+        rows = np.arange(len(self)) if row_mask is None else np.flatnonzero(row_mask)
+        order = np.random.default_rng(seed).permutation(rows)
+        count = max(1, int(np.searchsorted(self.lengths[order].cumsum(), max_slots, side="right")))
+        return self.select(np.sort(order[:count]))
+
+    def share_since(self, slot: int) -> float:
+        """The share of the slots that are this one or later."""
+        return float(np.clip(self.last_slots - slot + 1, 0, self.lengths).sum() / self.lengths.sum())
 
     def mask(self, mask: np.ndarray) -> Self:
         """With ``MISSING`` at the indices where ``mask`` is true."""
@@ -170,6 +190,11 @@ class SlotSequences:
         zones = vocabulary.append(self.zones.difference(vocabulary))
         new_codes = np.append(zones.get_indexer(self.zones), [OUTSIDE_ZONES, MISSING]).astype(np.int32)
         return replace(self, codes=new_codes[self.codes], zones=zones)
+
+    def zone_visits(self) -> np.ndarray:
+        """The slots spent in each zone."""
+        counts = (np.bincount(block.codes[block.known], minlength=len(self.zones)) for block in self.blocks())
+        return np.asarray(sum(counts))
 
     def zone_counts(self) -> pd.DataFrame:
         """For each ``zone``: the slots spent there (``visits``), and by how many ``people``."""
@@ -238,8 +263,8 @@ class SlotObservations:
         first_slots, lengths = slots[starts], slots[ends] - slots[starts] + 1
         if lengths.sum() > MAX_SLOTS:
             raise InputError(
-                f"These sequences would hold {lengths.sum():,} slots, and {MAX_SLOTS:,} is the most. "
-                "Choose longer slots, or prepare a data set with fewer people or days."
+                f"The sequences of {len(lengths):,} people would hold {lengths.sum():,} slots, and {MAX_SLOTS:,} is "
+                "the most. Choose longer slots, or prepare a data set with fewer days."
             )
         codes = np.full(lengths.sum(), MISSING, np.int32)
         codes[(lengths.cumsum() - lengths - first_slots)[rows] + slots] = self.table["code"]

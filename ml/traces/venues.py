@@ -16,6 +16,7 @@ CELL_RESOLUTION = 10  # about 130 m across; such a cell stands in for the venue 
 SAME_VENUE_METRES = 300  # a record further than this from the venue of its id means some other place by that id
 MIN_SAME_VENUE_SHARE = 0.7  # under another numbering, a few ids still land near their namesake by chance
 SAME_POINT_METRES = 25
+POINT_KEY = ["venue", "longitude", "latitude"]
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,13 @@ class Venues:
     @classmethod
     def from_trajectories(cls, trajectories: Trajectories, *, max_size: int | None = None) -> Self:
         """The most visited venues first, each at the point where it was most often recorded."""
-        points = trajectories.records.groupby(["venue", "longitude", "latitude"]).size().reset_index(name="records")
-        points["visits"] = points.groupby("venue")["records"].transform("sum")
-        points = points.sort_values(["visits", "records"], ascending=False, kind="stable").drop_duplicates("venue")
-        return cls(points[["venue", "longitude", "latitude"]].iloc[:max_size].reset_index(drop=True))
+        return cls.from_counts(count_venues(trajectories), max_size=max_size)
+
+    @classmethod
+    def from_counts(cls, counts: pd.DataFrame, *, max_size: int | None = None) -> Self:
+        """From the rows of one or more ``count_venues``."""
+        points = _main_points(counts.groupby(POINT_KEY, as_index=False)[["records", "visits"]].sum())
+        return cls(points[POINT_KEY].iloc[:max_size].reset_index(drop=True))
 
     def union(self, other: Self) -> Self:
         return type(self)(pd.concat([self.table, other.table]).drop_duplicates("venue", ignore_index=True))
@@ -80,6 +84,17 @@ class Venues:
             return np.concatenate([order(rows[:half]), order(rows[half:])])
 
         return type(self)(self.table.iloc[order(np.arange(len(self)))].reset_index(drop=True))
+
+
+def count_venues(trajectories: Trajectories) -> pd.DataFrame:
+    """For each venue: its ``visits``, the point where it was most often recorded, and its ``records`` there."""
+    points = trajectories.records.groupby(POINT_KEY).size().reset_index(name="records")
+    return _main_points(points.assign(visits=points["records"]))
+
+
+def _main_points(points: pd.DataFrame) -> pd.DataFrame:
+    points = points.assign(visits=points.groupby("venue")["visits"].transform("sum"))
+    return points.sort_values(["visits", "records"], ascending=False, kind="stable").drop_duplicates("venue")
 
 
 def fill_missing_venues(trajectories: Trajectories) -> Trajectories:

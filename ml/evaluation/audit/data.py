@@ -1,18 +1,28 @@
 """The input of every attack: the generated records, and the real records of members and of the control."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from ml.contract import InputError
-from ml.evaluation.data import AXES, read_generated, read_records, record_people, recover_split
-from ml.evaluation.parameters import member_and_control_parts, require_size
+from ml.evaluation.data import (
+    AXES,
+    draw_sample,
+    read_generated,
+    read_records,
+    record_people,
+    recover_split,
+    slot_observations,
+)
+from ml.evaluation.parameters import member_and_control_parts, require_auditable_size
+from ml.traces.chunks import map_chunks
 from ml.traces.geometry import h3_cells
 from ml.traces.provenance import Provenance
 from ml.traces.records import Source, Traces, count_records
+from ml.traces.sampling import OwnerSample
 from ml.traces.trajectories import Trajectories
 from ml.traces.venues import CELL_RESOLUTION, fill_missing_venues
 
@@ -32,6 +42,8 @@ class AuditData:
     people: pd.Index  # the id of each real person
     is_member: pd.Series  # indexed by the targets, the real people who are attacked
     visitors: pd.Series  # for each place, how many people of the whole real data set went there
+    sample: OwnerSample | None  # of the real people, if there were too many to read
+    notes: list[str]
 
     @property
     def target_records(self) -> pd.DataFrame:
@@ -42,9 +54,11 @@ def read_audit_data(synthetic: Path, real: Source, rng: np.random.Generator, *, 
     provenance = Provenance.read(synthetic)
     member_parts, control_parts = member_and_control_parts(provenance)
     assert provenance
-    require_size("synthetic", count_records(synthetic))
+    require_auditable_size(count_records(synthetic), provenance)
     # Whoever gets the generated data gets its filled records too, so they are always attacked.
-    generated = read_generated(read_records(synthetic, include_filled=True), provenance)
+    generated = read_generated(
+        read_records(synthetic, sample := draw_sample(synthetic), include_filled=True), provenance
+    )
     all_dates = recover_split(real, provenance, include_filled=include_filled)
     if not (all_dates.trajectories and all_dates.covers(member_parts, control_parts)):
         raise InputError(
@@ -67,13 +81,15 @@ def read_audit_data(synthetic: Path, real: Source, rng: np.random.Generator, *, 
     real_records, generated_records = (
         side.sort_values(["person", "instant"], ignore_index=True) for side in (real_records, generated_records)
     )
-    everyone: Iterable[Traces]
-    if provenance.zones:
-        everyone = [Traces(all_dates.trajectories.records.assign(person=record_people(all_dates.trajectories)))]
-    else:  # a trajectory model's split holds only the people whom it kept
-        everyone = read_records(real, include_filled=include_filled)
-    visitors = _count_visitors(everyone, uses_venues).reindex(place_ids, fill_value=0).reset_index(drop=True)
-    return AuditData(provenance, population, generated, real_records, generated_records, people, is_member, visitors)
+    visitors = pd.Series([], dtype=int)
+    if not provenance.domain:  # a private model's places are public zones, so none is a real person's own
+        for counts in map_chunks(partial(_count_visitors, provenance, uses_venues, include_filled), real):
+            visitors = visitors.add(counts, fill_value=0)
+    visitors = visitors.reindex(place_ids, fill_value=0).reset_index(drop=True)
+    notes = [f"The attacks read {sample} that were generated."] if sample else []
+    notes += [f"The members and the control are from {all_dates.sample}."] if all_dates.sample else []
+    sides = population, generated, real_records, generated_records
+    return AuditData(provenance, *sides, people, is_member, visitors, all_dates.sample, notes)
 
 
 def sample_targets(is_member: pd.Series, max_per_group: int, rng: np.random.Generator) -> pd.Series:
@@ -84,16 +100,19 @@ def _with_places(side: Trajectories, uses_venues: bool) -> Trajectories:
     return fill_missing_venues(side if uses_venues else side.with_venues(np.full(len(side.records), "")))
 
 
-def _count_visitors(chunks: Iterable[Traces], uses_venues: bool) -> pd.Series:
-    """Indexed by the place's id. No person may be in two chunks."""
-    counts = []
-    for chunk in chunks:
-        records = chunk.records
-        places = records["venue"].astype("str").fillna("").to_numpy(object, copy=True)
-        is_cell = (places == "") | (not uses_venues)
-        places[is_cell] = h3_cells(records[is_cell], CELL_RESOLUTION)
-        counts.append(records["person"].groupby(places).nunique())
-    return pd.concat(counts).groupby(level=0).sum()
+def _count_visitors(provenance: Provenance, uses_venues: bool, include_filled: bool, chunk: Traces) -> pd.Series:
+    """Indexed by the place's id. A mobility model's places are the centres of its zones."""
+    (chunk,) = read_records(chunk, include_filled=include_filled)
+    records = chunk.records
+    if provenance.zones:
+        observations = slot_observations([chunk], provenance)
+        visits = observations.table[["person", "code"]].drop_duplicates()
+        centres = provenance.zones.centres(observations.zones).iloc[visits["code"]]
+        records = centres.assign(person=visits["person"].to_numpy(), venue="")
+    places = records["venue"].astype("str").fillna("").to_numpy(object, copy=True)
+    is_cell = (places == "") | (not uses_venues)
+    places[is_cell] = h3_cells(records[is_cell], CELL_RESOLUTION)
+    return records["person"].groupby(places).nunique()
 
 
 def _encode_records(trajectories: Trajectories) -> tuple[pd.DataFrame, pd.Index]:

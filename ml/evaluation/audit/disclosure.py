@@ -168,7 +168,7 @@ def count_personal_data(data: AuditData) -> dict[str, Row]:
     A private model has no rare real places: its zones were fixed before it read a record, and noise alone fills some.
     """
     n_people, visitors = data.generated["person"].nunique(), data.visitors[data.generated["place"].unique()]
-    rare = visitors[visitors.between(1, RARE_PLACE_MAX_VISITORS) & (data.provenance.domain is None)]
+    rare = visitors[visitors.between(1, RARE_PLACE_MAX_VISITORS)]
     return {
         "stand_ins": _fail_if_any(n_people if data.provenance.aliases is not None else 0, n_people),
         "real_rare_places": _fail_if_any(len(rare), len(visitors)) | {"of_one": int((rare == 1).sum())},

@@ -18,7 +18,7 @@ from ml.outputs import write_download, write_report
 from ml.progress import Progress
 from ml.synthesis.private.model import PrivateModel
 from ml.traces.geometry import h3_cells
-from ml.traces.records import Source, count_records, read_chunks
+from ml.traces.records import Source, count_records
 
 PEOPLE_FILE = "people.csv"
 PEOPLE_SHOWN = 10
@@ -48,7 +48,7 @@ def audit(
     scores = sample_attack_scores(data, distances)
     attacking(0.5)
     if is_private and model:
-        table_scores = table_attack_scores(PrivateModel.load(model), read_chunks(real), data.people)
+        table_scores = table_attack_scores(PrivateModel.load(model), real, data.people)
         scores[TABLE_ATTACK] = table_scores[scores.index].round(9)
     membership = {name: evaluate_scores(scores[name], is_member) for name in scores}
     strongest = max(membership, key=lambda name: membership[name]["auc"]["value"])
@@ -86,6 +86,7 @@ def audit(
         "tests": disclosure,
         "usefulness": _utility(data, real, rng, include_filled=parameters.include_filled),
         "exposed": _write_people(data, scores, strongest, out),
+        "notes": data.notes,
     }
     write_report(out, report)
     return _metrics(report)
@@ -101,8 +102,8 @@ def _utility(data: AuditData, real: Source, rng: np.random.Generator, *, include
     The real records are read as they are. Moved to the centres of the model's zones, they would reward coarse zones.
     """
     is_member = data.is_member.set_axis(data.people[data.is_member.index])
-    sample_share, samples = MAX_UTILITY_RECORDS / count_records(real), []
-    for chunk in read_records(real, include_filled=include_filled):
+    sample_share, samples = MAX_UTILITY_RECORDS / (data.sample.records if data.sample else count_records(real)), []
+    for chunk in read_records(real, data.sample, include_filled=include_filled):
         mask = chunk.records["person"].isin(is_member.index) & (rng.random(len(chunk.records)) < sample_share)
         if len(records := chunk.records[mask]):
             hours = chunk.local_times()[mask].dt.hour.to_numpy()

@@ -3,7 +3,7 @@
 The attacker has everyone's real records. Five attacks read the generated records, and one a private model's tables.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -15,9 +15,9 @@ from sklearn.preprocessing import normalize
 
 from ml.evaluation.audit.data import AuditData
 from ml.evaluation.data import AXES
-from ml.synthesis.private.data import read_steps
+from ml.synthesis.private.data import map_steps
 from ml.synthesis.private.model import PrivateModel, contributions
-from ml.traces.records import Traces
+from ml.traces.records import Source
 
 PSEUDO_COUNT = 0.5  # people
 MAX_DENSE_CELLS = 8_000_000
@@ -100,7 +100,7 @@ def _windows(records: pd.DataFrame) -> tuple[pd.Series, np.ndarray]:
     return person.iloc[starts].reset_index(drop=True), np.hstack([features[starts + step] for step in range(WINDOW)])
 
 
-def table_attack_scores(model: PrivateModel, real: Iterable[Traces], people: pd.Index) -> np.ndarray:
+def table_attack_scores(model: PrivateModel, real: Source, people: pd.Index) -> np.ndarray:
     """A linear reconstruction attack on the noisy tables, which are the members' contributions plus Laplace noise.
 
     The attacker knows what share of ``people`` are members, and the membership of everyone else. It solves for the rest
@@ -117,7 +117,7 @@ def table_attack_scores(model: PrivateModel, real: Iterable[Traces], people: pd.
     return scores
 
 
-def linear_system(model: PrivateModel, real: Iterable[Traces], people: pd.Index) -> tuple[sparse.csr_array, np.ndarray]:
+def linear_system(model: PrivateModel, real: Source, people: pd.Index) -> tuple[sparse.csr_array, np.ndarray]:
     """``observed = design @ is_member + noise``, in scales of the noise. ``design`` is [cells, people].
 
     The contributions of members who are not among ``people`` are subtracted from ``observed``.
@@ -125,8 +125,10 @@ def linear_system(model: PrivateModel, real: Iterable[Traces], people: pd.Index)
     domain, names = model.domain, list(model.scales)
     observed = np.concatenate([model.tables[name].ravel() / model.scales[name] for name in names])
     offsets = dict(zip(names, np.cumsum([0, *(model.tables[name].size for name in names)]), strict=False))
-    design = sparse.csr_array((len(observed), len(people)))
-    for steps in read_steps(real, replace(domain, control_share=0)):
+    n_cells = len(observed)
+
+    def contribute(steps: pd.DataFrame) -> tuple[sparse.csr_array, np.ndarray]:
+        design, known = sparse.csr_array((n_cells, len(people))), np.zeros(n_cells)
         for name, entries in contributions(steps, len(domain.zone_ids), model.cap):
             cell = _flat_cells(model, name, entries["row"].to_numpy(), entries["column"].to_numpy())
             entries, cell = entries[cell >= 0], offsets[name] + cell[cell >= 0]
@@ -134,7 +136,12 @@ def linear_system(model: PrivateModel, real: Iterable[Traces], people: pd.Index)
             is_other = person < 0
             design += sparse.csr_array((weight[~is_other], (cell[~is_other], person[~is_other])), design.shape)
             is_member = ~domain.in_control(entries["id"][is_other])
-            observed -= np.bincount(cell[is_other], weight[is_other] * is_member, len(observed))
+            known += np.bincount(cell[is_other], weight[is_other] * is_member, n_cells)
+        return design, known
+
+    design = sparse.csr_array((n_cells, len(people)))
+    for columns, known in map_steps(contribute, real, replace(domain, control_share=0)):
+        design, observed = design + columns, observed - known
     return design, observed
 
 

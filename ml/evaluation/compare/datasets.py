@@ -11,6 +11,7 @@ from scipy.stats import binomtest
 from ml.contract import InputError
 from ml.evaluation.data import (
     count_filled,
+    draw_sample,
     read_at_centres,
     read_generated,
     read_in_slots,
@@ -19,12 +20,13 @@ from ml.evaluation.data import (
     resolve_aliases,
     to_trajectories,
 )
-from ml.evaluation.parameters import DEFAULT_H3, CompareParameters, require_size
+from ml.evaluation.parameters import DEFAULT_H3, CompareParameters
 from ml.linking.splits import LABELLED_PARTS
 from ml.metrics.divergence import jsd_by_person
 from ml.traces.geometry import h3_cells
 from ml.traces.provenance import Provenance
 from ml.traces.records import Source, Traces, count_records, read_chunks
+from ml.traces.sampling import OwnerSample
 from ml.traces.trajectories import Trajectories
 from ml.traces.venues import Venues
 from ml.traces.zones import Cells, Zones
@@ -49,7 +51,8 @@ class ComparisonData:
     train: Trajectories | None  # the real data that the generator was trained on
     provenance: Provenance | None
     notes: list[str] = field(default_factory=list)
-    sample_shares: tuple[float, float] = (1, 1)  # how much of the real and of the synthetic data set was read
+    real_sample: OwnerSample | None = None  # if it was too large to read whole
+    synthetic_shares: tuple[float, float] = (1, 1)  # of its records and of its people, that were read
     has_leakage: bool = False  # whether ``real`` influenced the generated data
     is_imputation: bool = False  # whether both have the same observed records, and differ only in filled ones
 
@@ -89,18 +92,19 @@ def read_datasets(
     else:
         data = _read_plain(real, synthetic, parameters)
     notes = [_filled_note(n_filled, parameters.include_filled)] * (n_filled > 0)
+    notes += [_sample_note("real", data.real_sample)] if data.real_sample else []
     return replace(data, notes=data.notes + notes, is_imputation=is_imputation)
 
 
 def _read_plain(real: Source, synthetic: Source, parameters: CompareParameters) -> ComparisonData:
-    require_size("real", count_records(real))
-    require_size("synthetic", count_records(synthetic))
+    samples = draw_sample(real), draw_sample(synthetic)
     first, second = (
-        to_trajectories(read_records(source, include_filled=parameters.include_filled), role)
-        for role, source in [("real", real), ("synthetic", synthetic)]
+        to_trajectories(read_records(source, sample, include_filled=parameters.include_filled), role)
+        for role, source, sample in zip(("real", "synthetic"), (real, synthetic), samples, strict=True)
     )
     notes = [SWAPPED] * bool(_read_provenance(real) and not _read_provenance(synthetic))
-    data = ComparisonData(first, second, None, None, notes)
+    notes += [_sample_note("second", samples[1])] if samples[1] else []
+    data = ComparisonData(first, second, None, None, notes, samples[0], samples[1].shares if samples[1] else (1, 1))
     if parameters.same_ids and _are_ids_unrelated(first, second):
         return _separate_ids(replace(data, notes=[*notes, UNRELATED]))
     return data if parameters.same_ids else _separate_ids(data)
@@ -117,33 +121,31 @@ def _read_with_provenance(
         n_eligible = n_generated - count_filled(synthetic) * (not include_filled)
         generated_share = generated.table["length"].sum() / n_eligible
 
+    def paired_with(
+        side: Trajectories, sample: OwnerSample | None, more_notes: list[str], train: Trajectories | None = None
+    ) -> ComparisonData:
+        return ComparisonData(side, generated, train, provenance, notes + more_notes, sample, (generated_share,) * 2)
+
     if provenance.domain and not is_training_data:  # the domain's rule would find a "holdout" in any data
-        all_real, real_share = read_at_centres(real, provenance.domain.zones, include_filled=include_filled)
-        return ComparisonData(
-            all_real, generated, None, provenance, [*notes, OTHER_DATA], (real_share, generated_share)
-        )
+        return paired_with(*read_at_centres(real, provenance.domain.zones, include_filled=include_filled), [OTHER_DATA])
 
     split = recover_split(real, provenance, include_filled=include_filled)
-    shares = split.sample_share, generated_share
     if split.covers(["test"], LABELLED_PARTS):
-        notes += provenance.notes + [FILLED_UNREAD] * (include_filled and not split.includes_filled)
+        remarks = provenance.notes + [FILLED_UNREAD] * (include_filled and not split.includes_filled)
         split = split.before_cutoff()
-        holdout, train = split.part("test"), split.part(*LABELLED_PARTS)
-        return ComparisonData(holdout, generated, train, provenance, notes, shares, has_leakage=bool(provenance.notes))
+        data = paired_with(split.part("test"), split.sample, remarks, split.part(*LABELLED_PARTS))
+        return replace(data, has_leakage=bool(provenance.notes))
     if provenance.domain and split.trajectories:
-        notes.append(NOBODY_HELD_OUT)
-        return ComparisonData(split.trajectories, generated, None, provenance, notes, shares, has_leakage=True)
+        return replace(paired_with(split.trajectories, split.sample, [NOBODY_HELD_OUT]), has_leakage=True)
 
-    real_chunks = read_records(real, include_filled=include_filled)
     if provenance.segmentation:
-        require_size("real", count_records(real))
+        real_chunks = read_records(real, sample := draw_sample(real), include_filled=include_filled)
         all_real = to_trajectories(real_chunks, "real", replace(provenance.segmentation, keep_split=False))
         all_real = resolve_aliases(all_real, _read_provenance(real))
     else:
-        all_real = read_in_slots(real_chunks, provenance, "real")
+        all_real, sample = read_in_slots(real, provenance, include_filled=include_filled)
     overlaps = bool(split.matched_parts.isin(LABELLED_PARTS).any())
-    notes += [OTHER_DATA, *[OVERLAPS] * overlaps]
-    data = ComparisonData(all_real, generated, None, provenance, notes, (1, generated_share), has_leakage=overlaps)
+    data = replace(paired_with(all_real, sample, [OTHER_DATA, *[OVERLAPS] * overlaps]), has_leakage=overlaps)
     return data if parameters.same_ids else _separate_ids(data)
 
 
@@ -171,6 +173,10 @@ def _observed_hash(source: Source) -> int:
         records = records.assign(instant=records["instant"].dt.as_unit("us"))
         total += int(pd.util.hash_pandas_object(records, index=False).sum())
     return total % 2**64
+
+
+def _sample_note(role: str, sample: OwnerSample) -> str:
+    return f"Of the {role} data set, {sample} was read. Its volumes are scaled up, and its counts on the maps are not."
 
 
 def _filled_note(n_filled: int, include_filled: bool) -> str:

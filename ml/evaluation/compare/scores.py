@@ -169,18 +169,19 @@ def _histograms(labels: list[str], samples: dict[str, np.ndarray]) -> Row:
 
 def score_volume(data: ComparisonData) -> Row:
     """Relative changes in size, which distributions cannot show. Generated data is compared with its training data."""
-    real, synthetic = map(_volumes, (data.train or data.real, data.synthetic), data.sample_shares)
+    shares = data.real_sample.shares if data.real_sample else (1, 1), data.synthetic_shares
+    real, synthetic = map(_volumes, (data.train or data.real, data.synthetic), shares)
     rows = []
     for name in real if data.has_person_ids else [name for name in real if name != "people"]:
         change = synthetic[name] / real[name] - 1
         grade = "different" if round(abs(change), 9) > VOLUME_TOLERANCE else "close"
         rows.append({"name": name, "real": real[name], "synthetic": synthetic[name], "change": change, "grade": grade})
-    return {"rows": rows, "is_estimated": bool(min(data.sample_shares) < 1)}
+    return {"rows": rows, "is_estimated": bool(np.min(shares) < 1)}
 
 
-def _volumes(side: Trajectories, sample_share: float) -> dict[str, float]:
-    records, days = float(side.table["length"].sum() / sample_share), side.records["local"].dt.normalize().nunique()
-    people = float(side.table["person"].nunique() / sample_share)
+def _volumes(side: Trajectories, shares: tuple[float, float]) -> dict[str, float]:
+    records, days = float(side.table["length"].sum() / shares[0]), side.records["local"].dt.normalize().nunique()
+    people = float(side.table["person"].nunique() / shares[1])
     return {"records": records, "people": people, "days": days, "records_a_day": records / days}
 
 
@@ -218,7 +219,9 @@ def score_copying(data: ComparisonData) -> Row | None:
         low = copy_share["low"] if copy_share and copy_share["low"] is not None else is_copy.mean()
         is_flagged = bool(is_copy.mean() > is_repeat.mean() + COPY_TOLERANCE and low > is_repeat.mean())
         rows.append({"name": name, "synthetic": copy_share, "real": repeat_share, "is_flagged": is_flagged})
-    return {"counts": [len(real), len(synthetic)], "rows": rows, "is_flagged": any(row["is_flagged"] for row in rows)}
+    is_flagged = any(row["is_flagged"] for row in rows)
+    is_partial = data.real_sample is not None  # a sample can show copying, but cannot rule it out
+    return {"counts": [len(real), len(synthetic)], "rows": rows, "is_flagged": is_flagged, "is_partial": is_partial}
 
 
 def _trajectory_hashes(side: Trajectories, slot_minutes: int | None) -> pd.DataFrame:

@@ -18,7 +18,7 @@ from ml.synthesis.private.mechanisms import NoisyTables, measure_once
 from ml.synthesis.private.parameters import SUPPRESSION_WARNING, CountsParameters
 from ml.synthesis.private.thresholding import VisitMatrix, count_visits
 from ml.traces.notices import NOTICE_FILE, describe_epsilon
-from ml.traces.records import Source, read_chunks
+from ml.traces.records import Source
 from ml.traces.release_domain import ReleaseDomain
 from ml.traces.zones import simplified_geojson
 
@@ -53,7 +53,7 @@ def export_counts(
     if parameters.spends:
         domain, tables, metrics = _noisy_counts(dataset, domain, parameters, progress)
     else:
-        matrices = count_visits(read_chunks(dataset, progress=progress), domain)
+        matrices = count_visits(dataset, domain, progress)
         tables = {
             table: _suppress(visits, column, parameters.min_people)
             for (table, column), visits in zip(VISIT_COLUMNS.items(), matrices, strict=True)
@@ -83,7 +83,7 @@ def _noisy_counts(
         candidates = []
         for index, domain in enumerate(domains):
             reading = progress.part(index / len(domains), (index + 1) / len(domains))
-            candidates.append(count_visits(read_chunks(dataset, progress=reading), domain))
+            candidates.append(count_visits(dataset, domain, reading))
         return thresholding.measure_counts(candidates, parameters.cap, accountant)
 
     noisy = measure_once(measure, progress.reporter)

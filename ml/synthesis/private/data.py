@@ -3,8 +3,9 @@
 Nothing here depends on more than one person's records, which the sensitivity bounds rely on.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import h3
@@ -13,9 +14,12 @@ import pandas as pd
 
 from ml.contract import InputError
 from ml.metadata import blank_metadata
+from ml.parallel.executors import Result
+from ml.progress import ProgressCallback, silent
 from ml.synthesis.private.parameters import DomainSettings, area_cells, check_domain, require_zone_limit
+from ml.traces.chunks import map_chunks
 from ml.traces.geometry import cartesian, distance
-from ml.traces.records import Traces
+from ml.traces.records import Source, Traces, read_origin
 from ml.traces.release_domain import ReleaseDomain
 from ml.traces.timezones import TimezoneFinder
 from ml.traces.trajectories import CUT_HOURS, cut_records
@@ -59,15 +63,22 @@ def _majority_timezone(zones: Zones, zone_ids: pd.Index) -> str:
     return str((on_land if len(on_land) else names).mode().iloc[0])
 
 
-def read_steps(chunks: Iterable[Traces], domain: ReleaseDomain) -> Iterator[pd.DataFrame]:
-    """For each chunk, a row for each record in the domain, without the control. No chunk may split a person."""
-    for chunk in chunks:
-        if chunk.origin == "generated":
-            raise InputError("Noise on generated people would not protect the real ones. Choose the real data set.")
+def map_steps(
+    function: Callable[[pd.DataFrame], Result],
+    dataset: Source,
+    domain: ReleaseDomain,
+    progress: ProgressCallback = silent,
+) -> Iterator[Result]:
+    """``function`` gets a chunk of whole people: a row for each of their records in the domain, without the control."""
+
+    def apply(chunk: Traces) -> list[Result]:
         projected = domain.project(chunk)
         records = projected.records[~domain.in_control(projected.records["person"])]
-        if len(records):
-            yield _to_steps(cut_records(Traces(records, projected.timezone)), domain)
+        return [function(_to_steps(cut_records(Traces(records, projected.timezone)), domain))] if len(records) else []
+
+    if read_origin(dataset) == "generated":
+        raise InputError("Noise on generated people would not protect the real ones. Choose the real data set.")
+    return chain.from_iterable(map_chunks(apply, dataset, progress))
 
 
 def _to_steps(records: pd.DataFrame, domain: ReleaseDomain) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """The private generator's model: nine histograms of clipped contributions, each with Laplace noise."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -13,11 +13,11 @@ from scipy import sparse
 from ml.contract import NOISY_FILE
 from ml.model_files import read_model_file, read_weights, write_model_file
 from ml.progress import Progress, ProgressCallback, silent, tracked
-from ml.synthesis.private.data import END, GAP_EDGES, JUMP_EDGES, MOVE, PERIOD_HOURS, PERIODS_PER_DAY, STAY, read_steps
+from ml.synthesis.private.data import END, GAP_EDGES, JUMP_EDGES, MOVE, PERIOD_HOURS, PERIODS_PER_DAY, STAY, map_steps
 from ml.synthesis.private.denoising import periodic_profile, posterior_mean, shrink_to_neighbours, significant_zones
 from ml.synthesis.private.mechanisms import UNIT, NoisyTables, PrivacyAccountant, measure_once
 from ml.traces.geometry import cartesian
-from ml.traces.records import Source, Traces, read_chunks
+from ml.traces.records import Source
 from ml.traces.release_domain import ReleaseDomain
 
 EPSILON_SHARES = {
@@ -60,7 +60,7 @@ class PrivateModel:
         accountant, counting = PrivacyAccountant(epsilon, EPSILON_SHARES), progress.part(0, 0.4, "Counting")
 
         def measure() -> NoisyTables:
-            exact = exact_histograms(read_chunks(dataset, progress=counting), domain, cap)
+            exact = exact_histograms(dataset, domain, cap, counting)
             return measure_histograms(exact, domain, accountant, progress.part(0.4, 1, "Drawing the noise"))
 
         return cls(domain, domain.timezone, epsilon, cap, accountant.scales, measure_once(measure, progress.reporter))
@@ -89,7 +89,9 @@ class PrivateModel:
         return np.where(noisy > 4 * self.scales["people"], noisy, 0) / UNIT
 
 
-def exact_histograms(chunks: Iterable[Traces], domain: ReleaseDomain, cap: int) -> Histograms:
+def exact_histograms(
+    dataset: Source, domain: ReleaseDomain, cap: int, progress: ProgressCallback = silent
+) -> Histograms:
     """Each has an L1 sensitivity of one UNIT."""
     n_zones = len(domain.zone_ids)
     shapes = {
@@ -103,10 +105,16 @@ def exact_histograms(chunks: Iterable[Traces], domain: ReleaseDomain, cap: int) 
         "moves": (n_zones, n_zones),
         "moves_by_part": (PERIODS_PER_DAY * n_zones, n_zones),
     }
+
+    def count(steps: pd.DataFrame) -> Histograms:
+        return {
+            name: sparse.csr_array((entries["weight"], (entries["row"], entries["column"])), shapes[name])
+            for name, entries in contributions(steps, n_zones, cap)
+        }
+
     histograms = {name: sparse.csr_array(shape, dtype=np.int64) for name, shape in shapes.items()}
-    for steps in read_steps(chunks, domain):
-        for name, entries in contributions(steps, n_zones, cap):
-            histograms[name] += sparse.csr_array((entries["weight"], (entries["row"], entries["column"])), shapes[name])
+    for counted in map_steps(count, dataset, domain, progress):
+        histograms = {name: histograms[name] + counted[name] for name in shapes}
     return histograms
 
 

@@ -14,10 +14,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ml.synthesis.private.data import MOVE, coarsen_domain, read_steps
+from ml.progress import ProgressCallback, silent
+from ml.synthesis.private.data import MOVE, coarsen_domain, map_steps
 from ml.synthesis.private.mechanisms import UNIT, NoisyTables, PrivacyAccountant
 from ml.synthesis.private.parameters import CountsParameters
-from ml.traces.records import Traces
+from ml.traces.records import Source
 from ml.traces.release_domain import ReleaseDomain
 
 EPSILON_SHARES = {
@@ -77,18 +78,23 @@ class VisitMatrix:
         return sums
 
 
-def count_visits(chunks: Iterable[Traces], domain: ReleaseDomain) -> tuple[VisitMatrix, VisitMatrix]:
+def count_visits(
+    dataset: Source, domain: ReleaseDomain, progress: ProgressCallback = silent
+) -> tuple[VisitMatrix, VisitMatrix]:
     """The visits to zones, and the moves along flows."""
     n_zones = len(domain.zone_ids)
-    zones, flows = ([sparse.csr_array((0, n_cells), dtype=np.int32)] for n_cells in (n_zones, n_zones**2))
-    for steps in read_steps(chunks, domain):
+    widths = n_zones, n_zones**2
+
+    def count(steps: pd.DataFrame) -> list[sparse.csr_array]:
         n_people, moves = steps["person"].max() + 1, steps[steps["action"] == MOVE]
-        for blocks, person, cell in [
-            (zones, steps["person"], steps["zone"]),
-            (flows, moves["person"], moves["zone"] * n_zones + moves["next_zone"]),
-        ]:
-            ones = np.ones(len(person), np.int32)
-            blocks.append(sparse.csr_array((ones, (person, cell)), (n_people, blocks[0].shape[1])))
+        entries = (steps["person"], steps["zone"]), (moves["person"], moves["zone"] * n_zones + moves["next_zone"])
+        return [
+            sparse.csr_array((np.ones(len(person), np.int32), (person, cell)), (n_people, width))
+            for (person, cell), width in zip(entries, widths, strict=True)
+        ]
+
+    nobody = [sparse.csr_array((0, width), dtype=np.int32) for width in widths]
+    zones, flows = zip(nobody, *map_steps(count, dataset, domain, progress), strict=True)
     return VisitMatrix(sparse.vstack(zones, "csr")), VisitMatrix(sparse.vstack(flows, "csr"))
 
 

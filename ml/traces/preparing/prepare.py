@@ -1,11 +1,13 @@
 """The entry point of `prepare`. It streams chunks through the steps, and counts what each step keeps."""
 
 import json
+import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import geopandas as gpd
 import numpy as np
@@ -13,14 +15,15 @@ import pandas as pd
 
 from ml.contract import REPORT_FILE, InputError, Metrics, Reporter
 from ml.metadata import blank_metadata
+from ml.progress import Progress
 from ml.traces.area import parse_area
+from ml.traces.chunks import map_chunks
 from ml.traces.geometry import h3_cells
 from ml.traces.preparing.parameters import PrepareParameters
 from ml.traces.records import (
     Traces,
     count_filled,
     owner_column,
-    read_chunks,
     read_description,
     read_metadata,
     write_chunks,
@@ -52,12 +55,14 @@ class StepCounts:
     with_venue: int = 0
     instants: list[pd.Timestamp] = field(default_factory=list)  # the first and the last of each chunk
 
-    def add(self, records: pd.DataFrame, owner: str) -> None:
-        self.records += len(records)
-        self.owners += records[owner].nunique()
-        self.without_accuracy += int(records["accuracy"].isna().sum())
-        self.with_venue += int(records["venue"].count())
-        self.instants += [records["instant"].min(), records["instant"].max()]
+    @classmethod
+    def of(cls, records: pd.DataFrame, owner: str) -> Self:
+        ends = [records["instant"].min(), records["instant"].max()]
+        without_accuracy, with_venue = int(records["accuracy"].isna().sum()), int(records["venue"].count())
+        return cls(len(records), records[owner].nunique(), without_accuracy, with_venue, ends)
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(*map(operator.add, vars(self).values(), vars(other).values()))
 
 
 def prepare(
@@ -72,19 +77,15 @@ def prepare(
     if origin == "imputed" and not parameters.include_filled:
         origin = "observed"
     counts = [StepCounts() for _ in range(len(steps) + 1)]
-    visitors: list[pd.Series] = []
+    visitors = pd.Series([], dtype=int)  # by place
 
     def prepared_chunks() -> Iterator[Traces]:
-        for chunk in read_chunks(dataset):
-            reporter.progress(0.95 * counts[0].records / metadata.records, "Preparing the records")
-            counts[0].add(chunk.records, owner)
-            for step, after in zip(steps, counts[1:], strict=True):
-                chunk = step.apply(chunk)
-                if chunk.records.empty:
-                    break
-                after.add(chunk.records, owner)
+        nonlocal visitors
+        progress = Progress(reporter).part(0, 0.95, "Preparing the records")
+        for chunk, by_step in map_chunks(partial(_apply_steps, steps, owner), dataset, progress):
+            counts[: len(by_step)] = map(operator.add, counts, by_step)
             if parameters.stays:
-                visitors.append(chunk.records.groupby("venue")[owner].nunique())
+                visitors = visitors.add(chunk.records.groupby("venue")[owner].nunique(), fill_value=0)
             yield chunk
 
     if not write_chunks(out / "dataset", prepared_chunks(), timezone, origin):
@@ -97,11 +98,21 @@ def prepare(
     if owner == "person":
         metrics |= {"people_read": read.owners, "people_kept": kept.owners}
     if parameters.stays:
-        by_place = pd.concat(visitors).groupby(level=0).sum()
-        metrics |= {"places": len(by_place), "places_shared": int((by_place > 1).sum())}
+        metrics |= {"places": len(visitors), "places_shared": int((visitors > 1).sum())}
     report = {"owner": owner, "funnel": _funnel(steps, counts), "notes": list(_notes(steps, counts))}
     (out / REPORT_FILE).write_text(json.dumps(report))
     return metrics
+
+
+def _apply_steps(steps: list[PrepareStep], owner: str, chunk: Traces) -> tuple[Traces, list[StepCounts]]:
+    """Also returns the counts at the start, and after each step that left a record."""
+    counts = [StepCounts.of(chunk.records, owner)]
+    for step in steps:
+        chunk = step.apply(chunk)
+        if chunk.records.empty:
+            break
+        counts.append(StepCounts.of(chunk.records, owner))
+    return chunk, counts
 
 
 def plan_steps(

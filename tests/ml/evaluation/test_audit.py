@@ -158,7 +158,7 @@ def test_a_private_models_tables_fail_a_sample_that_is_too_small_to_show_it(city
 
     # The members' contributions explain every table but for its noise, whose mean size is one scale.
     private_model, people = PrivateModel.load(model), pd.Index(city.real.records["person"].unique()[::2])
-    design, observed = linear_system(private_model, [city.real], people)
+    design, observed = linear_system(private_model, city.real, people)
     noise = (observed - design @ ~private_model.domain.in_control(people.to_series()))[design.sum(axis=1) > 0]
     assert np.abs(noise).mean() == pytest.approx(1, abs=0.08)
 

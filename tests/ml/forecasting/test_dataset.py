@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from ml.contract import InputError
-from ml.forecasting.dataset import OccupancyFilter, assign_folds, make_split
+from ml.forecasting.dataset import assign_folds, make_split, prepare_dataset
 from ml.forecasting.parameters import TrainPmtParameters
 from ml.forecasting.preview import preview_training
 from ml.traces.records import Traces
@@ -11,10 +11,14 @@ from tests.ml.pmt.factories import TWO_ZONES, commuters, observe, records
 NOBODY = pd.Index([])
 
 
+def prepare(traces, zones=None, **parameters):
+    return prepare_dataset(TrainPmtParameters(**parameters), traces, zones, None)
+
+
 def test_the_papers_figure_has_its_occupancy_and_a_stray_date_does_not_lower_it():
     times = pd.date_range("2024-05-06", periods=8, freq="30min")[[0, 1, 3, 6, 7]]
     rows = [*(("a", time, 0) for time in times), ("a", pd.Timestamp("1970-01-01"), 0)]
-    assert OccupancyFilter(observe(records(rows)), TrainPmtParameters()).people["occupancy"].tolist() == [0.625]
+    assert prepare(records(rows)).filter.people["occupancy"].tolist() == [0.625]
 
 
 def test_sparse_data_gets_advice_that_works(run):
@@ -24,8 +28,8 @@ def test_sparse_data_gets_advice_that_works(run):
     assert "too sparse" in report["problem"]
     assert "“Slot length” of 30 minutes and a “Least occupancy” of 0.3, 12 people" in report["problem"]
     for row in report["alternatives"]:
-        parameters = TrainPmtParameters(min_occupancy=row["min_occupancy"])
-        assert len(OccupancyFilter(observe(hourly, minutes=row["slot_minutes"]), parameters).passing) == row["people"]
+        prepared = prepare(hourly, slot_minutes=row["slot_minutes"], min_occupancy=row["min_occupancy"])
+        assert len(prepared.filter.passing) == len(prepared.sequences) == row["people"]
     advised = run(preview_training, TrainPmtParameters(min_occupancy=0.3), dataset=hourly).report
     assert "problem" not in advised
     assert advised["parts"] == {"train": 7, "validation": 1, "test": 4}
@@ -40,9 +44,11 @@ def test_sparse_data_gets_advice_that_works(run):
         (records((person, f"2024-05-{day:02}", 0) for person in "abc" for day in (1, 20)), None, "suits linking"),
     ],
 )
-def test_other_problems_are_explained(traces, zones, words):
+def test_other_problems_are_explained(traces, zones, words, tmp_path):
+    if zones:
+        zones.write(tmp_path)
     with pytest.raises(InputError, match=words):
-        OccupancyFilter(observe(traces, zones, 60), TrainPmtParameters()).passing_observations()
+        prepare(traces, zones and tmp_path, slot_minutes=60).split()
 
 
 def test_three_folds_test_everyone_once_whatever_their_order():
@@ -54,7 +60,7 @@ def test_three_folds_test_everyone_once_whatever_their_order():
 
 
 def split_of(traces, minutes=60, **parameters):
-    split = make_split(observe(traces, minutes=minutes), TrainPmtParameters(**parameters), NOBODY)
+    split = make_split(observe(traces, minutes=minutes).sequences(), TrainPmtParameters(**parameters), NOBODY)
     return split, split.cutoff_text
 
 
@@ -65,7 +71,7 @@ def split_of(traces, minutes=60, **parameters):
 def test_about_a_fifth_of_the_dates_is_held_out_however_short_the_data(days, cutoff):
     hours = pd.date_range("2024-05-06", periods=24 * days, freq="h")
     split, found = split_of(records((person, hour, 0) for person in "abc" for hour in hours))
-    parts = split.sequences()
+    parts = split.sequences(split.everyone.zones)
     assert found == cutoff
     assert [*parts.train.last_slots, *parts.validation.last_slots] == [split.cutoff - 1] * 2
     assert parts.test.lengths.tolist() == [len(hours)]

@@ -148,7 +148,8 @@ def test_fine_tuning_on_earlier_dates_remembers_the_later_ones_that_were_learnt(
     before, after = (MobilityModel.load(result.model, CPU).card for result in (tiny, tuned))
     assert (str(after.cutoff), tuned.report["dates_unseen"]) == ("2024-05-10 00:00:00", False)
     observations = SlotObservations.read([commuters()], after.zones, after.clock)
-    assert after.last_trained_slot(observations).equals(before.last_trained_slot(observations))
+    known = observations.people, observations.fingerprints()
+    assert after.last_trained_slot(*known).equals(before.last_trained_slot(*known))
 
 
 @pytest.mark.parametrize(

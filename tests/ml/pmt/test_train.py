@@ -15,6 +15,7 @@ from ml.pmt.predict import predict
 from ml.pmt.train import fit
 from ml.progress import Progress
 from ml.training import checkpoints
+from ml.training.distributed import Ranks
 from tests.ml.pmt.factories import RecordingReporter, sequences_from_text
 
 SEQUENCES = sequences_from_text("aab.cc" * 20, "dde.ffg" * 9, "ab")
@@ -30,7 +31,7 @@ def validate(model):
 def run_fit(config, reporter=None, world_size=1, validate=validate):
     torch.manual_seed(0)
     model = PMT(MODEL_CONFIG, config.dropout)
-    return model, fit(model, SAMPLER, config, validate, Progress(reporter or Reporter()), world_size)
+    return model, fit(model, SAMPLER, config, validate, Progress(reporter or Reporter()), Ranks(world_size))
 
 
 @pytest.mark.parametrize("world_size", [1, pytest.param(2, marks=pytest.mark.slow)])

@@ -15,7 +15,6 @@ from ml.synthesis.private.mechanisms import UNIT, PrivacyAccountant
 from ml.synthesis.private.parameters import SUPPRESSION_WARNING, CountsParameters
 from ml.synthesis.private.thresholding import VisitMatrix, count_visits
 from ml.traces.notices import describe_epsilon
-from ml.traces.records import Traces
 from tests.ml.synthesis.jobs import (
     run_job,
 )
@@ -60,7 +59,7 @@ def estimate_zones(zones, epsilon=1, cap=None):
 def test_each_query_stays_within_its_stated_sensitivity(visits, published, people):
     others, accountant = commuter_rows(people), PrivacyAccountant(20, thresholding.EPSILON_SHARES)
     added_rows = [("p1+", minutes, place) for minutes, place in visits]
-    without, with_person = (count_visits([make_traces(rows)], DOMAIN) for rows in (others, others + added_rows))
+    without, with_person = (count_visits(make_traces(rows), DOMAIN) for rows in (others, others + added_rows))
     zones = np.array(sorted(published))
     for table, cells in enumerate([zones, np.add.outer(zones * len(DOMAIN.zone_ids), zones).ravel()]):
         before, after = without[table].select(cells), with_person[table].select(cells)
@@ -83,7 +82,7 @@ def test_the_choices_and_the_counts_together_spend_epsilon(overrides):
     parameters, dataset = CountsParameters(epsilon=2, **WIDE_AREA | overrides), make_traces(commuter_rows(200))
     domains = thresholding.candidate_domains(parameters, build_domain(parameters, None))
     accountant = thresholding.make_accountant(parameters, len(domains))
-    thresholding.measure_counts([count_visits([dataset], domain) for domain in domains], parameters.cap, accountant)
+    thresholding.measure_counts([count_visits(dataset, domain) for domain in domains], parameters.cap, accountant)
     assert 2 - 1e-6 < accountant.spent <= 2
 
 
@@ -158,7 +157,7 @@ def test_one_large_flow_is_not_coarsened_away():
     domains = thresholding.candidate_domains(parameters, build_domain(parameters, None))
     accountant, flows = (
         thresholding.make_accountant(parameters, len(domains)),
-        [count_visits([dataset], domain)[1] for domain in domains],
+        [count_visits(dataset, domain)[1] for domain in domains],
     )
     scores = thresholding.resolution_scores(flows, accountant) / accountant.scales["resolution"]
     assert (flows[0].counts.nnz, flows[-1].counts.nnz) == (1500, 0)
@@ -172,10 +171,10 @@ def test_an_empty_release_has_headers_and_a_note():
     assert list(result.flows)[:3] == ["origin", "destination", "people"]
 
 
-def test_chunks_give_the_same_sums_as_the_whole():
-    whole = make_traces(commuter_rows(9))
-    chunks = [Traces(part) for _, part in whole.records.groupby(whole.records["person"] < "p4")]
-    for chunked, unchunked in zip(count_visits(chunks, DOMAIN), count_visits([whole], DOMAIN), strict=True):
+def test_chunks_give_the_same_sums_as_the_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr("ml.traces.records.CHUNK_ROWS", 10)
+    (whole := make_traces(commuter_rows(9))).write(tmp_path)
+    for chunked, unchunked in zip(count_visits(tmp_path, DOMAIN), count_visits(whole, DOMAIN), strict=True):
         assert list(chunked.clipped_counts(1)) == list(unchunked.clipped_counts(1))
 
 

@@ -55,7 +55,7 @@ def dataset():
 @cache
 def histograms_with(added_rows, cap, control_share):
     dataset = make_traces([*commuter_rows(6), *added_rows])
-    return exact_histograms([dataset], replace(DOMAIN, control_share=control_share), cap)
+    return exact_histograms(dataset, replace(DOMAIN, control_share=control_share), cap)
 
 
 @settings(max_examples=30, deadline=None)
@@ -74,14 +74,14 @@ def test_each_histogram_has_a_sensitivity_of_one_unit(visits, person, cap, contr
 def test_the_sensitivity_is_reached_by_a_person_who_goes_everywhere():
     everywhere = [("busy", 7 * step, DOMAIN.zone_ids[step // 2 % len(DOMAIN.zone_ids)]) for step in range(1400)]
     without, with_person = (
-        exact_histograms([make_traces(rows)], DOMAIN, 10) for rows in (commuter_rows(3), commuter_rows(3) + everywhere)
+        exact_histograms(make_traces(rows), DOMAIN, 10) for rows in (commuter_rows(3), commuter_rows(3) + everywhere)
     )
     assert {abs(with_person[name] - without[name]).sum() for name in EPSILON_SHARES} == {UNIT}
 
 
 def test_all_tables_together_spend_epsilon_and_none_is_measured_twice(dataset):
     noisy = measure_histograms(
-        exact_histograms([dataset], DOMAIN, 10), DOMAIN, accountant := PrivacyAccountant(3, EPSILON_SHARES)
+        exact_histograms(dataset, DOMAIN, 10), DOMAIN, accountant := PrivacyAccountant(3, EPSILON_SHARES)
     )
     assert 3 - 1e-6 < accountant.spent <= 3
     assert set(noisy) == {*EPSILON_SHARES, "busiest", "clear", "start_weights"}
@@ -116,8 +116,8 @@ def test_nothing_but_the_noisy_tables_depends_on_the_data(dataset):
 
 
 def test_days_and_hours_follow_the_domains_time_zone(dataset):
-    first = exact_histograms([dataset], domain := replace(DOMAIN, timezone="Europe/Vienna"), 10)
-    second = exact_histograms([Traces(dataset.records.assign(utc_offset=-9 * 3600), "Asia/Tokyo")], domain, 10)
+    first = exact_histograms(dataset, domain := replace(DOMAIN, timezone="Europe/Vienna"), 10)
+    second = exact_histograms(Traces(dataset.records.assign(utc_offset=-9 * 3600), "Asia/Tokyo"), domain, 10)
     assert not any((first[name] != second[name]).nnz for name in EPSILON_SHARES)
     assert list(np.flatnonzero(first["hours"].sum(axis=0))) == [10, 11, 21, 22]
 
@@ -140,7 +140,7 @@ def test_a_domain_stored_without_a_time_zone_uses_the_data_sets(dataset, tmp_pat
     stored = json.loads((tmp_path / DOMAIN_FILE).read_text())
     del stored["timezone"]
     (tmp_path / DOMAIN_FILE).write_text(json.dumps(stored))
-    hours = exact_histograms([replace(dataset, timezone="Europe/London")], ReleaseDomain.read(tmp_path), 10)["hours"]
+    hours = exact_histograms(replace(dataset, timezone="Europe/London"), ReleaseDomain.read(tmp_path), 10)["hours"]
     assert list(np.flatnonzero(hours.sum(axis=0))) == [9, 10, 20, 21]
 
 
@@ -252,4 +252,4 @@ def test_an_epsilon_is_refused_by_methods_without_noise():
 def test_generated_people_and_filled_records_are_not_released(dataset):
     with pytest.raises(InputError, match="real data set"):
         run_job(train_generator, private_parameters(), dataset=replace(dataset, origin="generated"))
-    assert not exact_histograms([Traces(dataset.records.assign(probability=0.5))], DOMAIN, 10)["zones"].sum()
+    assert not exact_histograms(Traces(dataset.records.assign(probability=0.5)), DOMAIN, 10)["zones"].sum()
