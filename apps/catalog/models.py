@@ -9,6 +9,7 @@ from pathlib import PurePath
 from typing import Any, ClassVar
 from uuid import uuid4
 
+from django.conf import settings
 from django.contrib.gis.db import models
 from django.contrib.postgres.fields import ArrayField
 from django.db import connection
@@ -82,6 +83,27 @@ class Upload(Asset):
     @property
     def stem(self) -> str:
         return PurePath(self.files[0].removesuffix(".gz")).stem if len(self.files) == 1 else self.name
+
+
+class PartialUpload(models.Model):
+    """An upload that is still arriving. Its chunks are in storage, so that any web process can take the next."""
+
+    key = models.UUIDField(primary_key=True, default=uuid4)
+    project = models.ForeignKey(Project, models.CASCADE, related_name="partial_uploads")
+    account = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+    length = models.BigIntegerField()
+    offset = models.BigIntegerField(default=0)
+    chunks = ArrayField(models.TextField(), default=list, help_text="Their names in storage")
+    updated = models.DateTimeField(auto_now=True)
+
+    ROOT = "incoming"
+
+    def __str__(self) -> str:
+        return self.folder
+
+    @property
+    def folder(self) -> str:
+        return f"{self.ROOT}/{self.key}"
 
 
 class Dataset(Asset):

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -15,10 +14,11 @@ from django.core.exceptions import ValidationError
 from django.core.files import File
 from django.core.files.storage import default_storage
 from django.db import transaction
+from django.db.models.functions import Now
 
 from apps.accounts.models import Project
 from apps.catalog import storage
-from apps.catalog.models import Upload
+from apps.catalog.models import PartialUpload, Upload
 from ml.traces.importing.limits import ImportLimits
 
 NAME_BYTES = 240  # file systems stop at 255
@@ -131,19 +131,10 @@ def _title(names: list[str]) -> str:
     return f"{first} and {len(others):,} more" if others else first
 
 
-def incoming_folder() -> Path:
-    folder: Path = settings.HOME / "incoming"
-    folder.mkdir(mode=0o700, exist_ok=True)
-    return folder
-
-
 def discard_partial_uploads(life: timedelta) -> None:
-    """Remove the partial uploads that have not grown for this long."""
-    for path in incoming_folder().iterdir():
-        with suppress(FileNotFoundError):
-            if path.stat().st_mtime < time.time() - life.total_seconds():
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
-
-
-def count_unfinished(project: Project) -> int:
-    return len(list(incoming_folder().glob(f"{project.pk}-*")))
+    """Remove those that have not grown for this long, and the chunks of any that is gone."""
+    PartialUpload.objects.filter(updated__lt=Now() - life).delete()
+    with suppress(FileNotFoundError):
+        names = default_storage.listdir(PartialUpload.ROOT)[0]  # first, since a row is made before its folder
+        for name in set(names) - set(map(str, PartialUpload.objects.values_list("key", flat=True))):
+            storage.delete(f"{PartialUpload.ROOT}/{name}")

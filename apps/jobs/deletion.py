@@ -60,7 +60,7 @@ def release_uploads(uploads: QuerySet[Upload], *, even_unused: bool = False) -> 
 def clear_result(job: Job, reason: str) -> None:
     for table in job.declaration.tables.values():
         table._default_manager.filter(job=job).delete()
-    job.events.filter(data__type="log").delete()
+    job.events.log().delete()
     discard(job.folder)
     job.report, job.cleared, job.folder, job.files = {"finding": job.finding}, reason, "", []
     job.save(update_fields=["report", "cleared", "folder", "files"])

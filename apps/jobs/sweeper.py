@@ -58,6 +58,7 @@ def clean_up() -> None:
     Submission.objects.filter(created__lt=Now() - SUBMISSION_RETENTION).delete()
     release_uploads(Upload.objects.all())
     remove_unfinished(UNUSED_UPLOAD_LIFE)
+    discard_partial_uploads(UNUSED_UPLOAD_LIFE)
     checkpoints.remove_abandoned()
     alerts.send_due()
     free_space()
@@ -65,6 +66,5 @@ def clean_up() -> None:
 
 def clean_up_home() -> None:
     """Every machine does this for its own disk, so that no copy of deleted or erased data stays on it."""
-    discard_partial_uploads(UNUSED_UPLOAD_LIFE)
     purge_cache()
     scratch.remove_abandoned()

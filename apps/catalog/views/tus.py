@@ -1,26 +1,31 @@
 """The server's side of tus 1.0 (https://tus.io), with its creation extension.
 
-A client sends all its files as one stream, and then posts their names and sizes, which makes the upload. A partial
-upload's file name holds its owner and length, and its size on disk is the offset, so there is no other state.
+A client sends all its files as one stream, and then posts their names and sizes, which makes the upload.
 """
 
-import fcntl
 import json
 import shutil
 from itertools import accumulate
 from pathlib import Path
-from uuid import UUID, uuid4
+from uuid import UUID
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
-from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
+from django.core.files.base import ContentFile
+from django.core.files.storage import FileSystemStorage, default_storage
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import get_object_or_404
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 from pydantic import NonNegativeInt, TypeAdapter
 
 from apps.accounts.access import get_visible, require_editor
 from apps.accounts.models import Project
-from apps.catalog.uploads import FileSlice, incoming_folder, save_upload, size_limit_message
+from apps.catalog import storage
+from apps.catalog.models import PartialUpload
+from apps.catalog.uploads import FileSlice, save_upload, size_limit_message
+from apps.core.scratch import scratch_folder
 
 MANIFEST = TypeAdapter(list[tuple[str, NonNegativeInt]])
 
@@ -33,64 +38,69 @@ class MovableFile(FileSlice):
 
 @require_POST
 def start(request: HttpRequest, project_id: int, route: str = "upload-draft") -> HttpResponse:
-    require_editor(request.user, get_visible(request, Project, project_id))
+    require_editor(request.user, project := get_visible(request, Project, project_id))
     header = request.headers.get("Upload-Length", "")
     if not header.isdecimal() or len(header) > 20:
         return _response(400, "State the size in Upload-Length.")
-    length, key = int(header), uuid4()
+    length = int(header)
     if length > settings.MAX_UPLOAD_BYTES:
         return _response(413, size_limit_message())
-    if length > (free := shutil.disk_usage(incoming_folder()).free):
+    copies = 2 if isinstance(default_storage, FileSystemStorage) else 1  # the chunks, and the file that they make
+    if copies * length > (free := shutil.disk_usage(settings.HOME).free):
         return _response(413, f"The server has only {free // 1_000_000:,} MB of disk left. Delete what is not needed.")
-    _partial_path(request, project_id, length, key).touch(0o600)
-    return _response(201, Location=reverse(route, args=[project_id, length, key]))
+    partial = project.partial_uploads.create(account_id=request.user.pk, length=length)
+    return _response(201, Location=reverse(route, args=[project_id, length, partial.key]))
 
 
 @require_http_methods(["HEAD", "PATCH", "POST"])
+@transaction.atomic
 def partial_upload(request: HttpRequest, project_id: int, length: int, key: UUID) -> HttpResponse:
-    project = get_visible(request, Project, project_id)
-    require_editor(request.user, project)
-    path = _partial_path(request, project_id, length, key)
-    if length > settings.MAX_UPLOAD_BYTES or not path.exists():
-        raise Http404
-    with path.open("r+b") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)  # two tabs may resume the same upload
-        if not path.exists():
-            raise Http404
-        offset = file.seek(0, 2)
-        if request.method == "POST":
-            return _finish(request, project, path, length) if offset == length else _response(409, "Bytes are missing.")
-        if request.method == "PATCH":
-            if request.headers.get("Upload-Offset") != str(offset):
-                return _response(409, "The chunk does not start where the last one ended.")
-            if offset + int(request.headers.get("Content-Length") or 0) > length:
-                return _response(413, "The chunk runs past the stated length.")
-            shutil.copyfileobj(request, file)
-        return _response(204, Upload_Offset=file.tell(), Upload_Length=length)
+    require_editor(request.user, project := get_visible(request, Project, project_id))
+    locked = project.partial_uploads.select_for_update()  # two tabs may resume the same upload
+    partial = get_object_or_404(locked, key=key, account=request.user.pk, length=length)
+    if request.method == "POST":
+        return _finish(request, partial) if partial.offset == length else _response(409, "Bytes are missing.")
+    if request.method == "PATCH":
+        if request.headers.get("Upload-Offset") != str(partial.offset):
+            return _response(409, "The chunk does not start where the last one ended.")
+        if partial.offset + len(chunk := request.read()) > length:
+            return _response(413, "The chunk runs past the stated length.")
+        partial.chunks.append(default_storage.save(f"{partial.folder}/{partial.offset}", ContentFile(chunk)))
+        partial.offset += len(chunk)
+        partial.save()
+    return _response(204, Upload_Offset=partial.offset, Upload_Length=length)
 
 
-def _finish(request: HttpRequest, project: Project, path: Path, length: int) -> HttpResponse:
+def _finish(request: HttpRequest, partial: PartialUpload) -> HttpResponse:
     try:
         manifest = MANIFEST.validate_python(json.load(request))
     except ValueError:
         return _response(400, "Post a JSON list with the name and the size of each file.")
     *starts, end = accumulate((size for _, size in manifest), initial=0)
-    if end != length:
+    if end != partial.length:
         return _response(400, "The files' sizes do not add up to the stated length.")
-    file_class = MovableFile if len(manifest) == 1 else FileSlice
-    try:
-        upload = save_upload(
-            project,
-            *(file_class(name, path, size, start) for (name, size), start in zip(manifest, starts, strict=True)),
-        )
-    except ValidationError as error:
-        return _response(400, error.messages[0])
-    path.unlink(missing_ok=True)
+    file_class, folder = MovableFile if len(manifest) == 1 else FileSlice, partial.folder
+    with scratch_folder("upload") as scratch:
+        try:
+            _join(partial.chunks, path := scratch / "stream")
+        except FileNotFoundError:  # a backup holds no chunks
+            partial.delete()
+            return _response(404, "A part of this upload is lost. Upload it again.")
+        try:
+            files = (file_class(name, path, size, start) for (name, size), start in zip(manifest, starts, strict=True))
+            upload = save_upload(partial.project, *files)
+        except ValidationError as error:
+            return _response(400, error.messages[0])
+    partial.delete()
+    transaction.on_commit(lambda: storage.delete(folder), robust=True)
     return JsonResponse({"id": upload.pk, "type": upload.type, "name": upload.name}, status=201)
 
 
-def _partial_path(request: HttpRequest, project_id: int, length: int, key: UUID) -> Path:
-    return incoming_folder() / f"{project_id}-{request.user.pk}-{length}-{key}"
+def _join(chunks: list[str], path: Path) -> None:
+    with path.open("wb") as stream:
+        for name in chunks:
+            with default_storage.open(name) as chunk:
+                shutil.copyfileobj(chunk, stream)
 
 
 def _response(status: int, text: str = "", **headers: object) -> HttpResponse:

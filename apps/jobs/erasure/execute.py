@@ -131,7 +131,7 @@ def _erase_records(
 
 
 def _erase_messages(job: Job) -> None:
-    job.events.filter(data__type="log").delete()  # logs and errors may quote rows
+    job.events.log().delete()  # logs and errors may quote rows
     if job.error:
         job.error = "This job failed. Its message was removed when a person was erased, since it may have quoted them."
         job.save(update_fields=["error"])

@@ -72,7 +72,7 @@ def jobs_quoting(project: Project, person: str) -> list[Job]:
         jobs = jobs.filter(links__asset__deleted__isnull=False)
 
     def texts(job: Job) -> list[str]:
-        return [job.error, *(event.data["message"] for event in job.events.filter(data__type="log"))]
+        return [job.error, *(event.data["message"] for event in job.events.log())]
 
     return [job for job in jobs.distinct().order_by("pk") if any(mentions(person, text) for text in texts(job))]
 

@@ -7,7 +7,6 @@ from apps.accounts.log import Action, Actor, record
 from apps.accounts.models import Account
 from apps.catalog import owners, tracks
 from apps.catalog.models import Asset, Dataset, Upload
-from apps.catalog.uploads import count_unfinished
 from apps.core.formatting import counted
 from apps.core.scratch import scratch_folder
 from apps.jobs import guards, states
@@ -80,7 +79,7 @@ def request_erasure(
         assets = [*datasets, *lineage.models_of(datasets), *uploads]
         guards.require_no_job(assets)
         receipt = []
-        if unfinished := count_unfinished(project):
+        if unfinished := project.partial_uploads.count():
             receipt.append(
                 f"Could not search {counted(unfinished, 'unfinished upload')}. One that is not resumed goes after a "
                 "day. If one is, erase the person again."

@@ -1,6 +1,4 @@
-import os
 import re
-import time
 from datetime import timedelta
 from http.client import HTTPConnection
 
@@ -11,7 +9,7 @@ from django.core.files.base import ContentFile
 from django.utils import timezone
 from playwright.sync_api import expect
 
-from apps.catalog.models import Upload
+from apps.catalog.models import PartialUpload, Upload
 from apps.catalog.uploads import save_upload
 from apps.jobs import sweeper
 from tests.web.factories import HEADER
@@ -54,6 +52,13 @@ def test_an_upload_goes_on_from_where_it_stopped(team):
         assert team.visitor.post(draft, json=manifest).status_code == 400
     assert stored(team.visitor.post(draft, json=[["a.csv", 6]])) == {"a.csv": b"abcdef"}
     assert team.visitor.head(draft).status_code == 404
+
+
+def test_an_upload_whose_chunks_are_lost_must_start_again(team):
+    send(team, draft := start(team, 3).headers["location"], 0, b"abc")
+    (settings.MEDIA_ROOT / team.project.partial_uploads.get().chunks[0]).unlink()
+    assert "again" in team.visitor.post(draft, json=[["a.csv", 3]]).text
+    assert team.visitor.head(draft).status_code == 404 and not team.project.assets.exists()
 
 
 def test_one_stream_is_cut_into_its_files(team):
@@ -110,11 +115,13 @@ def test_a_refused_upload_can_be_tried_again_for_a_day(team):
     assert Upload.objects.filter(pk=refused.pk).exists()
 
     Upload.objects.filter(pk=refused.pk).update(created=timezone.now() - timedelta(days=2))
-    [path] = (settings.HOME / "incoming").glob(f"*{old_draft.split('/')[-2]}")
-    os.utime(path, (0, time.time() - 2 * 86400))
+    send(team, old_draft, 0, b"abc")
+    old = PartialUpload.objects.filter(key=old_draft.split("/")[-2])
+    assert (chunk := settings.MEDIA_ROOT / old.get().chunks[0]).exists()
+    old.update(updated=timezone.now() - timedelta(days=2))
     sweeper.clean_up()
     sweeper.clean_up_home()
-    assert not (settings.MEDIA_ROOT / refused.folder).exists()
+    assert not (settings.MEDIA_ROOT / refused.folder).exists() and not chunk.exists()
     assert [team.visitor.head(draft).status_code for draft in (old_draft, new_draft)] == [404, 204]
     assert "refused.csv" in team.page(job.get_absolute_url())
 

@@ -58,9 +58,7 @@ def zones(name):
 def paused_upload(team):
     address = team.visitor.post(f"/projects/{team.project.pk}/uploads/", headers={"Upload-Length": "999"})
     team.visitor.patch(address.headers["location"], content=HEADER, headers={"Upload-Offset": "0"})
-    [path] = (settings.HOME / "incoming").glob(f"{team.project.pk}-*")
-    os.utime(path, (path.stat().st_mtime - 600,) * 2)
-    return path
+    return settings.MEDIA_ROOT / team.project.partial_uploads.get().chunks[0]
 
 
 def unsent_erasure(team, person, *assets):
