@@ -8,6 +8,7 @@ urlpatterns = [
     path("projects/<int:project_id>/run/<slug:kind_name>/", run.run, name="run"),
     path("projects/<int:project_id>/workers/", status.workers, name="workers"),
     path("jobs/<int:job_id>/", jobs.job, name="job"),
+    path("jobs/<int:job_id>/log/", jobs.job_log, name="job-log"),
     path("datasets/<int:dataset_id>/", dataset.dataset, name="dataset"),
     path("datasets/<int:dataset_id>/figures.csv", dataset.figures, name="figures-download"),
     path("datasets/<int:dataset_id>/flows.csv", flows.download, name="flows-download"),

@@ -19,14 +19,16 @@ from apps.jobs.queues import why_waiting
 from apps.jobs.states import group_name
 
 REFUSED = 4403
+LOG_LINES = 200
 PAUSE_SECONDS = 0.4  # between two readings of a job
 
 logger = logging.getLogger(__name__)
 
 
 def snapshot(job: Job, after: int = 0) -> dict[str, Any]:
-    """The job as it stands, with its events after this number."""
+    """The job as it stands, with its chart points after this number, and the last of its log lines after it."""
     events = job.events.filter(number__gt=after, number__lte=job.last_event)
+    events = events.exclude(pk__in=events.log().reverse()[LOG_LINES:].values("pk"))
     return {
         "state": job.state,
         "attempt": job.attempt,

@@ -190,6 +190,9 @@ class Link(models.Model):
 
 
 class Events(models.QuerySet["Event"]):
+    def log(self) -> "Events":
+        return self.filter(data__type="log")
+
     def restarts(self) -> Self:
         return self.filter(data__restart=True)
 

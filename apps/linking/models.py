@@ -1,5 +1,6 @@
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
+from django.db.models.functions import MD5
 
 from apps.jobs.models import Job
 from ml.linking.parameters import STRANGER_THRESHOLD
@@ -37,6 +38,9 @@ class LinkedTrajectory(models.Model):
     latitudes = ArrayField(models.FloatField())
     times = ArrayField(models.TextField(), help_text="Local")
     venues = ArrayField(models.TextField(null=True))
+
+    class Meta:
+        indexes = [models.Index("job", MD5("trajectory"), name="linked_trajectory_shuffled")]
 
     def __str__(self) -> str:
         return self.trajectory

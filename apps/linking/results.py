@@ -73,7 +73,7 @@ def _summaries(job: Job, folder: str) -> dict[str, Any]:
     lists = {
         "people": people[:MAX_LISTED],
         "all_people": len(people),
-        "confusions": tables.confusions(job)[:MAX_LISTED],
+        "confusions": tables.confusions(job, MAX_LISTED),
     }
     return context | {
         "scores": [{"title": title, "help": help, **report["scores"][name]} for name, (title, help) in SCORES.items()],
@@ -87,12 +87,6 @@ def _summaries(job: Job, folder: str) -> dict[str, Any]:
     }
 
 
-@lru_cache(CACHE_SIZE)
-def _shuffled(job: Job, folder: str, matching: Q) -> list[int]:
-    """The matching rows' ids in a fixed pseudo-random order, so that the first page is typical of the rest."""
-    return list(job.linked_trajectories.filter(matching).order_by(MD5("trajectory")).values_list("pk", flat=True))
-
-
 def _explorer(job: Job, query: QueryDict) -> dict[str, Any]:
     chosen = {name: query_text(query, name) for name in ("person", "candidate", "outcome", "trajectory")}
     trajectories = job.linked_trajectories
@@ -101,8 +95,8 @@ def _explorer(job: Job, query: QueryDict) -> dict[str, Any]:
     outcomes = {name: outcome for name, outcome in OUTCOMES.items() if available.get(name, job.report["scores"])}
     if chosen["outcome"] in outcomes:
         matching &= outcomes[chosen["outcome"]][1]
-    page: Any = Paginator(_shuffled(job, job.folder, matching), PAGE_ROWS).get_page(query.get("page"))
-    page.object_list = trajectories.filter(pk__in=page.object_list).order_by(MD5("trajectory"))
+    # In a fixed pseudo-random order, so that the first page is typical of the rest.
+    page = Paginator(trajectories.filter(matching).order_by(MD5("trajectory")), PAGE_ROWS).get_page(query.get("page"))
     return {
         "asked": chosen,
         "outcomes": {name: title for name, (title, _) in outcomes.items()},

@@ -25,15 +25,18 @@ def people(job: Job) -> list[dict[str, Any]]:
     return sorted(rows, key=lambda row: (-row["acc_at_1"], -row["trajectories"], row["person"]))
 
 
-def confusions(job: Job) -> list[dict[str, Any]]:
+def confusions(job: Job, most: int | None = None) -> list[dict[str, Any]]:
     """Who is mistaken for whom, the commonest first, beside how often the count linker makes the same mistake."""
     scored = job.linked_trajectories.filter(SCORED)
+    mistakes = scored.exclude(candidate=F("person")).values_list("person", "candidate").annotate(times=Count("pk"))
+    commonest = list(mistakes.order_by("-times", "person", "candidate")[:most])
+    if most:
+        scored = scored.filter(person__in={person for person, _, _ in commonest})
     totals = dict(scored.values_list("person").annotate(Count("pk")))
     by_counts = {
         (person, named): n
         for person, named, n in scored.values_list("person", "counts_candidate").annotate(Count("pk"))
     }
-    mistakes = scored.exclude(candidate=F("person")).values_list("person", "candidate").annotate(times=Count("pk"))
     return [
         {
             "person": person,
@@ -42,7 +45,7 @@ def confusions(job: Job) -> list[dict[str, Any]]:
             "counts_times": by_counts.get((person, named), 0),
             "trajectories": totals[person],
         }
-        for person, named, times in mistakes.order_by("-times", "person", "candidate")
+        for person, named, times in commonest
     ]
 
 

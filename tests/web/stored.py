@@ -33,7 +33,7 @@ class StoredSinceNow:
                     yield table, cursor.fetchone()[0] or ""
 
     def _files(self):
-        for folder in ("files", "cache", "scratch", "incoming"):
+        for folder in ("files", "cache", "scratch"):
             for path in (settings.HOME / folder).rglob("*"):
                 with suppress(FileNotFoundError, IsADirectoryError):
                     if path.stat().st_ctime >= self.start:

@@ -1,4 +1,4 @@
-"""The list of jobs, and one job's page."""
+"""The list of jobs, one job's page, and its whole log."""
 
 from typing import Any
 
@@ -10,10 +10,11 @@ from apps.accounts.models import Project
 from apps.catalog.models import SavedModel
 from apps.dashboard.offers import offers
 from apps.dashboard.shortcuts import render_project_page, with_related
-from apps.jobs.consumers import snapshot
+from apps.jobs.consumers import LOG_LINES, snapshot
 from apps.jobs.models import Job
 
 PAGE_ROWS = 30
+PAGE_LINES = 50
 
 
 def job_list(request: HttpRequest, project_id: int) -> HttpResponse:
@@ -36,6 +37,7 @@ def job(request: HttpRequest, job_id: int) -> HttpResponse:
         "job": job,
         "kind": kind,
         "snapshot": snapshot(job),
+        "has_earlier_lines": job.events.log().count() > LOG_LINES,
         "settings": kind.used(job.parameters),
     }
     context["marked_models"] = SavedModel.objects.filter(links__job=job, erased_people__gt=0)
@@ -44,3 +46,9 @@ def job(request: HttpRequest, job_id: int) -> HttpResponse:
     if job.state == Job.State.SUCCEEDED and kind.result_context and not job.cleared:
         context |= kind.result_context(job, request.GET)
     return render_project_page(request, job.project, "dashboard/job.html", context)
+
+
+def job_log(request: HttpRequest, job_id: int) -> HttpResponse:
+    job = get_visible(request, Job, job_id)
+    page = Paginator(job.events.log(), PAGE_LINES).get_page(request.GET.get("page"))
+    return render_project_page(request, job.project, "dashboard/job_log.html", {"job": job, "page": page})

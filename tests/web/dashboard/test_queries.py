@@ -36,11 +36,11 @@ PAGED = {
     "zones": "zones",
     "model": "model",
     "schedule": "schedule",
-    "api:list_events": "job",
+    **dict.fromkeys(["job-log", "api:list_events"], "job"),
     "api:list_projects": None,
     **{f"admin:{table}_changelist": None for table in ("catalog_asset", "accounts_project", "accounts_account")},
 }
-# These are shown whole: a form's choices, what a confirmation covers, one job's log, or what is added by hand.
+# These are shown whole: a form's choices, what a confirmation covers, the end of a job's log, or what is added by hand.
 WHOLE = {
     "job": "job",
     "new-schedule": "project",
