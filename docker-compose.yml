@@ -1,13 +1,21 @@
 # docs/deploying.md says how to use this. It refuses to start until the three secrets are in .env.
 name: mobilityweb
 
+x-dask-tls: &dask-tls
+  DASK_DISTRIBUTED__COMM__TLS__CA_FILE: /cluster/cluster.pem
+  DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT: /cluster/cluster.pem
+  DASK_DISTRIBUTED__COMM__TLS__SCHEDULER__CERT: /cluster/cluster.pem
+  DASK_DISTRIBUTED__COMM__TLS__WORKER__CERT: /cluster/cluster.pem
+
 x-product: &product
   build: .
   init: true
   restart: unless-stopped
   volumes:
     - home:/data
+    - cluster:/cluster:ro
   environment:
+    <<: *dask-tls
     DATABASE_URL: postgres://mobilityweb:${POSTGRES_PASSWORD:?put one in .env}@postgis/mobilityweb
     REDIS_URL: redis://:${REDIS_PASSWORD:?put one in .env}@redis:6379/0
     MOBILITYWEB_SECRET_KEY: ${MOBILITYWEB_SECRET_KEY:?put one in .env}
@@ -26,6 +34,22 @@ x-worker: &worker
     interval: 60s
     timeout: 45s
     start_period: 60s
+
+# These get no password and no data volume: a job sends them what they work on.
+x-dask: &dask
+  build: .
+  init: true
+  restart: unless-stopped
+  profiles: [cluster] # set COMPOSE_PROFILES=cluster and DASK_SCHEDULER_ADDRESS in .env
+  volumes:
+    - cluster:/cluster
+  environment:
+    <<: *dask-tls
+    DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION: "True"
+    DASK_DISTRIBUTED__SCHEDULER__HTTP__ROUTES: "[]"
+    DASK_DISTRIBUTED__WORKER__HTTP__ROUTES: "[]"
+    DASK_DISTRIBUTED__WORKER__MEMORY__SPILL: "False"
+    DASK_DISTRIBUTED__WORKER__MEMORY__TARGET: "False"
 
 services:
   postgis:
@@ -93,6 +117,34 @@ services:
               count: all
               capabilities: [gpu]
 
+  dask-scheduler:
+    <<: *dask
+    command:
+      - sh
+      - -c
+      - >-
+        test -s /cluster/cluster.pem ||
+        openssl req -x509 -newkey rsa:3072 -nodes -days 3650 -subj /CN=mobilityweb -keyout /cluster/cluster.pem -out /cluster/cluster.pem;
+        exec dask scheduler --host dask-scheduler --port 8786 --protocol tls --no-dashboard --dashboard-address 127.0.0.1:0
+    healthcheck:
+      test: [CMD, python, -c, "import distributed; distributed.Client('tls://dask-scheduler:8786', timeout=5).close()"]
+      interval: 30s
+      timeout: 20s
+      start_period: 60s
+
+  dask-worker:
+    <<: *dask
+    command: [dask, worker, "tls://dask-scheduler:8786", --nworkers, "${DASK_WORKERS:-2}", --nthreads, "1", --no-dashboard]
+    depends_on:
+      dask-scheduler:
+        condition: service_healthy
+    healthcheck:
+      test: [CMD, python, -c, "import distributed; assert distributed.Client('tls://dask-scheduler:8786', timeout=5).nthreads()"]
+      interval: 60s
+      timeout: 20s
+      start_period: 60s
+
 volumes:
+  cluster:
   database:
   home:

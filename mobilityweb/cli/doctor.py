@@ -2,6 +2,7 @@
 
 # ruff: noqa: E402  (the apps can be imported only after django.setup)
 import argparse
+import os
 import shutil
 from collections.abc import Iterator
 from importlib.metadata import version
@@ -22,6 +23,8 @@ from apps.core.connections import certificate_hint, direct_connection
 from apps.core.formatting import counted
 from apps.jobs import machines, queues
 from apps.jobs.models import Worker
+from ml.contract import InputError, Interrupted
+from ml.parallel import cluster
 from mobilityweb.backups import stored_files
 from mobilityweb.cli.services import require_current, services
 from mobilityweb.home import StartError
@@ -54,7 +57,7 @@ def _findings(health_only: bool) -> Iterator[Finding]:
             yield from _database_tls()
             require_current()
             yield "ok", f"The database suits mobilityweb {version('mobilityweb')}, and the storage is its own."
-            every = [_storage, _assets, _orphans, _disk, _workers, _gpus, _mail, _django]
+            every = [_storage, _assets, _orphans, _disk, _workers, _gpus, _cluster, _mail, _django]
             for check in [_own_workers] if health_only else every:
                 yield from check()
     except StartError as error:
@@ -134,6 +137,26 @@ def _gpus() -> Iterator[Finding]:
             yield "FAULT" if machines.is_fault(problem) else "note", text
         else:
             yield "ok", f"PyTorch computes on GPU {gpu.index}, the {gpu.name}."
+
+
+def _cluster() -> Iterator[Finding]:
+    if not (address := cluster.scheduler_address()):
+        return
+    try:
+        with cluster.connect() as client:
+            threads = client.nthreads()
+            client.run(cluster.call_same_code, cluster.code_digest(), os.getpid)
+    except (InputError, Interrupted, ModuleNotFoundError) as error:
+        yield "FAULT", str(error)
+        return
+    if not threads:
+        yield "note", f"The cluster at {address} has no worker, so jobs run on their own machine."
+        return
+    yield "ok", f"The cluster at {address} has {counted(len(threads), 'worker')}, all with this version."
+    if max(threads.values()) > 1:
+        yield "note", "A worker's threads mostly take turns. Start Dask's workers with --nthreads 1, one for each core."
+    if not (os.environ.get(cluster.INTERFACE_VARIABLE) or all(map(cluster.is_loopback, threads))):
+        yield "note", f"PMT trains on one machine, until {cluster.INTERFACE_VARIABLE} names a safe network."
 
 
 def _mail() -> Iterator[Finding]:

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import jensenshannon
 
-from ml.contract import InputError
 from ml.evaluation.compare import datasets, references, utility
 from ml.evaluation.compare.job import compare
 from ml.evaluation.compare.scores import grade_gap, override_grades
@@ -272,10 +271,19 @@ def test_swapped_sides_are_pointed_out(checkins):
     assert "swap" in " ".join(run_compare(generated("markov").folder, checkins).report["notes"])
 
 
-def test_too_much_data_is_refused_with_advice(checkins, monkeypatch):
-    monkeypatch.setattr("ml.evaluation.parameters.MAX_RECORDS", 100)
-    with pytest.raises(InputError, match="Prepare one with fewer"):
-        run_compare(checkins, checkins)
+def test_of_large_data_sets_the_same_people_are_sampled_and_the_volumes_stay_exact(checkins, monkeypatch):
+    monkeypatch.setattr("ml.evaluation.data.MAX_RECORDS", len(checkins.records) // 2)
+    report = run_compare(checkins, checkins).report
+    assert 5 < report["sizes"]["real"]["people"] < 25 and report["scores"][0]["scored"] == 0
+    volumes = {row["name"]: row["real"] for row in report["volume"]["rows"]}
+    assert (volumes["records"], volumes["people"]) == pytest.approx((len(checkins.records), 30))
+    assert "random sample" in " ".join(report["notes"]) and report["copying"]["is_partial"]
+
+
+def test_a_sample_of_a_mobility_models_data_is_still_recognised_as_its_own(monkeypatch):
+    monkeypatch.setattr("ml.evaluation.data.MAX_RECORDS", 0.8 * len(commuters().records))
+    sizes = run_compare(commuters(), generated("pmt").folder).report["sizes"]
+    assert sizes["trained"] and 0 < sizes["real"]["people"] <= 4
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,4 @@
 import json
-from functools import partial
 from itertools import combinations, pairwise
 
 import geopandas as gpd
@@ -13,7 +12,7 @@ from ml.contract import InputError, Reporter
 from ml.traces.area import parse_area
 from ml.traces.preparing.parameters import PrepareParameters
 from ml.traces.preparing.prepare import prepare
-from ml.traces.records import Traces, read_chunks
+from ml.traces.records import Traces
 from ml.traces.speed import within_speed
 from ml.traces.zones import Polygons
 
@@ -35,7 +34,7 @@ def track(kilometres, minutes=None, person="a", **columns):
 
 @pytest.fixture
 def run_prepare(tmp_path, monkeypatch):
-    monkeypatch.setattr("ml.traces.preparing.prepare.read_chunks", partial(read_chunks, rows=3))
+    monkeypatch.setattr("ml.traces.records.CHUNK_ROWS", 3)
 
     def run_prepare(*tracks, zones=None, timezone="UTC", **settings):
         Traces(pd.concat(tracks), timezone, "simulated").write(tmp_path / "in")

@@ -58,7 +58,7 @@ def compose(*arguments, cwd=None, **variables):
 
 def compose_config(**variables):
     files = ["--file", COMPOSE_FILE, "--env-file", os.devnull]
-    return compose(*files, "--profile", "gpu", "config", "--format", "json", **variables)
+    return compose(*files, "--profile", "gpu", "--profile", "cluster", "config", "--format", "json", **variables)
 
 
 @pytest.mark.parametrize("has_gpus", [True, False])
@@ -271,6 +271,56 @@ def test_machines_that_share_no_disk_import_train_show_back_up_and_forget(cluste
     visitor.post(f"/assets/{imported['outputs']['dataset']['id']}/delete/", data={"derived": "on"})
     eventually(lambda: not [path for home in homes.values() for path in home.glob("cache/*")])
     eventually(lambda: all(key.startswith("team/marks/") for key in keys_in(cluster)))
+
+
+def test_two_web_processes_that_share_no_disk_take_turns_at_one_upload(cluster, tmp_path):
+    [port], first = servers.free_ports(1), cluster.visitor
+    with service(tmp_path, "web", "--port", str(port), **cluster.shared):
+        second = Visitor(f"http://127.0.0.1:{port}")
+        second.cookies = first.cookies
+        draft = first.post("/projects/1/uploads/", headers={"Upload-Length": "9"}).headers["location"]
+        token = {"X-CSRFToken": first.cookies["csrftoken"]}
+        for offset, (web, chunk) in enumerate([(second, b"abc"), (first, b"def"), (second, b"ghi")]):
+            assert (
+                web.patch(draft, content=chunk, headers=token | {"Upload-Offset": str(3 * offset)}).status_code == 204
+            )
+        assert first.post(draft, json=[["letters.txt", 9]]).status_code == 201
+    [key] = [key for key in keys_in(cluster) if not key.startswith("team/marks/") and key.startswith("team/")]
+    assert cluster.bucket.get_object(Bucket=servers.BUCKET, Key=key)["Body"].read() == b"abcdefghi"
+
+
+def test_the_cluster_profile_shares_a_job_over_tls_with_workers_that_have_no_password(cluster, tmp_path):
+    [port] = servers.free_ports(1)
+
+    def here(text):
+        text = text.replace("/cluster/", f"{tmp_path}/").replace("dask-scheduler", "127.0.0.1")
+        return text.replace("8786", str(port))
+
+    def variables_of(name):
+        own = {key: here(value) for key, value in cluster.services[name]["environment"].items()}
+        return own | {"PATH": f"{Path(sys.executable).parent}:{os.defpath}"}
+
+    def is_healthy(name):
+        check = map(here, cluster.services[name]["healthcheck"]["test"][1:])
+        return subprocess.run(list(check), env=variables_of(name), capture_output=True).returncode == 0
+
+    with ExitStack() as stack:
+        for name, flags in [("dask-scheduler", []), ("dask-worker", ["--host", "127.0.0.1", "--nworkers", "1"])]:
+            words = [*map(here, cluster.services[name]["command"]), *flags]
+            stack.callback(stack.enter_context(subprocess.Popen(words, env=variables_of(name), cwd=tmp_path)).terminate)
+            eventually(lambda name=name: is_healthy(name), 60)
+        variables = {key: here(value) for key, value in cluster.shared.items() if key.startswith("DASK")}
+        variables = cluster.shared | variables | {"DASK_SCHEDULER_ADDRESS": f"tls://127.0.0.1:{port}"}
+        home = cluster.homes["terminal"]
+        assert "has 1 worker" in command(home, "doctor", **variables).stdout
+        (tmp_path / "town.csv").write_text(checkins_csv())
+        run(home, "import-traces", "--file", tmp_path / "town.csv", "--name", "shared out", **variables)
+        with service(tmp_path / "worker", "worker", "--queues", "cpu", **variables):
+            cluster.up["worker"].process.terminate()
+            cluster.up["worker"].process.wait()
+            job = run(home, "prepare", "--dataset", "shared out", "--min-records", 2, **variables)
+    assert job["metrics"]["records_kept"] > 0
+    assert "Workers of the cluster that share this step: 1" in cluster.visitor.get(f"/jobs/{job['id']}/log/").text
 
 
 @pytest.mark.parametrize(
