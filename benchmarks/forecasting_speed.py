@@ -116,7 +116,9 @@ def training() -> Iterator[Finding]:
     for name, context, dropout, attention_dropout, target in cases:
         config, windows = replace(SMALL, context_length=context), max(8 * WEEK // context, 1)
         paper, memory = (_trainer(replace(config, variant=each), windows, dropout) for each in VARIANTS)
-        peer = partial(Peer(config, dropout, attention_dropout).step, paper.sampler, windows, np.random.default_rng(0))
+        peer = partial(
+            Peer(config, dropout, attention_dropout).step, _sampler(config), windows, np.random.default_rng(0)
+        )
         with one_thread():
             ours, with_memory, theirs = (
                 windows * context / each for each in _race(paper.train_step, memory.train_step, peer)
@@ -160,7 +162,7 @@ def gpt2() -> Iterator[Finding]:
             config, windows = replace(SMALL, context_length=context), max(8 * WEEK // context, 1)
             ours = [_trainer(replace(config, variant=each), windows, dropout) for each in VARIANTS]
             theirs = {
-                kernel: partial(Gpt2(config, dropout, kernel).step, ours[0].sampler, windows, np.random.default_rng(0))
+                kernel: partial(Gpt2(config, dropout, kernel).step, _sampler(config), windows, np.random.default_rng(0))
                 for kernel in KERNELS
             }
             title = f"training on {windows} x {context:,} slots, dropout {dropout}"
@@ -228,10 +230,13 @@ def _sequences(people: int, length: int) -> SlotSequences:
     )
 
 
+def _sampler(config: ModelConfig) -> WindowSampler:
+    return WindowSampler(_sequences(32, 2 * config.context_length), config, np.ones(ZONES))
+
+
 def _trainer(config: ModelConfig, windows: int, dropout: float, device: torch.device | str = "cpu") -> Trainer:
-    sampler = WindowSampler(_sequences(32, 2 * config.context_length), config, np.ones(ZONES))
     train_config = TrainConfig("Speed", 1000, windows, 1e-3, 100, dropout, seed=0)
-    return Trainer(PMT(config, dropout).to(device), sampler, train_config)
+    return Trainer(PMT(config, dropout).to(device), _sampler(config), train_config)
 
 
 def _race(
