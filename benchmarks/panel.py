@@ -19,6 +19,7 @@ from benchmarks.reporting import Finding, report
 from benchmarks.running import with_its_processes
 from ml.contract import Metrics
 from ml.simulation.city import simulate
+from ml.simulation.layout import TIMEZONE
 from ml.simulation.parameters import CityParameters
 from ml.traces.records import count_records, read_chunks, write_chunks
 from ml.traces.slots import MISSING, SlotClock, SlotSequences
@@ -35,7 +36,7 @@ def write_panel(folder: Path, people: int) -> Path:
     """The phones of a city, as a data set, unless they are there already."""
     if not (dataset := folder / str(people) / "dataset").exists():
         chunks = simulate(CityParameters.model_construct(people=people, days=DAYS)).phone_chunks()
-        write_chunks(dataset, chunks, CityParameters().timezone, "simulated")
+        write_chunks(dataset, chunks, TIMEZONE, "simulated")
     return dataset
 
 

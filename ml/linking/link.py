@@ -8,12 +8,13 @@ from scipy.stats import binomtest
 
 from ml.contract import InputError, Metrics, Reporter
 from ml.linking.model import Model
-from ml.linking.parameters import LinkParameters
+from ml.linking.parameters import MAX_RECORDS, LinkParameters
 from ml.linking.pooling import Pools, rank_and_pool
 from ml.linking.results import GroundTruth, JobDetails, link_and_report
-from ml.linking.splits import LABELLED_PARTS, TrajectoryFilter
+from ml.linking.splits import LABELLED_PARTS, read_funnel
 from ml.progress import Progress
-from ml.traces.records import Traces, read_metadata
+from ml.traces.records import Source, read_metadata, read_timezone
+from ml.traces.sampling import OwnerSample
 from ml.traces.trajectories import Trajectories
 
 TIME_TOLERANCE = pd.Timedelta(hours=1)  # times are often rounded to the hour
@@ -25,14 +26,15 @@ NO_SHARED_ID = (
 )
 
 
-def link(parameters: LinkParameters, out: Path, reporter: Reporter, *, model: Path, dataset: Traces) -> Metrics:
+def link(parameters: LinkParameters, out: Path, reporter: Reporter, *, model: Path, dataset: Source) -> Metrics:
     progress = Progress(reporter)
     progress.part(0, 0.2, "Cutting trajectories")
     parameters.check({"dataset": read_metadata(dataset)})
     saved = Model.load(model)
     reporter.device(_device_name(saved))
 
-    funnel = TrajectoryFilter(dataset, saved.settings, include_filled=parameters.include_filled)
+    sample = OwnerSample.draw(dataset, MAX_RECORDS, parameters.seed)
+    funnel = read_funnel(dataset, sample, saved.settings, include_filled=parameters.include_filled)
     lengths = funnel.trajectories.table["length"]
     if lengths.max() < parameters.min_records:
         raise InputError(
@@ -46,7 +48,9 @@ def link(parameters: LinkParameters, out: Path, reporter: Reporter, *, model: Pa
     trajectories = venues.align(unaligned)
     reporter.log(f"Linking {len(trajectories):,} trajectories to {len(saved.people):,} people.")
 
-    notes = _mismatch_notes(saved, trajectories, dataset.timezone)
+    notes = _mismatch_notes(saved, trajectories, read_timezone(dataset))
+    if sample:
+        notes.append(f"Only {sample} was linked, since the data set has over {MAX_RECORDS:,} records.")
     if not venues.has_same_ids(unaligned) and (unaligned.records["venue"] != "").any():
         notes.append("This data set does not use the model's venue ids, so venues were matched by position.")
     truth, same_ids = GroundTruth.from_ids(trajectories, saved.people, funnel.person_table), parameters.same_ids

@@ -1,6 +1,7 @@
 """From a data set to a linker's trajectories: who is kept, and which trajectories train, validate and test."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -84,8 +85,10 @@ class TrajectoryFilter:
     def start_from(self, sample: OwnerSample, chosen: str) -> None:
         """Account for those who were never read. ``chosen`` describes the others."""
         others = sample.sizes[sample.count :].to_frame("records").assign(why_not_assessed=f"{NOT_AMONG} {chosen}")
-        self.person_table = pd.concat([self.person_table, others]).sort_index()
-        everyone = {"people": len(sample.sizes), "trajectories": None, "records": int(sample.sizes.sum())}
+        if sample.column == "person":
+            self.person_table = pd.concat([self.person_table, others]).sort_index()
+        everyone = {"people": 0, "trajectories": None, "records": int(sample.sizes.sum())}
+        everyone[sample.owners] = len(sample.sizes)
         self.steps[0]["step"] = f"The {chosen}. {self.steps[0]['step']}"
         self.steps.insert(0, {"step": "In the data set"} | everyone)
 
@@ -113,7 +116,7 @@ def _describe_cut(dataset: Traces, filled_records: int, settings: TrainLinkerPar
 
 def split_dataset(dataset: Source, settings: TrainLinkerParameters) -> LinkingDataset:
     require_people(dataset, settings)
-    funnel = _read_funnel(dataset, settings)
+    funnel = _training_funnel(dataset, settings)
     if settings.split == "given":
         is_marked = funnel.trajectories.table["part"].isin(PARTS)
         funnel.keep(is_marked, "Marked as train, validation or test", "In no part of the split")
@@ -145,27 +148,37 @@ def require_people(dataset: Source, settings: TrainLinkerParameters) -> None:
     settings.check({"dataset": read_metadata(dataset)})
 
 
-def _read_funnel(dataset: Source, settings: TrainLinkerParameters) -> TrajectoryFilter:
-    """Of a large data set, only some people are read. A file's own split is read whole, since it is a benchmark."""
-    sample = None if settings.split == "given" else OwnerSample.draw(dataset, MAX_RECORDS, settings.seed)
+def read_funnel(
+    dataset: Source,
+    sample: OwnerSample | None,
+    settings: TrainLinkerParameters,
+    *,
+    include_filled: bool,
+    chosen: str = "that were drawn at random",
+) -> TrajectoryFilter:
     if not sample:
         traces = dataset if isinstance(dataset, Traces) else Traces.read(dataset)
-        return TrajectoryFilter(traces, settings, include_filled=settings.include_filled)
-    sample = sample.resized(max(MAX_RECORDS, sample.sizes[:2].sum()))
-    chosen = f"{sample.count:,} people who were drawn at random"
-    if settings.max_people:
-
-        def count(chunk: Traces) -> pd.Series:
-            cut = TrajectoryFilter(chunk, settings, include_filled=settings.include_filled).trajectories
-            return cut.table["person"].value_counts()
-
-        counts = pd.concat(map_chunks(count, dataset)).sort_index().sort_values(ascending=False, kind="stable")
-        order = counts.index.append(sample.sizes.index.difference(counts.index))
-        sample = OwnerSample(sample.column, sample.sizes[order], min(settings.max_people, len(order)))
-        chosen = f"{sample.count:,} people with the most trajectories"
-    funnel = TrajectoryFilter(sample.read(dataset), settings, include_filled=settings.include_filled)
-    funnel.start_from(sample, chosen)
+        return TrajectoryFilter(traces, settings, include_filled=include_filled)
+    funnel = TrajectoryFilter(sample.read(dataset), settings, include_filled=include_filled)
+    funnel.start_from(sample, f"{sample.count:,} {sample.owners} {chosen}")
     return funnel
+
+
+def _training_funnel(dataset: Source, settings: TrainLinkerParameters) -> TrajectoryFilter:
+    """Of a large data set, only some people are read. A file's own split is read whole, since it is a benchmark."""
+    sample = None if settings.split == "given" else OwnerSample.draw(dataset, MAX_RECORDS, settings.seed)
+    read = partial(read_funnel, dataset, settings=settings, include_filled=settings.include_filled)
+    if not sample or not settings.max_people:
+        return read(sample and sample.resized(max(MAX_RECORDS, sample.sizes[:2].sum())))
+
+    def count(chunk: Traces) -> pd.Series:
+        cut = TrajectoryFilter(chunk, settings, include_filled=settings.include_filled).trajectories
+        return cut.table["person"].value_counts()
+
+    counts = pd.concat(map_chunks(count, dataset)).sort_index().sort_values(ascending=False, kind="stable")
+    order = counts.index.append(sample.sizes.index.difference(counts.index))
+    busiest = OwnerSample(sample.column, sample.sizes[order], min(settings.max_people, len(order)))
+    return read(busiest, chosen="with the most trajectories")
 
 
 def fewest_trajectories(settings: TrainLinkerParameters) -> int:

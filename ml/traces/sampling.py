@@ -69,9 +69,12 @@ class OwnerSample:
         """Of the records, and of the owners."""
         return self.records / self.sizes.sum(), self.count / len(self.sizes)
 
+    @property
+    def owners(self) -> str:
+        return "people" if self.column == "person" else "trajectories"
+
     def __str__(self) -> str:
-        owners = "people" if self.column == "person" else "trajectories"
-        return f"a random sample of {self.count:,} of the {len(self.sizes):,} {owners}"
+        return f"a random sample of {self.count:,} of the {len(self.sizes):,} {self.owners}"
 
     def read_chunks(self, source: Source, progress: ProgressCallback = silent) -> Iterator[Traces]:
         if isinstance(source, Traces):

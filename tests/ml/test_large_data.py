@@ -13,10 +13,13 @@ from ml.evaluation.parameters import AuditParameters
 from ml.forecasting.forecast import forecast
 from ml.forecasting.parameters import ForecastParameters, TrainPmtParameters
 from ml.forecasting.train import train_pmt
+from ml.linking.link import link
 from ml.linking.model import Model
-from ml.linking.parameters import TrainLinkerParameters
+from ml.linking.parameters import LinkParameters, TrainLinkerParameters
 from ml.linking.splits import split_dataset
 from ml.linking.train import train_linker
+from ml.simulation.city import simulate
+from ml.simulation.parameters import CityParameters
 from ml.traces.records import Traces
 from ml.traces.sampling import OwnerSample
 from ml.traces.slots import SlotClock
@@ -68,7 +71,7 @@ def test_a_mobility_model_is_the_same_from_chunks_as_from_the_whole(in_chunks):
     for file in whole.glob("*.*"):
         if file.suffix == ".parquet":
             pd.testing.assert_frame_equal(pd.read_parquet(chunked / file.name), pd.read_parquet(file))
-        else:
+        elif file.suffix != ".gpkg":  # which holds the time of writing
             assert (chunked / file.name).read_bytes() == file.read_bytes(), file.name
 
 
@@ -110,6 +113,23 @@ def test_other_linkers_read_a_sample_or_the_busiest_people_and_account_for_the_r
     assert data.funnel[0]["records"] == len(simulated_checkins().records) > 1500 >= len(data.trajectories.records)
     assert data.person_table["why_not_assessed"].notna().sum() == 30 - len(data.people)
     assert list(split_dataset(folder, TrainLinkerParameters(max_people=4)).people) == list(busiest)
+
+
+@pytest.mark.parametrize("is_anonymous", [False, True])
+def test_link_takes_a_sample_and_gives_its_trajectories_the_same_candidates(in_chunks, monkeypatch, is_anonymous):
+    model = run_job(train_linker, TrainLinkerParameters(method="counts"), dataset=simulated_checkins()).out / "model"
+    city = simulate(CityParameters(people=30, days=14))
+    traces = city.anonymous if is_anonymous else city.checkins
+    whole = run_job(link, LinkParameters(), model=model, dataset=traces)
+    monkeypatch.setattr("ml.linking.link.MAX_RECORDS", len(traces.records) // 2)
+    sampled = run_job(link, LinkParameters(), model=model, dataset=in_chunks(traces))
+    some, every = (
+        set(pd.read_parquet(each.out / "tables/trajectories.parquet")[["started", "candidate"]].itertuples(index=False))
+        for each in (sampled, whole)
+    )
+    assert len(some) > 10 and some < every and "random sample" in " ".join(sampled.report["notes"])
+    assert sampled.report["funnel"][0]["records"] == len(traces.records)
+    assert len(pd.read_csv(sampled.out / "people.csv")) == len(pd.read_csv(whole.out / "people.csv"))
 
 
 def test_entropy_scores_a_sample_by_chains_that_learnt_from_everyone_else(in_chunks, monkeypatch):
