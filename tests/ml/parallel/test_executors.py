@@ -1,17 +1,20 @@
 """The two executors, with real processes and a real Dask cluster on this machine's loopback."""
 
 import os
+import re
 import subprocess
 import sys
 import time
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import count, islice
+from pathlib import Path
 
 import dask
 import psutil
 import pytest
 import torch
+import yaml
 from distributed import Client
 
 from ml.contract import InputError, Interrupted, Reporter
@@ -32,31 +35,37 @@ def square_and_process():
     return lambda number: (number**2, os.getpid())  # a lambda is sent whole, so a worker needs no test module
 
 
-def make_key(file):
-    subject = ["-subj", "/CN=tests", "-keyout", file, "-out", file]
-    subprocess.run(
-        ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject], check=True, capture_output=True
-    )
-    return {f"distributed.comm.tls.{name}": str(file) for name in ("ca-file", "client.cert")}
+def configure(folder):
+    """A new certificate, and the manual's configuration for it."""
+    manual = (Path(__file__).parents[3] / "docs/cluster.md").read_text()
+    subprocess.run(re.search("^openssl .*", manual, re.M)[0].split(), cwd=folder, check=True, capture_output=True)
+    config = re.search("```yaml(.*?)```", manual, re.S)[1].replace("/etc/mobilityweb", str(folder))
+    (folder / "cluster.yaml").write_text(config)
+    return {
+        "distributed.comm.tls": dask.config.merge(
+            dask.config.get("distributed.comm.tls"), yaml.safe_load(config)["distributed"]["comm"]["tls"]
+        )
+    }
 
 
 class Cluster:
     def __init__(self, folder, stack):
-        self.folder, self.stack, self.address = folder, stack, f"tls://127.0.0.1:{free_ports(1)[0]}"
-        stack.enter_context(dask.config.set(make_key(folder / "key.pem")))
-        self.start("scheduler", "--host", self.address)
+        [port] = free_ports(1)
+        self.folder, self.stack, self.address = folder, stack, f"tls://127.0.0.1:{port}"
+        stack.enter_context(dask.config.set(configure(folder)))
+        self.start("scheduler", "--protocol", "tls", "--port", str(port))
         self.client = stack.enter_context(Client(self.address, timeout=60, set_as_default=False))
 
     def start(self, *words):
-        key = self.folder / "key.pem"
-        flags = ["--tls-ca-file", key, "--tls-cert", key, "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-        process = psutil.Popen([sys.executable, "-m", "dask", *words, *flags], cwd=self.folder)
+        flags = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        variables = os.environ | {"DASK_CONFIG": str(self.folder / "cluster.yaml")}
+        process = psutil.Popen([sys.executable, "-m", "dask", *words, *flags], cwd=self.folder, env=variables)
         self.stack.callback(lambda: process.poll() is None and (process.kill(), process.wait()))
 
     def scale(self, workers):
         """Returns their processes."""
         for _ in range(workers - len(self.client.nthreads())):
-            self.start("worker", self.address, "--host", "127.0.0.1", "--nthreads", "1", "--no-nanny")
+            self.start("worker", self.address, "--nthreads", "1", "--no-nanny")
         self.client.wait_for_workers(workers, 60)
         return [psutil.Process(pid) for _, pid in sorted(self.client.run(os.getpid).items())]
 
@@ -138,7 +147,7 @@ def test_a_tasks_error_reaches_the_job_and_other_code_or_another_key_is_refused(
     with pytest.raises(InputError, match="another version"):
         list(ordered_map(abs, [1]))
     monkeypatch.setattr(cluster, "CONNECT_SECONDS", 1)
-    with dask.config.set(make_key(tmp_path / "other.pem")), pytest.raises(Interrupted, match="cannot be reached"):
+    with dask.config.set(configure(tmp_path)), pytest.raises(Interrupted, match="cannot be reached"):
         list(ordered_map(abs, [1]))
 
 
