@@ -12,7 +12,7 @@ import pandas as pd
 
 from ml.linking.counts import VisitCounts
 from ml.linking.model import SPLIT_COLUMNS
-from ml.linking.parameters import MAX_PEOPLE, MAX_RECORDS, TrainLinkerParameters
+from ml.linking.parameters import MAX_PEOPLE, TrainLinkerParameters
 from ml.linking.splits import (
     LABELLED_PARTS,
     NOT_AMONG,
@@ -30,6 +30,7 @@ from ml.traces.sampling import OwnerSample
 from ml.traces.trajectories import Trajectories, unique_names
 from ml.traces.venues import fill_missing_venues
 
+MAX_RECORDS = 6_000_000  # up to which everyone is tested. The test's time grows with records times people
 TESTED_RECORDS = 2_000_000  # of the people who are tested, in all three parts
 
 

@@ -116,7 +116,7 @@ def test_a_refused_upload_can_be_tried_again_for_a_day(team):
 
     Upload.objects.filter(pk=refused.pk).update(created=timezone.now() - timedelta(days=2))
     send(team, old_draft, 0, b"abc")
-    old = PartialUpload.objects.filter(key=old_draft.split("/")[-2])
+    old = PartialUpload.objects.filter(key=old_draft.rstrip("/")[-36:])
     assert (chunk := settings.MEDIA_ROOT / old.get().chunks[0]).exists()
     old.update(updated=timezone.now() - timedelta(days=2))
     sweeper.clean_up()
