@@ -5,10 +5,12 @@ A box is [west, south, east, north].
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 
 import h3
 import numpy as np
 import pandas as pd
+from h3.api.basic_int import latlng_to_cell
 
 EARTH_RADIUS = 6_371_008.8
 KM_PER_DEGREE = 111.2  # of latitude
@@ -46,7 +48,9 @@ def chord(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 def h3_cells(table: pd.DataFrame, resolution: int) -> np.ndarray:
     """The id of the H3 cell at each row's longitude and latitude."""
     codes, points = pd.factorize(table["longitude"].to_numpy(float) + 1j * table["latitude"].to_numpy(float))
-    return np.array([h3.latlng_to_cell(point.imag, point.real, resolution) for point in points.tolist()], object)[codes]
+    cells = map(latlng_to_cell, points.imag.tolist(), points.real.tolist(), repeat(resolution))
+    cell_codes, numbers = pd.factorize(np.fromiter(cells, np.uint64))  # each id is spelt out only once
+    return np.array(list(map(h3.int_to_str, numbers.tolist())), object)[cell_codes[codes]]
 
 
 def in_blocks(function: Callable[[slice], None], rows: int) -> None:
