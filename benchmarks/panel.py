@@ -54,7 +54,7 @@ def run_kind(kind: str, folder: Path) -> Metrics:
     calls: dict[str, tuple[str, dict[str, Any]]] = {
         "stays": ("prepare", {"dataset": data, "stays": True}),
         "counts": ("train-linker", {"dataset": data, "method": "counts"}),
-        "train-pmt": ("train-pmt", {"dataset": data, "size": "tiny", "steps": 200, "minutes": 1, "min_occupancy": 0.3}),
+        "train-pmt": ("train-pmt", {"dataset": data, "size": "tiny", "steps": 100, "min_occupancy": 0.3}),
         "forecast": ("forecast", {"dataset": data, "model": folder / "train-pmt/model", "hours": 2, "paths": 2}),
         "private": ("train-generator", {"dataset": data, **domain_of(data)}),
         "generate": ("generate", {"model": private}),

@@ -27,6 +27,7 @@ from ml.traces.trajectories import Trajectories
 from ml.traces.venues import CELL_RESOLUTION, fill_missing_venues
 
 MAX_TARGETS = 5000  # members, and as many of the control
+PRIVATE_SAMPLE_SHARE = 0.5  # of the usual sample. A private copy is drawn from tables, which are attacked whole
 BLOCK_H3, DISTRICT_H3 = 9, 8  # cells of about 350 m and 900 m across
 
 
@@ -55,29 +56,31 @@ def read_audit_data(synthetic: Path, real: Source, rng: np.random.Generator, *, 
     member_parts, control_parts = member_and_control_parts(provenance)
     assert provenance
     require_auditable_size(count_records(synthetic), provenance)
+    if sample := draw_sample(synthetic):
+        sample = sample.resized(sample.records * PRIVATE_SAMPLE_SHARE)
     # Whoever gets the generated data gets its filled records too, so they are always attacked.
-    generated = read_generated(
-        read_records(synthetic, sample := draw_sample(synthetic), include_filled=True), provenance
-    )
+    generated = read_generated(read_records(synthetic, sample, include_filled=True), provenance)
     all_dates = recover_split(real, provenance, include_filled=include_filled)
     if not (all_dates.trajectories and all_dates.covers(member_parts, control_parts)):
         raise InputError(
             "The real data set does not hold the model's members and its control. Choose its training data."
         )
 
-    split = all_dates.before_cutoff()
-    population = split.part(*member_parts, *control_parts)
+    split, real_sample = all_dates.before_cutoff(), all_dates.sample
+    population, members = split.part(*member_parts, *control_parts), split.part(*member_parts).table["person"]
+    del all_dates, split  # each holds the records once more
     # Venues count only if both sides name them. Otherwise, dropping that column would pass an audit.
     uses_venues = all((side.records["venue"] != "").any() for side in (population, generated))
     population, generated = (_with_places(side, uses_venues) for side in (population, generated))
     people = pd.Index(population.table["person"].unique()).sort_values()
-    is_member = pd.Series(people.isin(split.part(*member_parts).table["person"]))
+    is_member = pd.Series(people.isin(members))
     is_member = sample_targets(is_member, MAX_TARGETS, rng)
 
     records, place_ids = _encode_records(population.concat(generated))
     real_records, generated_records = records[: len(population.records)], records[len(population.records) :]
     real_records = real_records.assign(person=people.get_indexer(real_records["person"]))
     generated_records = generated_records.assign(person=pd.factorize(generated_records["person"])[0])
+    del records
     real_records, generated_records = (
         side.sort_values(["person", "instant"], ignore_index=True) for side in (real_records, generated_records)
     )
@@ -87,9 +90,9 @@ def read_audit_data(synthetic: Path, real: Source, rng: np.random.Generator, *, 
             visitors = visitors.add(counts, fill_value=0)
     visitors = visitors.reindex(place_ids, fill_value=0).reset_index(drop=True)
     notes = [f"The attacks read {sample} that were generated."] if sample else []
-    notes += [f"The members and the control are from {all_dates.sample}."] if all_dates.sample else []
+    notes += [f"The members and the control are from {real_sample}."] if real_sample else []
     sides = population, generated, real_records, generated_records
-    return AuditData(provenance, *sides, people, is_member, visitors, all_dates.sample, notes)
+    return AuditData(provenance, *sides, people, is_member, visitors, real_sample, notes)
 
 
 def sample_targets(is_member: pd.Series, max_per_group: int, rng: np.random.Generator) -> pd.Series:
