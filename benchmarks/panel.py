@@ -67,18 +67,27 @@ def run_kind(kind: str, folder: Path) -> Metrics:
     return ml.run(name, out=folder / kind, **arguments).metrics
 
 
+def model_megabytes(folder: Path) -> float:
+    """What the saved model takes in memory. It is 0 for a kind that makes none."""
+    tables = (pd.read_parquet(file).memory_usage(deep=True).sum() for file in folder.glob("model/*.parquet"))
+    return float(sum(tables) + sum(file.stat().st_size for file in folder.glob("model/*.safetensors"))) / 2**20
+
+
 def growth(kind: str, datasets: list[Path]) -> Iterator[Finding]:
-    usages = []
+    costs = []
     for dataset in datasets:
-        usages.append(usage := with_its_processes(run_kind, kind, dataset.parent))
+        usage = with_its_processes(run_kind, kind, dataset.parent)
+        model = model_megabytes(dataset.parent / kind)
+        costs.append(np.array([usage.cpu_seconds, usage.megabytes - model]))
         yield Finding(
             f"{count_records(dataset):,} records: {usage.seconds:.0f} s, {usage.cpu_seconds:.0f} CPU s, "
-            f"{usage.megabytes:,.0f} MB; target {MOST_MEGABYTES:,}",
+            f"{usage.megabytes:,.0f} MB, of which the model is {model:,.0f}; target {MOST_MEGABYTES:,}",
             usage.megabytes < MOST_MEGABYTES,
         )
-    for name, most in [("cpu_seconds", MOST_CPU_GROWTH), ("megabytes", MOST_MEMORY_GROWTH)]:
-        ratio = getattr(usages[-1], name) / getattr(usages[0], name)
-        yield Finding(f"{name} grew {ratio:.2f} times; target {most}", ratio <= most)
+    cpu, memory = map(float, costs[-1] / costs[0])
+    yield Finding(f"CPU time grew {cpu:.1f} times; target {MOST_CPU_GROWTH}", cpu <= MOST_CPU_GROWTH)
+    text = f"memory beyond the model's grew {memory:.2f} times; target {MOST_MEMORY_GROWTH}"
+    yield Finding(text, memory <= MOST_MEMORY_GROWTH)
 
 
 def train_on_stores() -> Metrics:
