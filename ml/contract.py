@@ -72,10 +72,21 @@ def mention(title: str, name: str, value: str = "") -> str:
 
 
 def setting(
-    default: Any, title: str, help: str, *, unit: str = "", advanced: bool = False, widget: str = "", **bounds: Any
+    default: Any,
+    title: str,
+    help: str,
+    *,
+    unit: str = "",
+    advanced: bool = False,
+    widget: str = "",
+    once: bool = False,
+    **bounds: Any,
 ) -> Any:
-    """Declare one parameter, with all that its form field and its command-line flag need."""
-    extra: dict[str, Any] = {"unit": unit, "advanced": advanced, "widget": widget}
+    """Declare one parameter, with all that its form field and its command-line flag need.
+
+    A value that is right only ``once`` cannot be scheduled.
+    """
+    extra: dict[str, Any] = {"unit": unit, "advanced": advanced, "widget": widget, "once": once}
     return Field(default, title=title, description=help, json_schema_extra=extra, **bounds)
 
 

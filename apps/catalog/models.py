@@ -294,7 +294,7 @@ class Day(models.Model):
             return f"{self} is missing: it has no records, where {self.expected_people:,} people are usual."
         usual = f" and {self.expected_records:,} records" if self.expected_records else " by that time of day"
         found = f"{counted(self.people, 'person,people')} and {counted(self.records, 'record')}"
-        return f"{self} is thin: it has {found}, where {self.expected_people:,} people{usual} are usual."
+        return f"{self} is {self.flag}: it has {found}, where {self.expected_people:,} people{usual} are usual."
 
 
 class ZoneSet(Asset):

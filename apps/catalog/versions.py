@@ -33,6 +33,7 @@ class Overlap:
     new: Path  # a data set of the records that none of them has
     repeated: int
     conflicts: Counter[int]  # new records at an instant at which their person has another, by that one's delivery
+    amid: Counter[int]  # new records between two that their person has in a delivery, by that delivery
 
 
 def lock(dataset_id: int) -> Dataset:
@@ -66,8 +67,9 @@ def overlap(delivery: Delivery, source: Path, held: Iterable[Delivery], scratch:
     """Reads only the deliveries that share a day with the new one."""
     others = [other for other in held if not other.days.keys().isdisjoint(delivery.days)]
     conflicts: Counter[int] = Counter()
+    amid: Counter[int] = Counter()
     if not others:
-        return Overlap(source, 0, conflicts)
+        return Overlap(source, 0, conflicts, amid)
     timezone, origin = read_description(source)
 
     def new_records() -> Iterator[pa.Table]:
@@ -75,10 +77,11 @@ def overlap(delivery: Delivery, source: Path, held: Iterable[Delivery], scratch:
             is_new = merged.parts == len(others)
             conflicting = merged.conflicts_with[is_new & (merged.conflicts_with >= 0)]
             conflicts.update(others[position].number for position in conflicting)
+            amid.update({other.number: int(merged.amid(part)[is_new].sum()) for part, other in enumerate(others)})
             yield merged.records.filter(is_new)
 
     written = parts.write_tables(new := Path(tempfile.mkdtemp(dir=scratch)), new_records(), timezone, origin)
-    return Overlap(new, delivery.rows - written, conflicts)
+    return Overlap(new, delivery.rows - written, conflicts, amid)
 
 
 def first(

@@ -96,6 +96,7 @@ class Setting:
     choices: tuple[str, ...]
     unit: str
     advanced: bool
+    once: bool
     widget: str  # "date", "datetime", "area" or "column" where a plain box will not do
     labels: Mapping[str, str] = field(hash=False)  # of the choices that have a better name than what is typed
 
@@ -127,6 +128,7 @@ def settings_of(parameters: type[Parameters]) -> tuple[Setting, ...]:
                 choices=tuple(map(str, value.get("enum", ()))),
                 unit=schema["unit"],
                 advanced=schema["advanced"],
+                once=schema.get("once", False),
                 widget=schema["widget"] or value.get("format", ""),
                 labels=getattr(parameters, "value_labels", {}).get(name, {}),
             )

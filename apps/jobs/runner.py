@@ -134,7 +134,7 @@ def _heartbeat(attempt: Attempt, scope: CancelScope, eta: EtaEstimator, limits: 
     def beat() -> None:
         while not ended.wait(HEARTBEAT_SECONDS):
             try:
-                if scope.cancelled.is_set() or not is_wanted():
+                if scope.cancelled.is_set() or not (is_wanted() or attempt.has_succeeded()):
                     scope.cancel()
                     attempt.break_locks()
             except CONNECTION_ERRORS as error:

@@ -70,6 +70,9 @@ class Attempt:
         """Show that the runner lives, and say whether the job is still its own."""
         return bool(self._row.update(heartbeat=Now(), **fields))
 
+    def has_succeeded(self) -> bool:
+        return Job.objects.filter(pk=self.job_id, attempt=self.number, state=Job.State.SUCCEEDED).exists()
+
     def hold(self) -> None:
         """Lock the job's row until the caller's transaction ends. Raises Superseded if the attempt has lost it."""
         if not self.beat():

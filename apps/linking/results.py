@@ -69,15 +69,15 @@ def _summaries(job: Job, folder: str) -> dict[str, Any]:
     context = {"embedding": charts.embedding(job), "embedded": job.linked_trajectories.exclude(x=None).count()}
     if not report["scores"]:
         return context
-    people = tables.people(job)
+    people, scores = tables.people(job), {name: words for name, words in SCORES.items() if name in report["scores"]}
     lists = {
         "people": people[:MAX_LISTED],
         "all_people": len(people),
         "confusions": tables.confusions(job, MAX_LISTED),
     }
     return context | {
-        "scores": [{"title": title, "help": help, **report["scores"][name]} for name, (title, help) in SCORES.items()],
-        "scores_chart": charts.scores(report, {name: title for name, (title, _) in SCORES.items()}),
+        "scores": [{"title": title, "help": help, **report["scores"][name]} for name, (title, help) in scores.items()],
+        "scores_chart": charts.scores(report, {name: title for name, (title, _) in scores.items()}),
         "length_chart": charts.by_length(report),
         "people_chart": charts.by_person(report, people),
         "calibration": tables.calibration(job),

@@ -32,7 +32,8 @@ def from_job(project: Project, job: Job) -> EditorStep:
                     spec.name: f"{INBOX}:{source_id}",
                     f"{spec.name}_pattern": stored.patterns.get(spec.name, ""),
                 }
-    return EditorStep(1, kind, {**job.parameters, **job.limits, **sources})
+    defaults = {setting.name: setting.default for setting in kind.settings if setting.once}
+    return EditorStep(1, kind, {**job.parameters, **defaults, **job.limits, **sources})
 
 
 def from_post(data: QueryDict) -> list[EditorStep]:

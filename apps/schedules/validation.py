@@ -11,6 +11,7 @@ from apps.jobs.selection import select
 from apps.jobs.submit import with_fallbacks
 from apps.jobs.validation import check_compatibility, metadata_of
 from apps.schedules.steps import ASSET, STEP, EditorStep
+from ml.contract import InputError
 from ml.metadata import Metadata
 
 
@@ -27,6 +28,9 @@ def check_step(
     kind: Kind, sources: Mapping[str, str], values: Mapping[str, Any], earlier: Sequence[EditorStep]
 ) -> None:
     """Make `submit`'s checks on the fixed inputs. Of the other inputs, only a model's method is known yet."""
+    for setting in kind.settings:
+        if setting.once and values.get(setting.name, setting.default) != setting.default:
+            raise InputError("This can be right for only one run, so leave it empty in a schedule.", setting.name)
     fixed = {
         name: Asset.objects.get(pk=source.removeprefix(f"{ASSET}:"))
         for name, source in sources.items()

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator, Mapping
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +20,18 @@ MAX_DAYS_NAMED = 7
 MIN_CONFLICT_SHARE = 0.001  # of an earlier delivery's rows; a phone now and then reports two places at one instant
 MIN_PATCH_SHARE = 0.05  # of the new file's rows, where it covers too little of that delivery to replace it
 MIN_COVERED_SHARE = 0.5
+MIN_AMID_SHARE = 0.25  # of a delivery's rows; a corrected clock repeats none of them, and conflicts with none
 MAIN_DAY_SHARE = 0.25  # of the rows of a delivery's fullest day; a day with fewer holds only late rows
 
 
 class TakeBackParameters(Parameters):
     delivery: int | None = setting(
-        None, "Delivery", "Its number on the data set's Health page. Empty takes back the latest.", ge=1, le=10**9
+        None,
+        "Delivery",
+        "Its number on the data set's Health page. Empty takes back the latest.",
+        once=True,
+        ge=1,
+        le=10**9,
     )
 
 
@@ -66,16 +73,13 @@ def append(job: Job, dataset: Dataset, source: Path, folder: str, progress: Prog
         if not replaced and (replaced := _corrected(delivery, held, overlap, parameters)):
             overlap = overlap_without(replaced)
         job.metrics |= {"rows_kept": delivery.rows - overlap.repeated, "rows_repeated": overlap.repeated}
-        flagged, people = set(dataset.days.values_list("date", "flag")), dataset.people
-        if job.metrics["rows_kept"] or replaced:
+        flagged, people = _flagged_days(dataset), dataset.people
+        # Even if it only repeats rows, since it keeps them when the delivery that it repeats is taken back.
+        if replaced or (delivery.rows and delivery.digest not in {other.digest for other in held}):
             delivery.replaces = replaced.number if replaced else None
             versions.append(dataset, delivery, source, overlap.new, progress)
 
-    problems = [day.problem for day in dataset.days.exclude(flag="") if (day.date, day.flag) not in flagged]
-    if len(problems) > MAX_DAYS_NAMED:
-        problems[:-MAX_DAYS_NAMED] = [f"{len(problems):,} days are missing or thin. These are the latest."]
-    if problems:
-        alerts.raise_alert(job.account, dataset, f"version {dataset.version}", "\n".join(problems))
+    problems = _announce(job, dataset, flagged) if delivery.pk else []
     warnings = [*problems, *_warnings(job, delivery, replaced, overlap, new_people=dataset.people - people)]
     if any(each["reason"] == ERASED for each in job.report["reasons"]):  # a file may be named after its person
         Asset.objects.filter(links__job=job, type=Upload.TYPE).update(name=f"Upload of {job}")
@@ -89,9 +93,29 @@ def take_back(job: Job, dataset: Dataset, source: Path, folder: str, progress: P
     # The latest when it was asked for, since a schedule may have appended another meanwhile.
     number = job.parameters["delivery"] or Dataset.of(job.inputs[0].read).held_deliveries()[-1].number
     delivery, before = _to_take_back(dataset, number), dataset.records
+    flagged = _flagged_days(dataset)
     versions.take_back(dataset, delivery, source.parent, progress)
     job.metrics = {"version": dataset.version, "records": dataset.records, "records_before": before}
-    job.report = {"delivery": delivery.number, "restored": delivery.replaces}
+    job.report = {
+        "delivery": delivery.number,
+        "restored": delivery.replaces,
+        "warnings": _announce(job, dataset, flagged),
+    }
+
+
+def _flagged_days(dataset: Dataset) -> set[tuple[date, str]]:
+    """Those that were announced. A first import announces none, since most data sets never grow."""
+    return set(dataset.days.values_list("date", "flag")) if dataset.version > 1 else set()
+
+
+def _announce(job: Job, dataset: Dataset, flagged: set[tuple[date, str]]) -> list[str]:
+    """Mail the problems of the days that were not ``flagged`` before, and return them."""
+    problems = [day.problem for day in dataset.days.exclude(flag="") if (day.date, day.flag) not in flagged]
+    if len(problems) > MAX_DAYS_NAMED:
+        problems[:-MAX_DAYS_NAMED] = [f"{len(problems):,} days are missing or thin. These are the latest."]
+    if problems:
+        alerts.raise_alert(job.account, dataset, f"version {dataset.version}", "\n".join(problems))
+    return problems
 
 
 def _held(dataset: Dataset, number: int, field: str) -> Delivery:
@@ -124,6 +148,8 @@ def _corrected(
             suspects.append((other, f"in {counted(conflicts, 'row')}, it has another record of a person and instant"))
         elif is_namesake and is_covered and overlap.repeated < other.rows:
             suspects.append((other, "it has the same name and covers the same days, but lacks some of the rows"))
+        elif is_covered and overlap.repeated < MIN_AMID_SHARE * other.rows < overlap.amid[other.number]:
+            suspects.append((other, "it has other records of the same people in the same hours"))
     if not suspects:
         return None
     (other, evidence), *more = suspects
@@ -153,6 +179,8 @@ def _warnings(
 ) -> Iterator[str]:
     if conflicts := overlap.conflicts.total():
         yield f"Rows at an instant at which their person already has another record: {conflicts:,}. Both were kept."
+    if delivery.pk and not (replaced or job.metrics["rows_kept"]):
+        yield "This file only repeats rows. If it was sent to remove others, take back the delivery that has them."
     if replaced and (lost := _days_lost(replaced, delivery)):
         yield f"Most rows of {counted(lost, 'day')} went with {replaced}. To undo that, take back {delivery}."
     if not replaced and new_people == job.metrics["people"] > 1:

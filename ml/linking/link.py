@@ -33,7 +33,8 @@ def link(parameters: LinkParameters, out: Path, reporter: Reporter, *, model: Pa
     saved = Model.load(model)
     reporter.device(_device_name(saved))
 
-    sample = OwnerSample.draw(dataset, MAX_RECORDS, parameters.seed)
+    # No training has a negative seed. With the training's, the sample would be its candidates, and hold no stranger.
+    sample = OwnerSample.draw(dataset, MAX_RECORDS, -1 - parameters.seed)
     funnel = read_funnel(dataset, sample, saved.settings, include_filled=parameters.include_filled)
     lengths = funnel.trajectories.table["length"]
     if lengths.max() < parameters.min_records:
@@ -68,7 +69,9 @@ def link(parameters: LinkParameters, out: Path, reporter: Reporter, *, model: Pa
     is_scored_test = _was_tested(saved, trajectories) & (truth.labels >= 0)
     details = JobDetails(funnel.steps, saved.settings.is_transductive and bool(is_scored_test.any()), notes=notes)
     linking = progress.part(0.2, 1, "Linking")
-    return link_and_report(out, saved, trajectories, truth, details, settings=parameters, progress=linking)
+    return link_and_report(
+        out, saved, trajectories, truth, details, settings=parameters, progress=linking, is_sampled=bool(sample)
+    )
 
 
 def _device_name(model: Model) -> str:

@@ -95,7 +95,7 @@ class TrainLinkerParameters(Parameters):
         None,
         "Most people",
         "Keep only this many, those with the most trajectories. "
-        "Empty keeps everyone or, of a large data set, a random sample. The count linker always keeps everyone.",
+        "Empty keeps everyone or, of a large data set, a random sample. The count linker needs no sample.",
         unit="people",
         ge=2,
         le=MAX_PEOPLE,

@@ -70,7 +70,9 @@ def link_and_report(
     *,
     settings: TrainLinkerParameters | LinkParameters,
     progress: Progress,
+    is_sampled: bool = False,
 ) -> Metrics:
+    """``is_sampled`` if these are the trajectories of only a random sample of the people."""
     num_people, labels, method = len(model.people), truth.labels, model.settings.method
     count_linker = model.counts.linker
     assert isinstance(count_linker, CountLinker)
@@ -110,7 +112,7 @@ def link_and_report(
         "trajectories": len(trajectories),
         "scored": num_scored,
         "naming": score_people(pools, pooled, counts_pooled, people["why_not_assessed"]) | {"chance": 1 / num_people},
-        "scores": scorer.compare(ranking, counts_ranking) if scorer else None,
+        "scores": scorer.compare(ranking, counts_ranking, is_sampled=is_sampled) if scorer else None,
         "calibration_error": scorer.calibration_errors(ranking, counts_ranking) if scorer else None,
         "answers": stranger_scores,
         "interval_method": INTERVAL_METHOD,

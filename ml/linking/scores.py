@@ -40,9 +40,15 @@ class BootstrapScorer:
         for weights in self.weights[1:]:
             weights[present] = rng.multinomial(len(present), np.full(len(present), 1 / len(present)))
 
-    def compare(self, model: Ranking, counts: Ranking) -> dict[str, dict[str, Any]]:
-        """ACC@K and the macro scores of the STULIG paper (section V-A)."""
-        by_model, by_counts, chance = self._metrics(model), self._metrics(counts), self._chance()
+    def compare(self, model: Ranking, counts: Ranking, *, is_sampled: bool = False) -> dict[str, dict[str, Any]]:
+        """ACC@K and the macro scores of the STULIG paper (section V-A).
+
+        A sample of people gives no precision, which needs everyone's mistakes. Its recall is a mean over those people.
+        """
+        metrics = self._sample_metrics if is_sampled else self._metrics
+        by_model, by_counts, chance = metrics(model), metrics(counts), self._chance()
+        if is_sampled:
+            chance["macro_recall"] = chance["acc_at_1"]
         scores: dict[str, dict[str, Any]] = {
             name: {
                 "model": proportion_interval(by_model[name], len(self.labels)),
@@ -79,6 +85,14 @@ class BootstrapScorer:
             rows.append(row)
         return rows
 
+    def _accuracies(self, ranking: Ranking) -> dict[str, np.ndarray]:
+        ranks = ranking.ranks[self.is_scored]
+        return {f"acc_at_{k}": self._ratio(self._per_person(ranks <= k), self.support) for k in (1, 5)}
+
+    def _sample_metrics(self, ranking: Ranking) -> dict[str, np.ndarray]:
+        recall = self._per_person(ranking.ranks[self.is_scored] == 1) / np.maximum(self.support, 1)
+        return self._accuracies(ranking) | {"macro_recall": self._ratio(recall, self.support > 0)}
+
     def _metrics(self, ranking: Ranking) -> dict[str, np.ndarray]:
         """Each metric in each resample. Macro means are over the people who are true or predicted at least once."""
         ranks = ranking.ranks[self.is_scored]
@@ -94,9 +108,7 @@ class BootstrapScorer:
             return [_weighted_ratio(weights, values, occurs) for values in (*by_person, f1)]
 
         precision, recall, f1 = np.hstack([macro_means(weights) for weights in self._blocks()])
-        return {
-            "acc_at_1": self._ratio(hits, self.support),
-            "acc_at_5": self._ratio(self._per_person(ranks <= 5), self.support),
+        return self._accuracies(ranking) | {
             "macro_precision": precision,
             "macro_recall": recall,
             "macro_f1": f1,

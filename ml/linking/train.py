@@ -109,7 +109,7 @@ def _train_on_everyone(
     ]
     sizes = {part: int((data.split["part"] == part).sum()) for part in PARTS}
     details, testing = JobDetails(data.funnel, parts=sizes, notes=notes), progress.part(0.7, 1, "Testing")
-    return link_and_report(out, model, test, truth, details, settings=parameters, progress=testing)
+    return link_and_report(out, model, test, truth, details, settings=parameters, progress=testing, is_sampled=True)
 
 
 def _fit_counts(

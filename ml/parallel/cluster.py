@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 ADDRESS_VARIABLE = "DASK_SCHEDULER_ADDRESS"
 INTERFACE_VARIABLE = "MOBILITYWEB_TRAINING_INTERFACE"
+SCHEDULER_LOST = "The connection to the cluster's scheduler was lost."
 CONNECT_SECONDS = 10
 PATIENCE_SECONDS = 60  # for a result, before asking whether any worker is left
 
@@ -54,17 +55,25 @@ def connect() -> Iterator["Client"]:
     """When it closes, or this process dies, the scheduler drops all that was sent."""
     require_tls(address := scheduler_address())
     from distributed import Client  # takes half a second
+    from distributed.comm import CommClosedError
 
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (TypeError, FileNotFoundError) as error:  # Dask's errors where it has no certificate, or finds no file
         raise InputError(f"Dask's configuration names no usable certificate for {address}: {error}") from error
+    except (RuntimeError, ValueError) as error:  # a bad port, or a plain address where encryption is required
+        raise InputError(f"Dask cannot use the address {address}: {error}") from error
     except OSError as error:
         raise Interrupted(f"The cluster at {address} cannot be reached: {error.__cause__ or error}") from error
     with client:
-        for worker in client.nthreads():
-            require_tls(worker)
-        yield client
+        try:
+            for worker in client.nthreads():
+                require_tls(worker)
+            yield client
+        except Exception as error:  # a client that has lost its scheduler fails in many ways
+            if isinstance(error, CommClosedError) or client.status != "running":
+                raise Interrupted(SCHEDULER_LOST) from error
+            raise
 
 
 def result_of(future: "Future") -> Any:
@@ -83,7 +92,7 @@ def result_of(future: "Future") -> Any:
         except KilledWorker as error:
             raise Interrupted("The cluster's workers keep dying, perhaps for lack of memory.") from error
         except FutureCancelledError as error:
-            raise Interrupted("The connection to the cluster's scheduler was lost.") from error
+            raise Interrupted(SCHEDULER_LOST) from error
 
 
 @cache

@@ -30,6 +30,12 @@ class Merged(NamedTuple):
     parts: np.ndarray  # the position of each record's file; of files that have the same record, the first
     conflicts_with: np.ndarray  # an earlier file with another record of this person and instant, or -1
 
+    def amid(self, part: int) -> np.ndarray:
+        """Whether each record lies between two records that its person has in this file."""
+        rows, continues = np.arange(len(self.parts)), _equals_previous(self.records.select(["person"]))
+        first, last = (np.where(self.parts == part, sign * rows, len(rows)) for sign in (1, -1))
+        return (_least_of_run(first, continues) < rows) & (rows < -_least_of_run(last, continues))
+
 
 def merge(files: Sequence[Path], timezone: str = "UTC", days: Collection[date] | None = None) -> Iterator[Merged]:
     """Merge files whose records all name a person. With ``days``, only the records of those local days."""

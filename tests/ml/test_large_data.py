@@ -1,5 +1,7 @@
 """What jobs do with a data set that is too large to hold, shown with small limits."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -25,6 +27,7 @@ from ml.traces.sampling import OwnerSample
 from ml.traces.slots import SlotClock
 from ml.traces.token_store import store_sequences
 from tests.ml.entropy.toy_data import make_records, random_paths
+from tests.ml.evaluation.test_compare import run_compare
 from tests.ml.pmt.factories import commuters, sequences_from_text
 from tests.ml.synthesis.jobs import fit_private, generated, run_job, sample_from, simulated_checkins, trained_model
 
@@ -98,6 +101,9 @@ def test_the_count_linker_learns_from_everyone_and_ranks_the_tested_as_it_would_
     assert list(Model.load(large.out / "model").people) == list(Model.load(whole.out / "model").people)
     assert large.report["parts"] == whole.report["parts"]
     assert 3 < large.metrics["people_assessed"] < 20 and large.report["naming"]["people"] == 30
+    tested = pd.read_parquet(large.out / "tables/trajectories.parquet")
+    recall = (tested["rank"] == 1).groupby(tested["person"]).mean().mean()
+    assert large.metrics["macro_recall"] == pytest.approx(recall) and "macro_precision" not in large.metrics
     key, tables = (
         ["person", "started"],
         (pd.read_parquet(each.out / "tables/trajectories.parquet") for each in (large, whole)),
@@ -130,6 +136,32 @@ def test_link_takes_a_sample_and_gives_its_trajectories_the_same_candidates(in_c
     assert len(some) > 10 and some < every and "random sample" in " ".join(sampled.report["notes"])
     assert sampled.report["funnel"][0]["records"] == len(traces.records)
     assert len(pd.read_csv(sampled.out / "people.csv")) == len(pd.read_csv(whole.out / "people.csv"))
+
+
+def test_the_sample_that_link_draws_is_not_the_one_that_its_model_learnt(in_chunks, monkeypatch):
+    for module in ("splits", "link"):
+        monkeypatch.setattr(f"ml.linking.{module}.MAX_RECORDS", len(simulated_checkins().records) // 3)
+    folder = in_chunks(simulated_checkins())
+    model = run_job(train_linker, TrainLinkerParameters(method="counts"), dataset=folder).out / "model"
+    linked = run_job(link, LinkParameters(check_ids=False), model=model, dataset=folder)
+    people = pd.read_parquet(linked.out / "tables/trajectories.parquet")["person"].drop_duplicates()
+    assert people.isin(Model.load(model).people).mean() < 0.7
+
+
+def test_a_sample_never_rules_out_copying(monkeypatch):
+    checkins, synthetic = simulated_checkins(), generated("pmt").folder
+    monkeypatch.setattr("ml.evaluation.data.MAX_RECORDS", len(commuters().records) - 1)
+    monkeypatch.setattr("ml.evaluation.audit.job.MIN_GROUP_SIZE", 0)
+    attacks = ["home", "exact_copies", "near_copies", "copied_people"]
+    monkeypatch.setattr(
+        "ml.evaluation.audit.job.disclosure_attacks", lambda *_: {n: {"grade": "passed"} for n in attacks}
+    )
+    report = run_job(audit, AuditParameters(linker="counts"), synthetic=synthetic, real=commuters()).report
+    assert [report["tests"][name]["grade"] for name in attacks] == ["passed", *["inconclusive"] * 3]
+
+    few = replace(checkins, records=checkins.records[: len(checkins.records) // 2])
+    monkeypatch.setattr("ml.evaluation.data.MAX_RECORDS", len(few.records))
+    assert run_compare(few, checkins).report["copying"]["is_partial"]
 
 
 def test_entropy_scores_a_sample_by_chains_that_learnt_from_everyone_else(in_chunks, monkeypatch):

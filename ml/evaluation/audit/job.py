@@ -23,6 +23,7 @@ from ml.traces.records import Source, count_records
 PEOPLE_FILE = "people.csv"
 PEOPLE_SHOWN = 10
 TABLE_ATTACK = "tables"
+COPY_TESTS = ("exact_copies", "near_copies", "copied_people")
 MAX_UTILITY_RECORDS = 1_000_000
 
 
@@ -62,6 +63,11 @@ def audit(
     if is_too_few := min(group_sizes) < MIN_GROUP_SIZE:
         for row in attacks:
             row["grade"] = "untested" if row["grade"] == "untested" else "inconclusive"
+    notes = data.notes
+    if data.sample and not is_private:
+        notes = [*notes, "The generated data could copy members who were not read, so the copy tests cannot pass."]
+        for row in map(disclosure.__getitem__, COPY_TESTS):
+            row["grade"] = "inconclusive" if row["grade"] == "passed" else row["grade"]
     personal, lacks_tables = count_personal_data(data), is_private and not model
     # The tables may have been handed out before the model was deleted, so deleting it must not lead to a pass.
     skipped = [{"grade": "inconclusive"}] * lacks_tables
@@ -86,7 +92,7 @@ def audit(
         "tests": disclosure,
         "usefulness": _utility(data, real, rng, include_filled=parameters.include_filled),
         "exposed": _write_people(data, scores, strongest, out),
-        "notes": data.notes,
+        "notes": notes,
     }
     write_report(out, report)
     return _metrics(report)

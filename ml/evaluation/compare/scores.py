@@ -220,7 +220,8 @@ def score_copying(data: ComparisonData) -> Row | None:
         is_flagged = bool(is_copy.mean() > is_repeat.mean() + COPY_TOLERANCE and low > is_repeat.mean())
         rows.append({"name": name, "synthetic": copy_share, "real": repeat_share, "is_flagged": is_flagged})
     is_flagged = any(row["is_flagged"] for row in rows)
-    is_partial = data.real_sample is not None  # a sample can show copying, but cannot rule it out
+    # A sample can show copying, but cannot rule it out.
+    is_partial = data.real_sample is not None or bool(min(data.synthetic_shares) < 1)
     return {"counts": [len(real), len(synthetic)], "rows": rows, "is_flagged": is_flagged, "is_partial": is_partial}
 
 

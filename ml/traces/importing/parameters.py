@@ -123,6 +123,7 @@ class ImportParameters(FileSettings):
         "Replaces delivery",
         "When appending: the number of the delivery that this file corrects.",
         advanced=True,
+        once=True,
         ge=1,
         le=10**9,
     )

@@ -18,6 +18,9 @@ STANDARD_DEVIATIONS = 3  # of a Poisson count of people, below which a quiet day
 MIN_EXPECTED_PEOPLE = 5  # for a day without records to be missing
 MIN_STEADY_PEOPLE = 3  # or this many on every recent day
 SLACK_MINUTES = 60
+LATE_SHARE = 0.02  # of a day's records may come in other days' files
+
+Flag = Literal["", "missing", "thin", "stray"]
 
 # `before` counts those who were seen by the time of day at which the data ends.
 BY_DAY = """
@@ -52,7 +55,7 @@ class DayHealth:
     lost: int = 0  # seen on the last day that has records, and not on this one
     expected_people: int | None = None
     expected_records: int | None = None
-    flag: Literal["", "missing", "thin", "stray"] = ""
+    flag: Flag = ""
 
 
 def health_by_day(totals: Totals) -> list[DayHealth]:
@@ -104,4 +107,5 @@ def _judge(day: DayHealth, earlier: list[DayHealth], days: dict[date, DayHealth]
     noise = STANDARD_DEVIATIONS / max(people, 1) ** 0.5  # as a share
     shares = [count / usual for count, usual in ((day.people, people), (day.records, records)) if usual]
     is_thin = any(share < min(THIN_SHARE, 1 - noise) for share in shares)
-    return replace(day, expected_people=people, expected_records=records or None, flag="thin" if is_thin else "")
+    flag: Flag = "" if not is_thin else "missing" if day.records < LATE_SHARE * records else "thin"
+    return replace(day, expected_people=people, expected_records=records or None, flag=flag)

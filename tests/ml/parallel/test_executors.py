@@ -53,7 +53,7 @@ class Cluster:
         [port] = free_ports(1)
         self.folder, self.stack, self.address = folder, stack, f"tls://127.0.0.1:{port}"
         stack.enter_context(dask.config.set(configure(folder)))
-        self.start("scheduler", "--protocol", "tls", "--port", str(port))
+        self.scheduler = self.start("scheduler", "--protocol", "tls", "--port", str(port))
         self.client = stack.enter_context(Client(self.address, timeout=60, set_as_default=False))
 
     def start(self, *words):
@@ -61,6 +61,7 @@ class Cluster:
         variables = os.environ | {"DASK_CONFIG": str(self.folder / "cluster.yaml")}
         process = psutil.Popen([sys.executable, "-m", "dask", *words, *flags], cwd=self.folder, env=variables)
         self.stack.callback(lambda: process.poll() is None and (process.kill(), process.wait()))
+        return process
 
     def scale(self, workers):
         """Returns their processes."""
@@ -149,6 +150,27 @@ def test_a_tasks_error_reaches_the_job_and_other_code_or_another_key_is_refused(
     monkeypatch.setattr(cluster, "CONNECT_SECONDS", 1)
     with dask.config.set(configure(tmp_path)), pytest.raises(Interrupted, match="cannot be reached"):
         list(ordered_map(abs, [1]))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seconds", [0, 2])
+def test_losing_the_scheduler_between_two_items_interrupts_the_job(tmp_path, monkeypatch, seconds):
+    def items():
+        yield 1
+        own.scheduler.kill()
+        time.sleep(seconds)
+        yield from range(9)
+
+    with ExitStack() as stack:
+        (own := Cluster(tmp_path, stack)).scale(1)
+        own.client.close()
+        for address in (own.address.removeprefix("tls://"), "tls://127.0.0.1:port"):
+            monkeypatch.setenv(cluster.ADDRESS_VARIABLE, address)
+            with dask.config.set({"distributed.comm.require-encryption": True}), pytest.raises(InputError):
+                list(ordered_map(abs, [1]))
+        monkeypatch.setenv(cluster.ADDRESS_VARIABLE, own.address)
+        with pytest.raises(Interrupted):
+            list(ordered_map(abs, items()))
 
 
 def train(*ranks, validate=validate):

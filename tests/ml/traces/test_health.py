@@ -57,6 +57,7 @@ def test_accuracy_is_the_median_of_those_stated(health):
     ("records", "expected"),
     [
         (panel(32, 32, 32, 8), {3: "thin"}),
+        (panel(200, 200, 2, 200), {2: "missing"}),  # but for late rows
         (panel(32, 8, hours=[10]), {1: "thin"}),
         (panel(32, 32, 8, 32), {2: "thin"}),
         (panel(32, 32, 0, 0, 32), {2: "missing", 3: "missing"}),

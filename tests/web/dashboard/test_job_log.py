@@ -1,9 +1,11 @@
+from django.db.models.functions import Now
+
 from apps.jobs.consumers import LOG_LINES, snapshot
 from apps.jobs.models import Event
 
 
 def test_a_jobs_page_has_all_its_chart_points_and_the_end_of_its_log_and_the_rest_is_paged(team):
-    job = team.project.jobs.create(kind="prepare", parameters={}, state="failed", last_event=LOG_LINES + 11)
+    job = team.project.jobs.create(kind="prepare", parameters={}, heartbeat=Now(), state="failed", last_event=LOG_LINES + 11)
     point = {"type": "metric", "chart": "Loss", "step": 1, "values": {"Training": 1}}
     lines = [{"type": "log", "message": f"<b>line {number}."} for number in range(LOG_LINES + 10)]
     Event.objects.bulk_create(

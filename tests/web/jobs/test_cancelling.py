@@ -1,6 +1,7 @@
 """A cancelled runner frees its slot and leaves nothing behind, whatever it is doing."""
 
 import threading
+import time
 from contextlib import contextmanager
 from itertools import repeat
 from types import SimpleNamespace
@@ -130,6 +131,16 @@ def stalled(team, monkeypatch):
 
     monkeypatch.setattr(runner, "HEARTBEAT_SECONDS", 0.05)
     return run_until
+
+
+def test_the_heartbeat_leaves_alone_a_runner_that_is_tidying_up_after_its_success(team, monkeypatch):
+    broken = []
+    monkeypatch.setattr(runner, "HEARTBEAT_SECONDS", 0.02)
+    monkeypatch.setattr(runner, "release_uploads", lambda _: time.sleep(0.3))
+    monkeypatch.setattr(states.Attempt, "break_locks", lambda attempt: broken.append(attempt))
+    assert team.finish("export", {"dataset": make_dataset(team, csv_for("ada"))}).state == "succeeded"
+    time.sleep(0.3)
+    assert not broken
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,8 @@ from apps.linking.findings import training_finding
 from tests.web.factories import make_dataset
 from tests.web.pages import finding_of, phrases
 from tests.web.samples import checkins_csv
+from tests.web.traces.deliveries import HEADER
+from tests.web.traces.deliveries import rows as day_rows
 from tests.web.worker import wait_for_erasure
 
 
@@ -185,3 +187,11 @@ def test_ids_stay_text_in_pages_and_spreadsheets(team):
         cells = [cell for row in csv.reader(io.StringIO(team.page(job.get_absolute_url() + path))) for cell in row]
         assert any("<img" in cell for cell in cells)
         assert not any(cell.startswith("=") for cell in cells)
+
+
+def test_the_page_of_a_sampled_test_has_no_precision_and_says_who_was_tested(team, monkeypatch):
+    monkeypatch.setattr("ml.linking.everyone.MAX_RECORDS", 100)
+    monkeypatch.setattr("ml.linking.everyone.TESTED_RECORDS", 100)
+    dataset = make_dataset(team, HEADER + "".join(day_rows(number, range(12)) for number in range(6)))
+    page = team.page(team.finish("train-linker", {"dataset": dataset}, method="counts").get_absolute_url())
+    assert "Macro recall" in page and "Macro precision" not in page and "random sample of 3" in page

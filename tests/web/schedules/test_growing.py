@@ -7,13 +7,14 @@ from django.core import mail
 from django.core.mail.backends import locmem
 from django.db.models import F
 from django.test import override_settings
+from django.urls import reverse
 from django.utils import timezone
 
 from apps.catalog.models import Dataset
 from apps.jobs import guards
 from apps.jobs.deletion import delete
 from apps.jobs.models import Alert
-from apps.schedules import scheduler
+from apps.schedules import scheduler, step_editor
 from apps.schedules.models import Schedule
 from tests.web.schedules import helpers
 from tests.web.schedules.helpers import import_step, jobs_of, make_inbox, run_schedule, save_schedule, write_file
@@ -82,6 +83,14 @@ def test_a_delivery_that_does_not_come_is_mailed_once(team, outbox, schedule, tm
         run_pending()
     assert [run.state for run in schedule.runs.all()[:2]] == ["skipped"] * 2
     assert ["overdue" in message.body for message in outbox] == [True] * mails
+
+
+def test_a_replacement_cannot_be_repeated_by_a_schedule(team, tmp_path):
+    dataset, address = start(team, rows(0)), reverse("new-schedule", args=[team.project.pk])
+    job = append(team, dataset, rows(0, latitude=40.71), replaces=1)
+    assert step_editor.from_job(team.project, job).values["replaces"] is None
+    step = import_step(make_inbox(team, tmp_path), append_to=f"asset:{dataset.pk}", replaces=2)
+    assert "only one run" in team.visitor.post(address, data=helpers.editor_data(step)).text
 
 
 def test_a_mail_that_fails_is_tried_again(team, outbox, monkeypatch):

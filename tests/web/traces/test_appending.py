@@ -67,6 +67,33 @@ def test_a_file_that_comes_twice_makes_no_version(team):
 
 
 @pytest.mark.slow
+def test_a_clean_file_that_only_repeats_rows_keeps_them_when_the_bad_one_is_taken_back(team):
+    dataset = start(team, rows(0))
+    append(team, dataset, rows(1) + rows(1, ["test device"]))
+    job = append(team, dataset, rows(1))
+    assert (job.metrics["rows_kept"], dataset.records) == (0, 65) and "take back" in job.report["warnings"][-1]
+    team.finish("take-back", {"dataset": dataset}, delivery=2)
+    assert_same(team, dataset, rows(0), rows(1))
+
+
+@pytest.mark.slow
+def test_a_day_with_a_corrected_clock_is_questioned_but_its_later_hours_are_not(team):
+    dataset = start(team, rows(0), rows(1, hours=(1, 3, 5, 7)))
+    append(team, dataset, rows(1, hours=(8, 10, 12, 14)))
+    job = try_append(team, dataset, rows(1, hours=(9, 11, 13, 15)), if_corrected="replace")
+    assert "correction of delivery 2" in job.error and dataset.version == 2
+
+
+@pytest.mark.slow
+def test_days_that_the_first_import_or_a_take_back_leaves_missing_are_announced_once(team):
+    dataset = start(team, rows(0), rows(2))
+    jobs = [append(team, dataset, rows(number)) for number in (3, 4)]
+    jobs.append(team.finish("take-back", {"dataset": dataset}, delivery=2))
+    found = [[warning.partition(" 2024 is missing")[0] for warning in job.report["warnings"]] for job in jobs]
+    assert found == [["Mon 6 May"], [], ["Wed 8 May"]]
+
+
+@pytest.mark.slow
 def test_taking_back_a_delivery_keeps_the_rows_that_another_repeated(team):
     dataset = start(team, rows(0))
     append(team, dataset, rows(1) + rows(1, ["stranger"]))
