@@ -7,6 +7,7 @@ import json
 import shutil
 from itertools import accumulate
 from pathlib import Path
+from typing import cast
 from uuid import UUID
 
 from django.conf import settings
@@ -21,7 +22,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 from pydantic import NonNegativeInt, TypeAdapter
 
 from apps.accounts.access import get_visible, require_editor
-from apps.accounts.models import Project
+from apps.accounts.models import Account, Project
 from apps.catalog import storage
 from apps.catalog.models import PartialUpload
 from apps.catalog.uploads import FileSlice, save_upload, size_limit_message
@@ -48,7 +49,7 @@ def start(request: HttpRequest, project_id: int, route: str = "upload-draft") ->
     copies = 2 if isinstance(default_storage, FileSystemStorage) else 1  # the chunks, and the file that they make
     if copies * length > (free := shutil.disk_usage(settings.HOME).free):
         return _response(413, f"The server has only {free // 1_000_000:,} MB of disk left. Delete what is not needed.")
-    partial = project.partial_uploads.create(account_id=request.user.pk, length=length)
+    partial = project.partial_uploads.create(account=cast(Account, request.user), length=length)
     return _response(201, Location=reverse(route, args=[project_id, length, partial.key]))
 
 

@@ -1,11 +1,12 @@
-from django.db.models.functions import Now
-
 from apps.jobs.consumers import LOG_LINES, snapshot
 from apps.jobs.models import Event
+from tests.web.factories import stub_job
 
 
 def test_a_jobs_page_has_all_its_chart_points_and_the_end_of_its_log_and_the_rest_is_paged(team):
-    job = team.project.jobs.create(kind="prepare", parameters={}, heartbeat=Now(), state="failed", last_event=LOG_LINES + 11)
+    job = stub_job(team, "prepare", state="failed")
+    job.last_event = LOG_LINES + 11
+    job.save()
     point = {"type": "metric", "chart": "Loss", "step": 1, "values": {"Training": 1}}
     lines = [{"type": "log", "message": f"<b>line {number}."} for number in range(LOG_LINES + 10)]
     Event.objects.bulk_create(

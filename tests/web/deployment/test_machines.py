@@ -5,6 +5,7 @@ import io
 import json
 import os
 import re
+import shlex
 import shutil
 import socket
 import subprocess
@@ -70,7 +71,7 @@ def test_the_manuals_compose_commands_reach_the_gpu_worker_where_there_is_one(tm
     commands = set(re.findall(r"docker compose ((?:--\S+ \S+ )*)(up|down)\b", manual))
     assert {verb for _, verb in commands} == {"up", "down"}
     for flags, verb in commands:
-        services = compose(*flags.split(), "config", "--services", cwd=tmp_path, **SECRETS).stdout.split()
+        services = compose(*shlex.split(flags), "config", "--services", cwd=tmp_path, **SECRETS).stdout.split()
         assert "worker" in services
         assert ("gpu-worker" in services) == (has_gpus or verb == "down"), (flags, verb)
 
@@ -279,7 +280,7 @@ def test_two_web_processes_that_share_no_disk_take_turns_at_one_upload(cluster, 
         second = Visitor(f"http://127.0.0.1:{port}")
         second.cookies = first.cookies
         draft = first.post("/projects/1/uploads/", headers={"Upload-Length": "9"}).headers["location"]
-        token = {"X-CSRFToken": first.cookies["csrftoken"]}
+        token = {"X-CSRFToken": first.cookies["mobilityweb_csrf"]}
         for offset, (web, chunk) in enumerate([(second, b"abc"), (first, b"def"), (second, b"ghi")]):
             assert (
                 web.patch(draft, content=chunk, headers=token | {"Upload-Offset": str(3 * offset)}).status_code == 204
