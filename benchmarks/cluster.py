@@ -1,6 +1,6 @@
 """Two Dask workers of one core each, in network namespaces of their own, over TLS: python -m benchmarks.cluster
 
-It needs Linux, root, `ip` and `openssl`.
+The data set lies in the tests' S3 server. It needs Linux, root, `ip` and `openssl`.
 """
 
 import argparse
@@ -22,10 +22,14 @@ import ml
 from benchmarks.growing import PEOPLE
 from benchmarks.panel import domain_of, write_panel
 from benchmarks.reporting import Finding, report
+from benchmarks.running import COMMAND, installation
 from ml.contract import Reporter
 from ml.parallel.cluster import ADDRESS_VARIABLE, INTERFACE_VARIABLE
 from ml.simulation.city import simulate
 from ml.simulation.parameters import CityParameters
+from ml.traces.records import RECORDS_FILE
+from tests.web import servers
+from tests.web.product import eventually
 
 INTERFACE, NETWORK = "mwbench0", "10.213.77"
 SCHEDULER = f"tls://{NETWORK}.1:8786"
@@ -61,19 +65,34 @@ def network(hosts: int) -> Iterator[None]:
         yield
 
 
+def run_job(kind: str, **flags: object) -> float:
+    """The seconds from its start to its end."""
+    from apps.jobs.models import Job
+
+    words = [f"--{name.replace('_', '-')}={value}" for name, value in flags.items()]
+    subprocess.run([*COMMAND, "run", kind, *words], check=True, stdout=subprocess.DEVNULL)
+    job = Job.objects.latest("pk")
+    assert job.started and job.ended
+    return (job.ended - job.started).total_seconds()
+
+
 def findings(folder: Path, dataset: Path, stack: ExitStack) -> Iterator[Finding]:
     key, domain = folder / "cluster.pem", domain_of(dataset)
     subject = f"-subj /CN=benchmark -keyout {key} -out {key}"
     subprocess.run(f"openssl req -x509 -newkey rsa:2048 -nodes {subject}".split(), check=True, capture_output=True)
-    stack.enter_context(
-        dask.config.set({f"distributed.comm.tls.{name}": str(key) for name in ("ca-file", "client.cert")})
-    )
+    os.environ |= {f"DASK_DISTRIBUTED__COMM__TLS__{name}": str(key) for name in ("CA_FILE", "CLIENT__CERT")}
+    dask.config.refresh()
     stack.enter_context(network(hosts=2))
+    bare = dict(os.environ)  # the workers get no password
+    bucket, _ = stack.enter_context(servers.s3(folder, servers.make_certificate(folder)))
+    stack.enter_context(installation(**bucket, MOBILITYWEB_STORAGE_URL=f"s3://{servers.BUCKET}/benchmark"))
+    columns = {"person_column": "person", "time_column": "instant"}
+    run_job("import-traces", file=dataset / RECORDS_FILE, name="panel", **columns)
 
     def start(prefix: str, words: str) -> subprocess.Popen[bytes]:
         flags = f"--tls-ca-file {key} --tls-cert {key} --no-dashboard --dashboard-address 127.0.0.1:0"
         command = [*prefix.split(), sys.executable, "-m", "dask", *f"{words} {flags}".split()]
-        process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
+        process = stack.enter_context(subprocess.Popen(command, env=bare, stderr=subprocess.DEVNULL))
         stack.callback(process.kill)
         return process
 
@@ -86,9 +105,9 @@ def findings(folder: Path, dataset: Path, stack: ExitStack) -> Iterator[Finding]
 
     def count() -> tuple[float, list[bytes]]:
         """Suppression draws no noise, so its files can be compared."""
-        began, out = time.perf_counter(), stack.enter_context(TemporaryDirectory())
-        ml.run("export-counts", dataset=dataset, out=out, protection="suppression", **domain)
-        return time.perf_counter() - began, [file.read_bytes() for file in sorted(Path(out).glob("*.csv"))]
+        out = stack.enter_context(TemporaryDirectory())
+        seconds = run_job("export-counts", dataset="panel", out=out, protection="suppression", **domain)
+        return seconds, [file.read_bytes() for file in sorted(Path(out).glob("*.csv"))]
 
     def train(**settings: Any) -> tuple[float, str]:
         result = ml.run("train-pmt", dataset=phones, reporter=(log := Log()), steps=30, dropout=0, **quick, **settings)
@@ -96,6 +115,7 @@ def findings(folder: Path, dataset: Path, stack: ExitStack) -> Iterator[Finding]
 
     phones = simulate(CityParameters(people=60, days=14)).phones
     quick: dict[str, Any] = {"size": "tiny", "context": 96, "batch": 8, "min_occupancy": 0.3}
+    count()  # fills the cache
     (local_seconds, expected), (one_rank, _) = count(), train()
     yield Finding(f"this machine's own processes: {local_seconds:.1f} s")
 
@@ -114,10 +134,15 @@ def findings(folder: Path, dataset: Path, stack: ExitStack) -> Iterator[Finding]
     is_same = "cluster" in first_line and abs(two_ranks / one_rank - 1) < MOST_LOSS_DIFFERENCE
     yield Finding(f"PMT's test loss is {two_ranks:.5f} on two hosts, and {one_rank:.5f} on one", is_same)
 
-    threading.Timer(two / 2, second.kill).start()
+    def kill_midway() -> None:
+        eventually(lambda: any(client.processing().values()), 60)
+        time.sleep(two / 3)
+        second.kill()
+
+    threading.Thread(target=kill_midway).start()
     seconds, files = count()
-    is_same = files == expected and len(client.nthreads()) == 1
-    yield Finding(f"with one killed after {two / 2:.0f} s: {seconds:.1f} s, with the same files", is_same)
+    is_same = bool(files) and files == expected and len(client.nthreads()) == 1
+    yield Finding(f"with one killed midway: {seconds:.1f} s, with the same files", is_same)
 
 
 def main() -> int:

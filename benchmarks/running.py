@@ -74,10 +74,11 @@ def own_home(folder: str) -> Path:
 
 
 @contextmanager
-def installation() -> Iterator[Path]:
+def installation(**variables: str) -> Iterator[Path]:
     """A new home with its servers, for this process and its commands. Django allows a process only one."""
     with TemporaryDirectory() as home:
         own_home(home)  # before Django reads its settings
+        os.environ |= variables
         from mobilityweb.cli.services import services
 
         with services():
