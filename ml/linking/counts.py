@@ -14,7 +14,7 @@ from scipy.ndimage import convolve1d
 from ml.linking.reasons import FeatureSupport, find_reasons
 from ml.traces.geometry import h3_cells
 from ml.traces.trajectories import Trajectories
-from ml.traces.venues import Venues, count_venues
+from ml.traces.venues import Venues, count_venues, sum_venue_counts
 
 VENUE_WEIGHT = 0.45
 CELL_WEIGHTS = {9: 0.10, 7: 0.20, 5: 0.15, 3: 0.10}  # by H3 resolution
@@ -51,6 +51,19 @@ class VisitCounts:
             visits[scale] = counts.astype({"place": "category", "person": np.int32, "records": np.int32})
             venues_in_places[scale] = records[["place", "venue"]].drop_duplicates()
         return cls(count_venues(labelled), people, visits, venues_in_places)
+
+    @classmethod
+    def concat(cls, parts: Sequence[Self]) -> Self:
+        """Of parts that share no person. Each names the same places again, which is most of its size."""
+        people = pd.concat(part.people for part in parts)
+        visits, venues_in_places = {}, {}
+        for scale in SCALE_WEIGHTS:
+            venues_in_places[scale] = pd.concat(part.venues_in_places[scale] for part in parts).drop_duplicates()
+            places = pd.Index(venues_in_places[scale]["place"].unique())
+            counts = _add_up([(part.visits[scale], part.people.index) for part in parts], places, people.index).tocoo()
+            place = pd.Categorical.from_codes(counts.row, places)
+            visits[scale] = pd.DataFrame({"place": place, "person": counts.col, "records": counts.data})
+        return cls(sum_venue_counts(pd.concat(part.venues for part in parts)), people, visits, venues_in_places)
 
 
 @dataclass(frozen=True)
@@ -146,7 +159,9 @@ class CountLinker:
         """The known places, and a matrix [places + 1, people] whose empty last row stands for unknown places."""
         rows, places = pd.factorize(self.visits["place"])
         shape = (len(places) + 1, len(self.people))
-        return places.astype(str), sparse.csr_array((self.visits[column], (rows, self.visits["person"])), shape)
+        entries = rows.astype(np.int32), self.visits["person"].to_numpy(np.int32)
+        del rows
+        return places.astype(str), sparse.csr_array((self.visits[column], entries), shape)
 
     def _place_rows(self, trajectories: Trajectories, places: pd.Index) -> list[np.ndarray]:
         """For each scale, each record's row in a matrix from ``_by_place``."""
@@ -165,11 +180,11 @@ def _cells(records: pd.DataFrame) -> list[np.ndarray]:
 
 def _add_up(parts: list[tuple[pd.DataFrame, pd.Index]], places: pd.Index, people: pd.Index) -> sparse.csr_array:
     """[places, people] records, from the visits of each part and the ids of its people."""
-    rows = [places.get_indexer(visits["place"].cat.categories)[visits["place"].cat.codes] for visits, _ in parts]
-    columns = [people.get_indexer(ids)[visits["person"]] for visits, ids in parts]
-    entries = np.concatenate(rows, dtype=np.int32), np.concatenate(columns, dtype=np.int32)
+    categories = [visits["place"].cat for visits, _ in parts]
+    rows = np.concatenate([places.get_indexer(place.categories).astype(np.int32)[place.codes] for place in categories])
+    columns = np.concatenate([people.get_indexer(ids).astype(np.int32)[visits["person"]] for visits, ids in parts])
     records = np.concatenate([visits["records"] for visits, _ in parts])
-    return sparse.csr_array((records, entries), (len(places), len(people)))
+    return sparse.csr_array((records, (rows, columns)), (len(places), len(people)))
 
 
 def _sum_rows(matrix: sparse.csr_array, rows: np.ndarray) -> sparse.csr_array:

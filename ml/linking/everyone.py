@@ -4,7 +4,7 @@ Its counts add up over chunks of people, so everyone is a candidate, with all th
 which scores each trajectory against everyone, takes a sample of people.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -31,6 +31,7 @@ from ml.traces.trajectories import Trajectories, unique_names
 from ml.traces.venues import fill_missing_venues
 
 MAX_RECORDS = 6_000_000  # up to which everyone is tested. The test's time grows with records times people
+MAX_COUNTS_HELD = 32  # chunks' counts, before they are joined
 TESTED_RECORDS = 2_000_000  # of the people who are tested, in all three parts
 
 
@@ -67,7 +68,13 @@ def people_to_test(dataset: Source, settings: TrainLinkerParameters) -> OwnerSam
 def count_everyone(
     dataset: Source, settings: TrainLinkerParameters, tested: OwnerSample, progress: ProgressCallback
 ) -> CountedDataset:
-    chunks = list(map_chunks(partial(_count_chunk, settings, tested.ids), dataset, progress))
+    chunks, counts = [], {part: list[VisitCounts]() for part in LABELLED_PARTS}
+    for chunk in map_chunks(partial(_count_chunk, settings, tested.ids), dataset, progress):
+        chunks.append(replace(chunk, counts={}))
+        for part, held in counts.items():
+            held += chunk.counts[part]
+            if len(held) > MAX_COUNTS_HELD:
+                held[:] = [VisitCounts.concat(held)]
     funnel = pd.DataFrame([step for chunk in chunks for step in chunk.funnel]).groupby("step", sort=False).sum()
     require_candidates(int(funnel["people"].iloc[-1]), settings)
 
@@ -78,7 +85,7 @@ def count_everyone(
     held_out = Trajectories(pd.concat(tables, ignore_index=True), pd.concat(records, ignore_index=True))
     held_out = held_out.take(held_out.table.sort_values(["started", "fingerprint"]).index.to_numpy())
     return CountedDataset(
-        {part: [counts for chunk in chunks for counts in chunk.counts[part]] for part in LABELLED_PARTS},
+        counts,
         held_out.assign(name=unique_names(held_out.table["file_id"])),
         pd.concat((chunk.split for chunk in chunks), ignore_index=True),
         funnel.reset_index().to_dict("records"),

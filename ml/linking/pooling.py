@@ -76,9 +76,10 @@ def rank_and_pool(
     block_size = max(1, MAX_BLOCK_SCORES // (num_steps * num_people))  # in pseudonyms
     blocks = pools.pool_index.clip(0) // block_size
 
+    order = np.argsort(pools.pool_index, kind="stable")  # one person's trajectories share places, which saves work
     rankings, pooled = [], []
     for block in range(blocks.max() + 1):
-        indices = np.flatnonzero(blocks == block)
+        indices = order[blocks[order] == block]
         block_labels = pool_labels[block * block_size : (block + 1) * block_size]
         totals = np.zeros((len(block_labels), num_steps, num_people), np.float32)
         first_row = (pools.pool_index - block * block_size) * num_steps  # in ``totals`` as [pools x steps, people]
@@ -98,7 +99,7 @@ def rank_and_pool(
                 _add_to_totals(totals, prior, first_row[truncated] + step, chunk, scores)
         pooled.append(_rank_pools(totals, block_labels))
 
-    unsort = np.argsort(np.argsort(blocks, kind="stable"))
+    unsort = np.argsort(order)
     ranking = Ranking(*(np.concatenate(column)[unsort] for column in zip(*rankings, strict=True)))
     return ranking, PooledRanking(*map(np.concatenate, zip(*pooled, strict=True)))
 

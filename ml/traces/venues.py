@@ -34,8 +34,7 @@ class Venues:
     @classmethod
     def from_counts(cls, counts: pd.DataFrame, *, max_size: int | None = None) -> Self:
         """From the rows of one or more ``count_venues``."""
-        points = _main_points(counts.groupby(POINT_KEY, as_index=False)[["records", "visits"]].sum())
-        return cls(points[POINT_KEY].iloc[:max_size].reset_index(drop=True))
+        return cls(sum_venue_counts(counts)[POINT_KEY].iloc[:max_size].reset_index(drop=True))
 
     def union(self, other: Self) -> Self:
         return type(self)(pd.concat([self.table, other.table]).drop_duplicates("venue", ignore_index=True))
@@ -90,6 +89,10 @@ def count_venues(trajectories: Trajectories) -> pd.DataFrame:
     """For each venue: its ``visits``, the point where it was most often recorded, and its ``records`` there."""
     points = trajectories.records.groupby(POINT_KEY).size().reset_index(name="records")
     return _main_points(points.assign(visits=points["records"]))
+
+
+def sum_venue_counts(counts: pd.DataFrame) -> pd.DataFrame:
+    return _main_points(counts.groupby(POINT_KEY, as_index=False)[["records", "visits"]].sum())
 
 
 def _main_points(points: pd.DataFrame) -> pd.DataFrame:

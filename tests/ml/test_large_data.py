@@ -97,6 +97,7 @@ def test_the_count_linker_learns_from_everyone_and_ranks_the_tested_as_it_would_
     whole = run_job(train_linker, parameters, dataset=simulated_checkins())
     monkeypatch.setattr("ml.linking.everyone.MAX_RECORDS", 2000)
     monkeypatch.setattr("ml.linking.everyone.TESTED_RECORDS", 1500)
+    monkeypatch.setattr("ml.linking.everyone.MAX_COUNTS_HELD", 1)
     large = run_job(train_linker, parameters, dataset=in_chunks(simulated_checkins()))
     assert list(Model.load(large.out / "model").people) == list(Model.load(whole.out / "model").people)
     assert large.report["parts"] == whole.report["parts"]
