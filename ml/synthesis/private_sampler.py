@@ -40,8 +40,7 @@ def sample_private(folder: Path, parameters: GenerateParameters, dataset: object
     n_people, expected_records = len(n_trajectories), int(n_trajectories.sum() * chain.mean_length)
     most_trajectories = np.minimum(TRAJECTORY_COUNT_EDGES[1:], PERIODS_PER_DAY * domain.n_days)
     require_output_size(expected_records, allowed=model.people_per_bin @ most_trajectories * chain.mean_length)
-    # These people stand for nobody, so they can come in the order of their ids, which spares sorting the whole file.
-    ids, centres = np.sort(make_aliases(n_people, folder, parameters)), domain.centres.iloc[model.sampled_zones]
+    ids, centres = make_aliases(n_people, folder, parameters), domain.centres.iloc[model.sampled_zones]
     max_by_periods = MAX_BATCH_PERIODS // (PERIODS_PER_DAY * len(days))
     batch_size = max(min(max_by_periods, 10 * CHUNK_RECORDS * n_people // expected_records), 1)
 
@@ -52,8 +51,7 @@ def sample_private(folder: Path, parameters: GenerateParameters, dataset: object
             local = days[day[trajectory]] + pd.to_timedelta(seconds, unit="s")
             instants = local.tz_localize(model.timezone, np.ones(len(local), bool), nonexistent="NaT").tz_convert("UTC")
             records = centres.iloc[zone].assign(person=ids[first + person[trajectory]], instant=instants)
-            order = np.lexsort((records["latitude"], records["longitude"], instants.asi8, person[trajectory]))
-            yield records.iloc[order].dropna(subset="instant")
+            yield records.dropna(subset="instant")
             progress(min((first + batch_size) / n_people, 1))
 
     provenance = Provenance.for_private_model(f"{PRIVATE_LABEL} (ε = {model.epsilon:g})", domain)

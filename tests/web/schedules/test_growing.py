@@ -108,7 +108,7 @@ def test_a_mail_that_fails_is_tried_again(team, outbox, monkeypatch):
 
 @pytest.mark.slow
 def test_a_schedule_fine_tunes_the_model_that_it_made_last(team, tmp_path):
-    tiny = {"size": "tiny", "steps": 2, "context": 16, "min_occupancy": 0, "min_days": 1, "last_days": 3}
+    tiny = {"size": "tiny", "steps": 2, "context": 16, "min_occupancy": 0.01, "min_days": 1, "last_days": 3}
     training = "train-pmt", {"dataset": "step:1:dataset", "model": "previous:model", **tiny}
     schedule = save_schedule(team, import_step(make_inbox(team, tmp_path), append_to="previous:dataset"), training)
     trainings = []
