@@ -50,8 +50,7 @@ def sample_private(folder: Path, parameters: GenerateParameters, dataset: object
             trajectory, seconds, zone = chain.sample_records(start_seconds, rng)
             local = days[day[trajectory]] + pd.to_timedelta(seconds, unit="s")
             instants = local.tz_localize(model.timezone, np.ones(len(local), bool), nonexistent="NaT").tz_convert("UTC")
-            records = centres.iloc[zone].assign(person=ids[first + person[trajectory]], instant=instants)
-            yield records.dropna(subset="instant")
+            yield centres.iloc[zone].assign(person=ids[first + person[trajectory]], instant=instants)[instants.notna()]
             progress(min((first + batch_size) / n_people, 1))
 
     provenance = Provenance.for_private_model(f"{PRIVATE_LABEL} (ε = {model.epsilon:g})", domain)

@@ -66,8 +66,9 @@ def audit(
     notes = data.notes
     if data.sample and not is_private:
         notes = [*notes, "The generated data could copy members who were not read, so the copy tests cannot pass."]
-        for row in map(disclosure.__getitem__, COPY_TESTS):
-            row["grade"] = "inconclusive" if row["grade"] == "passed" else row["grade"]
+        for name in COPY_TESTS:
+            if disclosure[name]["grade"] == "passed":
+                disclosure[name]["grade"] = "inconclusive"
     personal, lacks_tables = count_personal_data(data), is_private and not model
     # The tables may have been handed out before the model was deleted, so deleting it must not lead to a pass.
     skipped = [{"grade": "inconclusive"}] * lacks_tables
